@@ -1,0 +1,109 @@
+//! Results to standard output, and notes and progress to standard error.
+
+use std::fmt::Display;
+use std::io::{self, BufWriter, IsTerminal, Stdout, Write};
+
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use serde::Serialize;
+
+use crate::output::{self, TextFormat};
+use crate::text::printable;
+use crate::{BatchStream, Error, Progress, Result};
+
+pub(super) struct Console {
+    pub(super) format: TextFormat,
+    stdout: BufWriter<Stdout>,
+    is_terminal: bool,
+    /// The reader of standard output has gone away.
+    pub(super) closed: bool,
+}
+
+/// Writes a message of any number of lines to standard error.
+pub(super) fn note(message: impl Display) {
+    let lines: Vec<String> = message.to_string().lines().map(|line| printable(line).into()).collect();
+    writeln!(io::stderr(), "{}", lines.join("\n")).ok();
+}
+
+/// A bar that shows only on a terminal, and goes when its last clone is dropped.
+pub(super) fn progress(counts_bytes: bool) -> Progress {
+    let figures = if counts_bytes { "{bytes}/{total_bytes} {bytes_per_sec}" } else { "{human_pos}/{human_len}" };
+    let style = ProgressStyle::with_template(&format!("{{wide_bar}} {figures} {{elapsed}}"))
+        .unwrap_or_else(|_| ProgressStyle::default_bar());
+    let bar = ProgressBar::no_length().with_style(style).with_finish(ProgressFinish::AndClear);
+    Progress::new(move |done, total| {
+        total.inspect(|total| bar.set_length(*total));
+        bar.set_position(done);
+    })
+}
+
+impl Console {
+    pub(super) fn new(format: TextFormat) -> Self {
+        Self {
+            format,
+            stdout: BufWriter::with_capacity(64 << 10, io::stdout()),
+            is_terminal: io::stdout().is_terminal(),
+            closed: false,
+        }
+    }
+
+    /// The terminal's width. In a pipe there is none, and nothing is cut.
+    pub(super) fn width(&self) -> Option<usize> {
+        terminal_size::terminal_size_of(io::stdout()).map(|(width, _)| width.0.into())
+    }
+
+    pub(super) fn print(&mut self, text: impl Display) -> Result<()> {
+        self.write_all(text.to_string().as_bytes())
+            .and_then(|()| self.flush())
+            .map_err(|error| Error::io("write", "the result", &error))
+    }
+
+    pub(super) async fn table(&mut self, batches: BatchStream) -> Result<usize> {
+        output::write_text(batches, self.format, self.width(), self).await
+    }
+
+    /// Prints `text` for people, or `summary` in the format that was asked for.
+    pub(super) async fn summary(&mut self, summary: &impl Serialize, text: impl Display) -> Result<()> {
+        let value = serde_json::to_value(summary).map_err(Error::internal)?;
+        let rows = value.as_array().map_or(std::slice::from_ref(&value), Vec::as_slice);
+        match self.format {
+            TextFormat::Table => self.print(format_args!("{text}\n")),
+            TextFormat::Json => self.print(format_args!("{value}\n")),
+            TextFormat::Jsonl => rows.iter().try_for_each(|row| self.print(format_args!("{row}\n"))),
+            TextFormat::Csv => {
+                let cell = |value: &serde_json::Value| value.as_str().map_or_else(|| value.to_string(), String::from);
+                let names = rows.first().and_then(|row| row.as_object()).into_iter().flat_map(|row| row.keys());
+                let columns = names.map(|name| {
+                    (
+                        name,
+                        std::sync::Arc::new(
+                            rows.iter().map(|row| Some(cell(&row[name]))).collect::<arrow::array::StringArray>(),
+                        ) as _,
+                    )
+                });
+                self.table(BatchStream::of(arrow::array::RecordBatch::try_from_iter(columns)?)).await.map(drop)
+            }
+        }
+    }
+
+    fn watch<T>(&mut self, result: io::Result<T>) -> io::Result<T> {
+        result.inspect_err(|error| self.closed |= error.kind() == io::ErrorKind::BrokenPipe)
+    }
+}
+
+impl Write for Console {
+    /// Whatever the format, no control character but the line feed reaches a terminal.
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let written = if self.is_terminal {
+            let text = String::from_utf8_lossy(bytes);
+            self.stdout.write_all(text.split('\n').map(printable).collect::<Vec<_>>().join("\n").as_bytes())
+        } else {
+            self.stdout.write_all(bytes)
+        };
+        self.watch(written.map(|()| bytes.len()))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        let flushed = self.stdout.flush();
+        self.watch(flushed)
+    }
+}

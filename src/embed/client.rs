@@ -1,0 +1,172 @@
+//! A client for an OpenAI-compatible `/embeddings` endpoint.
+
+use std::time::Duration;
+
+use reqwest::StatusCode;
+use serde::Deserialize;
+
+use super::EmbedOptions;
+use crate::text::clip;
+use crate::{Error, Result};
+
+/// The variables that the key is read from, in this order.
+const KEY_VARIABLES: [&str; 2] = ["RUNLAKE_EMBED_API_KEY", "OPENAI_API_KEY"];
+const ATTEMPTS: u32 = 7;
+/// A server that asks for a longer wait than this is not waited for.
+const LONGEST_WAIT: Duration = Duration::from_secs(600);
+
+/// A text's vector, or why the server refused the text.
+pub(super) type Outcome = Result<Vec<f32>, String>;
+
+#[derive(Clone)]
+pub(super) struct Client {
+    http: reqwest::Client,
+    url: reqwest::Url,
+    model: String,
+    key: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Answer {
+    data: Vec<Item>,
+}
+
+#[derive(Deserialize)]
+struct Item {
+    index: usize,
+    embedding: Vec<f32>,
+}
+
+enum Attempt {
+    Done(Vec<Vec<f32>>),
+    /// The request as it stands will never be taken.
+    Refused(String),
+    Retry(String, Option<Duration>),
+}
+
+impl Client {
+    pub(super) fn new(options: &EmbedOptions) -> Result<Self> {
+        let invalid = || Error::invalid("the endpoint is not a URL like http://127.0.0.1:8080/v1");
+        let mut url = reqwest::Url::parse(&options.endpoint)
+            .ok()
+            .filter(|url| url.scheme().starts_with("http"))
+            .ok_or_else(invalid)?;
+        url.path_segments_mut().map_err(|()| invalid())?.pop_if_empty().push("embeddings");
+        // A redirect would send the texts to an address that the user did not name.
+        let http = reqwest::Client::builder().timeout(options.timeout).redirect(reqwest::redirect::Policy::none());
+        let key = KEY_VARIABLES.iter().find_map(|name| std::env::var(name).ok().filter(|key| !key.is_empty()));
+        Ok(Self {
+            http: http.build().map_err(Error::unavailable)?,
+            url,
+            model: options.model.clone(),
+            key: key.map(|key| key.trim().into()),
+        })
+    }
+
+    /// An outcome for each text. A batch that is refused is halved until the texts at fault stand alone.
+    pub(super) async fn embed(&self, texts: &[String]) -> Result<Vec<Outcome>> {
+        let (mut outcomes, mut waiting) = (Vec::new(), vec![texts]);
+        while let Some(batch) = waiting.pop() {
+            match self.request(batch).await? {
+                Ok(vectors) => outcomes.extend(vectors.into_iter().map(Ok)),
+                Err(reason) if batch.len() == 1 => outcomes.push(Err(reason)),
+                Err(_) => waiting.extend([&batch[batch.len() / 2..], &batch[..batch.len() / 2]]),
+            }
+        }
+        Ok(outcomes)
+    }
+
+    async fn request(&self, texts: &[String]) -> Result<Result<Vec<Vec<f32>>, String>> {
+        for attempt in 1.. {
+            let (reason, asked) = match self.attempt(texts).await? {
+                Attempt::Done(vectors) => return Ok(Ok(vectors)),
+                Attempt::Refused(reason) => return Ok(Err(reason)),
+                Attempt::Retry(reason, asked) => (reason, asked),
+            };
+            if attempt == ATTEMPTS || asked > Some(LONGEST_WAIT) {
+                return Err(self.failure(&format!("{reason} (tried {attempt} times)")));
+            }
+            tokio::time::sleep(asked.unwrap_or_else(|| Duration::from_millis(rand::random_range(100..200) << attempt)))
+                .await;
+        }
+        Err(Error::internal("the attempts ran out"))
+    }
+
+    async fn attempt(&self, texts: &[String]) -> Result<Attempt> {
+        let request = self
+            .http
+            .post(self.url.clone())
+            .json(&serde_json::json!({"model": self.model, "input": texts, "encoding_format": "float"}));
+        let request = self.key.iter().fold(request, |request, key| request.bearer_auth(key));
+        let exchange = async {
+            let response = request.send().await?;
+            Ok::<_, reqwest::Error>((response.status(), retry_after(response.headers()), response.bytes().await?))
+        };
+        let (status, wait, body) = match exchange.await.map_err(reqwest::Error::without_url) {
+            Ok(answer) => answer,
+            Err(error) if error.is_builder() => return Err(self.failure("the API key cannot be sent in a header")),
+            Err(error) => {
+                let cause =
+                    std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source()).last();
+                return Ok(Attempt::Retry(cause.map(ToString::to_string).unwrap_or_default(), None));
+            }
+        };
+        if status.is_success() {
+            let mut items = serde_json::from_slice::<Answer>(&body)
+                .map_err(|error| self.failure(&format!("its answer is not a list of embeddings: {error}")))?
+                .data;
+            items.sort_by_key(|item| item.index);
+            if !items.iter().map(|item| item.index).eq(0..texts.len()) {
+                return Err(self.failure(&format!(
+                    "it returned a wrong count or wrong indexes: {} vectors for {} texts",
+                    items.len(),
+                    texts.len()
+                )));
+            }
+            return Ok(Attempt::Done(items.into_iter().map(|item| item.embedding).collect()));
+        }
+        let reason = format!("{status}: {}", clip(self.scrubbed(&String::from_utf8_lossy(&body)).trim(), 300));
+        // llama.cpp answers 500 to a text that is too long for it.
+        let too_long = ["too large", "too long"].iter().any(|words| reason.contains(words));
+        match status {
+            StatusCode::BAD_REQUEST | StatusCode::PAYLOAD_TOO_LARGE | StatusCode::UNPROCESSABLE_ENTITY => {
+                Ok(Attempt::Refused(reason))
+            }
+            StatusCode::INTERNAL_SERVER_ERROR if too_long => Ok(Attempt::Refused(reason)),
+            _ if status.is_server_error() || matches!(status.as_u16(), 408 | 409 | 429) => {
+                Ok(Attempt::Retry(reason, wait))
+            }
+            StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => {
+                Err(self.failure(&format!("{reason} (the key is read from {})", KEY_VARIABLES.join(" or "))))
+            }
+            _ => Err(self.failure(&reason)),
+        }
+    }
+
+    /// Servers quote a wrong key back.
+    fn scrubbed(&self, text: &str) -> String {
+        self.key.iter().fold(text.into(), |text: String, key| text.replace(key, crate::redact::MARKER))
+    }
+
+    pub(super) fn failure(&self, problem: &str) -> Error {
+        Error::unavailable(format!(
+            "{}{}: {}",
+            self.url.origin().ascii_serialization(),
+            self.url.path(),
+            self.scrubbed(problem)
+        ))
+    }
+}
+
+/// `Retry-After`, as seconds or as a date.
+fn retry_after(headers: &reqwest::header::HeaderMap) -> Option<Duration> {
+    let value = headers.get(reqwest::header::RETRY_AFTER)?.to_str().ok()?;
+    let until = || {
+        Some(
+            (chrono::DateTime::parse_from_rfc2822(value).ok()?.to_utc() - chrono::Utc::now())
+                .to_std()
+                .unwrap_or_default(),
+        )
+    };
+    value.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()).or_else(until)
+}

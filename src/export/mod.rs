@@ -1,0 +1,276 @@
+//! Keeping a folder of Parquet equal to the tables.
+//!
+//! 1. [`plan`] settles which tables and columns are exported.
+//! 2. Each partition's content is summed up, reading only the store's files that are new since the
+//!    last export. Late, corrected and erased rows all change a sum; compaction changes none.
+//! 3. The partitions that differ are entered in a journal, then written by [`partition`].
+//! 4. The [`manifest`] is written, and the journal removed.
+
+mod manifest;
+mod partition;
+mod plan;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+
+use manifest::{Carried, ColumnEntry, Contents, JOURNAL, Journal, Manifest, TableManifest};
+pub(crate) use manifest::{Exported, MANIFEST};
+use partition::{Layout, folder, is_our_file};
+use plan::Unit;
+pub(crate) use plan::check_name;
+use serde::{Deserialize, Serialize};
+
+use crate::id::Id;
+use crate::query::Engine;
+use crate::store::View;
+use crate::store::storage::{self, Local, Lock, Storage};
+use crate::tables::{Table, Tombstone};
+use crate::time::TimeRange;
+use crate::{Error, Result, parallel};
+
+/// How a table's folder is divided. Days and months are in UTC.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Partitioning {
+    /// Folders like `month=2026-07`.
+    #[default]
+    Month,
+    /// Folders like `day=2026-07-20`.
+    Day,
+    /// No folders.
+    None,
+}
+
+/// What to export.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct ExportOptions {
+    /// Tables and views. With none, and no queries, all that the other options apply to.
+    pub tables: Vec<String>,
+    /// Queries, by the name of the table that each becomes.
+    pub queries: BTreeMap<String, String>,
+    /// How each table's folder is divided.
+    pub partition: Partitioning,
+    /// Only rows of this key.
+    pub key: Option<String>,
+    /// Only rows in this range.
+    pub range: TimeRange,
+    /// Only these columns, as `column` or `table.column`.
+    pub columns: Vec<String>,
+    /// Not these columns, written the same way.
+    pub without: Vec<String>,
+    /// Replace what was exported with other options, or from another store.
+    pub replace: bool,
+}
+
+/// What an export did to one table.
+#[derive(Debug, Clone, Default, Serialize)]
+#[non_exhaustive]
+pub struct ExportedTable {
+    /// The table.
+    pub table: String,
+    /// The rows that its folder now holds.
+    pub rows: u64,
+    /// The files that its folder now holds.
+    pub files: u64,
+    /// How many of those were written this time.
+    pub written: u64,
+}
+
+pub(crate) async fn export(
+    view: View,
+    engine: &Engine,
+    out: &Path,
+    options: &ExportOptions,
+) -> Result<Vec<ExportedTable>> {
+    let planned = plan::plan(&view, engine, options).await?;
+    let (storage, replace) = (storage::open(out)?, options.replace);
+    tokio::task::spawn_blocking(move || update(&view, &*storage, &planned, replace)).await?
+}
+
+fn update(
+    view: &View,
+    storage: &dyn Storage,
+    planned: &[(Layout, Vec<Unit>)],
+    replace: bool,
+) -> Result<Vec<ExportedTable>> {
+    // Makes the folder, so that it can be locked against another export.
+    drop(storage.scratch()?);
+    let _exporting = storage.lock("", Lock::Exclusive);
+    for (name, _) in storage.list("")?.iter().filter(|(name, _)| Local::is_scratch(name)) {
+        storage.delete(name)?;
+    }
+    let origin = view.state.meta.store_id;
+    let before: Option<Manifest> = manifest::read(storage, MANIFEST)?;
+    let unfinished: Option<Journal> = manifest::read(storage, JOURNAL)?;
+    let foreign = before
+        .iter()
+        .map(|manifest| manifest.origin)
+        .chain(unfinished.iter().map(|journal| journal.origin))
+        .any(|other| other != origin);
+    let (mut manifest, mut journal) = (before.clone().unwrap_or_default(), unfinished.unwrap_or_default());
+    let mixed =
+        |how: String| Error::invalid(format!("{} {how}; choose another folder, or pass --replace", storage.locate("")));
+    if foreign && !replace {
+        return Err(mixed("was exported from another store or other files".into()));
+    }
+    for (layout, _) in planned {
+        let earlier = [
+            manifest.tables.get(&layout.name).map(|table| &table.options),
+            journal.tables.get(&layout.name).map(|table| &table.0),
+        ];
+        if !replace && earlier.into_iter().flatten().any(|earlier| *earlier != layout.selection) {
+            return Err(mixed(format!(
+                "holds `{}` with other options (partition, key, time range or columns)",
+                layout.name
+            )));
+        }
+    }
+    // What cannot be kept is treated as an interrupted export's work: rewritten if wanted, else removed.
+    manifest.tables.retain(|name, table| {
+        let layout = planned.iter().map(|(layout, _)| layout).find(|layout| layout.name == *name);
+        let keep = !foreign
+            && layout.is_none_or(|layout| layout.selection == table.options && columns(layout) == table.schema);
+        if !keep {
+            journal
+                .tables
+                .entry(name.clone())
+                .or_default()
+                .1
+                .extend(table.files.iter().map(|file| file.partition.clone()));
+        }
+        keep
+    });
+
+    let mut work = Vec::new();
+    for (layout, units) in planned {
+        let old = manifest.tables.remove(&layout.name).unwrap_or_default();
+        let contents = parallel::map(units, |unit| match unit.name.as_ref().and_then(|name| old.sources.get(name)) {
+            Some(known) => Ok(known.clone()),
+            None => layout.contents(&(unit.open)()?),
+        })?;
+        let (selection, stale) = journal.tables.entry(layout.name.clone()).or_default();
+        *selection = layout.selection.clone();
+        let (was, now) = (sums(layout, old.sources.values()), sums(layout, contents.iter()));
+        stale.extend(
+            was.keys().chain(now.keys()).filter(|partition| was.get(*partition) != now.get(*partition)).cloned(),
+        );
+        stale
+            .extend(now.keys().filter(|partition| old.files.iter().all(|file| file.partition != **partition)).cloned());
+        for files in old.files.chunk_by(|a, b| a.partition == b.partition) {
+            let present = storage.list(&folder(&layout.name, &files[0].partition))?;
+            if !files
+                .iter()
+                .all(|file| present.iter().any(|(name, bytes)| file.path.ends_with(name) && *bytes == file.bytes))
+            {
+                stale.insert(files[0].partition.clone());
+            }
+        }
+        work.push((old, contents, now));
+    }
+    journal.tables.retain(|_, (_, stale)| !stale.is_empty());
+    journal.origin = origin;
+    if !journal.tables.is_empty() {
+        storage.replace(JOURNAL, serde_json::to_vec(&journal).map_err(Error::internal)?.into(), true)?;
+    }
+
+    let mut summary = Vec::new();
+    for ((layout, units), (old, contents, now)) in planned.iter().zip(work) {
+        let stale = journal.tables.remove(&layout.name).unwrap_or_default().1;
+        let sources: Vec<_> = contents.iter().zip(units).map(|(contents, unit)| (contents, &*unit.open as _)).collect();
+        let mut files = layout.write(
+            storage,
+            &stale.iter().filter(|partition| now.contains_key(*partition)).cloned().collect(),
+            &sources,
+        )?;
+        sweep(storage, &layout.name, &stale, |path| files.iter().any(|file| file.path == path))?;
+        let written = files.len() as u64;
+        files.extend(old.files.into_iter().filter(|file| !stale.contains(&file.partition)));
+        files.sort_by(|a, b| a.path.cmp(&b.path));
+        let rows = files.iter().map(|file| file.rows).sum();
+        summary.push(ExportedTable { table: layout.name.clone(), rows, files: files.len() as u64, written });
+        let sources = units.iter().map(|unit| unit.name.clone().unwrap_or_default()).zip(contents).collect();
+        let table = TableManifest {
+            commit: view.state.version,
+            options: layout.selection.clone(),
+            schema: columns(layout),
+            rows,
+            files,
+            sources,
+        };
+        manifest.tables.insert(layout.name.clone(), table);
+    }
+    // A table that an earlier export left half written stays in the journal until it is exported again.
+    for (name, (_, stale)) in journal.tables.extract_if(.., |_, _| foreign) {
+        sweep(storage, &name, &stale, |_| false)?;
+    }
+
+    (manifest.format_version, manifest.origin, manifest.commit) =
+        (manifest::FORMAT_VERSION, origin, view.state.version);
+    manifest.restore = manifest
+        .tables
+        .get("documents")
+        .filter(|table| table.options.columns.is_none())
+        .map(|_| carried(view))
+        .transpose()?;
+    if before.as_ref() != Some(&manifest) {
+        storage.replace(MANIFEST, serde_json::to_vec_pretty(&manifest).map_err(Error::internal)?.into(), true)?;
+    }
+    if journal.tables.is_empty() {
+        storage.delete(JOURNAL)?;
+    } else {
+        storage.replace(JOURNAL, serde_json::to_vec(&journal).map_err(Error::internal)?.into(), true)?;
+    }
+    Ok(summary)
+}
+
+fn columns(layout: &Layout) -> Vec<ColumnEntry> {
+    layout
+        .schema
+        .fields()
+        .iter()
+        .map(|field| ColumnEntry { name: field.name().clone(), data_type: field.data_type().to_string() })
+        .collect()
+}
+
+/// The content of each partition. A table without rows has one, for its schema.
+fn sums<'c>(layout: &Layout, sources: impl Iterator<Item = &'c Contents>) -> Contents {
+    let mut sums = Contents::new();
+    for (partition, sum) in sources.flatten() {
+        sums.entry(partition.clone()).and_modify(|total| *total = total.plus(*sum)).or_insert(*sum);
+    }
+    if sums.is_empty() {
+        sums.insert(layout.partition_of(None), Id::default());
+    }
+    sums
+}
+
+/// Deletes the files that runlake wrote in `partitions`, except those that are `current`.
+fn sweep(
+    storage: &dyn Storage,
+    table: &str,
+    partitions: &BTreeSet<String>,
+    current: impl Fn(&str) -> bool,
+) -> Result<()> {
+    // The names come from files in the folder, which anyone may have edited.
+    for partition in
+        partitions.iter().filter(|partition| ![table, partition].iter().any(|name| name.contains(['/', '\\', '.'])))
+    {
+        let folder = folder(table, partition);
+        let ours = storage
+            .list(&folder)?
+            .into_iter()
+            .filter(|(name, _)| is_our_file(name))
+            .map(|(name, _)| format!("{folder}/{name}"));
+        ours.filter(|path| !current(path)).try_for_each(|path| storage.delete(&path))?;
+        storage.settle(&folder)?;
+    }
+    if partitions.is_empty() { Ok(()) } else { storage.settle(table) }
+}
+
+fn carried(view: &View) -> Result<Carried> {
+    let rows = parallel::map(view.state.files_of(Table::Tombstones), |file| view.rows::<Tombstone>(file))?;
+    let mut tombstones: Vec<Id> = rows.into_iter().flatten().map(|tombstone| tombstone.id).collect();
+    tombstones.sort_unstable();
+    Ok(Carried { settings: view.settings()?, tombstones })
+}

@@ -1,0 +1,93 @@
+//! Who gets in: the one user, by SCRAM, and over TLS if the server has a certificate.
+
+use std::fmt::Debug;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use futures::Sink;
+use pgwire::api::auth::sasl::SASLAuthStartupHandler;
+use pgwire::api::auth::sasl::scram::{ScramAuth, gen_salted_password};
+use pgwire::api::auth::{AuthSource, DefaultServerParameterProvider, LoginInfo, Password, StartupHandler};
+use pgwire::api::{ClientInfo, PgWireConnectionState};
+use pgwire::error::{ErrorInfo, PgWireError, PgWireResult};
+use pgwire::messages::{PgWireBackendMessage, PgWireFrontendMessage};
+
+use super::connection::Connection;
+use super::{USER, refusal, settings};
+
+const ITERATIONS: usize = 4096;
+
+/// The salted password.
+pub(super) struct Verifier {
+    salt: [u8; 16],
+    salted: Vec<u8>,
+}
+
+impl Verifier {
+    pub(super) fn new(password: &str) -> Self {
+        let salt: [u8; 16] = rand::random();
+        Self { salted: gen_salted_password(password, &salt, ITERATIONS), salt }
+    }
+}
+
+impl Debug for Verifier {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("Verifier")
+    }
+}
+
+#[async_trait]
+impl AuthSource for Verifier {
+    /// Any other user fails just as a wrong password does.
+    async fn get_password(&self, login: &LoginInfo) -> PgWireResult<Password> {
+        let salted = if login.user() == Some(USER) { self.salted.clone() } else { rand::random::<[u8; 32]>().into() };
+        Ok(Password::new(Some(self.salt.into()), salted))
+    }
+}
+
+pub(super) struct Startup {
+    connection: Arc<Connection>,
+    sasl: SASLAuthStartupHandler<DefaultServerParameterProvider>,
+}
+
+impl Startup {
+    pub(super) fn new(connection: Arc<Connection>) -> Self {
+        let mut parameters = DefaultServerParameterProvider::default();
+        parameters.server_version = settings::SERVER_VERSION.into();
+        (parameters.is_superuser, parameters.time_zone, parameters.date_style) =
+            (false, "UTC".into(), "ISO, MDY".into());
+        let mut scram = ScramAuth::new(connection.shared.verifier.clone());
+        scram.set_iterations(ITERATIONS);
+        Self { connection, sasl: SASLAuthStartupHandler::new(Arc::new(parameters)).with_scram(scram) }
+    }
+}
+
+#[async_trait]
+impl StartupHandler for Startup {
+    async fn on_startup<C>(&self, client: &mut C, message: PgWireFrontendMessage) -> PgWireResult<()>
+    where
+        C: ClientInfo + Sink<PgWireBackendMessage> + Unpin + Send + Sync,
+        C::Error: Debug,
+        PgWireError: From<<C as Sink<PgWireBackendMessage>>::Error>,
+    {
+        let step = async {
+            if self.connection.shared.requires_tls && !client.is_secure() {
+                return Err(refusal("28000", "this server requires TLS; connect with sslmode=require"));
+            }
+            if let PgWireFrontendMessage::Startup(startup) = &message {
+                self.connection.configure(&startup.parameters)?;
+            }
+            self.sasl.on_startup(client, message).await?;
+            if matches!(client.state(), PgWireConnectionState::ReadyForQuery) {
+                self.connection.admit(client.pid_and_secret_key());
+            }
+            Ok(())
+        };
+        // After an error that is not fatal, pgwire would take queries.
+        step.await.map_err(|error| {
+            let mut info = ErrorInfo::from(error);
+            info.severity = "FATAL".into();
+            PgWireError::UserError(Box::new(info))
+        })
+    }
+}

@@ -1,0 +1,158 @@
+//! The store, read-only, on the PostgreSQL wire protocol.
+//!
+//! pgwire frames the messages, arrow-pg encodes the rows and datafusion-pg-catalog supplies the
+//! catalog. Who gets in ([`auth`]), what may run and for how long ([`connection`]), per-connection
+//! [`settings`] and which statements are rewritten ([`catalog`]) are decided here.
+
+mod auth;
+mod catalog;
+mod connection;
+mod protocol;
+mod settings;
+
+use std::net::SocketAddr;
+use std::sync::{Arc, Mutex, Weak};
+use std::time::Duration;
+
+use connection::Connection;
+use pgwire::error::{ErrorInfo, PgWireError};
+use pgwire::tokio::TlsAcceptor;
+use tokio::net::TcpListener;
+
+use crate::{DocumentStore, Error, ErrorKind, Result, Tls};
+
+/// The only user.
+const USER: &str = "runlake";
+
+/// How to serve.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct ServeOptions {
+    /// Where to listen. Any address but loopback needs `tls`.
+    pub address: SocketAddr,
+    /// The password of the user `runlake`. If there is none, one is made up.
+    pub password: Option<String>,
+    /// With a certificate, clients must use TLS.
+    pub tls: Option<Tls>,
+    /// How long a statement may run; zero for no limit. A client may lower it for itself.
+    pub statement_timeout: Duration,
+}
+
+impl Default for ServeOptions {
+    fn default() -> Self {
+        Self {
+            address: ([127, 0, 0, 1], 5433).into(),
+            password: None,
+            tls: None,
+            statement_timeout: Duration::from_secs(300),
+        }
+    }
+}
+
+/// A server that is listening, and answers once it is [run](Self::run).
+pub struct Server {
+    listener: TcpListener,
+    address: SocketAddr,
+    password: String,
+    acceptor: Option<TlsAcceptor>,
+    shared: Arc<Shared>,
+}
+
+/// What all connections share.
+struct Shared {
+    store: DocumentStore,
+    catalog: catalog::Catalog,
+    verifier: Arc<auth::Verifier>,
+    requires_tls: bool,
+    statement_timeout: Duration,
+    /// For cancel requests, which come in on a connection of their own.
+    connections: Mutex<Vec<Weak<Connection>>>,
+}
+
+impl DocumentStore {
+    /// Starts listening for PostgreSQL clients.
+    pub async fn serve(&self, options: &ServeOptions) -> Result<Server> {
+        let acceptor = Tls::required_for(options.address, options.tls.as_ref())?.map(Tls::acceptor).transpose()?;
+        let password = options
+            .password
+            .clone()
+            .filter(|password| !password.is_empty())
+            .unwrap_or_else(|| format!("{:032x}", rand::random::<u128>()));
+        let shared = Shared {
+            store: self.clone(),
+            catalog: catalog::Catalog::new(self).await?,
+            verifier: Arc::new(auth::Verifier::new(&password)),
+            requires_tls: acceptor.is_some(),
+            statement_timeout: options.statement_timeout,
+            connections: Mutex::default(),
+        };
+        let failed = |error| Error::io("listen on", options.address, &error);
+        let listener = TcpListener::bind(options.address).await.map_err(failed)?;
+        Ok(Server {
+            address: listener.local_addr().map_err(failed)?,
+            listener,
+            password,
+            acceptor,
+            shared: Arc::new(shared),
+        })
+    }
+}
+
+impl Server {
+    /// Where it listens.
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    /// The password, as given or as made up.
+    pub fn password(&self) -> &str {
+        &self.password
+    }
+
+    /// Answers clients, each in a task of its own, until the future is dropped.
+    pub async fn run(self) {
+        let mut clients = tokio::task::JoinSet::new();
+        loop {
+            match self.listener.accept().await {
+                Ok((socket, _)) => {
+                    let handlers = protocol::Handlers(Connection::new(self.shared.clone()));
+                    clients.spawn(pgwire::tokio::process_socket(socket, self.acceptor.clone(), handlers));
+                }
+                // Most likely there are too many open files, which passes.
+                Err(_) => tokio::time::sleep(Duration::from_millis(100)).await,
+            }
+            while clients.try_join_next().is_some() {}
+        }
+    }
+}
+
+/// An error with its SQLSTATE.
+fn refusal(code: &str, message: impl std::fmt::Display) -> PgWireError {
+    PgWireError::UserError(Box::new(ErrorInfo::new(
+        "ERROR".into(),
+        code.into(),
+        message.to_string().replace('\0', "\u{fffd}"),
+    )))
+}
+
+impl From<Error> for PgWireError {
+    fn from(error: Error) -> Self {
+        let message = error.to_string();
+        let codes = [
+            ("read-only", "25006"),
+            ("there is no table", "42P01"),
+            ("No field named", "42703"),
+            ("ParserError", "42601"),
+            ("Resources exhausted", "53200"),
+        ];
+        let code = match error.kind() {
+            ErrorKind::Invalid | ErrorKind::NotFound => {
+                codes.iter().find(|(words, _)| message.contains(words)).map_or("42000", |(_, code)| code)
+            }
+            ErrorKind::Damaged => "XX001",
+            ErrorKind::Unavailable => "58000",
+            ErrorKind::Internal => "XX000",
+        };
+        refusal(code, message)
+    }
+}

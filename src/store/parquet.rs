@@ -1,0 +1,265 @@
+//! Parquet for the store's own files: encoding a batch, joining files without decoding them, and
+//! reading them back a row group at a time.
+
+use std::io::Write;
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::{DataType, Schema};
+use bytes::{Buf, Bytes};
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
+use parquet::arrow::arrow_writer::ArrowWriterOptions;
+use parquet::arrow::{ArrowWriter, ProjectionMask};
+use parquet::basic::{Compression, Encoding, ZstdLevel};
+use parquet::column::writer::ColumnCloseResult;
+use parquet::errors::ParquetError;
+use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
+use parquet::file::properties::{EnabledStatistics, WriterProperties, WriterPropertiesBuilder};
+use parquet::file::reader::{ChunkReader, Length};
+use parquet::file::writer::SerializedFileWriter;
+
+use super::sealed::Sealed;
+use crate::{Error, Result};
+
+/// Columns whose values seldom repeat, for which a dictionary and statistics are wasted work.
+const UNIQUE: [&str; 16] = [
+    "doc_id",
+    "result_doc_id",
+    "call_id",
+    "message_id",
+    "tool_call_id",
+    "scope",
+    "title",
+    "summary",
+    "content",
+    "context",
+    "body",
+    "raw",
+    "bytes",
+    "payload",
+    "text_hash",
+    "embedding",
+];
+
+/// How any file with this schema is written, in the store or out of it.
+pub(crate) fn properties(schema: &Schema) -> WriterPropertiesBuilder {
+    let builder = WriterProperties::builder()
+        .set_compression(Compression::ZSTD(ZstdLevel::default()))
+        .set_statistics_enabled(EnabledStatistics::Chunk)
+        .set_offset_index_disabled(true);
+    let unique = schema.fields().iter().filter(|field| UNIQUE.contains(&field.name().as_str()));
+    unique.fold(builder, |builder, field| {
+        let column = || field.name().as_str().into();
+        builder
+            .set_column_dictionary_enabled(column(), false)
+            .set_column_statistics_enabled(column(), EnabledStatistics::None)
+    })
+}
+
+/// A file of one row group, in the encodings that are quickest for the store.
+pub(crate) fn encode(batch: &RecordBatch) -> Result<Bytes> {
+    let mut builder = properties(&batch.schema());
+    for field in batch.schema().fields() {
+        let column = || field.name().as_str().into();
+        match field.data_type() {
+            DataType::Int64 | DataType::Timestamp(..) | DataType::Decimal128(..) => {
+                builder = builder
+                    .set_column_dictionary_enabled(column(), false)
+                    .set_column_encoding(column(), Encoding::DELTA_BINARY_PACKED);
+            }
+            // Only what queries filter on is worth comparing.
+            _ if !["key", "format", "record_type"].contains(&field.name().as_str()) => {
+                builder = builder.set_column_statistics_enabled(column(), EnabledStatistics::None);
+            }
+            _ => {}
+        }
+    }
+    encode_with(batch, builder)
+}
+
+pub(crate) fn encode_with(batch: &RecordBatch, properties: WriterPropertiesBuilder) -> Result<Bytes> {
+    let options = ArrowWriterOptions::new()
+        .with_properties(properties.set_max_row_group_row_count(None).build())
+        .with_skip_arrow_metadata(true);
+    let mut writer = ArrowWriter::try_new_with_options(Vec::new(), batch.schema(), options)?;
+    writer.write(batch)?;
+    let mut bytes = writer.into_inner()?;
+    bytes.shrink_to_fit();
+    Ok(bytes.into())
+}
+
+/// Writes one file from the row groups of others, which have one schema, without decoding them.
+pub(crate) struct Joiner<W: Write + Send>(SerializedFileWriter<W>);
+
+impl<W: Write + Send> Joiner<W> {
+    pub(crate) fn new(sink: W, first: &Bytes) -> Result<Self> {
+        let schema =
+            ParquetMetaDataReader::new().parse_and_finish(first)?.file_metadata().schema_descr().root_schema_ptr();
+        let properties = WriterProperties::builder().set_offset_index_disabled(true).build();
+        let mut joiner = Self(SerializedFileWriter::new(sink, schema, Arc::new(properties))?);
+        joiner.append(first)?;
+        Ok(joiner)
+    }
+
+    pub(crate) fn append(&mut self, file: &Bytes) -> Result<()> {
+        for group in ParquetMetaDataReader::new().parse_and_finish(file)?.row_groups() {
+            let mut copy = self.0.next_row_group()?;
+            for column in group.columns() {
+                let (bytes_written, rows_written) = (column.compressed_size() as u64, group.num_rows() as u64);
+                let metadata = column.clone();
+                copy.append_column(
+                    file,
+                    ColumnCloseResult {
+                        bytes_written,
+                        rows_written,
+                        metadata,
+                        bloom_filter: None,
+                        column_index: None,
+                        offset_index: None,
+                    },
+                )?;
+            }
+            copy.close()?;
+        }
+        Ok(())
+    }
+
+    pub(crate) fn bytes_written(&self) -> usize {
+        self.0.bytes_written()
+    }
+
+    pub(crate) fn finish(self) -> Result<W> {
+        Ok(self.0.into_inner()?)
+    }
+}
+
+/// Cuts a file into all that comes before its metadata, and the rest.
+pub(super) fn split_footer(mut file: Bytes) -> Result<(Bytes, Bytes)> {
+    let length = file.last_chunk::<8>().map(|end| u32::from_le_bytes([end[0], end[1], end[2], end[3]]) as usize + 8);
+    let body = length
+        .and_then(|length| file.len().checked_sub(length))
+        .ok_or_else(|| Error::internal("not a Parquet file"))?;
+    Ok((file.split_to(body), file))
+}
+
+/// A Parquet file whose bytes come from anywhere.
+pub(crate) struct Source {
+    metadata: ArrowReaderMetadata,
+    read: Box<dyn Fn(Range<u64>) -> Result<Bytes> + Send + Sync>,
+}
+
+impl Source {
+    /// `footer` is any end of the file that includes its metadata.
+    pub(crate) fn new(
+        footer: &Bytes,
+        read: impl Fn(Range<u64>) -> Result<Bytes> + Send + Sync + 'static,
+    ) -> Result<Self> {
+        let metadata: ParquetMetaData = ParquetMetaDataReader::new().parse_and_finish(footer)?;
+        Ok(Self {
+            metadata: ArrowReaderMetadata::try_new(Arc::new(metadata), ArrowReaderOptions::new())?,
+            read: Box::new(read),
+        })
+    }
+
+    pub(crate) fn in_memory(file: Bytes) -> Result<Self> {
+        Self::new(&file.clone(), move |range| {
+            let range = range.start as usize..range.end as usize;
+            if range.end <= file.len() {
+                Ok(file.slice(range))
+            } else {
+                Err(Error::invalid("a Parquet file is cut short"))
+            }
+        })
+    }
+
+    pub(crate) fn sealed(file: Arc<Sealed>) -> Result<Self> {
+        Self::new(&file.footer.clone(), move |range| file.read(range))
+    }
+
+    pub(crate) fn row_groups(&self) -> Range<usize> {
+        0..self.metadata.metadata().num_row_groups()
+    }
+
+    /// One row group, in batches of at most `rows`, with the named columns or else all.
+    pub(crate) fn batches(
+        &self,
+        group: usize,
+        columns: Option<&[&str]>,
+        rows: usize,
+    ) -> Result<impl Iterator<Item = Result<RecordBatch>> + use<>> {
+        let schema = self.metadata.parquet_schema();
+        let mask = columns
+            .map_or_else(ProjectionMask::all, |columns| ProjectionMask::columns(schema, columns.iter().copied()));
+        let mut ranges: Vec<Range<u64>> = Vec::new();
+        for (_, column) in self
+            .metadata
+            .metadata()
+            .row_group(group)
+            .columns()
+            .iter()
+            .enumerate()
+            .filter(|(leaf, _)| mask.leaf_included(*leaf))
+        {
+            let (start, length) = column.byte_range();
+            match ranges.last_mut() {
+                Some(last) if (last.end..last.end + (16 << 10)).contains(&start) => last.end = start + length,
+                _ => ranges.push(start..start + length),
+            }
+        }
+        let fetched =
+            Fetched(ranges.into_iter().map(|range| Ok((range.start, (self.read)(range)?))).collect::<Result<_>>()?);
+        let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(fetched, self.metadata.clone());
+        Ok(builder
+            .with_row_groups(vec![group])
+            .with_projection(mask)
+            .with_batch_size(rows)
+            .build()?
+            .map(|batch| Ok(batch?)))
+    }
+
+    /// One row group as one batch.
+    pub(crate) fn row_group(&self, group: usize, columns: Option<&[&str]>) -> Result<RecordBatch> {
+        let empty = || Ok(RecordBatch::new_empty(self.metadata.schema().clone()));
+        self.batches(group, columns, usize::MAX)?.next().unwrap_or_else(empty)
+    }
+
+    /// Every row group, each as one batch.
+    pub(crate) fn scan<'c>(
+        self,
+        columns: Option<&'c [&'c str]>,
+    ) -> impl Iterator<Item = Result<RecordBatch>> + use<'c> {
+        self.row_groups().map(move |group| self.row_group(group, columns))
+    }
+}
+
+/// Some ranges of a file, each with its offset.
+struct Fetched(Vec<(u64, Bytes)>);
+
+impl Length for Fetched {
+    fn len(&self) -> u64 {
+        self.0.last().map_or(0, |(start, bytes)| start + bytes.len() as u64)
+    }
+}
+
+impl Fetched {
+    fn from(&self, offset: u64, at_least: usize) -> Result<Bytes, ParquetError> {
+        let holds =
+            |(start, bytes): &&(u64, Bytes)| *start <= offset && offset + at_least as u64 <= start + bytes.len() as u64;
+        let (start, bytes) =
+            self.0.iter().find(holds).ok_or_else(|| ParquetError::EOF("a page lies outside its column".into()))?;
+        Ok(bytes.slice((offset - start) as usize..))
+    }
+}
+
+impl ChunkReader for Fetched {
+    type T = bytes::buf::Reader<Bytes>;
+
+    fn get_read(&self, start: u64) -> Result<Self::T, ParquetError> {
+        Ok(self.from(start, 1)?.reader())
+    }
+
+    fn get_bytes(&self, start: u64, length: usize) -> Result<Bytes, ParquetError> {
+        Ok(self.from(start, length)?.slice(..length))
+    }
+}
