@@ -1,0 +1,128 @@
+"""The peers' jobs. Each runs in a process of its own, and prints its rows and its time without Python's start-up.
+
+usage: peers.py duckdb|chdb archive|usage WORKLOAD LOGS OUT
+       peers.py duckdb query FILE EXPORT
+"""
+
+import json
+import re
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+Rows = list[list[object]]
+
+# For each workload: the fields that a job reads, as a DuckDB and as a ClickHouse type, and what it makes of them.
+CLAUDE_USAGE = "input_tokens I, cache_creation_input_tokens I, cache_read_input_tokens I, output_tokens I"
+FOUNDATION_USAGE = "input F, output F, cache_read F, cache_write F"
+FOUNDATION_CALL = f"id S, model T(Name L), timestamp T(secs_since_epoch I), usage T({FOUNDATION_USAGE})"
+FIELDS = {
+    "transcripts": {
+        "usage": {"timestamp": "S", "message": f"T(id S, model S, usage T({CLAUDE_USAGE}))"},
+        "archive": {"uuid": "S", "sessionId": "S", "type": "S"},
+    },
+    "foundation_ai": {
+        "usage": {"message": f"T(Assistant T({FOUNDATION_CALL}))"},
+        "archive": {"message_type": "S", "id": "S"},
+    },
+}
+TYPES = {
+    "duckdb": {"T": "STRUCT", "S": "VARCHAR", "I": "BIGINT", "F": "DOUBLE", "L": "VARCHAR[]"},
+    "chdb": {"T": "Tuple", "S": "String", "I": "Int64", "F": "Float64", "L": "Array(Nullable(String))"},
+}
+
+
+def spelled(peer: str, fields: str) -> str:
+    return re.sub(r"\b[TSIFL]\b", lambda letter: TYPES[peer][letter[0]], fields)
+
+
+def columns(peer: str, workload: str, record: str) -> str:
+    """The columns of a call, from the fields under the prefix `record`."""
+    if workload == "transcripts":
+        usage = f"{record}message.usage"
+        return (
+            f"{record}message.id AS call, substr({record}timestamp, 1, 10) AS day, {record}message.model AS model, "
+            f"{usage}.input_tokens + {usage}.cache_creation_input_tokens + {usage}.cache_read_input_tokens AS input, "
+            f"{usage}.output_tokens AS output"
+        )
+    call, file = f"{record}message.Assistant", "filename" if peer == "duckdb" else "_file"
+    return (
+        f"{file} AS call, floor({call}.timestamp.secs_since_epoch / 86400) AS day, {call}.model.Name[1] AS model, "
+        f"{call}.usage.input + {call}.usage.cache_read + {call}.usage.cache_write AS input, "
+        f"{call}.usage.output AS output, {call}.usage.input AS fresh"
+    )
+
+
+def calls(workload: str, source: str) -> str:
+    # Within one generated foundation_ai log no two calls have the same input count, which spares the peers a sort.
+    identity = "call" if workload == "transcripts" else "call, fresh"
+    return (
+        "SELECT min(day) AS d, min(model) AS m, max(input) AS i, max(output) AS o "
+        f"FROM {source} WHERE input > 0 GROUP BY {identity}"
+    )
+
+
+def totals(source: str) -> str:
+    return f"SELECT d, m, count(*), sum(i), sum(o) FROM {source} GROUP BY d, m"
+
+
+def statements(peer: str, job: str, workload: str, logs: str, out: str) -> list[str]:
+    """The last statement gives the totals; for the archive job it is not timed."""
+    promoted = FIELDS[workload]["archive"] if job == "archive" else {}
+    fields = {name: spelled(peer, kind) for name, kind in (FIELDS[workload]["usage"] | promoted).items()}
+    listed, files = ", ".join(f"{name} {kind}" for name, kind in fields.items()), f"'{logs}/*.jsonl'"
+    if job == "usage":
+        duckdb = f"read_ndjson({files}, columns={fields}, filename=true)"
+        source = duckdb if peer == "duckdb" else f"file({files}, JSONEachRow, '{listed}')"
+        return [totals(f"({calls(workload, f'(SELECT {columns(peer, workload, str())} FROM {source})')})")]
+    selected = ", ".join([*(f"r.{name} AS {name}" for name in promoted), columns(peer, workload, "r."), "body"])
+    documents, usage = f"'{out}/documents.parquet'", f"'{out}/usage.parquet'"
+    if peer == "duckdb":
+        options = "(FORMAT parquet, COMPRESSION zstd, COMPRESSION_LEVEL 1)"
+        parse = f"json_transform(json, '\"STRUCT({listed})\"')"
+        source = f"SELECT json AS body, filename, {parse} AS r FROM read_ndjson_objects({files}, filename=true)"
+        return [
+            "SET preserve_insertion_order = false",
+            f"COPY (SELECT {selected} FROM ({source})) TO {documents} {options}",
+            f"COPY ({calls(workload, documents)}) TO {usage} {options}",
+            totals(usage),
+        ]
+    options = "SETTINGS output_format_parquet_compression_method = 'zstd', output_format_compression_level = 1"
+    source = f"SELECT line AS body, _file, JSONExtract(line, 'Tuple({listed})') AS r FROM file({files}, LineAsString)"
+    return [
+        f"INSERT INTO FUNCTION file({documents}) SELECT {selected} FROM ({source}) {options}",
+        f"INSERT INTO FUNCTION file({usage}) {calls(workload, f'file({documents})')} {options}",
+        totals(f"file({usage})"),
+    ]
+
+
+def connect(peer: str) -> Callable[[str], Rows]:
+    if peer == "duckdb":
+        import duckdb
+
+        connection = duckdb.connect()
+        connection.execute("SET TimeZone = 'UTC'")
+        return lambda sql: [list(row) for row in connection.execute(sql).fetchall()]
+    import chdb
+
+    return lambda sql: [json.loads(row) for row in chdb.query(sql, "JSONCompactEachRow").bytes().splitlines()]
+
+
+def main(peer: str, job: str, *arguments: str) -> None:
+    run = connect(peer)
+    if job == "query":
+        file, export = arguments
+        for table in Path(export).glob("*/"):
+            run(f"CREATE VIEW {table.name} AS FROM '{table}/**/*.parquet'")
+        sql = [Path(file).read_text()]
+    else:
+        sql = statements(peer, job, *arguments)
+    start = time.perf_counter()
+    rows = [run(statement) for statement in (sql[:-1] if job == "archive" else sql)][-1]
+    seconds = time.perf_counter() - start
+    print(json.dumps({"seconds": seconds, "rows": run(sql[-1]) if job == "archive" else rows}, default=str))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,26 @@
+//! Tests of the real binary and the public API, in one program so that DataFusion is linked once.
+//! Those that need an outside program are ignored by default; `.ci/run` installs it and runs them.
+
+#[macro_use]
+mod support;
+
+#[cfg(feature = "cluster")]
+mod cluster;
+mod corpus;
+mod counting;
+mod credentials;
+mod docs;
+mod embed;
+mod envelopes;
+mod erase;
+mod export;
+mod input;
+mod library;
+mod order;
+mod prices;
+mod python;
+mod reprocess;
+mod s3;
+mod sql;
+mod store;
+mod usage;
