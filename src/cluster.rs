@@ -99,17 +99,20 @@ impl Workers {
         })
     }
 
-    pub(crate) fn distribute(&self, builder: SessionStateBuilder, view: &View) -> Result<SessionStateBuilder> {
+    /// Lets a session, on the coordinator or on a worker, call the workers of the store with `store_id`.
+    fn reach(&self, builder: SessionStateBuilder, store_id: &str) -> Result<SessionStateBuilder> {
         let mut headers = HeaderMap::new();
-        for (name, value) in [(TOKEN_HEADER, self.token.clone()), (STORE_HEADER, view.state.meta.store_id.to_string())]
-        {
+        for (name, value) in [(TOKEN_HEADER, &*self.token), (STORE_HEADER, store_id)] {
             headers.insert(name, value.parse().map_err(Error::internal)?);
         }
-        let builder =
-            builder.with_distributed_worker_resolver(self.clone()).with_distributed_channel_resolver(self.clone());
+        Ok(builder.with_distributed_channel_resolver(self.clone()).with_distributed_passthrough_headers(headers)?)
+    }
+
+    pub(crate) fn distribute(&self, builder: SessionStateBuilder, view: &View) -> Result<SessionStateBuilder> {
         // Whoever names workers wants them used, however small the scan.
-        Ok(builder
-            .with_distributed_passthrough_headers(headers)?
+        Ok(self
+            .reach(builder, &view.state.meta.store_id.to_string())?
+            .with_distributed_worker_resolver(self.clone())
             .with_distributed_file_scan_config_bytes_per_partition(1)?
             .with_distributed_planner())
     }
@@ -176,6 +179,7 @@ impl DocumentStore {
                 .map_err(|error| Error::invalid(explained(&error)))?;
         }
         let (token, store_id) = (peers.token.clone(), self.store.view()?.state.meta.store_id.to_string());
+        let own_id = store_id.clone();
         let admit = move |request: Request<()>| {
             let header = |name| request.metadata().get(name).map_or(&[][..], |value| value.as_bytes());
             if !bool::from(header(TOKEN_HEADER).ct_eq(token.as_bytes())) {
@@ -189,8 +193,7 @@ impl DocumentStore {
         };
         let session = move |query: WorkerQueryContext| {
             std::future::ready(
-                with_functions(query.builder.with_distributed_channel_resolver(peers.clone()))
-                    .map_err(DataFusionError::from),
+                peers.reach(query.builder, &own_id).and_then(with_functions).map_err(DataFusionError::from),
             )
         };
         let worker =

@@ -74,11 +74,11 @@ impl Error {
         };
         Self::new(kind, format!("cannot {action} {path}: {error}"))
     }
+}
 
-    /// Our own error, if `error` only carries one up through another library.
-    fn carried_by(error: &(dyn std::error::Error + 'static)) -> Option<Self> {
-        std::iter::successors(Some(error), |e| e.source()).find_map(|e| e.downcast_ref().cloned())
-    }
+/// The error of type `E` that `error` carries up through another library.
+fn cause<'e, E: std::error::Error + 'static>(error: &'e (dyn std::error::Error + 'static)) -> Option<&'e E> {
+    std::iter::successors(Some(error), |error| error.source()).find_map(|error| error.downcast_ref())
 }
 
 impl Display for Error {
@@ -91,19 +91,27 @@ impl std::error::Error for Error {}
 
 impl From<ArrowError> for Error {
     fn from(error: ArrowError) -> Self {
-        Self::carried_by(&error).unwrap_or_else(|| Self::invalid(error))
+        cause(&error).cloned().unwrap_or_else(|| Self::invalid(error))
     }
 }
 
 impl From<ParquetError> for Error {
     fn from(error: ParquetError) -> Self {
-        Self::carried_by(&error).unwrap_or_else(|| Self::unavailable(error))
+        cause(&error).cloned().unwrap_or_else(|| Self::unavailable(error))
     }
 }
 
 impl From<DataFusionError> for Error {
     fn from(error: DataFusionError) -> Self {
-        Self::carried_by(&error).unwrap_or_else(|| Self::invalid(error.strip_backtrace()))
+        #[cfg(feature = "cluster")]
+        if let Some(status) = cause::<tonic::Status>(&error) {
+            return Self::unavailable(format!("a worker refused the query or was lost: {}", status.message()));
+        }
+        let advice = match error.find_root() {
+            DataFusionError::ResourcesExhausted(_) => "; raise --memory-limit",
+            _ => "",
+        };
+        cause(&error).cloned().unwrap_or_else(|| Self::invalid(error.strip_backtrace() + advice))
     }
 }
 

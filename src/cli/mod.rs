@@ -69,7 +69,7 @@ fn watch_signals(scratch: Arc<OnceLock<PathBuf>>, on_ctrl_c: bool) {
     let leave = move |status: i32| {
         // Workers may still be adding files to it.
         scratch.get().map(|folder| (0..100).find(|_| std::fs::remove_dir_all(folder).is_ok()));
-        note("interrupted; the store is intact, and running the command again finishes the job");
+        note("interrupted; the store is intact, with all that was committed");
         std::process::exit(status)
     };
     #[cfg(unix)]

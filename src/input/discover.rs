@@ -11,7 +11,7 @@ use super::Reader;
 use crate::export::MANIFEST;
 use crate::id::Id;
 use crate::store::MARKER;
-use crate::store::storage::{S3, is_s3};
+use crate::store::storage::{self, S3, is_s3};
 use crate::{Error, Result};
 
 /// One log to read.
@@ -72,17 +72,14 @@ pub(crate) fn discover<'a>(paths: &[impl AsRef<Path>]) -> Result<Found<'a>> {
         let mut repeats = 0;
         if path == Path::new("-") {
             found.inputs.push(Input::stream("stdin", std::io::stdin()));
+        } else if let Some(export) = export_at(path)? {
+            found.exports.push(export.into());
         } else if let Some(url) = is_s3(path) {
             found.add_objects(url)?;
         } else {
             let metadata = path.metadata().map_err(|error| Error::io("read", path.display(), &error))?;
             let absolute = std::path::absolute(path).map_err(|error| Error::io("read", path.display(), &error))?;
-            let table_of_export = absolute.parent().filter(|_| absolute.ends_with("documents"));
-            if let Some(export) =
-                [Some(&*absolute), table_of_export].into_iter().flatten().find(|dir| dir.join(MANIFEST).exists())
-            {
-                found.exports.push(export.into());
-            } else if metadata.is_dir() {
+            if metadata.is_dir() {
                 repeats = found.add_folder(&absolute, &mut seen);
             } else {
                 found.inputs.push(Input::file(absolute, &metadata));
@@ -99,6 +96,16 @@ pub(crate) fn discover<'a>(paths: &[impl AsRef<Path>]) -> Result<Found<'a>> {
         }
     }
     Ok(found)
+}
+
+/// The export that `path` is, or whose `documents` folder it is.
+fn export_at(path: &Path) -> Result<Option<&Path>> {
+    for folder in [Some(path), path.parent().filter(|_| path.ends_with("documents"))].into_iter().flatten() {
+        if storage::open(folder)?.read(MANIFEST, Some(0..1))?.is_some() {
+            return Ok(Some(folder));
+        }
+    }
+    Ok(None)
 }
 
 impl Found<'_> {
@@ -151,11 +158,6 @@ impl Found<'_> {
             let names = objects.iter().map(|object| object.location.as_ref());
             names.filter(move |name| name.rsplit('/').next() == Some(marker)).map(parent)
         };
-        let named = format!("{}/", url.trim_end_matches('/'));
-        if let Some(export) = marked(MANIFEST).find(|folder| bucket.url_of(folder) == named) {
-            self.exports.push(bucket.url_of(&export).into());
-            return Ok(());
-        }
         let ours: Vec<String> = marked(MARKER).chain(marked(MANIFEST)).collect();
         for object in objects {
             let source = bucket.url_of(object.location.as_ref());

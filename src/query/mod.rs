@@ -1,8 +1,10 @@
 //! Read-only SQL over one commit of a store.
 
+mod memory;
 mod objects;
 pub(crate) mod portable;
 mod provider;
+mod rewrite;
 
 use std::collections::BTreeMap;
 use std::pin::Pin;
@@ -14,7 +16,6 @@ use arrow::datatypes::{DataType, SchemaRef};
 use datafusion::common::config::Dialect;
 use datafusion::common::{Column, ScalarValue};
 use datafusion::datasource::ViewTable;
-use datafusion::execution::memory_pool::FairSpillPool;
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
 use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
@@ -22,6 +23,7 @@ use datafusion::prelude::{SQLOptions, SessionConfig, SessionContext};
 use datafusion::sql::parser::Statement;
 use futures::stream::BoxStream;
 use futures::{Stream, StreamExt, TryStreamExt};
+pub(crate) use rewrite::expression;
 
 use crate::store::View;
 use crate::store::sealed::Files;
@@ -108,7 +110,7 @@ impl Engine {
     /// An environment in which only `files` can be read.
     pub(crate) fn runtime(&self, files: Arc<Files>) -> Result<Arc<RuntimeEnv>> {
         let builder = RuntimeEnvBuilder::new().with_object_store_registry(Arc::new(objects::StoreObjects(files)));
-        Ok(builder.with_memory_pool(Arc::new(FairSpillPool::new(self.memory_limit))).build_arc()?)
+        Ok(builder.with_memory_pool(Arc::new(memory::DividedPool::new(self.memory_limit))).build_arc()?)
     }
 
     pub(crate) async fn session(&self, view: View) -> Result<Session> {
@@ -120,8 +122,7 @@ impl Engine {
         options.execution.parquet.pushdown_filters = true;
         options.execution.parquet.reorder_filters = true;
         options.execution.parquet.enable_page_index = false;
-        options.execution.sort_spill_reservation_bytes =
-            (self.memory_limit / 8 / options.execution.target_partitions).min(10 << 20);
+        options.execution.sort_spill_reservation_bytes = 0;
         let builder = SessionStateBuilder::new()
             .with_config(config)
             .with_runtime_env(self.runtime(view.files.clone())?)
@@ -197,10 +198,13 @@ impl Session {
     }
 
     /// Plans a statement, and refuses it unless it only reads.
-    pub(crate) async fn plan(&self, statement: Statement) -> Result<LogicalPlan> {
+    pub(crate) async fn plan(&self, mut statement: Statement) -> Result<LogicalPlan> {
         let read_only = || Error::invalid("the store is read-only in SQL: only queries are allowed");
         if matches!(statement, Statement::CopyTo(_) | Statement::CreateExternalTable(_)) {
             return Err(read_only());
+        }
+        if let Statement::Statement(statement) = &mut statement {
+            rewrite::rewrite(statement);
         }
         let state = self.context.state();
         let tables = state.resolve_table_references(&statement)?;

@@ -6,7 +6,7 @@ use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::stats::Precision;
-use datafusion::common::{ScalarValue, Statistics};
+use datafusion::common::{ScalarValue, Statistics, project_schema};
 use datafusion::datasource::listing::PartitionedFile;
 use datafusion::datasource::physical_plan::parquet::CachedParquetFileReaderFactory;
 use datafusion::datasource::physical_plan::{FileGroup, FileScanConfigBuilder, ParquetSource};
@@ -15,6 +15,7 @@ use datafusion::execution::object_store::ObjectStoreUrl;
 use datafusion::logical_expr::expr::InList;
 use datafusion::logical_expr::{BinaryExpr, Expr, Operator, TableProviderFilterPushDown, TableType};
 use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::empty::EmptyExec;
 
 use crate::Result;
 use crate::id::Id;
@@ -142,6 +143,9 @@ impl TableProvider for StoreTable {
     ) -> datafusion::error::Result<Arc<dyn ExecutionPlan>> {
         let (table, filters) = (self.clone(), filters.to_vec());
         let files = tokio::task::spawn_blocking(move || table.files(&filters)).await.map_err(crate::Error::from)??;
+        if files.is_empty() {
+            return Ok(Arc::new(EmptyExec::new(project_schema(&self.schema, projection)?)));
+        }
         let partitioned = files.iter().map(|file| {
             let footer = Name::parse(&file.name).map_or(0, |name| name.footer_length());
             let statistics = Arc::new(self.statistics(std::slice::from_ref(file)));
@@ -160,7 +164,7 @@ impl TableProvider for StoreTable {
             .with_table_parquet_options(state.default_table_options().parquet)
             .with_parquet_file_reader_factory(Arc::new(readers));
         let config = FileScanConfigBuilder::new(url, Arc::new(source))
-            .with_file_groups(if groups.is_empty() { vec![FileGroup::default()] } else { groups })
+            .with_file_groups(groups)
             .with_statistics(self.statistics(&files))
             .with_projection_indices(projection.cloned())?
             .with_limit(limit);

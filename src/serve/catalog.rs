@@ -66,7 +66,10 @@ impl Catalog {
                 .collect::<Vec<_>>(),
         };
         let command = |(statement, rewritten)| match Command::of(statement)? {
-            Command::Query(statement) if rewritten => Ok(Command::CatalogQuery(statement)),
+            Command::Query(mut statement) if rewritten => {
+                super::absent::leave_out(&mut statement);
+                Ok(Command::CatalogQuery(statement))
+            }
             other => Ok(other),
         };
         statements.into_iter().map(command).collect()

@@ -119,9 +119,8 @@ impl Connection {
     /// Stops what the connection with `key` is running.
     pub(super) fn cancel(&self, key: &(i32, SecretKey)) {
         let connections = lock(&self.shared.connections);
-        if let Some(connection) =
-            connections.iter().filter_map(std::sync::Weak::upgrade).find(|connection| connection.key.get() == Some(key))
-        {
+        let has_key = |other: &Arc<Self>| other.key.get().is_some_and(|own| own.0 == key.0 && own.1.eq_value(&key.1));
+        if let Some(connection) = connections.iter().filter_map(std::sync::Weak::upgrade).find(has_key) {
             std::mem::take(&mut *lock(&connection.running)).cancel();
         }
     }

@@ -4,6 +4,7 @@
 //! catalog. Who gets in ([`auth`]), what may run and for how long ([`connection`]), per-connection
 //! [`settings`] and which statements are rewritten ([`catalog`]) are decided here.
 
+mod absent;
 mod auth;
 mod catalog;
 mod connection;

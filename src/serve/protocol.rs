@@ -1,6 +1,7 @@
 //! The simple and extended query protocols, on top of [`Connection`].
 
 use std::fmt::Debug;
+use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, SchemaRef, TimeUnit};
@@ -8,6 +9,7 @@ use arrow_pg::datatypes::df::deserialize_parameters_with_server_types;
 use arrow_pg::datatypes::into_pg_type;
 use async_trait::async_trait;
 use datafusion::common::ScalarValue;
+use datafusion::sql::sqlparser::ast::{Expr, visit_expressions};
 use futures::Sink;
 use pgwire::api::auth::StartupHandler;
 use pgwire::api::cancel::CancelHandler;
@@ -81,8 +83,7 @@ impl SimpleQueryHandler for Handlers {
 #[derive(Clone)]
 pub(super) struct Prepared {
     command: Command,
-    /// Each parameter's type on the wire, and the type that the query implies for it.
-    parameters: Vec<(Type, Option<DataType>)>,
+    parameters: Vec<Type>,
     schema: Option<SchemaRef>,
 }
 
@@ -104,6 +105,20 @@ fn arrow_type(wire: &Type) -> DataType {
         Type::TEXT_ARRAY | Type::VARCHAR_ARRAY => DataType::new_list(DataType::Utf8, true),
         _ => DataType::Utf8,
     }
+}
+
+/// The parameters that stand in `= ANY($1)`, for which DataFusion implies no list.
+fn list_parameters(command: &Command) -> Vec<String> {
+    let mut names = Vec::new();
+    if let Command::Query(statement) = command {
+        let _: ControlFlow<()> = visit_expressions(statement, |expr| {
+            if let Expr::AnyOp { right, .. } | Expr::AllOp { right, .. } = expr {
+                names.push(right.to_string());
+            }
+            ControlFlow::Continue(())
+        });
+    }
+    names
 }
 
 #[async_trait]
@@ -130,16 +145,18 @@ impl QueryParser for Handlers {
             .max()
             .map_or(0, usize::from)
             .max(declared.len());
+        let lists = list_parameters(&command);
         let parameter = |index: usize| {
-            let implied = implied.get(&format!("${}", index + 1)).cloned().flatten();
-            let declared = declared.get(index).cloned().flatten().filter(|wire| *wire != Type::UNKNOWN);
-            let wire = declared.or_else(|| into_pg_type(implied.as_ref()?).ok().filter(|wire| *wire != Type::UNKNOWN));
-            (wire.unwrap_or(Type::TEXT), implied)
+            let name = format!("${}", index + 1);
+            let implied = implied.get(&name).and_then(|implied| into_pg_type(implied.as_ref()?).ok());
+            let list = lists.contains(&name).then_some(Type::TEXT_ARRAY);
+            let known = [declared.get(index).cloned().flatten(), list, implied];
+            known.into_iter().flatten().find(|wire| *wire != Type::UNKNOWN).unwrap_or(Type::TEXT)
         };
         let parameters: Vec<_> = (0..count).map(parameter).collect();
         // The columns' types are known only once the parameters' are, and all coercions are made.
         let nulls =
-            parameters.iter().map(|(wire, _)| ScalarValue::try_from(arrow_type(wire))).collect::<Result<Vec<_>, _>>();
+            parameters.iter().map(|wire| ScalarValue::try_from(arrow_type(wire))).collect::<Result<Vec<_>, _>>();
         let typed = nulls
             .and_then(|nulls| session.context.state().optimize(&plan.with_param_values(nulls)?))
             .map_err(Error::from)?;
@@ -147,7 +164,7 @@ impl QueryParser for Handlers {
     }
 
     fn get_parameter_types(&self, prepared: &Prepared) -> PgWireResult<Vec<Type>> {
-        Ok(prepared.parameters.iter().map(|(wire, _)| wire.clone()).collect())
+        Ok(prepared.parameters.clone())
     }
 
     fn get_result_schema(&self, prepared: &Prepared, format: Option<&Format>) -> PgWireResult<Vec<FieldInfo>> {
@@ -192,8 +209,8 @@ impl ExtendedQueryHandler for Handlers {
         C: ClientInfo + Unpin + Send + Sync,
     {
         let Prepared { command, parameters, schema } = &portal.statement.statement;
-        let (wire, implied): (Vec<_>, Vec<_>) =
-            parameters.iter().map(|(wire, implied)| (Some(wire), implied.as_ref())).unzip();
+        let types: Vec<DataType> = parameters.iter().map(arrow_type).collect();
+        let (wire, implied): (Vec<_>, Vec<_>) = parameters.iter().map(Some).zip(types.iter().map(Some)).unzip();
         let values = (!parameters.is_empty())
             .then(|| deserialize_parameters_with_server_types(portal, &implied, &wire))
             .transpose()?;

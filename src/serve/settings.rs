@@ -19,12 +19,13 @@ enum Allowed {
 }
 use Allowed::{Anything, Only};
 
-const KNOWN: [(&str, &str, Allowed); 25] = [
+const KNOWN: [(&str, &str, Allowed); 26] = [
     ("application_name", "", Anything),
     ("bytea_output", "hex", Only(&["hex"])),
     ("client_encoding", "UTF8", Only(&["utf", "unicode", "sql_ascii"])),
     ("client_min_messages", "notice", Anything),
     ("datestyle", "ISO, MDY", Only(&["iso"])),
+    ("default_table_access_method", "heap", Anything),
     ("default_transaction_isolation", "read committed", Only(&["read"])),
     ("default_transaction_read_only", "on", Anything),
     ("extra_float_digits", "1", Anything),

@@ -80,6 +80,8 @@ pub(super) struct Entry {
 #[derive(Debug, Clone, Default)]
 pub(crate) struct State {
     pub(crate) version: u64,
+    /// The `commit` of that entry.
+    pub(super) commit: Id,
     /// The version of the base that it builds on; 0 while there is none.
     pub(super) base: u64,
     pub(super) next_part: u32,
@@ -144,7 +146,7 @@ impl State {
         }
         self.files.retain(|file| !entry.remove.contains(&file.name));
         self.files.extend(entry.add);
-        self.next_part = entry.next_part;
+        (self.commit, self.next_part) = (entry.commit, entry.next_part);
         if let Some(meta) = entry.meta {
             self.meta = meta;
         }
@@ -174,8 +176,8 @@ impl State {
         Ok(self.version > before)
     }
 
-    /// The latest state; its version is 0 if there is no store.
-    pub(super) fn load(storage: &dyn Storage) -> Result<Self> {
+    /// The latest state; its version is 0 if there is no store. What `known` already holds is not read again.
+    pub(super) fn load(storage: &dyn Storage, known: Self) -> Result<Self> {
         let hint = storage.read(HINT, None)?.unwrap_or_default();
         let hint = str::from_utf8(&hint).ok().and_then(|hint| {
             let (base, latest) = hint.trim().split_once(' ')?;
@@ -189,7 +191,9 @@ impl State {
                 (0, versions(storage)?.into_iter().max().unwrap_or(has_data.into()))
             }
         };
-        let mut state = Self { version: before, ..Self::default() };
+        let holds = known.version > before
+            && matches!(read(storage, known.version)?, Slot::Filled(entry) if entry.commit == known.commit);
+        let mut state = if holds { known } else { Self { version: before, ..Self::default() } };
         state.catch_up(storage)?;
         if state.version < latest || (state.base == 0 && state.version > 0) {
             return Err(Error::damaged(storage.locate(&entry_name(state.version + 1)), "is missing"));

@@ -16,7 +16,7 @@ mod vacuum;
 mod verify;
 
 use std::fs::File;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 pub use compact::CompactSummary;
@@ -30,6 +30,7 @@ pub use verify::VerifySummary;
 
 use self::parquet::Source;
 use crate::id::Id;
+use crate::parallel::lock;
 use crate::settings::{self, Settings};
 use crate::tables::{Row, Table};
 use crate::{Error, Result};
@@ -42,6 +43,8 @@ const ATTEMPTS: u32 = 200;
 #[derive(Debug, Clone)]
 pub(crate) struct Store {
     pub(crate) files: Arc<Files>,
+    /// The state that was last read, from which the next read goes on.
+    known: Arc<Mutex<State>>,
 }
 
 /// The store as of one commit. On a local disk, its files stay for as long as it does.
@@ -85,17 +88,22 @@ fn file_settings(storage: &dyn Storage) -> Result<Settings> {
 impl Store {
     /// A handle that has not looked at the storage yet.
     pub(crate) fn at(storage: Arc<dyn Storage>) -> Self {
-        Self { files: Arc::new(Files::new(storage)) }
+        Self { files: Arc::new(Files::new(storage)), known: Arc::default() }
     }
 
     pub(crate) fn storage(&self) -> &dyn Storage {
         &*self.files.storage
     }
 
+    fn latest(&self) -> Result<State> {
+        let known = lock(&self.known).clone();
+        State::load(self.storage(), known).inspect(|state| *lock(&self.known) = state.clone())
+    }
+
     /// Readies the storage for writing, and makes a store there if it has none.
     pub(crate) fn create(&self) -> Result<()> {
         let storage = self.storage();
-        let state = State::load(storage)?;
+        let state = self.latest()?;
         let mark = || storage.create(MARKER, format!("This folder is a runlake store. {}\n", Id::random()).into());
         if state.version == 0 || !storage.is_local() {
             // The second attempt is the test: a server that lets it through would let two writers both commit.
@@ -122,7 +130,7 @@ impl Store {
     /// The latest commit.
     pub(crate) fn view(&self) -> Result<View> {
         let storage = self.storage();
-        let mut state = State::load(storage)?;
+        let mut state = self.latest()?;
         if state.version == 0 {
             let place = storage.locate("");
             return Err(Error::not_found(format!(
@@ -141,7 +149,7 @@ impl Store {
     /// The settings of a place that may have only a settings file, or nothing at all.
     pub(crate) fn settings_if_any(&self) -> Result<Settings> {
         let mut settings = file_settings(self.storage())?;
-        settings.fill_from(&State::load(self.storage())?.meta.settings);
+        settings.fill_from(&self.latest()?.meta.settings);
         Ok(settings)
     }
 

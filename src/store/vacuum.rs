@@ -36,7 +36,7 @@ impl Store {
         let hint = storage.read(CLEARED, None)?.and_then(|hint| str::from_utf8(&hint).ok()?.trim().parse::<u64>().ok());
         let cleared = hint.filter(|&first| first > 0).unwrap_or(1);
         let mut horizon = if sweep == Sweep::Everything {
-            State::load(storage)?
+            self.latest()?
         } else {
             State { version: cleared - 1, ..State::default() }
         };

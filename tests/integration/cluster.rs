@@ -25,7 +25,8 @@ fn gives_the_same_rows(lake: Lake) {
         );
         let plan =
             lake.ok(&["sql", "--format", "csv", &format!("EXPLAIN ANALYZE {}", read(&query)), "--workers", &addresses]);
-        assert!(plan.contains("DistributedExec"), "{query}: {plan}");
+        // A stage's tasks go to different workers.
+        assert!(plan.contains("t0: DataSourceExec") && plan.contains("t1: DataSourceExec"), "{query}: {plan}");
     }
     let exported = lake.json(&["export", "--out", "out", "--workers", &addresses]);
     assert_eq!(exported, lake.json(&["export", "--out", "alone"]));
@@ -46,7 +47,7 @@ fn two_workers_give_the_same_rows_on_s3() {
 fn a_worker_lost_in_mid_query_is_an_error() {
     let lake = with_secret(Lake::new());
     let (mut workers, addresses) = two_workers(&lake);
-    let endless = "SELECT unnest(range(0, 100000 + position)) AS n FROM documents";
+    let endless = "SELECT unnest(range(0, 10000 + position)) AS n FROM documents";
     let mut query = lake.start(&["sql", "--format", "csv", endless, "--workers", &addresses]);
     assert_eq!(query.first_line(), "n");
     workers[1].0.kill().unwrap();

@@ -79,7 +79,7 @@ fn merged_stores_count_nothing_twice_and_keep_settings_and_erasures() {
     one.write("store/settings.toml", SETTINGS).write_lines("log.jsonl", [in_house(), shared.clone(), erased.clone()]);
     two.write_lines("log.jsonl", [shared, erased]);
     one.ingest(&["log.jsonl"]);
- two.ingest(&["log.jsonl"]);
+    two.ingest(&["log.jsonl"]);
     one.ok(&["erase", "--key", "b", "--yes"]);
     for lake in [&two, &one, &two] {
         lake.ok(&["export", "documents", "--out", "out"]);

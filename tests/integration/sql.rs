@@ -30,9 +30,18 @@ fn mistakes_get_the_nearest_name() {
     lake.run(&["sql", "SELECT 1"]).ends(1, "runlake ingest");
     lake.write("a.json", "{}").ingest(&["a.json"]);
     lake.run(&["sql", "SELECT * FROM usge"]).ends(1, "did you mean `usage`");
-    lake.run(&["sql", "SELECT modle FROM usage"]).ends(1, "did you mean `model`");
+    lake.run(&["sql", "SELECT modle FROM usage"]).ends(1, "Did you mean 'usage.model'");
     lake.run(&["sql", "--fromat", "csv"]).ends(2, "");
     assert_eq!(lake.csv("SELECT count(*) FROM information_schema.tables WHERE table_schema = 'public'"), "8");
+}
+
+#[test]
+fn repeated_columns_and_escapes_mean_what_they_do_in_postgresql() {
+    let lake = Lake::new();
+    lake.write("a.json", "{}").ingest(&["a.json"]);
+    assert_eq!(lake.csv("SELECT (SELECT count(*) FROM documents), (SELECT count(*) FROM usage), 7, 7"), "1,0,7,7");
+    let like = |text: &str| lake.csv(&format!(r"SELECT '{text}' LIKE 'a/_\//%' ESCAPE '/'"));
+    assert_eq!([like(r"a_\/b"), like(r"ab\/b"), like("a_/b")], ["true", "false", "false"]);
 }
 
 #[test]
@@ -73,7 +82,7 @@ fn filters_on_time_key_and_id_skip_files() {
 #[test]
 fn a_sort_larger_than_the_memory_limit_spills() {
     let query = "SELECT value FROM generate_series(1, 1500000) ORDER BY value % 1000, value DESC";
-    let plan = sample().ok(&["sql", "--memory-limit", "8MB", "--format", "csv", &format!("EXPLAIN ANALYZE {query}")]);
+    let plan = sample().ok(&["sql", "--memory-limit", "16MB", "--format", "csv", &format!("EXPLAIN ANALYZE {query}")]);
     let sort = plan.lines().find(|line| line.contains("SortExec")).unwrap();
     assert!(sort.contains("output_rows=1.50 M") && !sort.contains("spill_count=0"), "{sort}");
 }

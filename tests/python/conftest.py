@@ -53,7 +53,7 @@ def sample(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def url(sample):
-    with sample.serving() as url:
+    with sample.serving("--statement-timeout", "60") as url:
         yield url
 
 

@@ -47,7 +47,7 @@ def test_money_adds_up_exactly(sample, out, database):
     [[expected]] = sample.rows("SELECT sum(cost_usd)::text FROM usage")
     assert str(pyarrow.compute.sum(pyarrow.parquet.read_table(out / "usage")["cost_usd"])) == expected
     assert str(polars.read_parquet(out / "usage")["cost_usd"].sum()) == expected
-    assert str(database.sql("SELECT sum(cost_usd) FROM usage").fetchone()[0]) == expected
+    assert str(database.sql("SELECT sum(cost_usd) FROM usage").fetchall()[0][0]) == expected
 
 
 def test_duckdb_gives_the_same_answer(sample, database, query):

@@ -175,7 +175,6 @@ impl Storage for S3 {
             }
             if let Err(error) = put {
                 failure = error;
-                break;
             }
             std::thread::sleep(Duration::from_millis(50 << attempt));
         }

@@ -95,7 +95,9 @@ pub fn assert_same(found: &Tables, expected: &Tables, when: &str) {
 pub fn without_provenance(mut tables: Tables) -> Tables {
     for (table, rows) in &mut tables {
         let is_provenance = |column: &str| match *table {
-            "documents" | "rejects" => ["source", "ingested_at", "position", "line", "log"].contains(&column),
+            "documents" | "rejects" => {
+                ["source", "ingested_at", "position", "line", "log", "context"].contains(&column)
+            }
             _ => false,
         };
         rows.iter_mut().for_each(|row| row.as_object_mut().unwrap().retain(|column, _| !is_provenance(column)));
