@@ -127,7 +127,7 @@ class Bench:
         emptied(folder)
         for number, line in enumerate(self.lines(50_000)):
             (folder / f"{number}.json").write_text(line)
-        report("ingest of 50,000 one-record files", *in_turn(self.rounds, partial(self.ingest, folder)))
+        report("ingest of 50,000 one-record files", in_turn(self.rounds, partial(self.ingest, folder))[0])
 
     def sized(self) -> dict[str, Callable[[], Result]]:
         """The jobs that are compared between two sizes, in the order in which they can run."""
@@ -165,7 +165,7 @@ class Bench:
 
     def commits(self) -> None:
         folder, count = emptied(self.work / "commits"), max(int(10_000 * self.gigabytes), 20)
-        drip = [self.binary, "--store", self.work / "commits/.drip"]
+        drip: list[str | Path] = [self.binary, "--store", self.work / "commits/.drip"]
         start = time.perf_counter()
         for number, line in enumerate(self.lines(count)):
             (folder / f"{number}.json").write_text(line)

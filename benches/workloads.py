@@ -8,7 +8,7 @@ from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 START = 1_782_864_000  # 2026-07-01
@@ -159,10 +159,10 @@ def generate(workload: str, folder: Path, size: float) -> Totals:
     note = folder.with_name(folder.name + ".totals")
     if not note.exists():
         folder.mkdir(parents=True, exist_ok=True)
-        written, totals = 0, Totals()
+        written, totals, seeds = 0, Totals(), itertools.count()
         with ProcessPoolExecutor() as pool:
-            for first in itertools.takewhile(lambda _: written < size, itertools.count(0, 8)):
-                for length, part in pool.map(write_session, [workload] * 8, [folder] * 8, range(first, first + 8)):
+            while written < size:
+                for length, part in pool.map(partial(write_session, workload, folder), itertools.islice(seeds, 8)):
                     written += length
                     totals.add(part)
         note.write_text(json.dumps(asdict(totals)))

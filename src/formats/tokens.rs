@@ -31,6 +31,9 @@ pub(super) struct Counts<'a> {
 impl Counts<'_> {
     pub(super) fn read(self) -> Tokens {
         let mut flags = Flags::NONE;
+        // Embeddings have no output and Gemini leaves out a zero, but half a count is otherwise a gap.
+        let (has_input, has_output) = (self.input.is_some(), self.output.is_some());
+        flags.set(Flags::BAD_COUNT, has_input != has_output && (has_output || self.output.exists()));
         let mut count = |value: Json| {
             let count = value.count();
             if count.is_none() && value.is_some() {

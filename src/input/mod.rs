@@ -34,6 +34,7 @@ pub(crate) fn not_json(head: &[u8]) -> Option<&'static str> {
     let start = head.trim_ascii_start();
     let opens_object = |line: &[u8]| {
         let line = line.trim_ascii_start();
+        let line = line.strip_prefix(b"[").unwrap_or(line);
         line.starts_with(b"{") && matches!(line[1..].trim_ascii_start().first(), None | Some(b'"' | b'}'))
     };
     let opens_array = start.starts_with(b"[") && split::opens_records(start) && start.get(2) != Some(&b'\'');

@@ -3,7 +3,10 @@
 use std::convert::Infallible;
 use std::ops::ControlFlow;
 
-use datafusion::sql::sqlparser::ast::{Expr, Ident, Query, SelectItem, Statement, VisitMut, VisitorMut};
+use datafusion::sql::sqlparser::ast::{
+    Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, Ident, Select, SelectItem, Statement, Value,
+    VisitMut, VisitorMut,
+};
 use datafusion::sql::sqlparser::dialect::PostgreSqlDialect;
 use datafusion::sql::sqlparser::parser::Parser;
 
@@ -21,22 +24,20 @@ impl VisitorMut for Rewriter {
     type Break = Infallible;
 
     /// Numbers the columns that would have the name of an earlier one.
-    fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<Infallible> {
-        if let datafusion::sql::sqlparser::ast::SetExpr::Select(select) = &mut *query.body {
-            let mut seen = foldhash::HashMap::<String, usize>::default();
-            for item in &mut select.projection {
-                let Some(name) = name(item) else { continue };
-                let count = *seen.entry(name.clone()).and_modify(|count| *count += 1).or_insert(1);
-                if let (SelectItem::UnnamedExpr(expr) | SelectItem::ExprWithAlias { expr, .. }, 2..) = (&*item, count) {
-                    let alias = Ident::with_quote('"', format!("{name}_{count}"));
-                    *item = SelectItem::ExprWithAlias { expr: expr.clone(), alias };
-                }
+    fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<Infallible> {
+        let mut seen = foldhash::HashMap::<String, usize>::default();
+        for item in &mut select.projection {
+            let Some(name) = name(item) else { continue };
+            let count = *seen.entry(name.clone()).and_modify(|count| *count += 1).or_insert(1);
+            if let (SelectItem::UnnamedExpr(expr) | SelectItem::ExprWithAlias { expr, .. }, 2..) = (&*item, count) {
+                let alias = Ident::with_quote('"', format!("{name}_{count}"));
+                *item = SelectItem::ExprWithAlias { expr: expr.clone(), alias };
             }
         }
         ControlFlow::Continue(())
     }
 
-    /// Turns a pattern with an `ESCAPE` character of its own into one with backslashes.
+    /// Turns a pattern's own `ESCAPE` character into a backslash, and PostgreSQL's time templates into `strftime`'s.
     fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Infallible> {
         if let Expr::Like { pattern, escape_char, .. } | Expr::ILike { pattern, escape_char, .. } = expr
             && let Some(escape) = escape_char.clone().and_then(|escape| escape.into_string())
@@ -46,8 +47,35 @@ impl VisitorMut for Rewriter {
         {
             (**pattern, *escape_char) = (plain, None);
         }
+        if let Expr::Function(Function { name, args: FunctionArguments::List(list), .. }) = expr
+            && ["to_char", "to_date", "to_timestamp"].contains(&&*name.to_string().to_lowercase())
+            && let [_, FunctionArg::Unnamed(FunctionArgExpr::Expr(Expr::Value(template)))] = &mut list.args[..]
+            && let Value::SingleQuotedString(template) = &mut template.value
+            && !template.contains('%')
+        {
+            *template = strftime(template);
+        }
         ControlFlow::Continue(())
     }
+}
+
+fn strftime(mut template: &str) -> String {
+    const FIELDS: &str = "IYYY %G YYYY %Y YY %y MONTH %B MON %b MM %m IW %V DAY %A DY %a DDD %j DD %d \
+        HH24 %H HH12 %I HH %I MI %M SS %S MS %3f US %6f AM %p PM %p TZH:TZM %:z OF %:z";
+    let fields: Vec<&str> = FIELDS.split(' ').collect();
+    let (mut out, mut quoted) = (String::new(), false);
+    while let Some(first) = template.chars().next() {
+        let starts =
+            |field: &&[&str]| template.get(..field[0].len()).is_some_and(|start| start.eq_ignore_ascii_case(field[0]));
+        let field = fields.chunks(2).find(starts).filter(|_| !quoted);
+        match field {
+            Some(field) => out += field[1],
+            None if first == '"' => quoted = !quoted,
+            None => out.push(first),
+        }
+        template = &template[field.map_or(first.len_utf8(), |field| field[0].len())..];
+    }
+    out
 }
 
 /// A subquery is named after its own column.

@@ -27,7 +27,7 @@ flags! {
     6 FROM_TOTALS "from_totals" "The counts are the difference of two running totals.";
     7 FALLBACK "fallback" "Another model served the reply; declined attempts are not counted.";
     8 RUN_UNKNOWN "run_unknown" "Several runs were open at the time, so the call is credited to none.";
-    9 BAD_COUNT "bad_count" "A count was negative, absurd or not a number, and was left out.";
+    9 BAD_COUNT "bad_count" "A count was missing, negative, absurd or not a number, so the total is a lower bound.";
     10 MODEL_GIVEN "model_given" "The model is the one given at ingest.";
     11 TIME_GIVEN "time_given" "The time is the one given at ingest.";
     12 NO_TIME "no_time" "The call has no time; any price is the latest known.";

@@ -63,6 +63,15 @@ fn counts_and_times_are_read_in_any_spelling() {
 }
 
 #[test]
+fn a_call_with_an_unusable_count_is_flagged() {
+    let line =
+        |input| format!(r#"{{"object":"chat.completion","usage":{{"prompt_tokens":{input},"completion_tokens":5}}}}"#);
+    let lake = Lake::new();
+    lake.write("log.jsonl", ["NaN", "null", "-1", "\"n/a\"", "1e30"].map(line).join("\n")).ingest(&["log.jsonl"]);
+    assert_eq!(lake.csv("SELECT count(*), sum(total_tokens) FROM usage WHERE flags LIKE 'bad_count%'"), "5,25");
+}
+
+#[test]
 fn standard_input_is_read() {
     let lake = Lake::new();
     let log = std::fs::File::open(lake.write_lines("log", [chat(1, "m", MORNING, 6, 7)]).path("log")).unwrap();
@@ -78,6 +87,10 @@ fn a_bad_line_costs_only_itself() {
     lake.run(&["ingest", "log.jsonl"]).ends(3, "");
     assert_eq!(lake.csv("SELECT line, length(encode(bytes, 'hex')) / 2 FROM rejects ORDER BY 1"), "2,8;3,9;4,2");
     assert_eq!(lake.csv("SELECT body->>'a' FROM documents ORDER BY 1"), "1;5");
+    lake.write("list.json", "// a comment\n[{\"a\":6}]\n")
+        .run(&["ingest", "list.json"])
+        .ends(3, "list.json:1: invalid");
+    assert_eq!(lake.csv("SELECT count(*) FROM documents"), "3");
 }
 
 #[test]

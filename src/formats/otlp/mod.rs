@@ -16,7 +16,7 @@ use super::{Format, Head, Output, Tokens};
 use crate::input::MAX_RECORD_BYTES;
 use crate::json::{Json, Parsed};
 use crate::tables::{Fact, Flags, Money, Rows};
-use crate::text::{Text, clip};
+use crate::text::{Text, clip, counted};
 use crate::time::Time;
 
 pub(super) struct Otlp;
@@ -184,10 +184,7 @@ impl Format for Otlp {
             messages: if role == Role::ModelCall && output.wants_text() { messages(attributes) } else { Vec::new() },
             role,
         };
-        let used = span
-            .tokens
-            .total()
-            .map(|total| format!("{total} tokens of {}", span.model.as_deref().unwrap_or("an unnamed model")));
+        let used = span.tokens.total().map(|total| counted(total, "token"));
         let summary = span
             .error
             .clone()
