@@ -4,6 +4,7 @@ usage: peers.py duckdb|chdb archive|usage WORKLOAD LOGS OUT
        peers.py duckdb query FILE EXPORT
 """
 
+import importlib
 import json
 import re
 import sys
@@ -13,28 +14,47 @@ from pathlib import Path
 
 Rows = list[list[object]]
 
-# For each workload: the fields that a job reads, as a DuckDB and as a ClickHouse type, and what it makes of them.
+# The fields that each job reads, in the type letters of TYPES.
 CLAUDE_USAGE = "input_tokens I, cache_creation_input_tokens I, cache_read_input_tokens I, output_tokens I"
+CLAUDE_CALL = f"id S, model S, usage T({CLAUDE_USAGE})"
 FOUNDATION_USAGE = "input F, output F, cache_read F, cache_write F"
-FOUNDATION_CALL = f"id S, model T(Name L), timestamp T(secs_since_epoch I), usage T({FOUNDATION_USAGE})"
+FOUNDATION_CALL = f"model T(Name L), timestamp T(secs_since_epoch I), usage T({FOUNDATION_USAGE})"
+SAID = "id S, content T(Text T(content S))"
 FIELDS = {
-    "transcripts": {
-        "usage": {"timestamp": "S", "message": f"T(id S, model S, usage T({CLAUDE_USAGE}))"},
-        "archive": {"uuid": "S", "sessionId": "S", "type": "S"},
+    ("transcripts", "usage"): {"timestamp": "S", "message": f"T({CLAUDE_CALL})"},
+    ("transcripts", "archive"): {
+        **dict.fromkeys(["uuid", "sessionId", "type", "timestamp"], "S"),
+        "message": f"T({CLAUDE_CALL}, content B)",
     },
-    "foundation_ai": {
-        "usage": {"message": f"T(Assistant T({FOUNDATION_CALL}))"},
-        "archive": {"message_type": "S", "id": "S"},
+    # DuckDB is ten times slower when it is asked for one column alone.
+    ("foundation_ai", "usage"): {"message_type": "S", "message": f"T(Assistant T({FOUNDATION_CALL}))"},
+    ("foundation_ai", "archive"): {
+        "message_type": "S",
+        "message": f"T(Assistant T({FOUNDATION_CALL}, {SAID}), User T({SAID}), ToolResult T({SAID}))",
     },
 }
 TYPES = {
-    "duckdb": {"T": "STRUCT", "S": "VARCHAR", "I": "BIGINT", "F": "DOUBLE", "L": "VARCHAR[]"},
-    "chdb": {"T": "Tuple", "S": "String", "I": "Int64", "F": "Float64", "L": "Array(Nullable(String))"},
+    "duckdb": {
+        "T": "STRUCT",
+        "S": "VARCHAR",
+        "I": "BIGINT",
+        "F": "DOUBLE",
+        "L": "VARCHAR[]",
+        "B": "STRUCT(text VARCHAR, content VARCHAR)[]",
+    },
+    "chdb": {
+        "T": "Tuple",
+        "S": "String",
+        "I": "Int64",
+        "F": "Float64",
+        "L": "Array(Nullable(String))",
+        "B": "Array(Tuple(text String, content String))",
+    },
 }
 
 
 def spelled(peer: str, fields: str) -> str:
-    return re.sub(r"\b[TSIFL]\b", lambda letter: TYPES[peer][letter[0]], fields)
+    return re.sub(r"\b[TSIFLB]\b", lambda letter: TYPES[peer][letter[0]], fields)
 
 
 def columns(peer: str, workload: str, record: str) -> str:
@@ -54,6 +74,22 @@ def columns(peer: str, workload: str, record: str) -> str:
     )
 
 
+def promoted(workload: str) -> str:
+    """The id, type, time, title and summary, cut as runlake cuts those of a message."""
+    if workload == "transcripts":
+        text = "concat(r.message.content[1].text, r.message.content[1].content)"
+        own = "r.uuid AS doc_id, r.sessionId AS key, r.type AS record_type, r.timestamp AS created_at"
+    else:
+        variants = [f"r.message.{variant}" for variant in ("Assistant", "User", "ToolResult")]
+        text, doc_id = (
+            f"concat({', '.join(one + path for one in variants)})" for path in (".content.Text.content", ".id")
+        )
+        own = (
+            f"{doc_id} AS doc_id, r.message_type AS record_type, {variants[0]}.timestamp.secs_since_epoch AS created_at"
+        )
+    return f"{own}, left({text}, 56) AS title, left({text}, 160) AS summary"
+
+
 def calls(workload: str, source: str) -> str:
     # Within one generated foundation_ai log no two calls have the same input count, which spares the peers a sort.
     identity = "call" if workload == "transcripts" else "call, fresh"
@@ -69,14 +105,13 @@ def totals(source: str) -> str:
 
 def statements(peer: str, job: str, workload: str, logs: str, out: str) -> list[str]:
     """The last statement gives the totals; for the archive job it is not timed."""
-    promoted = FIELDS[workload]["archive"] if job == "archive" else {}
-    fields = {name: spelled(peer, kind) for name, kind in (FIELDS[workload]["usage"] | promoted).items()}
+    fields = {name: spelled(peer, kind) for name, kind in FIELDS[workload, job].items()}
     listed, files = ", ".join(f"{name} {kind}" for name, kind in fields.items()), f"'{logs}/*.jsonl'"
     if job == "usage":
         duckdb = f"read_ndjson({files}, columns={fields}, filename=true)"
         source = duckdb if peer == "duckdb" else f"file({files}, JSONEachRow, '{listed}')"
         return [totals(f"({calls(workload, f'(SELECT {columns(peer, workload, str())} FROM {source})')})")]
-    selected = ", ".join([*(f"r.{name} AS {name}" for name in promoted), columns(peer, workload, "r."), "body"])
+    selected = f"{promoted(workload)}, {columns(peer, workload, 'r.')}, body"
     documents, usage = f"'{out}/documents.parquet'", f"'{out}/usage.parquet'"
     if peer == "duckdb":
         options = "(FORMAT parquet, COMPRESSION zstd, COMPRESSION_LEVEL 1)"
@@ -110,15 +145,15 @@ def connect(peer: str) -> Callable[[str], Rows]:
 
 
 def main(peer: str, job: str, *arguments: str) -> None:
-    run = connect(peer)
+    importlib.import_module(peer)
     if job == "query":
-        file, export = arguments
-        for table in Path(export).glob("*/"):
-            run(f"CREATE VIEW {table.name} AS FROM '{table}/**/*.parquet'")
-        sql = [Path(file).read_text()]
+        query, tables = Path(arguments[0]).read_text(), Path(arguments[1]).glob("*/")
+        used = (table for table in tables if f"FROM {table.name}" in query)
+        sql = [*(f"CREATE VIEW {table.name} AS FROM '{table}/**/*.parquet'" for table in used), query]
     else:
         sql = statements(peer, job, *arguments)
     start = time.perf_counter()
+    run = connect(peer)
     rows = [run(statement) for statement in (sql[:-1] if job == "archive" else sql)][-1]
     seconds = time.perf_counter() - start
     print(json.dumps({"seconds": seconds, "rows": run(sql[-1]) if job == "archive" else rows}, default=str))

@@ -48,8 +48,11 @@ impl Id {
     }
 
     pub(crate) fn hex(self) -> [u8; Self::HEX_DIGITS] {
-        let bytes = self.0.to_be_bytes();
-        std::array::from_fn(|i| b"0123456789abcdef"[usize::from(bytes[i / 2] >> (4 - i % 2 * 4) & 15)])
+        let (bytes, mut digits) = (self.0.to_be_bytes(), [0; Self::HEX_DIGITS]);
+        for (pair, byte) in digits.as_chunks_mut::<2>().0.iter_mut().zip(bytes) {
+            *pair = [byte >> 4, byte & 15].map(|digit| digit + if digit < 10 { b'0' } else { b'a' - 10 });
+        }
+        digits
     }
 
     pub(crate) fn parse(text: &str) -> Option<Self> {

@@ -247,8 +247,12 @@ fn is_credential(name: &str, value: &str) -> bool {
 /// A quick look that rules out nearly every record without walking it.
 fn may_hold_credentials(record: Json) -> bool {
     static URL: LazyLock<[Finder; 2]> = LazyLock::new(|| [Finder::new("://"), Finder::new(":\\/")]);
+    static LETTER: LazyLock<Finder> = LazyLock::new(|| Finder::new("\\u00"));
     let suspect = |(text, escaped): (&[u8], bool)| match text.last_chunk::<5>() {
-        Some(&[.., b'"']) if escaped => text.len() < 200 || text.starts_with(b"\"{\\\""),
+        // A configuration written as a string, or a name with a letter written as an escape.
+        Some(_) if escaped && (text.starts_with(b"\"{\\\"") || (text.len() < 200 && LETTER.find(text).is_some())) => {
+            true
+        }
         Some(&[a, b, c, d, b'"']) => {
             matches!(
                 &[a | 32, b | 32, c | 32, d | 32],

@@ -143,7 +143,7 @@ impl Layout {
                 let (mut buffers, columns) = (BTreeMap::<String, (usize, Vec<RecordBatch>)>::new(), self.columns());
                 let flush = |partition: &str, batches: &[RecordBatch]| {
                     let batch = concat_batches(&self.schema, batches)?;
-                    let encoded = parquet::encode_with(&batch, parquet::properties(&self.schema))?;
+                    let encoded = parquet::encode_portably(&batch)?;
                     lock(&writers[partition]).append(&encoded, batch.num_rows())
                 };
                 for (open_source, group) in groups {
@@ -214,11 +214,7 @@ impl<'a> Writer<'a> {
     fn finish(&mut self) -> Result<Vec<FileEntry>> {
         // An empty table still shows its schema.
         if self.open.is_none() && self.done.is_empty() {
-            let schema = &self.layout.schema;
-            self.append(
-                &parquet::encode_with(&RecordBatch::new_empty(schema.clone()), parquet::properties(schema))?,
-                0,
-            )?;
+            self.append(&parquet::encode_portably(&RecordBatch::new_empty(self.layout.schema.clone()))?, 0)?;
         }
         if let Some((joiner, rows)) = self.open.take() {
             self.close(joiner, rows)?;

@@ -14,7 +14,7 @@ use crate::json::Node;
 use crate::redact::FieldOverrides;
 use crate::settings::Settings;
 use crate::store::Encoded;
-use crate::tables::{Document, Reject, Rows, Stored, Table};
+use crate::tables::{Document, Reject, Rows, Stored};
 use crate::{Error, Result};
 
 #[derive(Default)]
@@ -187,9 +187,7 @@ impl<'a> Deriver<'a> {
         }
         let (documents, mut rows) = (output.documents, output.rows);
         chunk.ids = documents.iter().map(|document| document.doc_id).collect();
-        chunk.documents = (!documents.is_empty())
-            .then(|| Encoded::new(Table::Documents, &Document::encode(documents.iter())?))
-            .transpose()?;
+        chunk.documents = (!documents.is_empty()).then(|| Encoded::of(&documents)).transpose()?;
         let rejected: usize = chunk.rejects.iter().map(|reject| 256 + reject.bytes.len()).sum();
         chunk.bytes =
             rows.shrink() + rejected + chunk.documents.as_ref().map_or(0, |documents| documents.parquet.len());

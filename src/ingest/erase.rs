@@ -148,9 +148,7 @@ fn remove_documents(draft: &mut Draft, ids: &HashSet<Id>, deriver: &Deriver, cha
             let batch = source.row_group(group, None)?;
             let (erased, kept): (Vec<_>, Vec<_>) =
                 Document::decode(&batch)?.into_iter().partition(|document| ids.contains(&document.doc_id));
-            let encoded = (!kept.is_empty())
-                .then(|| Encoded::new(Table::Documents, &Document::encode(kept.iter())?))
-                .transpose()?;
+            let encoded = (!kept.is_empty()).then(|| Encoded::of(&kept)).transpose()?;
             let mut rows: Rows = deriver.rows(&erased)?;
             for (format, run_id) in
                 erased.iter().filter_map(|document| Some((document.format.clone(), document.run_id.clone()?)))

@@ -185,7 +185,7 @@ fn write<R: Row>(draft: &Draft, parts: (u32, u32), rows: &[R]) -> Result<(Option
     if rows.is_empty() {
         return Ok(Default::default());
     }
-    let encoded = Encoded::new(R::TABLE, &R::encode(rows.iter())?)?;
+    let encoded = Encoded::of(rows)?;
     let aliases = encoded.aliases.iter().map(|alias| index::entry(R::TABLE, *alias, parts.0)).collect();
     Ok((Some(draft.write(R::TABLE, parts, &[encoded])?), aliases))
 }

@@ -96,7 +96,7 @@ impl<'a> Json<'a> {
     }
 
     /// The value is the string `text`.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn is(self, text: &str) -> bool {
         self.is_string() && self.spells(&self.nodes[0], text)
     }
@@ -107,8 +107,13 @@ impl<'a> Json<'a> {
         if node.extent & 1 == 0 {
             end - start == text.len() && &self.text.as_bytes()[start..end] == text.as_bytes()
         } else {
-            unescape(&self.text[start..end], text.len() + 1) == text
+            self.spells_with_escapes(start..end, text)
         }
+    }
+
+    #[cold]
+    fn spells_with_escapes(self, inside: Range<usize>, text: &str) -> bool {
+        unescape(&self.text[inside], text.len() + 1) == text
     }
 
     /// This value, or `other` where it is missing or null.
@@ -116,7 +121,7 @@ impl<'a> Json<'a> {
         if self.is_some() { self } else { other }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn get(self, key: &str) -> Self {
         if self.is_object() {
             let mut rest = &self.nodes[1..];

@@ -3,7 +3,7 @@
 use arrow::compute::concat_batches;
 
 use super::{DataFile, Draft, Encoded, Store};
-use crate::tables::Table;
+use crate::tables::{Table, Values};
 use crate::{Result, parallel};
 
 /// Files under this size are decoded to be merged. Larger ones of `documents` keep their row groups.
@@ -86,7 +86,12 @@ impl Draft {
         let (mut pieces, mut batches) = (Vec::new(), Vec::<arrow::array::RecordBatch>::new());
         let flush = |batches: &mut Vec<arrow::array::RecordBatch>, pieces: &mut Vec<Encoded>| {
             if let Some(schema) = batches.first().map(|batch| batch.schema()) {
-                pieces.push(Encoded::new(first.table, &concat_batches(&schema, &std::mem::take(batches))?)?);
+                let (_, columns, rows) = concat_batches(&schema, &std::mem::take(batches))?.into_parts();
+                pieces.push(Encoded::new(
+                    first.table,
+                    &columns.into_iter().map(Values::Array).collect::<Vec<_>>(),
+                    rows,
+                )?);
             }
             Ok::<_, crate::Error>(())
         };

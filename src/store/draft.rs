@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{AsArray, RecordBatch};
+use arrow::array::AsArray;
 use arrow::compute::{max, min};
 use arrow::datatypes::TimestampMicrosecondType;
 use bytes::Bytes;
@@ -11,7 +11,7 @@ use super::sealed::{self, Files, Name};
 use super::{DataFile, State, View, index, parquet};
 use crate::Result;
 use crate::id::Id;
-use crate::tables::Table;
+use crate::tables::{Stored, Table, Values};
 use crate::time::Time;
 
 /// Rows of one table as Parquet, not yet in a file.
@@ -25,21 +25,27 @@ pub(crate) struct Encoded {
 }
 
 impl Encoded {
-    pub(crate) fn new(table: Table, batch: &RecordBatch) -> Result<Self> {
-        let times = table
-            .time_column()
-            .and_then(|name| batch.column_by_name(name)?.as_primitive_opt::<TimestampMicrosecondType>());
+    pub(crate) fn of<'a, R: Stored<'a>>(rows: &[R]) -> Result<Self> {
+        Self::new(R::TABLE, &R::encode(rows), rows.len())
+    }
+
+    pub(super) fn new(table: Table, columns: &[Values], rows: usize) -> Result<Self> {
+        let schema = table.stored_schema();
+        let column = |name: &str| columns.get(schema.index_of(name).ok()?);
+        let times = match table.time_column().and_then(column) {
+            Some(Values::Array(times)) => times.as_primitive_opt::<TimestampMicrosecondType>(),
+            _ => None,
+        };
         let times = times.and_then(|times| Some((Time(min(times)?), Time(max(times)?))));
         let mut aliases = Vec::new();
-        for column in ["key", "run_id"] {
-            let mut last = None;
-            let values = batch.column_by_name(column).and_then(|values| values.as_string_opt::<i32>());
-            let changes = values.into_iter().flatten().flatten().filter(|&value| last.replace(value) != Some(value));
-            aliases.extend(changes.map(|value| index::alias(column, value)));
+        for name in ["key", "run_id"] {
+            let values = column(name).and_then(Values::texts).unwrap_or_default();
+            let changes = values.chunk_by(|a, b| a.map(std::ptr::from_ref) == b.map(std::ptr::from_ref) || a == b);
+            aliases.extend(changes.filter_map(|same| Some(index::alias(name, same[0]?))));
         }
         aliases.sort_unstable();
         aliases.dedup();
-        Ok(Self { parquet: parquet::encode(batch)?, rows: batch.num_rows() as u64, times, aliases })
+        Ok(Self { parquet: parquet::encode(schema, columns)?, rows: rows as u64, times, aliases })
     }
 
     /// A stored file as it is.

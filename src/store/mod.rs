@@ -10,6 +10,7 @@ mod log;
 pub(crate) mod parquet;
 pub(crate) mod sealed;
 pub(crate) mod storage;
+mod strings;
 #[cfg(test)]
 mod tests;
 mod vacuum;

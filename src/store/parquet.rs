@@ -6,20 +6,22 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use arrow::datatypes::{DataType, Schema};
+use arrow::datatypes::{DataType, Schema, SchemaRef};
 use bytes::{Buf, Bytes};
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
-use parquet::arrow::arrow_writer::ArrowWriterOptions;
+use parquet::arrow::arrow_writer::{ArrowWriterOptions, compute_leaves};
 use parquet::arrow::{ArrowWriter, ProjectionMask};
 use parquet::basic::{Compression, Encoding, ZstdLevel};
 use parquet::column::writer::ColumnCloseResult;
 use parquet::errors::ParquetError;
-use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
+use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, ParquetMetaDataReader};
 use parquet::file::properties::{EnabledStatistics, WriterProperties, WriterPropertiesBuilder};
 use parquet::file::reader::{ChunkReader, Length};
 use parquet::file::writer::SerializedFileWriter;
 
 use super::sealed::Sealed;
+use super::strings::StringWriter;
+use crate::tables::Values;
 use crate::{Error, Result};
 
 /// Columns whose values seldom repeat, for which a dictionary and statistics are wasted work.
@@ -58,35 +60,58 @@ pub(crate) fn properties(schema: &Schema) -> WriterPropertiesBuilder {
 }
 
 /// A file of one row group, in the encodings that are quickest for the store.
-pub(crate) fn encode(batch: &RecordBatch) -> Result<Bytes> {
-    let mut builder = properties(&batch.schema());
-    for field in batch.schema().fields() {
-        let column = || field.name().as_str().into();
-        match field.data_type() {
+pub(super) fn encode(schema: SchemaRef, columns: &[Values]) -> Result<Bytes> {
+    let mut builder = properties(&schema).set_dictionary_enabled(false);
+    for field in schema.fields() {
+        builder = match field.data_type() {
             DataType::Int64 | DataType::Timestamp(..) | DataType::Decimal128(..) => {
-                builder = builder
-                    .set_column_dictionary_enabled(column(), false)
-                    .set_column_encoding(column(), Encoding::DELTA_BINARY_PACKED);
+                builder.set_column_encoding(field.name().as_str().into(), Encoding::DELTA_BINARY_PACKED)
             }
-            // Only what queries filter on is worth comparing.
-            _ if !["key", "format", "record_type"].contains(&field.name().as_str()) => {
-                builder = builder.set_column_statistics_enabled(column(), EnabledStatistics::None);
-            }
-            _ => {}
+            _ => builder.set_column_statistics_enabled(field.name().as_str().into(), EnabledStatistics::None),
+        };
+    }
+    let (mut file, factory) = writer(schema.clone(), builder)?.into_serialized_writer()?;
+    let (leaves, mut strings) = (file.schema_descr().columns().to_vec(), StringWriter::new()?);
+    let mut group = file.next_row_group()?;
+    let writers = factory.create_column_writers(0)?.into_iter().zip(leaves);
+    for ((field, values), (mut writer, leaf)) in schema.fields().iter().zip(columns).zip(writers) {
+        if let Some(texts) = values.texts() {
+            let (chunk, closed) = strings.write(leaf, &texts, UNIQUE.contains(&field.name().as_str()))?;
+            group.append_column(&chunk, closed)?;
+        } else if let Values::Array(array) = values {
+            compute_leaves(field, array)?.iter().try_for_each(|leaf| writer.write(leaf))?;
+            writer.close()?.append_to_row_group(&mut group)?;
         }
     }
-    encode_with(batch, builder)
+    group.close()?;
+    Ok(Bytes::copy_from_slice(&file.into_inner()?))
 }
 
-pub(crate) fn encode_with(batch: &RecordBatch, properties: WriterPropertiesBuilder) -> Result<Bytes> {
+/// A file of one row group, in the encodings that every reader takes.
+pub(crate) fn encode_portably(batch: &RecordBatch) -> Result<Bytes> {
+    let mut writer = writer(batch.schema(), properties(&batch.schema()))?;
+    writer.write(batch)?;
+    Ok(writer.into_inner()?.into())
+}
+
+fn writer(schema: SchemaRef, properties: WriterPropertiesBuilder) -> Result<ArrowWriter<Vec<u8>>> {
     let options = ArrowWriterOptions::new()
         .with_properties(properties.set_max_row_group_row_count(None).build())
         .with_skip_arrow_metadata(true);
-    let mut writer = ArrowWriter::try_new_with_options(Vec::new(), batch.schema(), options)?;
-    writer.write(batch)?;
-    let mut bytes = writer.into_inner()?;
-    bytes.shrink_to_fit();
-    Ok(bytes.into())
+    Ok(ArrowWriter::try_new_with_options(Vec::with_capacity(2 << 20), schema, options)?)
+}
+
+/// What `append_column` needs to know of a finished column chunk.
+pub(super) fn closed(metadata: ColumnChunkMetaData, rows_written: u64) -> ColumnCloseResult {
+    let bytes_written = metadata.compressed_size() as u64;
+    ColumnCloseResult {
+        bytes_written,
+        rows_written,
+        metadata,
+        bloom_filter: None,
+        column_index: None,
+        offset_index: None,
+    }
 }
 
 /// Writes one file from the row groups of others, which have one schema, without decoding them.
@@ -106,19 +131,7 @@ impl<W: Write + Send> Joiner<W> {
         for group in ParquetMetaDataReader::new().parse_and_finish(file)?.row_groups() {
             let mut copy = self.0.next_row_group()?;
             for column in group.columns() {
-                let (bytes_written, rows_written) = (column.compressed_size() as u64, group.num_rows() as u64);
-                let metadata = column.clone();
-                copy.append_column(
-                    file,
-                    ColumnCloseResult {
-                        bytes_written,
-                        rows_written,
-                        metadata,
-                        bloom_filter: None,
-                        column_index: None,
-                        offset_index: None,
-                    },
-                )?;
+                copy.append_column(file, closed(column.clone(), group.num_rows() as u64))?;
             }
             copy.close()?;
         }

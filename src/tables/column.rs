@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use arrow::array::{
     Array, ArrayRef, AsArray, BinaryArray, BooleanArray, Decimal128Array, Float32Builder, Int64Array, ListBuilder,
-    StringBuilder, TimestampMicrosecondArray,
+    StringArray, TimestampMicrosecondArray,
 };
+use arrow::buffer::OffsetBuffer;
 use arrow::datatypes::{DataType, Decimal128Type, Field, Float32Type, Int64Type, TimeUnit, TimestampMicrosecondType};
 
 use super::Flags;
@@ -31,10 +32,33 @@ pub(crate) fn timestamp_type() -> DataType {
     DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into()))
 }
 
+/// One column of some rows, ready to be written.
+pub(crate) enum Values<'r> {
+    Array(ArrayRef),
+    /// Text stays where it is.
+    Texts(Vec<Option<&'r str>>),
+}
+
+impl<A: Array + 'static> From<A> for Values<'_> {
+    fn from(array: A) -> Self {
+        Self::Array(Arc::new(array))
+    }
+}
+
+impl Values<'_> {
+    /// `None` if the column is of another type.
+    pub(crate) fn texts(&self) -> Option<Cow<'_, [Option<&str>]>> {
+        match self {
+            Self::Array(array) => Some(array.as_string_opt::<i32>()?.iter().collect()),
+            Self::Texts(texts) => Some(texts.into()),
+        }
+    }
+}
+
 /// A type of value that a column can hold.
 pub(crate) trait Value<'a>: Sized {
     fn data_type() -> DataType;
-    fn write<'r>(values: impl ExactSizeIterator<Item = Option<&'r Self>> + Clone) -> ArrayRef
+    fn write<'r>(values: impl ExactSizeIterator<Item = Option<&'r Self>> + Clone) -> Values<'r>
     where
         Self: 'r;
     /// `None` if the array is of another type.
@@ -94,8 +118,8 @@ macro_rules! values {
             fn data_type() -> DataType {
                 $data_type
             }
-            fn write<'r>($values: impl ExactSizeIterator<Item = Option<&'r Self>> + Clone) -> ArrayRef where Self: 'r {
-                Arc::new($write)
+            fn write<'r>($values: impl ExactSizeIterator<Item = Option<&'r Self>> + Clone) -> Values<'r> where Self: 'r {
+                Values::from($write)
             }
             fn read($array: &$a dyn Array) -> Option<Vec<Option<Self>>> {
                 Some($read.collect())
@@ -133,13 +157,13 @@ values! { 'a:
         });
     Id: DataType::Utf8,
         |values| {
-            let mut ids = StringBuilder::with_capacity(values.len(), values.len() * Id::HEX_DIGITS);
-            values.for_each(|id| ids.append_option(id.map(|id| id.hex()).as_ref().and_then(|hex| str::from_utf8(hex).ok())));
-            ids.finish()
+            let digits: Vec<_> = values.clone().map(|id| id.copied().unwrap_or_default().hex()).collect();
+            let offsets = OffsetBuffer::from_repeated_length(Id::HEX_DIGITS, digits.len());
+            StringArray::new(offsets, digits.into_flattened().into(), Some(values.map(|id| id.is_some()).collect()))
         },
         |array| array.as_string_opt::<i32>()?.iter().map(|text| Id::parse(text?));
     Flags: DataType::Utf8,
-        |values| values.map(|flags| flags.map(Flags::to_string)).collect::<arrow::array::StringArray>(),
+        |values| values.map(|flags| flags.map(Flags::to_string)).collect::<StringArray>(),
         |array| array.as_string_opt::<i32>()?.iter().map(|text| text.map(Flags::parse));
     Vec<u8>: DataType::Binary,
         |values| values.collect::<BinaryArray>(),
@@ -153,11 +177,6 @@ values! { 'a:
         |array| array.as_list_opt::<i32>()?.iter().map(|list| Some(list?.as_primitive_opt::<Float32Type>()?.values().to_vec()));
 }
 
-fn strings<'r, S: AsRef<str> + 'r>(
-    values: impl ExactSizeIterator<Item = Option<&'r S>> + Clone,
-) -> arrow::array::StringArray {
-    let bytes = values.clone().flatten().map(|text| text.as_ref().len()).sum();
-    let mut strings = StringBuilder::with_capacity(values.len(), bytes);
-    strings.extend(values);
-    strings.finish()
+fn strings<'r, S: AsRef<str> + 'r>(values: impl Iterator<Item = Option<&'r S>>) -> Values<'r> {
+    Values::Texts(values.map(|text| text.map(S::as_ref)).collect())
 }

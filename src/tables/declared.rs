@@ -2,12 +2,11 @@
 //! one is kept only to resolve repeats, and is hidden.
 
 use std::borrow::Cow;
-use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use arrow::datatypes::{Field, Schema};
+use arrow::datatypes::Field;
 
-use super::{Column, Declaration, Flags, Money, Stored, Table, Value};
+use super::{Column, Declaration, Flags, Money, Stored, Table, Value, Values};
 use crate::id::Id;
 use crate::text::Text;
 use crate::time::Time;
@@ -34,10 +33,8 @@ macro_rules! table {
                 Declaration { name: $name, about: $about, columns }
             }
 
-            fn encode<'r>(rows: impl ExactSizeIterator<Item = &'r Self> + Clone) -> Result<RecordBatch> where Self: 'r {
-                let schema = Schema::new(vec![$(field::<$type>(stringify!($column))),*]);
-                let columns = vec![$(Value::write(rows.clone().map(|row| row.$column.value()))),*];
-                Ok(RecordBatch::try_new(Arc::new(schema), columns)?)
+            fn encode<'r>(rows: &'r [Self]) -> Vec<Values<'r>> {
+                vec![$(Value::write(rows.iter().map(|row| row.$column.value()))),*]
             }
 
             fn decode(batch: &$a RecordBatch) -> Result<Vec<Self>> {

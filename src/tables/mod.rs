@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
-pub(crate) use column::{Column, Money, Value, timestamp_type};
+pub(crate) use column::{Column, Money, Value, Values, timestamp_type};
 pub(crate) use declared::*;
 pub(crate) use flags::Flags;
 pub(crate) use merge::{Candidates, Row, Rows, Totals, WORST_RANK};
@@ -88,6 +88,11 @@ impl Table {
         Arc::new(Schema::new(columns.filter(|column| !column.1.is_empty()).map(|column| column.0).collect::<Vec<_>>()))
     }
 
+    /// All the columns of its files.
+    pub(crate) fn stored_schema(self) -> SchemaRef {
+        Arc::new(Schema::new(self.declaration().columns.into_iter().map(|column| column.0).collect::<Vec<_>>()))
+    }
+
     /// The column that time ranges and partitions go by.
     pub(crate) fn time_column(self) -> Option<&'static str> {
         match self {
@@ -102,9 +107,7 @@ impl Table {
 pub(crate) trait Stored<'a>: Sized {
     const TABLE: Table;
     fn declaration() -> Declaration;
-    fn encode<'r>(rows: impl ExactSizeIterator<Item = &'r Self> + Clone) -> Result<RecordBatch>
-    where
-        Self: 'r;
+    fn encode(rows: &[Self]) -> Vec<Values<'_>>;
     fn decode(batch: &'a RecordBatch) -> Result<Vec<Self>>;
 }
 
