@@ -58,6 +58,10 @@ impl Format for ClaudeCode {
         record.get("uuid").name()
     }
 
+    fn concerns_calls(&self, record: Json) -> bool {
+        !record.get("type").is("user")
+    }
+
     /// A line that names no session belongs to the one before it, or else to the one its file is named after.
     fn follow(&self, record: Json, _doc_id: Id, trail: &mut Trail) -> Option<Text> {
         let named = session(record);
@@ -75,9 +79,6 @@ impl Format for ClaudeCode {
         let nested = kind.is("progress").then(|| record.get("data")).filter(|data| data.get("message").is_object());
         let line = nested.map_or(record, |data| data.get("message"));
         let (message, is_assistant) = (line.get("message"), line.get("type").is("assistant"));
-        if !is_assistant && !output.wants_text() {
-            return;
-        }
         let (session, context) = (session(record), output.arrival.context.clone());
         let agent = nested.unwrap_or(record).get("agentId").name();
         output.head(Head {

@@ -40,8 +40,8 @@ pub(crate) struct Record<'a> {
     pub(crate) kind: &'static str,
     /// The record's fields; for a conversation, those of its message.
     pub(crate) fields: Json<'a>,
-    /// The crate's name for the kind of message.
-    variant: Json<'a>,
+    /// The role that the crate's kind of message stands for.
+    variant: Option<&'static str>,
 }
 
 impl<'a> Record<'a> {
@@ -58,28 +58,24 @@ impl<'a> Record<'a> {
             }
         };
         if kind != CONVERSATION {
-            return Some(Self { kind, fields, variant: Json::default() });
+            return Some(Self { kind, fields, variant: None });
         }
         let message = fields.get("message");
         let (name, inner) = message.entries().next()?;
-        let tagged = name.is("Assistant") || name.is("User") || name.is("ToolResult");
-        Some(if tagged {
-            Self { kind, fields: inner, variant: name }
-        } else {
-            Self { kind, fields: message, variant: Json::default() }
-        })
+        let variants = [("Assistant", "assistant"), ("User", "user"), ("ToolResult", "tool")];
+        let variant = variants.into_iter().find(|variant| name.is(variant.0)).map(|variant| variant.1);
+        Some(Self { kind, fields: if variant.is_some() { inner } else { message }, variant })
     }
 
     pub(crate) fn role(self) -> Cow<'a, str> {
-        match self.variant.raw() {
-            "\"Assistant\"" => "assistant".into(),
-            "\"ToolResult\"" => "tool".into(),
+        match self.variant {
+            Some(role @ ("assistant" | "tool")) => role.into(),
             _ => self.fields.get("role").name().unwrap_or("user".into()),
         }
     }
 
     pub(crate) fn is_assistant(self) -> bool {
-        self.kind == CONVERSATION && self.role() == "assistant"
+        self.variant.map_or_else(|| self.kind == CONVERSATION && self.role() == "assistant", |role| role == "assistant")
     }
 
     /// The kind of the message's content, in lower case without separators, and its fields.
@@ -177,6 +173,10 @@ impl Format for FoundationAi {
         Record::of(record)?.fields.get("id").name()
     }
 
+    fn concerns_calls(&self, record: Json) -> bool {
+        Record::of(record).is_some_and(Record::is_assistant)
+    }
+
     fn follow(&self, record: Json, doc_id: Id, trail: &mut Trail) -> Option<Text> {
         let record = Record::of(record)?;
         trail.with(|log: &mut Log| {
@@ -205,15 +205,11 @@ impl Format for FoundationAi {
     }
 
     fn read<'a>(&self, json: Json<'a>, output: &mut Output<'a, '_>) {
-        let record = Record::of(json).unwrap_or(Record { kind: ENVELOPE.0, fields: json, variant: Json::default() });
-        let is_assistant = record.is_assistant();
-        if !is_assistant && !output.wants_text() {
-            return;
-        }
+        let record = Record::of(json).unwrap_or(Record { kind: ENVELOPE.0, fields: json, variant: None });
         let key = output.log_key();
         let (key, record_type) = (Some(Cow::Borrowed(&*key)), Some(record.kind.into()));
         output.head(Head { key: key.clone(), run_id: key, record_type, created_at: record.time(), ..Head::default() });
-        if is_assistant {
+        if record.is_assistant() {
             read_call(record, output);
         }
         if !output.wants_text() {
@@ -291,7 +287,7 @@ fn read_message(record: Record, output: &mut Output) {
         let scope = output.arrival.context.clone().unwrap_or_else(|| output.stamp.doc_id.to_string().into());
         let id = fields.get("tool_call_id").name().map_or_else(|| scope.to_string(), Cow::into_owned);
         let (name, is_error) =
-            (output.name(fields.get("name")), record.variant.exists().then(|| fields.get("error_detail").is_some()));
+            (output.name(fields.get("name")), record.variant.is_some().then(|| fields.get("error_detail").is_some()));
         output.rows.tool_calls.add(ToolCall { scope: Some(scope), ..output.stamp.tool_result(id, name, is_error) });
     }
     output.run(text.as_deref().filter(|_| role == "user"));

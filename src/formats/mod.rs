@@ -74,6 +74,11 @@ pub(crate) trait Format: Sync {
         self.id(record).is_some()
     }
 
+    /// False for a record that says nothing about any call, and so can be passed over when only calls are wanted.
+    fn concerns_calls(&self, _record: Json) -> bool {
+        true
+    }
+
     /// Sees a log's records in order, and returns what `read` will need of those before this one.
     fn follow(&self, _record: Json, _doc_id: Id, _trail: &mut Trail) -> Option<Text> {
         None

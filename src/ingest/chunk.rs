@@ -62,6 +62,7 @@ impl<'a> Deriver<'a> {
             self.wanted == Wanted::Everything || !self.settings.labels.is_empty() || !self.settings.types.is_empty();
         let bytes = job.pieces.iter().map(|piece| piece.block.bytes.len()).sum();
         let mut parser = Parser::new(self.settings, shows_text.then_some(self.fields), bytes);
+        parser.wanted = self.wanted;
 
         // All parsing comes first, since the next step may have to wait for another worker.
         let mut parsed = Vec::with_capacity(job.pieces.iter().map(|piece| piece.block.spans.len()).sum());
@@ -92,6 +93,7 @@ impl<'a> Deriver<'a> {
             let common = Arrival { source: piece.source.clone(), ..self.common.clone() };
             for (line, record) in &mut parsed[start..end] {
                 match record {
+                    Ok(record) if record.is_unwanted => log.pass(record, &parser.nodes),
                     Ok(record) => arrivals.push(log.accept(record, &parser.nodes, &common)),
                     Err(refusal) => chunk.rejects.push(log.reject(std::mem::take(refusal), *line, &common)),
                 }
@@ -110,7 +112,7 @@ impl<'a> Deriver<'a> {
         chunk.summary.note_rejects(&chunk.rejects);
         let ids: Vec<Id> = arrivals.iter().map(|arrival| arrival.doc_id).collect();
         let standings = self.known.standings(number, &ids)?;
-        let records = parsed.iter().filter_map(|(_, record)| record.as_ref().ok());
+        let records = parsed.iter().filter_map(|(_, record)| record.as_ref().ok().filter(|record| !record.is_unwanted));
         self.fill(&mut chunk, records.zip(arrivals), &standings, &parser.nodes)?;
         Ok(chunk)
     }
@@ -185,12 +187,11 @@ impl<'a> Deriver<'a> {
                 Standing::Erased => chunk.summary.erased += 1,
             }
         }
-        let (documents, mut rows) = (output.documents, output.rows);
+        let (documents, rows) = (output.documents, output.rows);
         chunk.ids = documents.iter().map(|document| document.doc_id).collect();
         chunk.documents = (!documents.is_empty()).then(|| Encoded::of(&documents)).transpose()?;
         let rejected: usize = chunk.rejects.iter().map(|reject| 256 + reject.bytes.len()).sum();
-        chunk.bytes =
-            rows.shrink() + rejected + chunk.documents.as_ref().map_or(0, |documents| documents.parquet.len());
+        chunk.bytes = rows.bytes() + rejected + chunk.documents.as_ref().map_or(0, |documents| documents.parquet.len());
         chunk.rows = Some(rows);
         Ok(())
     }

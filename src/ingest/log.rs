@@ -84,6 +84,12 @@ impl Log {
         }
     }
 
+    /// Lets a record that is not read have its say in the context of later ones.
+    pub(super) fn pass(&mut self, record: &Record, nodes: &[Node]) {
+        self.position += 1;
+        record.format.follow(record.json(nodes), Id::default(), &mut self.trail);
+    }
+
     pub(super) fn reject(&mut self, Refusal { reason, bytes }: Refusal, line: u64, common: &Arrival) -> Reject {
         self.position += 1;
         self.incomplete = true;

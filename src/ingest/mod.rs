@@ -180,7 +180,7 @@ pub(crate) fn ingest(
         options.progress.report(done.fetch_add(job.progress, Ordering::Relaxed) + job.progress, total);
         deriver.job(number, job)
     };
-    pipeline::run(pieces::Jobs::new(inputs, resumed), work, |chunks| {
+    pipeline::run(pieces::Jobs::new(inputs, resumed, wanted), work, |chunks| {
         commit_batch(store, chunks, &deriver, &mut summary)
     })?;
     drop(deriver);

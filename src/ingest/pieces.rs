@@ -3,12 +3,15 @@
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 
 use super::log::Log;
+use crate::formats::Wanted;
 use crate::id::Id;
 use crate::input::{Block, Input, MAX_RECORD_BYTES, Reader, Splitter, decode, not_json};
 use crate::text::Text;
 
-/// The input of one job, which becomes one row group of `documents`.
-const JOB_BYTES: usize = 4 << 20;
+/// The input of one job. It becomes one row group of `documents`; without those, it is best kept inside a core's cache.
+fn job_bytes(wanted: Wanted) -> usize {
+    if wanted == Wanted::Everything { 4 << 20 } else { 1 << 20 }
+}
 
 /// Consecutive records of one input.
 pub(super) struct Piece {
@@ -53,11 +56,12 @@ pub(super) struct Jobs<'a> {
     open: Option<Open<'a>>,
     /// The state to start the first input's log in.
     resumed: Option<Log>,
+    bytes: usize,
 }
 
 impl<'a> Jobs<'a> {
-    pub(super) fn new(inputs: Vec<Input<'a>>, resumed: Option<Log>) -> Self {
-        Self { inputs: inputs.into_iter(), open: None, resumed }
+    pub(super) fn new(inputs: Vec<Input<'a>>, resumed: Option<Log>, wanted: Wanted) -> Self {
+        Self { inputs: inputs.into_iter(), open: None, resumed, bytes: job_bytes(wanted) }
     }
 
     fn open(&mut self, input: Input<'a>) -> Result<Open<'a>, String> {
@@ -74,7 +78,7 @@ impl<'a> Jobs<'a> {
         let size = open
             .remaining
             .filter(|_| open.is_new)
-            .map_or(JOB_BYTES, |size| (size as usize).saturating_add(1).clamp(512, JOB_BYTES));
+            .map_or(self.bytes, |size| (size as usize).saturating_add(1).clamp(512, self.bytes));
         let mut block = open.splitter.next_block(size);
         let rest = open.splitter.rest();
         let not_json = open
@@ -116,7 +120,7 @@ impl Iterator for Jobs<'_> {
 
     fn next(&mut self) -> Option<Job> {
         let (mut job, mut bytes) = (Job::default(), 0);
-        while bytes < JOB_BYTES * 3 / 4 {
+        while bytes < self.bytes * 3 / 4 {
             let Some(open) = self.open.take().map(Ok).or_else(|| self.inputs.next().map(|input| self.open(input)))
             else {
                 break;

@@ -3,7 +3,7 @@
 
 use std::borrow::Cow;
 
-use crate::formats::{self, Arrival, Format, Output};
+use crate::formats::{self, Arrival, Format, Output, Wanted};
 use crate::id::Id;
 use crate::json::{self, Json, Node};
 use crate::redact::FieldOverrides;
@@ -32,6 +32,8 @@ pub(super) struct Record<'a> {
     /// A hash of the record as it arrived, whatever the options and settings.
     pub(super) content: Id,
     pub(super) is_its_content: bool,
+    /// No wanted row can come from it. It only takes its place in its log.
+    pub(super) is_unwanted: bool,
     /// Its own id, kept only for the first record of a piece.
     pub(super) id: Option<String>,
 }
@@ -68,11 +70,19 @@ pub(super) struct Parser<'a> {
     pub(super) credentials: u64,
     /// The next record is to keep its id, since it may be the first of its log.
     pub(super) wants_id: bool,
+    pub(super) wanted: Wanted,
 }
 
 impl<'a> Parser<'a> {
     pub(super) fn new(settings: &'a Settings, fields: Option<&'a FieldOverrides>, bytes: usize) -> Self {
-        Self { settings, fields, nodes: Vec::with_capacity(bytes / 16), credentials: 0, wants_id: true }
+        Self {
+            settings,
+            fields,
+            nodes: Vec::with_capacity(bytes / 16),
+            credentials: 0,
+            wants_id: true,
+            wanted: Wanted::Everything,
+        }
     }
 
     /// Gives `found` each record in `bytes`: usually one, but a line may hold several and a record may be a bundle.
@@ -147,6 +157,10 @@ impl<'a> Parser<'a> {
                 return;
             }
         }
+        let only_calls = self.wanted == Wanted::Calls && self.settings.types.is_empty();
+        if only_calls && !self.wants_id && refusal.is_none() && !format.concerns_calls(json) {
+            return found(Ok(Record { is_unwanted: true, ..self.typed(body, None, format) }));
+        }
         let content = if notes.spaced { Id::of(json::minify(&body.text, usize::MAX)) } else { Id::of(&*body.text) };
         let is_its_content = format.is_its_content(json);
         let id = self.wants_id.then(|| format.id(json)).flatten().map(Cow::into_owned);
@@ -198,6 +212,16 @@ impl<'a> Parser<'a> {
         } else if custom.is_some() {
             format = &formats::Generic;
         }
-        Record { body, raw, retagged, format, custom, content: Id::default(), is_its_content: true, id: None }
+        Record {
+            body,
+            raw,
+            retagged,
+            format,
+            custom,
+            content: Id::default(),
+            is_its_content: true,
+            is_unwanted: false,
+            id: None,
+        }
     }
 }

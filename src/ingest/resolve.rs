@@ -59,7 +59,7 @@ impl Changes {
             changes.tool_calls.extend(rows.tool_calls, Edit::Merge);
             changes.runs.extend(rows.runs, Edit::Merge);
             changes.memory.extend(rows.memory, Edit::Merge);
-            facts.extend(rows.facts.0.into_iter().map(|(_, fact)| fact));
+            facts.extend(rows.facts.0.into_iter().map(|(_, fact)| *fact));
         }
         let stored = related_facts(view, &facts)?;
         let mut seen: HashSet<Id> = stored.iter().map(Row::id).collect();
@@ -124,9 +124,11 @@ impl Changes {
                     None => ledger.pricer.price(call),
                 }
             }
-            ledger.kept_out.extend(new.take_if(|call| rules.erasing && old.is_none_or(|old| raises(old, call))));
+            ledger
+                .kept_out
+                .extend(new.take_if(|call| rules.erasing && old.is_none_or(|old| raises(old, call))).map(|call| *call));
             ledger.book(old, -1);
-            ledger.book(new.as_ref(), 1);
+            ledger.book(new.as_deref(), 1);
         })?;
         self.facts.apply(draft, entries)?;
         if rules.wanted == Wanted::Calls {
@@ -147,7 +149,7 @@ impl Changes {
                     ..Run::default()
                 };
                 run.add_totals(totals);
-                self.runs.add(run.id(), Edit::Merge(run));
+                self.runs.add(run.id(), Edit::Merge(run.into()));
             }
         }
         self.messages.apply(draft, entries)?;

@@ -14,20 +14,20 @@ const PART_BYTES: usize = 4 << 20;
 #[derive(Clone)]
 pub(crate) enum Edit<R> {
     /// One more candidate for the stored row.
-    Merge(R),
+    Merge(Box<R>),
     /// The row, whatever is stored.
-    Replace(R),
+    Replace(Box<R>),
     Remove,
 }
 
 impl<R: Row> Edit<R> {
-    fn applied_to(self, old: Option<&R>) -> Option<R> {
+    fn applied_to(self, old: Option<&R>) -> Option<Box<R>> {
         match (self, old) {
             (Self::Remove, _) => None,
             (Self::Merge(new) | Self::Replace(new), None) => Some(new),
             (Self::Merge(new), Some(old)) => {
-                let mut row = old.clone();
-                row.merge(new);
+                let mut row = Box::new(old.clone());
+                row.merge(*new);
                 Some(row)
             }
             (Self::Replace(mut new), Some(old)) => {
@@ -63,19 +63,19 @@ impl<R: Row> Edits<R> {
         let Some((_, slot)) = self.edits.get_mut(place as usize) else { return self.edits.push((id, edit)) };
         match (&mut *slot, edit) {
             (Edit::Merge(row) | Edit::Replace(row), Edit::Merge(other))
-            | (Edit::Replace(row), Edit::Replace(other)) => row.merge(other),
+            | (Edit::Replace(row), Edit::Replace(other)) => row.merge(*other),
             (Edit::Remove, Edit::Merge(_)) => {}
             (_, edit) => *slot = edit,
         }
     }
 
-    pub(crate) fn extend(&mut self, candidates: Candidates<R>, edit: impl Fn(R) -> Edit<R>) {
+    pub(crate) fn extend(&mut self, candidates: Candidates<R>, edit: impl Fn(Box<R>) -> Edit<R>) {
         candidates.0.into_iter().for_each(|(id, row)| self.add(id, edit(row)));
     }
 
     pub(crate) fn merging(rows: impl IntoIterator<Item = R>) -> Self {
         let mut edits = Self::default();
-        rows.into_iter().for_each(|row| edits.add(row.id(), Edit::Merge(row)));
+        rows.into_iter().for_each(|row| edits.add(row.id(), Edit::Merge(row.into())));
         edits
     }
 
@@ -99,7 +99,7 @@ impl<R: Row> Edits<R> {
         draft: &mut Draft,
         entries: &mut Vec<u128>,
         state: impl Fn() -> S + Sync,
-        settle: impl Fn(&mut S, Option<&R>, &mut Option<R>) + Sync,
+        settle: impl Fn(&mut S, Option<&R>, &mut Option<Box<R>>) + Sync,
     ) -> Result<Vec<S>> {
         let Self { mut edits, places } = self;
         let holders = draft.files_with(R::TABLE, places.keys().copied())?;
@@ -107,12 +107,12 @@ impl<R: Row> Edits<R> {
             let (mut state, mut found, mut rows, mut changed) = (state(), Vec::new(), Vec::new(), false);
             for old in draft.rows::<R>(&file)? {
                 let Some(&place) = places.get(&old.id()) else {
-                    rows.push(old);
+                    rows.push(Box::new(old));
                     continue;
                 };
                 let mut new = edits[place as usize].1.clone().applied_to(Some(&old));
                 settle(&mut state, Some(&old), &mut new);
-                changed |= new.as_ref() != Some(&old);
+                changed |= new.as_deref() != Some(&old);
                 rows.extend(new);
                 found.push(place);
             }
@@ -181,11 +181,11 @@ fn into_parts<R: Row>(mut edits: &mut [(Id, Edit<R>)]) -> Vec<&mut [(Id, Edit<R>
 }
 
 /// Writes `rows`, if there are any, and returns the index entries of their keys and runs.
-fn write<R: Row>(draft: &Draft, parts: (u32, u32), rows: &[R]) -> Result<(Option<DataFile>, Vec<u128>)> {
+fn write<R: Row>(draft: &Draft, parts: (u32, u32), rows: &[Box<R>]) -> Result<(Option<DataFile>, Vec<u128>)> {
     if rows.is_empty() {
         return Ok(Default::default());
     }
-    let encoded = Encoded::of(rows)?;
+    let encoded = Encoded::of(rows.iter().map(Box::as_ref))?;
     let aliases = encoded.aliases.iter().map(|alias| index::entry(R::TABLE, *alias, parts.0)).collect();
     Ok((Some(draft.write(R::TABLE, parts, &[encoded])?), aliases))
 }

@@ -6,7 +6,7 @@ mod split;
 #[cfg(test)]
 mod tests;
 
-use std::io::{self, BufReader, Cursor, Read};
+use std::io::{self, Cursor, Read};
 
 pub(crate) use discover::{Found, Input, discover};
 pub(crate) use split::{Block, Cut, EXCERPT_BYTES, MAX_RECORD_BYTES, Splitter};
@@ -21,12 +21,10 @@ pub(crate) fn decode(mut reader: Reader<'_>) -> io::Result<Reader<'_>> {
     let plain: Reader = match magic[..] {
         [0x1F, 0x8B, ..] => Box::new(flate2::read::MultiGzDecoder::new(bytes)),
         [0x28, 0xB5, 0x2F, 0xFD] | [0x50..=0x5F, 0x2A, 0x4D, 0x18] => Box::new(zstd::Decoder::new(bytes)?),
-        // Plain JSON needs no decoder, and without one it is read straight into the block.
-        [b'{' | b'[', ..] => return Ok(Box::new(bytes)),
         _ => Box::new(bytes),
     };
     let mut builder = encoding_rs_io::DecodeReaderBytesBuilder::new();
-    Ok(Box::new(BufReader::new(builder.utf8_passthru(true).strip_bom(true).build(plain))))
+    Ok(Box::new(builder.utf8_passthru(true).strip_bom(true).build(plain)))
 }
 
 /// Why an input that starts with `head` is not JSON at all, if that is so.

@@ -123,10 +123,11 @@ impl<'a> Json<'a> {
 
     #[inline(always)]
     pub(crate) fn get(self, key: &str) -> Self {
-        if self.is_object() {
+        let mark = parse::mark(key.as_bytes());
+        if self.nodes.first().is_some_and(|object| object.marks & mark != 0) {
             let mut rest = &self.nodes[1..];
             while let [name, value, ..] = rest {
-                if self.spells(name, key) {
+                if name.marks & mark != 0 && self.spells(name, key) {
                     return Self::new(self.text, &rest[1..]);
                 }
                 rest = &rest[1 + value.extent as usize / 2..];
@@ -136,8 +137,11 @@ impl<'a> Json<'a> {
     }
 
     /// The first of several spellings of a field that is there and not null.
+    #[inline(always)]
     pub(crate) fn first_of(self, keys: &[&str]) -> Self {
-        keys.iter().map(|key| self.get(key)).find(|value| value.is_some()).unwrap_or_default()
+        keys.iter()
+            .fold(Self::default(), |found, key| if found.is_some() { found } else { self.get(key) })
+            .or(Self::default())
     }
 
     /// The value at a JSON pointer (RFC 6901).

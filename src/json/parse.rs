@@ -17,6 +17,15 @@ pub(crate) struct Node {
     pub(super) end: u32,
     /// Twice the number of nodes in this value, itself included, plus one if it is a string with escapes.
     pub(super) extent: u32,
+    /// For a key its [`mark`], and for an object those of all its keys. Most lookups end here.
+    pub(super) marks: u32,
+}
+
+/// One of 32 bits, chosen by a key's length and ends.
+#[inline(always)]
+pub(super) fn mark(key: &[u8]) -> u32 {
+    let [first, last] = [key.first(), key.last()].map(|byte| byte.map_or(0, |byte| u32::from(*byte)));
+    1 << ((key.len() as u32).wrapping_mul(7).wrapping_add(first * 3 + last) % 32)
 }
 
 /// What the parser saw besides structure.
@@ -56,12 +65,16 @@ const TOO_DEEP: &str = "too deep";
 /// Parses the value that `text` starts with and appends its nodes. Text after it is left unread.
 pub(crate) fn parse(text: &str, nodes: &mut Vec<Node>) -> Result<Notes, SyntaxError> {
     let first = nodes.len();
-    let mut parser = Parser { bytes: text.as_bytes(), nodes, notes: Notes::default() };
+    let mut parser = Parser { bytes: text.as_bytes(), nodes: std::mem::take(nodes), notes: Notes::default() };
     let end = match u32::try_from(text.len()) {
-        Ok(_) => parser.value(0, 0),
+        Ok(_) => {
+            let start = parser.skip_space(0);
+            parser.value(start, 0)
+        }
         Err(_) => Err(parser.error(0, "longer than 4 GiB")),
     };
     let notes = parser.notes;
+    *nodes = parser.nodes;
     end.map(|end| Notes { end, ..notes }).map_err(|error| {
         nodes.truncate(first);
         *error
@@ -70,7 +83,7 @@ pub(crate) fn parse(text: &str, nodes: &mut Vec<Node>) -> Result<Notes, SyntaxEr
 
 struct Parser<'a> {
     bytes: &'a [u8],
-    nodes: &'a mut Vec<Node>,
+    nodes: Vec<Node>,
     notes: Notes,
 }
 
@@ -100,15 +113,14 @@ impl Parser<'_> {
 
     #[inline(always)]
     fn leaf(&mut self, start: usize, end: usize, escaped: bool) -> Step {
-        self.nodes.push(Node { start: start as u32, end: end as u32, extent: 2 + u32::from(escaped) });
+        self.nodes.push(Node { start: start as u32, end: end as u32, extent: 2 + u32::from(escaped), marks: 0 });
         Ok(end)
     }
 
     #[inline(always)]
     fn value(&mut self, at: usize, depth: usize) -> Step {
-        let at = self.skip_space(at);
         match self.byte(at) {
-            b'"' => self.string(at),
+            b'"' => self.string(self.bytes, at),
             b'{' => self.container::<true>(at, depth),
             b'[' => self.container::<false>(at, depth),
             b'0'..=b'9' => self.number(at, at),
@@ -121,42 +133,71 @@ impl Parser<'_> {
         if depth == MAX_DEPTH {
             return Err(self.error(start, TOO_DEEP));
         }
-        let close = if OBJECT { b'}' } else { b']' };
+        let (bytes, close) = (self.bytes, if OBJECT { b'}' } else { b']' });
         let index = self.nodes.len();
         self.leaf(start, start, false)?;
-        let mut at = self.skip_space(start + 1);
-        if self.byte(at) != close {
+        let (mut at, mut marks) = (start + 1, 0);
+        if !self.finds(bytes, &mut at, close) {
             loop {
                 if OBJECT {
-                    at = self.skip_space(at);
-                    if self.byte(at) != b'"' {
+                    if !self.finds(bytes, &mut at, b'"') {
                         return Err(self.error(at, "expected a key in double quotes"));
                     }
-                    at = self.string(at)?;
-                    at = self.skip_space(at);
-                    if self.byte(at) != b':' {
+                    at = self.key(bytes, at, &mut marks)?;
+                    if !self.finds(bytes, &mut at, b':') {
                         return Err(self.error(at, "expected `:`"));
                     }
                     at += 1;
                 }
-                at = self.value(at, depth + 1)?;
-                at = self.skip_space(at);
-                match self.byte(at) {
-                    b',' => at += 1,
-                    byte if byte == close => break,
-                    _ => return Err(self.error(at, if OBJECT { "expected `,` or `}`" } else { "expected `,` or `]`" })),
+                at =
+                    if self.finds(bytes, &mut at, b'"') { self.string(bytes, at)? } else { self.value(at, depth + 1)? };
+                if self.finds(bytes, &mut at, b',') {
+                    at += 1;
+                } else if bytes.get(at) == Some(&close) {
+                    break;
+                } else {
+                    return Err(self.error(at, if OBJECT { "expected `,` or `}`" } else { "expected `,` or `]`" }));
                 }
             }
         }
         let extent = (self.nodes.len() - index) as u32 * 2;
-        self.nodes[index] = Node { start: start as u32, end: at as u32 + 1, extent };
+        self.nodes[index] = Node { start: start as u32, end: at as u32 + 1, extent, marks };
         Ok(at + 1)
     }
 
+    /// Whether `byte` comes next. Moves `at` past any white space.
     #[inline(always)]
-    fn string(&mut self, start: usize) -> Step {
-        let at = string_stop(self.bytes, start + 1);
-        if self.byte(at) == b'"' { self.leaf(start, at + 1, false) } else { self.escaped_string(start, at) }
+    fn finds(&mut self, bytes: &[u8], at: &mut usize, byte: u8) -> bool {
+        match bytes.get(*at) {
+            Some(&next) if next == byte => true,
+            Some(..=b' ') => {
+                *at = self.skip_space(*at);
+                self.byte(*at) == byte
+            }
+            _ => false,
+        }
+    }
+
+    #[inline(always)]
+    fn string(&mut self, bytes: &[u8], start: usize) -> Step {
+        let at = string_stop(bytes, start + 1);
+        if bytes.get(at) == Some(&b'"') { self.leaf(start, at + 1, false) } else { self.escaped_string(start, at) }
+    }
+
+    #[inline(always)]
+    fn key(&mut self, bytes: &[u8], start: usize, all_marks: &mut u32) -> Step {
+        let at = string_stop(bytes, start + 1);
+        if bytes.get(at) != Some(&b'"') {
+            // A key with escapes may spell anything.
+            *all_marks = u32::MAX;
+            let (end, index) = (self.escaped_string(start, at)?, self.nodes.len() - 1);
+            self.nodes[index].marks = u32::MAX;
+            return Ok(end);
+        }
+        let marks = mark(&bytes[start + 1..at]);
+        self.nodes.push(Node { start: start as u32, end: at as u32 + 1, extent: 2, marks });
+        *all_marks |= marks;
+        Ok(at + 1)
     }
 
     fn escaped_string(&mut self, start: usize, mut at: usize) -> Step {

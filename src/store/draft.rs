@@ -25,8 +25,9 @@ pub(crate) struct Encoded {
 }
 
 impl Encoded {
-    pub(crate) fn of<'a, R: Stored<'a>>(rows: &[R]) -> Result<Self> {
-        Self::new(R::TABLE, &R::encode(rows), rows.len())
+    pub(crate) fn of<'a, 'r, R: Stored<'a> + 'r>(rows: impl IntoIterator<Item = &'r R>) -> Result<Self> {
+        let rows: Vec<&R> = rows.into_iter().collect();
+        Self::new(R::TABLE, &R::encode(&rows), rows.len())
     }
 
     pub(super) fn new(table: Table, columns: &[Values], rows: usize) -> Result<Self> {

@@ -33,8 +33,8 @@ macro_rules! table {
                 Declaration { name: $name, about: $about, columns }
             }
 
-            fn encode<'r>(rows: &'r [Self]) -> Vec<Values<'r>> {
-                vec![$(Value::write(rows.iter().map(|row| row.$column.value()))),*]
+            fn encode<'r>(rows: &[&'r Self]) -> Vec<Values<'r>> {
+                vec![$(Value::write(rows.iter().map(|&row| row.$column.value()))),*]
             }
 
             fn decode(batch: &$a RecordBatch) -> Result<Vec<Self>> {

@@ -319,8 +319,8 @@ impl Row for Tombstone {
     }
 }
 
-/// Candidates for the rows of one table, each with its id.
-pub(crate) struct Candidates<R>(pub(crate) Vec<(Id, R)>);
+/// Candidates for the rows of one table, each with its id. A row is large, and boxed it is never copied again.
+pub(crate) struct Candidates<R>(pub(crate) Vec<(Id, Box<R>)>);
 
 impl<R> Default for Candidates<R> {
     fn default() -> Self {
@@ -334,13 +334,12 @@ impl<R: Row> Candidates<R> {
         let id = row.id();
         match self.0.last_mut() {
             Some((last, earlier)) if *last == id => earlier.merge(row),
-            _ => self.0.push((id, row)),
+            _ => self.0.push((id, row.into())),
         }
     }
 
-    fn shrink(&mut self) -> usize {
-        self.0.shrink_to_fit();
-        self.0.capacity() * size_of::<(Id, R)>() + self.0.iter().map(|(_, row)| 48 + row.text_bytes()).sum::<usize>()
+    fn bytes(&self) -> usize {
+        self.0.iter().map(|(_, row)| size_of::<R>() + 128 + row.text_bytes()).sum()
     }
 }
 
@@ -356,13 +355,13 @@ pub(crate) struct Rows {
 }
 
 impl Rows {
-    /// Gives back spare room, and returns about how much memory the rows hold.
-    pub(crate) fn shrink(&mut self) -> usize {
-        self.calls.shrink()
-            + self.messages.shrink()
-            + self.tool_calls.shrink()
-            + self.runs.shrink()
-            + self.memory.shrink()
-            + self.facts.shrink()
+    /// About how much memory the rows hold.
+    pub(crate) fn bytes(&self) -> usize {
+        self.calls.bytes()
+            + self.messages.bytes()
+            + self.tool_calls.bytes()
+            + self.runs.bytes()
+            + self.memory.bytes()
+            + self.facts.bytes()
     }
 }

@@ -107,7 +107,7 @@ impl Table {
 pub(crate) trait Stored<'a>: Sized {
     const TABLE: Table;
     fn declaration() -> Declaration;
-    fn encode(rows: &[Self]) -> Vec<Values<'_>>;
+    fn encode<'r>(rows: &[&'r Self]) -> Vec<Values<'r>>;
     fn decode(batch: &'a RecordBatch) -> Result<Vec<Self>>;
 }
 
