@@ -204,6 +204,9 @@ impl<'a> Walk<'a> {
                 return;
             }
         }
+        if memchr::memchr2(b'@', b'=', raw.as_bytes()).is_none() {
+            return;
+        }
         for secret in patterns.url.captures_iter(raw).filter_map(|found| found.iter().flatten().last()) {
             self.edits.push((start + secret.start()..start + secret.end(), MARKER.into()));
             self.replaced += 1;
@@ -253,6 +256,8 @@ fn may_hold_credentials(record: Json) -> bool {
         Some(_) if escaped && (text.starts_with(b"\"{\\\"") || (text.len() < 200 && LETTER.find(text).is_some())) => {
             true
         }
+        // Every OTLP attribute has one of these.
+        Some(b"\"key\"") => false,
         Some(&[a, b, c, d, b'"']) => {
             matches!(
                 &[a | 32, b | 32, c | 32, d | 32],

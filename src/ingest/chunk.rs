@@ -190,8 +190,10 @@ impl<'a> Deriver<'a> {
         let (documents, rows) = (output.documents, output.rows);
         chunk.ids = documents.iter().map(|document| document.doc_id).collect();
         chunk.documents = (!documents.is_empty()).then(|| Encoded::of(&documents)).transpose()?;
-        let rejected: usize = chunk.rejects.iter().map(|reject| 256 + reject.bytes.len()).sum();
-        chunk.bytes = rows.bytes() + rejected + chunk.documents.as_ref().map_or(0, |documents| documents.parquet.len());
+        // Ids and rejects take more at the commit than they do here.
+        let rejected: usize = chunk.rejects.iter().map(|reject| 1024 + 2 * reject.bytes.len()).sum();
+        let compressed = chunk.documents.as_ref().map_or(0, |documents| documents.parquet.len());
+        chunk.bytes = rows.bytes() + rejected + compressed + 96 * chunk.ids.len();
         chunk.rows = Some(rows);
         Ok(())
     }

@@ -129,7 +129,8 @@ impl Iterator for Jobs<'_> {
                 Ok(open) => self.read(open, &mut job),
                 Err(failure) => job.failures.push(failure),
             }
-            bytes += 1024 + job.pieces.last().map_or(0, |piece| piece.block.bytes.len());
+            bytes +=
+                1024 + job.pieces.last().map_or(0, |piece| piece.block.bytes.len().max(256 * piece.block.spans.len()));
         }
         (bytes > 0).then_some(job)
     }

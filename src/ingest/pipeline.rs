@@ -14,7 +14,7 @@ use crate::parallel::{cores, lock};
 use crate::{Error, Result};
 
 /// How much memory the chunks of one commit may hold. Two such batches exist at a time.
-const BATCH_BYTES: usize = 64 << 20;
+const BATCH_BYTES: usize = 72 << 20;
 
 /// `work` also gets the number of its job.
 pub(super) fn run<J>(

@@ -16,6 +16,8 @@ use crate::json::string_stop;
 pub(crate) const MAX_RECORD_BYTES: usize = 64 << 20;
 /// How much of a record beyond the limits is kept in `rejects`.
 pub(crate) const EXCERPT_BYTES: usize = 1 << 10;
+/// The most records in a block. Each costs memory later on, however short it is.
+const BLOCK_RECORDS: usize = 16 << 10;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Cut {
@@ -65,7 +67,7 @@ impl<R: Read> Splitter<R> {
     /// Reads about `size` bytes, or more if the first record is larger, and returns the records in them.
     pub(crate) fn next_block(&mut self, size: usize) -> Block {
         let mut block = Block { bytes: std::mem::take(&mut self.rest), spans: Vec::new() };
-        let mut wanted = size;
+        let mut wanted = size.saturating_sub(block.bytes.len());
         loop {
             self.fill(&mut block.bytes, wanted);
             let used = self.split(&mut block);
@@ -99,7 +101,7 @@ impl<R: Read> Splitter<R> {
     fn split(&mut self, block: &mut Block) -> usize {
         let bytes = &block.bytes[..];
         let mut at = 0;
-        while let Some(&byte) = bytes.get(at) {
+        while let Some(&byte) = bytes.get(at).filter(|_| block.spans.len() < BLOCK_RECORDS) {
             let rest = &bytes[at..];
             match byte {
                 b'\n' => self.line += 1,

@@ -54,6 +54,15 @@ fn a_record_over_the_limit_is_passed_over() {
     assert_eq!(records(&format!("{}\n{{}}", "[".repeat(200))), ["1! [[[[[[[[[[[[[[[[[[[[", "2 {}"]);
 }
 
+#[test]
+fn a_block_of_tiny_records_is_bounded_and_none_is_lost() {
+    let input = "{}\n".repeat(100_000);
+    assert!(Splitter::new(input.as_bytes(), 40).next_block(1 << 20).spans.len() < 20_000);
+    for size in [70_000, 1 << 20] {
+        assert!(split(input.as_bytes(), size, 40).iter().map(|record| record.0).eq(1..=100_000));
+    }
+}
+
 /// Splits and parses mutated input. Set `RUNLAKE_FUZZ_SECONDS` to go on for longer.
 #[test]
 fn fuzzed_input_never_panics_or_hangs() {

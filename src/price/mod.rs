@@ -17,7 +17,8 @@ const LATEST: Time = Time(7_258_161_600_000_000);
 /// Providers that publish a discount of one half for batch calls.
 const HALF_PRICE_BATCHES: [&str; 5] = ["openai", "anthropic", "google", "azure", "aws"];
 
-/// A call's tokens, each in one part: fresh input, cache reads, cache writes, one-hour cache writes, output that is not reasoning, and reasoning.
+/// A call's tokens, each in one part: fresh input, cache reads, cache writes, one-hour cache writes,
+/// output that is not reasoning, and reasoning.
 type Parts = [i64; 6];
 
 pub(crate) struct Pricer<'a> {

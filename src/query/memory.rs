@@ -4,22 +4,34 @@
 
 use datafusion::error::Result;
 use datafusion::execution::memory_pool::{
-    FairSpillPool, GreedyMemoryPool, MemoryConsumer, MemoryPool, MemoryReservation,
+    FairSpillPool, GreedyMemoryPool, MemoryConsumer, MemoryPool, MemoryReservation, UnboundedMemoryPool,
 };
 
 #[derive(Debug)]
 pub(super) struct DividedPool {
     spillable: FairSpillPool,
     rest: GreedyMemoryPool,
+    /// For operators that only pass batches on. A repartition that spills can deadlock.
+    passing: UnboundedMemoryPool,
 }
 
 impl DividedPool {
     pub(super) fn new(limit: usize) -> Self {
-        Self { spillable: FairSpillPool::new(limit / 4), rest: GreedyMemoryPool::new(limit - limit / 4) }
+        Self {
+            spillable: FairSpillPool::new(limit / 4),
+            rest: GreedyMemoryPool::new(limit - limit / 4),
+            passing: UnboundedMemoryPool::default(),
+        }
     }
 
     fn of(&self, consumer: &MemoryConsumer) -> &dyn MemoryPool {
-        if consumer.can_spill() { &self.spillable } else { &self.rest }
+        if ["RepartitionExec", "SortPreservingMergeExec"].iter().any(|name| consumer.name().starts_with(name)) {
+            &self.passing
+        } else if consumer.can_spill() {
+            &self.spillable
+        } else {
+            &self.rest
+        }
     }
 }
 
@@ -55,6 +67,6 @@ impl MemoryPool for DividedPool {
     }
 
     fn reserved(&self) -> usize {
-        self.spillable.reserved() + self.rest.reserved()
+        self.spillable.reserved() + self.rest.reserved() + self.passing.reserved()
     }
 }

@@ -110,6 +110,8 @@ impl Engine {
     /// An environment in which only `files` can be read.
     pub(crate) fn runtime(&self, files: Arc<Files>) -> Result<Arc<RuntimeEnv>> {
         let builder = RuntimeEnvBuilder::new().with_object_store_registry(Arc::new(objects::StoreObjects(files)));
+        // Without a bound, one merge of spilled runs takes the memory that the next one needs.
+        let builder = builder.with_max_spill_merge_fan_in(8);
         Ok(builder.with_memory_pool(Arc::new(memory::DividedPool::new(self.memory_limit))).build_arc()?)
     }
 

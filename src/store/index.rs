@@ -64,11 +64,12 @@ impl View {
         let mut keys: Vec<(Id, Id)> = ids.into_iter().map(|id| (key(table, id), id)).collect();
         keys.sort_unstable();
         keys.dedup();
-        // Entries come in order, so testing each against a bitmap of the keys is one steady sweep.
-        let shift = 60 - (keys.len() * 64).next_power_of_two().ilog2().clamp(6, 28);
-        let bit = |key: Id| ((key.prefix() & (u64::MAX >> 4)) >> shift) as usize;
-        let mut wanted = vec![0u64; 1 << (54 - shift)];
-        keys.iter().for_each(|(key, _)| wanted[bit(*key) / 64] |= 1 << (bit(*key) % 64));
+        // A Bloom filter of the keys whose words are in their order, so that testing entries is one steady sweep.
+        let shift = 60 - keys.len().next_power_of_two().ilog2().min(22);
+        let word = |key: Id| ((key.prefix() & (u64::MAX >> 4)) >> shift) as usize;
+        let bits = |key: Id| 1u64 << (key.prefix() % 64) | 1 << ((key.prefix() >> 6) % 64);
+        let mut wanted = vec![0u64; 1 << (60 - shift)];
+        keys.iter().for_each(|(key, _)| wanted[word(*key)] |= bits(*key));
 
         let mut found = Vec::new();
         for file in self.state.files_of(Table::Index) {
@@ -81,14 +82,14 @@ impl View {
                     |block: usize| fence(block).map_or(rest.len(), |fence| rest.partition_point(|key| key.0 < fence));
                 // A span grows while its next blocks hold keys too, or on S3 for as long as it may.
                 let mut span = blocks(&sealed, start, start);
-                let stride = if self.files.storage.is_local() { 4 } else { SPAN };
+                let stride = if self.files.storage.is_local() { 2 } else { SPAN };
                 while span.len() < SPAN && before(span.end + stride) > before(span.end) {
                     span.end += stride;
                 }
                 let (these, later) = rest.split_at(before(span.end).max(1));
                 for entry in entries(&read_blocks(&sealed, file.rows, span)?) {
                     let key = Id::from_bits(entry);
-                    if wanted[bit(key) / 64] >> (bit(key) % 64) & 1 == 1 {
+                    if wanted[word(key)] & bits(key) == bits(key) {
                         let same = these[these.partition_point(|wanted| wanted.0 < key)..]
                             .iter()
                             .take_while(|wanted| wanted.0 == key);

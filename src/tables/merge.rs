@@ -355,13 +355,13 @@ pub(crate) struct Rows {
 }
 
 impl Rows {
-    /// About how much memory the rows hold.
+    /// About how much memory the rows hold, with those that their facts will give.
     pub(crate) fn bytes(&self) -> usize {
         self.calls.bytes()
             + self.messages.bytes()
             + self.tool_calls.bytes()
             + self.runs.bytes()
             + self.memory.bytes()
-            + self.facts.bytes()
+            + 2 * self.facts.bytes()
     }
 }

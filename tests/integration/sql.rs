@@ -92,6 +92,13 @@ fn a_sort_larger_than_the_memory_limit_spills() {
 }
 
 #[test]
+fn a_grouping_larger_than_the_memory_limit_spills() {
+    let query =
+        "SELECT count(*) FROM (SELECT repeat('x', 200) || value, count(*) FROM generate_series(1, 200000) GROUP BY 1)";
+    assert_eq!(sample().ok(&["sql", "--memory-limit", "48MB", "--format", "csv", query]), "count(*)\n200000\n");
+}
+
+#[test]
 fn files_get_types_that_every_reader_takes() {
     let lake = sample();
     let query =
