@@ -157,7 +157,7 @@ class Bench:
     def scale(self) -> None:
         large = replace(self, gigabytes=self.gigabytes * 10)
         for (job, one), ten in zip(self.sized().items(), large.sized().values(), strict=True):
-            before, after = in_turn(min(self.rounds, 3) if job in ("ingest", "export") else 3 * self.rounds, one, ten)
+            before, after = in_turn(1 if job in ("ingest", "export") else 3 * self.rounds, one, ten)
             ratio = f"{after.seconds / before.seconds:.2f}x the {before.seconds:.3f} s at {self.gigabytes:g} GB"
             report(f"{job} at {large.gigabytes:g} GB", after, ratio)
         for folder in (large.store, large.out):

@@ -18,7 +18,7 @@ use crate::{Partitioning, TimeRange, Tls, UsageOptions};
     max_term_width = 110,
     after_help = "\
 Examples:
-  runlake usage --from logs --by day,model       a cost table, keeping nothing
+  runlake usage --from logs --by day,model        a cost table, keeping nothing
   runlake ingest logs && runlake export --out bi  keep the records, then write Parquet
 
 Exit status: 0 done, 1 failed, 2 wrong arguments, 3 done but some records were rejected."

@@ -118,6 +118,8 @@ impl Engine {
     pub(crate) async fn session(&self, view: View) -> Result<Session> {
         let mut config =
             SessionConfig::new().with_default_catalog_and_schema(CATALOG, "public").with_information_schema(true);
+        // A few batches of whole documents must fit in the limit at once.
+        config = config.with_batch_size((self.memory_limit >> 18).clamp(256, 8192));
         let options = config.options_mut();
         options.sql_parser.dialect = Dialect::PostgreSQL;
         options.execution.time_zone = Some(self.time_zone.clone());

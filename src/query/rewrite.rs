@@ -4,8 +4,8 @@ use std::convert::Infallible;
 use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
-    Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, Ident, Select, SelectItem, Statement, Value,
-    VisitMut, VisitorMut,
+    DataType, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, Ident, Select, SelectItem, Statement,
+    Value, VisitMut, VisitorMut,
 };
 use datafusion::sql::sqlparser::dialect::PostgreSqlDialect;
 use datafusion::sql::sqlparser::parser::Parser;
@@ -37,28 +37,44 @@ impl VisitorMut for Rewriter {
         ControlFlow::Continue(())
     }
 
-    /// Turns a pattern's own `ESCAPE` character into a backslash, and PostgreSQL's time templates into `strftime`'s.
     fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Infallible> {
-        if let Expr::Like { pattern, escape_char, .. } | Expr::ILike { pattern, escape_char, .. } = expr
-            && let Some(escape) = escape_char.clone().and_then(|escape| escape.into_string())
-            && let Ok(escape) = escape.parse::<char>().map(u32::from)
-            && let Some(plain) =
-                expression(&format!(r"regexp_replace({pattern}, '\x{{{escape:x}}}(.)|(\\)', '\$1$2', 'g')"))
-        {
-            (**pattern, *escape_char) = (plain, None);
-        }
-        if let Expr::Function(Function { name, args: FunctionArguments::List(list), .. }) = expr
-            && ["to_char", "to_date", "to_timestamp"].contains(&&*name.to_string().to_lowercase())
-            && let [_, FunctionArg::Unnamed(FunctionArgExpr::Expr(Expr::Value(template)))] = &mut list.args[..]
-            && let Value::SingleQuotedString(template) = &mut template.value
-            && !template.contains('%')
-        {
-            *template = strftime(template);
+        match expr {
+            // JSON is text here.
+            Expr::Cast { data_type: data_type @ (DataType::JSON | DataType::JSONB), .. } => *data_type = DataType::Text,
+            Expr::Like { pattern, escape_char, .. } | Expr::ILike { pattern, escape_char, .. } => {
+                if let Some(plain) =
+                    escape_char.clone().and_then(|escape| with_backslashes(pattern, &escape.into_string()?))
+                {
+                    (**pattern, *escape_char) = (plain, None);
+                }
+            }
+            Expr::Function(Function { name, args: FunctionArguments::List(list), .. }) => {
+                if ["to_char", "to_date", "to_timestamp"].contains(&&*name.to_string().to_lowercase())
+                    && let [_, FunctionArg::Unnamed(FunctionArgExpr::Expr(Expr::Value(template)))] = &mut list.args[..]
+                    && let Value::SingleQuotedString(template) = &mut template.value
+                    && !template.contains('%')
+                {
+                    *template = strftime(template);
+                }
+            }
+            Expr::Identifier(_) | Expr::Function(_) => {
+                if ["current_user", "session_user"].contains(&&*expr.to_string().to_lowercase()) {
+                    *expr = Expr::value(Value::SingleQuotedString(super::CATALOG.into()));
+                }
+            }
+            _ => {}
         }
         ControlFlow::Continue(())
     }
 }
 
+/// A `LIKE` pattern whose escape character is a backslash in place of `escape`.
+fn with_backslashes(pattern: &Expr, escape: &str) -> Option<Expr> {
+    let escape = u32::from(escape.parse::<char>().ok()?);
+    expression(&format!(r"regexp_replace({pattern}, '\x{{{escape:x}}}(.)|(\\)', '\$1$2', 'g')"))
+}
+
+/// One of PostgreSQL's time templates as `strftime` writes it.
 fn strftime(mut template: &str) -> String {
     const FIELDS: &str = "IYYY %G YYYY %Y YY %y MONTH %B MON %b MM %m IW %V DAY %A DY %a DDD %j DD %d \
         HH24 %H HH12 %I HH %I MI %M SS %S MS %3f US %6f AM %p PM %p TZH:TZM %:z OF %:z";

@@ -17,7 +17,7 @@ use crate::query::expression;
 const EMPTY_TABLES: [&str; 3] = ["pg_index", "pg_constraint", "pg_enum"];
 const EMPTY_CONDITIONS: [&str; 2] = ["typtype = 'e'", "typtype = 'd'"];
 /// Functions and columns whose value is always the same.
-const CONSTANTS: [(&str, &str); 9] = [
+const CONSTANTS: [(&str, &str); 11] = [
     ("pg_type_is_visible", "true"),
     ("pg_collation_is_visible", "true"),
     ("pg_function_is_visible", "true"),
@@ -26,6 +26,9 @@ const CONSTANTS: [(&str, &str); 9] = [
     ("col_description", "NULL::text"),
     ("pg_get_viewdef", "NULL::text"),
     ("pg_get_serial_sequence", "NULL::text"),
+    ("pg_size_pretty", "NULL::text"),
+    // Clients only use it on privileges and options.
+    ("array_to_string", "''"),
     ("reloptions", "NULL::text"),
 ];
 

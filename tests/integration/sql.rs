@@ -36,10 +36,11 @@ fn mistakes_get_the_nearest_name() {
 }
 
 #[test]
-fn repeated_columns_escapes_and_time_templates_mean_what_they_do_in_postgresql() {
+fn postgresql_spellings_keep_their_meaning() {
     let lake = Lake::new();
     lake.write("a.json", "{}").ingest(&["a.json"]);
     assert_eq!(lake.csv("SELECT (SELECT count(*) FROM documents), (SELECT count(*) FROM usage), 7, 7"), "1,0,7,7");
+    assert_eq!(lake.csv(r#"SELECT '{"a": "b"}'::jsonb->>'a', current_user"#), "b,runlake");
     let like = |text: &str| lake.csv(&format!(r"SELECT '{text}' LIKE 'a/_\//%' ESCAPE '/'"));
     assert_eq!([like(r"a_\/b"), like(r"ab\/b"), like("a_/b")], ["true", "false", "false"]);
     let time = "TO_TIMESTAMP('2026-07-01 13:02:03.000004', 'YYYY-MM-DD HH24:MI:SS.US')";

@@ -18,6 +18,7 @@ def psql(url, command):
 
 def test_psql(url):
     assert all(name in psql(url, r"\dt") for name in ["documents", "usage", "tool_calls"])
+    assert "tool_calls" in psql(url, r"\dt+")
     assert "project_usage" in psql(url, r"\dv")
     columns = [[cell.strip() for cell in line.split("|")[:2]] for line in psql(url, r"\d usage").splitlines()]
     assert ["input_tokens", "bigint"] in columns
