@@ -57,10 +57,10 @@ impl VisitorMut for Rewriter {
                     *template = strftime(template);
                 }
             }
-            Expr::Identifier(_) | Expr::Function(_) => {
-                if ["current_user", "session_user"].contains(&&*expr.to_string().to_lowercase()) {
-                    *expr = Expr::value(Value::SingleQuotedString(super::CATALOG.into()));
-                }
+            Expr::Identifier(_) | Expr::Function(_)
+                if ["current_user", "session_user"].contains(&&*expr.to_string().to_lowercase()) =>
+            {
+                *expr = Expr::value(Value::SingleQuotedString(super::CATALOG.into()));
             }
             _ => {}
         }

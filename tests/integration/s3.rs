@@ -18,7 +18,9 @@ fn racing_writers_survive_errors_and_timeouts() {
         // Commits are where a failure is ambiguous, so they fail most.
         let odds = if request.header("if-none-match").is_some() { 12 } else { 150 };
         let fault = random.lock().unwrap().random_range(0..odds);
-        counts.lock().unwrap().get_mut(fault).map(|count| *count += 1);
+        if fault < 4 {
+            counts.lock().unwrap()[fault] += 1;
+        }
         let answer = if matches!(fault, 0 | 1) { Vec::new() } else { request.forward(s3_port()) };
         match fault {
             0 | 2 => response(500, "", "injected"),
