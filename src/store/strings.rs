@@ -161,3 +161,29 @@ impl StringWriter {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use arrow::array::AsArray;
+    use arrow::datatypes::{DataType, Field, Schema};
+
+    use crate::store::parquet::{Source, encode};
+    use crate::tables::Values;
+
+    #[test]
+    fn the_general_reader_gets_back_what_was_written() {
+        let schema = Arc::new(Schema::new(["key", "body"].map(|name| Field::new(name, DataType::Utf8, true)).to_vec()));
+        for distinct in [0, 1, 2, 256, 257, 65_536, 65_537] {
+            let texts: Vec<String> =
+                (0..distinct).map(|number| "é".repeat(number % 20) + &number.to_string()).collect();
+            let values: Vec<Option<&str>> =
+                texts.iter().flat_map(|text| [Some(&**text), None, Some(text)]).chain([None]).collect();
+            let file = encode(schema.clone(), &[Values::Texts(values.clone()), Values::Texts(values.clone())]).unwrap();
+            for column in Source::in_memory(file).unwrap().row_group(0, None).unwrap().columns() {
+                assert!(column.as_string::<i32>().iter().eq(values.iter().copied()), "{distinct} distinct values");
+            }
+        }
+    }
+}

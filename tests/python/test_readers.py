@@ -43,6 +43,13 @@ def test_every_reader_gets_every_row(sample, out, database, table):
         assert sorted(plain(rows), key=str) == expected
 
 
+def test_the_stores_own_files_are_plain_parquet(sample):
+    files = list(sample.folder.glob("store/data/*-usage-*.parquet"))
+    assert files
+    for file in files:
+        assert pyarrow.parquet.read_table(file).to_pylist() == pyarrow.table(duckdb.read_parquet(str(file))).to_pylist()
+
+
 def test_money_adds_up_exactly(sample, out, database):
     [[expected]] = sample.rows("SELECT sum(cost_usd)::text FROM usage")
     assert str(pyarrow.compute.sum(pyarrow.parquet.read_table(out / "usage")["cost_usd"])) == expected
