@@ -32,8 +32,11 @@ impl Counts<'_> {
     pub(super) fn read(self) -> Tokens {
         let mut flags = Flags::NONE;
         // Embeddings have no output and Gemini leaves out a zero, but half a count is otherwise a gap.
-        let (has_input, has_output) = (self.input.is_some(), self.output.is_some());
-        flags.set(Flags::BAD_COUNT, has_input != has_output && (has_output || self.output.exists()));
+        // Half of nothing is not: a flag would make a placeholder a call.
+        let used = |value: Json| value.count().is_some_and(|count| count > 0);
+        let lacks_input = !self.input.is_some() && used(self.output);
+        let lacks_output = self.output.exists() && !self.output.is_some() && used(self.input);
+        flags.set(Flags::BAD_COUNT, lacks_input || lacks_output);
         let mut count = |value: Json| {
             let count = value.count();
             if count.is_none() && value.is_some() {

@@ -67,6 +67,15 @@ fn a_child_span_that_comes_late_replaces_its_parent() {
 }
 
 #[test]
+fn a_lone_zero_is_no_call_and_hides_no_parent() {
+    let mut placeholder = chat("x", "m", MORNING, 0, 0);
+    placeholder["usage"]["completion_tokens"].take();
+    let parent = span("a1", "", json!({"gen_ai.usage.input_tokens": 50}));
+    let child = span("b2", "a1", json!({"gen_ai.usage.output_tokens": 0}));
+    assert_eq!(lake_of([placeholder, parent, child]).totals(), "1,50");
+}
+
+#[test]
 fn nested_model_calls_both_count_only_under_different_response_ids() {
     let call =
         |id: &str| json!({"gen_ai.operation.name": "chat", "gen_ai.response.id": id, "gen_ai.usage.input_tokens": 10});
