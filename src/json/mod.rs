@@ -139,9 +139,13 @@ impl<'a> Json<'a> {
     /// The first of several spellings of a field that is there and not null.
     #[inline(always)]
     pub(crate) fn first_of(self, keys: &[&str]) -> Self {
-        keys.iter()
-            .fold(Self::default(), |found, key| if found.is_some() { found } else { self.get(key) })
-            .or(Self::default())
+        for key in keys {
+            let value = self.get(key);
+            if value.is_some() {
+                return value;
+            }
+        }
+        Self::default()
     }
 
     /// The value at a JSON pointer (RFC 6901).

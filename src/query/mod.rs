@@ -126,6 +126,7 @@ impl Engine {
         options.execution.parquet.pushdown_filters = true;
         options.execution.parquet.reorder_filters = true;
         options.execution.parquet.enable_page_index = false;
+        // The pool already keeps room for merging.
         options.execution.sort_spill_reservation_bytes = 0;
         let builder = SessionStateBuilder::new()
             .with_config(config)

@@ -118,13 +118,7 @@ fn an_interrupted_export_is_repaired_by_the_next() {
     let lake = Lake::with(&[&project("sample_data/codex")]);
     lake.ok(&["export", "--out", "out"]);
     lake.ingest(&[&project("sample_data")]);
-    let mut limited = lake.program("/bin/sh");
-    limited.args([
-        "-c",
-        "ulimit -f 40; exec \"$0\" export usage runs documents --out out",
-        env!("CARGO_BIN_EXE_runlake"),
-    ]);
-    Output::from(limited.output().unwrap()).ends(1, "");
+    lake.run_limited(40, &["export", "usage", "runs", "documents", "--out", "out"]).ends(1, "");
     lake.run(&["ingest", "out", "--store", "other"]).ends(1, "unfinished");
     lake.ok(&["erase", "--where", "format <> 'codex'", "--yes"]);
     lake.ok(&["export", "--out", "out"]);

@@ -123,10 +123,8 @@ fn damage_is_an_error_that_names_the_file() {
 #[test]
 fn a_write_that_fails_leaves_the_store_intact() {
     let lake = Lake::with(&[&project("sample_data/codex")]);
-    let (before, script) = (lake.tables(), "ulimit -f 16; exec \"$0\" ingest \"$1\"");
-    let mut limited = lake.program("/bin/sh");
-    limited.args(["-c", script, env!("CARGO_BIN_EXE_runlake"), &project("sample_data")]);
-    Output::from(limited.output().unwrap()).ends(1, "cannot write");
+    let before = lake.tables();
+    lake.run_limited(16, &["ingest", &project("sample_data")]).ends(1, "cannot write");
     assert_same(&lake.tables(), &before, "after a failed write");
     assert_ne!(lake.ingest(&[&project("sample_data")])["new"], 0);
 }

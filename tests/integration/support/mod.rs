@@ -223,6 +223,18 @@ impl Lake {
         self.command(arguments).output().unwrap().into()
     }
 
+    /// Runs with a limit on the size of files, in blocks, past which writes fail as on a full disk.
+    #[cfg(unix)]
+    pub fn run_limited(&self, blocks: u32, arguments: &[&str]) -> Output {
+        let script = format!("ulimit -f {blocks}; exec \"$0\" \"$@\"");
+        self.program("/bin/sh")
+            .args(["-c", &script, env!("CARGO_BIN_EXE_runlake")])
+            .args(arguments)
+            .output()
+            .unwrap()
+            .into()
+    }
+
     #[track_caller]
     pub fn ok(&self, arguments: &[&str]) -> String {
         self.run(arguments).ends(0, "").stdout
