@@ -13,7 +13,8 @@ use datafusion::error::DataFusionError;
 use datafusion::execution::SessionStateBuilder;
 use datafusion_distributed::grpc::{BoxCloneSyncChannel, create_worker_client};
 use datafusion_distributed::{
-    ChannelResolver, DistributedExt, SessionStateBuilderExt, Worker, WorkerChannel, WorkerQueryContext, WorkerResolver,
+    ChannelResolver, DistributedExt, SessionStateBuilderExt, Worker, WorkerChannel,
+    WorkerQueryContext, WorkerResolver,
 };
 use foldhash::HashMap;
 use sha2::{Digest, Sha256};
@@ -24,10 +25,11 @@ use tonic::transport::{Certificate, Channel, ClientTlsConfig, Identity, Server, 
 use tonic::{Request, Status};
 use url::{Host, Url};
 
-use crate::parallel::lock;
-use crate::query::with_functions;
-use crate::store::View;
+use crate::query::OrError;
+use crate::query::{Distributor, to_engine, with_functions};
 use crate::{DocumentStore, Error, Result, Tls};
+use runlake_core::store::View;
+use runlake_core::sync::lock;
 
 const TOKEN_HEADER: &str = "x-runlake-token";
 const STORE_HEADER: &str = "x-runlake-store";
@@ -46,7 +48,9 @@ pub struct Workers {
 
 impl std::fmt::Debug for Workers {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_list().entries(self.urls.iter().map(Url::as_str)).finish()
+        f.debug_list()
+            .entries(self.urls.iter().map(Url::as_str))
+            .finish()
     }
 }
 
@@ -59,28 +63,42 @@ fn is_loopback(url: &Url) -> bool {
 }
 
 fn read(path: &Path) -> Result<Vec<u8>> {
-    std::fs::read(path).map_err(|error| Error::io("read", path.display(), &error))
+    std::fs::read(path).map_err(|error| Error::io("read", path.display(), error))
 }
 
 /// An error with its causes, which is where tonic says what happened.
 fn explained(error: &dyn std::error::Error) -> String {
-    std::iter::successors(Some(error), |error| error.source()).last().map(ToString::to_string).unwrap_or_default()
+    std::iter::successors(Some(error), |error| error.source())
+        .last()
+        .map(ToString::to_string)
+        .unwrap_or_default()
 }
 
 impl Workers {
     /// Workers at `addresses`, each `host:port` or an `https://` URL. All but loopback ones are reached
     /// over TLS, trusting the system's authorities and that in the PEM file `authority`.
-    pub fn new(addresses: &[impl AsRef<str>], secret: &str, authority: Option<&Path>) -> Result<Self> {
+    pub fn new(
+        addresses: &[impl AsRef<str>],
+        secret: &str,
+        authority: Option<&Path>,
+    ) -> Result<Self> {
         if secret.is_empty() {
-            return Err(Error::invalid("a cluster needs a shared secret; set RUNLAKE_CLUSTER_TOKEN"));
+            return Err(Error::invalid(
+                "a cluster needs a shared secret; set RUNLAKE_CLUSTER_TOKEN",
+            ));
         }
         let url = |address: &str| {
-            let mut url =
-                Url::parse(&if address.contains("://") { address.into() } else { format!("http://{address}") }).ok()?;
+            let mut url = Url::parse(&if address.contains("://") {
+                address.into()
+            } else {
+                format!("http://{address}")
+            })
+            .ok()?;
             if !is_loopback(&url) && !address.contains("://") {
                 url.set_scheme("https").ok()?;
             }
-            (url.scheme() == "https" || (url.scheme() == "http" && is_loopback(&url))).then_some(url)
+            (url.scheme() == "https" || (url.scheme() == "http" && is_loopback(&url)))
+                .then_some(url)
         };
         let invalid = |address: &str| {
             Error::invalid(format!(
@@ -93,7 +111,10 @@ impl Workers {
                 .map(AsRef::as_ref)
                 .map(|address| url(address).ok_or_else(|| invalid(address)))
                 .collect::<Result<_>>()?,
-            token: Sha256::digest(secret).iter().map(|byte| format!("{byte:02x}")).collect(),
+            token: Sha256::digest(secret)
+                .iter()
+                .map(|byte| format!("{byte:02x}"))
+                .collect(),
             authority: authority.map(read).transpose()?.map(Certificate::from_pem),
             channels: Arc::default(),
         })
@@ -105,26 +126,26 @@ impl Workers {
         for (name, value) in [(TOKEN_HEADER, &*self.token), (STORE_HEADER, store_id)] {
             headers.insert(name, value.parse().map_err(Error::internal)?);
         }
-        Ok(builder.with_distributed_channel_resolver(self.clone()).with_distributed_passthrough_headers(headers)?)
+        Ok(builder
+            .with_distributed_channel_resolver(self.clone())
+            .with_distributed_passthrough_headers(headers)
+            .or_error()?)
     }
 
-    pub(crate) fn distribute(&self, builder: SessionStateBuilder, view: &View) -> Result<SessionStateBuilder> {
-        // Whoever names workers wants them used, however small the scan.
-        Ok(self
-            .reach(builder, &view.state.meta.store_id.to_string())?
-            .with_distributed_worker_resolver(self.clone())
-            .with_distributed_file_scan_config_bytes_per_partition(1)?
-            .with_distributed_planner())
-    }
-
-    async fn connect(&self, url: &Url) -> Result<Channel, Box<dyn std::error::Error + Send + Sync>> {
+    async fn connect(
+        &self,
+        url: &Url,
+    ) -> Result<Channel, Box<dyn std::error::Error + Send + Sync>> {
         let mut endpoint = Channel::from_shared(url.to_string())?
             .connect_timeout(PATIENCE)
             .http2_keep_alive_interval(PATIENCE / 3)
             .keep_alive_timeout(PATIENCE);
         if url.scheme() == "https" {
-            endpoint = endpoint
-                .tls_config(ClientTlsConfig::new().with_native_roots().ca_certificates(self.authority.clone()))?;
+            endpoint = endpoint.tls_config(
+                ClientTlsConfig::new()
+                    .with_native_roots()
+                    .ca_certificates(self.authority.clone()),
+            )?;
         } else if !is_loopback(url) {
             return Err("only loopback may go without TLS".into());
         }
@@ -140,12 +161,19 @@ impl WorkerResolver for Workers {
 
 #[async_trait]
 impl ChannelResolver for Workers {
-    async fn get_worker_client_for_url(&self, url: &Url) -> Result<Box<dyn WorkerChannel>, DataFusionError> {
+    async fn get_worker_client_for_url(
+        &self,
+        url: &Url,
+    ) -> Result<Box<dyn WorkerChannel>, DataFusionError> {
         let known = lock(&self.channels).get(url).cloned();
         let channel = match known {
             Some(channel) => channel,
             None => self.connect(url).await.map_err(|error| {
-                Error::unavailable(format!("cannot reach the worker at {url}: {}", explained(&*error)))
+                let error = Error::unavailable(format!(
+                    "cannot reach the worker at {url}: {}",
+                    explained(&*error)
+                ));
+                to_engine(error)
             })?,
         };
         lock(&self.channels).insert(url.clone(), channel.clone());
@@ -153,11 +181,23 @@ impl ChannelResolver for Workers {
     }
 }
 
+impl Distributor for Workers {
+    fn distribute(&self, builder: SessionStateBuilder, view: &View) -> Result<SessionStateBuilder> {
+        // Whoever names workers wants them used, however small the scan.
+        Ok(self
+            .reach(builder, &view.state.meta.store_id.to_string())?
+            .with_distributed_worker_resolver(self.clone())
+            .with_distributed_file_scan_config_bytes_per_partition(1)
+            .or_error()?
+            .with_distributed_planner())
+    }
+}
+
 impl DocumentStore {
     /// Runs this handle's queries and exports on `workers`.
     #[must_use]
     pub fn with_workers(mut self, workers: Workers) -> Self {
-        self.engine.workers = Some(workers);
+        self.engine.workers = Some(Arc::new(workers));
         self
     }
 
@@ -178,30 +218,47 @@ impl DocumentStore {
                 .tls_config(ServerTlsConfig::new().identity(identity))
                 .map_err(|error| Error::invalid(explained(&error)))?;
         }
-        let (token, store_id) = (peers.token.clone(), self.store.view()?.state.meta.store_id.to_string());
+        let token = peers.token.clone();
+        let store_id = self.store.view()?.state.meta.store_id.to_string();
         let own_id = store_id.clone();
         let admit = move |request: Request<()>| {
-            let header = |name| request.metadata().get(name).map_or(&[][..], |value| value.as_bytes());
+            let header = |name| {
+                request
+                    .metadata()
+                    .get(name)
+                    .map_or(&[][..], |value| value.as_bytes())
+            };
             if !bool::from(header(TOKEN_HEADER).ct_eq(token.as_bytes())) {
-                return Err(Status::unauthenticated("the worker has another RUNLAKE_CLUSTER_TOKEN"));
+                return Err(Status::unauthenticated(
+                    "the worker has another RUNLAKE_CLUSTER_TOKEN",
+                ));
             }
             if header(STORE_HEADER) == store_id.as_bytes() {
                 Ok(request)
             } else {
-                Err(Status::failed_precondition("the worker serves another store"))
+                Err(Status::failed_precondition(
+                    "the worker serves another store",
+                ))
             }
         };
         let session = move |query: WorkerQueryContext| {
             std::future::ready(
-                peers.reach(query.builder, &own_id).and_then(with_functions).map_err(DataFusionError::from),
+                peers
+                    .reach(query.builder, &own_id)
+                    .and_then(with_functions)
+                    .map_err(to_engine),
             )
         };
-        let worker =
-            Worker::from_session_builder(session).with_runtime_env(self.engine.runtime(self.store.files.clone())?);
+        let worker = Worker::from_session_builder(session)
+            .with_runtime_env(self.engine.runtime(self.store.files.clone())?);
         let incoming = tonic::transport::server::TcpIncoming::bind(address)
-            .map_err(|error| Error::io("listen on", address, &error))?
+            .map_err(|error| Error::io("listen on", address, error))?
             .with_nodelay(Some(true));
-        listening(incoming.local_addr().map_err(|error| Error::io("listen on", address, &error))?);
+        listening(
+            incoming
+                .local_addr()
+                .map_err(|error| Error::io("listen on", address, error))?,
+        );
         let service = InterceptedService::new(worker.into_worker_server(), admit);
         server
             .add_service(service)

@@ -6,16 +6,18 @@
 //! ```
 //! use runlake::{DocumentStore, IngestOptions, UsageOptions};
 //!
-//! # #[tokio::main] async fn main() -> runlake::Result<()> {
 //! let response = r#"{"id": "chatcmpl-1", "object": "chat.completion", "created": 1784534400,
 //!     "model": "gpt-4o", "usage": {"prompt_tokens": 1000, "completion_tokens": 100}}"#;
 //! let store = DocumentStore::temporary()?;
 //! store.ingest_reader("responses", response.as_bytes(), &IngestOptions::default())?;
 //! store.ingest_reader("sent-again", response.as_bytes(), &IngestOptions::default())?;
 //!
-//! assert_eq!(store.query("SELECT * FROM usage WHERE total_tokens = 1100").await?.num_rows(), 1);
 //! assert!(store.usage(&UsageOptions::default())?.to_string().contains("$0.0035"));
-//! # Ok(()) }
+//! tokio::runtime::Runtime::new()?.block_on(async {
+//!     assert_eq!(store.query("SELECT * FROM usage WHERE total_tokens = 1100").await?.num_rows(), 1);
+//!     runlake::Result::Ok(())
+//! })?;
+//! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
 //! Programs that write agent records, or exchange them with Python, have typed models:
@@ -27,7 +29,10 @@
 //! | [`griptape`] | type-tagged objects, with [`FieldOverrides`] and [`TypeOverride`] |
 
 #![warn(missing_docs, unreachable_pub)]
-#![cfg_attr(not(test), warn(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
+#![cfg_attr(
+    not(test),
+    warn(clippy::unwrap_used, clippy::expect_used, clippy::panic)
+)]
 #![forbid(unsafe_code)]
 
 #[doc(hidden)]
@@ -36,46 +41,34 @@ pub mod cli;
 mod cluster;
 mod document_store;
 mod embed;
-pub mod envelope;
-mod error;
 mod export;
-mod formats;
 pub mod foundation_ai;
-pub mod griptape;
-mod id;
-mod ingest;
-mod input;
-mod json;
-pub mod korchestrator;
 mod output;
-mod parallel;
-mod price;
 mod query;
-mod redact;
 mod report;
 mod serve;
-mod settings;
-mod store;
-mod tables;
-mod text;
-mod time;
 mod tls;
 mod usage;
 
 #[cfg(feature = "cluster")]
 pub use cluster::Workers;
-pub use document_store::{DocumentStore, Erase};
+pub use document_store::{DocumentStore, Erase, FromPathsOptions};
 pub use embed::{EmbedOptions, EmbedSummary};
-pub use error::{Error, ErrorKind, Result};
-pub use export::{ExportOptions, ExportedTable, Partitioning};
-pub use ingest::{EraseSummary, IngestOptions, IngestSummary, Progress, RebuildOptions, RebuildSummary, StoreTotals};
-pub use query::BatchStream;
-pub use redact::FieldOverrides;
+pub use export::{ExportOptions, ExportedTable};
+pub use query::{BatchStream, Parameter};
+pub use runlake_core::erase::EraseSummary;
+pub use runlake_core::ingest::IngestOptions;
+pub use runlake_core::manifest::Partitioning;
+pub use runlake_core::rebuild::{RebuildOptions, RebuildSummary, StoreTotals};
+pub use runlake_core::source::Failure;
+pub use runlake_core::store::{CompactSummary, VerifySummary};
+pub use runlake_core::time::TimeRange;
+pub use runlake_core::write::{IngestSummary, Rejected};
+pub use runlake_core::{Error, ErrorKind, Progress, Result};
+pub use runlake_models::{FieldOverrides, TypeOverride, envelope, griptape, korchestrator};
 pub use serve::{ServeOptions, Server};
-pub use settings::TypeOverride;
-pub use store::{CompactSummary, VerifySummary};
-pub use time::TimeRange;
 pub use tls::Tls;
+pub use tokio_util::sync::CancellationToken;
 pub use usage::{UsageOptions, UsageTable};
 /// The releases that appear in this crate's signatures.
 pub use {arrow, chrono, parquet};

@@ -32,13 +32,19 @@ impl Tls {
         Ok(tls)
     }
 
-    #[expect(deprecated, reason = "ring is the provider that the S3 client builds anyway")]
+    #[expect(
+        deprecated,
+        reason = "ring is the provider that the S3 client builds anyway"
+    )]
     pub(crate) fn acceptor(&self) -> Result<TlsAcceptor> {
         let load = || -> Result<ServerConfig, Box<dyn std::error::Error>> {
-            let chain = CertificateDer::pem_file_iter(&self.certificate)?.collect::<Result<_, _>>()?;
+            let chain =
+                CertificateDer::pem_file_iter(&self.certificate)?.collect::<Result<_, _>>()?;
             let builder = ServerConfig::builder_with_provider(ring::default_provider().into())
                 .with_safe_default_protocol_versions()?;
-            Ok(builder.with_no_client_auth().with_single_cert(chain, PrivateKeyDer::from_pem_file(&self.key)?)?)
+            Ok(builder
+                .with_no_client_auth()
+                .with_single_cert(chain, PrivateKeyDer::from_pem_file(&self.key)?)?)
         };
         let unusable = |error| {
             Error::invalid(format!(

@@ -7,8 +7,8 @@ use chrono::{DateTime, Utc};
 use clap::{Args, Parser, Subcommand};
 
 use crate::output::TextFormat;
-use crate::time::parse_argument as time;
 use crate::{Partitioning, TimeRange, Tls, UsageOptions};
+use runlake_core::time::parse_argument as time;
 
 /// Turns the JSON that AI agents leave behind into tables: token usage, cost, runs, messages and tool calls.
 #[derive(Parser)]
@@ -35,7 +35,13 @@ pub(super) struct Cli {
     )]
     pub(super) store: PathBuf,
     /// How results are printed
-    #[arg(long, global = true, value_enum, default_value_t, help_heading = "Common options")]
+    #[arg(
+        long,
+        global = true,
+        value_enum,
+        default_value_t,
+        help_heading = "Common options"
+    )]
     pub(super) format: TextFormat,
     /// What one query may use before it spills to disk, such as 512MB
     #[arg(long, global = true, default_value = "2GB", value_parser = bytes, value_name = "SIZE", help_heading = "Common options")]
@@ -50,7 +56,9 @@ pub(super) enum Command {
     #[command(after_help = "Example:\n  runlake ingest logs/ more.jsonl.gz --label team=search")]
     Ingest(Ingest),
     /// Print the token and cost table
-    #[command(after_help = "Example:\n  runlake usage --by month,team --since 2026-07 --tz Europe/Paris")]
+    #[command(
+        after_help = "Example:\n  runlake usage --by month,team --since 2026-07 --tz Europe/Paris"
+    )]
     Usage {
         #[command(flatten)]
         from: From,
@@ -72,7 +80,9 @@ pub(super) enum Command {
         doc_id: String,
     },
     /// Write token, cost and failure charts as one offline page
-    #[command(after_help = "Example:\n  runlake report -o july.html --since 2026-07 --until 2026-08")]
+    #[command(
+        after_help = "Example:\n  runlake report -o july.html --since 2026-07 --until 2026-08"
+    )]
     Report {
         /// The HTML file to write
         #[arg(short, long, value_name = "FILE")]
@@ -83,7 +93,9 @@ pub(super) enum Command {
         grouping: Grouping,
     },
     /// Serve the store, read-only, to PostgreSQL clients (user runlake, password from RUNLAKE_PASSWORD)
-    #[command(after_help = "Example:\n  RUNLAKE_PASSWORD=secret runlake serve --listen 127.0.0.1:5433")]
+    #[command(
+        after_help = "Example:\n  RUNLAKE_PASSWORD=secret runlake serve --listen 127.0.0.1:5433"
+    )]
     Serve {
         /// Where to listen; any address but loopback needs TLS
         #[arg(long, default_value = "127.0.0.1:5433", value_parser = address, value_name = "ADDR")]
@@ -95,7 +107,9 @@ pub(super) enum Command {
         tls: Certificate,
     },
     /// Save, list or drop views, which sql, export and serve all see
-    #[command(after_help = "Example:\n  runlake view team_usage \"SELECT labels->>'team' AS team, * FROM usage\"")]
+    #[command(
+        after_help = "Example:\n  runlake view team_usage \"SELECT labels->>'team' AS team, * FROM usage\""
+    )]
     View {
         /// The view; with none, all are listed
         name: Option<String>,
@@ -116,10 +130,14 @@ pub(super) enum Command {
         since: Option<DateTime<Utc>>,
     },
     /// Fill `embeddings` from an OpenAI-compatible server (key from RUNLAKE_EMBED_API_KEY or OPENAI_API_KEY)
-    #[command(after_help = "Example:\n  runlake embed --endpoint http://127.0.0.1:8080/v1 --model all-MiniLM-L6-v2")]
+    #[command(
+        after_help = "Example:\n  runlake embed --endpoint http://127.0.0.1:8080/v1 --model all-MiniLM-L6-v2"
+    )]
     Embed(Embed),
     /// List the documents nearest in meaning to a text
-    #[command(after_help = "Example:\n  runlake search \"refund that failed\" --endpoint http://127.0.0.1:8080/v1")]
+    #[command(
+        after_help = "Example:\n  runlake search \"refund that failed\" --endpoint http://127.0.0.1:8080/v1"
+    )]
     Search {
         /// What to look for
         text: String,
@@ -154,7 +172,9 @@ pub(super) enum Command {
     Verify,
     /// Run parts of queries for `sql --workers` (shared secret from RUNLAKE_CLUSTER_TOKEN)
     #[cfg(feature = "cluster")]
-    #[command(after_help = "Example:\n  RUNLAKE_CLUSTER_TOKEN=secret runlake worker --store s3://bucket/lake")]
+    #[command(
+        after_help = "Example:\n  RUNLAKE_CLUSTER_TOKEN=secret runlake worker --store s3://bucket/lake"
+    )]
     Worker {
         /// Where to listen; any address but loopback needs TLS
         #[arg(long, default_value = "127.0.0.1:7433", value_parser = address, value_name = "ADDR")]
@@ -223,7 +243,10 @@ pub(super) struct Filter {
 
 impl Filter {
     pub(super) fn range(&self) -> TimeRange {
-        TimeRange { since: self.since, until: self.until }
+        TimeRange {
+            since: self.since,
+            until: self.until,
+        }
     }
 }
 
@@ -241,8 +264,15 @@ pub(super) struct Grouping {
 
 impl Grouping {
     pub(super) fn options(self, default: &[&str]) -> UsageOptions {
-        let by = self.by.iter().map(|name| name.trim()).chain(default.iter().copied().filter(|_| self.by.is_empty()));
-        let by: indexmap::IndexSet<String> = by.filter(|name| !name.is_empty()).map(String::from).collect();
+        let by = self
+            .by
+            .iter()
+            .map(|name| name.trim())
+            .chain(default.iter().copied().filter(|_| self.by.is_empty()));
+        let by: indexmap::IndexSet<String> = by
+            .filter(|name| !name.is_empty())
+            .map(String::from)
+            .collect();
         UsageOptions {
             by: by.into_iter().collect(),
             range: self.filter.range(),
@@ -279,7 +309,7 @@ pub(super) struct Export {
     pub(super) out: PathBuf,
     /// How each table's folder is divided
     #[arg(long, value_enum, default_value_t)]
-    pub(super) partition: Partitioning,
+    pub(super) partition: Partition,
     /// Export a query as a table (repeatable)
     #[arg(long = "query", value_parser = pair, value_name = "NAME=SQL")]
     pub(super) queries: Vec<(String, String)>,
@@ -298,6 +328,27 @@ pub(super) struct Export {
     pub(super) from: From,
     #[command(flatten)]
     pub(super) cluster: Cluster,
+}
+
+#[derive(Clone, Copy, Default, clap::ValueEnum)]
+pub(super) enum Partition {
+    /// Folders like `month=2026-07`
+    #[default]
+    Month,
+    /// Folders like `day=2026-07-20`
+    Day,
+    /// No folders
+    None,
+}
+
+impl Partition {
+    pub(super) fn partitioning(self) -> Partitioning {
+        match self {
+            Self::Month => Partitioning::Month,
+            Self::Day => Partitioning::Day,
+            Self::None => Partitioning::None,
+        }
+    }
 }
 
 #[derive(Args)]
@@ -350,7 +401,10 @@ pub(super) struct Certificate {
 
 impl Certificate {
     pub(super) fn files(self) -> Option<Tls> {
-        Some(Tls { certificate: self.tls_cert?, key: self.tls_key? })
+        Some(Tls {
+            certificate: self.tls_cert?,
+            key: self.tls_key?,
+        })
     }
 }
 
@@ -363,7 +417,11 @@ fn pair(text: &str) -> Result<(String, String), &'static str> {
 
 /// A query may open with a `--` comment; a lone word that does is a mistyped flag.
 fn query(text: &str) -> Result<String, &'static str> {
-    if text.starts_with('-') && !text.contains('\n') { Err("there is no such option") } else { Ok(text.into()) }
+    if text.starts_with('-') && !text.contains('\n') {
+        Err("there is no such option")
+    } else {
+        Ok(text.into())
+    }
 }
 
 fn zone(text: &str) -> crate::Result<String> {
@@ -372,14 +430,25 @@ fn zone(text: &str) -> crate::Result<String> {
 
 fn address(text: &str) -> Result<SocketAddr, &'static str> {
     let port = text.parse().ok().map(|port| ([127, 0, 0, 1], port).into());
-    port.or_else(|| text.to_socket_addrs().ok()?.min_by_key(SocketAddr::is_ipv6)).ok_or("write it as HOST:PORT")
+    port.or_else(|| text.to_socket_addrs().ok()?.min_by_key(SocketAddr::is_ipv6))
+        .ok_or("write it as HOST:PORT")
 }
 
 fn bytes(text: &str) -> Result<usize, &'static str> {
     let text = text.to_lowercase();
-    let (number, unit) = text.split_at(text.find(|c: char| c.is_ascii_alphabetic()).unwrap_or(text.len()));
-    let power = ["", "k", "m", "g", "t"].iter().position(|known| *known == unit.trim_end_matches(['i', 'b']));
-    let size = number.trim().parse::<f64>().ok().zip(power).map(|(number, power)| number * 1024_f64.powi(power as i32));
+    let (number, unit) = text.split_at(
+        text.find(|c: char| c.is_ascii_alphabetic())
+            .unwrap_or(text.len()),
+    );
+    let power = ["", "k", "m", "g", "t"]
+        .iter()
+        .position(|known| *known == unit.trim_end_matches(['i', 'b']));
+    let size = number
+        .trim()
+        .parse::<f64>()
+        .ok()
+        .zip(power)
+        .map(|(number, power)| number * 1024_f64.powi(power as i32));
     size.filter(|size| *size >= 1e6)
         .map(|size| size as usize)
         .ok_or("write a size of at least 1MB, such as 512MB or 4GB")

@@ -2,7 +2,7 @@
 
 use std::io::{IsTerminal, Read};
 use std::path::PathBuf;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::time::Duration;
 
 use arrow::array::{ArrayRef, RecordBatch, StringArray};
@@ -10,27 +10,29 @@ use clap::CommandFactory;
 
 use super::args::{self, Cli, Command};
 use super::console::{Console, note, progress};
+use super::signals::Scratch;
 use super::{Status, prompt, summaries};
-use crate::formats::Wanted;
-use crate::id::Id;
-use crate::input::{decode, discover};
 use crate::output::{self, TextFormat};
-use crate::store::storage::is_s3;
-use crate::text::{counted, grouped};
 use crate::{
-    BatchStream, DocumentStore, EmbedOptions, Erase, Error, ExportOptions, IngestOptions, IngestSummary,
-    RebuildOptions, Result, ServeOptions, ingest,
+    BatchStream, DocumentStore, EmbedOptions, Erase, Error, ExportOptions, FromPathsOptions,
+    IngestOptions, IngestSummary, RebuildOptions, Result, ServeOptions,
 };
+use runlake_core::source::{Reader, decode};
+use runlake_core::storage::is_s3;
+use runlake_core::text::{counted, grouped};
 
-/// The prompt's history, in the store's folder.
-const HISTORY: &str = "history";
+/// The tables that a command reads.
+#[derive(PartialEq)]
+enum Needs {
+    Usage,
+    AllTables,
+}
 
 pub(super) struct Context {
     pub(super) location: PathBuf,
     pub(super) memory_limit: usize,
     pub(super) console: Console,
-    /// The folder of the temporary store that `--from` fills.
-    pub(super) scratch: Arc<OnceLock<PathBuf>>,
+    pub(super) scratch: Arc<Scratch>,
     pub(super) status: Status,
 }
 
@@ -42,32 +44,55 @@ impl Context {
             Command::Export(arguments) => self.export(arguments).await,
             Command::Embed(arguments) => self.embed(arguments).await,
             Command::Usage { from, grouping } => {
-                let table = self.source(&from, Wanted::Calls)?.usage(&grouping.options(&["model"]))?;
+                let table = self
+                    .source(&from, Needs::Usage)?
+                    .usage(&grouping.options(&["model"]))?;
                 match self.console.format {
-                    TextFormat::Table => {
-                        self.console.print(table.render(self.console.width().map(|width| width.max(160))))?
-                    }
-                    _ => drop(self.console.table(BatchStream::of(table.to_batch()?)).await?),
+                    TextFormat::Table => self
+                        .console
+                        .print(table.render(self.console.width().map(|width| width.max(160))))?,
+                    _ => drop(
+                        self.console
+                            .table(BatchStream::of(table.to_batch()?))
+                            .await?,
+                    ),
                 }
                 table.notes().into_iter().for_each(note);
                 Ok(())
             }
             Command::Get { doc_id } => {
                 let record = DocumentStore::open_existing(&self.location)?.get(&doc_id)?;
-                self.console
-                    .print(record.ok_or_else(|| Error::not_found(format!("no document has the id `{doc_id}`")))? + "\n")
+                self.console.print(
+                    record.ok_or_else(|| {
+                        Error::not_found(format!("no document has the id `{doc_id}`"))
+                    })? + "\n",
+                )
             }
-            Command::Report { output, from, grouping } => {
-                let page = self.source(&from, Wanted::Everything)?.report(&grouping.options(&[])).await?;
+            Command::Report {
+                output,
+                from,
+                grouping,
+            } => {
+                let page = self
+                    .source(&from, Needs::AllTables)?
+                    .report(&grouping.options(&[]))
+                    .await?;
                 output::with_file(&output, async |sink| {
-                    sink.write_all(page.as_bytes()).map_err(|error| Error::io("write", output.display(), &error))
+                    sink.write_all(page.as_bytes())
+                        .map_err(|error| Error::io("write", output.display(), error))
                 })
                 .await?;
                 note(format_args!("wrote {}", output.display()));
                 Ok(())
             }
-            Command::Serve { listen, statement_timeout, tls } => {
-                let password = std::env::var("RUNLAKE_PASSWORD").ok().filter(|password| !password.is_empty());
+            Command::Serve {
+                listen,
+                statement_timeout,
+                tls,
+            } => {
+                let password = std::env::var("RUNLAKE_PASSWORD")
+                    .ok()
+                    .filter(|password| !password.is_empty());
                 let options = ServeOptions {
                     address: listen,
                     password,
@@ -75,20 +100,40 @@ impl Context {
                     statement_timeout: Duration::from_secs(statement_timeout.into()),
                 };
                 let server = self.store()?.serve(&options).await?;
-                let secret = if options.password.is_none() { format!(":{}", server.password()) } else { String::new() };
-                let query = if options.tls.is_some() { "?sslmode=require" } else { "" };
-                self.console
-                    .print(format_args!("postgresql://runlake{secret}@{}/runlake{query}\n", server.address()))?;
+                let secret = if options.password.is_none() {
+                    format!(":{}", server.password())
+                } else {
+                    String::new()
+                };
+                let query = if options.tls.is_some() {
+                    "?sslmode=require"
+                } else {
+                    ""
+                };
+                self.console.print(format_args!(
+                    "postgresql://runlake{secret}@{}/runlake{query}\n",
+                    server.address()
+                ))?;
                 note("serving read-only; Ctrl-C stops");
                 server.run().await;
                 Ok(())
             }
-            Command::View { name: Some(name), drop: true, .. } => self.store()?.drop_view(&name),
-            Command::View { name: Some(name), query: Some(query), .. } => self.store()?.save_view(&name, &query).await,
+            Command::View {
+                name: Some(name),
+                drop: true,
+                ..
+            } => self.store()?.drop_view(&name),
+            Command::View {
+                name: Some(name),
+                query: Some(query),
+                ..
+            } => self.store()?.save_view(&name, &query).await,
             Command::View { name, .. } => {
-                let mut views = self.store()?.store.view()?.settings()?.views;
+                let mut views = self.store()?.views()?;
                 views.retain(|view, _| name.as_ref().is_none_or(|name| name == view));
-                let column = |texts: Vec<&String>| Arc::new(StringArray::from_iter_values(texts)) as ArrayRef;
+                let column = |texts: Vec<&String>| {
+                    Arc::new(StringArray::from_iter_values(texts)) as ArrayRef
+                };
                 let listing = RecordBatch::try_from_iter([
                     ("name", column(views.keys().collect())),
                     ("query", column(views.values().collect())),
@@ -96,35 +141,45 @@ impl Context {
                 self.console.table(BatchStream::of(listing)).await.map(drop)
             }
             Command::Rebuild { dry_run, since } => {
-                let summary = DocumentStore::open_existing(&self.location)?.rebuild(&RebuildOptions {
-                    dry_run,
-                    since,
-                    progress: progress(false),
-                })?;
-                self.console.summary(&summary, summaries::rebuild(&summary)).await?;
-                dry_run.then(|| note("dry run: nothing was changed"));
+                let mut options = RebuildOptions::default()
+                    .with_dry_run(dry_run)
+                    .with_progress(progress(false));
+                options.since = since;
+                let summary = DocumentStore::open_existing(&self.location)?.rebuild(&options)?;
+                self.console
+                    .summary(&summary, summaries::rebuild(&summary))
+                    .await?;
+                if dry_run {
+                    note("dry run: nothing was changed");
+                }
                 Ok(())
             }
-            Command::Search { text, endpoint, model, limit } => {
+            Command::Search {
+                text,
+                endpoint,
+                model,
+                limit,
+            } => {
                 let nearest = self
                     .store()?
-                    .search(&text, limit as usize, &EmbedOptions::new(endpoint, model.unwrap_or_default()))
+                    .search(
+                        &text,
+                        limit as usize,
+                        &EmbedOptions::new(endpoint, model.unwrap_or_default()),
+                    )
                     .await?;
                 self.console.table(BatchStream::of(nearest)).await.map(drop)
             }
-            Command::Erase { key, condition, yes } => {
-                let (store, which) = (
-                    self.store()?,
-                    key.as_deref().map_or(Erase::Where(condition.as_deref().unwrap_or("false")), Erase::Key),
-                );
-                let summary = if yes { store.erase(which).await? } else { store.preview_erase(which).await? };
-                if yes && store.store.storage().is_local() {
-                    // Typed queries may quote what was erased.
-                    store.store.storage().delete(HISTORY)?;
-                }
-                let receipt =
-                    if yes { crate::EraseSummary { sample: Vec::new(), ..summary.clone() } } else { summary.clone() };
-                self.console.summary(&receipt, summaries::erase(&summary, yes, is_s3(&self.location).is_some())).await
+            Command::Erase {
+                key,
+                condition,
+                yes,
+            } => {
+                let which = match &key {
+                    Some(key) => Erase::Key(key),
+                    None => Erase::Where(condition.as_deref().unwrap_or("false")),
+                };
+                self.erase(which, yes).await
             }
             Command::Compact => {
                 let summary = self.store()?.compact()?;
@@ -147,15 +202,23 @@ impl Context {
                 self.console.summary(&summary, text).await
             }
             #[cfg(feature = "cluster")]
-            Command::Worker { listen, tls, tls_ca } => {
-                let (store, peers) = (self.store()?, workers(&args::Cluster { workers: Vec::new(), tls_ca })?);
+            Command::Worker {
+                listen,
+                tls,
+                tls_ca,
+            } => {
+                let store = self.store()?;
+                let peers = workers(&args::Cluster {
+                    workers: Vec::new(),
+                    tls_ca,
+                })?;
                 store
                     .work(listen, peers, tls.files().as_ref(), |address| {
                         drop(self.console.print(format_args!("{address}\n")))
                     })
                     .await
             }
-            Command::Tables => self.console.print(crate::tables::reference()),
+            Command::Tables => self.console.print(runlake_core::schema::reference()),
             Command::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut Cli::command(), "runlake", &mut script);
@@ -166,35 +229,41 @@ impl Context {
 
     /// The store, which must exist.
     fn store(&self) -> Result<DocumentStore> {
-        let store = DocumentStore::at(&self.location)?.with_memory_limit(self.memory_limit);
+        let store =
+            DocumentStore::open_existing(&self.location)?.with_memory_limit(self.memory_limit);
         note_if_rebuild_is_due(&store)?;
         Ok(store)
     }
 
     /// The store or, with `--from`, a temporary one that has its settings and those files.
-    fn source(&mut self, from: &args::From, wanted: Wanted) -> Result<DocumentStore> {
+    fn source(&mut self, from: &args::From, needs: Needs) -> Result<DocumentStore> {
         if from.paths.is_empty() {
             return self.store();
         }
-        let (found, settings) = (discover(&from.paths)?, DocumentStore::at(&self.location)?.store.settings_if_any()?);
-        let store = DocumentStore::temporary()?.with_memory_limit(self.memory_limit);
-        self.scratch.get_or_init(|| store.store.storage().locate("").into());
-        // An export folder knows the same paths again by this.
-        let places = from.paths.iter().map(|path| path.canonicalize().unwrap_or_else(|_| path.clone()));
-        let origin = places.fold(Id::default(), |id, path| id.plus(Id::of(path.as_os_str().as_encoded_bytes())));
-        store.store.transact(|draft| {
-            (draft.meta().store_id, draft.meta().settings) = (origin, settings.clone());
-            Ok(())
-        })?;
-        let summary = ingest::ingest(
-            &store.store,
-            found,
-            &IngestOptions { progress: progress(true), ..IngestOptions::default() },
-            wanted,
-            None,
-        )?;
+        let options = FromPathsOptions::default()
+            .with_settings_of(&self.location)
+            .with_only_usage(needs == Needs::Usage)
+            .with_progress(progress(true));
+        self.scratch.prepare()?;
+        let (store, summary) = DocumentStore::from_paths(&from.paths, &options)?;
+        drop(options);
         self.account_for(&summary);
-        Ok(store)
+        Ok(store.with_memory_limit(self.memory_limit))
+    }
+
+    async fn erase(&mut self, which: Erase<'_>, confirmed: bool) -> Result<()> {
+        let store = self.store()?;
+        let mut summary = if confirmed {
+            store.erase(which).await?
+        } else {
+            store.preview_erase(which).await?
+        };
+        let text = summaries::erase(&summary, confirmed, is_s3(&self.location).is_some());
+        if confirmed {
+            // A receipt may be filed, and must not keep what was erased.
+            summary.sample.clear();
+        }
+        self.console.summary(&summary, text).await
     }
 
     fn account_for(&mut self, summary: &IngestSummary) {
@@ -210,40 +279,65 @@ impl Context {
 
     async fn ingest(
         &mut self,
-        args::Ingest { paths, key, labels, model, time, keep_field, drop_field }: args::Ingest,
+        args::Ingest {
+            paths,
+            key,
+            labels,
+            model,
+            time,
+            keep_field,
+            drop_field,
+        }: args::Ingest,
     ) -> Result<()> {
         let fields = keep_field
             .into_iter()
             .map(|field| (field, true))
             .chain(drop_field.into_iter().map(|field| (field, false)))
             .collect();
-        let options =
-            IngestOptions { key, labels: labels.into_iter().collect(), model, time, fields, progress: progress(true) };
-        // Looking first, so that a mistyped path leaves no empty store behind.
-        let (found, store) = (discover(&paths)?, DocumentStore::open(&self.location)?);
-        let summary = ingest::ingest(&store.store, found, &options, Wanted::Everything, None)?;
+        let mut options = IngestOptions::default()
+            .with_fields(fields)
+            .with_progress(progress(true));
+        options.key = key;
+        options.labels = labels.into_iter().collect();
+        options.model = model;
+        options.time = time;
+        let (store, summary) = DocumentStore::open_and_ingest(&self.location, &paths, &options)?;
+        // The progress bar goes before anything is printed.
         drop(options);
         self.account_for(&summary);
         note_if_rebuild_is_due(&store)?;
-        self.console.summary(&summary, summaries::ingest(&summary)).await
+        self.console
+            .summary(&summary, summaries::ingest(&summary))
+            .await
     }
 
-    async fn sql(&mut self, args::Sql { query, file, output, from, cluster }: args::Sql) -> Result<()> {
-        let store = on_cluster(self.source(&from, Wanted::Everything)?, &cluster)?;
-        let read = |name: &dyn std::fmt::Display, reader: std::io::Result<crate::input::Reader>| {
+    async fn sql(
+        &mut self,
+        args::Sql {
+            query,
+            file,
+            output,
+            from,
+            cluster,
+        }: args::Sql,
+    ) -> Result<()> {
+        let store = on_cluster(self.source(&from, Needs::AllTables)?, &cluster)?;
+        let read = |name: &dyn std::fmt::Display, reader: std::io::Result<Reader>| {
             let mut text = String::new();
             reader
                 .and_then(decode)
                 .and_then(|mut reader| reader.read_to_string(&mut text))
                 .map(|_| text)
-                .map_err(|error| Error::io("read", name, &error))
+                .map_err(|error| Error::io("read", name, error))
         };
         let query = match (query, file) {
             (Some(query), _) => query,
-            (None, Some(file)) => read(&file.display(), std::fs::File::open(&file).map(|file| Box::new(file) as _))?,
+            (None, Some(file)) => read(
+                &file.display(),
+                std::fs::File::open(&file).map(|file| Box::new(file) as _),
+            )?,
             (None, None) if std::io::stdin().is_terminal() && output.is_none() => {
-                let history =
-                    (from.paths.is_empty() && store.store.storage().is_local()).then(|| self.location.join(HISTORY));
+                let history = store.history_file().filter(|_| from.paths.is_empty());
                 return prompt::run(&store, history.as_deref(), &mut self.console).await;
             }
             (None, None) => read(&"standard input", Ok(Box::new(std::io::stdin())))?,
@@ -261,12 +355,22 @@ impl Context {
     }
 
     async fn export(&mut self, arguments: args::Export) -> Result<()> {
-        let args::Export { tables, out, partition, queries, columns, without, replace, filter, from, cluster } =
-            arguments;
+        let args::Export {
+            tables,
+            out,
+            partition,
+            queries,
+            columns,
+            without,
+            replace,
+            filter,
+            from,
+            cluster,
+        } = arguments;
         let options = ExportOptions {
             tables,
             queries: queries.into_iter().collect(),
-            partition,
+            partition: partition.partitioning(),
             range: filter.range(),
             key: filter.key,
             columns,
@@ -274,17 +378,38 @@ impl Context {
             replace,
         };
         let only_usage = options.tables == ["usage"] && options.queries.is_empty();
-        let store =
-            on_cluster(self.source(&from, if only_usage { Wanted::Calls } else { Wanted::Everything })?, &cluster)?;
+        let store = on_cluster(
+            self.source(
+                &from,
+                if only_usage {
+                    Needs::Usage
+                } else {
+                    Needs::AllTables
+                },
+            )?,
+            &cluster,
+        )?;
         let tables = store.export(out, &options).await?;
-        self.console.summary(&tables, summaries::export(&tables)).await
+        self.console
+            .summary(&tables, summaries::export(&tables))
+            .await
     }
 
     async fn embed(&mut self, arguments: args::Embed) -> Result<()> {
-        let args::Embed { endpoint, model, query, batch_size, max_text_bytes, concurrency, timeout, dry_run } =
-            arguments;
-        let (batch_size, max_text_bytes, concurrency, timeout) =
-            (batch_size.into(), max_text_bytes as usize, concurrency.into(), Duration::from_secs(timeout.into()));
+        let args::Embed {
+            endpoint,
+            model,
+            query,
+            batch_size,
+            max_text_bytes,
+            concurrency,
+            timeout,
+            dry_run,
+        } = arguments;
+        let batch_size = batch_size.into();
+        let max_text_bytes = max_text_bytes as usize;
+        let concurrency = concurrency.into();
+        let timeout = Duration::from_secs(timeout.into());
         let summary = self
             .store()?
             .embed(&EmbedOptions {
@@ -303,7 +428,9 @@ impl Context {
             note(format_args!("the server refused a text: {reason}"));
             self.status = Status::SomeRejected;
         }
-        self.console.summary(&summary, summaries::embed(&summary, dry_run)).await
+        self.console
+            .summary(&summary, summaries::embed(&summary, dry_run))
+            .await
     }
 }
 
@@ -332,5 +459,7 @@ fn on_cluster(store: DocumentStore, cluster: &args::Cluster) -> Result<DocumentS
     #[cfg(feature = "cluster")]
     return Ok(store.with_workers(workers(cluster)?));
     #[cfg(not(feature = "cluster"))]
-    Err(Error::invalid("this runlake was built without the `cluster` feature; install it with `--features cluster`"))
+    Err(Error::invalid(
+        "this runlake was built without the `cluster` feature; install it with `--features cluster`",
+    ))
 }

@@ -5,10 +5,12 @@ use std::io::{self, BufWriter, IsTerminal, Stdout, Write};
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
 
 use crate::output::{self, TextFormat};
-use crate::text::printable;
 use crate::{BatchStream, Error, Progress, Result};
+use runlake_core::text::printable;
 
 pub(super) struct Console {
     pub(super) format: TextFormat,
@@ -20,18 +22,48 @@ pub(super) struct Console {
 
 /// Writes a message of any number of lines to standard error.
 pub(super) fn note(message: impl Display) {
-    let lines: Vec<String> = message.to_string().lines().map(|line| printable(line).into()).collect();
+    let lines: Vec<String> = message
+        .to_string()
+        .lines()
+        .map(|line| printable(line).into())
+        .collect();
     writeln!(io::stderr(), "{}", lines.join("\n")).ok();
+}
+
+/// Writes the `tracing` events that `RUST_LOG` asks for to standard error, such as `runlake=debug`.
+pub(super) fn show_events() {
+    let Ok(wanted) = std::env::var("RUST_LOG") else {
+        return;
+    };
+    match wanted.parse::<Targets>() {
+        Ok(targets) => {
+            let layer = tracing_subscriber::fmt::layer().with_writer(io::stderr);
+            tracing_subscriber::registry()
+                .with(layer)
+                .with(targets)
+                .try_init()
+                .ok();
+        }
+        Err(error) => note(format_args!("note: RUST_LOG is ignored: {error}")),
+    }
 }
 
 /// A bar that shows only on a terminal, and goes when its last clone is dropped.
 pub(super) fn progress(counts_bytes: bool) -> Progress {
-    let figures = if counts_bytes { "{bytes}/{total_bytes} {bytes_per_sec}" } else { "{human_pos}/{human_len}" };
+    let figures = if counts_bytes {
+        "{bytes}/{total_bytes} {bytes_per_sec}"
+    } else {
+        "{human_pos}/{human_len}"
+    };
     let style = ProgressStyle::with_template(&format!("{{wide_bar}} {figures} {{elapsed}}"))
         .unwrap_or_else(|_| ProgressStyle::default_bar());
-    let bar = ProgressBar::no_length().with_style(style).with_finish(ProgressFinish::AndClear);
+    let bar = ProgressBar::no_length()
+        .with_style(style)
+        .with_finish(ProgressFinish::AndClear);
     Progress::new(move |done, total| {
-        total.inspect(|total| bar.set_length(*total));
+        if let Some(total) = total {
+            bar.set_length(total);
+        }
         bar.set_position(done);
     })
 }
@@ -54,7 +86,7 @@ impl Console {
     pub(super) fn print(&mut self, text: impl Display) -> Result<()> {
         self.write_all(text.to_string().as_bytes())
             .and_then(|()| self.flush())
-            .map_err(|error| Error::io("write", "the result", &error))
+            .map_err(|error| Error::io("write", "the result", error))
     }
 
     pub(super) async fn table(&mut self, batches: BatchStream) -> Result<usize> {
@@ -62,25 +94,47 @@ impl Console {
     }
 
     /// Prints `text` for people, or `summary` in the format that was asked for.
-    pub(super) async fn summary(&mut self, summary: &impl Serialize, text: impl Display) -> Result<()> {
+    pub(super) async fn summary(
+        &mut self,
+        summary: &impl Serialize,
+        text: impl Display,
+    ) -> Result<()> {
         let value = serde_json::to_value(summary).map_err(Error::internal)?;
-        let rows = value.as_array().map_or(std::slice::from_ref(&value), Vec::as_slice);
+        let rows = value
+            .as_array()
+            .map_or(std::slice::from_ref(&value), Vec::as_slice);
         match self.format {
             TextFormat::Table => self.print(format_args!("{text}\n")),
             TextFormat::Json => self.print(format_args!("{value}\n")),
-            TextFormat::Jsonl => rows.iter().try_for_each(|row| self.print(format_args!("{row}\n"))),
+            TextFormat::Jsonl => rows
+                .iter()
+                .try_for_each(|row| self.print(format_args!("{row}\n"))),
             TextFormat::Csv => {
-                let cell = |value: &serde_json::Value| value.as_str().map_or_else(|| value.to_string(), String::from);
-                let names = rows.first().and_then(|row| row.as_object()).into_iter().flat_map(|row| row.keys());
+                let cell = |value: &serde_json::Value| {
+                    value
+                        .as_str()
+                        .map_or_else(|| value.to_string(), String::from)
+                };
+                let names = rows
+                    .first()
+                    .and_then(|row| row.as_object())
+                    .into_iter()
+                    .flat_map(|row| row.keys());
                 let columns = names.map(|name| {
                     (
                         name,
                         std::sync::Arc::new(
-                            rows.iter().map(|row| Some(cell(&row[name]))).collect::<arrow::array::StringArray>(),
+                            rows.iter()
+                                .map(|row| Some(cell(&row[name])))
+                                .collect::<arrow::array::StringArray>(),
                         ) as _,
                     )
                 });
-                self.table(BatchStream::of(arrow::array::RecordBatch::try_from_iter(columns)?)).await.map(drop)
+                self.table(BatchStream::of(arrow::array::RecordBatch::try_from_iter(
+                    columns,
+                )?))
+                .await
+                .map(drop)
             }
         }
     }
@@ -95,7 +149,13 @@ impl Write for Console {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let written = if self.is_terminal {
             let text = String::from_utf8_lossy(bytes);
-            self.stdout.write_all(text.split('\n').map(printable).collect::<Vec<_>>().join("\n").as_bytes())
+            self.stdout.write_all(
+                text.split('\n')
+                    .map(printable)
+                    .collect::<Vec<_>>()
+                    .join("\n")
+                    .as_bytes(),
+            )
         } else {
             self.stdout.write_all(bytes)
         };

@@ -4,12 +4,12 @@ mod args;
 mod commands;
 mod console;
 mod prompt;
+mod signals;
 mod summaries;
 
 use std::io::IsTerminal;
-use std::path::PathBuf;
 use std::process::ExitCode;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use args::{Cli, Command};
 use clap::Parser;
@@ -29,11 +29,20 @@ enum Status {
 /// Runs the command that the process was started with.
 pub fn main() -> ExitCode {
     let cli = Cli::parse();
-    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(STACK_BYTES).build();
+    console::show_events();
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .enable_all()
+        .thread_stack_size(STACK_BYTES)
+        .build();
     let thread = runtime.and_then(|runtime| {
-        std::thread::Builder::new().stack_size(STACK_BYTES).spawn(move || runtime.block_on(run(cli)))
+        std::thread::Builder::new()
+            .stack_size(STACK_BYTES)
+            .spawn(move || runtime.block_on(run(cli)))
     });
-    match thread.inspect_err(|error| note(format_args!("error: cannot start: {error}"))).map(|thread| thread.join()) {
+    match thread
+        .inspect_err(|error| note(format_args!("error: cannot start: {error}")))
+        .map(|thread| thread.join())
+    {
         Ok(Ok(Status::Done)) => ExitCode::SUCCESS,
         Ok(Ok(Status::SomeRejected)) => ExitCode::from(3),
         _ => ExitCode::FAILURE,
@@ -41,10 +50,10 @@ pub fn main() -> ExitCode {
 }
 
 async fn run(cli: Cli) -> Status {
-    let scratch = Arc::new(OnceLock::new());
+    let scratch = Arc::new(signals::Scratch::default());
     let is_prompt = matches!(&cli.command, Command::Sql(sql) if sql.query.is_none() && sql.file.is_none())
         && std::io::stdin().is_terminal();
-    watch_signals(scratch.clone(), !is_prompt);
+    signals::watch(&scratch, !is_prompt);
     let console = Console::new(cli.format);
     let mut context = commands::Context {
         location: cli.store,
@@ -53,7 +62,9 @@ async fn run(cli: Cli) -> Status {
         scratch,
         status: Status::Done,
     };
-    match context.run(cli.command).await {
+    let outcome = context.run(cli.command).await;
+    context.scratch.remove();
+    match outcome {
         Ok(()) => context.status,
         // A reader that has seen enough, such as `head`, is no failure.
         Err(_) if context.console.closed => context.status,
@@ -62,27 +73,4 @@ async fn run(cli: Cli) -> Status {
             Status::Failed
         }
     }
-}
-
-/// A commit is all or nothing, so an interrupted command need only say so and remove its `scratch` store.
-fn watch_signals(scratch: Arc<OnceLock<PathBuf>>, on_ctrl_c: bool) {
-    let leave = move |status: i32| {
-        // Workers may still be adding files to it.
-        scratch.get().map(|folder| (0..100).find(|_| std::fs::remove_dir_all(folder).is_ok()));
-        note("interrupted; the store is intact, with all that was committed");
-        std::process::exit(status)
-    };
-    #[cfg(unix)]
-    {
-        use tokio::signal::unix::{SignalKind, signal};
-        // With SIGXFSZ caught, a file size limit is an error like a full disk, not a crash.
-        signal(SignalKind::from_raw(25)).ok();
-        for kind in [SignalKind::terminate()].into_iter().chain(on_ctrl_c.then(SignalKind::interrupt)) {
-            if let (Ok(mut signals), leave) = (signal(kind), leave.clone()) {
-                tokio::spawn(async move { signals.recv().await.map(|()| leave(128 + kind.as_raw_value())) });
-            }
-        }
-    }
-    #[cfg(not(unix))]
-    tokio::spawn(async move { (on_ctrl_c && tokio::signal::ctrl_c().await.is_ok()).then(|| leave(130)) });
 }

@@ -2,28 +2,62 @@
 
 use super::console::note;
 use crate::output::table::Layout;
-use crate::text::{counted, grouped, printable};
 use crate::usage::dollars;
 use crate::{EmbedSummary, EraseSummary, ExportedTable, IngestSummary, RebuildSummary};
+use runlake_core::text::{counted, grouped, printable};
 
 /// A table whose first column is text and whose others are figures.
 fn aligned(headings: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> String {
     let rows: Vec<Vec<String>> =
-        std::iter::once(headings.iter().map(|heading| heading.to_string()).collect()).chain(rows).collect();
-    let layout = Layout::new(&rows, (0..headings.len()).map(|column| column > 0).collect(), None);
+        std::iter::once(headings.iter().map(|heading| heading.to_string()).collect())
+            .chain(rows)
+            .collect();
+    let layout = Layout::new(
+        &rows,
+        (0..headings.len()).map(|column| column > 0).collect(),
+        None,
+    );
     let body: String = rows[1..].iter().map(|row| layout.line(row)).collect();
-    format!("{}{}{}", layout.line(&rows[0]), layout.rule(), body.trim_end())
+    format!(
+        "{}{}{}",
+        layout.line(&rows[0]),
+        layout.rule(),
+        body.trim_end()
+    )
 }
 
 pub(super) fn ingest(summary: &IngestSummary) -> String {
-    let IngestSummary { new, known, rejected, erased, files, passed_over, credentials_replaced, .. } = *summary;
+    let IngestSummary {
+        new,
+        known,
+        rejected,
+        erased,
+        files,
+        passed_over,
+        credentials_replaced,
+        ..
+    } = *summary;
     let extras = [
-        (summary.pending.len() as u64, format!("{} pending", grouped(summary.pending.len()))),
+        (
+            summary.pending.len() as u64,
+            format!("{} pending", grouped(summary.pending.len())),
+        ),
         (erased, format!("{} erased earlier", grouped(erased))),
-        (credentials_replaced, format!("{} redacted", counted(credentials_replaced, "credential"))),
+        (
+            credentials_replaced,
+            format!("{} redacted", counted(credentials_replaced, "credential")),
+        ),
     ];
-    let extras: String = extras.iter().filter(|(count, _)| *count > 0).map(|(_, words)| format!(", {words}")).collect();
-    let passed = if passed_over > 0 { format!(", {} passed over", grouped(passed_over)) } else { String::new() };
+    let extras: String = extras
+        .iter()
+        .filter(|(count, _)| *count > 0)
+        .map(|(_, words)| format!(", {words}"))
+        .collect();
+    let passed = if passed_over > 0 {
+        format!(", {} passed over", grouped(passed_over))
+    } else {
+        String::new()
+    };
     format!(
         "{} new, {} already known, {} rejected{extras} ({} read{passed})",
         grouped(new),
@@ -35,9 +69,15 @@ pub(super) fn ingest(summary: &IngestSummary) -> String {
 
 /// Says what an ingest could not take.
 pub(super) fn note_problems(summary: &IngestSummary) {
-    summary.rejects.iter().for_each(|reject| note(format_args!("rejected: {}", printable(reject))));
+    summary
+        .rejects
+        .iter()
+        .for_each(|reject| note(format_args!("rejected: {}", printable(&reject.to_string()))));
     if let more @ 1.. = summary.rejected - summary.rejects.len() as u64 {
-        note(format_args!("and {} more; all are in the table `rejects`", grouped(more)));
+        note(format_args!(
+            "and {} more; all are in the table `rejects`",
+            grouped(more)
+        ));
     }
     summary.pending.iter().take(10).for_each(|file| {
         note(format_args!(
@@ -45,17 +85,28 @@ pub(super) fn note_problems(summary: &IngestSummary) {
             printable(file)
         ))
     });
-    summary.failures.iter().for_each(|failure| note(format_args!("error: {}", printable(failure))));
+    summary
+        .failures
+        .iter()
+        .for_each(|failure| note(format_args!("error: {}", printable(&failure.to_string()))));
 }
 
 pub(super) fn export(tables: &[ExportedTable]) -> String {
     let row = |table: &ExportedTable| {
-        vec![table.table.clone(), grouped(table.rows), grouped(table.files), grouped(table.written)]
+        vec![
+            table.table.clone(),
+            grouped(table.rows),
+            grouped(table.files),
+            grouped(table.written),
+        ]
     };
-    aligned(&["table", "rows", "files", "written"], tables.iter().map(row))
+    aligned(
+        &["table", "rows", "files", "written"],
+        tables.iter().map(row),
+    )
 }
 
-pub(super) fn rebuild(RebuildSummary { before, after }: &RebuildSummary) -> String {
+pub(super) fn rebuild(RebuildSummary { before, after, .. }: &RebuildSummary) -> String {
     let row = |name: &str, before: i64, after: i64, show: &dyn Fn(i64) -> String| {
         let change = if after > before {
             format!("+{}", show(after - before))
@@ -70,11 +121,28 @@ pub(super) fn rebuild(RebuildSummary { before, after }: &RebuildSummary) -> Stri
         .rows
         .iter()
         .zip(after.rows.values())
-        .map(|((table, before), after)| row(&format!("{table} rows"), *before as i64, *after as i64, &grouped));
+        .map(|((table, before), after)| {
+            row(
+                &format!("{table} rows"),
+                *before as i64,
+                *after as i64,
+                &grouped,
+            )
+        });
     let sums = [
         row("tokens", before.total_tokens, after.total_tokens, &grouped),
-        row("cost", before.cost_nanodollars, after.cost_nanodollars, &|nanos| dollars(nanos.into(), 6)),
-        row("unpriced calls", before.unpriced_calls, after.unpriced_calls, &grouped),
+        row(
+            "cost",
+            before.cost_nanodollars,
+            after.cost_nanodollars,
+            &|nanos| dollars(nanos.into(), 6),
+        ),
+        row(
+            "unpriced calls",
+            before.unpriced_calls,
+            after.unpriced_calls,
+            &grouped,
+        ),
     ];
     aligned(&["", "before", "after", "change"], rows.chain(sums))
 }
@@ -88,39 +156,70 @@ pub(super) fn erase(summary: &EraseSummary, done: bool, on_s3: bool) -> String {
         .iter()
         .filter(|(_, rows)| **rows > 0)
         .map(|(table, rows)| vec![table.to_string(), grouped(rows)]);
-    let mut lines = vec![aligned(&["table", if done { "rows erased" } else { "rows to erase" }], removed)];
+    let mut lines = vec![aligned(
+        &["table", if done { "rows erased" } else { "rows to erase" }],
+        removed,
+    )];
     if !done {
         lines.push("The first documents:".into());
-        lines.extend(summary.sample.iter().map(|(key, title)| format!("  {}  {}", printable(key), printable(title))));
+        lines.extend(
+            summary
+                .sample
+                .iter()
+                .map(|(key, title)| format!("  {}  {}", printable(key), printable(title))),
+        );
     }
     for (key, documents) in &summary.surviving_copies {
-        let place = if key.is_empty() { "without a key".into() } else { format!("under the key {}", printable(key)) };
-        lines.push(format!("Copies survive in {} {place}.", counted(documents, "document")));
+        let place = if key.is_empty() {
+            "without a key".into()
+        } else {
+            format!("under the key {}", printable(key))
+        };
+        lines.push(format!(
+            "Copies survive in {} {place}.",
+            counted(documents, "document")
+        ));
     }
     if done {
         lines.push(
             "Exports still hold these rows: run `runlake export` again for each. The source files are untouched."
                 .into(),
         );
-        lines.extend(
-            on_s3.then(|| {
-                "A versioned bucket keeps its own copies of deleted objects; remove those versions too.".into()
-            }),
-        );
+        if on_s3 {
+            lines.push("A versioned bucket keeps its own copies of deleted objects; remove those versions too.".into());
+        }
     } else {
-        lines.push("Nothing was erased. Run the command again with --yes to erase for good.".into());
+        lines
+            .push("Nothing was erased. Run the command again with --yes to erase for good.".into());
     }
     lines.join("\n")
 }
 
 pub(super) fn embed(summary: &EmbedSummary, dry_run: bool) -> String {
-    let EmbedSummary { texts, bytes, added, known, empty, truncated, refused, .. } = *summary;
+    let EmbedSummary {
+        texts,
+        bytes,
+        added,
+        known,
+        empty,
+        truncated,
+        refused,
+        ..
+    } = *summary;
     let sent = format!("{} ({})", counted(texts, "text"), counted(bytes, "byte"));
-    let rest =
-        format!("{} already embedded, {} empty, {} cut short", grouped(known), grouped(empty), grouped(truncated));
+    let rest = format!(
+        "{} already embedded, {} empty, {} cut short",
+        grouped(known),
+        grouped(empty),
+        grouped(truncated)
+    );
     if dry_run {
         format!("{sent} would be sent; {rest}")
     } else {
-        format!("{sent} sent, {} refused; {} added, {rest}", grouped(refused), counted(added, "row"))
+        format!(
+            "{sent} sent, {} refused; {} added, {rest}",
+            grouped(refused),
+            counted(added, "row")
+        )
     }
 }

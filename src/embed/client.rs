@@ -6,8 +6,8 @@ use reqwest::StatusCode;
 use serde::Deserialize;
 
 use super::EmbedOptions;
-use crate::text::clip;
 use crate::{Error, Result};
+use runlake_core::text::clip;
 
 /// The variables that the key is read from, in this order.
 const KEY_VARIABLES: [&str; 2] = ["RUNLAKE_EMBED_API_KEY", "OPENAI_API_KEY"];
@@ -51,10 +51,17 @@ impl Client {
             .ok()
             .filter(|url| url.scheme().starts_with("http"))
             .ok_or_else(invalid)?;
-        url.path_segments_mut().map_err(|()| invalid())?.pop_if_empty().push("embeddings");
+        url.path_segments_mut()
+            .map_err(|()| invalid())?
+            .pop_if_empty()
+            .push("embeddings");
         // A redirect would send the texts to an address that the user did not name.
-        let http = reqwest::Client::builder().timeout(options.timeout).redirect(reqwest::redirect::Policy::none());
-        let key = KEY_VARIABLES.iter().find_map(|name| std::env::var(name).ok().filter(|key| !key.is_empty()));
+        let http = reqwest::Client::builder()
+            .timeout(options.timeout)
+            .redirect(reqwest::redirect::Policy::none());
+        let key = KEY_VARIABLES
+            .iter()
+            .find_map(|name| std::env::var(name).ok().filter(|key| !key.is_empty()));
         Ok(Self {
             http: http.build().map_err(Error::unavailable)?,
             url,
@@ -65,7 +72,8 @@ impl Client {
 
     /// An outcome for each text. A batch that is refused is halved until the texts at fault stand alone.
     pub(super) async fn embed(&self, texts: &[String]) -> Result<Vec<Outcome>> {
-        let (mut outcomes, mut waiting) = (Vec::new(), vec![texts]);
+        let mut outcomes = Vec::new();
+        let mut waiting = vec![texts];
         while let Some(batch) = waiting.pop() {
             match self.request(batch).await? {
                 Ok(vectors) => outcomes.extend(vectors.into_iter().map(Ok)),
@@ -86,34 +94,54 @@ impl Client {
             if attempt == ATTEMPTS || asked > Some(LONGEST_WAIT) {
                 return Err(self.failure(&format!("{reason} (tried {attempt} times)")));
             }
-            tokio::time::sleep(asked.unwrap_or_else(|| Duration::from_millis(rand::random_range(100..200) << attempt)))
-                .await;
+            tokio::time::sleep(
+                asked.unwrap_or_else(|| {
+                    Duration::from_millis(rand::random_range(100..200) << attempt)
+                }),
+            )
+            .await;
         }
         Err(Error::internal("the attempts ran out"))
     }
 
     async fn attempt(&self, texts: &[String]) -> Result<Attempt> {
+        let request = self.http.post(self.url.clone()).json(
+            &serde_json::json!({"model": self.model, "input": texts, "encoding_format": "float"}),
+        );
         let request = self
-            .http
-            .post(self.url.clone())
-            .json(&serde_json::json!({"model": self.model, "input": texts, "encoding_format": "float"}));
-        let request = self.key.iter().fold(request, |request, key| request.bearer_auth(key));
+            .key
+            .iter()
+            .fold(request, |request, key| request.bearer_auth(key));
         let exchange = async {
             let response = request.send().await?;
-            Ok::<_, reqwest::Error>((response.status(), retry_after(response.headers()), response.bytes().await?))
+            Ok::<_, reqwest::Error>((
+                response.status(),
+                retry_after(response.headers()),
+                response.bytes().await?,
+            ))
         };
         let (status, wait, body) = match exchange.await.map_err(reqwest::Error::without_url) {
             Ok(answer) => answer,
-            Err(error) if error.is_builder() => return Err(self.failure("the API key cannot be sent in a header")),
+            Err(error) if error.is_builder() => {
+                return Err(self.failure("the API key cannot be sent in a header"));
+            }
             Err(error) => {
                 let cause =
-                    std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source()).last();
-                return Ok(Attempt::Retry(cause.map(ToString::to_string).unwrap_or_default(), None));
+                    std::iter::successors(Some(&error as &dyn std::error::Error), |error| {
+                        error.source()
+                    })
+                    .last();
+                return Ok(Attempt::Retry(
+                    cause.map(ToString::to_string).unwrap_or_default(),
+                    None,
+                ));
             }
         };
         if status.is_success() {
             let mut items = serde_json::from_slice::<Answer>(&body)
-                .map_err(|error| self.failure(&format!("its answer is not a list of embeddings: {error}")))?
+                .map_err(|error| {
+                    self.failure(&format!("its answer is not a list of embeddings: {error}"))
+                })?
                 .data;
             items.sort_by_key(|item| item.index);
             if !items.iter().map(|item| item.index).eq(0..texts.len()) {
@@ -123,29 +151,39 @@ impl Client {
                     texts.len()
                 )));
             }
-            return Ok(Attempt::Done(items.into_iter().map(|item| item.embedding).collect()));
+            return Ok(Attempt::Done(
+                items.into_iter().map(|item| item.embedding).collect(),
+            ));
         }
-        let reason = format!("{status}: {}", clip(self.scrubbed(&String::from_utf8_lossy(&body)).trim(), 300));
+        let reason = format!(
+            "{status}: {}",
+            clip(self.scrubbed(&String::from_utf8_lossy(&body)).trim(), 300)
+        );
         // llama.cpp answers 500 to a text that is too long for it.
-        let too_long = ["too large", "too long"].iter().any(|words| reason.contains(words));
+        let too_long = ["too large", "too long"]
+            .iter()
+            .any(|words| reason.contains(words));
         match status {
-            StatusCode::BAD_REQUEST | StatusCode::PAYLOAD_TOO_LARGE | StatusCode::UNPROCESSABLE_ENTITY => {
-                Ok(Attempt::Refused(reason))
-            }
+            StatusCode::BAD_REQUEST
+            | StatusCode::PAYLOAD_TOO_LARGE
+            | StatusCode::UNPROCESSABLE_ENTITY => Ok(Attempt::Refused(reason)),
             StatusCode::INTERNAL_SERVER_ERROR if too_long => Ok(Attempt::Refused(reason)),
             _ if status.is_server_error() || matches!(status.as_u16(), 408 | 409 | 429) => {
                 Ok(Attempt::Retry(reason, wait))
             }
-            StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => {
-                Err(self.failure(&format!("{reason} (the key is read from {})", KEY_VARIABLES.join(" or "))))
-            }
+            StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => Err(self.failure(&format!(
+                "{reason} (the key is read from {})",
+                KEY_VARIABLES.join(" or ")
+            ))),
             _ => Err(self.failure(&reason)),
         }
     }
 
     /// Servers quote a wrong key back.
     fn scrubbed(&self, text: &str) -> String {
-        self.key.iter().fold(text.into(), |text: String, key| text.replace(key, crate::redact::MARKER))
+        self.key.iter().fold(text.into(), |text: String, key| {
+            text.replace(key, runlake_models::redact::MARKER)
+        })
     }
 
     pub(super) fn failure(&self, problem: &str) -> Error {
@@ -168,5 +206,9 @@ fn retry_after(headers: &reqwest::header::HeaderMap) -> Option<Duration> {
                 .unwrap_or_default(),
         )
     };
-    value.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()).or_else(until)
+    value
+        .parse()
+        .ok()
+        .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
+        .or_else(until)
 }

@@ -15,14 +15,15 @@ use foldhash::HashSet;
 use futures::StreamExt;
 use indexmap::IndexMap;
 
-use crate::document_store::texts;
-use crate::id::Id;
-use crate::ingest::add_rows;
-use crate::tables::{Embedding, Row, Table};
-use crate::text::Text;
+use crate::query::texts;
 use crate::{DocumentStore, Error, Progress, Result};
+use runlake_core::id::Id;
+use runlake_core::schema::{Embedding, Row, Table};
+use runlake_core::text::Text;
+use runlake_core::write::add_rows;
 
-const DEFAULT_QUERY: &str = "SELECT doc_id, concat_ws(chr(10), title, summary) AS text FROM documents";
+const DEFAULT_QUERY: &str =
+    "SELECT doc_id, concat_ws(chr(10), title, summary) AS text FROM documents";
 /// The most text in one request, which stays under OpenAI's 300,000 tokens whatever the text.
 const REQUEST_BYTES: usize = 250_000;
 
@@ -51,9 +52,21 @@ pub struct EmbedOptions {
 }
 
 impl EmbedOptions {
+    runlake_core::builders! {
+        with_query: query = Some(impl Into<String>),
+        with_batch_size: batch_size = usize,
+        with_max_text_bytes: max_text_bytes = usize,
+        with_concurrency: concurrency = usize,
+        with_timeout: timeout = Duration,
+        with_dry_run: dry_run = bool,
+        with_progress: progress = Progress,
+    }
+
     /// The defaults: 64 texts of up to 8,000 bytes in a request, four requests at once, a minute for each.
     pub fn new(endpoint: impl Into<String>, model: impl Into<String>) -> Self {
-        let (endpoint, model, timeout) = (endpoint.into(), model.into(), Duration::from_secs(60));
+        let endpoint = endpoint.into();
+        let model = model.into();
+        let timeout = Duration::from_secs(60);
         Self {
             endpoint,
             model,
@@ -105,7 +118,8 @@ struct Job<'a> {
 impl DocumentStore {
     /// Fills `embeddings` from an OpenAI-compatible server, sending only the texts that it lacks.
     pub async fn embed(&self, options: &EmbedOptions) -> Result<EmbedSummary> {
-        let (client, dimension) = (Client::new(options)?, self.dimension(&options.model).await?);
+        let client = Client::new(options)?;
+        let dimension = self.dimension(&options.model).await?;
         let mut job = Job {
             store: self,
             options,
@@ -115,18 +129,29 @@ impl DocumentStore {
             settled: HashSet::default(),
             summary: EmbedSummary::default(),
         };
-        let total =
-            options.query.is_none().then(|| self.store.view().map(|view| view.count(Table::Documents))).transpose()?;
-        let mut batches = self.sql(options.query.as_deref().unwrap_or(DEFAULT_QUERY)).await?;
+        let total = options
+            .query
+            .is_none()
+            .then(|| self.store.view().map(|view| view.count(Table::Documents)))
+            .transpose()?;
+        let mut batches = self
+            .sql(options.query.as_deref().unwrap_or(DEFAULT_QUERY))
+            .await?;
         let schema = batches.schema();
         let text = schema.index_of("text").ok().or_else(|| {
-            schema.fields().iter().position(|field| field.name() != "doc_id").filter(|_| schema.fields().len() == 2)
+            schema
+                .fields()
+                .iter()
+                .position(|field| field.name() != "doc_id")
+                .filter(|_| schema.fields().len() == 2)
         });
         let columns = schema
             .index_of("doc_id")
             .ok()
             .zip(text)
-            .filter(|(_, text)| schema.field(*text).data_type() == &arrow::datatypes::DataType::Utf8);
+            .filter(|(_, text)| {
+                schema.field(*text).data_type() == &arrow::datatypes::DataType::Utf8
+            });
         let (id, text) = columns.ok_or_else(|| Error::invalid("the query must give a `doc_id` and a `text` column, as in: SELECT doc_id, content AS text FROM messages"))?;
         let mut done = 0;
         while let Some(batch) = batches.next_batch().await? {
@@ -141,20 +166,38 @@ impl DocumentStore {
 
     async fn dimension(&self, model: &str) -> Result<Option<usize>> {
         let one = self
-            .run("SELECT embedding FROM embeddings WHERE model = $1 LIMIT 1", vec![model.into()])
+            .run(
+                "SELECT embedding FROM embeddings WHERE model = $1 LIMIT 1",
+                vec![model.into()],
+            )
             .await?
             .into_batch()
             .await?;
-        Ok(one.column(0).as_list_opt::<i32>().and_then(|vectors| vectors.iter().next()?).map(|vector| vector.len()))
+        Ok(one
+            .column(0)
+            .as_list_opt::<i32>()
+            .and_then(|vectors| vectors.iter().next()?)
+            .map(|vector| vector.len()))
     }
 
     /// The `limit` documents nearest to `question`: `doc_id`, `distance`, `key`, `title` and `summary`.
     /// If `options` names no model, the store's only one is used.
-    pub async fn search(&self, question: &str, limit: usize, options: &EmbedOptions) -> Result<RecordBatch> {
-        let stored = self.query("SELECT DISTINCT model FROM embeddings ORDER BY 1").await?;
+    pub async fn search(
+        &self,
+        question: &str,
+        limit: usize,
+        options: &EmbedOptions,
+    ) -> Result<RecordBatch> {
+        let stored = self
+            .query("SELECT DISTINCT model FROM embeddings ORDER BY 1")
+            .await?;
         let models: Vec<&str> = texts(&stored, 0).flatten().collect();
         let model = match models[..] {
-            [] => return Err(Error::not_found("the store has no embeddings; run `runlake embed` first")),
+            [] => {
+                return Err(Error::not_found(
+                    "the store has no embeddings; run `runlake embed` first",
+                ));
+            }
             [only] if options.model.is_empty() => only,
             _ if models.contains(&options.model.as_str()) => &options.model,
             _ => {
@@ -164,21 +207,36 @@ impl DocumentStore {
                 )));
             }
         };
-        let client = Client::new(&EmbedOptions { model: model.into(), ..options.clone() })?;
-        let question = Some(question[..question.floor_char_boundary(options.max_text_bytes)].to_owned())
-            .filter(|text| !text.trim().is_empty());
-        let outcome = client.embed(&[question.ok_or_else(|| Error::invalid("the question is empty"))?]).await?.pop();
-        let vector = outcome.unwrap_or(Ok(Vec::new())).map_err(|reason| client.failure(&reason))?;
+        let client = Client::new(&EmbedOptions {
+            model: model.into(),
+            ..options.clone()
+        })?;
+        let question =
+            Some(question[..question.floor_char_boundary(options.max_text_bytes)].to_owned())
+                .filter(|text| !text.trim().is_empty());
+        let outcome = client
+            .embed(&[question.ok_or_else(|| Error::invalid("the question is empty"))?])
+            .await?
+            .pop();
+        let vector = outcome
+            .unwrap_or(Ok(Vec::new()))
+            .map_err(|reason| client.failure(&reason))?;
         check_vector(&client, &vector, &mut self.dimension(model).await?)?;
         let floats: Vec<ScalarValue> = vector.into_iter().map(ScalarValue::from).collect();
-        let vector = ScalarValue::List(ScalarValue::new_list_nullable(&floats, &arrow::datatypes::DataType::Float32));
+        let vector = ScalarValue::List(ScalarValue::new_list_nullable(
+            &floats,
+            &arrow::datatypes::DataType::Float32,
+        ));
         let nearest = format!(
             "SELECT doc_id, min(cosine_distance(embedding, $2)) AS distance FROM embeddings WHERE model = $1 GROUP BY doc_id ORDER BY distance, doc_id LIMIT {limit}"
         );
         let query = format!(
             "SELECT doc_id, distance, key, title, summary FROM ({nearest}) AS nearest JOIN documents USING (doc_id) ORDER BY distance, doc_id"
         );
-        self.run(&query, vec![model.into(), vector]).await?.into_batch().await
+        self.run(&query, vec![model.into(), vector])
+            .await?
+            .into_batch()
+            .await
     }
 }
 
@@ -198,7 +256,12 @@ fn check_vector(client: &Client, vector: &[f32], dimension: &mut Option<usize>) 
 
 impl Job<'_> {
     fn row(&self, doc_id: Id, text_hash: Id, embedding: Vec<f32>) -> Embedding {
-        Embedding { doc_id, model: self.model.clone(), text_hash, embedding }
+        Embedding {
+            doc_id,
+            model: self.model.clone(),
+            text_hash,
+            embedding,
+        }
     }
 
     /// The texts of `batch` that some document lacks a row for, by hash, each with those documents.
@@ -213,45 +276,74 @@ impl Job<'_> {
             if text.trim().is_empty() {
                 self.summary.empty += 1;
             } else {
-                rows.insert(self.row(doc_id, Id::of(text), Vec::new()).id(), (doc_id, text));
+                rows.insert(
+                    self.row(doc_id, Id::of(text), Vec::new()).id(),
+                    (doc_id, text),
+                );
             }
         }
-        let known = self.store.store.view()?.present(Table::Embeddings, rows.keys().copied())?;
+        let known = self
+            .store
+            .store
+            .view()?
+            .present(Table::Embeddings, rows.keys().copied())?;
         self.summary.known += known.len() as u64;
         let mut missing = IndexMap::<Id, (&str, Vec<Id>)>::new();
         for (_, (doc_id, text)) in rows.into_iter().filter(|(id, _)| !known.contains(id)) {
-            missing.entry(Id::of(text)).or_insert((text, Vec::new())).1.push(doc_id);
+            missing
+                .entry(Id::of(text))
+                .or_insert((text, Vec::new()))
+                .1
+                .push(doc_id);
         }
         Ok(missing)
     }
 
     async fn window(&mut self, batch: &RecordBatch, mut advance: impl FnMut(usize)) -> Result<()> {
         let mut missing = self.missing(batch)?;
-        let aliases = missing.keys().map(|hash| Embedding::text_alias(&self.model, *hash)).collect();
+        let aliases = missing
+            .keys()
+            .map(|hash| Embedding::text_alias(&self.model, *hash))
+            .collect();
         let mut copies = Vec::new();
         for stored in self.store.store.view()?.rows_with::<Embedding>(&aliases)? {
             let documents = missing.swap_remove(&stored.text_hash).unwrap_or_default().1;
-            copies.extend(documents.into_iter().map(|doc_id| Embedding { doc_id, ..stored.clone() }));
+            copies.extend(documents.into_iter().map(|doc_id| Embedding {
+                doc_id,
+                ..stored.clone()
+            }));
         }
         self.commit(copies).await?;
         missing.retain(|hash, _| !self.settled.contains(hash));
         self.summary.texts += missing.len() as u64;
-        self.summary.bytes += missing.values().map(|(text, _)| text.len() as u64).sum::<u64>();
+        self.summary.bytes += missing
+            .values()
+            .map(|(text, _)| text.len() as u64)
+            .sum::<u64>();
         if self.options.dry_run {
             self.settled.extend(missing.keys());
             return Ok(());
         }
-        advance(batch.num_rows() - missing.values().map(|(_, documents)| documents.len()).sum::<usize>());
+        advance(
+            batch.num_rows()
+                - missing
+                    .values()
+                    .map(|(_, documents)| documents.len())
+                    .sum::<usize>(),
+        );
 
-        let (mut requests, mut bytes) = (Vec::<Vec<String>>::new(), 0);
+        let mut requests = Vec::<Vec<String>>::new();
+        let mut bytes = 0;
         for (text, _) in missing.values() {
             bytes += text.len();
-            match requests
-                .last_mut()
-                .filter(|texts| texts.len() < self.options.batch_size.min(2_048) && bytes <= REQUEST_BYTES)
-            {
+            match requests.last_mut().filter(|texts| {
+                texts.len() < self.options.batch_size.min(2_048) && bytes <= REQUEST_BYTES
+            }) {
                 Some(texts) => texts.push(text.to_string()),
-                None => (_, bytes) = (requests.push(vec![text.to_string()]), text.len()),
+                None => {
+                    requests.push(vec![text.to_string()]);
+                    bytes = text.len();
+                }
             }
         }
         // Requests are tasks of their own, so that they go on while a commit is written.
@@ -265,7 +357,8 @@ impl Job<'_> {
             .buffer_unordered(self.options.concurrency.max(1))
             .ready_chunks(self.options.concurrency.max(1));
         while let Some(ready) = answers.next().await {
-            let (mut rows, mut failure) = (Vec::new(), None);
+            let mut rows = Vec::new();
+            let mut failure = None;
             for answer in ready {
                 let (outcomes, texts) = answer?;
                 match async { self.accept(&texts, outcomes?, &missing).await }.await {
@@ -275,7 +368,9 @@ impl Job<'_> {
             }
             advance(rows.len());
             self.commit(rows).await?;
-            failure.map_or(Ok(()), Err)?;
+            if let Some(error) = failure {
+                return Err(error);
+            }
         }
         Ok(())
     }
@@ -287,10 +382,22 @@ impl Job<'_> {
         missing: &IndexMap<Id, (&str, Vec<Id>)>,
     ) -> Result<Vec<Embedding>> {
         // A server that has taken nothing yet may be refusing the model, not the texts.
-        if let (None, true, Some(Err(reason))) = (self.dimension, outcomes.iter().all(Result::is_err), outcomes.first())
-        {
-            let probe = self.client.embed(&["test".into()]).await?.pop().and_then(Result::ok);
-            check_vector(&self.client, &probe.ok_or_else(|| self.client.failure(reason))?, &mut self.dimension)?;
+        if let (None, true, Some(Err(reason))) = (
+            self.dimension,
+            outcomes.iter().all(Result::is_err),
+            outcomes.first(),
+        ) {
+            let probe = self
+                .client
+                .embed(&["test".into()])
+                .await?
+                .pop()
+                .and_then(Result::ok);
+            check_vector(
+                &self.client,
+                &probe.ok_or_else(|| self.client.failure(reason))?,
+                &mut self.dimension,
+            )?;
         }
         let mut rows = Vec::new();
         for (hash, outcome) in texts.iter().map(Id::of).zip(outcomes) {
@@ -322,7 +429,9 @@ impl Job<'_> {
         self.summary.added += rows.len() as u64;
         let store = self.store.store.clone();
         tokio::task::spawn_blocking(move || {
-            add_rows(&store, rows, |row| Some(row.doc_id)).and_then(|()| store.compact(false)).map(drop)
+            add_rows(&store, rows, |row| Some(row.doc_id))
+                .and_then(|()| store.compact(false))
+                .map(drop)
         })
         .await?
     }

@@ -6,40 +6,28 @@
 //! 3. The partitions that differ are entered in a journal, then written by [`partition`].
 //! 4. The [`manifest`] is written, and the journal removed.
 
-mod manifest;
 mod partition;
 mod plan;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use manifest::{Carried, ColumnEntry, Contents, JOURNAL, Journal, Manifest, TableManifest};
-pub(crate) use manifest::{Exported, MANIFEST};
 use partition::{Layout, folder, is_our_file};
 use plan::Unit;
 pub(crate) use plan::check_name;
-use serde::{Deserialize, Serialize};
+use rayon::prelude::*;
+use runlake_core::manifest::{
+    self, Carried, ColumnEntry, Contents, JOURNAL, Journal, Manifest, Partitioning, TableManifest,
+};
+use serde::Serialize;
 
-use crate::id::Id;
 use crate::query::Engine;
-use crate::store::View;
-use crate::store::storage::{self, Local, Lock, Storage};
-use crate::tables::{Table, Tombstone};
-use crate::time::TimeRange;
-use crate::{Error, Result, parallel};
-
-/// How a table's folder is divided. Days and months are in UTC.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
-#[serde(rename_all = "lowercase")]
-pub enum Partitioning {
-    /// Folders like `month=2026-07`.
-    #[default]
-    Month,
-    /// Folders like `day=2026-07-20`.
-    Day,
-    /// No folders.
-    None,
-}
+use crate::{Error, Result};
+use runlake_core::id::Id;
+use runlake_core::schema::{Table, Tombstone};
+use runlake_core::storage::{self, Local, Lock, MANIFEST, Storage};
+use runlake_core::store::View;
+use runlake_core::time::TimeRange;
 
 /// What to export.
 #[derive(Debug, Clone, Default)]
@@ -63,6 +51,25 @@ pub struct ExportOptions {
     pub replace: bool,
 }
 
+impl ExportOptions {
+    runlake_core::builders! {
+        with_tables: tables = [impl Into<String>],
+        with_partition: partition = Partitioning,
+        with_key: key = Some(impl Into<String>),
+        with_range: range = impl Into<TimeRange>,
+        with_columns: columns = [impl Into<String>],
+        without_columns: without = [impl Into<String>],
+        with_replace: replace = bool,
+    }
+
+    /// Adds one of [`queries`](Self::queries).
+    #[must_use]
+    pub fn with_query(mut self, name: impl Into<String>, query: impl Into<String>) -> Self {
+        self.queries.insert(name.into(), query.into());
+        self
+    }
+}
+
 /// What an export did to one table.
 #[derive(Debug, Clone, Default, Serialize)]
 #[non_exhaustive]
@@ -84,7 +91,8 @@ pub(crate) async fn export(
     options: &ExportOptions,
 ) -> Result<Vec<ExportedTable>> {
     let planned = plan::plan(&view, engine, options).await?;
-    let (storage, replace) = (storage::open(out)?, options.replace);
+    let storage = storage::open(out)?;
+    let replace = options.replace;
     tokio::task::spawn_blocking(move || update(&view, &*storage, &planned, replace)).await?
 }
 
@@ -97,7 +105,11 @@ fn update(
     // Makes the folder, so that it can be locked against another export.
     drop(storage.scratch()?);
     let _exporting = storage.lock("", Lock::Exclusive);
-    for (name, _) in storage.list("")?.iter().filter(|(name, _)| Local::is_scratch(name)) {
+    for (name, _) in storage
+        .list("")?
+        .iter()
+        .filter(|(name, _)| Local::is_scratch(name))
+    {
         storage.delete(name)?;
     }
     let origin = view.state.meta.store_id;
@@ -108,18 +120,33 @@ fn update(
         .map(|manifest| manifest.origin)
         .chain(unfinished.iter().map(|journal| journal.origin))
         .any(|other| other != origin);
-    let (mut manifest, mut journal) = (before.clone().unwrap_or_default(), unfinished.unwrap_or_default());
-    let mixed =
-        |how: String| Error::invalid(format!("{} {how}; choose another folder, or pass --replace", storage.locate("")));
+    let mut manifest = before.clone().unwrap_or_default();
+    let mut journal = unfinished.unwrap_or_default();
+    let mixed = |how: String| {
+        Error::invalid(format!(
+            "{} {how}; choose another folder, or pass --replace",
+            storage.locate("")
+        ))
+    };
     if foreign && !replace {
-        return Err(mixed("was exported from another store or other files".into()));
+        return Err(mixed(
+            "was exported from another store or other files".into(),
+        ));
     }
     for (layout, _) in planned {
         let earlier = [
-            manifest.tables.get(&layout.name).map(|table| &table.options),
+            manifest
+                .tables
+                .get(&layout.name)
+                .map(|table| &table.options),
             journal.tables.get(&layout.name).map(|table| &table.0),
         ];
-        if !replace && earlier.into_iter().flatten().any(|earlier| *earlier != layout.selection) {
+        if !replace
+            && earlier
+                .into_iter()
+                .flatten()
+                .any(|earlier| *earlier != layout.selection)
+        {
             return Err(mixed(format!(
                 "holds `{}` with other options (partition, key, time range or columns)",
                 layout.name
@@ -128,9 +155,14 @@ fn update(
     }
     // What cannot be kept is treated as an interrupted export's work: rewritten if wanted, else removed.
     manifest.tables.retain(|name, table| {
-        let layout = planned.iter().map(|(layout, _)| layout).find(|layout| layout.name == *name);
+        let layout = planned
+            .iter()
+            .map(|(layout, _)| layout)
+            .find(|layout| layout.name == *name);
         let keep = !foreign
-            && layout.is_none_or(|layout| layout.selection == table.options && columns(layout) == table.schema);
+            && layout.is_none_or(|layout| {
+                layout.selection == table.options && columns(layout) == table.schema
+            });
         if !keep {
             journal
                 .tables
@@ -145,24 +177,37 @@ fn update(
     let mut work = Vec::new();
     for (layout, units) in planned {
         let old = manifest.tables.remove(&layout.name).unwrap_or_default();
-        let contents = parallel::map(units, |unit| match unit.name.as_ref().and_then(|name| old.sources.get(name)) {
-            Some(known) => Ok(known.clone()),
-            None => layout.contents(&(unit.open)()?),
-        })?;
+        let contents = units
+            .par_iter()
+            .map(
+                |unit| match unit.name.as_ref().and_then(|name| old.sources.get(name)) {
+                    Some(known) => Ok(known.clone()),
+                    None => layout.contents(&(unit.open)()?),
+                },
+            )
+            .collect::<Result<Vec<_>>>()?;
         let (selection, stale) = journal.tables.entry(layout.name.clone()).or_default();
         *selection = layout.selection.clone();
-        let (was, now) = (sums(layout, old.sources.values()), sums(layout, contents.iter()));
+        let was = sums(layout, old.sources.values());
+        let now = sums(layout, contents.iter());
         stale.extend(
-            was.keys().chain(now.keys()).filter(|partition| was.get(*partition) != now.get(*partition)).cloned(),
+            was.keys()
+                .chain(now.keys())
+                .filter(|partition| was.get(*partition) != now.get(*partition))
+                .cloned(),
         );
-        stale
-            .extend(now.keys().filter(|partition| old.files.iter().all(|file| file.partition != **partition)).cloned());
+        stale.extend(
+            now.keys()
+                .filter(|partition| old.files.iter().all(|file| file.partition != **partition))
+                .cloned(),
+        );
         for files in old.files.chunk_by(|a, b| a.partition == b.partition) {
             let present = storage.list(&folder(&layout.name, &files[0].partition))?;
-            if !files
-                .iter()
-                .all(|file| present.iter().any(|(name, bytes)| file.path.ends_with(name) && *bytes == file.bytes))
-            {
+            if !files.iter().all(|file| {
+                present
+                    .iter()
+                    .any(|(name, bytes)| file.path.ends_with(name) && *bytes == file.bytes)
+            }) {
                 stale.insert(files[0].partition.clone());
             }
         }
@@ -171,25 +216,55 @@ fn update(
     journal.tables.retain(|_, (_, stale)| !stale.is_empty());
     journal.origin = origin;
     if !journal.tables.is_empty() {
-        storage.replace(JOURNAL, serde_json::to_vec(&journal).map_err(Error::internal)?.into(), true)?;
+        storage.replace(
+            JOURNAL,
+            serde_json::to_vec(&journal)
+                .map_err(Error::internal)?
+                .into(),
+            true,
+        )?;
     }
 
     let mut summary = Vec::new();
     for ((layout, units), (old, contents, now)) in planned.iter().zip(work) {
         let stale = journal.tables.remove(&layout.name).unwrap_or_default().1;
-        let sources: Vec<_> = contents.iter().zip(units).map(|(contents, unit)| (contents, &*unit.open as _)).collect();
+        let sources: Vec<_> = contents
+            .iter()
+            .zip(units)
+            .map(|(contents, unit)| (contents, &*unit.open as _))
+            .collect();
         let mut files = layout.write(
             storage,
-            &stale.iter().filter(|partition| now.contains_key(*partition)).cloned().collect(),
+            &stale
+                .iter()
+                .filter(|partition| now.contains_key(*partition))
+                .cloned()
+                .collect(),
             &sources,
         )?;
-        sweep(storage, &layout.name, &stale, |path| files.iter().any(|file| file.path == path))?;
+        sweep(storage, &layout.name, &stale, |path| {
+            files.iter().any(|file| file.path == path)
+        })?;
         let written = files.len() as u64;
-        files.extend(old.files.into_iter().filter(|file| !stale.contains(&file.partition)));
+        files.extend(
+            old.files
+                .into_iter()
+                .filter(|file| !stale.contains(&file.partition)),
+        );
         files.sort_by(|a, b| a.path.cmp(&b.path));
         let rows = files.iter().map(|file| file.rows).sum();
-        summary.push(ExportedTable { table: layout.name.clone(), rows, files: files.len() as u64, written });
-        let sources = units.iter().map(|unit| unit.name.clone().unwrap_or_default()).zip(contents).collect();
+        tracing::info!(table = layout.name, rows, written, "exported");
+        summary.push(ExportedTable {
+            table: layout.name.clone(),
+            rows,
+            files: files.len() as u64,
+            written,
+        });
+        let sources = units
+            .iter()
+            .map(|unit| unit.name.clone().unwrap_or_default())
+            .zip(contents)
+            .collect();
         let table = TableManifest {
             commit: view.state.version,
             options: layout.selection.clone(),
@@ -205,8 +280,9 @@ fn update(
         sweep(storage, &name, &stale, |_| false)?;
     }
 
-    (manifest.format_version, manifest.origin, manifest.commit) =
-        (manifest::FORMAT_VERSION, origin, view.state.version);
+    manifest.format_version = manifest::FORMAT_VERSION;
+    manifest.origin = origin;
+    manifest.commit = view.state.version;
     manifest.restore = manifest
         .tables
         .get("documents")
@@ -214,12 +290,24 @@ fn update(
         .map(|_| carried(view))
         .transpose()?;
     if before.as_ref() != Some(&manifest) {
-        storage.replace(MANIFEST, serde_json::to_vec_pretty(&manifest).map_err(Error::internal)?.into(), true)?;
+        storage.replace(
+            MANIFEST,
+            serde_json::to_vec_pretty(&manifest)
+                .map_err(Error::internal)?
+                .into(),
+            true,
+        )?;
     }
     if journal.tables.is_empty() {
         storage.delete(JOURNAL)?;
     } else {
-        storage.replace(JOURNAL, serde_json::to_vec(&journal).map_err(Error::internal)?.into(), true)?;
+        storage.replace(
+            JOURNAL,
+            serde_json::to_vec(&journal)
+                .map_err(Error::internal)?
+                .into(),
+            true,
+        )?;
     }
     Ok(summary)
 }
@@ -229,7 +317,10 @@ fn columns(layout: &Layout) -> Vec<ColumnEntry> {
         .schema
         .fields()
         .iter()
-        .map(|field| ColumnEntry { name: field.name().clone(), data_type: field.data_type().to_string() })
+        .map(|field| ColumnEntry {
+            name: field.name().clone(),
+            data_type: field.data_type().to_string(),
+        })
         .collect()
 }
 
@@ -237,7 +328,9 @@ fn columns(layout: &Layout) -> Vec<ColumnEntry> {
 fn sums<'c>(layout: &Layout, sources: impl Iterator<Item = &'c Contents>) -> Contents {
     let mut sums = Contents::new();
     for (partition, sum) in sources.flatten() {
-        sums.entry(partition.clone()).and_modify(|total| *total = total.plus(*sum)).or_insert(*sum);
+        sums.entry(partition.clone())
+            .and_modify(|total| *total = total.plus(*sum))
+            .or_insert(*sum);
     }
     if sums.is_empty() {
         sums.insert(layout.partition_of(None), Id::default());
@@ -253,24 +346,43 @@ fn sweep(
     current: impl Fn(&str) -> bool,
 ) -> Result<()> {
     // The names come from files in the folder, which anyone may have edited.
-    for partition in
-        partitions.iter().filter(|partition| ![table, partition].iter().any(|name| name.contains(['/', '\\', '.'])))
-    {
+    for partition in partitions.iter().filter(|partition| {
+        ![table, partition]
+            .iter()
+            .any(|name| name.contains(['/', '\\', '.']))
+    }) {
         let folder = folder(table, partition);
         let ours = storage
             .list(&folder)?
             .into_iter()
             .filter(|(name, _)| is_our_file(name))
             .map(|(name, _)| format!("{folder}/{name}"));
-        ours.filter(|path| !current(path)).try_for_each(|path| storage.delete(&path))?;
+        ours.filter(|path| !current(path))
+            .try_for_each(|path| storage.delete(&path))?;
         storage.settle(&folder)?;
     }
-    if partitions.is_empty() { Ok(()) } else { storage.settle(table) }
+    if partitions.is_empty() {
+        Ok(())
+    } else {
+        storage.settle(table)
+    }
 }
 
 fn carried(view: &View) -> Result<Carried> {
-    let rows = parallel::map(view.state.files_of(Table::Tombstones), |file| view.rows::<Tombstone>(file))?;
-    let mut tombstones: Vec<Id> = rows.into_iter().flatten().map(|tombstone| tombstone.id).collect();
+    let rows = view
+        .state
+        .files_of(Table::Tombstones)
+        .par_iter()
+        .map(|file| view.rows::<Tombstone>(file))
+        .collect::<Result<Vec<_>>>()?;
+    let mut tombstones: Vec<Id> = rows
+        .into_iter()
+        .flatten()
+        .map(|tombstone| tombstone.id)
+        .collect();
     tombstones.sort_unstable();
-    Ok(Carried { settings: view.settings()?, tombstones })
+    Ok(Carried {
+        settings: view.settings()?,
+        tombstones,
+    })
 }

@@ -8,16 +8,17 @@ use arrow::array::{Array, AsArray, RecordBatch, UInt32Array};
 use arrow::compute::{concat_batches, take_record_batch};
 use arrow::datatypes::{SchemaRef, TimestampMicrosecondType};
 use arrow::row::{RowConverter, SortField};
+use rayon::prelude::*;
 use tempfile::NamedTempFile;
 
 use super::Partitioning;
-use super::manifest::{Contents, FileEntry, Selection, sha256};
-use crate::id::Id;
-use crate::parallel::{self, lock};
-use crate::store::parquet::{self, Joiner, Source};
-use crate::store::storage::Storage;
-use crate::time::{MICROS_PER_DAY, Time};
 use crate::{Error, Result};
+use runlake_core::id::Id;
+use runlake_core::manifest::{Contents, FileEntry, Selection, sha256};
+use runlake_core::storage::Storage;
+use runlake_core::store::parquet::{self, Joiner, Source};
+use runlake_core::sync::lock;
+use runlake_core::time::{MICROS_PER_DAY, Time};
 
 /// A file is closed once it has this size.
 const FILE_BYTES: usize = 128 << 20;
@@ -46,7 +47,11 @@ pub(super) fn is_our_file(name: &str) -> bool {
 }
 
 pub(super) fn folder(table: &str, partition: &str) -> String {
-    if partition.is_empty() { table.into() } else { format!("{table}/{partition}") }
+    if partition.is_empty() {
+        table.into()
+    } else {
+        format!("{table}/{partition}")
+    }
 }
 
 impl Layout {
@@ -56,39 +61,76 @@ impl Layout {
             Partitioning::Day => ("day", "%Y-%m-%d"),
             Partitioning::None => return String::new(),
         };
-        time.map_or_else(|| format!("{column}=unknown"), |time| format!("{column}={}", time.utc().format(layout)))
+        time.map_or_else(
+            || format!("{column}=unknown"),
+            |time| format!("{column}={}", time.utc().format(layout)),
+        )
     }
 
     fn columns(&self) -> Vec<&str> {
-        self.schema.fields().iter().map(|field| field.name().as_str()).collect()
+        self.schema
+            .fields()
+            .iter()
+            .map(|field| field.name().as_str())
+            .collect()
     }
 
     /// The selected rows of one row group, by partition, with `columns` in that order.
-    fn split(&self, source: &Source, group: usize, columns: &[&str]) -> Result<Vec<(String, RecordBatch)>> {
-        let filters = self.time_column.into_iter().chain(self.selection.key.as_ref().map(|_| "key"));
-        let batch = source.row_group(group, Some(&columns.iter().copied().chain(filters).collect::<Vec<_>>()))?;
-        let times = self
+    fn split(
+        &self,
+        source: &Source,
+        group: usize,
+        columns: &[&str],
+    ) -> Result<Vec<(String, RecordBatch)>> {
+        let filters = self
             .time_column
-            .and_then(|name| batch.column_by_name(name)?.as_primitive_opt::<TimestampMicrosecondType>());
-        let keys = batch.column_by_name("key").and_then(|keys| keys.as_string_opt::<i32>());
-        let (mut names, mut rows) = (foldhash::HashMap::default(), BTreeMap::<String, Vec<u32>>::new());
+            .into_iter()
+            .chain(self.selection.key.as_ref().map(|_| "key"));
+        let batch = source.row_group(
+            group,
+            Some(&columns.iter().copied().chain(filters).collect::<Vec<_>>()),
+        )?;
+        let times = self.time_column.and_then(|name| {
+            batch
+                .column_by_name(name)?
+                .as_primitive_opt::<TimestampMicrosecondType>()
+        });
+        let keys = batch
+            .column_by_name("key")
+            .and_then(|keys| keys.as_string_opt::<i32>());
+        let mut names = foldhash::HashMap::default();
+        let mut rows = BTreeMap::<String, Vec<u32>>::new();
         for row in 0..batch.num_rows() {
-            let time = times.filter(|times| times.is_valid(row)).map(|times| Time(times.value(row)));
-            let key = keys.filter(|keys| keys.is_valid(row)).map(|keys| keys.value(row));
+            let time = times
+                .filter(|times| times.is_valid(row))
+                .map(|times| Time(times.value(row)));
+            let key = keys
+                .filter(|keys| keys.is_valid(row))
+                .map(|keys| keys.value(row));
             if self.selection.range.contains(time)
-                && self.selection.key.as_deref().is_none_or(|wanted| key == Some(wanted))
+                && self
+                    .selection
+                    .key
+                    .as_deref()
+                    .is_none_or(|wanted| key == Some(wanted))
             {
                 let name = names
                     .entry(time.map(|time| time.0.div_euclid(MICROS_PER_DAY)))
                     .or_insert_with(|| self.partition_of(time));
                 match rows.get_mut(name) {
                     Some(rows) => rows.push(row as u32),
-                    None => _ = rows.insert(name.clone(), vec![row as u32]),
+                    None => {
+                        rows.insert(name.clone(), vec![row as u32]);
+                    }
                 }
             }
         }
-        let batch =
-            batch.project(&columns.iter().map(|name| batch.schema().index_of(name)).collect::<Result<Vec<_>, _>>()?)?;
+        let batch = batch.project(
+            &columns
+                .iter()
+                .map(|name| batch.schema().index_of(name))
+                .collect::<Result<Vec<_>, _>>()?,
+        )?;
         let taken = |rows: Vec<u32>| {
             if rows.len() == batch.num_rows() {
                 Ok(batch.clone())
@@ -96,7 +138,9 @@ impl Layout {
                 take_record_batch(&batch, &UInt32Array::from(rows))
             }
         };
-        rows.into_iter().map(|(name, rows)| Ok((name, taken(rows)?))).collect()
+        rows.into_iter()
+            .map(|(name, rows)| Ok((name, taken(rows)?)))
+            .collect()
     }
 
     /// What `source` brings to each partition.
@@ -110,10 +154,17 @@ impl Layout {
         for group in source.row_groups() {
             for (partition, batch) in self.split(source, group, &columns)? {
                 let converter = RowConverter::new(
-                    batch.columns().iter().map(|column| SortField::new(column.data_type().clone())).collect(),
+                    batch
+                        .columns()
+                        .iter()
+                        .map(|column| SortField::new(column.data_type().clone()))
+                        .collect(),
                 )?;
                 let sum = contents.entry(partition).or_default();
-                converter.convert_columns(batch.columns())?.iter().for_each(|row| *sum = sum.plus(Id::of(row)));
+                converter
+                    .convert_columns(batch.columns())?
+                    .iter()
+                    .for_each(|row| *sum = sum.plus(Id::of(row)));
             }
         }
         Ok(contents)
@@ -127,48 +178,75 @@ impl Layout {
         sources: &[(&Contents, &(dyn Fn() -> Result<Source> + Sync))],
     ) -> Result<Vec<FileEntry>> {
         let mut files = Vec::new();
-        for open in partitions.iter().collect::<Vec<_>>().chunks(OPEN_PARTITIONS) {
+        for open in partitions
+            .iter()
+            .collect::<Vec<_>>()
+            .chunks(OPEN_PARTITIONS)
+        {
             let writers: BTreeMap<&str, Mutex<Writer>> = open
                 .iter()
-                .map(|partition| (partition.as_str(), Mutex::new(Writer::new(self, storage, partition))))
+                .map(|partition| {
+                    (
+                        partition.as_str(),
+                        Mutex::new(Writer::new(self, storage, partition)),
+                    )
+                })
                 .collect();
             let mut groups = Vec::new();
-            for (_, open_source) in
-                sources.iter().filter(|(contents, _)| open.iter().any(|partition| contents.contains_key(*partition)))
-            {
-                groups.extend(open_source()?.row_groups().map(|group| (open_source, group)));
+            for (_, open_source) in sources.iter().filter(|(contents, _)| {
+                open.iter()
+                    .any(|partition| contents.contains_key(*partition))
+            }) {
+                groups.extend(
+                    open_source()?
+                        .row_groups()
+                        .map(|group| (open_source, group)),
+                );
             }
             // Each thread takes a stretch of the table, so that rows stay near their neighbours.
-            parallel::map(groups.chunks(groups.len().div_ceil(parallel::cores()).max(1)), |groups| {
-                let (mut buffers, columns) = (BTreeMap::<String, (usize, Vec<RecordBatch>)>::new(), self.columns());
-                let flush = |partition: &str, batches: &[RecordBatch]| {
-                    let batch = concat_batches(&self.schema, batches)?;
-                    let encoded = parquet::encode_portably(&batch)?;
-                    lock(&writers[partition]).append(&encoded, batch.num_rows())
-                };
-                for (open_source, group) in groups {
-                    for (partition, batch) in self
-                        .split(&open_source()?, *group, &columns)?
-                        .into_iter()
-                        .filter(|(partition, _)| writers.contains_key(&**partition))
-                    {
-                        let (bytes, batches) = buffers.entry(partition).or_default();
-                        *bytes += batch.get_array_memory_size();
-                        batches.push(batch);
+            groups
+                .par_chunks(groups.len().div_ceil(runlake_core::sync::cores()).max(1))
+                .map(|groups| {
+                    let mut buffers = BTreeMap::<String, (usize, Vec<RecordBatch>)>::new();
+                    let columns = self.columns();
+                    let flush = |partition: &str, batches: &[RecordBatch]| {
+                        let batch = concat_batches(&self.schema, batches)?;
+                        let encoded = parquet::encode_portably(&batch)?;
+                        lock(&writers[partition]).append(&encoded, batch.num_rows())
+                    };
+                    for (open_source, group) in groups {
+                        for (partition, batch) in self
+                            .split(&open_source()?, *group, &columns)?
+                            .into_iter()
+                            .filter(|(partition, _)| writers.contains_key(&**partition))
+                        {
+                            let (bytes, batches) = buffers.entry(partition).or_default();
+                            *bytes += batch.get_array_memory_size();
+                            batches.push(batch);
+                        }
+                        while buffers.values().map(|(bytes, _)| bytes).sum::<usize>() > BUFFER_BYTES
+                        {
+                            let Some((partition, buffer)) =
+                                buffers.iter_mut().max_by_key(|(_, (bytes, _))| *bytes)
+                            else {
+                                break;
+                            };
+                            flush(partition, &std::mem::take(buffer).1)?;
+                        }
                     }
-                    while buffers.values().map(|(bytes, _)| bytes).sum::<usize>() > BUFFER_BYTES {
-                        let Some((partition, buffer)) = buffers.iter_mut().max_by_key(|(_, (bytes, _))| *bytes) else {
-                            break;
-                        };
-                        flush(partition, &std::mem::take(buffer).1)?;
-                    }
-                }
-                buffers
-                    .iter()
-                    .filter(|(_, (_, batches))| !batches.is_empty())
-                    .try_for_each(|(partition, (_, batches))| flush(partition, batches))
-            })?;
-            files.extend(parallel::map(writers.values(), |writer| lock(writer).finish())?.concat());
+                    buffers
+                        .iter()
+                        .filter(|(_, (_, batches))| !batches.is_empty())
+                        .try_for_each(|(partition, (_, batches))| flush(partition, batches))
+                })
+                .collect::<Result<Vec<_>>>()?;
+            files.extend(
+                writers
+                    .par_iter()
+                    .map(|(_, writer)| lock(writer).finish())
+                    .collect::<Result<Vec<_>>>()?
+                    .concat(),
+            );
         }
         Ok(files)
     }
@@ -185,12 +263,20 @@ struct Writer<'a> {
 
 impl<'a> Writer<'a> {
     fn new(layout: &'a Layout, storage: &'a dyn Storage, partition: &'a str) -> Self {
-        Self { layout, storage, partition, open: None, done: Vec::new() }
+        Self {
+            layout,
+            storage,
+            partition,
+            open: None,
+            done: Vec::new(),
+        }
     }
 
     fn append(&mut self, encoded: &bytes::Bytes, rows: usize) -> Result<()> {
         let (joiner, rows) = match self.open.take() {
-            Some((mut joiner, before)) => joiner.append(encoded).map(|()| (joiner, before + rows))?,
+            Some((mut joiner, before)) => {
+                joiner.append(encoded).map(|()| (joiner, before + rows))?
+            }
             None => (Joiner::new(self.storage.scratch()?, encoded)?, rows),
         };
         if joiner.bytes_written() >= FILE_BYTES {
@@ -201,20 +287,35 @@ impl<'a> Writer<'a> {
     }
 
     fn close(&mut self, joiner: Joiner<NamedTempFile>, rows: usize) -> Result<()> {
-        let path = format!("{}/runlake-{:05}.parquet", folder(&self.layout.name, self.partition), self.done.len());
+        let path = format!(
+            "{}/runlake-{:05}.parquet",
+            folder(&self.layout.name, self.partition),
+            self.done.len()
+        );
         let mut file = joiner.finish()?;
-        let measured =
-            file.stream_position().and_then(|bytes| file.rewind().and_then(|()| Ok((bytes, sha256(&file)?))));
-        let (bytes, sha256) = measured.map_err(|error| Error::io("write", self.storage.locate(&path), &error))?;
+        let measured = file
+            .stream_position()
+            .and_then(|bytes| file.rewind().and_then(|()| Ok((bytes, sha256(&file)?))));
+        let (bytes, sha256) =
+            measured.map_err(|error| Error::io("write", self.storage.locate(&path), error))?;
         self.storage.install(&path, file)?;
-        self.done.push(FileEntry { path, partition: self.partition.into(), rows: rows as u64, bytes, sha256 });
+        self.done.push(FileEntry {
+            path,
+            partition: self.partition.into(),
+            rows: rows as u64,
+            bytes,
+            sha256,
+        });
         Ok(())
     }
 
     fn finish(&mut self) -> Result<Vec<FileEntry>> {
         // An empty table still shows its schema.
         if self.open.is_none() && self.done.is_empty() {
-            self.append(&parquet::encode_portably(&RecordBatch::new_empty(self.layout.schema.clone()))?, 0)?;
+            self.append(
+                &parquet::encode_portably(&RecordBatch::new_empty(self.layout.schema.clone()))?,
+                0,
+            )?;
         }
         if let Some((joiner, rows)) = self.open.take() {
             self.close(joiner, rows)?;

@@ -6,17 +6,17 @@ use std::sync::{Arc, Mutex};
 use arrow::datatypes::SchemaRef;
 use bytes::Bytes;
 
-use super::manifest::Selection;
 use super::partition::Layout;
 use super::{ExportOptions, Partitioning};
-use crate::parallel::lock;
 use crate::query::{Engine, Session, portable};
-use crate::store::parquet::Source;
-use crate::store::{View, index};
-use crate::tables::{Table, timestamp_type};
-use crate::text::suggest;
-use crate::time::TimeRange;
 use crate::{Error, Result, output};
+use runlake_core::manifest::Selection;
+use runlake_core::schema::{Table, timestamp_type};
+use runlake_core::store::parquet::Source;
+use runlake_core::store::{View, index};
+use runlake_core::sync::lock;
+use runlake_core::text::suggest;
+use runlake_core::time::TimeRange;
 
 /// A file that rows come from.
 pub(super) struct Unit {
@@ -29,28 +29,44 @@ pub(super) struct Unit {
 pub(crate) fn check_name(name: &str) -> Result<()> {
     let plain = name.starts_with(|c: char| c.is_ascii_lowercase())
         && name.len() <= 63
-        && name.bytes().all(|b| b.is_ascii_lowercase() || b.is_ascii_digit() || b == b'_');
+        && name
+            .bytes()
+            .all(|b| b.is_ascii_lowercase() || b.is_ascii_digit() || b == b'_');
     match Table::named(name) {
         None if plain => Ok(()),
         None => Err(Error::invalid(format!(
             "`{name}` cannot name a table: use lower-case letters, digits and `_`, starting with a letter"
         ))),
-        Some(_) => Err(Error::invalid(format!("`{name}` is one of the store's own tables; choose another name"))),
+        Some(_) => Err(Error::invalid(format!(
+            "`{name}` is one of the store's own tables; choose another name"
+        ))),
     }
 }
 
-pub(super) async fn plan(view: &View, engine: &Engine, options: &ExportOptions) -> Result<Vec<(Layout, Vec<Unit>)>> {
+pub(super) async fn plan(
+    view: &View,
+    engine: &Engine,
+    options: &ExportOptions,
+) -> Result<Vec<(Layout, Vec<Unit>)>> {
     let everything = options.tables.is_empty() && options.queries.is_empty();
     let mut names = options.tables.clone();
     if everything {
         names.extend(
-            Table::PUBLIC.map(|table| table.name().into()).into_iter().chain(view.settings()?.views.into_keys()),
+            Table::PUBLIC
+                .map(|table| table.name().into())
+                .into_iter()
+                .chain(view.settings()?.views.into_keys()),
         );
     }
     names.extend(options.queries.keys().cloned());
-    options.queries.keys().try_for_each(|name| check_name(name))?;
+    options
+        .queries
+        .keys()
+        .try_for_each(|name| check_name(name))?;
 
-    let (mut session, mut planned, mut columns) = (None::<Session>, Vec::<(Layout, Vec<Unit>)>::new(), Vec::new());
+    let mut session = None::<Session>;
+    let mut planned = Vec::<(Layout, Vec<Unit>)>::new();
+    let mut columns = Vec::new();
     for name in names {
         if planned.iter().any(|(layout, _)| layout.name == name) {
             continue;
@@ -66,16 +82,25 @@ pub(super) async fn plan(view: &View, engine: &Engine, options: &ExportOptions) 
                 };
                 let query = match options.queries.get(&name) {
                     Some(query) => query.clone(),
-                    None if session.table_names().contains(&name) && (table.is_some() || check_name(&name).is_ok()) => {
+                    None if session.table_names().contains(&name)
+                        && (table.is_some() || check_name(&name).is_ok()) =>
+                    {
                         format!("SELECT * FROM \"{name}\"")
                     }
                     None => return Err(session.missing_table(&name)),
                 };
-                portable::schema(&result.insert(session.run(&query, Vec::new()).await?).schema())
+                portable::schema(
+                    &result
+                        .insert(session.run(&query, Vec::new()).await?)
+                        .schema(),
+                )
             }
         };
         columns.extend(
-            schema.fields().iter().flat_map(|field| [field.name().clone(), format!("{name}.{}", field.name())]),
+            schema
+                .fields()
+                .iter()
+                .flat_map(|field| [field.name().clone(), format!("{name}.{}", field.name())]),
         );
         let layout = match layout(&name, &schema, options) {
             Ok(layout) => layout,
@@ -84,14 +109,22 @@ pub(super) async fn plan(view: &View, engine: &Engine, options: &ExportOptions) 
         };
         let units = match (result, table) {
             (Some(batches), _) => vec![spooled(batches).await?],
-            (None, table) => table.map_or(Ok(Vec::new()), |table| stored(view, table, &layout.selection))?,
+            (None, table) => table.map_or(Ok(Vec::new()), |table| {
+                stored(view, table, &layout.selection)
+            })?,
         };
         planned.push((layout, units));
     }
-    match options.columns.iter().chain(&options.without).find(|column| !columns.contains(column)) {
-        Some(column) => {
-            Err(Error::invalid(format!("no exported table has a column `{column}`{}", suggest(column, columns))))
-        }
+    match options
+        .columns
+        .iter()
+        .chain(&options.without)
+        .find(|column| !columns.contains(column))
+    {
+        Some(column) => Err(Error::invalid(format!(
+            "no exported table has a column `{column}`{}",
+            suggest(column, columns)
+        ))),
         None => Ok(planned),
     }
 }
@@ -99,8 +132,11 @@ pub(super) async fn plan(view: &View, engine: &Engine, options: &ExportOptions) 
 /// Fails if the options ask for something that the table does not have.
 fn layout(name: &str, schema: &SchemaRef, options: &ExportOptions) -> Result<Layout> {
     let lacks = |what: &str| Err(Error::invalid(format!("`{name}` has no {what}")));
-    let is_time =
-        |column: &&str| schema.field_with_name(column).is_ok_and(|field| *field.data_type() == timestamp_type());
+    let is_time = |column: &&str| {
+        schema
+            .field_with_name(column)
+            .is_ok_and(|field| *field.data_type() == timestamp_type())
+    };
     let time_column = ["created_at", "started_at"].into_iter().find(is_time);
     if options.key.is_some() && schema.index_of("key").is_err() {
         return lacks("`key` column to filter by");
@@ -109,54 +145,95 @@ fn layout(name: &str, schema: &SchemaRef, options: &ExportOptions) -> Result<Lay
         return lacks("time to filter by");
     }
     let listed = |list: &[String], column: &str| {
-        list.iter().any(|entry| entry == column || entry.split_once('.') == Some((name, column)))
+        list.iter()
+            .any(|entry| entry == column || entry.split_once('.') == Some((name, column)))
     };
     // A list whose entries all name other tables leaves this one whole.
-    let chosen = options.columns.iter().any(|entry| entry.split_once('.').is_none_or(|(table, _)| table == name));
-    let is_kept = |column: &str| (!chosen || listed(&options.columns, column)) && !listed(&options.without, column);
-    let kept: Vec<usize> = (0..schema.fields().len()).filter(|&index| is_kept(schema.field(index).name())).collect();
+    let chosen = options
+        .columns
+        .iter()
+        .any(|entry| entry.split_once('.').is_none_or(|(table, _)| table == name));
+    let is_kept = |column: &str| {
+        (!chosen || listed(&options.columns, column)) && !listed(&options.without, column)
+    };
+    let kept: Vec<usize> = (0..schema.fields().len())
+        .filter(|&index| is_kept(schema.field(index).name()))
+        .collect();
     if kept.is_empty() {
         return lacks("column left to export");
     }
-    let columns = (kept.len() < schema.fields().len())
-        .then(|| kept.iter().map(|&index| schema.field(index).name().clone()).collect());
+    let columns = (kept.len() < schema.fields().len()).then(|| {
+        kept.iter()
+            .map(|&index| schema.field(index).name().clone())
+            .collect()
+    });
     // Readers add the partition's name as a column, which must not hide one of the table's own.
-    let own_name = if options.partition == Partitioning::Day { "day" } else { "month" };
+    let own_name = if options.partition == Partitioning::Day {
+        "day"
+    } else {
+        "month"
+    };
     let partition = if time_column.is_some() && schema.index_of(own_name).is_err() {
         options.partition
     } else {
         Partitioning::None
     };
-    let selection = Selection { partition: options.partition, key: options.key.clone(), range: options.range, columns };
-    Ok(Layout { name: name.into(), selection, schema: Arc::new(schema.project(&kept)?), time_column, partition })
+    let selection = Selection {
+        partition: options.partition,
+        key: options.key.clone(),
+        range: options.range,
+        columns,
+    };
+    Ok(Layout {
+        name: name.into(),
+        selection,
+        schema: Arc::new(schema.project(&kept)?),
+        time_column,
+        partition,
+    })
 }
 
 fn stored(view: &View, table: Table, selection: &Selection) -> Result<Vec<Unit>> {
     let files = match &selection.key {
         Some(key) => view.files_with(table, [index::alias("key", key)])?,
-        None => view.state.files_of(table).cloned().collect(),
+        None => view.state.files_of(table).iter().cloned().collect(),
     };
     let unit = |name: String| {
         let files = view.files.clone();
-        Unit { name: Some(name.clone()), open: Box::new(move || Source::sealed(files.open(&name)?)) }
+        Unit {
+            name: Some(name.clone()),
+            open: Box::new(move || Source::sealed(files.open(&name)?)),
+        }
     };
-    Ok(files.into_iter().filter(|file| selection.range.overlaps(file.times)).map(|file| unit(file.name)).collect())
+    Ok(files
+        .into_iter()
+        .filter(|file| selection.range.overlaps(file.times))
+        .map(|file| unit(file.name))
+        .collect())
 }
 
 /// A query's result in a temporary file, so that it can be read twice.
 async fn spooled(batches: crate::BatchStream) -> Result<Unit> {
-    let failed = |error: std::io::Error| Error::io("use", "a temporary file", &error);
+    let failed = |error: std::io::Error| Error::io("use", "a temporary file", error);
     let mut file = tempfile::tempfile().map_err(failed)?;
     output::write_parquet(batches, &mut file).await?;
-    let (size, file) = (file.stream_position().map_err(failed)?, Arc::new(Mutex::new(file)));
+    let size = file.stream_position().map_err(failed)?;
+    let file = Arc::new(Mutex::new(file));
     let read = move |range: std::ops::Range<u64>| {
-        let (mut file, mut bytes) = (lock(&file), vec![0; (range.end - range.start) as usize]);
+        let mut file = lock(&file);
+        let mut bytes = vec![0; (range.end - range.start) as usize];
         file.seek(SeekFrom::Start(range.start))
             .and_then(|_| file.read_exact(&mut bytes))
             .map(|()| Bytes::from(bytes))
             .map_err(failed)
     };
-    let length = read(size - 8..size - 4)?.iter().rev().fold(0, |length, byte| length << 8 | u64::from(*byte));
+    let length = read(size - 8..size - 4)?
+        .iter()
+        .rev()
+        .fold(0, |length, byte| length << 8 | u64::from(*byte));
     let footer = read(size - 8 - length..size)?;
-    Ok(Unit { name: None, open: Box::new(move || Source::new(&footer, read.clone())) })
+    Ok(Unit {
+        name: None,
+        open: Box::new(move || Source::new(&footer, read.clone())),
+    })
 }

@@ -10,9 +10,15 @@ use crate::Result;
 use crate::query::BatchStream;
 
 pub(super) async fn write(batches: BatchStream, sink: &mut (dyn Write + Send)) -> Result<usize> {
-    let (mut batches, mut rows) = (batches.portable(), 0);
-    let (mut line, mut cell) = (String::new(), String::new());
-    batches.schema().fields().iter().for_each(|field| push_cell(&mut line, field.name()));
+    let mut batches = batches.portable();
+    let mut rows = 0;
+    let mut line = String::new();
+    let mut cell = String::new();
+    batches
+        .schema()
+        .fields()
+        .iter()
+        .for_each(|field| push_cell(&mut line, field.name()));
     end_line(&mut line, sink)?;
     while let Some(batch) = batches.next_batch().await? {
         let options = FormatOptions::default();
@@ -37,8 +43,8 @@ pub(super) async fn write(batches: BatchStream, sink: &mut (dyn Write + Send)) -
 /// Appends `text` and a comma.
 fn push_cell(line: &mut String, text: &str) {
     let is_number = || text.parse::<f64>().is_ok_and(f64::is_finite);
-    let is_formula =
-        text.starts_with(['\t', '\r']) || (text.trim_start().starts_with(['=', '+', '-', '@']) && !is_number());
+    let is_formula = text.starts_with(['\t', '\r'])
+        || (text.trim_start().starts_with(['=', '+', '-', '@']) && !is_number());
     let guard = if is_formula { "'" } else { "" };
     // Some spreadsheets split at semicolons or tabs, so those are quoted too.
     if text.contains([',', ';', '\t', '"', '\n', '\r']) {
@@ -51,7 +57,16 @@ fn push_cell(line: &mut String, text: &str) {
 fn end_line(line: &mut String, sink: &mut dyn Write) -> Result<()> {
     line.pop();
     // Readers skip a blank line, and with it a row whose only cell is empty.
-    writeln!(sink, "{}", if line.is_empty() { "\"\"" } else { line.as_str() }).map_err(failed)?;
+    writeln!(
+        sink,
+        "{}",
+        if line.is_empty() {
+            "\"\""
+        } else {
+            line.as_str()
+        }
+    )
+    .map_err(failed)?;
     line.clear();
     Ok(())
 }

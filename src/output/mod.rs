@@ -10,8 +10,9 @@ use arrow::json::writer::{JsonArray, JsonFormat, LineDelimited};
 use parquet::arrow::ArrowWriter;
 
 use crate::query::BatchStream;
-use crate::store::{parquet as files, storage};
 use crate::{Error, Result};
+use runlake_core::storage;
+use runlake_core::store::parquet as files;
 
 /// The memory that one row group of a written file may take.
 const ROW_GROUP_BYTES: usize = 32 << 20;
@@ -26,7 +27,7 @@ pub(crate) enum TextFormat {
 }
 
 fn failed(error: std::io::Error) -> Error {
-    Error::io("write", "the result", &error)
+    Error::io("write", "the result", error)
 }
 
 /// Writes `batches` as text. A table is cut to `width` columns, if given. Returns the number of rows.
@@ -50,9 +51,15 @@ pub(crate) async fn write_text(
     Ok(rows)
 }
 
-async fn write_json<F: JsonFormat>(batches: BatchStream, sink: &mut (dyn Write + Send)) -> Result<usize> {
-    let (mut writer, mut batches, mut rows) =
-        (arrow::json::WriterBuilder::new().with_explicit_nulls(true).build::<_, F>(sink), batches.portable(), 0);
+async fn write_json<F: JsonFormat>(
+    batches: BatchStream,
+    sink: &mut (dyn Write + Send),
+) -> Result<usize> {
+    let mut writer = arrow::json::WriterBuilder::new()
+        .with_explicit_nulls(true)
+        .build::<_, F>(sink);
+    let mut batches = batches.portable();
+    let mut rows = 0;
     while let Some(batch) = batches.next_batch().await? {
         writer.write(&batch)?;
         rows += batch.num_rows();
@@ -61,9 +68,13 @@ async fn write_json<F: JsonFormat>(batches: BatchStream, sink: &mut (dyn Write +
     Ok(rows)
 }
 
-pub(crate) async fn write_parquet(batches: BatchStream, sink: &mut (dyn Write + Send)) -> Result<usize> {
+pub(crate) async fn write_parquet(
+    batches: BatchStream,
+    sink: &mut (dyn Write + Send),
+) -> Result<usize> {
     let mut batches = batches.portable();
-    let properties = files::properties(&batches.schema()).set_max_row_group_bytes(Some(ROW_GROUP_BYTES));
+    let properties =
+        files::properties(&batches.schema()).set_max_row_group_bytes(Some(ROW_GROUP_BYTES));
     let mut writer = ArrowWriter::try_new(sink, batches.schema(), Some(properties.build()))?;
     while let Some(batch) = batches.next_batch().await? {
         writer.write(&batch)?;
@@ -72,7 +83,8 @@ pub(crate) async fn write_parquet(batches: BatchStream, sink: &mut (dyn Write + 
 }
 
 async fn write_ipc(batches: BatchStream, sink: &mut (dyn Write + Send)) -> Result<usize> {
-    let (mut batches, mut rows) = (batches.portable(), 0);
+    let mut batches = batches.portable();
+    let mut rows = 0;
     let mut writer = arrow::ipc::writer::FileWriter::try_new(sink, &batches.schema())?;
     while let Some(batch) = batches.next_batch().await? {
         writer.write(&batch)?;
@@ -84,7 +96,11 @@ async fn write_ipc(batches: BatchStream, sink: &mut (dyn Write + Send)) -> Resul
 
 /// Writes `batches` in the format that the extension of `path` names. Returns the number of rows.
 pub(crate) async fn write_file(batches: BatchStream, path: &Path) -> Result<usize> {
-    let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
+    let extension = path
+        .extension()
+        .unwrap_or_default()
+        .to_string_lossy()
+        .to_lowercase();
     with_file(path, async |sink| match &*extension {
         "parquet" => write_parquet(batches, sink).await,
         "arrow" | "ipc" | "feather" => write_ipc(batches, sink).await,
@@ -112,7 +128,8 @@ pub(crate) async fn with_file<T>(
     let mut file = folder.scratch()?;
     let mut sink = std::io::BufWriter::new(file.as_file_mut());
     let result = fill(&mut sink).await?;
-    sink.flush().map_err(|error| Error::io("write", path.display(), &error))?;
+    sink.flush()
+        .map_err(|error| Error::io("write", path.display(), error))?;
     drop(sink);
     folder.install(name, file)?;
     Ok(result)

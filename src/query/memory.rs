@@ -4,7 +4,8 @@
 
 use datafusion::error::Result;
 use datafusion::execution::memory_pool::{
-    FairSpillPool, GreedyMemoryPool, MemoryConsumer, MemoryPool, MemoryReservation, UnboundedMemoryPool,
+    FairSpillPool, GreedyMemoryPool, MemoryConsumer, MemoryPool, MemoryReservation,
+    UnboundedMemoryPool,
 };
 
 #[derive(Debug)]
@@ -25,7 +26,10 @@ impl DividedPool {
     }
 
     fn of(&self, consumer: &MemoryConsumer) -> &dyn MemoryPool {
-        if ["RepartitionExec", "SortPreservingMergeExec"].iter().any(|name| consumer.name().starts_with(name)) {
+        if ["RepartitionExec", "SortPreservingMergeExec"]
+            .iter()
+            .any(|name| consumer.name().starts_with(name))
+        {
             &self.passing
         } else if consumer.can_spill() {
             &self.spillable

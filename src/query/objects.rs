@@ -9,13 +9,13 @@ use datafusion::execution::object_store::ObjectStoreRegistry;
 use futures::stream::{self, BoxStream, StreamExt};
 use object_store::path::Path;
 use object_store::{
-    CopyOptions, GetOptions, GetResult, GetResultPayload, ListResult, MultipartUpload, ObjectMeta, ObjectStore,
-    PutMultipartOptions, PutOptions, PutPayload, PutResult, Result,
+    CopyOptions, GetOptions, GetResult, GetResultPayload, ListResult, MultipartUpload, ObjectMeta,
+    ObjectStore, PutMultipartOptions, PutOptions, PutPayload, PutResult, Result,
 };
 use url::Url;
 
 use crate::Error;
-use crate::store::sealed::{Files, Name};
+use runlake_core::store::sealed::{Files, Name};
 
 /// The URL by which plans know the store, wherever it is.
 pub(super) const URL: &str = "runlake://store";
@@ -30,23 +30,35 @@ impl std::fmt::Display for StoreObjects {
 }
 
 fn failure(error: Error) -> object_store::Error {
-    object_store::Error::Generic { store: "runlake", source: Box::new(error) }
+    object_store::Error::Generic {
+        store: "runlake",
+        source: Box::new(error),
+    }
 }
 
 fn refused<T>() -> Result<T> {
-    Err(failure(Error::invalid("a query can only read the store's data files")))
+    Err(failure(Error::invalid(
+        "a query can only read the store's data files",
+    )))
 }
 
 impl StoreObjects {
     /// Ranges that nearly touch are fetched as one.
     fn read(&self, name: &str, ranges: &[Range<u64>]) -> crate::Result<Vec<Bytes>> {
-        let (file, gap) = (self.0.open(name)?, if self.0.storage.is_local() { 4 << 10 } else { 256 << 10 });
+        let file = self.0.open(name)?;
+        let gap = if self.0.storage.is_local() {
+            4 << 10
+        } else {
+            256 << 10
+        };
         let mut parts = Vec::with_capacity(ranges.len());
         for group in ranges.chunk_by(|a, b| (a.end..a.end + gap).contains(&b.start)) {
             let start = group[0].start;
             let bytes = file.read(start..group[group.len() - 1].end)?;
             parts.extend(group.iter().map(|range| {
-                bytes.slice((range.start - start) as usize..(range.end.max(range.start) - start) as usize)
+                bytes.slice(
+                    (range.start - start) as usize..(range.end.max(range.start) - start) as usize,
+                )
             }));
         }
         Ok(parts)
@@ -59,17 +71,25 @@ impl ObjectStore for StoreObjects {
         if self.0.storage.is_local() {
             return self.read(location.as_ref(), ranges).map_err(failure);
         }
-        let (objects, name, ranges) = (self.clone(), location.to_string(), ranges.to_vec());
-        tokio::task::spawn_blocking(move || objects.read(&name, &ranges)).await?.map_err(failure)
+        let objects = self.clone();
+        let name = location.to_string();
+        let ranges = ranges.to_vec();
+        tokio::task::spawn_blocking(move || objects.read(&name, &ranges))
+            .await?
+            .map_err(failure)
     }
 
     async fn get_opts(&self, location: &Path, options: GetOptions) -> Result<GetResult> {
-        let Some(Name { size, .. }) = Name::parse(location.as_ref()) else { return refused() };
+        let Some(Name { size, .. }) = Name::parse(location.as_ref()) else {
+            return refused();
+        };
         let range = options
             .range
             .map_or(Ok(0..size), |range| range.as_range(size))
             .map_err(|error| failure(Error::invalid(error)))?;
-        let parts = self.get_ranges(location, std::slice::from_ref(&range)).await?;
+        let parts = self
+            .get_ranges(location, std::slice::from_ref(&range))
+            .await?;
         let meta = ObjectMeta {
             location: location.clone(),
             last_modified: Default::default(),
@@ -89,11 +109,18 @@ impl ObjectStore for StoreObjects {
         refused()
     }
 
-    async fn put_multipart_opts(&self, _: &Path, _: PutMultipartOptions) -> Result<Box<dyn MultipartUpload>> {
+    async fn put_multipart_opts(
+        &self,
+        _: &Path,
+        _: PutMultipartOptions,
+    ) -> Result<Box<dyn MultipartUpload>> {
         refused()
     }
 
-    fn delete_stream(&self, _: BoxStream<'static, Result<Path>>) -> BoxStream<'static, Result<Path>> {
+    fn delete_stream(
+        &self,
+        _: BoxStream<'static, Result<Path>>,
+    ) -> BoxStream<'static, Result<Path>> {
         stream::iter([refused()]).boxed()
     }
 
@@ -117,6 +144,10 @@ impl ObjectStoreRegistry for StoreObjects {
     }
 
     fn get_store(&self, url: &Url) -> datafusion::error::Result<Arc<dyn ObjectStore>> {
-        if url.as_str().trim_end_matches('/') == URL { Ok(Arc::new(self.clone())) } else { Ok(refused()?) }
+        if url.as_str().trim_end_matches('/') == URL {
+            Ok(Arc::new(self.clone()))
+        } else {
+            Ok(refused()?)
+        }
     }
 }

@@ -6,13 +6,18 @@ use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
 use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef, TimeUnit};
 
-use crate::tables::timestamp_type;
 use crate::{Error, Result};
+use runlake_core::schema::timestamp_type;
 
 fn portable_type(data_type: &DataType) -> DataType {
     use DataType::*;
-    let inner =
-        |field: &FieldRef| Arc::new(Field::new(field.name(), portable_type(field.data_type()), field.is_nullable()));
+    let inner = |field: &FieldRef| {
+        Arc::new(Field::new(
+            field.name(),
+            portable_type(field.data_type()),
+            field.is_nullable(),
+        ))
+    };
     match data_type {
         Null | Utf8View | LargeUtf8 | Interval(_) | Time32(_) | Time64(_) => Utf8,
         BinaryView | LargeBinary | FixedSizeBinary(_) => Binary,
@@ -20,13 +25,18 @@ fn portable_type(data_type: &DataType) -> DataType {
         Float16 => Float32,
         Timestamp(..) => timestamp_type(),
         Date64 => Date32,
-        Decimal32(precision, scale) | Decimal64(precision, scale) | Decimal256(precision, scale) => {
-            Decimal128(*precision.min(&38), *scale.min(&38))
-        }
+        Decimal32(precision, scale)
+        | Decimal64(precision, scale)
+        | Decimal256(precision, scale) => Decimal128(*precision.min(&38), *scale.min(&38)),
         Dictionary(_, values) => portable_type(values),
-        List(item) | LargeList(item) | ListView(item) | LargeListView(item) | FixedSizeList(item, _) => {
-            List(Arc::new(Field::new_list_field(portable_type(item.data_type()), true)))
-        }
+        List(item)
+        | LargeList(item)
+        | ListView(item)
+        | LargeListView(item)
+        | FixedSizeList(item, _) => List(Arc::new(Field::new_list_field(
+            portable_type(item.data_type()),
+            true,
+        ))),
         Struct(fields) => Struct(fields.iter().map(inner).collect()),
         Map(entries, sorted) => Map(inner(entries), *sorted),
         other => other.clone(),
@@ -35,26 +45,51 @@ fn portable_type(data_type: &DataType) -> DataType {
 
 pub(crate) fn schema(schema: &Schema) -> SchemaRef {
     let field = |field: &FieldRef| {
-        Field::new(field.name(), portable_type(field.data_type()), field.is_nullable() || field.data_type().is_null())
+        Field::new(
+            field.name(),
+            portable_type(field.data_type()),
+            field.is_nullable() || field.data_type().is_null(),
+        )
     };
-    Arc::new(Schema::new(schema.fields().iter().map(field).collect::<Vec<_>>()))
+    Arc::new(Schema::new(
+        schema.fields().iter().map(field).collect::<Vec<_>>(),
+    ))
 }
 
 /// `batch` with the types of `schema`. A duration becomes microseconds. A value that does not fit is an error.
 pub(crate) fn batch(batch: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
     let cast = |array: &ArrayRef, to: &DataType| {
-        cast_with_options(array, to, &CastOptions { safe: false, ..CastOptions::default() })
+        cast_with_options(
+            array,
+            to,
+            &CastOptions {
+                safe: false,
+                ..CastOptions::default()
+            },
+        )
     };
-    let columns = batch.columns().iter().zip(schema.fields()).map(|(column, field)| {
-        let cast = match column.data_type() {
-            DataType::Duration(_) => cast(column, &DataType::Duration(TimeUnit::Microsecond))
-                .and_then(|micros| cast(&micros, field.data_type())),
-            _ => cast(column, field.data_type()),
-        };
-        cast.map_err(|error| {
-            Error::invalid(format!("cannot write the column `{}` as {}: {error}", field.name(), field.data_type()))
-        })
-    });
+    let columns = batch
+        .columns()
+        .iter()
+        .zip(schema.fields())
+        .map(|(column, field)| {
+            let cast = match column.data_type() {
+                DataType::Duration(_) => cast(column, &DataType::Duration(TimeUnit::Microsecond))
+                    .and_then(|micros| cast(&micros, field.data_type())),
+                _ => cast(column, field.data_type()),
+            };
+            cast.map_err(|error| {
+                Error::invalid(format!(
+                    "cannot write the column `{}` as {}: {error}",
+                    field.name(),
+                    field.data_type()
+                ))
+            })
+        });
     let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
-    Ok(RecordBatch::try_new_with_options(schema.clone(), columns.collect::<Result<_>>()?, &options)?)
+    Ok(RecordBatch::try_new_with_options(
+        schema.clone(),
+        columns.collect::<Result<_>>()?,
+        &options,
+    )?)
 }

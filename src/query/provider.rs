@@ -13,16 +13,18 @@ use datafusion::datasource::physical_plan::{FileGroup, FileScanConfigBuilder, Pa
 use datafusion::datasource::source::DataSourceExec;
 use datafusion::execution::object_store::ObjectStoreUrl;
 use datafusion::logical_expr::expr::InList;
-use datafusion::logical_expr::{BinaryExpr, Expr, Operator, TableProviderFilterPushDown, TableType};
+use datafusion::logical_expr::{
+    BinaryExpr, Expr, Operator, TableProviderFilterPushDown, TableType,
+};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::empty::EmptyExec;
 
 use crate::Result;
-use crate::id::Id;
-use crate::store::sealed::Name;
-use crate::store::{DataFile, View, index};
-use crate::tables::Table;
-use crate::time::Time;
+use runlake_core::id::Id;
+use runlake_core::schema::Table;
+use runlake_core::store::sealed::Name;
+use runlake_core::store::{DataFile, View, index};
+use runlake_core::time::Time;
 
 #[derive(Debug, Clone)]
 pub(super) struct StoreTable {
@@ -45,12 +47,19 @@ impl StoreTable {
         Self {
             view,
             table,
-            schema: Arc::new(Schema::new(table.schema().fields().iter().map(viewed).collect::<Vec<_>>())),
+            schema: Arc::new(Schema::new(
+                table
+                    .schema()
+                    .fields()
+                    .iter()
+                    .map(viewed)
+                    .collect::<Vec<_>>(),
+            )),
         }
     }
 
     fn files(&self, filters: &[Expr]) -> Result<Vec<DataFile>> {
-        let mut files: Vec<DataFile> = self.view.state.files_of(self.table).cloned().collect();
+        let mut files: Vec<DataFile> = self.view.state.files_of(self.table).to_vec();
         for filter in filters {
             files.retain(|file| self.may_match_time(filter, file));
             if let Some(ids) = self.index_ids(filter).filter(|_| files.len() > 1) {
@@ -64,7 +73,8 @@ impl StoreTable {
     /// Ids of which the index has one for every row that passes `filter`.
     fn index_ids(&self, filter: &Expr) -> Option<Vec<Id>> {
         let id = |column: &Expr, value: &Expr| {
-            let (column, value) = (column.try_as_col()?.name.as_str(), value.as_literal()?.try_as_str()??);
+            let column = column.try_as_col()?.name.as_str();
+            let value = value.as_literal()?.try_as_str()??;
             match (self.table, column) {
                 (_, "key" | "run_id") => Some(index::alias(column, value)),
                 (Table::Documents, "doc_id") => Some(Id::parse(value).unwrap_or_default()),
@@ -73,25 +83,41 @@ impl StoreTable {
             }
         };
         match filter {
-            Expr::BinaryExpr(BinaryExpr { left, op: Operator::Eq, right }) => {
-                Some(vec![id(left, right).or_else(|| id(right, left))?])
-            }
-            Expr::BinaryExpr(BinaryExpr { left, op: Operator::Or, right }) => {
-                Some([self.index_ids(left)?, self.index_ids(right)?].concat())
-            }
-            Expr::InList(InList { expr, list, negated: false }) => list.iter().map(|value| id(expr, value)).collect(),
+            Expr::BinaryExpr(BinaryExpr {
+                left,
+                op: Operator::Eq,
+                right,
+            }) => Some(vec![id(left, right).or_else(|| id(right, left))?]),
+            Expr::BinaryExpr(BinaryExpr {
+                left,
+                op: Operator::Or,
+                right,
+            }) => Some([self.index_ids(left)?, self.index_ids(right)?].concat()),
+            Expr::InList(InList {
+                expr,
+                list,
+                negated: false,
+            }) => list.iter().map(|value| id(expr, value)).collect(),
             _ => None,
         }
     }
 
     fn may_match_time(&self, filter: &Expr, file: &DataFile) -> bool {
-        let Expr::BinaryExpr(BinaryExpr { left, op, right }) = filter else { return true };
-        let is_time = left.try_as_col().is_some_and(|column| Some(column.name.as_str()) == self.table.time_column());
-        let Some(&ScalarValue::TimestampMicrosecond(Some(bound), _)) = right.as_literal().filter(|_| is_time) else {
+        let Expr::BinaryExpr(BinaryExpr { left, op, right }) = filter else {
             return true;
         };
-        let holds =
-            |test: fn(Time, Time, Time) -> bool| file.times.is_some_and(|(first, last)| test(first, last, Time(bound)));
+        let is_time = left
+            .try_as_col()
+            .is_some_and(|column| Some(column.name.as_str()) == self.table.time_column());
+        let Some(&ScalarValue::TimestampMicrosecond(Some(bound), _)) =
+            right.as_literal().filter(|_| is_time)
+        else {
+            return true;
+        };
+        let holds = |test: fn(Time, Time, Time) -> bool| {
+            file.times
+                .is_some_and(|(first, last)| test(first, last, Time(bound)))
+        };
         match op {
             Operator::Lt | Operator::LtEq => holds(|first, _, bound| first <= bound),
             Operator::Gt | Operator::GtEq => holds(|_, last, bound| last >= bound),
@@ -103,15 +129,28 @@ impl StoreTable {
     fn statistics(&self, files: &[DataFile]) -> Statistics {
         let mut statistics = Statistics::new_unknown(&self.schema);
         statistics.num_rows = Precision::Exact(files.iter().map(|file| file.rows as usize).sum());
-        statistics.total_byte_size = Precision::Inexact(files.iter().map(|file| file.size() as usize).sum());
-        let times = files.iter().filter_map(|file| file.times).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
-        let column = self.table.time_column().and_then(|name| self.schema.index_of(name).ok());
+        statistics.total_byte_size =
+            Precision::Inexact(files.iter().map(|file| file.size() as usize).sum());
+        let times = files
+            .iter()
+            .filter_map(|file| file.times)
+            .reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
+        let column = self
+            .table
+            .time_column()
+            .and_then(|name| self.schema.index_of(name).ok());
         if let Some(((first, last), column)) = times.zip(column)
             && let DataType::Timestamp(_, zone) = self.schema.field(column).data_type()
         {
-            let bound = |time: Time| Precision::Exact(ScalarValue::TimestampMicrosecond(Some(time.0), zone.clone()));
+            let bound = |time: Time| {
+                Precision::Exact(ScalarValue::TimestampMicrosecond(
+                    Some(time.0),
+                    zone.clone(),
+                ))
+            };
             let column = &mut statistics.column_statistics[column];
-            (column.min_value, column.max_value) = (bound(first), bound(last));
+            column.min_value = bound(first);
+            column.max_value = bound(last);
         }
         statistics
     }
@@ -141,10 +180,18 @@ impl TableProvider for StoreTable {
         filters: &[Expr],
         limit: Option<usize>,
     ) -> datafusion::error::Result<Arc<dyn ExecutionPlan>> {
-        let (table, filters) = (self.clone(), filters.to_vec());
-        let files = tokio::task::spawn_blocking(move || table.files(&filters)).await.map_err(crate::Error::from)??;
+        let table = self.clone();
+        let filters = filters.to_vec();
+        let files = tokio::task::spawn_blocking(move || table.files(&filters)).await;
+        let files = files
+            .map_err(crate::Error::from)
+            .flatten()
+            .map_err(super::to_engine)?;
         if files.is_empty() {
-            return Ok(Arc::new(EmptyExec::new(project_schema(&self.schema, projection)?)));
+            return Ok(Arc::new(EmptyExec::new(project_schema(
+                &self.schema,
+                projection,
+            )?)));
         }
         let partitioned = files.iter().map(|file| {
             let footer = Name::parse(&file.name).map_or(0, |name| name.footer_length());
@@ -153,9 +200,11 @@ impl TableProvider for StoreTable {
                 .with_metadata_size_hint(footer as usize)
                 .with_statistics(statistics)
         });
-        let groups = FileGroup::new(partitioned.collect()).split_files(state.config().target_partitions());
+        let groups =
+            FileGroup::new(partitioned.collect()).split_files(state.config().target_partitions());
 
-        let (url, runtime) = (ObjectStoreUrl::parse(super::objects::URL)?, state.runtime_env());
+        let url = ObjectStoreUrl::parse(super::objects::URL)?;
+        let runtime = state.runtime_env();
         let readers = CachedParquetFileReaderFactory::new(
             runtime.object_store(&url)?,
             runtime.cache_manager.get_file_metadata_cache(),

@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 use arrow::array::RecordBatch;
 use serde_json::{Value, json};
 
-use crate::document_store::filter;
-use crate::json::Parsed;
 use crate::query::Session;
+use crate::query::filter;
 use crate::usage::{Cell, Sums, usage};
 use crate::{DocumentStore, Error, Result, UsageOptions};
+use runlake_models::json::Parsed;
 
 /// How many rows a list of runs, tools or label values shows.
 const TOP: usize = 10;
@@ -41,38 +41,74 @@ fn figures(sums: &Sums) -> Value {
 fn ranked<'a>(groups: impl IntoIterator<Item = (Vec<Option<&'a str>>, Sums)>) -> Vec<Value> {
     let mut groups: Vec<_> = groups.into_iter().collect();
     groups.sort_by_key(|(_, sums)| std::cmp::Reverse((sums.cost, sums.tokens[5])));
-    groups.iter().map(|(names, sums)| json!({"names": names, "figures": figures(sums)})).collect()
+    groups
+        .iter()
+        .map(|(names, sums)| json!({"names": names, "figures": figures(sums)}))
+        .collect()
 }
 
 fn named(groups: &BTreeMap<Vec<Cell>, Sums>) -> impl Iterator<Item = (Vec<Option<&str>>, Sums)> {
-    groups.iter().map(|(cells, sums)| (cells.iter().map(Cell::text).collect(), *sums))
+    groups
+        .iter()
+        .map(|(cells, sums)| (cells.iter().map(Cell::text).collect(), *sums))
 }
 
 async fn data(session: &Session, options: &UsageOptions) -> Result<Value> {
     let by = |names: &[&str]| {
         usage(
             &session.view,
-            &UsageOptions { by: names.iter().map(|name| name.to_string()).collect(), ..options.clone() },
+            &UsageOptions {
+                by: names.iter().map(|name| name.to_string()).collect(),
+                ..options.clone()
+            },
         )
     };
     usage(&session.view, options)?;
     let daily = by(&["day"])?;
-    let days: Vec<chrono::NaiveDate> = daily.groups.keys().filter_map(|cells| cells[0].text()?.parse().ok()).collect();
-    let span = days.first().zip(days.last()).map_or(0, |(first, last)| (*last - *first).num_days());
-    let periods = [("hour", 2), ("day", 100), ("week", 550), ("month", i64::MAX)];
-    let asked = periods.iter().find(|(period, _)| options.by.iter().any(|name| name == period));
-    let period =
-        asked.or_else(|| periods.iter().find(|(_, longest)| span <= *longest)).map_or("month", |period| period.0);
+    let days: Vec<chrono::NaiveDate> = daily
+        .groups
+        .keys()
+        .filter_map(|cells| cells[0].text()?.parse().ok())
+        .collect();
+    let span = days
+        .first()
+        .zip(days.last())
+        .map_or(0, |(first, last)| (*last - *first).num_days());
+    let periods = [
+        ("hour", 2),
+        ("day", 100),
+        ("week", 550),
+        ("month", i64::MAX),
+    ];
+    let asked = periods
+        .iter()
+        .find(|(period, _)| options.by.iter().any(|name| name == period));
+    let period = asked
+        .or_else(|| periods.iter().find(|(_, longest)| span <= *longest))
+        .map_or("month", |period| period.0);
 
     let label_sets = by(&["labels"])?;
     let mut labels = BTreeMap::<String, BTreeMap<Vec<Cell>, Sums>>::new();
     for (cells, sums) in &label_sets.groups {
-        for (name, value) in Parsed::new(cells[0].text().unwrap_or_default()).root().entries() {
+        for (name, value) in Parsed::new(cells[0].text().unwrap_or_default())
+            .root()
+            .entries()
+        {
             let value = vec![Cell::Known(0, value.text().unwrap_or_default().into())];
-            labels.entry(name.str().unwrap_or_default().into()).or_default().entry(value).or_default().add(sums);
+            labels
+                .entry(name.str().unwrap_or_default().into())
+                .or_default()
+                .entry(value)
+                .or_default()
+                .add(sums);
         }
     }
-    let chosen = |name: &String| options.by.iter().any(|chosen| chosen.trim_start_matches("label:") == name);
+    let chosen = |name: &String| {
+        options
+            .by
+            .iter()
+            .any(|chosen| chosen.trim_start_matches("label:") == name)
+    };
     if labels.keys().any(chosen) {
         labels.retain(|name, _| chosen(name));
     }
@@ -83,10 +119,15 @@ async fn data(session: &Session, options: &UsageOptions) -> Result<Value> {
     let mut runs = ranked(named(&by_run.groups).filter(|(names, _)| names[0].is_some()));
     runs.truncate(TOP);
     for run in &mut runs {
-        let names = (0..2).map(|index| run["names"][index].as_str().into()).collect();
+        let names = (0..2)
+            .map(|index| run["names"][index].as_str().into())
+            .collect();
         run["about"] = rows(
             session
-                .run("SELECT title, status FROM runs WHERE run_id = $1 AND format = $2", names)
+                .run(
+                    "SELECT title, status FROM runs WHERE run_id = $1 AND format = $2",
+                    names,
+                )
                 .await?
                 .portable()
                 .into_batch()
@@ -99,7 +140,14 @@ async fn data(session: &Session, options: &UsageOptions) -> Result<Value> {
 
     let count = async |query: String, time_column| {
         let (condition, parameters) = filter(options.key.as_deref(), options.range, time_column);
-        rows(session.run(&query.replace("{filter}", &condition), parameters).await?.portable().into_batch().await?)
+        rows(
+            session
+                .run(&query.replace("{filter}", &condition), parameters)
+                .await?
+                .portable()
+                .into_batch()
+                .await?,
+        )
     };
     let failed = "count(*) FILTER (WHERE status IN ('failed', 'error', 'timed_out'))";
     let run_failures = format!(

@@ -8,8 +8,8 @@ use std::convert::Infallible;
 use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
-    Expr, GroupByExpr, Ident, JoinOperator, Query, Select, SelectItem, SetExpr, Statement, TableFactor, VisitMut,
-    VisitorMut, visit_expressions_mut,
+    Expr, GroupByExpr, Ident, JoinOperator, Query, Select, SelectItem, SetExpr, Statement,
+    TableFactor, VisitMut, VisitorMut, visit_expressions_mut,
 };
 
 use crate::query::expression;
@@ -42,11 +42,20 @@ impl VisitorMut for Absent {
     type Break = Infallible;
 
     fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<Infallible> {
-        let SetExpr::Select(select) = &mut *query.body else { return ControlFlow::Continue(()) };
+        let SetExpr::Select(select) = &mut *query.body else {
+            return ControlFlow::Continue(());
+        };
         let is_empty = has_no_rows(select);
         for item in &mut select.projection {
-            let (SelectItem::UnnamedExpr(expr) | SelectItem::ExprWithAlias { expr, .. }) = item else { continue };
-            let known = if is_empty { expression("NULL::text") } else { constant(expr) };
+            let (SelectItem::UnnamedExpr(expr) | SelectItem::ExprWithAlias { expr, .. }) = item
+            else {
+                continue;
+            };
+            let known = if is_empty {
+                expression("NULL::text")
+            } else {
+                constant(expr)
+            };
             // What a `CASE` looks up in a subquery is a column's default, identity or collation.
             if matches!(expr, Expr::Case { .. }) {
                 visit_expressions_mut(expr, |inner| {
@@ -59,15 +68,20 @@ impl VisitorMut for Absent {
             if let Some(expr) = known {
                 let alias = match item {
                     SelectItem::ExprWithAlias { alias, .. } => alias.clone(),
-                    SelectItem::UnnamedExpr(old) => Ident::with_quote('"', last_name(old).unwrap_or("?column?")),
+                    SelectItem::UnnamedExpr(old) => {
+                        Ident::with_quote('"', last_name(old).unwrap_or("?column?"))
+                    }
                     _ => continue,
                 };
                 *item = SelectItem::ExprWithAlias { expr, alias };
             }
         }
         if is_empty {
-            (select.from, select.selection, select.having) = (Vec::new(), expression("false"), None);
-            (select.group_by, query.order_by) = (GroupByExpr::Expressions(Vec::new(), Vec::new()), None);
+            select.from = Vec::new();
+            select.selection = expression("false");
+            select.having = None;
+            select.group_by = GroupByExpr::Expressions(Vec::new(), Vec::new());
+            query.order_by = None;
         }
         ControlFlow::Continue(())
     }
@@ -93,26 +107,43 @@ fn last_name(expr: &Expr) -> Option<&str> {
 
 fn constant(expr: &Expr) -> Option<Expr> {
     let name = last_name(expr)?;
-    expression(CONSTANTS.iter().find(|known| known.0.eq_ignore_ascii_case(name))?.1)
+    expression(
+        CONSTANTS
+            .iter()
+            .find(|known| known.0.eq_ignore_ascii_case(name))?
+            .1,
+    )
 }
 
 fn has_no_rows(select: &Select) -> bool {
     let is_empty = |table: &TableFactor| match table {
-        TableFactor::Table { name, .. } => EMPTY_TABLES.iter().any(|empty| name.to_string().ends_with(empty)),
+        TableFactor::Table { name, .. } => EMPTY_TABLES
+            .iter()
+            .any(|empty| name.to_string().ends_with(empty)),
         TableFactor::Derived { subquery, .. } => subquery.body.as_select().is_some_and(has_no_rows),
         _ => false,
     };
     let mut required = select.from.iter().flat_map(|from| {
-        let inner = from
-            .joins
-            .iter()
-            .filter(|join| matches!(join.join_operator, JoinOperator::Join(_) | JoinOperator::Inner(_)));
+        let inner = from.joins.iter().filter(|join| {
+            matches!(
+                join.join_operator,
+                JoinOperator::Join(_) | JoinOperator::Inner(_)
+            )
+        });
         inner.map(|join| &join.relation).chain([&from.relation])
     });
-    let condition = select.selection.as_ref().map(Expr::to_string).unwrap_or_default();
+    let condition = select
+        .selection
+        .as_ref()
+        .map(Expr::to_string)
+        .unwrap_or_default();
     let never_holds = |part: &str| EMPTY_CONDITIONS.iter().any(|empty| part.ends_with(empty));
     // A count has a row even when there is nothing to count.
     let is_count = |item: &SelectItem| item.to_string().to_lowercase().starts_with("count(");
-    (required.any(is_empty) || (!condition.contains(" OR ") && condition.split(" AND ").any(never_holds)))
-        && !select.projection.iter().any(|item| is_count(item) || item.to_string().ends_with('*'))
+    (required.any(is_empty)
+        || (!condition.contains(" OR ") && condition.split(" AND ").any(never_holds)))
+        && !select
+            .projection
+            .iter()
+            .any(|item| is_count(item) || item.to_string().ends_with('*'))
 }

@@ -7,7 +7,9 @@ use async_trait::async_trait;
 use futures::Sink;
 use pgwire::api::auth::sasl::SASLAuthStartupHandler;
 use pgwire::api::auth::sasl::scram::{ScramAuth, gen_salted_password};
-use pgwire::api::auth::{AuthSource, DefaultServerParameterProvider, LoginInfo, Password, StartupHandler};
+use pgwire::api::auth::{
+    AuthSource, DefaultServerParameterProvider, LoginInfo, Password, StartupHandler,
+};
 use pgwire::api::{ClientInfo, PgWireConnectionState};
 use pgwire::error::{ErrorInfo, PgWireError, PgWireResult};
 use pgwire::messages::{PgWireBackendMessage, PgWireFrontendMessage};
@@ -26,7 +28,10 @@ pub(super) struct Verifier {
 impl Verifier {
     pub(super) fn new(password: &str) -> Self {
         let salt: [u8; 16] = rand::random();
-        Self { salted: gen_salted_password(password, &salt, ITERATIONS), salt }
+        Self {
+            salted: gen_salted_password(password, &salt, ITERATIONS),
+            salt,
+        }
     }
 }
 
@@ -40,7 +45,11 @@ impl Debug for Verifier {
 impl AuthSource for Verifier {
     /// Any other user fails just as a wrong password does.
     async fn get_password(&self, login: &LoginInfo) -> PgWireResult<Password> {
-        let salted = if login.user() == Some(USER) { self.salted.clone() } else { rand::random::<[u8; 32]>().into() };
+        let salted = if login.user() == Some(USER) {
+            self.salted.clone()
+        } else {
+            rand::random::<[u8; 32]>().into()
+        };
         Ok(Password::new(Some(self.salt.into()), salted))
     }
 }
@@ -54,17 +63,25 @@ impl Startup {
     pub(super) fn new(connection: Arc<Connection>) -> Self {
         let mut parameters = DefaultServerParameterProvider::default();
         parameters.server_version = settings::SERVER_VERSION.into();
-        (parameters.is_superuser, parameters.time_zone, parameters.date_style) =
-            (false, "UTC".into(), "ISO, MDY".into());
+        parameters.is_superuser = false;
+        parameters.time_zone = "UTC".into();
+        parameters.date_style = "ISO, MDY".into();
         let mut scram = ScramAuth::new(connection.shared.verifier.clone());
         scram.set_iterations(ITERATIONS);
-        Self { connection, sasl: SASLAuthStartupHandler::new(Arc::new(parameters)).with_scram(scram) }
+        Self {
+            connection,
+            sasl: SASLAuthStartupHandler::new(Arc::new(parameters)).with_scram(scram),
+        }
     }
 }
 
 #[async_trait]
 impl StartupHandler for Startup {
-    async fn on_startup<C>(&self, client: &mut C, message: PgWireFrontendMessage) -> PgWireResult<()>
+    async fn on_startup<C>(
+        &self,
+        client: &mut C,
+        message: PgWireFrontendMessage,
+    ) -> PgWireResult<()>
     where
         C: ClientInfo + Sink<PgWireBackendMessage> + Unpin + Send + Sync,
         C::Error: Debug,
@@ -72,7 +89,10 @@ impl StartupHandler for Startup {
     {
         let step = async {
             if self.connection.shared.requires_tls && !client.is_secure() {
-                return Err(refusal("28000", "this server requires TLS; connect with sslmode=require"));
+                return Err(refusal(
+                    "28000",
+                    "this server requires TLS; connect with sslmode=require",
+                ));
             }
             if let PgWireFrontendMessage::Startup(startup) = &message {
                 self.connection.configure(&startup.parameters)?;

@@ -16,10 +16,13 @@ use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
 use connection::Connection;
+use datafusion::common::{DataFusionError, SchemaError};
 use pgwire::error::{ErrorInfo, PgWireError};
 use pgwire::tokio::TlsAcceptor;
+use runlake_core::error::cause;
 use tokio::net::TcpListener;
 
+use crate::query::Refused;
 use crate::{DocumentStore, Error, ErrorKind, Result, Tls};
 
 /// The only user.
@@ -50,6 +53,15 @@ impl Default for ServeOptions {
     }
 }
 
+impl ServeOptions {
+    runlake_core::builders! {
+        with_address: address = impl Into<SocketAddr>,
+        with_password: password = Some(impl Into<String>),
+        with_tls: tls = Some(Tls),
+        with_statement_timeout: statement_timeout = Duration,
+    }
+}
+
 /// A server that is listening, and answers once it is [run](Self::run).
 pub struct Server {
     listener: TcpListener,
@@ -73,7 +85,9 @@ struct Shared {
 impl DocumentStore {
     /// Starts listening for PostgreSQL clients.
     pub async fn serve(&self, options: &ServeOptions) -> Result<Server> {
-        let acceptor = Tls::required_for(options.address, options.tls.as_ref())?.map(Tls::acceptor).transpose()?;
+        let acceptor = Tls::required_for(options.address, options.tls.as_ref())?
+            .map(Tls::acceptor)
+            .transpose()?;
         let password = options
             .password
             .clone()
@@ -87,7 +101,7 @@ impl DocumentStore {
             statement_timeout: options.statement_timeout,
             connections: Mutex::default(),
         };
-        let failed = |error| Error::io("listen on", options.address, &error);
+        let failed = |error| Error::io("listen on", options.address, error);
         let listener = TcpListener::bind(options.address).await.map_err(failed)?;
         Ok(Server {
             address: listener.local_addr().map_err(failed)?,
@@ -117,7 +131,11 @@ impl Server {
             match self.listener.accept().await {
                 Ok((socket, _)) => {
                     let handlers = protocol::Handlers(Connection::new(self.shared.clone()));
-                    clients.spawn(pgwire::tokio::process_socket(socket, self.acceptor.clone(), handlers));
+                    clients.spawn(pgwire::tokio::process_socket(
+                        socket,
+                        self.acceptor.clone(),
+                        handlers,
+                    ));
                 }
                 // Most likely there are too many open files, which passes.
                 Err(_) => tokio::time::sleep(Duration::from_millis(100)).await,
@@ -136,24 +154,32 @@ fn refusal(code: &str, message: impl std::fmt::Display) -> PgWireError {
     )))
 }
 
-impl From<Error> for PgWireError {
-    fn from(error: Error) -> Self {
-        let message = error.to_string();
-        let codes = [
-            ("read-only", "25006"),
-            ("there is no table", "42P01"),
-            ("No field named", "42703"),
-            ("ParserError", "42601"),
-            ("Resources exhausted", "53200"),
-        ];
-        let code = match error.kind() {
-            ErrorKind::Invalid | ErrorKind::NotFound => {
-                codes.iter().find(|(words, _)| message.contains(words)).map_or("42000", |(_, code)| code)
-            }
-            ErrorKind::Damaged => "XX001",
-            ErrorKind::Unavailable => "58000",
-            ErrorKind::Internal => "XX000",
-        };
-        refusal(code, message)
+/// `error` as PostgreSQL would report it.
+fn reported(error: Error) -> PgWireError {
+    let code = match error.kind() {
+        ErrorKind::Invalid | ErrorKind::NotFound => code_of_invalid(&error),
+        ErrorKind::Damaged => "XX001",
+        ErrorKind::Unavailable => "58000",
+        ErrorKind::Cancelled => "57014",
+        _ => "XX000",
+    };
+    refusal(code, error)
+}
+
+fn code_of_invalid(error: &Error) -> &'static str {
+    match cause::<Refused>(error) {
+        Some(Refused::NotAQuery) => return "25006",
+        Some(Refused::NoSuchTable) => return "42P01",
+        None => {}
+    }
+    match cause::<DataFusionError>(error).map(DataFusionError::find_root) {
+        Some(DataFusionError::SchemaError(error, _))
+            if matches!(**error, SchemaError::FieldNotFound { .. }) =>
+        {
+            "42703"
+        }
+        Some(DataFusionError::SQL(..)) => "42601",
+        Some(DataFusionError::ResourcesExhausted(_)) => "53200",
+        _ => "42000",
     }
 }

@@ -25,9 +25,9 @@ use pgwire::messages::cancel::CancelRequest;
 use pgwire::messages::extendedquery::Execute;
 
 use super::connection::{Command, Connection, fields, shown, wire_schema};
-use super::{auth, refusal};
-use crate::Error;
-use crate::tables::timestamp_type;
+use super::{auth, refusal, reported};
+use crate::query::OrError;
+use runlake_core::schema::timestamp_type;
 
 /// The most rows that one `Execute` gathers; a client that asks for more gets the rest on its next.
 const FETCH_ROWS: i32 = 100_000;
@@ -68,14 +68,25 @@ impl SimpleQueryHandler for Handlers {
     {
         let mut responses = Vec::new();
         for command in self.0.parse(query)? {
-            match self.0.execute(&command, None, None, &Format::UnifiedText).await {
+            match self
+                .0
+                .execute(&command, None, None, &Format::UnifiedText)
+                .await
+            {
                 Ok(response) => responses.push(response),
                 Err(error) => {
-                    return Ok(responses.into_iter().chain([Response::Error(Box::new(error.into()))]).collect());
+                    return Ok(responses
+                        .into_iter()
+                        .chain([Response::Error(Box::new(error.into()))])
+                        .collect());
                 }
             }
         }
-        Ok(if responses.is_empty() { vec![Response::EmptyQuery] } else { responses })
+        Ok(if responses.is_empty() {
+            vec![Response::EmptyQuery]
+        } else {
+            responses
+        })
     }
 }
 
@@ -125,20 +136,38 @@ fn list_parameters(command: &Command) -> Vec<String> {
 impl QueryParser for Handlers {
     type Statement = Prepared;
 
-    async fn parse_sql<C>(&self, _client: &C, sql: &str, declared: &[Option<Type>]) -> PgWireResult<Option<Prepared>>
+    async fn parse_sql<C>(
+        &self,
+        _client: &C,
+        sql: &str,
+        declared: &[Option<Type>],
+    ) -> PgWireResult<Option<Prepared>>
     where
         C: ClientInfo + Unpin + Send + Sync,
     {
         let mut commands = self.0.parse(sql)?;
-        let Some(command) = commands.pop() else { return Ok(None) };
+        let Some(command) = commands.pop() else {
+            return Ok(None);
+        };
         if !commands.is_empty() {
-            return Err(refusal("42601", "cannot insert multiple commands into a prepared statement"));
+            return Err(refusal(
+                "42601",
+                "cannot insert multiple commands into a prepared statement",
+            ));
         }
         let Some((session, plan)) = self.0.plan(&command).await? else {
-            let schema = if let Command::Show(name) = &command { Some(shown(name)) } else { None };
-            return Ok(Some(Prepared { command, parameters: Vec::new(), schema }));
+            let schema = if let Command::Show(name) = &command {
+                Some(shown(name))
+            } else {
+                None
+            };
+            return Ok(Some(Prepared {
+                command,
+                parameters: Vec::new(),
+                schema,
+            }));
         };
-        let implied = plan.get_parameter_types().map_err(Error::from)?;
+        let implied = plan.get_parameter_types().or_error().map_err(reported)?;
         let count = implied
             .keys()
             .filter_map(|name| name.get(1..)?.parse::<u16>().ok())
@@ -148,27 +177,51 @@ impl QueryParser for Handlers {
         let lists = list_parameters(&command);
         let parameter = |index: usize| {
             let name = format!("${}", index + 1);
-            let implied = implied.get(&name).and_then(|implied| into_pg_type(implied.as_ref()?).ok());
+            let implied = implied
+                .get(&name)
+                .and_then(|implied| into_pg_type(implied.as_ref()?).ok());
             let list = lists.contains(&name).then_some(Type::TEXT_ARRAY);
             let known = [declared.get(index).cloned().flatten(), list, implied];
-            known.into_iter().flatten().find(|wire| *wire != Type::UNKNOWN).unwrap_or(Type::TEXT)
+            known
+                .into_iter()
+                .flatten()
+                .find(|wire| *wire != Type::UNKNOWN)
+                .unwrap_or(Type::TEXT)
         };
         let parameters: Vec<_> = (0..count).map(parameter).collect();
         // The columns' types are known only once the parameters' are, and all coercions are made.
-        let nulls =
-            parameters.iter().map(|wire| ScalarValue::try_from(arrow_type(wire))).collect::<Result<Vec<_>, _>>();
+        let nulls = parameters
+            .iter()
+            .map(|wire| ScalarValue::try_from(arrow_type(wire)))
+            .collect::<Result<Vec<_>, _>>();
         let typed = nulls
-            .and_then(|nulls| session.context.state().optimize(&plan.with_param_values(nulls)?))
-            .map_err(Error::from)?;
-        Ok(Some(Prepared { command, parameters, schema: Some(wire_schema(typed.schema().as_arrow())) }))
+            .and_then(|nulls| {
+                session
+                    .context
+                    .state()
+                    .optimize(&plan.with_param_values(nulls)?)
+            })
+            .or_error()
+            .map_err(reported)?;
+        Ok(Some(Prepared {
+            command,
+            parameters,
+            schema: Some(wire_schema(typed.schema().as_arrow())),
+        }))
     }
 
     fn get_parameter_types(&self, prepared: &Prepared) -> PgWireResult<Vec<Type>> {
         Ok(prepared.parameters.clone())
     }
 
-    fn get_result_schema(&self, prepared: &Prepared, format: Option<&Format>) -> PgWireResult<Vec<FieldInfo>> {
-        prepared.schema.as_ref().map_or(Ok(Vec::new()), |schema| fields(schema, format.unwrap_or(&Format::UnifiedText)))
+    fn get_result_schema(
+        &self,
+        prepared: &Prepared,
+        format: Option<&Format>,
+    ) -> PgWireResult<Vec<FieldInfo>> {
+        prepared.schema.as_ref().map_or(Ok(Vec::new()), |schema| {
+            fields(schema, format.unwrap_or(&Format::UnifiedText))
+        })
     }
 }
 
@@ -189,13 +242,19 @@ impl ExtendedQueryHandler for Handlers {
         C::Error: Debug,
         PgWireError: From<<C as Sink<PgWireBackendMessage>>::Error>,
     {
-        let portal = client.portal_store().get_portal(message.name.as_deref().unwrap_or(DEFAULT_NAME));
+        let portal = client
+            .portal_store()
+            .get_portal(message.name.as_deref().unwrap_or(DEFAULT_NAME));
         if let Some(Entry::Value(portal)) = portal.filter(|_| message.max_rows <= 0) {
             let state = portal.state();
             let mut state = state.lock().await;
-            if portal.statement.statement.schema.is_some() && matches!(*state, PortalExecutionState::Initial) {
+            if portal.statement.statement.schema.is_some()
+                && matches!(*state, PortalExecutionState::Initial)
+            {
                 *state = PortalExecutionState::Finished;
-                if let Response::Query(rows) = ExtendedQueryHandler::do_query(self, client, &portal, 0).await? {
+                if let Response::Query(rows) =
+                    ExtendedQueryHandler::do_query(self, client, &portal, 0).await?
+                {
                     return send_query_response(client, rows, false).await;
                 }
             }
@@ -204,16 +263,36 @@ impl ExtendedQueryHandler for Handlers {
         self._on_execute(client, message).await
     }
 
-    async fn do_query<C>(&self, _client: &mut C, portal: &Portal<Prepared>, _max_rows: usize) -> PgWireResult<Response>
+    async fn do_query<C>(
+        &self,
+        _client: &mut C,
+        portal: &Portal<Prepared>,
+        _max_rows: usize,
+    ) -> PgWireResult<Response>
     where
         C: ClientInfo + Unpin + Send + Sync,
     {
-        let Prepared { command, parameters, schema } = &portal.statement.statement;
+        let Prepared {
+            command,
+            parameters,
+            schema,
+        } = &portal.statement.statement;
         let types: Vec<DataType> = parameters.iter().map(arrow_type).collect();
-        let (wire, implied): (Vec<_>, Vec<_>) = parameters.iter().map(Some).zip(types.iter().map(Some)).unzip();
+        let (wire, implied): (Vec<_>, Vec<_>) = parameters
+            .iter()
+            .map(Some)
+            .zip(types.iter().map(Some))
+            .unzip();
         let values = (!parameters.is_empty())
             .then(|| deserialize_parameters_with_server_types(portal, &implied, &wire))
             .transpose()?;
-        self.0.execute(command, values, schema.clone(), &portal.result_column_format).await
+        self.0
+            .execute(
+                command,
+                values,
+                schema.clone(),
+                &portal.result_column_format,
+            )
+            .await
     }
 }

@@ -9,9 +9,9 @@ use chrono::{DateTime, Datelike, Days, FixedOffset, Offset, SecondsFormat, TimeZ
 use chrono_tz::Tz;
 use foldhash::HashMap;
 
-use crate::json::Parsed;
-use crate::text::Text;
-use crate::time::Time;
+use runlake_core::text::Text;
+use runlake_core::time::Time;
+use runlake_models::json::Parsed;
 
 /// A group's value in one dimension. Periods sort by time, and the unknown last.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -93,7 +93,12 @@ impl Dimension {
             Self::Column(_) => coded(column.as_string_opt::<i32>()?.iter(), Cell::of),
             Self::Label(name) => coded(column.as_string_opt::<i32>()?.iter(), |text| {
                 let parsed = Parsed::new(text.unwrap_or_default());
-                labels.extend(parsed.root().entries().filter_map(|(name, _)| Some(name.str()?.into_owned())));
+                labels.extend(
+                    parsed
+                        .root()
+                        .entries()
+                        .filter_map(|(name, _)| Some(name.str()?.into_owned())),
+                );
                 Cell::of(parsed.root().get(name).text().as_deref())
             }),
             _ => {
@@ -103,7 +108,9 @@ impl Dimension {
                     let offset = if zone == Tz::UTC {
                         0
                     } else {
-                        zone.offset_from_utc_datetime(&Time(micros).utc().naive_utc()).fix().local_minus_utc()
+                        zone.offset_from_utc_datetime(&Time(micros).utc().naive_utc())
+                            .fix()
+                            .local_minus_utc()
                     };
                     let local = micros.div_euclid(1_000_000) + i64::from(offset);
                     if is_hour {
@@ -112,24 +119,33 @@ impl Dimension {
                         (local - local.rem_euclid(86_400), 0)
                     }
                 };
-                let starts =
-                    column.as_primitive_opt::<TimestampMicrosecondType>()?.iter().map(|micros| micros.map(start));
+                let starts = column
+                    .as_primitive_opt::<TimestampMicrosecondType>()?
+                    .iter()
+                    .map(|micros| micros.map(start));
                 coded(starts, |start| {
-                    start.and_then(|(local, offset)| self.period(local, offset)).unwrap_or(Cell::Unknown)
+                    start
+                        .and_then(|(local, offset)| self.period(local, offset))
+                        .unwrap_or(Cell::Unknown)
                 })
             }
         })
     }
 
     fn period(&self, local: i64, offset: i32) -> Option<Cell> {
-        let start =
-            DateTime::from_timestamp(local - i64::from(offset), 0)?.with_timezone(&FixedOffset::east_opt(offset)?);
+        let start = DateTime::from_timestamp(local - i64::from(offset), 0)?
+            .with_timezone(&FixedOffset::east_opt(offset)?);
         let day = start.date_naive();
         let (order, text) = match self {
-            Self::Hour => (start.timestamp(), start.to_rfc3339_opts(SecondsFormat::Secs, true)),
-            Self::Week => {
-                (0, day.checked_sub_days(Days::new(day.weekday().num_days_from_monday().into()))?.to_string())
-            }
+            Self::Hour => (
+                start.timestamp(),
+                start.to_rfc3339_opts(SecondsFormat::Secs, true),
+            ),
+            Self::Week => (
+                0,
+                day.checked_sub_days(Days::new(day.weekday().num_days_from_monday().into()))?
+                    .to_string(),
+            ),
             Self::Month => (0, format!("{:04}-{:02}", day.year(), day.month())),
             _ => (0, day.to_string()),
         };
@@ -142,7 +158,9 @@ pub(super) fn coded<K: Copy + Eq + Hash, V>(
     keys: impl Iterator<Item = K>,
     mut value: impl FnMut(K) -> V,
 ) -> (Vec<u32>, Vec<V>) {
-    let (mut known, mut values, mut last) = (HashMap::default(), Vec::new(), None);
+    let mut known = HashMap::default();
+    let mut values = Vec::new();
+    let mut last = None;
     let codes = keys.map(|key| match last {
         Some((before, code)) if before == key => code,
         _ => {

@@ -13,16 +13,23 @@ use chrono_tz::Tz;
 pub(crate) use dimension::Cell;
 use dimension::{Dimension, coded};
 pub(crate) use present::dollars;
+use rayon::prelude::*;
 
-use crate::store::View;
-use crate::tables::Table;
-use crate::text::suggest;
-use crate::time::{Time, TimeRange};
-use crate::{Error, Result, parallel};
+use crate::{Error, Result};
+use runlake_core::schema::Table;
+use runlake_core::store::View;
+use runlake_core::text::suggest;
+use runlake_core::time::{Time, TimeRange};
 
 /// The columns that are summed, in the order of [`Sums::tokens`].
-const TOKENS: [&str; 6] =
-    ["input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens", "reasoning_tokens", "total_tokens"];
+const TOKENS: [&str; 6] = [
+    "input_tokens",
+    "output_tokens",
+    "cache_read_tokens",
+    "cache_write_tokens",
+    "reasoning_tokens",
+    "total_tokens",
+];
 
 /// Which calls to add up, and how to group them.
 #[derive(Debug, Clone, Default)]
@@ -39,6 +46,15 @@ pub struct UsageOptions {
     pub time_zone: Option<String>,
 }
 
+impl UsageOptions {
+    runlake_core::builders! {
+        with_by: by = [impl Into<String>],
+        with_range: range = impl Into<TimeRange>,
+        with_key: key = Some(impl Into<String>),
+        with_time_zone: time_zone = Some(impl Into<String>),
+    }
+}
+
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub(crate) struct Sums {
     pub(crate) calls: i64,
@@ -52,7 +68,10 @@ pub(crate) struct Sums {
 impl Sums {
     pub(crate) fn add(&mut self, other: &Self) {
         self.calls += other.calls;
-        self.tokens.iter_mut().zip(other.tokens).for_each(|(sum, count)| *sum = sum.saturating_add(count));
+        self.tokens
+            .iter_mut()
+            .zip(other.tokens)
+            .for_each(|(sum, count)| *sum = sum.saturating_add(count));
         self.cost += other.cost;
         self.unpriced += other.unpriced;
         self.uncounted += other.uncounted;
@@ -77,7 +96,10 @@ impl UsageTable {
     }
 
     fn merge(&mut self, other: Self) {
-        other.groups.into_iter().for_each(|(cells, sums)| self.groups.entry(cells).or_default().add(&sums));
+        other
+            .groups
+            .into_iter()
+            .for_each(|(cells, sums)| self.groups.entry(cells).or_default().add(&sums));
         self.left_out += other.left_out;
     }
 }
@@ -85,46 +107,80 @@ impl UsageTable {
 pub(crate) fn time_zone(name: Option<&str>) -> Result<Tz> {
     let Some(name) = name else { return Ok(Tz::UTC) };
     let names = || chrono_tz::TZ_VARIANTS.iter().map(|zone| zone.name());
-    chrono_tz::TZ_VARIANTS.into_iter().find(|zone| zone.name().eq_ignore_ascii_case(name)).ok_or_else(|| {
-        let nearest = names().min_by_key(|known| {
-            strsim::levenshtein(name, known.rsplit('/').next().unwrap_or(known)).min(strsim::levenshtein(name, known))
-        });
-        Error::invalid(format!("`{name}` is not a time zone; did you mean `{}`?", nearest.unwrap_or("UTC")))
-    })
+    chrono_tz::TZ_VARIANTS
+        .into_iter()
+        .find(|zone| zone.name().eq_ignore_ascii_case(name))
+        .ok_or_else(|| {
+            let nearest = names().min_by_key(|known| {
+                strsim::levenshtein(name, known.rsplit('/').next().unwrap_or(known))
+                    .min(strsim::levenshtein(name, known))
+            });
+            Error::invalid(format!(
+                "`{name}` is not a time zone; did you mean `{}`?",
+                nearest.unwrap_or("UTC")
+            ))
+        })
 }
 
 pub(crate) fn usage(view: &View, options: &UsageOptions) -> Result<UsageTable> {
     let zone = time_zone(options.time_zone.as_deref())?;
-    let dimensions: Vec<Dimension> = options.by.iter().map(|name| Dimension::named(name)).collect();
+    let dimensions: Vec<Dimension> = options
+        .by
+        .iter()
+        .map(|name| Dimension::named(name))
+        .collect();
     let mut columns = vec!["created_at", "cost_usd"];
     columns.extend(
-        TOKENS.into_iter().chain(dimensions.iter().map(Dimension::column)).chain(options.key.as_ref().map(|_| "key")),
+        TOKENS
+            .into_iter()
+            .chain(dimensions.iter().map(Dimension::column))
+            .chain(options.key.as_ref().map(|_| "key")),
     );
     // Even a file outside the range is read, for its calls without a time.
-    let parts = parallel::map(view.state.files_of(Table::Usage), |file| {
-        let (mut table, mut labels) = (UsageTable::default(), BTreeSet::new());
-        for batch in view.source(file)?.scan(Some(&columns)) {
-            table.merge(
-                sum_batch(&batch?, &dimensions, options, zone, &mut labels)
-                    .ok_or_else(|| Error::internal("`usage` lacks a column"))?,
-            );
-        }
-        Ok((table, labels))
-    })?;
-    let names = options.by.iter().map(|name| name.trim_start_matches("label:").into()).collect();
-    let (mut table, mut labels) = (UsageTable { names, ..UsageTable::default() }, BTreeSet::new());
+    let parts = view
+        .state
+        .files_of(Table::Usage)
+        .par_iter()
+        .map(|file| {
+            let mut table = UsageTable::default();
+            let mut labels = BTreeSet::new();
+            for batch in view.source(file)?.scan(Some(&columns)) {
+                table.merge(
+                    sum_batch(&batch?, &dimensions, options, zone, &mut labels)
+                        .ok_or_else(|| Error::internal("`usage` lacks a column"))?,
+                );
+            }
+            Ok((table, labels))
+        })
+        .collect::<Result<Vec<_>>>()?;
+    let names = options
+        .by
+        .iter()
+        .map(|name| name.trim_start_matches("label:").into())
+        .collect();
+    let mut table = UsageTable {
+        names,
+        ..UsageTable::default()
+    };
+    let mut labels = BTreeSet::new();
     for (part, found) in parts {
         table.merge(part);
         labels.extend(found);
     }
-    let unknown = |(name, dimension): &(&String, &Dimension)| matches!(dimension, Dimension::Label(label) if label == *name && !labels.contains(label));
-    match options.by.iter().zip(&dimensions).find(unknown).filter(|_| !table.groups.is_empty()) {
-        Some((name, _)) => {
-            let known = Dimension::NAMES.into_iter().chain(labels.iter().map(String::as_str));
-            Err(Error::invalid(format!("cannot group by `{name}`: no call has such a label{}", suggest(name, known))))
+    for (name, dimension) in options.by.iter().zip(&dimensions) {
+        // A name written as `label:x` is no typo, even if no call has it.
+        let is_typo = matches!(dimension, Dimension::Label(label) if label == name && !labels.contains(label));
+        if is_typo && !table.groups.is_empty() {
+            let known = Dimension::NAMES
+                .into_iter()
+                .chain(labels.iter().map(String::as_str));
+            let advice = suggest(name, known);
+            return Err(Error::invalid(format!(
+                "cannot group by `{name}`: no call has such a label{advice}"
+            )));
         }
-        None => Ok(table),
     }
+    Ok(table)
 }
 
 fn sum_batch(
@@ -135,21 +191,35 @@ fn sum_batch(
     labels: &mut BTreeSet<String>,
 ) -> Option<UsageTable> {
     // Each row's group is numbered a dimension at a time, so no key is built for a row.
-    let (mut group_of, mut groups) = (vec![0; batch.num_rows()], vec![Vec::new()]);
+    let mut group_of = vec![0; batch.num_rows()];
+    let mut groups = vec![Vec::new()];
     for dimension in dimensions {
         let (codes, cells) = dimension.codes(batch, zone, labels)?;
-        let extended =
-            |(group, code): (u32, u32)| groups[group as usize].iter().chain([&cells[code as usize]]).cloned().collect();
+        let extended = |(group, code): (u32, u32)| {
+            groups[group as usize]
+                .iter()
+                .chain([&cells[code as usize]])
+                .cloned()
+                .collect()
+        };
         (group_of, groups) = coded(group_of.into_iter().zip(codes), extended);
     }
-    let times = batch.column_by_name("created_at")?.as_primitive_opt::<TimestampMicrosecondType>()?;
-    let costs = batch.column_by_name("cost_usd")?.as_primitive_opt::<Decimal128Type>()?;
+    let times = batch
+        .column_by_name("created_at")?
+        .as_primitive_opt::<TimestampMicrosecondType>()?;
+    let costs = batch
+        .column_by_name("cost_usd")?
+        .as_primitive_opt::<Decimal128Type>()?;
     let counts = TOKENS
         .iter()
         .map(|name| batch.column_by_name(name)?.as_primitive_opt::<Int64Type>())
         .collect::<Option<Vec<_>>>()?;
-    let keys = batch.column_by_name("key").and_then(|keys| keys.as_string_opt::<i32>()).zip(options.key.as_deref());
-    let (mut table, mut sums) = (UsageTable::default(), vec![Sums::default(); groups.len()]);
+    let keys = batch
+        .column_by_name("key")
+        .and_then(|keys| keys.as_string_opt::<i32>())
+        .zip(options.key.as_deref());
+    let mut table = UsageTable::default();
+    let mut sums = vec![Sums::default(); groups.len()];
     let whole = options.range == TimeRange::default();
     for ((row, time), cost) in times.iter().enumerate().zip(costs) {
         if keys.is_some_and(|(keys, key)| keys.is_null(row) || keys.value(row) != key) {
@@ -161,16 +231,24 @@ fn sum_batch(
         }
         sums[group_of[row] as usize].add(&Sums {
             calls: 1,
-            tokens: std::array::from_fn(
-                |column| if counts[column].is_valid(row) { counts[column].value(row) } else { 0 },
-            ),
+            tokens: std::array::from_fn(|column| {
+                if counts[column].is_valid(row) {
+                    counts[column].value(row)
+                } else {
+                    0
+                }
+            }),
             cost: cost.unwrap_or(0),
             unpriced: cost.is_none().into(),
             uncounted: counts[5].is_null(row).into(),
             timeless: time.is_none().into(),
         });
     }
-    for (cells, sums) in groups.into_iter().zip(sums).filter(|(_, sums)| sums.calls > 0) {
+    for (cells, sums) in groups
+        .into_iter()
+        .zip(sums)
+        .filter(|(_, sums)| sums.calls > 0)
+    {
         table.groups.entry(cells).or_default().add(&sums);
     }
     Some(table)

@@ -8,7 +8,7 @@ use arrow::array::{ArrayRef, Decimal128Array, Int64Array, RecordBatch, StringArr
 use super::{Sums, TOKENS, UsageTable};
 use crate::Result;
 use crate::output::table::Layout;
-use crate::text::{counted, grouped, printable};
+use runlake_core::text::{counted, grouped, printable};
 
 impl Sums {
     /// A sum of counts, which is unknown if no call has any.
@@ -23,7 +23,8 @@ impl Sums {
 
 /// Billionths of a dollar, rounded to `places`.
 pub(crate) fn dollars(nanos: i128, places: u32) -> String {
-    let (unit, scale) = (10_i128.pow(9 - places), 10_i128.pow(places));
+    let unit = 10_i128.pow(9 - places);
+    let scale = 10_i128.pow(places);
     let rounded = (nanos.abs() + unit / 2) / unit;
     format!(
         "{}${}.{:0width$}",
@@ -42,30 +43,60 @@ impl UsageTable {
             Arc::new(self.groups.values().map(value).collect::<Int64Array>()) as ArrayRef
         };
         let texts = |column: usize| {
-            Arc::new(self.groups.keys().map(|cells| cells[column].text()).collect::<StringArray>()) as ArrayRef
+            Arc::new(
+                self.groups
+                    .keys()
+                    .map(|cells| cells[column].text())
+                    .collect::<StringArray>(),
+            ) as ArrayRef
         };
-        let costs =
-            self.groups.values().map(Sums::known_cost).collect::<Decimal128Array>().with_precision_and_scale(28, 9)?;
-        let mut columns: Vec<(&str, ArrayRef)> =
-            self.names.iter().enumerate().map(|(column, name)| (name.as_str(), texts(column))).collect();
+        let costs = self
+            .groups
+            .values()
+            .map(Sums::known_cost)
+            .collect::<Decimal128Array>()
+            .with_precision_and_scale(28, 9)?;
+        let mut columns: Vec<(&str, ArrayRef)> = self
+            .names
+            .iter()
+            .enumerate()
+            .map(|(column, name)| (name.as_str(), texts(column)))
+            .collect();
         columns.push(("calls", numbers(&|sums| Some(sums.calls))));
-        columns
-            .extend(TOKENS.into_iter().enumerate().map(|(column, name)| (name, numbers(&|sums| sums.count(column)))));
+        columns.extend(
+            TOKENS
+                .into_iter()
+                .enumerate()
+                .map(|(column, name)| (name, numbers(&|sums| sums.count(column)))),
+        );
         columns.push(("cost_usd", Arc::new(costs)));
         columns.push(("unpriced_calls", numbers(&|sums| Some(sums.unpriced))));
         columns.push(("uncounted_calls", numbers(&|sums| Some(sums.uncounted))));
         columns.push(("timeless_calls", numbers(&|sums| Some(sums.timeless))));
-        Ok(RecordBatch::try_from_iter_with_nullable(columns.into_iter().map(|(name, column)| (name, column, true)))?)
+        Ok(RecordBatch::try_from_iter_with_nullable(
+            columns
+                .into_iter()
+                .map(|(name, column)| (name, column, true)),
+        )?)
     }
 
     /// What the totals leave out, a sentence each.
     pub fn notes(&self) -> Vec<String> {
         let total = self.total();
         let notes = [
-            (total.unpriced, "unpriced (no rate for the model, or no counts), and left out of the cost"),
-            (total.uncounted, "uncounted (the source gave no token counts)"),
+            (
+                total.unpriced,
+                "unpriced (no rate for the model, or no counts), and left out of the cost",
+            ),
+            (
+                total.uncounted,
+                "uncounted (the source gave no token counts)",
+            ),
             (total.timeless, "without a time, priced at the latest rates"),
-            (self.left_out, "without a time, and left out by the time range"),
+            (
+                self.left_out,
+                "without a time, and left out by the time range",
+            ),
         ];
         notes
             .into_iter()
@@ -78,12 +109,28 @@ impl UsageTable {
     pub(crate) fn render(&self, width: Option<usize>) -> String {
         let total = self.total();
         // Cents, unless that would show a real cost as nothing.
-        let places = if self.groups.values().any(|sums| (1..100_000_000).contains(&sums.cost)) { 4 } else { 2 };
+        let places = if self
+            .groups
+            .values()
+            .any(|sums| (1..100_000_000).contains(&sums.cost))
+        {
+            4
+        } else {
+            2
+        };
         let row = |labels: Vec<String>, sums: &Sums| {
-            let counts = (0..TOKENS.len()).map(|column| sums.count(column).map_or_else(|| "-".into(), grouped));
-            let cost = sums.known_cost().map_or_else(|| "-".into(), |cost| dollars(cost, places));
-            let unpriced =
-                (total.unpriced > 0).then(|| if sums.unpriced > 0 { grouped(sums.unpriced) } else { String::new() });
+            let counts = (0..TOKENS.len())
+                .map(|column| sums.count(column).map_or_else(|| "-".into(), grouped));
+            let cost = sums
+                .known_cost()
+                .map_or_else(|| "-".into(), |cost| dollars(cost, places));
+            let unpriced = (total.unpriced > 0).then(|| {
+                if sums.unpriced > 0 {
+                    grouped(sums.unpriced)
+                } else {
+                    String::new()
+                }
+            });
             labels
                 .into_iter()
                 .chain([grouped(sums.calls)])
@@ -95,20 +142,61 @@ impl UsageTable {
         let names = if self.names.is_empty() {
             vec![String::new()]
         } else {
-            self.names.iter().map(|name| printable(name).into()).collect()
+            self.names
+                .iter()
+                .map(|name| printable(name).into())
+                .collect()
         };
-        let figures =
-            ["calls", "input", "output", "cache read", "cache write", "reasoning", "total tokens", "cost", "unpriced"];
+        let figures = [
+            "calls",
+            "input",
+            "output",
+            "cache read",
+            "cache write",
+            "reasoning",
+            "total tokens",
+            "cost",
+            "unpriced",
+        ];
         let figures = &figures[..figures.len() - usize::from(total.unpriced == 0)];
-        let mut rows =
-            vec![names.iter().cloned().chain(figures.iter().map(|name| name.to_string())).collect::<Vec<_>>()];
+        let mut rows = vec![
+            names
+                .iter()
+                .cloned()
+                .chain(figures.iter().map(|name| name.to_string()))
+                .collect::<Vec<_>>(),
+        ];
         for (cells, sums) in self.groups.iter().filter(|_| !self.names.is_empty()) {
-            rows.push(row(cells.iter().map(|cell| printable(cell.text().unwrap_or("(none)")).into()).collect(), sums));
+            rows.push(row(
+                cells
+                    .iter()
+                    .map(|cell| printable(cell.text().unwrap_or("(none)")).into())
+                    .collect(),
+                sums,
+            ));
         }
-        rows.push(row((0..names.len()).map(|column| if column == 0 { "total" } else { "" }.into()).collect(), &total));
-        let layout = Layout::new(&rows, (0..rows[0].len()).map(|column| column >= names.len()).collect(), width);
-        let ruled = |(index, row): (usize, &Vec<String>)| if index == 1 || index == rows.len() - 1 { layout.rule() } else { String::new() } + &layout.line(row);
-        rows.iter().enumerate().map(ruled).collect()
+        rows.push(row(
+            (0..names.len())
+                .map(|column| if column == 0 { "total" } else { "" }.into())
+                .collect(),
+            &total,
+        ));
+        let layout = Layout::new(
+            &rows,
+            (0..rows[0].len())
+                .map(|column| column >= names.len())
+                .collect(),
+            width,
+        );
+        let mut text = String::new();
+        for (index, row) in rows.iter().enumerate() {
+            // A rule below the headings, and one above the total.
+            if index == 1 || index == rows.len() - 1 {
+                text += &layout.rule();
+            }
+            text += &layout.line(row);
+        }
+        text
     }
 }
 

@@ -3,8 +3,11 @@
 use crate::support::*;
 
 fn with_secret(mut lake: Lake) -> Lake {
-    lake.environment.push(("RUNLAKE_CLUSTER_TOKEN", "dummy-token".into()));
-    files(project("sample_data")).chunks(13).for_each(|files| _ = lake.ingest(&strs(files)));
+    lake.environment
+        .push(("RUNLAKE_CLUSTER_TOKEN", "dummy-token".into()));
+    files(project("sample_data"))
+        .chunks(13)
+        .for_each(|files| _ = lake.ingest(&strs(files)));
     lake
 }
 
@@ -23,10 +26,19 @@ fn gives_the_same_rows(lake: Lake) {
             lake.json(&["sql", "-f", &query]),
             "{query}"
         );
-        let plan =
-            lake.ok(&["sql", "--format", "csv", &format!("EXPLAIN ANALYZE {}", read(&query)), "--workers", &addresses]);
+        let plan = lake.ok(&[
+            "sql",
+            "--format",
+            "csv",
+            &format!("EXPLAIN ANALYZE {}", read(&query)),
+            "--workers",
+            &addresses,
+        ]);
         // A stage's tasks go to different workers.
-        assert!(plan.contains("t0: DataSourceExec") && plan.contains("t1: DataSourceExec"), "{query}: {plan}");
+        assert!(
+            plan.contains("t0: DataSourceExec") && plan.contains("t1: DataSourceExec"),
+            "{query}: {plan}"
+        );
     }
     let exported = lake.json(&["export", "--out", "out", "--workers", &addresses]);
     assert_eq!(exported, lake.json(&["export", "--out", "alone"]));
@@ -52,17 +64,32 @@ fn a_worker_lost_in_mid_query_is_an_error() {
     assert_eq!(query.first_line(), "n");
     workers[1].0.kill().unwrap();
     query.finish().ends(1, "worker");
-    lake.run(&["sql", "-o", "a.csv", "SELECT * FROM documents", "--workers", &addresses]).ends(1, "worker");
+    lake.run(&[
+        "sql",
+        "-o",
+        "a.csv",
+        "SELECT * FROM documents",
+        "--workers",
+        &addresses,
+    ])
+    .ends(1, "worker");
     assert!(!lake.path("a.csv").exists());
 }
 
 #[test]
 fn a_worker_needs_the_secret_its_own_store_and_tls_beyond_loopback() {
-    let (mut lake, other) = (with_secret(Lake::new()), with_secret(Lake::new()));
+    let mut lake = with_secret(Lake::new());
+    let other = with_secret(Lake::new());
     let (_workers, addresses) = two_workers(&lake);
-    let query = ["sql", "SELECT model, count(*) FROM usage GROUP BY 1", "--workers", &addresses];
+    let query = [
+        "sql",
+        "SELECT model, count(*) FROM usage GROUP BY 1",
+        "--workers",
+        &addresses,
+    ];
     other.run(&query).ends(1, "another store");
-    lake.run(&["worker", "--listen", "0.0.0.0:0"]).ends(1, "needs TLS");
+    lake.run(&["worker", "--listen", "0.0.0.0:0"])
+        .ends(1, "needs TLS");
     lake.environment = vec![("RUNLAKE_CLUSTER_TOKEN", "wrong".into())];
     lake.run(&query).ends(1, "another RUNLAKE_CLUSTER_TOKEN");
     lake.environment.clear();
@@ -75,12 +102,38 @@ fn workers_speak_tls() {
     let lake = with_secret(Lake::new());
     let options = "req -x509 -newkey rsa:2048 -nodes -keyout key.pem -out cert.pem -subj /CN=localhost \
         -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE";
-    Output::from(lake.program("openssl").args(options.split_whitespace()).output().unwrap()).ends(0, "");
-    let tls =
-        ["worker", "--listen", "127.0.0.1:0", "--tls-cert", "cert.pem", "--tls-key", "key.pem", "--tls-ca", "cert.pem"];
+    Output::from(
+        lake.program("openssl")
+            .args(options.split_whitespace())
+            .output()
+            .unwrap(),
+    )
+    .ends(0, "");
+    let tls = [
+        "worker",
+        "--listen",
+        "127.0.0.1:0",
+        "--tls-cert",
+        "cert.pem",
+        "--tls-key",
+        "key.pem",
+        "--tls-ca",
+        "cert.pem",
+    ];
     let mut workers = [(); 2].map(|()| lake.start(&tls));
-    let addresses = workers.each_mut().map(|worker| format!("https://{}", worker.first_line())).join(",");
-    let query = ["sql", "SELECT model, count(*) FROM usage GROUP BY 1 ORDER BY 1", "--workers", &addresses];
+    let addresses = workers
+        .each_mut()
+        .map(|worker| format!("https://{}", worker.first_line()))
+        .join(",");
+    let query = [
+        "sql",
+        "SELECT model, count(*) FROM usage GROUP BY 1 ORDER BY 1",
+        "--workers",
+        &addresses,
+    ];
     lake.run(&query).ends(1, "certificate");
-    assert_eq!(lake.ok(&[&query[..], &["--tls-ca", "cert.pem"]].concat()), lake.ok(&query[..2]));
+    assert_eq!(
+        lake.ok(&[&query[..], &["--tls-ca", "cert.pem"]].concat()),
+        lake.ok(&query[..2])
+    );
 }

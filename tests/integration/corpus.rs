@@ -10,25 +10,38 @@ fn ingested(folder: &str) -> Lake {
     assert_eq!(lake.ingest(&strs(&inputs))["new"], 0);
     assert_same(&lake.tables(), &tables, "twice");
     let tables = without_provenance(tables);
-    for order in [strs(&inputs), strs(&inputs).into_iter().rev().collect()].iter().filter(|_| inputs.len() > 1) {
+    for order in [strs(&inputs), strs(&inputs).into_iter().rev().collect()]
+        .iter()
+        .filter(|_| inputs.len() > 1)
+    {
         let other = Lake::new();
         order.iter().for_each(|file| _ = other.ingest(&[file]));
         assert_same(&without_provenance(other.tables()), &tables, folder);
     }
-    assert_eq!(lake.csv("SELECT count(*) FROM documents WHERE title = '' OR octet_length(summary) > 500"), "0");
+    assert_eq!(
+        lake.csv("SELECT count(*) FROM documents WHERE title = '' OR octet_length(summary) > 500"),
+        "0"
+    );
     lake
 }
 
 fn expected(folder: &str) -> Value {
-    parse(&read(project(&format!("tests/fixtures/{folder}/expected.json"))))
+    parse(&read(project(&format!(
+        "tests/fixtures/{folder}/expected.json"
+    ))))
 }
 
 /// An object from the first column to the second or, if there are more, to an object of them.
 fn grouped(lake: &Lake, query: &str) -> Value {
     let entry = |row: Value| {
         let mut row = row.as_object().unwrap().clone().into_iter();
-        let (name, rest) = (row.next().unwrap().1, row.collect::<serde_json::Map<_, _>>());
-        let value = if rest.len() == 1 { rest.into_values().next().unwrap() } else { rest.into() };
+        let name = row.next().unwrap().1;
+        let rest = row.collect::<serde_json::Map<_, _>>();
+        let value = if rest.len() == 1 {
+            rest.into_values().next().unwrap()
+        } else {
+            rest.into()
+        };
         (name.as_str().unwrap().to_owned(), value)
     };
     lake.rows(query).into_iter().map(entry).collect()
@@ -40,58 +53,115 @@ fn count(lake: &Lake, rows: &str) -> Value {
 
 #[test]
 fn korchestrator() {
-    let (lake, expected) = (ingested("corpus/korchestrator"), expected("corpus/korchestrator"));
+    let lake = ingested("corpus/korchestrator");
+    let expected = expected("corpus/korchestrator");
     let fact = |name: &str| expected[name]["value"].clone();
     assert_eq!(count(&lake, "documents"), fact("distinct_documents"));
     assert_eq!(count(&lake, "messages"), fact("distinct_messages"));
     assert_eq!(count(&lake, "usage"), 0);
-    assert_eq!(grouped(&lake, "SELECT record_type, count(*) FROM documents GROUP BY 1"), fact("documents_per_type"));
-    assert_eq!(grouped(&lake, "SELECT sender, count(*) FROM messages GROUP BY 1"), fact("messages_per_sender"));
-    let statuses =
-        fact("runs").as_object().unwrap().iter().map(|(id, run)| (id, run["status"].clone())).collect::<Value>();
+    assert_eq!(
+        grouped(
+            &lake,
+            "SELECT record_type, count(*) FROM documents GROUP BY 1"
+        ),
+        fact("documents_per_type")
+    );
+    assert_eq!(
+        grouped(&lake, "SELECT sender, count(*) FROM messages GROUP BY 1"),
+        fact("messages_per_sender")
+    );
+    let statuses = fact("runs")
+        .as_object()
+        .unwrap()
+        .iter()
+        .map(|(id, run)| (id, run["status"].clone()))
+        .collect::<Value>();
     assert_eq!(grouped(&lake, "SELECT run_id, status FROM runs"), statuses);
 }
 
 #[test]
 fn griptape() {
-    let (lake, expected) = (ingested("corpus/griptape"), expected("corpus/griptape"));
+    let lake = ingested("corpus/griptape");
+    let expected = expected("corpus/griptape");
     let fact = |name: &str| expected[name]["value"].clone();
     assert_eq!(count(&lake, "documents WHERE format = 'griptape'"), 184);
     assert_eq!(count(&lake, "runs"), fact("runs_united"));
-    assert_eq!(count(&lake, "runs WHERE status = 'failed'"), fact("structure_runs_failed"));
+    assert_eq!(
+        count(&lake, "runs WHERE status = 'failed'"),
+        fact("structure_runs_failed")
+    );
     assert_eq!(count(&lake, "messages"), fact("distinct_memory_messages"));
     let sums = "count(*) AS calls, count(*) - count(total_tokens) AS calls_without_usage,
         sum(input_tokens) AS input_tokens, sum(output_tokens) AS output_tokens FROM usage GROUP BY 1";
-    assert_eq!(grouped(&lake, &format!("SELECT model, {sums}")), fact("tokens_per_model"));
-    assert_eq!(grouped(&lake, &format!("SELECT created_at::date, {sums}")), fact("tokens_per_utc_day"));
+    assert_eq!(
+        grouped(&lake, &format!("SELECT model, {sums}")),
+        fact("tokens_per_model")
+    );
+    assert_eq!(
+        grouped(&lake, &format!("SELECT created_at::date, {sums}")),
+        fact("tokens_per_utc_day")
+    );
 }
 
 #[test]
 fn foundation_ai() {
-    let (lake, expected) = (ingested("corpus/foundation_ai"), expected("corpus/foundation_ai"));
+    let lake = ingested("corpus/foundation_ai");
+    let expected = expected("corpus/foundation_ai");
     let fact = |name: &str| expected[name]["value"].clone();
     assert_eq!(count(&lake, "runs"), fact("sessions"));
-    assert_eq!(grouped(&lake, "SELECT record_type, count(*) FROM documents GROUP BY 1"), fact("records_per_type"));
-    assert_eq!(grouped(&lake, "SELECT role, count(*) FROM messages GROUP BY 1"), fact("messages_per_role"));
-    let kept = "(SELECT doc_id FROM documents WHERE record_type NOT IN ('working_memory', 'reflection')
+    assert_eq!(
+        grouped(
+            &lake,
+            "SELECT record_type, count(*) FROM documents GROUP BY 1"
+        ),
+        fact("records_per_type")
+    );
+    assert_eq!(
+        grouped(&lake, "SELECT role, count(*) FROM messages GROUP BY 1"),
+        fact("messages_per_role")
+    );
+    let kept =
+        "(SELECT doc_id FROM documents WHERE record_type NOT IN ('working_memory', 'reflection')
         UNION ALL SELECT doc_id FROM memory)";
     assert_eq!(count(&lake, kept), fact("records_after_overwrite"));
     let sums = "count(*) AS calls, sum(input_tokens - coalesce(cache_read_tokens + cache_write_tokens, 0)) AS input,
         sum(output_tokens) AS output, coalesce(sum(cache_read_tokens), 0) AS cache_read,
         coalesce(sum(cache_write_tokens), 0) AS cache_write, coalesce(sum(reported_cost_usd), 0) AS cost_usd";
-    assert_eq!(grouped(&lake, &format!("SELECT model, {sums} FROM usage GROUP BY 1")), fact("tokens_per_call"));
-    let by_day = format!("SELECT coalesce(created_at::date::text, '(no time)'), {sums} FROM usage GROUP BY 1");
+    assert_eq!(
+        grouped(
+            &lake,
+            &format!("SELECT model, {sums} FROM usage GROUP BY 1")
+        ),
+        fact("tokens_per_call")
+    );
+    let by_day = format!(
+        "SELECT coalesce(created_at::date::text, '(no time)'), {sums} FROM usage GROUP BY 1"
+    );
     assert_eq!(grouped(&lake, &by_day), fact("tokens_per_utc_day"));
 }
 
 #[test]
 fn cases_on_which_other_tools_miscount() {
-    let cases: Vec<_> = std::fs::read_dir(project("tests/fixtures/cases")).unwrap().collect();
+    let cases: Vec<_> = std::fs::read_dir(project("tests/fixtures/cases"))
+        .unwrap()
+        .collect();
     assert_eq!(cases.len(), 13);
-    for case in cases.into_iter().map(|case| format!("cases/{}", case.unwrap().file_name().display())) {
-        let direct =
-            Lake::new().json(&["usage", "--by", "", "--from", &project(&format!("tests/fixtures/{case}/input"))]);
-        assert_eq!(ingested(&case).json(&["usage", "--by", ""]), direct, "{case}");
+    for case in cases
+        .into_iter()
+        .map(|case| format!("cases/{}", case.unwrap().file_name().display()))
+    {
+        let direct = Lake::new().json(&[
+            "usage",
+            "--by",
+            "",
+            "--from",
+            &project(&format!("tests/fixtures/{case}/input")),
+        ]);
+        assert_eq!(
+            ingested(&case).json(&["usage", "--by", ""]),
+            direct,
+            "{case}"
+        );
         for (column, sum) in expected(&case)["usage"].as_object().unwrap() {
             assert_eq!(&direct[0][column], sum, "{column} of {case}");
         }
@@ -103,12 +173,16 @@ fn times_near_midnight_fall_on_their_own_day() {
     let case = project("tests/fixtures/cases/timestamps-mixed");
     let query = "SELECT created_at::date, count(*) AS calls, sum(total_tokens) AS total_tokens FROM usage GROUP BY 1";
     let days = grouped(&Lake::with(&[&format!("{case}/input")]), query);
-    assert_eq!(days, parse(&read(format!("{case}/expected_by_utc_day.json"))));
+    assert_eq!(
+        days,
+        parse(&read(format!("{case}/expected_by_utc_day.json")))
+    );
 }
 
 #[test]
 fn the_sample_data_has_every_format() {
-    let formats = Lake::with(&[&project("sample_data")]).csv("SELECT DISTINCT format FROM documents ORDER BY 1");
+    let formats = Lake::with(&[&project("sample_data")])
+        .csv("SELECT DISTINCT format FROM documents ORDER BY 1");
     assert_eq!(
         formats,
         "anthropic;bedrock;claude_code;codex;foundation_ai;gemini;griptape;json;korchestrator;openai;otlp"

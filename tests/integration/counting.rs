@@ -5,7 +5,8 @@ use crate::support::*;
 
 fn lake_of(records: impl IntoIterator<Item = Value>) -> Lake {
     let lake = Lake::new();
-    lake.write_lines("log.jsonl", records).ingest(&["log.jsonl"]);
+    lake.write_lines("log.jsonl", records)
+        .ingest(&["log.jsonl"]);
     lake
 }
 
@@ -14,18 +15,27 @@ fn a_log_is_known_by_its_first_record_wherever_it_lies() {
     let said = |text: &str| json!({"Conversation": {"message": {"role": "user", "content": {"type": "text", "content": text}}}});
     let lake = Lake::new();
     lake.write_lines("a/log.jsonl", [said("one"), said("again"), said("again")]);
-    lake.write_lines("b/log.jsonl", [said("two"), said("again")]).ingest(&["a", "b"]);
-    lake.write_lines("moved/log.jsonl", [said("one"), said("again"), said("again"), said("more")]);
+    lake.write_lines("b/log.jsonl", [said("two"), said("again")])
+        .ingest(&["a", "b"]);
+    lake.write_lines(
+        "moved/log.jsonl",
+        [said("one"), said("again"), said("again"), said("more")],
+    );
     assert_eq!(lake.ingest(&["moved"])["new"], 1);
-    assert_eq!(lake.csv("SELECT count(*) FROM documents GROUP BY key ORDER BY 1"), "2;4");
+    assert_eq!(
+        lake.csv("SELECT count(*) FROM documents GROUP BY key ORDER BY 1"),
+        "2;4"
+    );
     assert_eq!(lake.csv("SELECT title FROM runs ORDER BY 1"), "one;two");
 }
 
 #[test]
 fn plain_json_is_promoted_from_the_top_or_from_data() {
-    let fields = json!({"key": "k", "title": "t", "summary": "s", "type": "note", "timestamp": MORNING});
+    let fields =
+        json!({"key": "k", "title": "t", "summary": "s", "type": "note", "timestamp": MORNING});
     let lake = lake_of([fields.clone(), json!({"data": fields})]);
-    let promoted = lake.csv("SELECT DISTINCT format, key, title, summary, record_type, created_at FROM documents");
+    let promoted = lake
+        .csv("SELECT DISTINCT format, key, title, summary, record_type, created_at FROM documents");
     assert_eq!(promoted, "json,k,t,s,note,2026-07-20T08:00:00Z");
 }
 
@@ -34,16 +44,31 @@ fn a_newer_envelope_is_rejected_and_an_extra_field_is_not() {
     let state = json!({"run_id": "r", "objective": "Check the tides", "extra": 1});
     let envelope = |version: i64| json!({"schema_version": version, "type": "AgentState", "data": state, "more": 2});
     let lake = Lake::new();
-    lake.write_lines("log.jsonl", [envelope(2), envelope(1)]).run(&["ingest", "log.jsonl"]).ends(3, "2 is newer");
-    assert_eq!((lake.csv("SELECT line FROM rejects"), lake.csv("SELECT run_id FROM runs")), ("1".into(), "r".into()));
+    lake.write_lines("log.jsonl", [envelope(2), envelope(1)])
+        .run(&["ingest", "log.jsonl"])
+        .ends(3, "2 is newer");
+    assert_eq!(
+        (
+            lake.csv("SELECT line FROM rejects"),
+            lake.csv("SELECT run_id FROM runs")
+        ),
+        ("1".into(), "r".into())
+    );
 }
 
 #[test]
 fn a_later_file_raises_a_call_and_its_run() {
     let lake = lake_of([claude("s", 1, MORNING, 5, "partial")]);
-    lake.write_lines("more.jsonl", [claude("s", 1, MORNING + 1, 90, "whole")]).ingest(&["more.jsonl"]);
-    assert_eq!(lake.csv("SELECT output_tokens, created_at FROM usage"), "90,2026-07-20T08:00:00Z");
-    assert_eq!(lake.csv("SELECT calls, total_tokens, cost_usd FROM runs"), "1,190,0.001650000");
+    lake.write_lines("more.jsonl", [claude("s", 1, MORNING + 1, 90, "whole")])
+        .ingest(&["more.jsonl"]);
+    assert_eq!(
+        lake.csv("SELECT output_tokens, created_at FROM usage"),
+        "90,2026-07-20T08:00:00Z"
+    );
+    assert_eq!(
+        lake.csv("SELECT calls, total_tokens, cost_usd FROM runs"),
+        "1,190,0.001650000"
+    );
 }
 
 #[test]
@@ -52,17 +77,32 @@ fn a_relay_that_repeats_one_id_still_gives_separate_calls() {
         json!({"type": "assistant", "sessionId": "s", "uuid": uuid,
             "message": {"id": "msg_0", "usage": {"input_tokens": input, "output_tokens": output}}})
     };
-    assert_eq!(lake_of([line("a", 10, 1), line("b", 10, 7), line("c", 30, 2)]).totals(), "2,49");
+    assert_eq!(
+        lake_of([line("a", 10, 1), line("b", 10, 7), line("c", 30, 2)]).totals(),
+        "2,49"
+    );
 }
 
 #[test]
 fn a_child_span_that_comes_late_replaces_its_parent() {
     let usage = |role: &str, input: i64| json!({"gen_ai.operation.name": role, "gen_ai.usage.input_tokens": input});
     let lake = lake_of([span("a1", "", usage("invoke_agent", 50))]);
-    assert_eq!(lake.csv("SELECT total_tokens, flags FROM usage"), "50,aggregate");
-    lake.write_lines("late.jsonl", [span("c3", "b2", usage("chat", 30)), span("b2", "a1", json!({}))]);
+    assert_eq!(
+        lake.csv("SELECT total_tokens, flags FROM usage"),
+        "50,aggregate"
+    );
+    lake.write_lines(
+        "late.jsonl",
+        [
+            span("c3", "b2", usage("chat", 30)),
+            span("b2", "a1", json!({})),
+        ],
+    );
     lake.ingest(&["late.jsonl"]);
-    assert_eq!(lake.csv("SELECT total_tokens, flags FROM usage"), "30,parent_exceeds");
+    assert_eq!(
+        lake.csv("SELECT total_tokens, flags FROM usage"),
+        "30,parent_exceeds"
+    );
     assert_eq!(lake.csv("SELECT calls, total_tokens FROM runs"), "1,30");
 }
 
@@ -77,27 +117,51 @@ fn a_lone_zero_is_no_call_and_hides_no_parent() {
 
 #[test]
 fn nested_model_calls_both_count_only_under_different_response_ids() {
-    let call =
-        |id: &str| json!({"gen_ai.operation.name": "chat", "gen_ai.response.id": id, "gen_ai.usage.input_tokens": 10});
-    assert_eq!(lake_of([span("a1", "", call("x")), span("b2", "a1", call("y"))]).totals(), "2,20");
-    assert_eq!(lake_of([span("a1", "", call("x")), span("b2", "a1", call("x"))]).totals(), "1,10");
+    let call = |id: &str| json!({"gen_ai.operation.name": "chat", "gen_ai.response.id": id, "gen_ai.usage.input_tokens": 10});
+    assert_eq!(
+        lake_of([span("a1", "", call("x")), span("b2", "a1", call("y"))]).totals(),
+        "2,20"
+    );
+    assert_eq!(
+        lake_of([span("a1", "", call("x")), span("b2", "a1", call("x"))]).totals(),
+        "1,10"
+    );
 }
 
 #[test]
 fn a_scope_can_be_declared_to_leave_the_cache_out() {
     let lake = Lake::new();
-    lake.write("store/settings.toml", "[otlp]\ninput_excludes_cache = ['tracer']");
-    let counts = json!({"gen_ai.usage.input_tokens": 100, "gen_ai.usage.cache_read.input_tokens": 40});
-    lake.write_lines("log.jsonl", [span("a1", "", counts), json!({"resourceLogs": []})]).ingest(&["log.jsonl"]);
-    assert_eq!(lake.csv("SELECT input_tokens FROM usage WHERE flags LIKE '%cache_added%'"), "140");
-    assert_eq!(lake.csv("SELECT record_type FROM documents ORDER BY 1"), "logs;span");
+    lake.write(
+        "store/settings.toml",
+        "[otlp]\ninput_excludes_cache = ['tracer']",
+    );
+    let counts =
+        json!({"gen_ai.usage.input_tokens": 100, "gen_ai.usage.cache_read.input_tokens": 40});
+    lake.write_lines(
+        "log.jsonl",
+        [span("a1", "", counts), json!({"resourceLogs": []})],
+    )
+    .ingest(&["log.jsonl"]);
+    assert_eq!(
+        lake.csv("SELECT input_tokens FROM usage WHERE flags LIKE '%cache_added%'"),
+        "140"
+    );
+    assert_eq!(
+        lake.csv("SELECT record_type FROM documents ORDER BY 1"),
+        "logs;span"
+    );
 }
 
 #[test]
 fn a_fork_without_its_parent_is_flagged_until_the_parent_comes() {
-    let [parent, fork] = &inputs("cases/codex-fork-replay")[..] else { panic!() };
+    let [parent, fork] = &inputs("cases/codex-fork-replay")[..] else {
+        panic!()
+    };
     let lake = Lake::with(&[fork]);
-    assert_eq!(lake.csv("SELECT count(*), max(flags) FROM usage"), "3,fork_parent_missing");
+    assert_eq!(
+        lake.csv("SELECT count(*), max(flags) FROM usage"),
+        "3,fork_parent_missing"
+    );
     lake.ingest(&[parent]);
     assert_eq!(lake.csv("SELECT count(*), max(flags) FROM usage"), "4,");
 }
@@ -114,7 +178,10 @@ fn an_anthropic_stream_is_one_call_and_so_is_its_batch_copy() {
         json!({"custom_id": "1", "result": {"type": "succeeded", "message": message(25)}}),
         json!({"custom_id": "2", "result": {"type": "expired"}}),
     ]);
-    assert_eq!(lake.csv("SELECT total_tokens, service_tier, provider FROM usage"), "125,batch,anthropic");
+    assert_eq!(
+        lake.csv("SELECT total_tokens, service_tier, provider FROM usage"),
+        "125,batch,anthropic"
+    );
 }
 
 #[test]
@@ -122,19 +189,30 @@ fn reasoning_is_added_where_the_total_proves_it_was_left_out() {
     let mut response = chat("x", "in-house", MORNING, 10, 20);
     response["usage"]["total_tokens"] = 35.into();
     response["usage"]["completion_tokens_details"] = json!({"reasoning_tokens": 5});
-    assert_eq!(lake_of([response]).csv("SELECT output_tokens, flags, provider FROM usage"), "25,reasoning_added,");
+    assert_eq!(
+        lake_of([response]).csv("SELECT output_tokens, flags, provider FROM usage"),
+        "25,reasoning_added,"
+    );
 }
 
 #[test]
 fn ingest_supplies_what_bedrock_leaves_out() {
-    let response =
-        json!({"stopReason": "end_turn", "usage": {"inputTokens": 5, "cacheReadInputTokens": 20, "outputTokens": 1}});
+    let response = json!({"stopReason": "end_turn", "usage": {"inputTokens": 5, "cacheReadInputTokens": 20, "outputTokens": 1}});
     let lake = Lake::new();
     lake.write_lines("log.jsonl", [response.clone(), response]);
-    lake.ingest(&["log.jsonl", "--model", "amazon.nova-pro-v1:0", "--time", "2026-07-20"]);
+    lake.ingest(&[
+        "log.jsonl",
+        "--model",
+        "amazon.nova-pro-v1:0",
+        "--time",
+        "2026-07-20",
+    ]);
     let rows =
         lake.csv("SELECT count(cost_usd), sum(input_tokens), min(created_at), min(provider), min(flags) FROM usage");
-    assert_eq!(rows, "2,50,2026-07-20T00:00:00Z,aws,\"model_given,time_given\"");
+    assert_eq!(
+        rows,
+        "2,50,2026-07-20T00:00:00Z,aws,\"model_given,time_given\""
+    );
 }
 
 #[test]
@@ -142,9 +220,20 @@ fn a_tool_call_is_joined_to_its_result() {
     let line = |uuid: &str, role: &str, seconds: i64, block: Value| json!({"type": role, "sessionId": "s", "uuid": uuid, "timestamp": time(seconds), "message": {"role": role, "content": [block]}});
     let result = json!({"type": "tool_result", "tool_use_id": "t", "is_error": true, "content": "x".repeat(5_000)});
     let lake = lake_of([
-        line("a", "assistant", MORNING, json!({"type": "tool_use", "id": "t", "name": "Bash", "input": {}})),
+        line(
+            "a",
+            "assistant",
+            MORNING,
+            json!({"type": "tool_use", "id": "t", "name": "Bash", "input": {}}),
+        ),
         line("b", "user", MORNING + 2, result),
     ]);
-    assert_eq!(lake.csv("SELECT name, is_error, duration_ms FROM tool_calls"), "Bash,true,2000");
-    assert_eq!(lake.csv("SELECT octet_length(content) FROM messages WHERE role = 'tool'"), "200");
+    assert_eq!(
+        lake.csv("SELECT name, is_error, duration_ms FROM tool_calls"),
+        "Bash,true,2000"
+    );
+    assert_eq!(
+        lake.csv("SELECT octet_length(content) FROM messages WHERE role = 'tool'"),
+        "200"
+    );
 }

@@ -8,9 +8,12 @@ fn no_credential_reaches_the_store_an_export_or_any_output() {
     let lake = Lake::new();
     lake.write("cut.jsonl", "{\"api_key\": \"CANARY-cut\", \"a\n{}\n");
     let inputs = inputs("corpus/griptape");
-    let output = lake.run(&[&["ingest", "cut.jsonl"], &strs(&inputs)[..]].concat()).ends(3, "");
+    let output = lake
+        .run(&[&["ingest", "cut.jsonl"], &strs(&inputs)[..]].concat())
+        .ends(3, "");
     assert!(
-        output.stdout.contains("6 credentials redacted") && !format!("{output:?}").contains("CANARY-"),
+        output.stdout.contains("6 credentials redacted")
+            && !format!("{output:?}").contains("CANARY-"),
         "{output:?}"
     );
     std::fs::remove_file(lake.path("cut.jsonl")).unwrap();
@@ -23,9 +26,20 @@ fn no_credential_reaches_the_store_an_export_or_any_output() {
 
 #[test]
 fn a_field_can_be_kept_or_dropped() {
-    let (lake, secrets) = (Lake::new(), project("tests/fixtures/corpus/griptape/secrets_api_token.json"));
-    lake.write_lines("log.jsonl", [claude("s", 1, MORNING, 5, "a private prompt")]);
-    lake.ingest(&[&secrets, "log.jsonl", "--keep-field", "api_token", "--drop-field", "/message/content"]);
+    let lake = Lake::new();
+    let secrets = project("tests/fixtures/corpus/griptape/secrets_api_token.json");
+    lake.write_lines(
+        "log.jsonl",
+        [claude("s", 1, MORNING, 5, "a private prompt")],
+    );
+    lake.ingest(&[
+        &secrets,
+        "log.jsonl",
+        "--keep-field",
+        "api_token",
+        "--drop-field",
+        "/message/content",
+    ]);
     assert_ne!(holders(&lake.store, "CANARY-api-token"), [""; 0]);
     assert_eq!(holders(&lake.store, "private prompt"), [""; 0]);
     assert_eq!(lake.totals(), "1,105");

@@ -4,7 +4,10 @@ use crate::support::*;
 
 #[test]
 fn the_table_reference_is_current() {
-    assert!(Lake::new().ok(&["tables"]) == read(project("docs/tables.md")), "run `runlake tables > docs/tables.md`");
+    assert!(
+        Lake::new().ok(&["tables"]) == read(project("docs/tables.md")),
+        "run `runlake tables > docs/tables.md`"
+    );
 }
 
 #[test]
@@ -16,24 +19,47 @@ fn the_readme_shows_the_real_table() {
 #[test]
 fn the_settings_in_the_docs_are_valid() {
     let page = read(project("docs/settings.md"));
-    let examples: Vec<&str> = page.split("```toml").skip(1).map(|rest| rest.split("```").next().unwrap()).collect();
+    let examples: Vec<&str> = page
+        .split("```toml")
+        .skip(1)
+        .map(|rest| rest.split("```").next().unwrap())
+        .collect();
     assert!(examples.len() >= 4);
     for example in examples {
-        Lake::new().write("store/settings.toml", example).ingest(&[&project("sample_data/json")]);
+        Lake::new()
+            .write("store/settings.toml", example)
+            .ingest(&[&project("sample_data/json")]);
     }
 }
 
 #[test]
 fn every_command_has_an_example_and_completes() {
     let lake = Lake::new();
-    let (help, completions) = (lake.ok(&["--help"]), lake.ok(&["completions", "bash"]));
-    let listed = help.split("Commands:\n").nth(1).unwrap().split("\n  help").next().unwrap();
-    let commands: Vec<&str> =
-        listed.lines().filter_map(|line| line[2..].split(' ').next()).filter(|name| !name.is_empty()).collect();
+    let help = lake.ok(&["--help"]);
+    let completions = lake.ok(&["completions", "bash"]);
+    let listed = help
+        .split("Commands:\n")
+        .nth(1)
+        .unwrap()
+        .split("\n  help")
+        .next()
+        .unwrap();
+    let commands: Vec<&str> = listed
+        .lines()
+        .filter_map(|line| line[2..].split(' ').next())
+        .filter(|name| !name.is_empty())
+        .collect();
     assert!(commands.len() >= 15);
     for command in commands {
-        let example = lake.ok(&[command, "--help"]).split("Example").nth(1).map(String::from);
-        assert!(example.is_some_and(|text| text.contains(&format!("runlake {command}"))), "{command}");
+        let example = lake
+            .ok(&[command, "--help"])
+            .split("Example")
+            .nth(1)
+            .map(String::from);
+        assert!(
+            example.is_some_and(|text| text.contains(&format!("runlake {command}"))),
+            "{command}"
+        );
         assert!(completions.contains(command));
     }
 }

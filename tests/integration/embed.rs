@@ -14,15 +14,19 @@ struct Mock {
 
 impl Mock {
     /// `fault` gets the request's number and texts, and may answer in the server's place.
-    fn new(fault: impl Fn(usize, &[String], &Request) -> Option<Vec<u8>> + Send + Sync + 'static) -> Self {
-        let (embedded, requests) = (Arc::new(Mutex::new(Vec::new())), AtomicUsize::new(0));
+    fn new(
+        fault: impl Fn(usize, &[String], &Request) -> Option<Vec<u8>> + Send + Sync + 'static,
+    ) -> Self {
+        let embedded = Arc::new(Mutex::new(Vec::new()));
+        let requests = AtomicUsize::new(0);
         let seen = embedded.clone();
         let port = serve(move |request| {
             assert_eq!(request.head[0], "POST /v1/embeddings HTTP/1.1");
             let body: Value = serde_json::from_slice(&request.body).unwrap();
             let texts: Vec<String> = serde_json::from_value(body["input"].clone()).unwrap();
             fault(requests.fetch_add(1, Ordering::SeqCst), &texts, &request).unwrap_or_else(|| {
-                let vector = |text: &str| ['a', 'b', 'c'].map(|letter| text.matches(letter).count());
+                let vector =
+                    |text: &str| ['a', 'b', 'c'].map(|letter| text.matches(letter).count());
                 let data = texts
                     .iter()
                     .enumerate()
@@ -32,12 +36,25 @@ impl Mock {
                 response(200, "", json!({"data": data.collect::<Vec<_>>()}))
             })
         });
-        Self { url: format!("http://127.0.0.1:{port}/v1"), embedded }
+        Self {
+            url: format!("http://127.0.0.1:{port}/v1"),
+            embedded,
+        }
     }
 
     fn arguments<'a>(&'a self, model: &'a str) -> [&'a str; 9] {
         let titles = "SELECT doc_id, title AS text FROM documents";
-        ["embed", "--endpoint", &self.url, "--model", model, "--batch-size", "2", "--query", titles]
+        [
+            "embed",
+            "--endpoint",
+            &self.url,
+            "--model",
+            model,
+            "--batch-size",
+            "2",
+            "--query",
+            titles,
+        ]
     }
 
     /// The texts embedded since the last call.
@@ -50,33 +67,52 @@ impl Mock {
 
 fn titled(titles: &[&str]) -> Lake {
     let lake = Lake::new();
-    lake.write_lines("log.jsonl", titles.iter().map(|title| json!({"key": title, "title": title})))
-        .ingest(&["log.jsonl"]);
+    lake.write_lines(
+        "log.jsonl",
+        titles
+            .iter()
+            .map(|title| json!({"key": title, "title": title})),
+    )
+    .ingest(&["log.jsonl"]);
     lake
 }
 
 #[test]
 fn only_what_is_missing_is_sent_and_search_finds_it() {
-    let (lake, mock) = (titled(&["aab", "bbb", "aab", "cca", " "]), Mock::new(|_, _, _| None));
+    let lake = titled(&["aab", "bbb", "aab", "cca", " "]);
+    let mock = Mock::new(|_, _, _| None);
     let plan = lake.json(&[&mock.arguments("one")[..], &["--dry-run"]].concat());
     assert!(plan["texts"] == 3 && plan["bytes"] == 9 && mock.take().is_empty());
     for (model, sent) in [("one", "aab bbb cca"), ("one", ""), ("two", "aab bbb cca")] {
         lake.ok(&mock.arguments(model));
         assert_eq!(mock.take(), sent);
     }
-    lake.write_lines("more.jsonl", ["bbb", "abc"].map(|title| json!({"title": title}))).ingest(&["more.jsonl"]);
+    lake.write_lines(
+        "more.jsonl",
+        ["bbb", "abc"].map(|title| json!({"title": title})),
+    )
+    .ingest(&["more.jsonl"]);
     lake.ok(&["rebuild"]);
     lake.ok(&mock.arguments("one"));
     assert_eq!(mock.take(), "abc");
-    lake.run(&["search", "c", "--endpoint", &mock.url]).ends(1, "one, two");
-    assert_eq!(lake.json(&["search", "c", "--endpoint", &mock.url, "--model", "one"])[0]["title"], "cca");
+    lake.run(&["search", "c", "--endpoint", &mock.url])
+        .ends(1, "one, two");
+    assert_eq!(
+        lake.json(&["search", "c", "--endpoint", &mock.url, "--model", "one"])[0]["title"],
+        "cca"
+    );
 
     lake.ok(&["export", "embeddings", "--out", "out"]);
-    let vectors = parquet(&files(lake.path("out/embeddings"))[0])[0]["embedding"].data_type().clone();
+    let vectors = parquet(&files(lake.path("out/embeddings"))[0])[0]["embedding"]
+        .data_type()
+        .clone();
     assert!(
         matches!(vectors, arrow::datatypes::DataType::List(item) if item.data_type() == &arrow::datatypes::DataType::Float32)
     );
-    assert_eq!(lake.json(&["erase", "--key", "aab", "--yes"])["removed"]["embeddings"], 4);
+    assert_eq!(
+        lake.json(&["erase", "--key", "aab", "--yes"])["removed"]["embeddings"],
+        4
+    );
 }
 
 #[test]
@@ -86,32 +122,60 @@ fn throttling_failures_and_lost_connections_are_retried() {
         1 => Some(response(503, "", "busy")),
         2 => Some(Vec::new()),
         3 => Some(response(200, "", "{\"data\": []}")[..60].to_vec()),
-        4 => (std::thread::sleep(std::time::Duration::from_secs(3)), Some(Vec::new())).1,
-        _ => texts.contains(&"refused".into()).then(|| response(400, "", "not this one")),
+        4 => {
+            (
+                std::thread::sleep(std::time::Duration::from_secs(3)),
+                Some(Vec::new()),
+            )
+                .1
+        }
+        _ => texts
+            .contains(&"refused".into())
+            .then(|| response(400, "", "not this one")),
     });
     let lake = titled(&["a", "refused", "bb", "ccc", "ab"]);
-    lake.run(&[&mock.arguments("m")[..], &["--timeout", "2"]].concat()).ends(3, "not this one");
+    lake.run(&[&mock.arguments("m")[..], &["--timeout", "2"]].concat())
+        .ends(3, "not this one");
     let rows = lake
         .csv("SELECT title, array_to_string(embedding, ' ') FROM embeddings JOIN documents USING (doc_id) ORDER BY 1");
-    assert_eq!(rows.replace(".0", ""), "a,1 0 0;ab,1 1 0;bb,0 2 0;ccc,0 0 3");
+    assert_eq!(
+        rows.replace(".0", ""),
+        "a,1 0 0;ab,1 1 0;bb,0 2 0;ccc,0 0 3"
+    );
 }
 
 #[test]
 fn a_wrong_count_or_dimension_is_an_error() {
-    let answering = |data: Value| Mock::new(move |_, _, _| Some(response(200, "", json!({"data": data}))));
-    let (lake, first) = (titled(&["a", "b"]), json!({"index": 0, "embedding": [1, 2]}));
-    lake.run(&answering(json!([first])).arguments("m")).ends(1, "wrong count");
-    lake.run(&answering(json!([first, {"index": 1, "embedding": [1]}])).arguments("m")).ends(1, "dimension");
+    let answering =
+        |data: Value| Mock::new(move |_, _, _| Some(response(200, "", json!({"data": data}))));
+    let lake = titled(&["a", "b"]);
+    let first = json!({"index": 0, "embedding": [1, 2]});
+    lake.run(&answering(json!([first])).arguments("m"))
+        .ends(1, "wrong count");
+    lake.run(&answering(json!([first, {"index": 1, "embedding": [1]}])).arguments("m"))
+        .ends(1, "dimension");
     assert_eq!(lake.csv("SELECT count(*) FROM embeddings"), "0");
 }
 
 #[test]
 fn the_key_is_sent_and_never_shown() {
-    let mock =
-        Mock::new(|_, _, request| Some(response(401, "", format!("bad key {}", request.header("authorization")?))));
+    let mock = Mock::new(|_, _, request| {
+        Some(response(
+            401,
+            "",
+            format!("bad key {}", request.header("authorization")?),
+        ))
+    });
     let mut lake = titled(&["a"]);
-    lake.environment.push(("RUNLAKE_EMBED_API_KEY", "dummy-secret".into()));
-    assert!(!lake.run(&mock.arguments("m")).ends(1, "bad key Bearer [REDACTED]").stderr.contains("dummy-secret"));
+    lake.environment
+        .push(("RUNLAKE_EMBED_API_KEY", "dummy-secret".into()));
+    assert!(
+        !lake
+            .run(&mock.arguments("m"))
+            .ends(1, "bad key Bearer [REDACTED]")
+            .stderr
+            .contains("dummy-secret")
+    );
 }
 
 #[test]
@@ -128,7 +192,13 @@ fn a_killed_run_resumes() {
     let run = lake.start(&[&mock.arguments("m")[..], &["--concurrency", "1"]].concat());
     stalls.recv().unwrap();
     drop(run);
-    assert_eq!((lake.csv("SELECT count(*) FROM embeddings"), mock.take()), ("4".into(), "a aa b c".into()));
+    assert_eq!(
+        (lake.csv("SELECT count(*) FROM embeddings"), mock.take()),
+        ("4".into(), "a aa b c".into())
+    );
     lake.ok(&mock.arguments("m"));
-    assert_eq!((lake.csv("SELECT count(*) FROM embeddings"), mock.take()), ("8".into(), "ab bb bc cc".into()));
+    assert_eq!(
+        (lake.csv("SELECT count(*) FROM embeddings"), mock.take()),
+        ("8".into(), "ab bb bc cc".into())
+    );
 }

@@ -5,9 +5,14 @@ use crate::support::*;
 
 fn two_sessions(lake: &Lake) {
     for call in 0..6 {
-        let (session, text) = if call % 2 == 0 { ("private-key", "private words") } else { ("other", "public") };
+        let (session, text) = if call % 2 == 0 {
+            ("private-key", "private words")
+        } else {
+            ("other", "public")
+        };
         let name = format!("logs/{call}.jsonl");
-        lake.write_lines(&name, [claude(session, call, MORNING, 1, text)]).ingest(&[&name]);
+        lake.write_lines(&name, [claude(session, call, MORNING, 1, text)])
+            .ingest(&[&name]);
     }
 }
 
@@ -30,12 +35,18 @@ on_disk_and_s3! {
 fn no_file_of_the_store_keeps_erased_text() {
     let lake = Lake::new();
     two_sessions(&lake);
-    lake.write("cut.jsonl", "{\"sessionId\":\"private-key\",\"text\":\"private wo\n{}\n")
-        .run(&["ingest", "cut.jsonl"])
-        .ends(3, "");
+    lake.write(
+        "cut.jsonl",
+        "{\"sessionId\":\"private-key\",\"text\":\"private wo\n{}\n",
+    )
+    .run(&["ingest", "cut.jsonl"])
+    .ends(3, "");
     assert_ne!(holders(&lake.store, "private"), [""; 0]);
     let receipt = lake.json(&["erase", "--key", "private-key", "--yes"]);
-    assert_eq!(["documents", "usage", "runs", "rejects"].map(|table| receipt["removed"][table].clone()), [3, 3, 1, 1]);
+    assert_eq!(
+        ["documents", "usage", "runs", "rejects"].map(|table| receipt["removed"][table].clone()),
+        [3, 3, 1, 1]
+    );
     assert_eq!(holders(&lake.store, "private"), [""; 0]);
 }
 
@@ -43,10 +54,19 @@ fn no_file_of_the_store_keeps_erased_text() {
 #[test]
 fn any_key_of_the_sample_data_can_be_erased() {
     let lake = Lake::with(&[&project("sample_data")]);
-    let tokens = || lake.csv("SELECT sum(total_tokens) FROM usage").parse::<i64>().unwrap();
-    for key in lake.csv("SELECT max(key) FROM runs WHERE key IS NOT NULL GROUP BY format").split(';') {
-        let (before, own) =
-            (tokens(), lake.csv(&format!("SELECT coalesce(sum(total_tokens), 0) FROM usage WHERE key = '{key}'")));
+    let tokens = || {
+        lake.csv("SELECT sum(total_tokens) FROM usage")
+            .parse::<i64>()
+            .unwrap()
+    };
+    for key in lake
+        .csv("SELECT max(key) FROM runs WHERE key IS NOT NULL GROUP BY format")
+        .split(';')
+    {
+        let before = tokens();
+        let own = lake.csv(&format!(
+            "SELECT coalesce(sum(total_tokens), 0) FROM usage WHERE key = '{key}'"
+        ));
         lake.ok(&["erase", "--key", key, "--yes"]);
         assert_eq!(before - tokens(), own.parse::<i64>().unwrap(), "{key}");
         assert_eq!(holders(&lake.store, key), [""; 0], "{key}");
@@ -61,7 +81,10 @@ fn erasing_a_parent_does_not_make_its_copied_history_count() {
     let lake = Lake::with(&strs(&inputs("cases/codex-fork-replay")));
     let own = lake.csv("SELECT count(*), sum(total_tokens) FROM usage WHERE key LIKE '8254%'");
     let receipt = lake.ok(&["erase", "--where", "key LIKE '148d%'", "--yes"]);
-    assert!(receipt.contains("Copies survive") && receipt.contains("8254c329"), "{receipt}");
+    assert!(
+        receipt.contains("Copies survive") && receipt.contains("8254c329"),
+        "{receipt}"
+    );
     assert_eq!(lake.totals(), own);
     lake.ok(&["rebuild"]);
     assert_eq!(lake.totals(), own);
@@ -71,7 +94,16 @@ fn erasing_a_parent_does_not_make_its_copied_history_count() {
 fn a_condition_is_one_expression() {
     let lake = Lake::new();
     two_sessions(&lake);
-    lake.run(&["erase", "--where", "false UNION SELECT doc_id FROM documents", "--yes"]).ends(1, "");
-    assert!(lake.ok(&["erase", "--key", "x' OR '1' = '1", "--yes"]).contains("No document matches"));
+    lake.run(&[
+        "erase",
+        "--where",
+        "false UNION SELECT doc_id FROM documents",
+        "--yes",
+    ])
+    .ends(1, "");
+    assert!(
+        lake.ok(&["erase", "--key", "x' OR '1' = '1", "--yes"])
+            .contains("No document matches")
+    );
     assert_eq!(lake.totals(), "6,606");
 }

@@ -10,7 +10,9 @@ fn exported(lake: &Lake, table: &str) -> Vec<Value> {
         .with_explicit_nulls(true)
         .build::<_, arrow::json::writer::JsonArray>(Vec::new());
     for path in files(lake.path(&format!("out/{table}"))) {
-        parquet(&path).iter().for_each(|batch| writer.write(batch).unwrap());
+        parquet(&path)
+            .iter()
+            .for_each(|batch| writer.write(batch).unwrap());
     }
     writer.finish().unwrap();
     sorted(serde_json::from_slice(&writer.into_inner()).unwrap())
@@ -18,7 +20,11 @@ fn exported(lake: &Lake, table: &str) -> Vec<Value> {
 
 #[track_caller]
 fn assert_current(lake: &Lake, when: &str) {
-    assert_same(&TABLES.map(|table| (table, exported(lake, table))).into(), &lake.tables(), when);
+    assert_same(
+        &TABLES.map(|table| (table, exported(lake, table))).into(),
+        &lake.tables(),
+        when,
+    );
 }
 
 fn month(number: i64) -> i64 {
@@ -28,10 +34,15 @@ fn month(number: i64) -> i64 {
 #[test]
 fn the_export_equals_the_tables_after_any_history() {
     for seed in 0..std::env::var("RUNLAKE_SEEDS").map_or(2, |seeds| seeds.parse().unwrap()) {
-        let (lake, mut random) = (Lake::new(), StdRng::seed_from_u64(seed));
+        let lake = Lake::new();
+        let mut random = StdRng::seed_from_u64(seed);
         for step in 0..16 {
             let session = format!("s{}", random.random_range(0..3));
-            match if step == 0 { 0 } else { random.random_range(0..6) } {
+            match if step == 0 {
+                0
+            } else {
+                random.random_range(0..6)
+            } {
                 0..3 => {
                     let mut line = || {
                         let mut line = claude(
@@ -44,7 +55,8 @@ fn the_export_equals_the_tables_after_any_history() {
                         random.random_bool(0.2).then(|| line["timestamp"].take());
                         line
                     };
-                    lake.write_lines("log.jsonl", [line(), line(), line()]).ingest(&["log.jsonl"]);
+                    lake.write_lines("log.jsonl", [line(), line(), line()])
+                        .ingest(&["log.jsonl"]);
                 }
                 3 => _ = lake.ok(&["erase", "--key", &session, "--yes"]),
                 _ => _ = lake.ok(&[["compact", "rebuild"].choose(&mut random).unwrap()]),
@@ -60,7 +72,14 @@ fn the_export_equals_the_tables_after_any_history() {
 #[test]
 fn only_partitions_that_changed_are_written() {
     let lake = Lake::new();
-    lake.write_lines("log.jsonl", [chat(0, "m", month(0), 1, 1), chat(1, "m", month(1), 1, 1), chat(2, "m", 0, 1, 1)]);
+    lake.write_lines(
+        "log.jsonl",
+        [
+            chat(0, "m", month(0), 1, 1),
+            chat(1, "m", month(1), 1, 1),
+            chat(2, "m", 0, 1, 1),
+        ],
+    );
     lake.ingest(&["log.jsonl"]);
     let written = || lake.json(&["export", "usage", "--out", "out"])[0]["written"].clone();
     let stamps = || {
@@ -70,14 +89,19 @@ fn only_partitions_that_changed_are_written() {
     };
     assert_eq!(written(), 3);
     assert!(lake.path("out/usage/month=unknown").is_dir());
-    lake.write("out/usage/month=2026-07/mine.parquet", "not runlake's").ok(&["rebuild"]);
+    lake.write("out/usage/month=2026-07/mine.parquet", "not runlake's")
+        .ok(&["rebuild"]);
     let before: Vec<_> = stamps().collect();
     assert!(written() == 0 && stamps().eq(before.clone()));
-    lake.write_lines("late.jsonl", [chat(3, "m", month(0), 1, 1)]).ingest(&["late.jsonl"]);
+    lake.write_lines("late.jsonl", [chat(3, "m", month(0), 1, 1)])
+        .ingest(&["late.jsonl"]);
     assert!(written() == 1 && stamps().filter(|stamp| !before.contains(stamp)).count() == 1);
     lake.ok(&["erase", "--where", "true", "--yes"]);
     written();
-    assert_eq!(read(lake.path("out/usage/month=2026-07/mine.parquet")), "not runlake's");
+    assert_eq!(
+        read(lake.path("out/usage/month=2026-07/mine.parquet")),
+        "not runlake's"
+    );
     assert!(!lake.path("out/usage/month=2026-08").exists());
 }
 
@@ -85,20 +109,51 @@ fn only_partitions_that_changed_are_written() {
 fn the_manifest_describes_every_file() {
     use sha2::Digest;
     let lake = Lake::new();
-    lake.ok(&["export", "--from", &project("sample_data"), "--out", "out", "--partition", "day"]);
+    lake.ok(&[
+        "export",
+        "--from",
+        &project("sample_data"),
+        "--out",
+        "out",
+        "--partition",
+        "day",
+    ]);
     let manifest = parse(&read(lake.path("out/_runlake_manifest.json")));
-    let listed = manifest["tables"].as_object().unwrap().values().flat_map(|table| table["files"].as_array().unwrap());
+    let listed = manifest["tables"]
+        .as_object()
+        .unwrap()
+        .values()
+        .flat_map(|table| table["files"].as_array().unwrap());
     assert_eq!(listed.clone().count() + 1, files(lake.path("out")).len());
     for file in listed {
         let path = lake.path("out").join(file["path"].as_str().unwrap());
-        let sum: String =
-            sha2::Sha256::digest(std::fs::read(&path).unwrap()).iter().map(|byte| format!("{byte:02x}")).collect();
+        let sum: String = sha2::Sha256::digest(std::fs::read(&path).unwrap())
+            .iter()
+            .map(|byte| format!("{byte:02x}"))
+            .collect();
         assert_eq!(file["sha256"], sum);
-        assert_eq!(file["rows"], parquet(path.to_str().unwrap()).iter().map(|batch| batch.num_rows()).sum::<usize>());
+        assert_eq!(
+            file["rows"],
+            parquet(path.to_str().unwrap())
+                .iter()
+                .map(|batch| batch.num_rows())
+                .sum::<usize>()
+        );
     }
-    assert_eq!(manifest["tables"]["embeddings"]["schema"][0]["name"], "doc_id");
-    let again =
-        lake.json(&["export", "usage", "--from", &project("sample_data"), "--out", "out", "--partition", "day"]);
+    assert_eq!(
+        manifest["tables"]["embeddings"]["schema"][0]["name"],
+        "doc_id"
+    );
+    let again = lake.json(&[
+        "export",
+        "usage",
+        "--from",
+        &project("sample_data"),
+        "--out",
+        "out",
+        "--partition",
+        "day",
+    ]);
     assert_eq!(again[0]["written"], 0);
 }
 
@@ -106,8 +161,16 @@ fn the_manifest_describes_every_file() {
 fn other_options_or_another_store_are_never_mixed_in() {
     let lake = Lake::with(&[&project("sample_data/codex")]);
     lake.ok(&["export", "--out", "out"]);
-    lake.run(&["export", "--out", "out", "--partition", "day"]).ends(1, "other options");
-    lake.run(&["export", "--out", "out", "--from", &project("sample_data/otlp")]).ends(1, "another store");
+    lake.run(&["export", "--out", "out", "--partition", "day"])
+        .ends(1, "other options");
+    lake.run(&[
+        "export",
+        "--out",
+        "out",
+        "--from",
+        &project("sample_data/otlp"),
+    ])
+    .ends(1, "another store");
     lake.ok(&["export", "--out", "out", "--partition", "day", "--replace"]);
     assert_current(&lake, "after --replace");
 }
@@ -118,8 +181,13 @@ fn an_interrupted_export_is_repaired_by_the_next() {
     let lake = Lake::with(&[&project("sample_data/codex")]);
     lake.ok(&["export", "--out", "out"]);
     lake.ingest(&[&project("sample_data")]);
-    lake.run_limited(40, &["export", "usage", "runs", "documents", "--out", "out"]).ends(1, "");
-    lake.run(&["ingest", "out", "--store", "other"]).ends(1, "unfinished");
+    lake.run_limited(
+        40,
+        &["export", "usage", "runs", "documents", "--out", "out"],
+    )
+    .ends(1, "");
+    lake.run(&["ingest", "out", "--store", "other"])
+        .ends(1, "unfinished");
     lake.ok(&["erase", "--where", "format <> 'codex'", "--yes"]);
     lake.ok(&["export", "--out", "out"]);
     assert_current(&lake, "after an interruption");
@@ -129,7 +197,16 @@ fn an_interrupted_export_is_repaired_by_the_next() {
 fn columns_rows_and_queries_can_be_chosen() {
     let lake = Lake::with(&[&project("sample_data")]);
     let query = "models=SELECT DISTINCT model FROM usage WHERE format = 'codex'";
-    lake.ok(&["export", "messages", "--out", "out", "--without", "content", "--query", query]);
+    lake.ok(&[
+        "export",
+        "messages",
+        "--out",
+        "out",
+        "--without",
+        "content",
+        "--query",
+        query,
+    ]);
     assert_eq!(exported(&lake, "models"), [json!({"model": "gpt-5"})]);
     assert_eq!(holders(lake.path("out"), "broken kettle"), [""; 0]);
     lake.ok(&[
@@ -144,8 +221,10 @@ fn columns_rows_and_queries_can_be_chosen() {
         "--until",
         "2026-08-10",
     ]);
-    let expected =
-        lake.rows("SELECT call_id FROM usage WHERE created_at >= '2026-08-01' AND created_at < '2026-08-10'");
+    let expected = lake.rows(
+        "SELECT call_id FROM usage WHERE created_at >= '2026-08-01' AND created_at < '2026-08-10'",
+    );
     assert_eq!(exported(&lake, "usage"), sorted(expected));
-    lake.run(&["export", "--out", "more", "--without", "contnet"]).ends(1, "did you mean `content`");
+    lake.run(&["export", "--out", "more", "--without", "contnet"])
+        .ends(1, "did you mean `content`");
 }

@@ -21,6 +21,7 @@ mod prices;
 mod python;
 mod reprocess;
 mod s3;
+mod serve;
 mod sql;
 mod store;
 mod usage;

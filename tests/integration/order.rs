@@ -9,7 +9,14 @@ async fn tables(store: &DocumentStore) -> Tables {
     let mut tables = Tables::new();
     for table in TABLES {
         let mut writer = arrow::json::ArrayWriter::new(Vec::new());
-        writer.write(&store.query(&format!("SELECT * FROM {table}")).await.unwrap()).unwrap();
+        writer
+            .write(
+                &store
+                    .query(&format!("SELECT * FROM {table}"))
+                    .await
+                    .unwrap(),
+            )
+            .unwrap();
         writer.finish().unwrap();
         tables.insert(table, serde_json::from_slice(&writer.into_inner()).unwrap());
     }
@@ -18,29 +25,47 @@ async fn tables(store: &DocumentStore) -> Tables {
 
 /// Sends each log whole once or twice and cut at random bytes, all in a random order. Set `RUNLAKE_SEEDS` to try more.
 async fn holds_for(logs: Vec<String>) {
-    let (options, at_once) = (IngestOptions::default(), DocumentStore::temporary().unwrap());
+    let options = IngestOptions::default();
+    let at_once = DocumentStore::temporary().unwrap();
     at_once.ingest(&logs, &options).unwrap();
     let expected = tables(&at_once).await;
     assert!(!expected["documents"].is_empty());
     for seed in 0..std::env::var("RUNLAKE_SEEDS").map_or(3, |seeds| seeds.parse().unwrap()) {
-        let (mut random, lake, store) = (StdRng::seed_from_u64(seed), Lake::new(), DocumentStore::temporary().unwrap());
+        let mut random = StdRng::seed_from_u64(seed);
+        let lake = Lake::new();
+        let store = DocumentStore::temporary().unwrap();
         let mut deliveries = Vec::new();
         for (number, log) in logs.iter().enumerate() {
-            let (name, bytes) = (format!("{number}/{}", log.rsplit('/').next().unwrap()), std::fs::read(log).unwrap());
-            let cuts = if name.ends_with(".jsonl") || name.contains("traces") { 2 } else { 0 };
-            deliveries.extend((0..cuts).map(|_| (name.clone(), bytes[..random.random_range(0..bytes.len())].to_vec())));
+            let name = format!("{number}/{}", log.rsplit('/').next().unwrap());
+            let bytes = std::fs::read(log).unwrap();
+            let cuts = if name.ends_with(".jsonl") || name.contains("traces") {
+                2
+            } else {
+                0
+            };
+            deliveries.extend((0..cuts).map(|_| {
+                (
+                    name.clone(),
+                    bytes[..random.random_range(0..bytes.len())].to_vec(),
+                )
+            }));
             deliveries.extend(vec![(name, bytes); random.random_range(1..=2)]);
         }
         deliveries.shuffle(&mut random);
         for (name, bytes) in deliveries {
-            store.ingest(&[lake.write(&name, bytes).path(&name)], &options).unwrap();
+            store
+                .ingest(&[lake.write(&name, bytes).path(&name)], &options)
+                .unwrap();
         }
         assert_same(&tables(&store).await, &expected, &format!("seed {seed}"));
     }
 }
 
 fn cases(prefix: &str) -> Vec<String> {
-    inputs("cases").into_iter().filter(|path| path.contains(&format!("/cases/{prefix}"))).collect()
+    inputs("cases")
+        .into_iter()
+        .filter(|path| path.contains(&format!("/cases/{prefix}")))
+        .collect()
 }
 
 #[tokio::test]
@@ -75,6 +100,19 @@ async fn otlp() {
 
 #[tokio::test]
 async fn responses_and_plain_json() {
-    let samples = [files(project("sample_data/responses")), files(project("sample_data/json"))].concat();
-    holds_for([cases("gemini"), cases("openai"), cases("timestamps"), samples].concat()).await;
+    let samples = [
+        files(project("sample_data/responses")),
+        files(project("sample_data/json")),
+    ]
+    .concat();
+    holds_for(
+        [
+            cases("gemini"),
+            cases("openai"),
+            cases("timestamps"),
+            samples,
+        ]
+        .concat(),
+    )
+    .await;
 }

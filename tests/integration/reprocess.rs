@@ -32,7 +32,8 @@ on_disk_and_s3! {
         lake.ok(&["rebuild"]);
         assert_same(&lake.tables(), &tables, "after a rebuild");
 
-        let (out, mut restored) = (format!("{}-out", lake.store), Lake::new());
+        let out = format!("{}-out", lake.store);
+        let mut restored = Lake::new();
         lake.ok(&["export", "--out", &out]);
         restored.environment = lake.environment.clone();
         restored.ingest(&[&format!("{out}/documents")]);
@@ -43,40 +44,74 @@ on_disk_and_s3! {
 #[test]
 fn new_settings_reach_old_rows_through_rebuild_alone() {
     let lake = Lake::new();
-    lake.write_lines("log.jsonl", [in_house()]).ingest(&["log.jsonl"]);
+    lake.write_lines("log.jsonl", [in_house()])
+        .ingest(&["log.jsonl"]);
     std::fs::remove_file(lake.path("log.jsonl")).unwrap();
-    lake.write("store/settings.toml", SETTINGS).run(&["usage"]).ends(0, "a rebuild is due");
-    assert_eq!(lake.json(&["rebuild", "--dry-run"])["after"]["cost_nanodollars"], 2_000_000_000);
+    lake.write("store/settings.toml", SETTINGS)
+        .run(&["usage"])
+        .ends(0, "a rebuild is due");
+    assert_eq!(
+        lake.json(&["rebuild", "--dry-run"])["after"]["cost_nanodollars"],
+        2_000_000_000
+    );
     assert_eq!(lake.totals(), "0,");
     lake.ok(&["rebuild"]);
-    assert_eq!(lake.csv("SELECT labels->>'desk', cost_usd FROM usage"), "north,2.000000000");
+    assert_eq!(
+        lake.csv("SELECT labels->>'desk', cost_usd FROM usage"),
+        "north,2.000000000"
+    );
     assert_eq!(lake.run(&["usage"]).stderr, "");
 }
 
 #[test]
 fn since_leaves_closed_months_alone() {
     let lake = Lake::new();
-    lake.write_lines("log.jsonl", [0, 31].map(|days| chat(days, "tide-7b", MORNING + days * 86_400, 1_000_000, 0)));
-    lake.write("store/settings.toml", SETTINGS).ingest(&["log.jsonl"]);
-    lake.write("store/settings.toml", SETTINGS.replace("input = 2", "input = 3"))
-        .ok(&["rebuild", "--since", "2026-08"]);
-    assert_eq!(lake.csv("SELECT cost_usd::int FROM usage ORDER BY created_at"), "2;3");
+    lake.write_lines(
+        "log.jsonl",
+        [0, 31].map(|days| chat(days, "tide-7b", MORNING + days * 86_400, 1_000_000, 0)),
+    );
+    lake.write("store/settings.toml", SETTINGS)
+        .ingest(&["log.jsonl"]);
+    lake.write(
+        "store/settings.toml",
+        SETTINGS.replace("input = 2", "input = 3"),
+    )
+    .ok(&["rebuild", "--since", "2026-08"]);
+    assert_eq!(
+        lake.csv("SELECT cost_usd::int FROM usage ORDER BY created_at"),
+        "2;3"
+    );
 }
 
 #[test]
 fn rebuild_retries_rejects() {
     let lake = Lake::new();
-    lake.write_lines("log.jsonl", [json!({"schema_version": 2, "type": "ModelCard", "data": {"name": "m"}})]);
-    lake.run(&["ingest", "log.jsonl", "--key", "given"]).ends(3, "newer");
-    lake.write("store/settings.toml", "[[types]]\nname = 'ModelCard'\ntitle = '/data/name'").ok(&["rebuild"]);
-    assert_eq!(lake.csv("SELECT key, title, (SELECT count(*) FROM rejects) FROM documents"), "given,m,0");
+    lake.write_lines(
+        "log.jsonl",
+        [json!({"schema_version": 2, "type": "ModelCard", "data": {"name": "m"}})],
+    );
+    lake.run(&["ingest", "log.jsonl", "--key", "given"])
+        .ends(3, "newer");
+    lake.write(
+        "store/settings.toml",
+        "[[types]]\nname = 'ModelCard'\ntitle = '/data/name'",
+    )
+    .ok(&["rebuild"]);
+    assert_eq!(
+        lake.csv("SELECT key, title, (SELECT count(*) FROM rejects) FROM documents"),
+        "given,m,0"
+    );
 }
 
 #[test]
 fn merged_stores_count_nothing_twice_and_keep_settings_and_erasures() {
-    let (one, two, team) = (Lake::new(), Lake::new(), Lake::new());
-    let [shared, erased] = [("a", 1), ("b", 2)].map(|(session, call)| claude(session, call, MORNING, 1, session));
-    one.write("store/settings.toml", SETTINGS).write_lines("log.jsonl", [in_house(), shared.clone(), erased.clone()]);
+    let one = Lake::new();
+    let two = Lake::new();
+    let team = Lake::new();
+    let [shared, erased] =
+        [("a", 1), ("b", 2)].map(|(session, call)| claude(session, call, MORNING, 1, session));
+    one.write("store/settings.toml", SETTINGS)
+        .write_lines("log.jsonl", [in_house(), shared.clone(), erased.clone()]);
     two.write_lines("log.jsonl", [shared, erased]);
     one.ingest(&["log.jsonl"]);
     two.ingest(&["log.jsonl"]);
@@ -85,16 +120,22 @@ fn merged_stores_count_nothing_twice_and_keep_settings_and_erasures() {
         lake.ok(&["export", "documents", "--out", "out"]);
         team.ingest(&[lake.path("out").to_str().unwrap()]);
     }
-    assert_eq!(team.csv("SELECT count(*), sum(total_tokens), max(cost_usd) FROM usage"), "2,1000101,2.000000000");
+    assert_eq!(
+        team.csv("SELECT count(*), sum(total_tokens), max(cost_usd) FROM usage"),
+        "2,1000101,2.000000000"
+    );
 }
 
 #[test]
 fn other_parquet_is_refused() {
     let lake = Lake::with(&[&project("sample_data/codex")]);
     lake.ok(&["export", "usage", "--out", "out"]);
-    lake.run(&["ingest", "out"]).ends(1, "only an export of `documents`");
-    lake.run(&["ingest", &files(lake.path("out/usage"))[0]]).ends(3, "it is Parquet");
+    lake.run(&["ingest", "out"])
+        .ends(1, "only an export of `documents`");
+    lake.run(&["ingest", &files(lake.path("out/usage"))[0]])
+        .ends(3, "it is Parquet");
     lake.ok(&["export", "documents", "--out", "out"]);
     std::fs::write(&files(lake.path("out/documents"))[0], "PAR1").unwrap();
-    lake.run(&["ingest", "out", "--store", "other"]).ends(1, "fails its checksum");
+    lake.run(&["ingest", "out", "--store", "other"])
+        .ends(1, "fails its checksum");
 }

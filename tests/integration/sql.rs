@@ -14,12 +14,17 @@ fn sample() -> Lake {
 fn the_queries_give_their_expected_rows() {
     let lake = sample();
     for query in queries() {
-        let expected = query.replace("/queries/", "/tests/fixtures/queries/").replace(".sql", ".csv");
+        let expected = query
+            .replace("/queries/", "/tests/fixtures/queries/")
+            .replace(".sql", ".csv");
         let rows = lake.ok(&["sql", "-f", &query, "--format", "csv"]);
         if std::env::var_os("RUNLAKE_BLESS").is_some() {
             std::fs::write(&expected, &rows).unwrap();
         }
-        assert!(rows.lines().count() > 1 && read(&query).starts_with("-- "), "{query}");
+        assert!(
+            rows.lines().count() > 1 && read(&query).starts_with("-- "),
+            "{query}"
+        );
         assert_eq!(rows, read(expected), "{query}");
     }
 }
@@ -29,30 +34,49 @@ fn mistakes_get_the_nearest_name() {
     let lake = Lake::new();
     lake.run(&["sql", "SELECT 1"]).ends(1, "runlake ingest");
     lake.write("a.json", "{}").ingest(&["a.json"]);
-    lake.run(&["sql", "SELECT * FROM usge"]).ends(1, "did you mean `usage`");
-    lake.run(&["sql", "SELECT modle FROM usage"]).ends(1, "Did you mean 'usage.model'");
+    lake.run(&["sql", "SELECT * FROM usge"])
+        .ends(1, "did you mean `usage`");
+    lake.run(&["sql", "SELECT modle FROM usage"])
+        .ends(1, "Did you mean 'usage.model'");
     lake.run(&["sql", "--fromat", "csv"]).ends(2, "");
-    assert_eq!(lake.csv("SELECT count(*) FROM information_schema.tables WHERE table_schema = 'public'"), "8");
+    assert_eq!(
+        lake.csv("SELECT count(*) FROM information_schema.tables WHERE table_schema = 'public'"),
+        "8"
+    );
 }
 
 #[test]
 fn postgresql_spellings_keep_their_meaning() {
     let lake = Lake::new();
     lake.write("a.json", "{}").ingest(&["a.json"]);
-    assert_eq!(lake.csv("SELECT (SELECT count(*) FROM documents), (SELECT count(*) FROM usage), 7, 7"), "1,0,7,7");
-    assert_eq!(lake.csv(r#"SELECT '{"a": "b"}'::jsonb->>'a', current_user"#), "b,runlake");
+    assert_eq!(
+        lake.csv("SELECT (SELECT count(*) FROM documents), (SELECT count(*) FROM usage), 7, 7"),
+        "1,0,7,7"
+    );
+    assert_eq!(
+        lake.csv(r#"SELECT '{"a": "b"}'::jsonb->>'a', current_user"#),
+        "b,runlake"
+    );
     let like = |text: &str| lake.csv(&format!(r"SELECT '{text}' LIKE 'a/_\//%' ESCAPE '/'"));
-    assert_eq!([like(r"a_\/b"), like(r"ab\/b"), like("a_/b")], ["true", "false", "false"]);
+    assert_eq!(
+        [like(r"a_\/b"), like(r"ab\/b"), like("a_/b")],
+        ["true", "false", "false"]
+    );
     let time = "TO_TIMESTAMP('2026-07-01 13:02:03.000004', 'YYYY-MM-DD HH24:MI:SS.US')";
     let times = lake
         .csv(&format!(r#"SELECT {time}, to_char({time}, 'Mon yyyy "day" DD'), to_date('2026-07-01', 'YYYY-MM-DD')"#));
-    assert_eq!(times, "2026-07-01T13:02:03.000004Z,Jul 2026 day 01,2026-07-01");
+    assert_eq!(
+        times,
+        "2026-07-01T13:02:03.000004Z,Jul 2026 day 01,2026-07-01"
+    );
 }
 
 #[test]
 fn sql_only_reads_and_only_the_store() {
     let lake = Lake::new();
-    lake.write("a.json", "{}").write("other.csv", "a\n1").ingest(&["a.json"]);
+    lake.write("a.json", "{}")
+        .write("other.csv", "a\n1")
+        .ingest(&["a.json"]);
     for statement in [
         "DELETE FROM usage",
         "SELECT 1 INTO copy",
@@ -62,7 +86,8 @@ fn sql_only_reads_and_only_the_store() {
     ] {
         lake.run(&["sql", statement]).ends(1, "read-only");
     }
-    lake.run(&["sql", "SELECT * FROM 'other.csv'"]).ends(1, "no table");
+    lake.run(&["sql", "SELECT * FROM 'other.csv'"])
+        .ends(1, "no table");
     assert!(!lake.path("leak.csv").exists());
 }
 
@@ -70,59 +95,114 @@ fn sql_only_reads_and_only_the_store() {
 fn filters_on_time_key_and_id_skip_files() {
     let lake = Lake::new();
     for day in 0..3 {
-        lake.write_lines("log.jsonl", [claude(&format!("s{day}"), day, MORNING + day as i64 * 86_400, 1, "")]);
+        lake.write_lines(
+            "log.jsonl",
+            [claude(
+                &format!("s{day}"),
+                day,
+                MORNING + day as i64 * 86_400,
+                1,
+                "",
+            )],
+        );
         lake.ingest(&["log.jsonl"]);
     }
     let id = lake.csv("SELECT min(doc_id) FROM documents");
     let scanned = |filter: &str| {
-        lake.csv(&format!("EXPLAIN SELECT title FROM documents WHERE {filter}")).matches(".parquet").count()
+        lake.csv(&format!(
+            "EXPLAIN SELECT title FROM documents WHERE {filter}"
+        ))
+        .matches(".parquet")
+        .count()
     };
     assert_eq!(scanned("title <> ''"), 3);
-    for filter in ["key = 's1'", "created_at >= '2026-07-22'", &format!("doc_id = '{id}'")] {
+    for filter in [
+        "key = 's1'",
+        "created_at >= '2026-07-22'",
+        &format!("doc_id = '{id}'"),
+    ] {
         assert_eq!(scanned(filter), 1, "{filter}");
-        assert_eq!(lake.csv(&format!("SELECT count(*) FROM documents WHERE {filter}")), "1");
+        assert_eq!(
+            lake.csv(&format!("SELECT count(*) FROM documents WHERE {filter}")),
+            "1"
+        );
     }
 }
 
 #[test]
 fn a_sort_larger_than_the_memory_limit_spills() {
     let query = "SELECT value FROM generate_series(1, 1500000) ORDER BY value % 1000, value DESC";
-    let plan = sample().ok(&["sql", "--memory-limit", "16MB", "--format", "csv", &format!("EXPLAIN ANALYZE {query}")]);
+    let plan = sample().ok(&[
+        "sql",
+        "--memory-limit",
+        "16MB",
+        "--format",
+        "csv",
+        &format!("EXPLAIN ANALYZE {query}"),
+    ]);
     let sort = plan.lines().find(|line| line.contains("SortExec")).unwrap();
-    assert!(sort.contains("output_rows=1.50 M") && !sort.contains("spill_count=0"), "{sort}");
+    assert!(
+        sort.contains("output_rows=1.50 M") && !sort.contains("spill_count=0"),
+        "{sort}"
+    );
 }
 
 #[test]
 fn a_grouping_larger_than_the_memory_limit_spills() {
-    let query =
-        "SELECT count(*) FROM (SELECT repeat('x', 200) || value, count(*) FROM generate_series(1, 200000) GROUP BY 1)";
-    assert_eq!(sample().ok(&["sql", "--memory-limit", "48MB", "--format", "csv", query]), "count(*)\n200000\n");
+    let query = "SELECT count(*) FROM (SELECT repeat('x', 200) || value, count(*) FROM generate_series(1, 200000) GROUP BY 1)";
+    assert_eq!(
+        sample().ok(&["sql", "--memory-limit", "48MB", "--format", "csv", query]),
+        "count(*)\n200000\n"
+    );
 }
 
 #[test]
 fn files_get_types_that_every_reader_takes() {
     let lake = sample();
-    let query =
-        "SELECT title, now() AS at, row_number() OVER () AS n, NULL AS nothing, body->'type' AS kind FROM documents";
+    let query = "SELECT title, now() AS at, row_number() OVER () AS n, NULL AS nothing, body->'type' AS kind FROM documents";
     for file in ["a.parquet", "a.arrow", "a.csv", "a.JSONL"] {
         lake.ok(&["sql", query, "-o", file]);
     }
     let batch = &parquet(lake.path("a.parquet").to_str().unwrap())[0];
-    let types: Vec<_> = batch.columns().iter().map(|column| column.data_type().clone()).collect();
+    let types: Vec<_> = batch
+        .columns()
+        .iter()
+        .map(|column| column.data_type().clone())
+        .collect();
     let time = DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into()));
-    assert_eq!(types, [DataType::Utf8, time, DataType::Int64, DataType::Utf8, DataType::Utf8]);
-    let ipc =
-        arrow::ipc::reader::FileReader::try_new(std::fs::File::open(lake.path("a.arrow")).unwrap(), None).unwrap();
-    assert_eq!(ipc.map(|batch| batch.unwrap().num_rows()).sum::<usize>(), read(lake.path("a.JSONL")).lines().count());
+    assert_eq!(
+        types,
+        [
+            DataType::Utf8,
+            time,
+            DataType::Int64,
+            DataType::Utf8,
+            DataType::Utf8
+        ]
+    );
+    let ipc = arrow::ipc::reader::FileReader::try_new(
+        std::fs::File::open(lake.path("a.arrow")).unwrap(),
+        None,
+    )
+    .unwrap();
+    assert_eq!(
+        ipc.map(|batch| batch.unwrap().num_rows()).sum::<usize>(),
+        read(lake.path("a.JSONL")).lines().count()
+    );
     assert!(read(lake.path("a.csv")).starts_with("title,at,n,nothing,kind\n"));
-    lake.run(&["sql", query, "-o", "a.xlsx"]).ends(1, ".parquet");
+    lake.run(&["sql", query, "-o", "a.xlsx"])
+        .ends(1, ".parquet");
 }
 
 #[test]
 fn get_prints_the_record_as_it_arrived() {
-    let (lake, record) = (Lake::new(), r#"{"b" : NaN, "a": "\ud83c", "n": 123456789012345678901234567890}"#);
+    let lake = Lake::new();
+    let record = r#"{"b" : NaN, "a": "\ud83c", "n": 123456789012345678901234567890}"#;
     lake.write("a.json", record).ingest(&["a.json"]);
-    assert_eq!(lake.ok(&["get", &lake.csv("SELECT doc_id FROM documents")]), format!("{record}\n"));
+    assert_eq!(
+        lake.ok(&["get", &lake.csv("SELECT doc_id FROM documents")]),
+        format!("{record}\n")
+    );
     assert_eq!(lake.csv("SELECT body->>'a' FROM documents"), "\u{fffd}");
     lake.run(&["get", "nothing"]).ends(1, "no document");
 }
@@ -130,37 +210,68 @@ fn get_prints_the_record_as_it_arrived() {
 #[test]
 fn text_stays_text() {
     let lake = Lake::new();
-    lake.write_lines("a.jsonl", ["=1+1", "@x", "-2+3", "\u{1b}[2J"].map(|title| json!({"title": title})));
+    lake.write_lines(
+        "a.jsonl",
+        ["=1+1", "@x", "-2+3", "\u{1b}[2J"].map(|title| json!({"title": title})),
+    );
     lake.ingest(&["a.jsonl", "--key", "../'; --"]);
     assert_eq!(
         lake.csv("SELECT title, -1.5 FROM documents WHERE position < 4 ORDER BY position"),
         "'=1+1,-1.5;'@x,-1.5;'-2+3,-1.5"
     );
-    assert!(!lake.ok(&["sql", "SELECT title FROM documents"]).contains('\u{1b}'));
-    assert_eq!(lake.json(&["export", "documents", "--out", "out", "--key", "../'; --"])[0]["rows"], 4);
-    assert!(lake.ok(&["sql", "SELECT repeat('x', 500)"]).contains(&"x".repeat(500)));
+    assert!(
+        !lake
+            .ok(&["sql", "SELECT title FROM documents"])
+            .contains('\u{1b}')
+    );
+    assert_eq!(
+        lake.json(&["export", "documents", "--out", "out", "--key", "../'; --"])[0]["rows"],
+        4
+    );
+    assert!(
+        lake.ok(&["sql", "SELECT repeat('x', 500)"])
+            .contains(&"x".repeat(500))
+    );
 }
 
 #[test]
 fn a_closed_pipe_ends_the_command_quietly() {
     let lake = sample();
     for format in ["table", "csv", "json", "jsonl"] {
-        let mut child = lake.command(&["sql", "--format", format, "SELECT * FROM documents"]).spawn().unwrap();
+        let mut child = lake
+            .command(&["sql", "--format", format, "SELECT * FROM documents"])
+            .spawn()
+            .unwrap();
         drop(child.stdout.take());
-        assert_eq!(Output::from(child.wait_with_output().unwrap()).ends(0, "").stderr, "", "{format}");
+        assert_eq!(
+            Output::from(child.wait_with_output().unwrap())
+                .ends(0, "")
+                .stderr,
+            "",
+            "{format}"
+        );
     }
 }
 
 #[test]
 fn a_saved_view_is_seen_by_sql_and_export() {
     let lake = sample();
-    lake.ok(&["view", "by_project", "SELECT labels->>'project' AS project, cost_usd FROM usage"]);
-    assert_eq!(lake.csv("SELECT count(DISTINCT project) FROM by_project"), "3");
+    lake.ok(&[
+        "view",
+        "by_project",
+        "SELECT labels->>'project' AS project, cost_usd FROM usage",
+    ]);
+    assert_eq!(
+        lake.csv("SELECT count(DISTINCT project) FROM by_project"),
+        "3"
+    );
     assert_eq!(
         lake.json(&["export", "by_project", "--out", "out"])[0]["rows"].to_string(),
         lake.csv("SELECT count(*) FROM usage")
     );
-    lake.run(&["view", "../up", "SELECT 1"]).ends(1, "cannot name a table");
+    lake.run(&["view", "../up", "SELECT 1"])
+        .ends(1, "cannot name a table");
     lake.ok(&["view", "by_project", "--drop"]);
-    lake.run(&["sql", "SELECT * FROM by_project"]).ends(1, "no table");
+    lake.run(&["sql", "SELECT * FROM by_project"])
+        .ends(1, "no table");
 }

@@ -33,8 +33,14 @@ pub fn race(lake: &Lake, writers: usize) {
         }
     });
     assert_eq!(lake.totals(), truth);
-    assert_eq!(lake.csv("SELECT sum(calls), sum(total_tokens) FROM runs"), truth);
-    assert_eq!(lake.json(&["verify"])["rows"]["documents"], 60 * (writers - 1));
+    assert_eq!(
+        lake.csv("SELECT sum(calls), sum(total_tokens) FROM runs"),
+        truth
+    );
+    assert_eq!(
+        lake.json(&["verify"])["rows"]["documents"],
+        60 * (writers - 1)
+    );
 }
 
 on_disk_and_s3! {
@@ -44,8 +50,10 @@ on_disk_and_s3! {
 
     fn writers_that_are_killed_end_with_the_true_totals(lake) {
         let kills = std::env::var("RUNLAKE_KILLS").map_or(12, |kills| kills.parse().unwrap());
-        let (truth, mut random) = (write_overlapping(lake, 3, 30 * kills, kills), StdRng::seed_from_u64(1));
-        let (start, mut killed) = (Instant::now(), 0);
+        let truth = write_overlapping(lake, 3, 30 * kills, kills);
+        let mut random = StdRng::seed_from_u64(1);
+        let start = Instant::now();
+        let mut killed = 0;
         let mut reported = lake.ingest(&["logs/0/0.jsonl"])["new"].as_u64().unwrap();
         let life = start.elapsed();
         for round in (0..kills).cycle() {
@@ -72,7 +80,8 @@ on_disk_and_s3! {
         for call in 0..40 {
             lake.write_lines("log.jsonl", [claude("s", call, MORNING, 1, "")]).ingest(&["log.jsonl"]);
         }
-        let (tables, live) = (lake.tables(), lake.json(&["verify"])["files"].as_u64().unwrap());
+        let tables = lake.tables();
+        let live = lake.json(&["verify"])["files"].as_u64().unwrap();
         assert!(live <= 20, "{live} files");
         assert_eq!(lake.json(&["compact"])["files_after"], 5);
         assert_same(&lake.tables(), &tables, "after compact");
@@ -89,12 +98,26 @@ on_disk_and_s3! {
 #[tokio::test]
 async fn a_reader_keeps_its_snapshot() {
     let lake = Lake::new();
-    lake.write_lines("log.jsonl", [claude("s", 1, MORNING, 1, "")]).ingest(&["log.jsonl"]);
-    let early =
-        runlake::DocumentStore::open(&lake.store).unwrap().sql("SELECT output_tokens FROM usage").await.unwrap();
-    lake.write_lines("log.jsonl", [claude("s", 1, MORNING, 9, "")]).ingest(&["log.jsonl"]);
+    lake.write_lines("log.jsonl", [claude("s", 1, MORNING, 1, "")])
+        .ingest(&["log.jsonl"]);
+    let early = runlake::DocumentStore::open(&lake.store)
+        .unwrap()
+        .sql("SELECT output_tokens FROM usage")
+        .await
+        .unwrap();
+    lake.write_lines("log.jsonl", [claude("s", 1, MORNING, 9, "")])
+        .ingest(&["log.jsonl"]);
     lake.ok(&["compact"]);
-    assert_eq!(early.into_batch().await.unwrap().column(0).to_data().buffer::<i64>(0), [1]);
+    assert_eq!(
+        early
+            .into_batch()
+            .await
+            .unwrap()
+            .column(0)
+            .to_data()
+            .buffer::<i64>(0),
+        [1]
+    );
     assert_ne!(lake.json(&["compact"])["files_removed"], 0);
 }
 
@@ -102,21 +125,38 @@ async fn a_reader_keeps_its_snapshot() {
 fn damage_is_an_error_that_names_the_file() {
     let lake = Lake::with(&[&project("sample_data/otlp")]);
     lake.ingest(&[&project("sample_data/codex")]);
-    for path in files(&lake.store).iter().filter(|path| path.contains("-usage-") || path.ends_with(".json")) {
-        let (bytes, name) = (std::fs::read(path).unwrap(), path.rsplit('/').next().unwrap());
+    for path in files(&lake.store)
+        .iter()
+        .filter(|path| path.contains("-usage-") || path.ends_with(".json"))
+    {
+        let bytes = std::fs::read(path).unwrap();
+        let name = path.rsplit('/').next().unwrap();
         let mut flipped = bytes.clone();
         flipped[bytes.len() / 3] ^= 1;
-        for damaged in [Some(&flipped[..]), Some(&bytes[..bytes.len() / 2]), Some(&[]), None] {
-            damaged.map_or_else(|| std::fs::remove_file(path), |bytes| std::fs::write(path, bytes)).unwrap();
+        for damaged in [
+            Some(&flipped[..]),
+            Some(&bytes[..bytes.len() / 2]),
+            Some(&[]),
+            None,
+        ] {
+            damaged
+                .map_or_else(
+                    || std::fs::remove_file(path),
+                    |bytes| std::fs::write(path, bytes),
+                )
+                .unwrap();
             lake.run(&["verify"]).ends(1, name);
             lake.run(&["sql", "SELECT * FROM usage"]).ends(1, name);
         }
         std::fs::write(path, bytes).unwrap();
     }
     lake.ok(&["verify"]);
-    lake.write("store/log/00000000000000000004.json", "{\"format_version\":2}\n")
-        .run(&["usage"])
-        .ends(1, "newer runlake");
+    lake.write(
+        "store/log/00000000000000000004.json",
+        "{\"format_version\":2}\n",
+    )
+    .run(&["usage"])
+    .ends(1, "newer runlake");
 }
 
 #[cfg(unix)]
@@ -124,7 +164,8 @@ fn damage_is_an_error_that_names_the_file() {
 fn a_write_that_fails_leaves_the_store_intact() {
     let lake = Lake::with(&[&project("sample_data/codex")]);
     let before = lake.tables();
-    lake.run_limited(16, &["ingest", &project("sample_data")]).ends(1, "cannot write");
+    lake.run_limited(16, &["ingest", &project("sample_data")])
+        .ends(1, "cannot write");
     assert_same(&lake.tables(), &before, "after a failed write");
     assert_ne!(lake.ingest(&[&project("sample_data")])["new"], 0);
 }
@@ -133,11 +174,19 @@ fn a_write_that_fails_leaves_the_store_intact() {
 #[test]
 fn ctrl_c_leaves_the_store_intact() {
     let lake = Lake::new();
-    let ingest = Running(lake.command(&["ingest", "-"]).stdin(std::process::Stdio::piped()).spawn().unwrap());
+    let ingest = Running(
+        lake.command(&["ingest", "-"])
+            .stdin(std::process::Stdio::piped())
+            .spawn()
+            .unwrap(),
+    );
     while lake.run(&["verify"]).status != Some(0) {
         std::thread::sleep(Duration::from_millis(20));
     }
-    lake.program("/bin/sh").args(["-c", &format!("kill -INT {}", ingest.0.id())]).output().unwrap();
+    lake.program("/bin/sh")
+        .args(["-c", &format!("kill -INT {}", ingest.0.id())])
+        .output()
+        .unwrap();
     ingest.finish().ends(130, "the store is intact");
     assert_eq!(lake.totals(), "0,");
 }
@@ -149,23 +198,41 @@ fn files_and_folders_are_the_owners_only() {
     let lake = Lake::with(&[&project("sample_data/codex")]);
     lake.ok(&["export", "--out", "out"]);
     lake.ok(&["report", "-o", "new/report.html"]);
-    for entry in walkdir::WalkDir::new(lake.path("")).min_depth(1).into_iter().map(Result::unwrap) {
-        assert_eq!(entry.metadata().unwrap().permissions().mode() & 0o077, 0, "{entry:?}");
+    for entry in walkdir::WalkDir::new(lake.path(""))
+        .min_depth(1)
+        .into_iter()
+        .map(Result::unwrap)
+    {
+        assert_eq!(
+            entry.metadata().unwrap().permissions().mode() & 0o077,
+            0,
+            "{entry:?}"
+        );
     }
 }
 
 /// The fixture holds `tests/fixtures/cases` less one erased key. It must open, whole, in every later release.
 #[test]
 fn a_store_of_format_version_1_opens() {
-    let (lake, fixture) = (Lake::new(), project("tests/fixtures/store-v1"));
+    let lake = Lake::new();
+    let fixture = project("tests/fixtures/store-v1");
     for path in files(&fixture) {
-        lake.write(&path.replace(&fixture, "store"), std::fs::read(&path).unwrap());
+        lake.write(
+            &path.replace(&fixture, "store"),
+            std::fs::read(&path).unwrap(),
+        );
     }
-    assert_eq!(lake.json(&["verify"])["rows"], parse(&read(project("tests/fixtures/store-v1.rows.json"))));
+    assert_eq!(
+        lake.json(&["verify"])["rows"],
+        parse(&read(project("tests/fixtures/store-v1.rows.json")))
+    );
     let totals = lake.totals();
     let summary = lake.ingest(&strs(&inputs("cases")));
     assert!(summary["new"] == 0 && summary["erased"] != 0, "{summary}");
     lake.ok(&["rebuild"]);
     assert_eq!(lake.totals(), totals);
-    assert_eq!(lake.csv("SELECT count(*), sum(total_tokens) FROM calls"), totals);
+    assert_eq!(
+        lake.csv("SELECT count(*), sum(total_tokens) FROM calls"),
+        totals
+    );
 }

@@ -12,7 +12,15 @@ use arrow::array::RecordBatch;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 pub use serde_json::{Value, json};
 
-pub const TABLES: [&str; 7] = ["documents", "usage", "messages", "tool_calls", "runs", "memory", "rejects"];
+pub const TABLES: [&str; 7] = [
+    "documents",
+    "usage",
+    "messages",
+    "tool_calls",
+    "runs",
+    "memory",
+    "rejects",
+];
 
 /// Each table's rows, in a fixed order.
 pub type Tables = BTreeMap<&'static str, Vec<Value>>;
@@ -54,12 +62,19 @@ pub fn parse(text: &str) -> Value {
 
 /// Every file below `folder`, in order.
 pub fn files(folder: impl AsRef<Path>) -> Vec<String> {
-    let entries = walkdir::WalkDir::new(folder).sort_by_file_name().into_iter().map(Result::unwrap);
-    entries.filter(|entry| entry.file_type().is_file()).map(|entry| entry.path().display().to_string()).collect()
+    let entries = walkdir::WalkDir::new(folder)
+        .sort_by_file_name()
+        .into_iter()
+        .map(Result::unwrap);
+    entries
+        .filter(|entry| entry.file_type().is_file())
+        .map(|entry| entry.path().display().to_string())
+        .collect()
 }
 
 pub fn parquet(path: &str) -> Vec<RecordBatch> {
-    let reader = ParquetRecordBatchReaderBuilder::try_new(std::fs::File::open(path).unwrap()).unwrap();
+    let reader =
+        ParquetRecordBatchReaderBuilder::try_new(std::fs::File::open(path).unwrap()).unwrap();
     reader.build().unwrap().map(Result::unwrap).collect()
 }
 
@@ -67,10 +82,17 @@ pub fn parquet(path: &str) -> Vec<RecordBatch> {
 pub fn holders(folder: impl AsRef<Path>, text: &str) -> Vec<String> {
     let holds = |bytes: &[u8]| memchr::memmem::find(bytes, text.as_bytes()).is_some();
     let in_batch = |batch: &RecordBatch| {
-        batch.columns().iter().any(|column| column.to_data().buffers().iter().any(|buffer| holds(buffer)))
+        batch.columns().iter().any(|column| {
+            column
+                .to_data()
+                .buffers()
+                .iter()
+                .any(|buffer| holds(buffer))
+        })
     };
     let in_file = |path: &String| {
-        holds(&std::fs::read(path).unwrap()) || (path.ends_with(".parquet") && parquet(path).iter().any(in_batch))
+        holds(&std::fs::read(path).unwrap())
+            || (path.ends_with(".parquet") && parquet(path).iter().any(in_batch))
     };
     files(folder).into_iter().filter(in_file).collect()
 }
@@ -84,10 +106,21 @@ pub fn sorted(mut rows: Vec<Value>) -> Vec<Value> {
 #[track_caller]
 pub fn assert_same(found: &Tables, expected: &Tables, when: &str) {
     for (table, expected) in expected {
-        let only =
-            |a: &[Value], b: &[Value]| json!(a.iter().filter(|row| !b.contains(row)).take(3).collect::<Vec<_>>());
+        let only = |a: &[Value], b: &[Value]| {
+            json!(
+                a.iter()
+                    .filter(|row| !b.contains(row))
+                    .take(3)
+                    .collect::<Vec<_>>()
+            )
+        };
         let found = &found[table];
-        assert!(found == expected, "{when}: {table} has {} and lacks {}", only(found, expected), only(expected, found));
+        assert!(
+            found == expected,
+            "{when}: {table} has {} and lacks {}",
+            only(found, expected),
+            only(expected, found)
+        );
     }
 }
 
@@ -95,12 +128,22 @@ pub fn assert_same(found: &Tables, expected: &Tables, when: &str) {
 pub fn without_provenance(mut tables: Tables) -> Tables {
     for (table, rows) in &mut tables {
         let is_provenance = |column: &str| match *table {
-            "documents" | "rejects" => {
-                ["source", "ingested_at", "position", "line", "log", "context"].contains(&column)
-            }
+            "documents" | "rejects" => [
+                "source",
+                "ingested_at",
+                "position",
+                "line",
+                "log",
+                "context",
+            ]
+            .contains(&column),
             _ => false,
         };
-        rows.iter_mut().for_each(|row| row.as_object_mut().unwrap().retain(|column, _| !is_provenance(column)));
+        rows.iter_mut().for_each(|row| {
+            row.as_object_mut()
+                .unwrap()
+                .retain(|column, _| !is_provenance(column))
+        });
         *rows = sorted(std::mem::take(rows));
     }
     tables
@@ -122,7 +165,11 @@ pub struct Output {
 impl From<std::process::Output> for Output {
     fn from(output: std::process::Output) -> Self {
         let text = |bytes| String::from_utf8(bytes).unwrap();
-        Self { status: output.status.code(), stdout: text(output.stdout), stderr: text(output.stderr) }
+        Self {
+            status: output.status.code(),
+            stdout: text(output.stdout),
+            stderr: text(output.stderr),
+        }
     }
 }
 
@@ -130,7 +177,10 @@ impl Output {
     /// Checks the exit status, and that standard error has `words`.
     #[track_caller]
     pub fn ends(self, status: i32, words: &str) -> Self {
-        assert!(self.status == Some(status) && self.stderr.contains(words), "expected {status}, {words:?}: {self:#?}");
+        assert!(
+            self.status == Some(status) && self.stderr.contains(words),
+            "expected {status}, {words:?}: {self:#?}"
+        );
         self
     }
 }
@@ -140,13 +190,21 @@ pub struct Running(pub Child);
 
 impl Running {
     pub fn first_line(&mut self) -> String {
-        BufReader::new(self.0.stdout.as_mut().unwrap()).lines().next().expect("the process ended").unwrap()
+        BufReader::new(self.0.stdout.as_mut().unwrap())
+            .lines()
+            .next()
+            .expect("the process ended")
+            .unwrap()
     }
 
     pub fn finish(mut self) -> Output {
         let stdout = std::io::read_to_string(self.0.stdout.take().unwrap()).unwrap();
         let stderr = std::io::read_to_string(self.0.stderr.take().unwrap()).unwrap();
-        Output { status: self.0.wait().unwrap().code(), stdout, stderr }
+        Output {
+            status: self.0.wait().unwrap().code(),
+            stdout,
+            stderr,
+        }
     }
 }
 
@@ -159,13 +217,20 @@ impl Drop for Running {
 
 /// The loopback port of the S3 server that `.ci/run` starts.
 pub fn s3_port() -> u16 {
-    std::env::var("RUNLAKE_TEST_S3_PORT").expect("RUNLAKE_TEST_S3_PORT is not set; see .ci/run").parse().unwrap()
+    std::env::var("RUNLAKE_TEST_S3_PORT")
+        .expect("RUNLAKE_TEST_S3_PORT is not set; see .ci/run")
+        .parse()
+        .unwrap()
 }
 
 impl Lake {
     pub fn new() -> Self {
         let folder = tempfile::tempdir().unwrap();
-        Self { store: folder.path().join("store").display().to_string(), folder, environment: Vec::new() }
+        Self {
+            store: folder.path().join("store").display().to_string(),
+            folder,
+            environment: Vec::new(),
+        }
     }
 
     pub fn with(paths: &[&str]) -> Self {
@@ -184,7 +249,11 @@ impl Lake {
             ("AWS_ACCESS_KEY_ID", "dummy-key".into()),
             ("AWS_SECRET_ACCESS_KEY", "dummy-secret".into()),
         ];
-        Self { store: format!("s3://runlake/{:016x}", rand::random::<u64>()), environment, ..Self::new() }
+        Self {
+            store: format!("s3://runlake/{:016x}", rand::random::<u64>()),
+            environment,
+            ..Self::new()
+        }
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -198,14 +267,27 @@ impl Lake {
     }
 
     pub fn write_lines(&self, name: &str, records: impl IntoIterator<Item = Value>) -> &Self {
-        self.write(name, records.into_iter().map(|record| format!("{record}\n")).collect::<String>())
+        self.write(
+            name,
+            records
+                .into_iter()
+                .map(|record| format!("{record}\n"))
+                .collect::<String>(),
+        )
     }
 
     /// `program`, in the scratch folder and with nothing of the caller's environment.
     pub fn program(&self, program: &str) -> Command {
         let mut command = Command::new(program);
-        command.env_clear().env("RUNLAKE_STORE", &self.store).envs(self.environment.iter().cloned());
-        command.current_dir(self.folder.path()).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+            .env_clear()
+            .env("RUNLAKE_STORE", &self.store)
+            .envs(self.environment.iter().cloned());
+        command
+            .current_dir(self.folder.path())
+            .stdin(Stdio::null())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
         command
     }
 
@@ -258,7 +340,11 @@ impl Lake {
     /// The result as CSV without its header, with `;` between the rows.
     #[track_caller]
     pub fn csv(&self, query: &str) -> String {
-        self.ok(&["--format", "csv", "sql", query]).lines().skip(1).collect::<Vec<_>>().join(";")
+        self.ok(&["--format", "csv", "sql", query])
+            .lines()
+            .skip(1)
+            .collect::<Vec<_>>()
+            .join(";")
     }
 
     /// The number of calls and their tokens.
@@ -269,7 +355,10 @@ impl Lake {
 
     #[track_caller]
     pub fn tables(&self) -> Tables {
-        TABLES.into_iter().map(|table| (table, sorted(self.rows(&format!("SELECT * FROM {table}"))))).collect()
+        TABLES
+            .into_iter()
+            .map(|table| (table, sorted(self.rows(&format!("SELECT * FROM {table}")))))
+            .collect()
     }
 }
 
@@ -283,7 +372,10 @@ pub fn queries() -> Vec<String> {
 /// The input files of a corpus folder or of a case.
 pub fn inputs(folder: &str) -> Vec<String> {
     let is_input = |path: &String| !path.contains("/expected") && !path.contains("/special/");
-    files(project(&format!("tests/fixtures/{folder}"))).into_iter().filter(is_input).collect()
+    files(project(&format!("tests/fixtures/{folder}")))
+        .into_iter()
+        .filter(is_input)
+        .collect()
 }
 
 pub fn strs(texts: &[String]) -> Vec<&str> {

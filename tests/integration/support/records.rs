@@ -6,7 +6,9 @@ use serde_json::{Value, json};
 pub const MORNING: i64 = 1_784_534_400;
 
 pub fn time(seconds: i64) -> String {
-    chrono::DateTime::from_timestamp(seconds, 0).unwrap().to_rfc3339()
+    chrono::DateTime::from_timestamp(seconds, 0)
+        .unwrap()
+        .to_rfc3339()
 }
 
 pub fn chat(id: impl ToString, model: &str, seconds: i64, input: i64, output: i64) -> Value {
@@ -28,7 +30,12 @@ pub fn span(id: &str, parent: &str, attributes: Value) -> Value {
         Value::Number(number) => json!({"key": key, "value": {"intValue": number.to_string()}}),
         other => json!({"key": key, "value": {"stringValue": other}}),
     };
-    let attributes: Vec<Value> = attributes.as_object().unwrap().iter().map(wrapped).collect();
+    let attributes: Vec<Value> = attributes
+        .as_object()
+        .unwrap()
+        .iter()
+        .map(wrapped)
+        .collect();
     let span = json!({"traceId": "ab12", "spanId": id, "parentSpanId": parent, "name": id,
         "startTimeUnixNano": format!("{MORNING}000000000"), "attributes": attributes});
     json!({"resourceSpans": [{"resource": {}, "scopeSpans": [{"scope": {"name": "tracer"}, "spans": [span]}]}]})
@@ -38,9 +45,29 @@ pub fn span(id: &str, parent: &str, attributes: Value) -> Value {
 pub fn overlapping_logs(writers: usize, calls: usize) -> (Vec<Vec<Value>>, String) {
     let log = |writer: usize| {
         let own = (0..calls).filter(move |call| call % writers != writer);
-        own.map(move |call| claude(&format!("session-{}", call % 5), call, MORNING, 1 + writer as i64, "text"))
-            .collect()
+        own.map(move |call| {
+            claude(
+                &format!("session-{}", call % 5),
+                call,
+                MORNING,
+                1 + writer as i64,
+                "text",
+            )
+        })
+        .collect()
     };
-    let largest = |call: usize| if call % writers == writers - 1 { writers - 1 } else { writers };
-    ((0..writers).map(log).collect(), format!("{calls},{}", (0..calls).map(|call| 100 + largest(call)).sum::<usize>()))
+    let largest = |call: usize| {
+        if call % writers == writers - 1 {
+            writers - 1
+        } else {
+            writers
+        }
+    };
+    (
+        (0..writers).map(log).collect(),
+        format!(
+            "{calls},{}",
+            (0..calls).map(|call| 100 + largest(call)).sum::<usize>()
+        ),
+    )
 }

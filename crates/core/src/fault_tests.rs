@@ -1,0 +1,302 @@
+//! Ingest, compact and erase, with each storage call failing in turn and with the power cut at each point.
+#![cfg(unix)]
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::{self, File};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
+
+use arrow::util::display::array_value_to_string;
+use tempfile::TempDir;
+
+use crate::Result;
+use crate::erase::{Target, erase};
+use crate::id::Id;
+use crate::ingest::{IngestOptions, ingest};
+use crate::readers::Wanted;
+use crate::schema::{Document, Stored, Table};
+use crate::source::{Found, Input};
+use crate::storage::{Local, Step};
+use crate::store::Store;
+
+type Operation = fn(&Store) -> Result<()>;
+/// The files of a store, by their paths inside it.
+type Image = BTreeMap<PathBuf, Vec<u8>>;
+
+fn ingest_call(store: &Store, session: &str, call: u32, output: u32) -> Result<()> {
+    let usage =
+        format!(r#"{{"id":"m{call}","role":"assistant","usage":{{"output_tokens":{output}}}}}"#);
+    let line = format!(
+        r#"{{"type":"assistant","sessionId":"{session}","uuid":"{call}-{output}","requestId":"r","message":{usage}}}"#
+    );
+    let found = Found {
+        inputs: vec![Input::stream("log", line.as_bytes())],
+        ..Found::default()
+    };
+    ingest(
+        store,
+        found,
+        &IngestOptions::default(),
+        Wanted::Everything,
+        None,
+    )
+    .map(drop)
+}
+
+/// The ingest raises a stored call, and is the one after which a merge is due.
+const OPERATIONS: [(&str, Operation); 3] = [
+    ("ingest", |store| ingest_call(store, "kept", 1, 99)),
+    ("compact", |store| store.compact(true).map(drop)),
+    ("erase", |store| {
+        let view = store.view()?;
+        let mut ids = foldhash::HashSet::<Id>::default();
+        for file in view.state.files_of(Table::Documents) {
+            let batch = view.source(file)?.row_group(0, None)?;
+            ids.extend(
+                Document::decode(&batch)?
+                    .iter()
+                    .filter(|row| row.key.as_deref() == Some("gone"))
+                    .map(|row| row.doc_id),
+            );
+        }
+        erase(
+            store,
+            &Target {
+                ids,
+                whole_keys: true,
+            },
+            false,
+        )
+        .map(drop)
+    }),
+];
+
+fn open(folder: &Path) -> Store {
+    Store::at(Arc::new(Local::new(folder.into())))
+}
+
+fn prepared() -> TempDir {
+    let folder = tempfile::tempdir().unwrap();
+    let store = open(folder.path());
+    store.create().unwrap();
+    for (session, call) in [("kept", 1), ("gone", 2), ("kept", 3)] {
+        ingest_call(&store, session, call, 5).unwrap();
+    }
+    folder
+}
+
+/// Every row of a store that passes `verify`.
+fn rows(folder: &Path) -> Vec<String> {
+    let view = open(folder)
+        .verify()
+        .and_then(|_| open(folder).view())
+        .unwrap();
+    let mut rows = Vec::new();
+    for file in view
+        .state
+        .files
+        .iter()
+        .filter(|file| file.table != Table::Index)
+    {
+        for mut batch in view.source(file).unwrap().scan(None).map(Result::unwrap) {
+            batch
+                .schema()
+                .index_of("ingested_at")
+                .map(|column| batch.remove_column(column))
+                .ok();
+            let cells = |row| {
+                batch
+                    .columns()
+                    .iter()
+                    .map(|column| array_value_to_string(column, row).unwrap())
+                    .collect::<Vec<_>>()
+            };
+            rows.extend((0..batch.num_rows()).map(|row| cells(row).join("|")));
+        }
+    }
+    rows.sort();
+    rows
+}
+
+/// The rows before and after an operation that nothing disturbs.
+fn outcomes(operation: Operation) -> [Vec<String>; 2] {
+    let folder = prepared();
+    let before = rows(folder.path());
+    operation(&open(folder.path())).unwrap();
+    [before, rows(folder.path())]
+}
+
+/// The store is as before or as after, as after if success was reported, and a retry finishes the job.
+fn check(
+    folder: &Path,
+    operation: Operation,
+    [before, after]: &[Vec<String>; 2],
+    reported: bool,
+    when: &str,
+) {
+    let found = rows(folder);
+    assert!(
+        found == *after || (found == *before && !reported),
+        "{when}: {found:#?}"
+    );
+    operation(&open(folder)).unwrap();
+    assert_eq!(rows(folder), *after, "{when}, retried");
+    if when.starts_with("erase") {
+        assert_eq!(
+            fs::read_dir(folder.join("data")).unwrap().count(),
+            open(folder).view().unwrap().state.files.len(),
+            "{when}"
+        );
+    }
+}
+
+#[test]
+fn any_storage_call_may_fail() {
+    for (name, operation) in OPERATIONS {
+        let outcomes = outcomes(operation);
+        // One call fails, or that one and all after it, as on a full disk.
+        for lasting in [false, true] {
+            for failing in 0.. {
+                let folder = prepared();
+                let calls = Arc::new(AtomicUsize::new(0));
+                let counter = calls.clone();
+                let storage = Local::watched(folder.path().into(), move |_, _| {
+                    match counter.fetch_add(1, Ordering::SeqCst) {
+                        call if call == failing || (lasting && call > failing) => {
+                            Err(std::io::ErrorKind::StorageFull.into())
+                        }
+                        _ => Ok(()),
+                    }
+                });
+                let outcome = operation(&Store::at(Arc::new(storage)));
+                assert!(
+                    outcome
+                        .as_ref()
+                        .err()
+                        .is_none_or(|error| error.to_string().contains("cannot write")),
+                    "{outcome:?}"
+                );
+                check(
+                    folder.path(),
+                    operation,
+                    &outcomes,
+                    outcome.is_ok(),
+                    &format!("{name}, call {failing}"),
+                );
+                if calls.load(Ordering::SeqCst) <= failing {
+                    assert!(failing > 15, "{name} made only {failing} calls");
+                    break;
+                }
+            }
+        }
+    }
+}
+
+/// What a disk is sure to hold: each folder's names, and each file's bytes, as of its last sync.
+#[derive(Default)]
+struct Disk {
+    root: PathBuf,
+    names: BTreeMap<PathBuf, Vec<(PathBuf, u64)>>,
+    bytes: BTreeMap<u64, Vec<u8>>,
+    /// An open file's inode number is not given to another.
+    held: Vec<File>,
+    crashes: BTreeSet<Image>,
+}
+
+impl Disk {
+    fn list(&self, folder: &Path) -> Vec<(PathBuf, u64)> {
+        let entries = fs::read_dir(folder)
+            .unwrap()
+            .flatten()
+            .filter_map(|entry| Some((entry.path(), entry.metadata().ok()?)));
+        entries
+            .filter(|(_, metadata)| metadata.is_file())
+            .map(|(path, metadata)| (path, metadata.ino()))
+            .collect()
+    }
+
+    fn sync(&mut self, path: &Path) {
+        if path.is_dir() {
+            let names = self.list(path);
+            self.held
+                .extend(names.iter().filter_map(|(path, _)| File::open(path).ok()));
+            self.names.insert(path.into(), names);
+        } else {
+            self.held.push(File::open(path).unwrap());
+            self.bytes
+                .insert(path.metadata().unwrap().ino(), fs::read(path).unwrap());
+        }
+    }
+
+    /// What a power cut could leave now: unsynced bytes are lost, and each folder's unsynced names may or may not be.
+    fn images(&self) -> BTreeSet<Image> {
+        let image = |lucky: usize| {
+            let folders = self.names.iter().enumerate();
+            let names = folders.flat_map(|(bit, (folder, synced))| {
+                if lucky >> bit & 1 == 1 {
+                    self.list(folder)
+                } else {
+                    synced.clone()
+                }
+            });
+            let file = |(path, inode): (PathBuf, u64)| {
+                (
+                    path.strip_prefix(&self.root).unwrap().into(),
+                    self.bytes.get(&inode).cloned().unwrap_or_default(),
+                )
+            };
+            names.map(file).collect()
+        };
+        (0..1 << self.names.len()).map(image).collect()
+    }
+}
+
+#[test]
+fn the_power_may_fail_at_any_point() {
+    for (name, operation) in OPERATIONS {
+        let outcomes = outcomes(operation);
+        let folder = prepared();
+        let mut disk = Disk {
+            root: folder.path().into(),
+            ..Disk::default()
+        };
+        walkdir::WalkDir::new(folder.path())
+            .into_iter()
+            .for_each(|entry| disk.sync(entry.unwrap().path()));
+        let disk = Arc::new(Mutex::new(disk));
+        let watched = disk.clone();
+        let storage = Local::watched(folder.path().into(), move |step, path| {
+            let mut disk = watched.lock().unwrap();
+            let images = disk.images();
+            disk.crashes.extend(images);
+            (step == Step::Sync).then(|| disk.sync(path));
+            Ok(())
+        });
+        operation(&Store::at(Arc::new(storage))).unwrap();
+
+        let disk = disk.lock().unwrap();
+        assert!(disk.crashes.len() > 10);
+        let during = disk.crashes.iter().map(|image| (image.clone(), false));
+        let reported = disk.images();
+        for (image, reported) in during.chain(reported.into_iter().map(|image| (image, true))) {
+            let after = tempfile::tempdir().unwrap();
+            for (path, bytes) in image
+                .iter()
+                .map(|(path, bytes)| (after.path().join(path), bytes))
+            {
+                fs::create_dir_all(path.parent().unwrap())
+                    .and_then(|()| fs::write(path, bytes))
+                    .unwrap();
+            }
+            check(
+                after.path(),
+                operation,
+                &outcomes,
+                reported,
+                &format!("{name}, leaving {:#?}", image.keys()),
+            );
+        }
+    }
+}

@@ -1,0 +1,89 @@
+//! Identities: 96-bit hashes that are the same on every machine.
+
+use std::fmt;
+use std::hash::{Hash, Hasher};
+
+use xxhash_rust::xxh3::xxh3_128_with_seed;
+
+/// A 96-bit hash, held in the top of a `u128` so that an index entry can use the rest.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Id(u128);
+
+impl Id {
+    pub const HEX_DIGITS: usize = 24;
+
+    pub fn of(bytes: impl AsRef<[u8]>) -> Self {
+        Self::default().and(bytes)
+    }
+
+    /// The identity of this one followed by `bytes`.
+    pub fn and(self, bytes: impl AsRef<[u8]>) -> Self {
+        Self::from_bits(xxh3_128_with_seed(bytes.as_ref(), self.prefix()) ^ self.0.rotate_left(32))
+    }
+
+    pub fn and_id(self, other: Id) -> Self {
+        self.and(other.0.to_be_bytes())
+    }
+
+    /// A sum of hashes, which stands for a set of things in whatever order they are added.
+    pub fn plus(self, other: Id) -> Self {
+        Self(self.0.wrapping_add(other.0))
+    }
+
+    pub fn random() -> Self {
+        Self::from_bits(rand::random())
+    }
+
+    pub const fn from_bits(bits: u128) -> Self {
+        Self(bits >> 32 << 32)
+    }
+
+    pub fn bits(self) -> u128 {
+        self.0
+    }
+
+    /// The top 64 bits.
+    pub fn prefix(self) -> u64 {
+        (self.0 >> 64) as u64
+    }
+
+    pub fn hex(self) -> [u8; Self::HEX_DIGITS] {
+        let bytes = self.0.to_be_bytes();
+        let mut digits = [0; Self::HEX_DIGITS];
+        for (pair, byte) in digits.as_chunks_mut::<2>().0.iter_mut().zip(bytes) {
+            *pair = [byte >> 4, byte & 15]
+                .map(|digit| digit + if digit < 10 { b'0' } else { b'a' - 10 });
+        }
+        digits
+    }
+
+    pub fn parse(text: &str) -> Option<Self> {
+        let bits = u128::from_str_radix(text, 16).ok()?;
+        (text.len() == Self::HEX_DIGITS).then_some(Self(bits << 32))
+    }
+}
+
+impl Hash for Id {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        state.write_u64(self.prefix());
+    }
+}
+
+impl fmt::Display for Id {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(std::str::from_utf8(&self.hex()).map_err(|_| fmt::Error)?)
+    }
+}
+
+impl serde::Serialize for Id {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+impl<'de> serde::Deserialize<'de> for Id {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Self::parse(&String::deserialize(deserializer)?)
+            .ok_or_else(|| serde::de::Error::custom("not an id"))
+    }
+}

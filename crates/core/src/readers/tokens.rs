@@ -1,0 +1,121 @@
+//! Token counts on their way from a source's convention to ours, in which input includes the cache
+//! and output includes reasoning.
+
+use serde::{Deserialize, Serialize};
+
+use crate::schema::Flags;
+use runlake_models::json::Json;
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct Tokens {
+    pub(super) input: Option<i64>,
+    pub(super) output: Option<i64>,
+    pub(super) cache_read: Option<i64>,
+    pub(super) cache_write: Option<i64>,
+    pub(super) cache_write_1h: Option<i64>,
+    pub(super) reasoning: Option<i64>,
+    pub(super) flags: Flags,
+}
+
+/// Where a record has each count. Any may be missing.
+#[derive(Default)]
+pub(super) struct Counts<'a> {
+    pub(super) input: Json<'a>,
+    pub(super) output: Json<'a>,
+    pub(super) cache_read: Json<'a>,
+    pub(super) cache_write: Json<'a>,
+    pub(super) cache_write_1h: Json<'a>,
+    pub(super) reasoning: Json<'a>,
+}
+
+impl Counts<'_> {
+    pub(super) fn read(self) -> Tokens {
+        let mut flags = Flags::NONE;
+        // Embeddings have no output and Gemini leaves out a zero, but half a count is otherwise a gap.
+        // Half of nothing is not: a flag would make a placeholder a call.
+        let used = |value: Json| value.count().is_some_and(|count| count > 0);
+        let lacks_input = !self.input.is_some() && used(self.output);
+        let lacks_output = self.output.exists() && !self.output.is_some() && used(self.input);
+        flags.set(Flags::BAD_COUNT, lacks_input || lacks_output);
+        let mut count = |value: Json| {
+            let count = value.count();
+            if count.is_none() && value.is_some() {
+                flags.set(Flags::BAD_COUNT, true);
+            }
+            count
+        };
+        Tokens {
+            input: count(self.input),
+            output: count(self.output),
+            cache_read: count(self.cache_read),
+            cache_write: count(self.cache_write),
+            cache_write_1h: count(self.cache_write_1h),
+            reasoning: count(self.reasoning),
+            flags,
+        }
+    }
+}
+
+/// The sum of those counts that are known.
+pub(super) fn sum(a: Option<i64>, b: Option<i64>) -> Option<i64> {
+    a.zip(b).map(|(a, b)| a + b).or(a).or(b)
+}
+
+impl Tokens {
+    pub(super) fn total(&self) -> Option<i64> {
+        sum(self.input, self.output)
+    }
+
+    /// Nothing was used, or nothing was reported.
+    pub(super) fn is_zero(&self) -> bool {
+        self.total().unwrap_or(0) == 0 && !self.flags.has(Flags::BAD_COUNT)
+    }
+
+    /// For a source whose input count never includes the cache.
+    pub(super) fn with_cache_added(self) -> Self {
+        Self {
+            input: sum(self.input, sum(self.cache_read, self.cache_write)),
+            ..self
+        }
+    }
+
+    /// For a source whose output count never includes reasoning.
+    pub(super) fn with_reasoning_added(self) -> Self {
+        Self {
+            output: sum(self.output, self.reasoning),
+            ..self
+        }
+    }
+
+    /// For a source that should include both: adds either where the counts, or the source's own total, prove it did not.
+    pub(super) fn corrected(mut self, total: Json) -> Self {
+        let [input, output, reasoning] =
+            [self.input, self.output, self.reasoning].map(|count| count.unwrap_or(0));
+        let cache = sum(self.cache_read, self.cache_write).unwrap_or(0);
+        let gap = total.count().map(|total| total - input - output);
+        let explains =
+            |part: i64| part > 0 && (gap == Some(part) || gap == Some(cache + reasoning));
+        let add_cache = cache > input || explains(cache);
+        if add_cache {
+            self = self.with_cache_added();
+            self.flags.set(Flags::CACHE_ADDED, true);
+        }
+        // A gap that the cache has just filled is not evidence about reasoning too.
+        if reasoning > output || (explains(reasoning) && !(add_cache && gap == Some(cache))) {
+            self = self.with_reasoning_added();
+            self.flags.set(Flags::REASONING_ADDED, true);
+        }
+        self.checked(total)
+    }
+
+    /// Flags a disagreement with the source's own total, unless that total shares the fault just corrected.
+    pub(super) fn checked(mut self, total: Json) -> Self {
+        let differs = total
+            .count()
+            .is_some_and(|total| Some(total) != self.total());
+        let corrected =
+            self.flags.has(Flags::CACHE_ADDED) || self.flags.has(Flags::REASONING_ADDED);
+        self.flags.set(Flags::TOTAL_MISMATCH, differs && !corrected);
+        self
+    }
+}

@@ -1,0 +1,197 @@
+//! How each Rust type that a row can hold becomes an Arrow column, and comes back.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use arrow::array::{
+    Array, ArrayRef, AsArray, BinaryArray, BooleanArray, Decimal128Array, Float32Builder,
+    Int64Array, ListBuilder, StringArray, TimestampMicrosecondArray,
+};
+use arrow::buffer::OffsetBuffer;
+use arrow::datatypes::{
+    DataType, Decimal128Type, Field, Float32Type, Int64Type, TimeUnit, TimestampMicrosecondType,
+};
+
+use super::Flags;
+use crate::id::Id;
+use crate::text::Text;
+use crate::time::Time;
+
+/// US dollars, in billionths.
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    serde::Serialize,
+    serde::Deserialize,
+)]
+pub struct Money(pub i64);
+
+impl Money {
+    pub const TYPE: DataType = DataType::Decimal128(18, 9);
+
+    /// `None` for what cannot be the cost of one call, so that sums stay inside the column's precision.
+    pub fn from_usd(usd: f64) -> Option<Self> {
+        (0.0..1e7)
+            .contains(&usd)
+            .then(|| Self((usd * 1e9).round() as i64))
+    }
+}
+
+pub fn timestamp_type() -> DataType {
+    DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into()))
+}
+
+/// One column of some rows, ready to be written.
+pub enum Values<'r> {
+    Array(ArrayRef),
+    /// Text stays where it is.
+    Texts(Vec<Option<&'r str>>),
+}
+
+impl<A: Array + 'static> From<A> for Values<'_> {
+    fn from(array: A) -> Self {
+        Self::Array(Arc::new(array))
+    }
+}
+
+impl Values<'_> {
+    /// `None` if the column is of another type.
+    pub fn texts(&self) -> Option<Cow<'_, [Option<&str>]>> {
+        match self {
+            Self::Array(array) => Some(array.as_string_opt::<i32>()?.iter().collect()),
+            Self::Texts(texts) => Some(texts.into()),
+        }
+    }
+}
+
+/// A type of value that a column can hold.
+pub trait Value<'a>: Sized {
+    fn data_type() -> DataType;
+    fn write<'r>(values: impl ExactSizeIterator<Item = Option<&'r Self>> + Clone) -> Values<'r>
+    where
+        Self: 'r;
+    /// `None` if the array is of another type.
+    fn read(array: &'a dyn Array) -> Option<Vec<Option<Self>>>;
+}
+
+/// A field of a row: a [`Value`], or an `Option` of one.
+pub trait Column<'a>: Sized {
+    type Value: Value<'a>;
+    const NULLABLE: bool;
+    fn value(&self) -> Option<&Self::Value>;
+    /// `None` for a null in a column that has none.
+    fn from_value(value: Option<Self::Value>) -> Option<Self>;
+}
+
+impl<'a, V: Value<'a>> Column<'a> for Option<V> {
+    type Value = V;
+    const NULLABLE: bool = true;
+    fn value(&self) -> Option<&V> {
+        self.as_ref()
+    }
+    fn from_value(value: Option<V>) -> Option<Self> {
+        Some(value)
+    }
+}
+
+impl Column<'_> for Flags {
+    type Value = Self;
+    const NULLABLE: bool = true;
+    fn value(&self) -> Option<&Self> {
+        (*self != Self::NONE).then_some(self)
+    }
+    fn from_value(value: Option<Self>) -> Option<Self> {
+        Some(value.unwrap_or_default())
+    }
+}
+
+macro_rules! required {
+    ($($value:ty),*) => {$(
+        impl<'a> Column<'a> for $value {
+            type Value = Self;
+            const NULLABLE: bool = false;
+            fn value(&self) -> Option<&Self> {
+                Some(self)
+            }
+            fn from_value(value: Option<Self>) -> Option<Self> {
+                value
+            }
+        }
+    )*};
+}
+required!(Id, i64, Time, Text, String, Cow<'a, str>, Vec<u8>, Vec<f32>);
+
+macro_rules! values {
+    ($a:lifetime: $($value:ty: $data_type:expr, |$values:ident| $write:expr, |$array:ident| $read:expr;)*) => {$(
+        impl<$a> Value<$a> for $value {
+            fn data_type() -> DataType {
+                $data_type
+            }
+            fn write<'r>($values: impl ExactSizeIterator<Item = Option<&'r Self>> + Clone) -> Values<'r> where Self: 'r {
+                Values::from($write)
+            }
+            fn read($array: &$a dyn Array) -> Option<Vec<Option<Self>>> {
+                Some($read.collect())
+            }
+        }
+    )*};
+}
+
+values! { 'a:
+    i64: DataType::Int64,
+        |values| values.map(|value| value.copied()).collect::<Int64Array>(),
+        |array| array.as_primitive_opt::<Int64Type>()?.iter();
+    bool: DataType::Boolean,
+        |values| values.map(|value| value.copied()).collect::<BooleanArray>(),
+        |array| array.as_boolean_opt()?.iter();
+    Time: timestamp_type(),
+        |values| values.map(|time| time.map(|time| time.0)).collect::<TimestampMicrosecondArray>().with_data_type(timestamp_type()),
+        |array| array.as_primitive_opt::<TimestampMicrosecondType>()?.iter().map(|micros| micros.map(Time));
+    Money: Money::TYPE,
+        |values| values.map(|money| money.map(|money| i128::from(money.0))).collect::<Decimal128Array>().with_data_type(Money::TYPE),
+        |array| array.as_primitive_opt::<Decimal128Type>()?.iter().map(|nanos| nanos.map(|nanos| Money(nanos as i64)));
+    String: DataType::Utf8,
+        |values| strings(values),
+        |array| array.as_string_opt::<i32>()?.iter().map(|text| text.map(String::from));
+    Cow<'a, str>: DataType::Utf8,
+        |values| strings(values),
+        |array| array.as_string_opt::<i32>()?.iter().map(|text| text.map(Cow::from));
+    Text: DataType::Utf8,
+        |values| strings(values),
+        |array| array.as_string_opt::<i32>()?.iter().scan(None::<Text>, |last, text| {
+            if last.as_deref() != text {
+                *last = text.map(Text::from);
+            }
+            Some(last.clone())
+        });
+    Id: DataType::Utf8,
+        |values| {
+            let digits: Vec<_> = values.clone().map(|id| id.copied().unwrap_or_default().hex()).collect();
+            let offsets = OffsetBuffer::from_repeated_length(Id::HEX_DIGITS, digits.len());
+            StringArray::new(offsets, digits.into_flattened().into(), Some(values.map(|id| id.is_some()).collect()))
+        },
+        |array| array.as_string_opt::<i32>()?.iter().map(|text| Id::parse(text?));
+    Flags: DataType::Utf8,
+        |values| values.map(|flags| flags.map(Flags::to_string)).collect::<StringArray>(),
+        |array| array.as_string_opt::<i32>()?.iter().map(|text| text.map(Flags::parse));
+    Vec<u8>: DataType::Binary,
+        |values| values.collect::<BinaryArray>(),
+        |array| array.as_binary_opt::<i32>()?.iter().map(|bytes| bytes.map(Vec::from));
+    Vec<f32>: DataType::List(Field::new_list_field(DataType::Float32, true).into()),
+        |values| {
+            let mut lists = ListBuilder::new(Float32Builder::new());
+            lists.extend(values.map(|vector| Some(vector?.iter().copied().map(Some))));
+            lists.finish()
+        },
+        |array| array.as_list_opt::<i32>()?.iter().map(|list| Some(list?.as_primitive_opt::<Float32Type>()?.values().to_vec()));
+}
+
+fn strings<'r, S: AsRef<str> + 'r>(values: impl Iterator<Item = Option<&'r S>>) -> Values<'r> {
+    Values::Texts(values.map(|text| text.map(S::as_ref)).collect())
+}

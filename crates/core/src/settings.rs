@@ -1,0 +1,180 @@
+//! What a store is told about its users' logs: labels, record types, prices and views.
+
+use std::collections::BTreeMap;
+use std::io::Read;
+
+use chrono::NaiveDate;
+pub use runlake_models::TypeOverride;
+use serde::{Deserialize, Deserializer, Serialize};
+
+use crate::id::Id;
+use crate::{Error, Result};
+
+/// The file, in the store's folder, that users edit.
+pub const FILE: &str = "settings.toml";
+
+/// Raised whenever a reader would derive other rows from the same documents.
+const READERS_VERSION: u32 = 1;
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Settings {
+    /// Label names, each with the JSON pointer to its value.
+    pub labels: BTreeMap<String, String>,
+    pub types: Vec<TypeOverride>,
+    pub prices: Vec<Rate>,
+    pub otlp: Otlp,
+    /// View names, each with its query.
+    pub views: BTreeMap<String, String>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Otlp {
+    /// Instrumentation scopes whose input count leaves the cache out.
+    pub input_excludes_cache: Vec<String>,
+}
+
+/// A user's own price, in dollars per million tokens.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Rate {
+    /// A model's name, or the start of one followed by `*`.
+    pub model: String,
+    pub provider: Option<String>,
+    /// The first UTC day on which it holds.
+    #[serde(default, deserialize_with = "date")]
+    pub from: Option<NaiveDate>,
+    /// The first UTC day on which it no longer holds.
+    #[serde(default, deserialize_with = "date")]
+    pub until: Option<NaiveDate>,
+    pub input: f64,
+    pub output: f64,
+    pub cache_read: Option<f64>,
+    pub cache_write: Option<f64>,
+    pub cache_write_1h: Option<f64>,
+    /// What a batch call's cost is multiplied by.
+    pub batch_factor: Option<f64>,
+}
+
+/// A date as TOML's own type or as a string.
+fn date<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<NaiveDate>, D::Error> {
+    let text = Option::<toml::Value>::deserialize(deserializer)?.map(|value| {
+        value
+            .as_str()
+            .map_or_else(|| value.to_string(), String::from)
+    });
+    let parse = |text: String| {
+        text.parse().map_err(|_| {
+            serde::de::Error::custom(format!("`{text}` is not a date like 2026-07-01"))
+        })
+    };
+    text.map(parse).transpose()
+}
+
+impl Settings {
+    pub fn parse(bytes: &[u8], origin: &str) -> Result<Self> {
+        let problem =
+            |problem: &dyn std::fmt::Display| Error::invalid(format!("{origin}: {problem}"));
+        let mut text = String::new();
+        let read = encoding_rs_io::DecodeReaderBytes::new(bytes).read_to_string(&mut text);
+        read.map_err(|error| problem(&error))?;
+        let settings: Self = toml::from_str(&text).map_err(|error| problem(&error))?;
+        settings.check().map_err(|error| problem(&error))?;
+        Ok(settings)
+    }
+
+    pub fn check(&self) -> Result<()> {
+        let of_types = self
+            .types
+            .iter()
+            .flat_map(|custom| custom.pointers().chain(custom.when.keys()));
+        if let Some(pointer) = self
+            .labels
+            .values()
+            .chain(of_types)
+            .find(|pointer| !pointer.starts_with('/'))
+        {
+            return Err(Error::invalid(format!(
+                "`{pointer}` is not a JSON pointer; write it like /usage/input_tokens"
+            )));
+        }
+        for custom in &self.types {
+            if custom.name.is_empty() {
+                return Err(Error::invalid("a type has no name"));
+            }
+            if custom.like.is_some() && custom.pointers().next().is_some() {
+                return Err(Error::invalid(format!(
+                    "the type `{}` has both `like` and pointers; choose one",
+                    custom.name
+                )));
+            }
+        }
+        for rate in &self.prices {
+            let figures = [
+                Some(rate.input),
+                Some(rate.output),
+                rate.cache_read,
+                rate.cache_write,
+                rate.cache_write_1h,
+                rate.batch_factor,
+            ];
+            if figures
+                .into_iter()
+                .flatten()
+                .any(|figure| !(0.0..1e9).contains(&figure))
+            {
+                return Err(Error::invalid(format!(
+                    "a price of `{}` is negative or not a number",
+                    rate.model
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    /// Adds what `other` says and this does not.
+    pub fn fill_from(&mut self, other: &Self) {
+        fn fill<T: Clone>(ours: &mut Vec<T>, theirs: &[T], same: impl Fn(&T, &T) -> bool) {
+            let missing: Vec<T> = theirs
+                .iter()
+                .filter(|new| !ours.iter().any(|old| same(old, new)))
+                .cloned()
+                .collect();
+            ours.extend(missing);
+        }
+        fill(&mut self.types, &other.types, |a, b| a.name == b.name);
+        fill(&mut self.prices, &other.prices, |a, b| {
+            (&a.model, &a.provider, a.from) == (&b.model, &b.provider, b.from)
+        });
+        fill(
+            &mut self.otlp.input_excludes_cache,
+            &other.otlp.input_excludes_cache,
+            |a, b| a == b,
+        );
+        self.labels = other
+            .labels
+            .clone()
+            .into_iter()
+            .chain(std::mem::take(&mut self.labels))
+            .collect();
+        self.views = other
+            .views
+            .clone()
+            .into_iter()
+            .chain(std::mem::take(&mut self.views))
+            .collect();
+    }
+
+    /// Changes whenever the same documents would give other rows.
+    pub fn digest(&self) -> Id {
+        let deriving = (
+            READERS_VERSION,
+            &self.labels,
+            &self.types,
+            &self.prices,
+            &self.otlp,
+        );
+        Id::of(serde_json::to_vec(&deriving).unwrap_or_default())
+    }
+}

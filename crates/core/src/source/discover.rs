@@ -1,0 +1,300 @@
+//! Finding the files to read under the paths that the user named.
+
+use std::fs::{File, Metadata};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use foldhash::HashSet;
+use walkdir::WalkDir;
+
+use super::Reader;
+use crate::id::Id;
+use crate::storage::{self, MANIFEST, MARKER, S3, is_s3};
+use crate::{Error, Result};
+
+/// One log to read.
+pub struct Input<'a> {
+    /// The name shown in `source`.
+    pub source: String,
+    /// Its size on disk, where known.
+    pub size: Option<u64>,
+    /// Changes whenever the content may have. `None` if that cannot be told.
+    pub fingerprint: Option<Id>,
+    /// It can be read again later, so an unfinished last record can wait.
+    pub rereadable: bool,
+    pub open: Box<dyn FnOnce() -> std::io::Result<Reader<'a>> + Send + 'a>,
+}
+
+impl<'a> Input<'a> {
+    pub fn stream(source: &str, reader: impl std::io::Read + Send + 'a) -> Self {
+        let open = Box::new(|| Ok(Box::new(reader) as Reader));
+        Self {
+            source: source.into(),
+            size: None,
+            fingerprint: None,
+            rereadable: false,
+            open,
+        }
+    }
+
+    fn file(path: PathBuf, metadata: &Metadata) -> Self {
+        let rereadable = metadata.is_file();
+        Self {
+            source: path.to_string_lossy().into(),
+            size: rereadable.then_some(metadata.len()),
+            fingerprint: fingerprint(&path, metadata).filter(|_| rereadable),
+            rereadable,
+            open: Box::new(|| Ok(Box::new(File::open(path)?))),
+        }
+    }
+
+    /// The file's name without folder and extensions, which moving, compressing and rotating keep.
+    pub fn log_name(&self) -> &str {
+        let name = self
+            .source
+            .rsplit(std::path::is_separator)
+            .next()
+            .unwrap_or_default();
+        let end = json_extension(name)
+            .or_else(|| name.rfind('.'))
+            .filter(|&end| end > 0);
+        &name[..end.unwrap_or(name.len())]
+    }
+}
+
+/// A file or folder that could not be read, or not to its end.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Failure {
+    /// Its path or URL.
+    pub source: String,
+    /// What went wrong.
+    pub error: Error,
+}
+
+impl std::fmt::Display for Failure {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.error.fmt(f)
+    }
+}
+
+/// What lies under the named paths.
+#[derive(Default)]
+pub struct Found<'a> {
+    pub inputs: Vec<Input<'a>>,
+    /// Exports that were named themselves, to be restored from.
+    pub exports: Vec<PathBuf>,
+    /// Files in a folder that are not named like JSON, and stores or exports inside it.
+    pub passed_over: u64,
+    /// Files and folders that could not be looked at.
+    pub failures: Vec<Failure>,
+}
+
+pub fn discover<'a>(paths: &[impl AsRef<Path>]) -> Result<Found<'a>> {
+    let mut found = Found::default();
+    let mut seen = HashSet::default();
+    for path in paths.iter().map(AsRef::as_ref) {
+        let before = (
+            found.inputs.len() + found.exports.len(),
+            found.passed_over,
+            found.failures.len(),
+        );
+        let mut repeats = 0;
+        if path == Path::new("-") {
+            found.inputs.push(Input::stream("stdin", std::io::stdin()));
+        } else if let Some(export) = export_at(path)? {
+            found.exports.push(export.into());
+        } else if let Some(url) = is_s3(path) {
+            found.add_objects(url)?;
+        } else {
+            let metadata = path
+                .metadata()
+                .map_err(|error| Error::io("read", path.display(), error))?;
+            let absolute = std::path::absolute(path)
+                .map_err(|error| Error::io("read", path.display(), error))?;
+            if metadata.is_dir() {
+                repeats = found.add_folder(&absolute, &mut seen);
+            } else {
+                found.inputs.push(Input::file(absolute, &metadata));
+            }
+        }
+        if found.inputs.len() + found.exports.len() + repeats == before.0 {
+            return Err(Error::not_found(found.failures.get(before.2).map(Failure::to_string).unwrap_or_else(|| {
+                format!(
+                    "nothing to read in {}: no .json, .jsonl or .ndjson file, and not a runlake export ({} passed over)",
+                    path.display(),
+                    found.passed_over - before.1
+                )
+            })));
+        }
+    }
+    Ok(found)
+}
+
+/// The export that `path` is, or whose `documents` folder it is.
+fn export_at(path: &Path) -> Result<Option<&Path>> {
+    for folder in [
+        Some(path),
+        path.parent().filter(|_| path.ends_with("documents")),
+    ]
+    .into_iter()
+    .flatten()
+    {
+        if storage::open(folder)?.read(MANIFEST, Some(0..1))?.is_some() {
+            return Ok(Some(folder));
+        }
+    }
+    Ok(None)
+}
+
+impl Found<'_> {
+    /// Adds a folder's files and returns how many of them were already found by another path.
+    fn add_folder(&mut self, folder: &Path, seen: &mut HashSet<Id>) -> usize {
+        let mut repeats = 0;
+        let mut walk = WalkDir::new(folder)
+            .follow_links(true)
+            .sort_by(|a, b| a.path().as_os_str().cmp(b.path().as_os_str()))
+            .into_iter();
+        while let Some(entry) = walk.next() {
+            let found = entry.and_then(|entry| Ok((entry.metadata()?, entry.into_path())));
+            let (metadata, path) = match found {
+                Ok(found) => found,
+                Err(error) => {
+                    // A link that loops or leads nowhere holds no records.
+                    let dead_link = error
+                        .path()
+                        .is_some_and(|path| path.is_symlink() && !path.exists());
+                    if error.loop_ancestor().is_some() || dead_link {
+                        self.passed_over += 1;
+                    } else {
+                        let source = error.path().unwrap_or(folder).display().to_string();
+                        let error = Error::unavailable(&error).with_source(error);
+                        self.failures.push(Failure { source, error });
+                    }
+                    continue;
+                }
+            };
+            let is_json = path
+                .file_name()
+                .is_some_and(|name| json_extension(&name.to_string_lossy()).is_some());
+            if metadata.is_dir() {
+                let ours = [MARKER, MANIFEST]
+                    .iter()
+                    .any(|marker| path.join(marker).exists());
+                self.passed_over += u64::from(ours);
+                let again = !seen.insert(identity(&path, &metadata));
+                repeats += usize::from(again && !ours);
+                if ours || again {
+                    walk.skip_current_dir();
+                }
+            } else if !metadata.is_file() || !is_json {
+                self.passed_over += 1;
+            } else if seen.insert(identity(&path, &metadata)) {
+                self.inputs.push(Input::file(path, &metadata));
+            } else {
+                repeats += 1;
+            }
+        }
+        repeats
+    }
+
+    fn add_objects(&mut self, url: &str) -> Result<()> {
+        let (bucket, objects) = S3::find(url)?;
+        let parent = |name: &str| {
+            name.rsplit_once('/')
+                .map_or_else(String::new, |(folder, _)| format!("{folder}/"))
+        };
+        let marked = |marker: &'static str| {
+            let names = objects.iter().map(|object| object.location.as_ref());
+            names
+                .filter(move |name| name.rsplit('/').next() == Some(marker))
+                .map(parent)
+        };
+        let ours: Vec<String> = marked(MARKER).chain(marked(MANIFEST)).collect();
+        for object in objects {
+            let source = bucket.url_of(object.location.as_ref());
+            let is_json = source == url
+                || object
+                    .location
+                    .filename()
+                    .and_then(json_extension)
+                    .is_some();
+            if !is_json
+                || ours
+                    .iter()
+                    .any(|folder| object.location.as_ref().starts_with(folder))
+            {
+                self.passed_over += 1;
+                continue;
+            }
+            let fingerprint = object.e_tag.as_ref().map(|tag| Id::of(&source).and(tag));
+            let bucket = bucket.clone();
+            let size = Some(object.size);
+            let open = Box::new(move || Ok(Box::new(bucket.reader(object)) as Reader));
+            self.inputs.push(Input {
+                source,
+                size,
+                fingerprint,
+                rereadable: true,
+                open,
+            });
+        }
+        Ok(())
+    }
+}
+
+/// Where `.json`, `.jsonl` or `.ndjson` starts in a name, whatever follows it (`.gz`, `.1`, `-20260720`).
+fn json_extension(name: &str) -> Option<usize> {
+    name.match_indices('.').map(|(at, _)| at).find(|&at| {
+        let extension = name[at + 1..].split(['.', '-']).next().unwrap_or_default();
+        ["json", "jsonl", "ndjson", "jsonlines"]
+            .iter()
+            .any(|known| extension.eq_ignore_ascii_case(known))
+    })
+}
+
+/// The same for every path that leads to one file.
+fn identity(path: &Path, metadata: &Metadata) -> Id {
+    #[cfg(unix)]
+    if let inode @ 1.. = std::os::unix::fs::MetadataExt::ino(metadata) {
+        return Id::of(inode.to_le_bytes())
+            .and(std::os::unix::fs::MetadataExt::dev(metadata).to_le_bytes());
+    }
+    Id::of(
+        path.canonicalize()
+            .as_deref()
+            .unwrap_or(path)
+            .as_os_str()
+            .as_encoded_bytes(),
+    )
+}
+
+fn fingerprint(path: &Path, metadata: &Metadata) -> Option<Id> {
+    // Unlike the time of the last write, that of the last change cannot be set back by a program.
+    #[cfg(unix)]
+    let changed = {
+        use std::os::unix::fs::MetadataExt;
+        Duration::new(
+            metadata.ctime().try_into().ok()?,
+            metadata.ctime_nsec().try_into().ok()?,
+        )
+    };
+    #[cfg(not(unix))]
+    let changed = metadata
+        .modified()
+        .ok()?
+        .duration_since(SystemTime::UNIX_EPOCH)
+        .ok()?;
+    // A file changed within this tick of the file system's clock could change again unseen.
+    let tick = Duration::from_millis(if changed.subsec_nanos() == 0 {
+        2_000
+    } else {
+        20
+    });
+    let settled = SystemTime::UNIX_EPOCH.elapsed().ok()? > changed + tick;
+    let name = Id::of(path.as_os_str().as_encoded_bytes()).and_id(identity(path, metadata));
+    settled.then(|| {
+        name.and(metadata.len().to_le_bytes())
+            .and(changed.as_nanos().to_le_bytes())
+    })
+}

@@ -1,0 +1,78 @@
+//! From paths and streams to records: [`discover`] finds the files, [`decode`] turns their bytes
+//! into UTF-8, and [`Splitter`] cuts that into records.
+
+mod discover;
+mod split;
+#[cfg(test)]
+mod tests;
+
+use std::io::{self, Cursor, Read};
+
+pub use discover::{Failure, Found, Input, discover};
+pub use split::{Block, Cut, EXCERPT_BYTES, MAX_RECORD_BYTES, Splitter};
+
+pub type Reader<'a> = Box<dyn Read + Send + 'a>;
+
+/// Undoes gzip and zstd, drops a byte order mark, and turns UTF-16 that has one into UTF-8.
+pub fn decode(mut reader: Reader<'_>) -> io::Result<Reader<'_>> {
+    let mut magic = Vec::with_capacity(4);
+    reader.by_ref().take(4).read_to_end(&mut magic)?;
+    let bytes = Cursor::new(magic.clone()).chain(reader);
+    let plain: Reader = match magic[..] {
+        [0x1F, 0x8B, ..] => Box::new(flate2::read::MultiGzDecoder::new(bytes)),
+        [0x28, 0xB5, 0x2F, 0xFD] | [0x50..=0x5F, 0x2A, 0x4D, 0x18] => {
+            Box::new(zstd::Decoder::new(bytes)?)
+        }
+        _ => Box::new(bytes),
+    };
+    let mut builder = encoding_rs_io::DecodeReaderBytesBuilder::new();
+    Ok(Box::new(
+        builder.utf8_passthru(true).strip_bom(true).build(plain),
+    ))
+}
+
+/// Why an input that starts with `head` is not JSON at all, if that is so.
+pub fn not_json(head: &[u8]) -> Option<&'static str> {
+    let start = head.trim_ascii_start();
+    let opens_object = |line: &[u8]| {
+        let line = line.trim_ascii_start();
+        let line = line.strip_prefix(b"[").unwrap_or(line);
+        line.starts_with(b"{")
+            && matches!(
+                line[1..].trim_ascii_start().first(),
+                None | Some(b'"' | b'}')
+            )
+    };
+    let opens_array =
+        start.starts_with(b"[") && split::opens_records(start) && start.get(2) != Some(&b'\'');
+    if start.is_empty()
+        || opens_array
+        || opens_object(start)
+        || head.split(|&byte| byte == b'\n').any(opens_object)
+    {
+        return None;
+    }
+    let first_line = start
+        .split(|&byte| byte == b'\n')
+        .next()
+        .unwrap_or_default();
+    Some(match start {
+        [b'P', b'A', b'R', b'1', ..] => {
+            "it is Parquet; of Parquet, only the folder of a runlake export can be ingested"
+        }
+        [b'P', b'K', 3, 4, ..] => "it is a zip archive or a spreadsheet; unpack it first",
+        [b'{' | b'[', 0, ..] | [0, b'{' | b'[', ..] => {
+            "it is UTF-16 without a byte order mark; save it as UTF-8"
+        }
+        _ if head.contains(&0) => "it holds binary data",
+        [b'<', ..] => "it looks like HTML or XML",
+        [b'{', b'\'', ..] | [b'[', b'{', b'\'', ..] => {
+            "it looks like Python's repr; write it with json.dumps"
+        }
+        [b'[', ..] if first_line.trim_ascii_end().ends_with(b"]") => {
+            "it is a list that holds no objects"
+        }
+        _ if first_line.contains(&b',') && !first_line.contains(&b'{') => "it looks like CSV",
+        _ => "no line starts a JSON object",
+    })
+}

@@ -1,0 +1,296 @@
+//! A folder on a local disk. `object_store` never syncs, so the writes are done here.
+
+use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
+use std::io::{self, ErrorKind, Read, Seek, SeekFrom, Write};
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use bytes::Bytes;
+use tempfile::{NamedTempFile, TempDir};
+
+use super::{Lock, Storage};
+use crate::{Error, Result};
+
+/// What scratch files start with. Readers of an export take no notice of such a name.
+const SCRATCH_PREFIX: &str = ".runlake-scratch-";
+
+/// One change to the disk, which tests watch and make fail.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum Step<'a> {
+    CreateFolder,
+    Write,
+    Sync,
+    /// The path gets the content of this one.
+    Link(&'a Path),
+    Delete,
+}
+
+type Watcher = Box<dyn Fn(Step, &Path) -> io::Result<()> + Send + Sync>;
+
+pub struct Local {
+    root: PathBuf,
+    /// A folder that goes when this does, so nothing in it needs syncing.
+    temporary: Option<TempDir>,
+    watcher: Option<Watcher>,
+}
+
+impl std::fmt::Debug for Local {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.root.fmt(f)
+    }
+}
+
+impl Local {
+    pub fn new(root: PathBuf) -> Self {
+        Self {
+            root,
+            temporary: None,
+            watcher: None,
+        }
+    }
+
+    pub fn temporary() -> Result<Self> {
+        let folder = temporary_folder()?;
+        Ok(Self {
+            root: folder.path().into(),
+            temporary: Some(folder),
+            watcher: None,
+        })
+    }
+
+    #[cfg(test)]
+    pub(crate) fn watched(
+        root: PathBuf,
+        watcher: impl Fn(Step, &Path) -> io::Result<()> + Send + Sync + 'static,
+    ) -> Self {
+        Self {
+            root,
+            temporary: None,
+            watcher: Some(Box::new(watcher)),
+        }
+    }
+
+    fn step(&self, step: Step, path: &Path) -> io::Result<()> {
+        self.watcher
+            .as_ref()
+            .map_or(Ok(()), |watcher| watcher(step, path))
+    }
+
+    fn sync(&self, file: &File, path: &Path) -> io::Result<()> {
+        self.step(Step::Sync, path)?;
+        if self.temporary.is_none() {
+            file.sync_all()
+        } else {
+            Ok(())
+        }
+    }
+
+    fn sync_folder(&self, folder: &Path) -> io::Result<()> {
+        let folder = if folder.as_os_str().is_empty() {
+            Path::new(".")
+        } else {
+            folder
+        };
+        if cfg!(unix) {
+            self.sync(&File::open(folder)?, folder)
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Creates the folder that `path` lies in, and those above it, for the owner only.
+    fn folder_of<'p>(&self, path: &'p Path) -> io::Result<&'p Path> {
+        let folder = path.parent().unwrap_or(path);
+        if !folder.as_os_str().is_empty() && !folder.is_dir() {
+            let above = self.folder_of(folder)?;
+            self.step(Step::CreateFolder, folder)?;
+            let mut builder = DirBuilder::new();
+            #[cfg(unix)]
+            std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+            builder.recursive(true).create(folder)?;
+            self.sync_folder(above)?;
+        }
+        Ok(folder)
+    }
+
+    fn staged(&self, path: &Path, bytes: &[u8], durable: bool) -> io::Result<NamedTempFile> {
+        let mut file = tempfile::Builder::new()
+            .prefix(SCRATCH_PREFIX)
+            .tempfile_in(self.folder_of(path)?)?;
+        self.step(Step::Write, file.path())?;
+        file.as_file_mut().write_all(bytes)?;
+        if durable {
+            self.sync(file.as_file(), file.path())?;
+        }
+        Ok(file)
+    }
+
+    fn writing<T>(&self, name: &str, work: impl FnOnce(&Path) -> io::Result<T>) -> Result<T> {
+        let path = self.root.join(name);
+        work(&path).map_err(|error| {
+            Error::io("write", path.display(), error).with_kind(crate::ErrorKind::Unavailable)
+        })
+    }
+
+    /// Whether `name` is that of a scratch file, which a process that was killed may leave behind.
+    pub fn is_scratch(name: &str) -> bool {
+        name.starts_with(SCRATCH_PREFIX)
+    }
+}
+
+/// A folder for the owner only, which goes when the result is dropped.
+pub fn temporary_folder() -> Result<TempDir> {
+    let mut builder = tempfile::Builder::new();
+    #[cfg(unix)]
+    builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
+
+    builder
+        .prefix("runlake-")
+        .tempdir()
+        .map_err(|error| Error::io("create", "a temporary folder", error))
+}
+
+fn is_absent(error: &io::Error) -> bool {
+    matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory)
+}
+
+impl Storage for Local {
+    fn locate(&self, name: &str) -> String {
+        if name.is_empty() {
+            self.root.clone()
+        } else {
+            self.root.join(name)
+        }
+        .display()
+        .to_string()
+    }
+
+    fn is_local(&self) -> bool {
+        true
+    }
+
+    fn read(&self, name: &str, range: Option<Range<u64>>) -> Result<Option<Bytes>> {
+        let path = self.root.join(name);
+        let read = || {
+            let Some(range) = range else {
+                return fs::read(&path);
+            };
+            let mut file = File::open(&path)?;
+            let mut bytes = Vec::with_capacity((range.end - range.start) as usize);
+            file.seek(SeekFrom::Start(range.start))?;
+            file.take(range.end - range.start).read_to_end(&mut bytes)?;
+            Ok(bytes)
+        };
+        match read() {
+            Ok(bytes) => Ok(Some(bytes.into())),
+            Err(error) if is_absent(&error) => Ok(None),
+            Err(error) => Err(Error::io("read", path.display(), error)),
+        }
+    }
+
+    fn write(&self, name: &str, parts: Vec<Bytes>) -> Result<()> {
+        self.writing(name, |path| {
+            self.folder_of(path)?;
+            self.step(Step::Write, path)?;
+            let mut options = OpenOptions::new();
+            #[cfg(unix)]
+            std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+            let mut file = options.write(true).create_new(true).open(path)?;
+            parts.iter().try_for_each(|part| file.write_all(part))?;
+            self.sync(&file, path)
+        })
+    }
+
+    fn settle(&self, folder: &str) -> Result<()> {
+        self.writing(folder, |path| {
+            if path.is_dir() {
+                self.sync_folder(path)
+            } else {
+                Ok(())
+            }
+        })
+    }
+
+    fn create(&self, name: &str, bytes: Bytes) -> Result<bool> {
+        self.writing(name, |path| {
+            let file = self.staged(path, &bytes, true)?;
+            self.step(Step::Link(file.path()), path)?;
+            match file.persist_noclobber(path) {
+                Ok(_) => self.sync_folder(self.folder_of(path)?).map(|()| true),
+                Err(refusal) if refusal.error.kind() == ErrorKind::AlreadyExists => Ok(false),
+                Err(refusal) => Err(refusal.error),
+            }
+        })
+    }
+
+    fn replace(&self, name: &str, bytes: Bytes, durable: bool) -> Result<()> {
+        self.writing(name, |path| {
+            let file = self.staged(path, &bytes, durable)?;
+            self.step(Step::Link(file.path()), path)?;
+            file.persist(path)?;
+            if durable {
+                self.sync_folder(self.folder_of(path)?)
+            } else {
+                Ok(())
+            }
+        })
+    }
+
+    fn scratch(&self) -> Result<NamedTempFile> {
+        self.writing(SCRATCH_PREFIX, |path| self.staged(path, &[], false))
+    }
+
+    fn install(&self, name: &str, file: NamedTempFile) -> Result<()> {
+        self.writing(name, |path| {
+            let folder = self.folder_of(path)?;
+            self.sync(file.as_file(), file.path())?;
+            self.step(Step::Link(file.path()), path)?;
+            file.persist(path)?;
+            self.sync_folder(folder)
+        })
+    }
+
+    fn list(&self, folder: &str) -> Result<Vec<(String, u64)>> {
+        let path = self.root.join(folder);
+        let entries = match fs::read_dir(&path).and_then(Iterator::collect::<io::Result<Vec<_>>>) {
+            Err(error) if is_absent(&error) => Vec::new(),
+            entries => entries.map_err(|error| Error::io("read", path.display(), error))?,
+        };
+        // A file may go between being listed and being measured.
+        let measured = |entry: &fs::DirEntry| {
+            Some((
+                entry.file_name().into_string().ok()?,
+                entry.metadata().ok().filter(fs::Metadata::is_file)?.len(),
+            ))
+        };
+        Ok(entries.iter().filter_map(measured).collect())
+    }
+
+    fn delete(&self, name: &str) -> Result<()> {
+        self.writing(name, |path| {
+            self.step(Step::Delete, path)?;
+            fs::remove_file(path).or_else(|error| {
+                if is_absent(&error) {
+                    Ok(())
+                } else {
+                    Err(error)
+                }
+            })?;
+            // As in a bucket, a partition's folder goes with its last file.
+            if let Some(folder) = path.parent().filter(|_| name.matches('/').count() > 1) {
+                fs::remove_dir(folder).ok();
+            }
+            Ok(())
+        })
+    }
+
+    fn lock(&self, name: &str, lock: Lock) -> Option<File> {
+        let file = File::open(self.root.join(name)).ok()?;
+        match lock {
+            Lock::Shared => file.lock_shared().ok()?,
+            Lock::Exclusive => file.lock().ok()?,
+            Lock::Try => file.try_lock().map_err(|_: TryLockError| ()).ok()?,
+        }
+        Some(file)
+    }
+}

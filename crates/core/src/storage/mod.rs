@@ -1,0 +1,88 @@
+//! Named files in a folder or a bucket: the few operations that stores and exports are built on.
+
+mod local;
+mod s3;
+
+use std::fmt::Debug;
+use std::fs::File;
+use std::ops::Range;
+use std::path::Path;
+use std::sync::Arc;
+
+use bytes::Bytes;
+#[cfg(test)]
+pub(crate) use local::Step;
+pub use local::{Local, temporary_folder};
+pub use s3::S3;
+
+use crate::Result;
+
+/// The file by which a folder is known to be a store.
+pub const MARKER: &str = "RUNLAKE";
+/// The file by which a folder is known to be an export. Spark and Hive pass over such a name.
+pub const MANIFEST: &str = "_runlake_manifest.json";
+
+/// How a file is locked.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Lock {
+    Shared,
+    Exclusive,
+    /// Exclusive, without waiting.
+    Try,
+}
+
+pub trait Storage: Debug + Send + Sync {
+    /// The path or URL of `name`.
+    fn locate(&self, name: &str) -> String;
+
+    /// Whether every reader and writer is on this machine and shows itself by a lock.
+    fn is_local(&self) -> bool;
+
+    /// A file or a part of it, which may end early. `None` if there is no such file.
+    fn read(&self, name: &str, range: Option<Range<u64>>) -> Result<Option<Bytes>>;
+
+    /// Writes a file that nothing refers to yet. It is durable after [`Self::settle`].
+    fn write(&self, name: &str, parts: Vec<Bytes>) -> Result<()>;
+
+    /// Makes the files written to, or deleted from, `folder` durable.
+    fn settle(&self, folder: &str) -> Result<()>;
+
+    /// Writes a file durably and all at once, unless the name is taken. Returns whether this call wrote it.
+    fn create(&self, name: &str, bytes: Bytes) -> Result<bool>;
+
+    /// Writes or overwrites a file all at once. Unless `durable`, a power loss may undo or garble it.
+    fn replace(&self, name: &str, bytes: Bytes, durable: bool) -> Result<()>;
+
+    /// A new local file, to be filled and given to [`Self::install`].
+    fn scratch(&self) -> Result<tempfile::NamedTempFile>;
+
+    /// Makes `file` the content of `name`, all at once.
+    fn install(&self, name: &str, file: tempfile::NamedTempFile) -> Result<()>;
+
+    /// The names and sizes of the files directly in `folder`, without the folder.
+    fn list(&self, folder: &str) -> Result<Vec<(String, u64)>>;
+
+    /// Deletes a file, if it is there.
+    fn delete(&self, name: &str) -> Result<()>;
+
+    /// Locks a file or folder until the result is dropped. `None` if that cannot be done.
+    fn lock(&self, name: &str, lock: Lock) -> Option<File>;
+}
+
+/// The URL, if `location` is one on S3.
+pub fn is_s3(location: &Path) -> Option<&str> {
+    location.to_str().filter(|url| url.starts_with("s3://"))
+}
+
+pub fn open(location: &Path) -> Result<Arc<dyn Storage>> {
+    Ok(match is_s3(location) {
+        Some(url) => Arc::new(S3::open(url)?),
+        None if location.to_string_lossy().contains("://") => {
+            return Err(crate::Error::invalid(format!(
+                "{} is neither a path nor an s3:// URL",
+                location.display()
+            )));
+        }
+        None => Arc::new(Local::new(location.into())),
+    })
+}

@@ -1,0 +1,147 @@
+//! Merging small files, so that a store fed a record at a time stays as quick as one fed at once.
+
+use arrow::compute::concat_batches;
+use rayon::prelude::*;
+
+use super::{DataFile, Draft, Encoded, Store};
+use crate::Result;
+use crate::schema::{Table, Values};
+
+/// Files under this size are decoded to be merged. Larger ones of `documents` keep their row groups.
+const SMALL_BYTES: u64 = 1 << 20;
+/// The largest file of `documents` that merging makes.
+const DOCUMENTS_BYTES: u64 = 48 << 20;
+/// The most rows in a file of any other table. Changing one row rewrites its file.
+pub const PART_ROWS: usize = 32 << 10;
+/// The most bytes, once decoded, that are merged into one row group.
+const DECODED_BYTES: usize = 16 << 20;
+/// How many files wait before a merge is due.
+const DUE: usize = 4;
+
+/// What `compact` did.
+#[derive(Debug, Clone, Default, serde::Serialize)]
+#[non_exhaustive]
+pub struct CompactSummary {
+    /// Live files before.
+    pub files_before: u64,
+    /// Live files after.
+    pub files_after: u64,
+    /// Dead files removed from the disk or bucket.
+    pub files_removed: u64,
+}
+
+impl Store {
+    /// Merges what is due, or with `thorough` all that can be, and removes dead files.
+    pub fn compact(&self, thorough: bool) -> Result<CompactSummary> {
+        let (files_before, files_after) = self.transact(|draft| {
+            let before = draft.state.files.len() as u64;
+            let groups = groups(&draft.state.files, thorough);
+            let merged = groups
+                .par_iter()
+                .map(|group| draft.merge(group))
+                .collect::<Result<Vec<_>>>()?;
+            draft.replace(&groups.concat(), merged.concat());
+            Ok((before, draft.state.files.len() as u64))
+        })?;
+        let sweep = if thorough {
+            super::vacuum::Sweep::Unneeded
+        } else {
+            super::vacuum::Sweep::IfDue
+        };
+        Ok(CompactSummary {
+            files_before,
+            files_after,
+            files_removed: self.vacuum(sweep)?,
+        })
+    }
+}
+
+/// Runs of neighbouring files to merge. Only neighbours are, so that a file's parts stay one range.
+fn groups(files: &[DataFile], thorough: bool) -> Vec<Vec<DataFile>> {
+    let mut groups = Vec::new();
+    for files in files.chunk_by(|a, b| a.table == b.table) {
+        let units: Vec<&[DataFile]> = files.chunk_by(|a, b| a.parts == b.parts).collect();
+        let mut end = units.len();
+        let table = files[0].table;
+        while end > 0 {
+            let mut start = end;
+            let mut bytes = 0;
+            let mut rows = 0;
+            while let Some(unit) = start.checked_sub(1).map(|before| units[before]) {
+                let size: u64 = unit.iter().map(DataFile::size).sum();
+                let fits = match table {
+                    Table::Index => true,
+                    Table::Documents => bytes + size <= DOCUMENTS_BYTES,
+                    _ => bytes + size <= SMALL_BYTES && rows + unit[0].rows <= PART_ROWS as u64,
+                };
+                // A file is rewritten only along with as much again, so each row is rewritten a few times at most.
+                let worthwhile = thorough || size <= (2 * bytes).max(64 << 10);
+                if start < end && !(fits && worthwhile) {
+                    break;
+                }
+                start = start - 1;
+                bytes = bytes + size;
+                rows = rows + unit[0].rows;
+            }
+            if end - start >= if thorough { 2 } else { DUE } {
+                groups.push(units[start..end].concat());
+                end = start;
+            } else {
+                end -= 1;
+            }
+        }
+    }
+    groups
+}
+
+impl Draft {
+    fn merge(&self, files: &[DataFile]) -> Result<Vec<DataFile>> {
+        let (Some(first), Some(last)) = (files.first(), files.last()) else {
+            return Ok(Vec::new());
+        };
+        if first.table == Table::Index {
+            return self.merge_index(files);
+        }
+        let mut pieces = Vec::new();
+        let mut batches = Vec::<arrow::array::RecordBatch>::new();
+        let flush = |batches: &mut Vec<arrow::array::RecordBatch>, pieces: &mut Vec<Encoded>| {
+            if let Some(schema) = batches.first().map(|batch| batch.schema()) {
+                let (_, columns, rows) =
+                    concat_batches(&schema, &std::mem::take(batches))?.into_parts();
+                pieces.push(Encoded::new(
+                    first.table,
+                    &columns.into_iter().map(Values::Array).collect::<Vec<_>>(),
+                    rows,
+                )?);
+            }
+            Ok::<_, crate::Error>(())
+        };
+        for file in files {
+            if file.size() >= SMALL_BYTES {
+                flush(&mut batches, &mut pieces)?;
+                pieces.push(Encoded::stored(
+                    file,
+                    self.files.open(&file.name)?.read(0..file.size())?,
+                ));
+                continue;
+            }
+            for batch in self.source(file)?.scan(None) {
+                batches.push(batch?);
+                if batches
+                    .iter()
+                    .map(|batch| batch.get_array_memory_size())
+                    .sum::<usize>()
+                    > DECODED_BYTES
+                {
+                    flush(&mut batches, &mut pieces)?;
+                }
+            }
+        }
+        flush(&mut batches, &mut pieces)?;
+        Ok(vec![self.write(
+            first.table,
+            (first.parts.0, last.parts.1),
+            &pieces,
+        )?])
+    }
+}

@@ -1,0 +1,193 @@
+//! The next state of a store, while a writer builds it.
+
+use std::sync::Arc;
+
+use arrow::array::AsArray;
+use arrow::compute::{max, min};
+use arrow::datatypes::TimestampMicrosecondType;
+use bytes::Bytes;
+
+use super::sealed::{self, Files, Name};
+use super::{DataFile, State, View, index, parquet};
+use crate::Result;
+use crate::id::Id;
+use crate::schema::{Stored, Table, Values};
+use crate::time::Time;
+
+/// Rows of one table as Parquet, not yet in a file.
+#[derive(Clone)]
+pub struct Encoded {
+    pub parquet: Bytes,
+    rows: u64,
+    times: Option<(Time, Time)>,
+    /// What the index files them under besides their ids: each `key` and `run_id`.
+    pub aliases: Vec<Id>,
+}
+
+impl Encoded {
+    pub fn of<'a, 'r, R: Stored<'a> + 'r>(rows: impl IntoIterator<Item = &'r R>) -> Result<Self> {
+        let rows: Vec<&R> = rows.into_iter().collect();
+        Self::new(R::TABLE, &R::encode(&rows), rows.len())
+    }
+
+    pub(super) fn new(table: Table, columns: &[Values], rows: usize) -> Result<Self> {
+        let schema = table.stored_schema();
+        let column = |name: &str| columns.get(schema.index_of(name).ok()?);
+        let times = match table.time_column().and_then(column) {
+            Some(Values::Array(times)) => times.as_primitive_opt::<TimestampMicrosecondType>(),
+            _ => None,
+        };
+        let times = times.and_then(|times| Some((Time(min(times)?), Time(max(times)?))));
+        let mut aliases = Vec::new();
+        for name in ["key", "run_id"] {
+            let values = column(name).and_then(Values::texts).unwrap_or_default();
+            let changes = values
+                .chunk_by(|a, b| a.map(std::ptr::from_ref) == b.map(std::ptr::from_ref) || a == b);
+            aliases.extend(changes.filter_map(|same| Some(index::alias(name, same[0]?))));
+        }
+        aliases.sort_unstable();
+        aliases.dedup();
+        Ok(Self {
+            parquet: parquet::encode(schema, columns)?,
+            rows: rows as u64,
+            times,
+            aliases,
+        })
+    }
+
+    /// A stored file as it is.
+    pub(super) fn stored(file: &DataFile, parquet: Bytes) -> Self {
+        Self {
+            parquet,
+            rows: file.rows,
+            times: file.times,
+            aliases: Vec::new(),
+        }
+    }
+}
+
+/// Reads like a [`View`] that already shows the changes made to it.
+pub struct Draft {
+    view: View,
+    /// The entry is to list every file, so that all entries before it can be emptied.
+    pub stands_alone: bool,
+    /// The changes are not to be committed.
+    pub dry_run: bool,
+}
+
+impl std::ops::Deref for Draft {
+    type Target = View;
+
+    fn deref(&self) -> &View {
+        &self.view
+    }
+}
+
+impl Draft {
+    pub(super) fn after(state: &State, files: Arc<Files>) -> Self {
+        let state = State {
+            version: state.version + 1,
+            ..state.clone()
+        };
+        Self {
+            view: View {
+                files,
+                state,
+                _pin: None,
+            },
+            stands_alone: false,
+            dry_run: false,
+        }
+    }
+
+    pub fn meta(&mut self) -> &mut super::log::Meta {
+        &mut self.view.state.meta
+    }
+
+    /// The first of `count` unused part numbers.
+    pub fn new_parts(&mut self, count: usize) -> u32 {
+        self.view.state.next_part += count as u32;
+        self.state.next_part - count as u32
+    }
+
+    /// Writes one file with a row group for each of `pieces`. It is not live until [`Self::replace`] adds it.
+    pub fn write(&self, table: Table, parts: (u32, u32), pieces: &[Encoded]) -> Result<DataFile> {
+        let file = match pieces {
+            [only] => only.parquet.clone(),
+            [first, rest @ ..] => {
+                let size: usize = pieces.iter().map(|piece| piece.parquet.len()).sum();
+                let mut joiner =
+                    parquet::Joiner::new(Vec::with_capacity(size + size / 64), &first.parquet)?;
+                rest.iter()
+                    .try_for_each(|piece| joiner.append(&piece.parquet))?;
+                joiner.finish()?.into()
+            }
+            [] => return Err(crate::Error::internal("a file without rows")),
+        };
+        let (body, footer) = parquet::split_footer(file)?;
+        let times = pieces
+            .iter()
+            .filter_map(|piece| piece.times)
+            .reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
+        let name = self.files.write(self.state.version, table, body, &footer)?;
+        Ok(DataFile {
+            name,
+            table,
+            rows: pieces.iter().map(|piece| piece.rows).sum(),
+            parts,
+            times,
+            keys: None,
+        })
+    }
+
+    pub fn replace(&mut self, old: &[DataFile], new: Vec<DataFile>) {
+        let names: foldhash::HashSet<&str> = old.iter().map(|file| file.name.as_str()).collect();
+        self.view
+            .state
+            .files
+            .retain(|file| !names.contains(file.name.as_str()));
+        self.view.state.files.extend(new);
+        self.view.state.sort();
+        // What this draft wrote and has replaced again, nobody else has seen.
+        self.delete_own(old.iter());
+    }
+
+    fn delete_own<'f>(&self, files: impl Iterator<Item = &'f DataFile>) {
+        for file in files.filter(|file| {
+            Name::parse(&file.name).is_some_and(|name| name.version == self.state.version)
+        }) {
+            // `vacuum` gets whatever this misses.
+            self.files
+                .storage
+                .delete(&format!("{}/{}", sealed::FOLDER, file.name))
+                .ok();
+        }
+    }
+
+    /// Returns false if another writer came first.
+    pub(super) fn commit(&mut self, before: &State) -> Result<bool> {
+        if self.dry_run {
+            self.delete_own(self.state.files.iter());
+            return Ok(true);
+        }
+        let unchanged = self.state.files == before.files
+            && self.state.meta == before.meta
+            && !self.stands_alone;
+        Ok(unchanged
+            || before.commit(
+                &mut self.view.state,
+                &*self.view.files.storage,
+                self.stands_alone,
+            )?)
+    }
+
+    /// Deletes the draft's files, unless its entry may be one that was committed and has been emptied since.
+    pub(super) fn discard(self, before: &State) {
+        if matches!(
+            super::log::read(&*self.files.storage, before.version + 1),
+            Ok(super::log::Slot::Free | super::log::Slot::Filled(_))
+        ) {
+            self.delete_own(self.state.files.iter());
+        }
+    }
+}

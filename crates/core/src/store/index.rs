@@ -1,0 +1,284 @@
+//! The index: from the hash of an id, key or scope to the part of a table that holds it.
+//!
+//! ```text
+//! entry    16 bytes, big-endian: table (4 bits), hash (92 bits), value (32 bits)
+//! body     entries in order
+//! footer   the first entry of each 4 KiB of the body
+//! ```
+//!
+//! Each commit adds one sorted run, and runs are merged as they pile up. A lookup reads only the
+//! blocks that its keys fall in. Entries are never removed: one that is out of date leads to a part
+//! where the row is then not found. Only those of documents and tombstones are taken on trust.
+
+use rayon::prelude::*;
+use std::ops::Range;
+
+use super::sealed::{BLOCK, Sealed};
+use super::{DataFile, Draft, View};
+use crate::Result;
+use crate::id::Id;
+use crate::schema::{Row, Table};
+
+const ENTRY: usize = 16;
+/// The most entries in one file of a run.
+const FILE_ENTRIES: u64 = 1 << 20;
+/// The most blocks fetched at once.
+const SPAN: usize = 64;
+
+/// What `id` is filed under. Each table's keys lie together, so a lookup reads only its share.
+pub fn key(table: Table, id: Id) -> Id {
+    Id::from_bits((table as u128) << 124 | id.bits() & (u128::MAX >> 4))
+}
+
+/// The id under which the rows with `value` in `column` are filed.
+pub fn alias(column: &str, value: &str) -> Id {
+    Id::of(column).and(value)
+}
+
+pub fn entry(table: Table, id: Id, value: u32) -> u128 {
+    key(table, id).bits() | u128::from(value)
+}
+
+fn entries(bytes: &[u8]) -> impl DoubleEndedIterator<Item = u128> + ExactSizeIterator {
+    bytes
+        .as_chunks::<ENTRY>()
+        .0
+        .iter()
+        .map(|entry| u128::from_be_bytes(*entry))
+}
+
+/// The blocks of `file` that may hold keys from `first` to `last`.
+fn blocks(file: &Sealed, first: Id, last: Id) -> Range<usize> {
+    let fences = file.footer.as_chunks::<ENTRY>().0;
+    let key = |fence: &[u8; ENTRY]| Id::from_bits(u128::from_be_bytes(*fence));
+    fences
+        .partition_point(|fence| key(fence) < first)
+        .saturating_sub(1)..fences.partition_point(|fence| key(fence) <= last)
+}
+
+fn read_blocks(file: &Sealed, rows: u64, blocks: Range<usize>) -> Result<bytes::Bytes> {
+    let end = ((blocks.end * BLOCK) as u64).min(rows * ENTRY as u64);
+    file.read(((blocks.start * BLOCK) as u64).min(end)..end)
+}
+
+/// `entries` from the first that is not below `key`. That is mostly near the start, so the search widens from there.
+fn from_key(entries: &[[u8; ENTRY]], key: Id) -> &[[u8; ENTRY]] {
+    let is_below = |entry: &[u8; ENTRY]| u128::from_be_bytes(*entry) < key.bits();
+    let mut reach = 8;
+    while entries.get(reach).is_some_and(is_below) {
+        reach *= 2;
+    }
+    &entries[entries[..reach.min(entries.len())].partition_point(is_below)..]
+}
+
+impl View {
+    /// Every entry for any of `ids`, as the id and its value.
+    pub fn lookup(
+        &self,
+        table: Table,
+        ids: impl IntoIterator<Item = Id>,
+    ) -> Result<Vec<(Id, u32)>> {
+        if self.state.files_of(Table::Index).is_empty() {
+            return Ok(Vec::new());
+        }
+        let mut keys: Vec<(Id, Id)> = ids.into_iter().map(|id| (key(table, id), id)).collect();
+        keys.sort_unstable();
+        keys.dedup();
+        let mut found = Vec::new();
+        for file in self.state.files_of(Table::Index) {
+            let Some((first, last)) = file.keys else {
+                continue;
+            };
+            let start = keys.partition_point(|(key, _)| *key < first);
+            let end = keys.partition_point(|(key, _)| *key <= last);
+            self.search(file, &keys[start..end], &mut found)?;
+        }
+        Ok(found)
+    }
+
+    /// Adds what one file has for `keys`, which are in order, each with the id that it stands for.
+    fn search(
+        &self,
+        file: &DataFile,
+        mut keys: &[(Id, Id)],
+        found: &mut Vec<(Id, u32)>,
+    ) -> Result<()> {
+        // On S3 a request costs more than its bytes do, so keys that lie far apart still share one.
+        let stride = if self.files.storage.is_local() {
+            2
+        } else {
+            SPAN
+        };
+        while let Some(&(start, _)) = keys.first() {
+            let sealed = self.files.open(&file.name)?;
+            let keys_before = |block: usize| match entries(&sealed.footer).nth(block) {
+                Some(fence) => keys.partition_point(|(key, _)| *key < Id::from_bits(fence)),
+                None => keys.len(),
+            };
+            let mut span = blocks(&sealed, start, start);
+            while span.len() < SPAN && keys_before(span.end + stride) > keys_before(span.end) {
+                span.end += stride;
+            }
+            let (these, later) = keys.split_at(keys_before(span.end).max(1));
+            let bytes = read_blocks(&sealed, file.rows, span)?;
+            let mut rest = bytes.as_chunks::<ENTRY>().0;
+            for &(key, id) in these {
+                rest = from_key(rest, key);
+                let same =
+                    entries(rest.as_flattened()).take_while(|entry| Id::from_bits(*entry) == key);
+                found.extend(same.map(|entry| (id, entry as u32)));
+            }
+            keys = later;
+        }
+        Ok(())
+    }
+
+    /// Those of `ids` that `table` has, or once had, a row for.
+    pub fn present(
+        &self,
+        table: Table,
+        ids: impl IntoIterator<Item = Id>,
+    ) -> Result<foldhash::HashSet<Id>> {
+        let found = if self.count(table) == 0 {
+            Vec::new()
+        } else {
+            self.lookup(table, ids)?
+        };
+        Ok(found.into_iter().map(|(id, _)| id).collect())
+    }
+
+    /// The files of `table` that may hold any of `ids`.
+    pub fn files_with(
+        &self,
+        table: Table,
+        ids: impl IntoIterator<Item = Id>,
+    ) -> Result<Vec<DataFile>> {
+        let found = if self.count(table) == 0 {
+            Vec::new()
+        } else {
+            self.lookup(table, ids)?
+        };
+        let parts: std::collections::BTreeSet<u32> = found.iter().map(|(_, part)| *part).collect();
+        Ok(self
+            .state
+            .files_of(table)
+            .iter()
+            .filter(|file| parts.range(file.parts.0..=file.parts.1).next().is_some())
+            .cloned()
+            .collect())
+    }
+
+    /// The rows that have any of `ids` as their id or as an alias.
+    pub fn rows_with<R: Row>(&self, ids: &foldhash::HashSet<Id>) -> Result<Vec<R>> {
+        let wanted = |row: &R| {
+            ids.contains(&row.id())
+                || row
+                    .aliases()
+                    .iter()
+                    .flatten()
+                    .any(|alias| ids.contains(alias))
+        };
+        let files = self.files_with(R::TABLE, ids.iter().copied())?;
+        let found = files
+            .par_iter()
+            .map(|file| {
+                Ok(self
+                    .rows(file)?
+                    .into_iter()
+                    .filter(wanted)
+                    .collect::<Vec<R>>())
+            })
+            .collect::<Result<Vec<_>>>()?;
+        Ok(found.into_iter().flatten().collect())
+    }
+}
+
+impl Draft {
+    /// Adds `entries` to the index as a new run.
+    pub fn add_index_run(&mut self, mut entries: Vec<u128>) -> Result<()> {
+        entries.sort_unstable();
+        entries.dedup();
+        let part = self.new_parts(1);
+        let files = entries
+            .chunks(FILE_ENTRIES as usize)
+            .map(|entries| self.write_index(entries, (part, part)))
+            .collect::<Result<_>>()?;
+        self.replace(&[], files);
+        Ok(())
+    }
+
+    fn write_index(&self, entries: &[u128], parts: (u32, u32)) -> Result<DataFile> {
+        let bytes = |step| {
+            entries
+                .iter()
+                .step_by(step)
+                .map(|entry| entry.to_be_bytes())
+                .collect::<Vec<_>>()
+                .into_flattened()
+        };
+        let name = self.files.write(
+            self.state.version,
+            Table::Index,
+            bytes(1).into(),
+            &bytes(BLOCK / ENTRY),
+        )?;
+        let keys = entries
+            .first()
+            .zip(entries.last())
+            .map(|(first, last)| (Id::from_bits(*first), Id::from_bits(*last)));
+        Ok(DataFile {
+            name,
+            table: Table::Index,
+            rows: entries.len() as u64,
+            parts,
+            times: None,
+            keys,
+        })
+    }
+
+    /// Merges whole runs into one, a slice of the key space at a time so that memory stays bounded.
+    pub(super) fn merge_index(&self, files: &[DataFile]) -> Result<Vec<DataFile>> {
+        let parts = files.iter().fold((u32::MAX, 0), |(first, last), file| {
+            (first.min(file.parts.0), last.max(file.parts.1))
+        });
+        let sealed = files
+            .iter()
+            .map(|file| self.files.open(&file.name))
+            .collect::<Result<Vec<_>>>()?;
+        let mut fences: Vec<Id> = sealed
+            .iter()
+            .flat_map(|file| entries(&file.footer).map(Id::from_bits))
+            .collect();
+        fences.sort_unstable();
+        let mut starts: Vec<Id> = fences
+            .into_iter()
+            .step_by(FILE_ENTRIES as usize * ENTRY / BLOCK)
+            .collect();
+        starts.dedup();
+        let slices = starts
+            .iter()
+            .enumerate()
+            .map(|(index, start)| (*start, starts.get(index + 1).copied()));
+        slices
+            .collect::<Vec<_>>()
+            .into_par_iter()
+            .map(|(start, end)| {
+                let mut merged = Vec::new();
+                for (file, sealed) in files.iter().zip(&sealed) {
+                    let bytes = read_blocks(
+                        sealed,
+                        file.rows,
+                        blocks(sealed, start, end.unwrap_or(Id::from_bits(u128::MAX))),
+                    )?;
+                    merged.extend(entries(&bytes).filter(|&entry| {
+                        entry >= start.bits() && end.is_none_or(|end| entry < end.bits())
+                    }));
+                }
+                // The stable sort merges runs that are already in order.
+                merged.sort();
+                merged.dedup();
+                self.write_index(&merged, parts)
+            })
+            .collect::<Result<Vec<_>>>()
+    }
+}

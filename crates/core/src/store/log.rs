@@ -1,0 +1,299 @@
+//! The commit log.
+//!
+//! ```text
+//! log/<20 digits>.json   commit N: one line of JSON (an Entry), then a line with its XXH3 in hex
+//! log/latest             hint: "<latest base> <latest commit>"
+//! ```
+//!
+//! Whoever creates entry N+1 has committed. A *base* entry lists every live file, so opening reads
+//! the hint, one base and fewer than [`BASE_EVERY`] entries after it. Entries that no reader needs
+//! are emptied but never deleted: a stalled writer must not find a number free again.
+
+use std::collections::BTreeSet;
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::sealed::{self, Name};
+use crate::id::Id;
+use crate::schema::Table;
+use crate::settings::Settings;
+use crate::storage::Storage;
+use crate::time::Time;
+use crate::{Error, ErrorKind, Result};
+
+pub(super) const FOLDER: &str = "log";
+const HINT: &str = "log/latest";
+const FORMAT_VERSION: u32 = 1;
+const BASE_EVERY: u64 = 16;
+
+/// A live file. Apart from times, the log holds nothing of what is in it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct DataFile {
+    pub name: String,
+    pub table: Table,
+    pub rows: u64,
+    /// The first and last of the part numbers that the index knows its rows by. They outlive
+    /// rewrites and merges, so neither touches the index. The files of one index run share theirs.
+    pub parts: (u32, u32),
+    /// The least and greatest value of the table's time column.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub times: Option<(Time, Time)>,
+    /// The least and greatest key of an index file.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub keys: Option<(Id, Id)>,
+}
+
+impl DataFile {
+    pub fn size(&self) -> u64 {
+        Name::parse(&self.name).map_or(0, |name| name.size)
+    }
+}
+
+/// What a store holds besides files.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Meta {
+    pub store_id: Id,
+    /// Settings that came through the library, `view` or a restore. The settings file overrides them.
+    pub settings: Settings,
+    /// The digests of all settings that the stored rows were derived under.
+    pub derived_with: BTreeSet<Id>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Entry {
+    format_version: u32,
+    /// Random, so that a writer can tell its own entry from a rival's.
+    commit: Id,
+    pub(super) time: Time,
+    pub(super) base: bool,
+    next_part: u32,
+    /// Only in a base, or when it changed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    meta: Option<Meta>,
+    add: Vec<DataFile>,
+    remove: BTreeSet<String>,
+}
+
+/// The store as of one commit.
+#[derive(Debug, Clone, Default)]
+pub struct State {
+    pub version: u64,
+    /// The `commit` of that entry.
+    pub(super) commit: Id,
+    /// The version of the base that it builds on; 0 while there is none.
+    pub(super) base: u64,
+    pub(super) next_part: u32,
+    pub meta: Meta,
+    /// In order of table and part.
+    pub files: Vec<DataFile>,
+}
+
+pub(super) fn entry_name(version: u64) -> String {
+    format!("{FOLDER}/{version:020}.json")
+}
+
+pub(super) enum Slot {
+    Free,
+    Emptied,
+    Filled(Box<Entry>),
+}
+
+pub(super) fn read(storage: &dyn Storage, version: u64) -> Result<Slot> {
+    #[derive(Deserialize)]
+    struct Versioned {
+        format_version: u64,
+    }
+    let name = entry_name(version);
+    let Some(bytes) = storage.read(&name, None)? else {
+        return Ok(Slot::Free);
+    };
+    if bytes.is_empty() {
+        return Ok(Slot::Emptied);
+    }
+    let (json, checksum) = bytes.split_at(memchr::memchr(b'\n', &bytes).unwrap_or(bytes.len()));
+    let intact = checksum.trim_ascii() == format!("{:016x}", xxh3_64(json)).as_bytes();
+    match serde_json::from_slice::<Entry>(json) {
+        Ok(entry) if intact && entry.format_version == FORMAT_VERSION => {
+            Ok(Slot::Filled(Box::new(entry)))
+        }
+        _ => Err(match serde_json::from_slice(json) {
+            Ok(Versioned { format_version }) if format_version > FORMAT_VERSION.into() => {
+                Error::new(
+                    ErrorKind::Damaged,
+                    format!(
+                        "{} has format version {format_version}, from a newer runlake; this one reads up to {FORMAT_VERSION}",
+                        storage.locate(&name)
+                    ),
+                )
+            }
+            _ => Error::damaged(storage.locate(&name), "fails its checksum"),
+        }),
+    }
+}
+
+impl State {
+    pub fn files_of(&self, table: Table) -> &[DataFile] {
+        let start = self.files.partition_point(|file| file.table < table);
+        let end = self.files.partition_point(|file| file.table <= table);
+        &self.files[start..end]
+    }
+
+    pub(super) fn sort(&mut self) {
+        self.files
+            .sort_by_key(|file| (file.table, file.parts, file.keys));
+    }
+
+    /// Moves on to the next version. After an emptied entry nothing is known until the next base.
+    pub(super) fn apply(&mut self, entry: Option<Entry>) {
+        self.version += 1;
+        let Some(entry) = entry else {
+            return self.base = 0;
+        };
+        if entry.base {
+            self.base = self.version;
+            self.files.clear();
+        }
+        self.files.retain(|file| !entry.remove.contains(&file.name));
+        self.files.extend(entry.add);
+        self.commit = entry.commit;
+        self.next_part = entry.next_part;
+        if let Some(meta) = entry.meta {
+            self.meta = meta;
+        }
+    }
+
+    /// Reads on to the latest commit. Returns whether there was anything new.
+    pub(super) fn catch_up(&mut self, storage: &dyn Storage) -> Result<bool> {
+        let before = self.version;
+        let mut emptied = None;
+        loop {
+            match read(storage, self.version + 1)? {
+                Slot::Free => break,
+                Slot::Emptied => emptied = Some(self.version + 1),
+                Slot::Filled(entry) => {
+                    self.apply(Some(*entry));
+                    continue;
+                }
+            }
+            self.apply(None);
+        }
+        if self.base == 0 && self.version > before {
+            return Err(Error::damaged(
+                storage.locate(&entry_name(emptied.unwrap_or(before + 1))),
+                "is empty, and no full entry follows it",
+            ));
+        }
+        self.sort();
+        Ok(self.version > before)
+    }
+
+    /// The latest state; its version is 0 if there is no store. What `known` already holds is not read again.
+    pub(super) fn load(storage: &dyn Storage, known: Self) -> Result<Self> {
+        let hint = storage.read(HINT, None)?.unwrap_or_default();
+        let hint = str::from_utf8(&hint).ok().and_then(|hint| {
+            let (base, latest) = hint.trim().split_once(' ')?;
+            Some((
+                base.parse::<u64>().ok()?.checked_sub(1)?,
+                latest.parse().ok()?,
+            ))
+        });
+        let (before, latest) = match hint {
+            Some(hint) => hint,
+            None => {
+                // Listed first: a data file is only ever written after the first entry.
+                let has_data = storage
+                    .list(sealed::FOLDER)?
+                    .iter()
+                    .any(|(name, _)| Name::parse(name).is_some());
+                (
+                    0,
+                    versions(storage)?
+                        .into_iter()
+                        .max()
+                        .unwrap_or(has_data.into()),
+                )
+            }
+        };
+        let holds = known.version > before
+            && matches!(read(storage, known.version)?, Slot::Filled(entry) if entry.commit == known.commit);
+        let mut state = if holds {
+            known
+        } else {
+            Self {
+                version: before,
+                ..Self::default()
+            }
+        };
+        state.catch_up(storage)?;
+        if state.version < latest || (state.base == 0 && state.version > 0) {
+            return Err(Error::damaged(
+                storage.locate(&entry_name(state.version + 1)),
+                "is missing",
+            ));
+        }
+        Ok(state)
+    }
+
+    /// Tries to make `next` the state after this one. Returns false if another writer came first.
+    pub(super) fn commit(
+        &self,
+        next: &mut Self,
+        storage: &dyn Storage,
+        force_base: bool,
+    ) -> Result<bool> {
+        let base = force_base || self.base == 0 || next.version - self.base >= BASE_EVERY;
+        let names = |state: &Self| {
+            state
+                .files
+                .iter()
+                .filter(|_| !base)
+                .map(|file| file.name.clone())
+                .collect::<BTreeSet<_>>()
+        };
+        let before = names(self);
+        let entry = Entry {
+            format_version: FORMAT_VERSION,
+            commit: Id::random(),
+            time: Time::now(),
+            base,
+            next_part: next.next_part,
+            meta: (base || next.meta != self.meta).then(|| next.meta.clone()),
+            add: next
+                .files
+                .iter()
+                .filter(|file| !before.contains(&file.name))
+                .cloned()
+                .collect(),
+            remove: &before - &names(next),
+        };
+        let json = serde_json::to_string(&entry).map_err(Error::internal)?;
+        storage.settle(sealed::FOLDER)?;
+        if !storage.create(
+            &entry_name(next.version),
+            format!("{json}\n{:016x}\n", xxh3_64(json.as_bytes())).into(),
+        )? {
+            return Ok(false);
+        }
+        next.base = if base { next.version } else { self.base };
+        // The commit stands whether or not the hint can be written.
+        storage
+            .replace(
+                HINT,
+                Bytes::from(format!("{} {}\n", next.base, next.version)),
+                false,
+            )
+            .ok();
+        Ok(true)
+    }
+}
+
+/// The numbers of all entries, in no order.
+pub(super) fn versions(storage: &dyn Storage) -> Result<Vec<u64>> {
+    Ok(storage
+        .list(FOLDER)?
+        .iter()
+        .filter_map(|(name, _)| name.strip_suffix(".json")?.parse().ok())
+        .collect())
+}

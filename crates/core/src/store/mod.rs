@@ -1,0 +1,226 @@
+//! The store: immutable files, and a numbered [`log`] that says which of them are live.
+//!
+//! Readers take a [`View`] of one commit. Writers change a [`Draft`] inside [`Store::transact`],
+//! which commits all of it or none, and starts again if another writer came first.
+
+mod compact;
+mod draft;
+mod edits;
+pub mod index;
+mod log;
+pub mod parquet;
+pub mod sealed;
+mod strings;
+mod vacuum;
+mod verify;
+
+use std::fs::File;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+pub use compact::CompactSummary;
+pub use compact::PART_ROWS;
+pub use draft::{Draft, Encoded};
+pub use edits::{Edit, Edits};
+pub use log::{DataFile, State};
+use sealed::Files;
+use tokio_util::sync::CancellationToken;
+pub use vacuum::Sweep;
+pub use verify::VerifySummary;
+
+use self::parquet::Source;
+use crate::id::Id;
+use crate::schema::{Row, Table};
+use crate::settings::{self, Settings};
+use crate::storage::{Lock, MARKER, Storage};
+use crate::sync::lock;
+use crate::{Error, Result};
+
+/// The SQL prompt's history, in the store's folder.
+pub const HISTORY: &str = "history";
+/// How many races in a row a writer may lose before it gives up.
+const ATTEMPTS: u32 = 200;
+
+#[derive(Debug, Clone)]
+pub struct Store {
+    pub files: Arc<Files>,
+    /// The state that was last read, from which the next read goes on.
+    known: Arc<Mutex<State>>,
+}
+
+/// The store as of one commit. On a local disk, its files stay for as long as it does.
+#[derive(Debug, Clone)]
+pub struct View {
+    pub files: Arc<Files>,
+    pub state: State,
+    _pin: Option<Arc<File>>,
+}
+
+impl View {
+    pub fn source(&self, file: &DataFile) -> Result<Source> {
+        Source::sealed(self.files.open(&file.name)?)
+    }
+
+    pub fn rows<R: Row>(&self, file: &DataFile) -> Result<Vec<R>> {
+        let mut rows = Vec::with_capacity(file.rows as usize);
+        for batch in self.source(file)?.scan(None) {
+            rows.extend(R::decode(&batch?)?);
+        }
+        Ok(rows)
+    }
+
+    pub fn count(&self, table: Table) -> u64 {
+        self.state
+            .files_of(table)
+            .iter()
+            .map(|file| file.rows)
+            .sum()
+    }
+
+    /// The settings file, filled up with what the log holds.
+    pub fn settings(&self) -> Result<Settings> {
+        let mut settings = file_settings(&*self.files.storage)?;
+        settings.fill_from(&self.state.meta.settings);
+        Ok(settings)
+    }
+}
+
+fn file_settings(storage: &dyn Storage) -> Result<Settings> {
+    let bytes = storage.read(settings::FILE, None)?.unwrap_or_default();
+    Settings::parse(&bytes, &storage.locate(settings::FILE))
+}
+
+impl Store {
+    /// A handle that has not looked at the storage yet.
+    pub fn at(storage: Arc<dyn Storage>) -> Self {
+        Self {
+            files: Arc::new(Files::new(storage, CancellationToken::new())),
+            known: Arc::default(),
+        }
+    }
+
+    /// A handle on the same store whose reads and writes fail once `token` is cancelled.
+    pub fn with_cancellation(&self, token: CancellationToken) -> Self {
+        let files = Files::new(self.files.storage.clone(), token);
+        Self {
+            files: Arc::new(files),
+            known: self.known.clone(),
+        }
+    }
+
+    pub fn storage(&self) -> &dyn Storage {
+        &*self.files.storage
+    }
+
+    fn latest(&self) -> Result<State> {
+        let known = lock(&self.known).clone();
+        let state = State::load(self.storage(), known)?;
+        *lock(&self.known) = state.clone();
+        Ok(state)
+    }
+
+    /// Readies the storage for writing, and makes a store there if it has none.
+    pub fn create(&self) -> Result<()> {
+        let storage = self.storage();
+        let state = self.latest()?;
+        let mark = || {
+            storage.create(
+                MARKER,
+                format!("This folder is a runlake store. {}\n", Id::random()).into(),
+            )
+        };
+        if state.version == 0 || !storage.is_local() {
+            // The second attempt is the test: a server that lets it through would let two writers both commit.
+            if mark()? && !storage.is_local() && mark()? {
+                if state.version == 0 {
+                    storage.delete(MARKER)?;
+                }
+                return Err(Error::invalid(format!(
+                    "the server of {} ignores conditional puts (If-None-Match), so writers could overwrite each other's commits",
+                    storage.locate("")
+                )));
+            }
+        }
+        if state.version == 0 {
+            let mut first = State {
+                version: 1,
+                ..State::default()
+            };
+            first.meta.store_id = Id::random();
+            // Losing this race means that the store exists. Holding the lock keeps `vacuum` off our scratch file.
+            let _writing = storage.lock(MARKER, Lock::Exclusive);
+            state.commit(&mut first, storage, true)?;
+        }
+        Ok(())
+    }
+
+    /// The latest commit.
+    pub fn view(&self) -> Result<View> {
+        let storage = self.storage();
+        self.files.check_cancellation()?;
+        let mut state = self.latest()?;
+        if state.version == 0 {
+            let place = storage.locate("");
+            return Err(Error::not_found(format!(
+                "there is no store at {place}; make one with `runlake ingest PATH --store {place}`, or read files directly with `--from PATH`"
+            )));
+        }
+        // A shared lock on the entry pins its files, provided that it was still the latest once locked.
+        loop {
+            let pin = storage
+                .lock(&log::entry_name(state.version), Lock::Shared)
+                .map(Arc::new);
+            if pin.is_none() || !state.catch_up(storage)? {
+                return Ok(View {
+                    files: self.files.clone(),
+                    state,
+                    _pin: pin,
+                });
+            }
+        }
+    }
+
+    /// The settings of a place that may have only a settings file, or nothing at all.
+    pub fn settings_if_any(&self) -> Result<Settings> {
+        let mut settings = file_settings(self.storage())?;
+        settings.fill_from(&self.latest()?.meta.settings);
+        Ok(settings)
+    }
+
+    /// Runs `change` on the latest state and commits the result; again from the start if another writer came first.
+    pub fn transact<T>(&self, mut change: impl FnMut(&mut Draft) -> Result<T>) -> Result<T> {
+        let storage = self.storage();
+        // The log alone keeps writers apart. Taking turns on one machine only spares them the retries.
+        let _writing = storage.lock(MARKER, Lock::Exclusive);
+        for attempt in 0..ATTEMPTS {
+            let before = self.view()?.state;
+            let mut draft = Draft::after(&before, self.files.clone());
+            let outcome = change(&mut draft);
+            if outcome.is_ok() && draft.commit(&before)? {
+                tracing::debug!(
+                    version = draft.state.version,
+                    files = draft.state.files.len(),
+                    "transaction done"
+                );
+                return outcome;
+            }
+            draft.discard(&before);
+            // Files that a rival's `erase` took away are no reason to fail.
+            if outcome.is_err()
+                && matches!(
+                    log::read(storage, before.version + 1),
+                    Ok(log::Slot::Free) | Err(_)
+                )
+            {
+                return outcome;
+            }
+            tracing::debug!(attempt, "another writer committed first");
+            std::thread::sleep(Duration::from_millis(rand::random_range(
+                0..20 << attempt.min(6),
+            )));
+        }
+        Err(Error::unavailable(format!(
+            "other writers committed first {ATTEMPTS} times in a row; nothing was lost, try again"
+        )))
+    }
+}

@@ -1,0 +1,324 @@
+//! Parquet for the store's own files: encoding a batch, joining files without decoding them, and
+//! reading them back a row group at a time.
+
+use std::io::Write;
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::{DataType, Schema, SchemaRef};
+use bytes::{Buf, Bytes};
+use parquet::arrow::arrow_reader::{
+    ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder,
+};
+use parquet::arrow::arrow_writer::{ArrowWriterOptions, compute_leaves};
+use parquet::arrow::{ArrowWriter, ProjectionMask};
+use parquet::basic::{Compression, Encoding, ZstdLevel};
+use parquet::column::writer::ColumnCloseResult;
+use parquet::errors::ParquetError;
+use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, ParquetMetaDataReader};
+use parquet::file::properties::{EnabledStatistics, WriterProperties, WriterPropertiesBuilder};
+use parquet::file::reader::{ChunkReader, Length};
+use parquet::file::writer::SerializedFileWriter;
+
+use super::sealed::Sealed;
+use super::strings::StringWriter;
+use crate::schema::Values;
+use crate::{Error, Result};
+
+/// Columns whose values seldom repeat, for which a dictionary and statistics are wasted work.
+const UNIQUE: [&str; 16] = [
+    "doc_id",
+    "result_doc_id",
+    "call_id",
+    "message_id",
+    "tool_call_id",
+    "scope",
+    "title",
+    "summary",
+    "content",
+    "context",
+    "body",
+    "raw",
+    "bytes",
+    "payload",
+    "text_hash",
+    "embedding",
+];
+
+/// How any file with this schema is written, in the store or out of it.
+pub fn properties(schema: &Schema) -> WriterPropertiesBuilder {
+    let builder = WriterProperties::builder()
+        .set_compression(Compression::ZSTD(ZstdLevel::default()))
+        .set_statistics_enabled(EnabledStatistics::Chunk)
+        .set_offset_index_disabled(true);
+    let unique = schema
+        .fields()
+        .iter()
+        .filter(|field| UNIQUE.contains(&field.name().as_str()));
+    unique.fold(builder, |builder, field| {
+        let column = || field.name().as_str().into();
+        builder
+            .set_column_dictionary_enabled(column(), false)
+            .set_column_statistics_enabled(column(), EnabledStatistics::None)
+    })
+}
+
+/// A file of one row group, in the encodings that are quickest for the store.
+pub(super) fn encode(schema: SchemaRef, columns: &[Values]) -> Result<Bytes> {
+    let mut builder = properties(&schema).set_dictionary_enabled(false);
+    for field in schema.fields() {
+        builder = match field.data_type() {
+            DataType::Int64 | DataType::Timestamp(..) | DataType::Decimal128(..) => builder
+                .set_column_encoding(field.name().as_str().into(), Encoding::DELTA_BINARY_PACKED),
+            _ => builder.set_column_statistics_enabled(
+                field.name().as_str().into(),
+                EnabledStatistics::None,
+            ),
+        };
+    }
+    let (mut file, factory) = writer(schema.clone(), builder)?.into_serialized_writer()?;
+    let leaves = file.schema_descr().columns().to_vec();
+    let mut strings = StringWriter::new()?;
+    let mut group = file.next_row_group()?;
+    let writers = factory.create_column_writers(0)?.into_iter().zip(leaves);
+    for ((field, values), (mut writer, leaf)) in schema.fields().iter().zip(columns).zip(writers) {
+        if let Some(texts) = values.texts() {
+            let (chunk, closed) =
+                strings.write(leaf, &texts, UNIQUE.contains(&field.name().as_str()))?;
+            group.append_column(&chunk, closed)?;
+        } else if let Values::Array(array) = values {
+            compute_leaves(field, array)?
+                .iter()
+                .try_for_each(|leaf| writer.write(leaf))?;
+            writer.close()?.append_to_row_group(&mut group)?;
+        }
+    }
+    group.close()?;
+    Ok(Bytes::copy_from_slice(&file.into_inner()?))
+}
+
+/// A file of one row group, in the encodings that every reader takes.
+pub fn encode_portably(batch: &RecordBatch) -> Result<Bytes> {
+    let mut writer = writer(batch.schema(), properties(&batch.schema()))?;
+    writer.write(batch)?;
+    Ok(writer.into_inner()?.into())
+}
+
+fn writer(schema: SchemaRef, properties: WriterPropertiesBuilder) -> Result<ArrowWriter<Vec<u8>>> {
+    let options = ArrowWriterOptions::new()
+        .with_properties(properties.set_max_row_group_row_count(None).build())
+        .with_skip_arrow_metadata(true);
+    Ok(ArrowWriter::try_new_with_options(
+        Vec::with_capacity(2 << 20),
+        schema,
+        options,
+    )?)
+}
+
+/// What `append_column` needs to know of a finished column chunk.
+pub(super) fn closed(metadata: ColumnChunkMetaData, rows_written: u64) -> ColumnCloseResult {
+    let bytes_written = metadata.compressed_size() as u64;
+    ColumnCloseResult {
+        bytes_written,
+        rows_written,
+        metadata,
+        bloom_filter: None,
+        column_index: None,
+        offset_index: None,
+    }
+}
+
+/// Writes one file from the row groups of others, which have one schema, without decoding them.
+pub struct Joiner<W: Write + Send>(SerializedFileWriter<W>);
+
+impl<W: Write + Send> Joiner<W> {
+    pub fn new(sink: W, first: &Bytes) -> Result<Self> {
+        let schema = ParquetMetaDataReader::new()
+            .parse_and_finish(first)?
+            .file_metadata()
+            .schema_descr()
+            .root_schema_ptr();
+        let properties = WriterProperties::builder()
+            .set_offset_index_disabled(true)
+            .build();
+        let mut joiner = Self(SerializedFileWriter::new(
+            sink,
+            schema,
+            Arc::new(properties),
+        )?);
+        joiner.append(first)?;
+        Ok(joiner)
+    }
+
+    pub fn append(&mut self, file: &Bytes) -> Result<()> {
+        for group in ParquetMetaDataReader::new()
+            .parse_and_finish(file)?
+            .row_groups()
+        {
+            let mut copy = self.0.next_row_group()?;
+            for column in group.columns() {
+                copy.append_column(file, closed(column.clone(), group.num_rows() as u64))?;
+            }
+            copy.close()?;
+        }
+        Ok(())
+    }
+
+    pub fn bytes_written(&self) -> usize {
+        self.0.bytes_written()
+    }
+
+    pub fn finish(self) -> Result<W> {
+        Ok(self.0.into_inner()?)
+    }
+}
+
+/// Cuts a file into all that comes before its metadata, and the rest.
+pub(super) fn split_footer(mut file: Bytes) -> Result<(Bytes, Bytes)> {
+    let length = file
+        .last_chunk::<8>()
+        .map(|end| u32::from_le_bytes([end[0], end[1], end[2], end[3]]) as usize + 8);
+    let body = length
+        .and_then(|length| file.len().checked_sub(length))
+        .ok_or_else(|| Error::internal("not a Parquet file"))?;
+    Ok((file.split_to(body), file))
+}
+
+/// A Parquet file whose bytes come from anywhere.
+pub struct Source {
+    metadata: ArrowReaderMetadata,
+    read: Box<dyn Fn(Range<u64>) -> Result<Bytes> + Send + Sync>,
+}
+
+impl Source {
+    /// `footer` is any end of the file that includes its metadata.
+    pub fn new(
+        footer: &Bytes,
+        read: impl Fn(Range<u64>) -> Result<Bytes> + Send + Sync + 'static,
+    ) -> Result<Self> {
+        let metadata: ParquetMetaData = ParquetMetaDataReader::new().parse_and_finish(footer)?;
+        Ok(Self {
+            metadata: ArrowReaderMetadata::try_new(Arc::new(metadata), ArrowReaderOptions::new())?,
+            read: Box::new(read),
+        })
+    }
+
+    pub fn in_memory(file: Bytes) -> Result<Self> {
+        Self::new(&file.clone(), move |range| {
+            let range = range.start as usize..range.end as usize;
+            if range.end <= file.len() {
+                Ok(file.slice(range))
+            } else {
+                Err(Error::invalid("a Parquet file is cut short"))
+            }
+        })
+    }
+
+    pub fn sealed(file: Arc<Sealed>) -> Result<Self> {
+        Self::new(&file.footer.clone(), move |range| file.read(range))
+    }
+
+    pub fn row_groups(&self) -> Range<usize> {
+        0..self.metadata.metadata().num_row_groups()
+    }
+
+    /// One row group, in batches of at most `rows`, with the named columns or else all.
+    pub fn batches(
+        &self,
+        group: usize,
+        columns: Option<&[&str]>,
+        rows: usize,
+    ) -> Result<impl Iterator<Item = Result<RecordBatch>> + use<>> {
+        let schema = self.metadata.parquet_schema();
+        let mask = columns.map_or_else(ProjectionMask::all, |columns| {
+            ProjectionMask::columns(schema, columns.iter().copied())
+        });
+        let mut ranges: Vec<Range<u64>> = Vec::new();
+        for (_, column) in self
+            .metadata
+            .metadata()
+            .row_group(group)
+            .columns()
+            .iter()
+            .enumerate()
+            .filter(|(leaf, _)| mask.leaf_included(*leaf))
+        {
+            let (start, length) = column.byte_range();
+            match ranges.last_mut() {
+                Some(last) if (last.end..last.end + (16 << 10)).contains(&start) => {
+                    last.end = start + length
+                }
+                _ => ranges.push(start..start + length),
+            }
+        }
+        let fetched = Fetched(
+            ranges
+                .into_iter()
+                .map(|range| Ok((range.start, (self.read)(range)?)))
+                .collect::<Result<_>>()?,
+        );
+        let builder =
+            ParquetRecordBatchReaderBuilder::new_with_metadata(fetched, self.metadata.clone());
+        Ok(builder
+            .with_row_groups(vec![group])
+            .with_projection(mask)
+            .with_batch_size(rows)
+            .build()?
+            .map(|batch| Ok(batch?)))
+    }
+
+    /// One row group as one batch.
+    pub fn row_group(&self, group: usize, columns: Option<&[&str]>) -> Result<RecordBatch> {
+        let empty = || Ok(RecordBatch::new_empty(self.metadata.schema().clone()));
+        self.batches(group, columns, usize::MAX)?
+            .next()
+            .unwrap_or_else(empty)
+    }
+
+    /// Every row group, each as one batch.
+    pub fn scan<'c>(
+        self,
+        columns: Option<&'c [&'c str]>,
+    ) -> impl Iterator<Item = Result<RecordBatch>> + use<'c> {
+        self.row_groups()
+            .map(move |group| self.row_group(group, columns))
+    }
+}
+
+/// Some ranges of a file, each with its offset.
+struct Fetched(Vec<(u64, Bytes)>);
+
+impl Length for Fetched {
+    fn len(&self) -> u64 {
+        self.0
+            .last()
+            .map_or(0, |(start, bytes)| start + bytes.len() as u64)
+    }
+}
+
+impl Fetched {
+    fn from(&self, offset: u64, at_least: usize) -> Result<Bytes, ParquetError> {
+        let holds = |(start, bytes): &&(u64, Bytes)| {
+            *start <= offset && offset + at_least as u64 <= start + bytes.len() as u64
+        };
+        let (start, bytes) = self
+            .0
+            .iter()
+            .find(holds)
+            .ok_or_else(|| ParquetError::EOF("a page lies outside its column".into()))?;
+        Ok(bytes.slice((offset - start) as usize..))
+    }
+}
+
+impl ChunkReader for Fetched {
+    type T = bytes::buf::Reader<Bytes>;
+
+    fn get_read(&self, start: u64) -> Result<Self::T, ParquetError> {
+        Ok(self.from(start, 1)?.reader())
+    }
+
+    fn get_bytes(&self, start: u64, length: usize) -> Result<Bytes, ParquetError> {
+        Ok(self.from(start, length)?.slice(..length))
+    }
+}

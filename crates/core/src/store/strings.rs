@@ -1,0 +1,264 @@
+//! Parquet column chunks of text, written straight from the strings.
+//!
+//! Nearly all the bytes of a store are text. On their way through Arrow and the general writer they
+//! would be copied four times, and every repeated key and label hashed again.
+
+use bytes::Bytes;
+use indexmap::IndexSet;
+use parquet::basic::{Compression, Encoding, ZstdLevel};
+use parquet::column::page::{CompressedPage, Page, PageWriter};
+use parquet::column::writer::ColumnCloseResult;
+use parquet::errors::Result;
+use parquet::file::metadata::ColumnChunkMetaData;
+use parquet::file::statistics::Statistics;
+use parquet::file::writer::{SerializedPageWriter, TrackedWrite};
+use parquet::schema::types::ColumnDescPtr;
+
+/// About how much one page holds before compression.
+const PAGE_BYTES: usize = 1 << 20;
+/// The longest value that is kept as a least or greatest one.
+const BOUND_BYTES: usize = 256;
+
+pub(super) struct StringWriter {
+    compressor: zstd::bulk::Compressor<'static>,
+    page: Vec<u8>,
+    /// The compressed pages of the column being written.
+    pages: Vec<CompressedPage>,
+}
+
+impl StringWriter {
+    pub(super) fn new() -> Result<Self> {
+        Ok(Self {
+            compressor: zstd::bulk::Compressor::new(1)?,
+            page: Vec::new(),
+            pages: Vec::new(),
+        })
+    }
+
+    /// One column chunk. Values that are `unique` get no dictionary and no statistics.
+    pub(super) fn write(
+        &mut self,
+        column: ColumnDescPtr,
+        values: &[Option<&str>],
+        unique: bool,
+    ) -> Result<(Bytes, ColumnCloseResult)> {
+        let nullable = column.max_def_level() > 0;
+        let mut metadata = ColumnChunkMetaData::builder(column);
+        if unique {
+            self.plain(values, nullable)?;
+            metadata = metadata.set_encodings(vec![Encoding::PLAIN, Encoding::RLE]);
+        } else {
+            let statistics = self.with_dictionary(values, nullable)?;
+            metadata = metadata.set_encodings(vec![
+                Encoding::PLAIN,
+                Encoding::RLE,
+                Encoding::RLE_DICTIONARY,
+            ]);
+            metadata = metadata
+                .set_dictionary_page_offset(Some(0))
+                .set_statistics(statistics);
+        }
+        let room = self
+            .pages
+            .iter()
+            .map(|page| page.compressed_size() + 64)
+            .sum();
+        let mut sink = TrackedWrite::new(Vec::with_capacity(room));
+        let mut uncompressed = 0;
+        for (number, page) in self.pages.drain(..).enumerate() {
+            let written = SerializedPageWriter::new(&mut sink).write_page(page)?;
+            uncompressed += written.uncompressed_size;
+            if number == usize::from(!unique) {
+                metadata = metadata.set_data_page_offset(written.offset as i64);
+            }
+        }
+        let bytes = sink.into_inner()?;
+        let metadata = metadata
+            .set_compression(Compression::ZSTD(ZstdLevel::default()))
+            .set_num_values(values.len() as i64)
+            .set_total_compressed_size(bytes.len() as i64)
+            .set_total_uncompressed_size(uncompressed as i64);
+        Ok((
+            bytes.into(),
+            super::parquet::closed(metadata.build()?, values.len() as u64),
+        ))
+    }
+
+    fn plain(&mut self, mut values: &[Option<&str>], nullable: bool) -> Result<()> {
+        while !values.is_empty() {
+            let mut bytes = 0;
+            let fits = |value: &&Option<&str>| {
+                let had_room = bytes < PAGE_BYTES;
+                bytes += 4 + value.map_or(0, str::len);
+                had_room
+            };
+            let (page, rest) = values.split_at(values.iter().take_while(fits).count());
+            self.begin_page(page, nullable);
+            self.put_texts(page.iter().flatten());
+            self.end_page(page.len(), Some(Encoding::PLAIN))?;
+            values = rest;
+        }
+        Ok(())
+    }
+
+    fn with_dictionary(&mut self, values: &[Option<&str>], nullable: bool) -> Result<Statistics> {
+        let mut dictionary = IndexSet::with_hasher(foldhash::fast::RandomState::default());
+        let mut last = None;
+        let mut codes = Vec::with_capacity(values.len());
+        for &value in values.iter().flatten() {
+            // Rows share their text, so a repeat is mostly the very same one.
+            let repeat = last.filter(|&(text, _)| std::ptr::eq(text, value));
+            codes.push(
+                last.insert(
+                    repeat.unwrap_or_else(|| (value, dictionary.insert_full(value).0 as u32)),
+                )
+                .1,
+            );
+        }
+        self.page.clear();
+        self.put_texts(dictionary.iter());
+        self.end_page(dictionary.len(), None)?;
+
+        // Whole bytes need no packing, and zstd takes out the slack.
+        let width = (dictionary.len().max(2) - 1).ilog2() as usize / 8 + 1;
+        self.begin_page(values, nullable);
+        self.page.push(width as u8 * 8);
+        if dictionary.len() <= 1 {
+            self.put_number(codes.len() << 1);
+            self.page.push(0);
+        } else {
+            self.put_number(codes.len().div_ceil(8) << 1 | 1);
+            let padded = codes
+                .iter()
+                .chain([&0; 7])
+                .take(codes.len().next_multiple_of(8));
+            match width {
+                1 => self.page.extend(padded.map(|&code| code as u8)),
+                _ => self
+                    .page
+                    .extend(padded.flat_map(|code| code.to_le_bytes().into_iter().take(width))),
+            }
+        }
+        self.end_page(values.len(), Some(Encoding::RLE_DICTIONARY))?;
+        let bound =
+            |text: Option<&&str>| Some((*text.filter(|text| text.len() <= BOUND_BYTES)?).into());
+        let (least, greatest) = bound(dictionary.iter().min())
+            .zip(bound(dictionary.iter().max()))
+            .unzip();
+        Ok(Statistics::byte_array(
+            least,
+            greatest,
+            None,
+            Some((values.len() - codes.len()) as u64),
+            false,
+        ))
+    }
+
+    /// Starts a data page with its definition levels: a length, then one packed run of a bit for each value.
+    fn begin_page(&mut self, values: &[Option<&str>], nullable: bool) {
+        self.page.clear();
+        if nullable {
+            self.page.extend([0; 4]);
+            self.put_number(values.len().div_ceil(8) << 1 | 1);
+            let packed = |eight: &[Option<&str>]| {
+                eight
+                    .iter()
+                    .rev()
+                    .fold(0, |bits, value| bits << 1 | u8::from(value.is_some()))
+            };
+            self.page.extend(values.chunks(8).map(packed));
+            let length = self.page.len() as u32 - 4;
+            self.page[..4].copy_from_slice(&length.to_le_bytes());
+        }
+    }
+
+    fn put_number(&mut self, mut number: usize) {
+        while number >= 0x80 {
+            self.page.push(number as u8 | 0x80);
+            number >>= 7;
+        }
+        self.page.push(number as u8);
+    }
+
+    fn put_texts<'t>(&mut self, texts: impl Iterator<Item = &'t &'t str> + Clone) {
+        self.page
+            .reserve(texts.clone().map(|text| 4 + text.len()).sum());
+        for text in texts {
+            self.page
+                .extend_from_slice(&(text.len() as u32).to_le_bytes());
+            self.page.extend_from_slice(text.as_bytes());
+        }
+    }
+
+    /// A page without an encoding is the dictionary.
+    fn end_page(&mut self, values: usize, encoding: Option<Encoding>) -> Result<()> {
+        let buf = self.compressor.compress(&self.page)?.into();
+        let num_values = values as u32;
+        let def_level_encoding = Encoding::RLE;
+        let rep_level_encoding = Encoding::RLE;
+        let page = match encoding {
+            Some(encoding) => Page::DataPage {
+                buf,
+                num_values,
+                encoding,
+                def_level_encoding,
+                rep_level_encoding,
+                statistics: None,
+            },
+            None => Page::DictionaryPage {
+                buf,
+                num_values,
+                encoding: Encoding::PLAIN,
+                is_sorted: false,
+            },
+        };
+        self.pages.push(CompressedPage::new(page, self.page.len()));
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use arrow::array::AsArray;
+    use arrow::datatypes::{DataType, Field, Schema};
+
+    use crate::schema::Values;
+    use crate::store::parquet::{Source, encode};
+
+    #[test]
+    fn the_general_reader_gets_back_what_was_written() {
+        let schema = Arc::new(Schema::new(
+            ["key", "body"]
+                .map(|name| Field::new(name, DataType::Utf8, true))
+                .to_vec(),
+        ));
+        for distinct in [0, 1, 2, 256, 257, 65_536, 65_537] {
+            let texts: Vec<String> = (0..distinct)
+                .map(|number| "é".repeat(number % 20) + &number.to_string())
+                .collect();
+            let values: Vec<Option<&str>> = texts
+                .iter()
+                .flat_map(|text| [Some(&**text), None, Some(text)])
+                .chain([None])
+                .collect();
+            let file = encode(
+                schema.clone(),
+                &[Values::Texts(values.clone()), Values::Texts(values.clone())],
+            )
+            .unwrap();
+            for column in Source::in_memory(file)
+                .unwrap()
+                .row_group(0, None)
+                .unwrap()
+                .columns()
+            {
+                assert!(
+                    column.as_string::<i32>().iter().eq(values.iter().copied()),
+                    "{distinct} distinct values"
+                );
+            }
+        }
+    }
+}

@@ -1,0 +1,72 @@
+//! Small helpers for text that people read.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+/// Text that many rows share.
+pub type Text = Arc<str>;
+
+/// `text` cut to `limit` bytes, with an ellipsis where something was left out.
+pub fn clip(text: &str, limit: usize) -> Cow<'_, str> {
+    if text.len() <= limit {
+        return text.into();
+    }
+    [
+        &text[..text.floor_char_boundary(limit - '…'.len_utf8())],
+        "…",
+    ]
+    .concat()
+    .into()
+}
+
+/// `text` with every character that could drive a terminal or reorder a line written as an escape.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    let unsafe_char =
+        |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    if !text.contains(unsafe_char) {
+        return text.into();
+    }
+    let mut out = String::with_capacity(text.len());
+    for c in text.chars() {
+        if unsafe_char(c) {
+            out.extend(c.escape_default());
+        } else {
+            out.push(c);
+        }
+    }
+    out.into()
+}
+
+/// "; did you mean `x`?" for the name nearest to a mistyped one, or else the list of names.
+pub fn suggest<S: AsRef<str>>(typed: &str, names: impl IntoIterator<Item = S>) -> String {
+    let names: Vec<S> = names.into_iter().collect();
+    let names: Vec<&str> = names.iter().map(AsRef::as_ref).collect();
+    let typed = typed.to_lowercase();
+    let scored = names
+        .iter()
+        .map(|name| (strsim::jaro_winkler(&typed, &name.to_lowercase()), name));
+    match scored.max_by(|a, b| a.0.total_cmp(&b.0)) {
+        Some((score, name)) if score > 0.75 => format!("; did you mean `{name}`?"),
+        Some(_) => format!("; choose from {}", names.join(", ")),
+        None => String::new(),
+    }
+}
+
+/// A whole number with thousands separators.
+pub fn grouped(number: impl ToString) -> String {
+    let digits = number.to_string();
+    let mut out = String::new();
+    for (i, digit) in digits.chars().enumerate() {
+        if i > 0 && (digits.len() - i).is_multiple_of(3) && !out.ends_with('-') {
+            out.push(',');
+        }
+        out.push(digit);
+    }
+    out
+}
+
+/// "1 file", "2,000 files".
+pub fn counted(number: impl ToString, noun: &str) -> String {
+    let number = grouped(number);
+    format!("{number} {noun}{}", if number == "1" { "" } else { "s" })
+}

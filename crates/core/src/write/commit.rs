@@ -1,0 +1,104 @@
+//! Adding a batch of chunks to a draft.
+
+use foldhash::HashSet;
+use rayon::prelude::*;
+
+use super::chunk::{Chunk, Deriver};
+use super::known::{Standing, standings};
+use crate::Result;
+use crate::id::Id;
+use crate::readers::Wanted;
+use crate::resolve::{Changes, Rules};
+use crate::schema::Table;
+use crate::store::Edits;
+use crate::store::parquet::Source;
+use crate::store::{Draft, Encoded, index};
+
+/// Adds the documents that `draft` does not have, and all that follows from them. Can be run again
+/// on a later draft. Returns whether any chunk held known documents.
+pub fn add(
+    draft: &mut Draft,
+    chunks: &mut [Chunk],
+    deriver: &Deriver,
+    rules: Rules,
+) -> Result<bool> {
+    let any_known = drop_known(draft, chunks, deriver)?;
+    let documents: Vec<Encoded> = chunks
+        .iter()
+        .filter_map(|chunk| chunk.documents.clone())
+        .collect();
+    let mut entries = Vec::new();
+    if !documents.is_empty() {
+        let part = draft.new_parts(1);
+        let file = draft.write(Table::Documents, (part, part), &documents)?;
+        draft.replace(&[], vec![file]);
+        draft.meta().derived_with.insert(rules.settings.digest());
+        let ids = chunks
+            .iter()
+            .flat_map(|chunk| &chunk.ids)
+            .chain(documents.iter().flat_map(|documents| &documents.aliases));
+        entries.extend(ids.map(|id| index::entry(Table::Documents, *id, part)));
+    }
+    let rows = chunks
+        .iter_mut()
+        .filter_map(|chunk| chunk.rows.take())
+        .collect();
+    Changes::merging(draft, rows)?.apply(draft, &mut entries, rules)?;
+
+    if rules.wanted == Wanted::Everything {
+        let rejects = || chunks.iter().flat_map(|chunk| &chunk.rejects);
+        let erased = draft.present(Table::Tombstones, rejects().map(|reject| reject.reject_id))?;
+        Edits::merging(
+            rejects()
+                .filter(|reject| !erased.contains(&reject.reject_id))
+                .cloned(),
+        )
+        .apply(draft, &mut entries)?;
+        entries.extend(
+            chunks
+                .iter()
+                .flat_map(|chunk| &chunk.finished)
+                .map(|(input, records)| index::entry(Table::Index, *input, *records)),
+        );
+    }
+    draft.add_index_run(entries)?;
+    Ok(any_known)
+}
+
+/// Derives again, from its own Parquet, each chunk that holds known documents or whose rows a lost race used up.
+fn drop_known(draft: &Draft, chunks: &mut [Chunk], deriver: &Deriver) -> Result<bool> {
+    let ids: Vec<Id> = chunks
+        .iter()
+        .flat_map(|chunk| chunk.ids.iter().copied())
+        .collect();
+    let mut all = standings(draft, &ids)?;
+    let mut seen = HashSet::with_capacity_and_hasher(ids.len(), Default::default());
+    for (_, standing) in ids
+        .iter()
+        .zip(&mut all)
+        .filter(|(id, standing)| !seen.insert(id.bits()) && **standing == Standing::New)
+    {
+        *standing = Standing::Known;
+    }
+    let mut rest = &all[..];
+    let stale = chunks.iter_mut().filter_map(|chunk| {
+        let own = rest.split_off(..chunk.ids.len())?;
+        (chunk.rows.is_none() || own.iter().any(|standing| *standing != Standing::New))
+            .then_some((chunk, own))
+    });
+    stale
+        .collect::<Vec<_>>()
+        .into_par_iter()
+        .map(|(chunk, own)| {
+            let Some(documents) = chunk.documents.take() else {
+                return Ok(());
+            };
+            deriver.stored(
+                chunk,
+                &Source::in_memory(documents.parquet)?.row_group(0, None)?,
+                |_| Ok(own.to_vec()),
+            )
+        })
+        .collect::<Result<Vec<_>>>()?;
+    Ok(all.iter().any(|standing| *standing != Standing::New))
+}

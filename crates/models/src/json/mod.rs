@@ -1,0 +1,362 @@
+//! Reading JSON in place, with no tree and no allocation per field.
+//!
+//! [`parse`] checks a record and lists its nodes; [`Json`] is a cursor over that list. A missing
+//! value is a cursor too, so paths chain freely: `record.get("message").get("usage")`.
+
+mod parse;
+#[cfg(test)]
+mod tests;
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+pub use parse::{Node, Notes, parse, string_stop};
+
+use crate::time::Time;
+
+/// Counts above this are taken for garbage, which also keeps every sum inside 64 bits.
+const MAX_COUNT: i64 = 1_000_000_000_000;
+
+/// One JSON value, or the absence of one.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Json<'a> {
+    text: &'a str,
+    /// This value's node, then those of its descendants. Empty when the value is missing.
+    nodes: &'a [Node],
+}
+
+/// JSON text together with its nodes.
+#[derive(Default)]
+pub struct Parsed<'a> {
+    text: &'a str,
+    nodes: Vec<Node>,
+}
+
+impl<'a> Parsed<'a> {
+    /// Text that is not JSON reads as a missing value.
+    pub fn new(text: &'a str) -> Self {
+        let mut nodes = Vec::new();
+        parse(text, &mut nodes)
+            .map(|_| Self { text, nodes })
+            .unwrap_or_default()
+    }
+
+    pub fn root(&self) -> Json<'_> {
+        Json::new(self.text, &self.nodes)
+    }
+}
+
+impl<'a> Json<'a> {
+    /// The value whose node comes first in `nodes`.
+    #[inline]
+    pub fn new(text: &'a str, nodes: &'a [Node]) -> Self {
+        let length = nodes.first().map_or(0, |node| node.extent as usize / 2);
+        Self {
+            text,
+            nodes: &nodes[..length],
+        }
+    }
+
+    /// Where the value lies in the text of its record.
+    #[inline]
+    pub fn span(self) -> Range<usize> {
+        self.nodes
+            .first()
+            .map_or(0..0, |node| node.start as usize..node.end as usize)
+    }
+
+    /// The value as it was written.
+    #[inline]
+    pub fn raw(self) -> &'a str {
+        &self.text[self.span()]
+    }
+
+    #[inline]
+    fn first_byte(self) -> u8 {
+        self.nodes
+            .first()
+            .map_or(0, |node| self.text.as_bytes()[node.start as usize])
+    }
+
+    /// The field is there, even if null.
+    pub fn exists(self) -> bool {
+        !self.nodes.is_empty()
+    }
+
+    /// The field is there and is not null.
+    pub fn is_some(self) -> bool {
+        !matches!(self.first_byte(), 0 | b'n')
+    }
+
+    pub fn is_object(self) -> bool {
+        self.first_byte() == b'{'
+    }
+
+    pub fn is_array(self) -> bool {
+        self.first_byte() == b'['
+    }
+
+    pub fn is_string(self) -> bool {
+        self.first_byte() == b'"'
+    }
+
+    pub fn is_number(self) -> bool {
+        matches!(self.first_byte(), b'-' | b'0'..=b'9')
+    }
+
+    /// The value is the string `text`.
+    #[inline(always)]
+    pub fn is(self, text: &str) -> bool {
+        self.is_string() && self.spells(&self.nodes[0], text)
+    }
+
+    #[inline(always)]
+    fn spells(self, node: &Node, text: &str) -> bool {
+        let start = node.start as usize + 1;
+        let end = node.end as usize - 1;
+        if node.extent & 1 == 0 {
+            end - start == text.len() && &self.text.as_bytes()[start..end] == text.as_bytes()
+        } else {
+            self.spells_with_escapes(start..end, text)
+        }
+    }
+
+    #[cold]
+    fn spells_with_escapes(self, inside: Range<usize>, text: &str) -> bool {
+        unescape(&self.text[inside], text.len() + 1) == text
+    }
+
+    /// This value, or `other` where it is missing or null.
+    pub fn or(self, other: Self) -> Self {
+        if self.is_some() { self } else { other }
+    }
+
+    #[inline(always)]
+    pub fn get(self, key: &str) -> Self {
+        let mark = parse::mark(key.as_bytes());
+        if self
+            .nodes
+            .first()
+            .is_some_and(|object| object.marks & mark != 0)
+        {
+            let mut rest = &self.nodes[1..];
+            while let [name, value, ..] = rest {
+                if name.marks & mark != 0 && self.spells(name, key) {
+                    return Self::new(self.text, &rest[1..]);
+                }
+                rest = &rest[1 + value.extent as usize / 2..];
+            }
+        }
+        Self::default()
+    }
+
+    /// The first of several spellings of a field that is there and not null.
+    #[inline(always)]
+    pub fn first_of(self, keys: &[&str]) -> Self {
+        for key in keys {
+            let value = self.get(key);
+            if value.is_some() {
+                return value;
+            }
+        }
+        Self::default()
+    }
+
+    /// The value at a JSON pointer (RFC 6901).
+    pub fn pointer(self, pointer: &str) -> Self {
+        pointer
+            .split('/')
+            .skip(1)
+            .fold(self, |value, step| match step.parse() {
+                Ok(index) if value.is_array() => value.items().nth(index).unwrap_or_default(),
+                _ if step.contains('~') => value.get(&step.replace("~1", "/").replace("~0", "~")),
+                _ => value.get(step),
+            })
+    }
+
+    fn children(self, wanted: bool) -> impl Iterator<Item = Self> + Clone {
+        let mut rest = if wanted { &self.nodes[1..] } else { &[] };
+        std::iter::from_fn(move || {
+            let child = Self::new(self.text, rest);
+            rest = &rest[child.nodes.len()..];
+            child.exists().then_some(child)
+        })
+    }
+
+    /// An array's items; nothing for any other value.
+    pub fn items(self) -> impl Iterator<Item = Self> + Clone {
+        self.children(self.is_array())
+    }
+
+    pub fn first(self) -> Self {
+        self.items().next().unwrap_or_default()
+    }
+
+    /// An object's keys and values; nothing for any other value.
+    pub fn entries(self) -> impl Iterator<Item = (Self, Self)> {
+        let mut children = self.children(self.is_object());
+        std::iter::from_fn(move || Some((children.next()?, children.next()?)))
+    }
+
+    /// The text of every value and key inside this one, and whether it is a string with escapes.
+    pub fn spans(self) -> impl Iterator<Item = (&'a [u8], bool)> {
+        let bytes = self.text.as_bytes();
+        self.nodes.iter().map(move |node| {
+            (
+                &bytes[node.start as usize..node.end as usize],
+                node.extent & 1 == 1,
+            )
+        })
+    }
+
+    #[inline]
+    pub fn str(self) -> Option<Cow<'a, str>> {
+        self.str_prefix(usize::MAX)
+    }
+
+    /// A string's text. Decoding may stop once more than `limit` bytes are known.
+    #[inline]
+    pub fn str_prefix(self, limit: usize) -> Option<Cow<'a, str>> {
+        let node = self.nodes.first().filter(|_| self.is_string())?;
+        let inner = &self.text[node.start as usize + 1..node.end as usize - 1];
+        Some(if node.extent & 1 == 0 {
+            inner.into()
+        } else {
+            unescape(inner, limit).into()
+        })
+    }
+
+    /// A string's text, or any other value as it was written. `None` if missing, null or empty.
+    pub fn text(self) -> Option<Cow<'a, str>> {
+        self.text_prefix(usize::MAX)
+    }
+
+    pub fn text_prefix(self, limit: usize) -> Option<Cow<'a, str>> {
+        let text = match self.first_byte() {
+            0 | b'n' => return None,
+            b'"' => self.str_prefix(limit)?,
+            b'{' | b'[' => minify(self.raw(), limit).into(),
+            _ => self.raw().into(),
+        };
+        (!text.is_empty()).then_some(text)
+    }
+
+    /// A non-empty string, or a number: the things that ids and names are.
+    pub fn name(self) -> Option<Cow<'a, str>> {
+        (self.is_string() || self.is_number())
+            .then(|| self.text())
+            .flatten()
+    }
+
+    pub fn bool(self) -> Option<bool> {
+        self.raw().parse().ok()
+    }
+
+    /// The digits of a number, quoted or not.
+    #[inline]
+    fn digits(self) -> &'a str {
+        if self.is_string() {
+            self.raw().trim_matches(['"', ' '])
+        } else {
+            self.raw()
+        }
+    }
+
+    pub fn number(self) -> Option<f64> {
+        self.digits()
+            .parse()
+            .ok()
+            .filter(|number: &f64| number.is_finite())
+    }
+
+    /// A count written as `67`, `67.0` or `"67"`.
+    #[inline]
+    pub fn count(self) -> Option<i64> {
+        let digits = self.digits();
+        if digits.is_empty() {
+            return None;
+        }
+        let whole = digits.strip_suffix(".0").unwrap_or(digits).parse().ok();
+        whole
+            .or_else(|| Some(self.number()?.round() as i64))
+            .filter(|count| (0..=MAX_COUNT).contains(count))
+    }
+
+    /// A time as text or as an epoch number.
+    pub fn time(self) -> Option<Time> {
+        if self.is_number() {
+            Time::from_epoch(self.raw())
+        } else {
+            Time::parse(&self.str()?)
+        }
+    }
+}
+
+/// Decodes the inside of a string that [`parse`] accepted, until more than `limit` bytes are known.
+fn unescape(mut rest: &str, limit: usize) -> String {
+    let mut out = String::with_capacity(rest.len().min(limit.saturating_add(8)));
+    while !rest.is_empty() && out.len() <= limit {
+        let window = &rest[..rest.ceil_char_boundary((limit - out.len()).saturating_add(1))];
+        let plain = memchr::memchr(b'\\', window.as_bytes()).unwrap_or(window.len());
+        out.push_str(&rest[..plain]);
+        rest = &rest[plain..];
+        let (decoded, length) = match rest.as_bytes() {
+            [b'\\', b'u', ..] => match [0, 6].map(|at| parse::code_unit(rest.as_bytes(), at)) {
+                [Some(high @ 0xD800..0xDC00), Some(low @ 0xDC00..0xE000)] => (
+                    char::from_u32(0x10000 + ((high - 0xD800) << 10) + low - 0xDC00),
+                    12,
+                ),
+                [unit, _] => (unit.and_then(char::from_u32), 6),
+            },
+            [b'\\', b'n', ..] => (Some('\n'), 2),
+            [b'\\', b't', ..] => (Some('\t'), 2),
+            [b'\\', b'r', ..] => (Some('\r'), 2),
+            [b'\\', b'b', ..] => (Some('\u{8}'), 2),
+            [b'\\', b'f', ..] => (Some('\u{c}'), 2),
+            [b'\\', other, ..] => (Some(char::from(*other)), 2),
+            _ => break,
+        };
+        out.push(decoded.unwrap_or(char::REPLACEMENT_CHARACTER));
+        rest = &rest[length..];
+    }
+    out
+}
+
+/// Valid JSON without the white space between its tokens, until more than `limit` bytes are known.
+pub fn minify(text: &str, limit: usize) -> String {
+    let bytes = text.as_bytes();
+    let mut out = String::with_capacity(text.len().min(limit));
+    let mut kept = 0;
+    let mut at = 0;
+    while at < bytes.len() && out.len() + (at - kept) <= limit {
+        match bytes[at] {
+            b'"' => {
+                at = string_stop(bytes, at + 1);
+                while bytes.get(at) == Some(&b'\\') {
+                    at = string_stop(bytes, at + 2);
+                }
+            }
+            b' ' | b'\t' | b'\n' | b'\r' => {
+                out.push_str(&text[kept..at]);
+                kept = at + 1;
+            }
+            _ => {}
+        }
+        at += 1;
+    }
+    out + &text[kept..text.ceil_char_boundary(at.min(kept.saturating_add(limit).saturating_add(1)))]
+}
+
+/// `text` with each span replaced. The spans are in order; one inside an earlier one is skipped.
+pub fn splice<S: AsRef<str>>(text: &str, edits: &[(Range<usize>, S)]) -> String {
+    let mut out = String::with_capacity(text.len());
+    let mut kept = 0;
+    for (span, replacement) in edits {
+        if span.start >= kept {
+            out.push_str(&text[kept..span.start]);
+            out.push_str(replacement.as_ref());
+            kept = span.end;
+        }
+    }
+    out + &text[kept..]
+}

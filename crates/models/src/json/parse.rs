@@ -1,0 +1,351 @@
+//! One validating pass from JSON text to a flat list of nodes.
+//!
+//! A general parser would do for reading fields. This one also gives what ingest needs from the
+//! same pass: the exact span of every value (to cut credentials out and leave all else as it
+//! arrived), whether there is white space between tokens, and tolerance of the two faults that
+//! real producers commit, `NaN` and half a surrogate pair.
+
+use std::fmt;
+
+/// The deepest nesting accepted. The SQL JSON functions give up a little beyond it.
+const MAX_DEPTH: usize = 192;
+
+/// A value, or an object's key, as a span of the text. A container's children follow it directly.
+#[derive(Debug, Clone, Copy)]
+pub struct Node {
+    pub(super) start: u32,
+    pub(super) end: u32,
+    /// Twice the number of nodes in this value, itself included, plus one if it is a string with escapes.
+    pub(super) extent: u32,
+    /// For a key its [`mark`], and for an object those of all its keys. Most lookups end here.
+    pub(super) marks: u32,
+}
+
+/// One of 32 bits, chosen by a key's length and ends.
+#[inline(always)]
+pub(super) fn mark(key: &[u8]) -> u32 {
+    let [first, last] =
+        [key.first(), key.last()].map(|byte| byte.map_or(0, |byte| u32::from(*byte)));
+    1 << ((key.len() as u32)
+        .wrapping_mul(7)
+        .wrapping_add(first * 3 + last)
+        % 32)
+}
+
+/// What the parser saw besides structure.
+#[derive(Debug, Default)]
+pub struct Notes {
+    /// The length of the value.
+    pub end: usize,
+    /// There is white space between tokens.
+    pub spaced: bool,
+    /// Spans that strict parsers refuse, each with the text that mends it.
+    pub repairs: Vec<(std::ops::Range<usize>, &'static str)>,
+}
+
+#[derive(Debug)]
+pub struct SyntaxError {
+    at: usize,
+    problem: &'static str,
+}
+
+impl fmt::Display for SyntaxError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.problem {
+            TOO_DEEP => write!(f, "nested deeper than the limit of {MAX_DEPTH} levels"),
+            problem => write!(f, "invalid JSON at byte {}: {problem}", self.at + 1),
+        }
+    }
+}
+
+impl SyntaxError {
+    pub fn is_beyond_limit(&self) -> bool {
+        self.problem == TOO_DEEP
+    }
+}
+
+const TOO_DEEP: &str = "too deep";
+
+/// Parses the value that `text` starts with and appends its nodes. Text after it is left unread.
+pub fn parse(text: &str, nodes: &mut Vec<Node>) -> Result<Notes, SyntaxError> {
+    let first = nodes.len();
+    let mut parser = Parser {
+        bytes: text.as_bytes(),
+        nodes: std::mem::take(nodes),
+        notes: Notes::default(),
+    };
+    let end = match u32::try_from(text.len()) {
+        Ok(_) => {
+            let start = parser.skip_space(0);
+            parser.value(start, 0)
+        }
+        Err(_) => Err(parser.error(0, "longer than 4 GiB")),
+    };
+    let notes = parser.notes;
+    *nodes = parser.nodes;
+    end.map(|end| Notes { end, ..notes }).map_err(|error| {
+        nodes.truncate(first);
+        *error
+    })
+}
+
+struct Parser<'a> {
+    bytes: &'a [u8],
+    nodes: Vec<Node>,
+    notes: Notes,
+}
+
+/// The position after what was read. The error is boxed so that the result fits in registers.
+type Step = Result<usize, Box<SyntaxError>>;
+
+impl Parser<'_> {
+    #[inline(always)]
+    fn byte(&self, at: usize) -> u8 {
+        self.bytes.get(at).copied().unwrap_or(0)
+    }
+
+    #[cold]
+    fn error(&self, at: usize, problem: &'static str) -> Box<SyntaxError> {
+        let problem = if at >= self.bytes.len() {
+            "the record ends too early"
+        } else {
+            problem
+        };
+        Box::new(SyntaxError { at, problem })
+    }
+
+    #[inline(always)]
+    fn skip_space(&mut self, mut at: usize) -> usize {
+        while matches!(self.byte(at), b' ' | b'\t' | b'\n' | b'\r') {
+            self.notes.spaced = true;
+            at += 1;
+        }
+        at
+    }
+
+    #[inline(always)]
+    fn leaf(&mut self, start: usize, end: usize, escaped: bool) -> Step {
+        self.nodes.push(Node {
+            start: start as u32,
+            end: end as u32,
+            extent: 2 + u32::from(escaped),
+            marks: 0,
+        });
+        Ok(end)
+    }
+
+    #[inline(always)]
+    fn value(&mut self, at: usize, depth: usize) -> Step {
+        match self.byte(at) {
+            b'"' => self.string(self.bytes, at),
+            b'{' => self.container::<true>(at, depth),
+            b'[' => self.container::<false>(at, depth),
+            b'0'..=b'9' => self.number(at, at),
+            b'-' if self.byte(at + 1) != b'I' => self.number(at, at + 1),
+            _ => self.word(at),
+        }
+    }
+
+    fn container<const OBJECT: bool>(&mut self, start: usize, depth: usize) -> Step {
+        if depth == MAX_DEPTH {
+            return Err(self.error(start, TOO_DEEP));
+        }
+        let bytes = self.bytes;
+        let close = if OBJECT { b'}' } else { b']' };
+        let index = self.nodes.len();
+        self.leaf(start, start, false)?;
+        let mut at = start + 1;
+        let mut marks = 0;
+        if !self.finds(bytes, &mut at, close) {
+            loop {
+                if OBJECT {
+                    if !self.finds(bytes, &mut at, b'"') {
+                        return Err(self.error(at, "expected a key in double quotes"));
+                    }
+                    at = self.key(bytes, at, &mut marks)?;
+                    if !self.finds(bytes, &mut at, b':') {
+                        return Err(self.error(at, "expected `:`"));
+                    }
+                    at += 1;
+                }
+                at = if self.finds(bytes, &mut at, b'"') {
+                    self.string(bytes, at)?
+                } else {
+                    self.value(at, depth + 1)?
+                };
+                if self.finds(bytes, &mut at, b',') {
+                    at += 1;
+                } else if bytes.get(at) == Some(&close) {
+                    break;
+                } else {
+                    return Err(self.error(
+                        at,
+                        if OBJECT {
+                            "expected `,` or `}`"
+                        } else {
+                            "expected `,` or `]`"
+                        },
+                    ));
+                }
+            }
+        }
+        let extent = (self.nodes.len() - index) as u32 * 2;
+        self.nodes[index] = Node {
+            start: start as u32,
+            end: at as u32 + 1,
+            extent,
+            marks,
+        };
+        Ok(at + 1)
+    }
+
+    /// Whether `byte` comes next. Moves `at` past any white space.
+    #[inline(always)]
+    fn finds(&mut self, bytes: &[u8], at: &mut usize, byte: u8) -> bool {
+        match bytes.get(*at) {
+            Some(&next) if next == byte => true,
+            Some(..=b' ') => {
+                *at = self.skip_space(*at);
+                self.byte(*at) == byte
+            }
+            _ => false,
+        }
+    }
+
+    #[inline(always)]
+    fn string(&mut self, bytes: &[u8], start: usize) -> Step {
+        let at = string_stop(bytes, start + 1);
+        if bytes.get(at) == Some(&b'"') {
+            self.leaf(start, at + 1, false)
+        } else {
+            self.escaped_string(start, at)
+        }
+    }
+
+    #[inline(always)]
+    fn key(&mut self, bytes: &[u8], start: usize, all_marks: &mut u32) -> Step {
+        let at = string_stop(bytes, start + 1);
+        if bytes.get(at) != Some(&b'"') {
+            // A key with escapes may spell anything.
+            *all_marks = u32::MAX;
+            let end = self.escaped_string(start, at)?;
+            let index = self.nodes.len() - 1;
+            self.nodes[index].marks = u32::MAX;
+            return Ok(end);
+        }
+        let marks = mark(&bytes[start + 1..at]);
+        self.nodes.push(Node {
+            start: start as u32,
+            end: at as u32 + 1,
+            extent: 2,
+            marks,
+        });
+        *all_marks |= marks;
+        Ok(at + 1)
+    }
+
+    fn escaped_string(&mut self, start: usize, mut at: usize) -> Step {
+        loop {
+            match (self.byte(at), self.byte(at + 1)) {
+                (b'"', _) => return self.leaf(start, at + 1, true),
+                (b'\\', b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't') => at += 2,
+                (b'\\', _) => at = self.unicode_escape(at)?,
+                _ => return Err(self.error(at, "a control character inside a string")),
+            }
+            at = string_stop(self.bytes, at);
+        }
+    }
+
+    fn unicode_escape(&mut self, at: usize) -> Step {
+        match code_unit(self.bytes, at) {
+            None => return Err(self.error(at + 1, "an unknown escape")),
+            Some(0xD800..0xDC00)
+                if matches!(code_unit(self.bytes, at + 6), Some(0xDC00..0xE000)) =>
+            {
+                return Ok(at + 12);
+            }
+            Some(0xD800..0xE000) => self.notes.repairs.push((at..at + 6, "\\ufffd")),
+            Some(_) => {}
+        }
+        Ok(at + 6)
+    }
+
+    #[inline(always)]
+    fn digits(&self, start: usize) -> Step {
+        let mut at = start;
+        while self.byte(at).is_ascii_digit() {
+            at += 1;
+        }
+        if at == start {
+            Err(self.error(at, "expected a digit"))
+        } else {
+            Ok(at)
+        }
+    }
+
+    #[inline(always)]
+    fn number(&mut self, start: usize, digits: usize) -> Step {
+        let mut at = if self.byte(digits) == b'0' {
+            digits + 1
+        } else {
+            self.digits(digits)?
+        };
+        if self.byte(at) == b'.' {
+            at = self.digits(at + 1)?;
+        }
+        if matches!(self.byte(at), b'e' | b'E') {
+            at = self.digits(at + 1 + usize::from(matches!(self.byte(at + 1), b'+' | b'-')))?;
+        }
+        self.leaf(start, at, false)
+    }
+
+    fn word(&mut self, at: usize) -> Step {
+        let length = match self.bytes.get(at..).unwrap_or_default() {
+            [b'n', b'u', b'l', b'l', ..] | [b't', b'r', b'u', b'e', ..] => 4,
+            [b'f', b'a', b'l', b's', b'e', ..] => 5,
+            rest => {
+                let word = ["NaN", "Infinity", "-Infinity"]
+                    .into_iter()
+                    .find(|w| rest.starts_with(w.as_bytes()));
+                let length = word
+                    .ok_or_else(|| self.error(at, "expected a value"))?
+                    .len();
+                self.notes.repairs.push((at..at + length, "null"));
+                length
+            }
+        };
+        self.leaf(at, at + length, false)
+    }
+}
+
+/// The UTF-16 unit of the `\uXXXX` escape at `at`.
+pub(super) fn code_unit(bytes: &[u8], at: usize) -> Option<u32> {
+    let digits = bytes.get(at..at + 6)?.strip_prefix(b"\\u")?;
+    digits.iter().try_fold(0, |unit, &digit| {
+        Some(unit * 16 + char::from(digit).to_digit(16)?)
+    })
+}
+
+/// The first quote, backslash or control character from `at` on, or the end. Tests eight bytes at a time.
+#[inline(always)]
+pub fn string_stop(bytes: &[u8], mut at: usize) -> usize {
+    const ONES: u64 = u64::MAX / 255;
+    while let Some(word) = bytes.get(at..).and_then(|rest| rest.first_chunk()) {
+        let word = u64::from_le_bytes(*word);
+        // Flipping bit 1 maps the quote to 0x20 and keeps control characters below it.
+        let low = (word ^ (ONES * 2)).wrapping_sub(ONES * 0x21);
+        let backslash = (word ^ (ONES * 0x5C)).wrapping_sub(ONES);
+        let stops = (low | backslash) & !word & (ONES * 0x80);
+        if stops != 0 {
+            return at + stops.trailing_zeros() as usize / 8;
+        }
+        at += 8;
+    }
+    while bytes
+        .get(at)
+        .is_some_and(|&b| b >= 0x20 && b != b'"' && b != b'\\')
+    {
+        at += 1;
+    }
+    at
+}

@@ -1,0 +1,84 @@
+use rand::prelude::*;
+use serde_json::Value;
+
+use super::*;
+
+fn to_value(json: Json) -> Value {
+    if json.is_object() {
+        Value::Object(
+            json.entries()
+                .map(|(key, value)| (key.str().unwrap().into_owned(), to_value(value)))
+                .collect(),
+        )
+    } else if json.is_array() {
+        json.items().map(to_value).collect()
+    } else {
+        json.str()
+            .map_or_else(|| serde_json::from_str(json.raw()).unwrap(), Value::from)
+    }
+}
+
+/// serde_json is the judge of every mutation: the same verdict and the same value.
+#[test]
+fn agrees_with_serde_json_on_mutated_text() {
+    let seed = r#"{"a": [1, -2.5e1, 0, true, false, null, {}], "é\n": "x\u00e9\ud83c\udf0a\"\\ long enough to scan", "b": {"c": []}}"#;
+    let alphabet: Vec<char> = "{}[]\",:\\u0123d8.-+ \n\u{1}é!#tfn".chars().collect();
+    let mut random = StdRng::seed_from_u64(1);
+    let mut accepted = 0;
+    for _ in 0..20_000 {
+        let mut chars: Vec<char> = seed.chars().collect();
+        for _ in 0..random.random_range(0..3) {
+            let at = random.random_range(0..chars.len());
+            chars[at] = *alphabet.choose(&mut random).unwrap();
+        }
+        let text: String = chars.into_iter().collect();
+        let mut nodes = Vec::new();
+        let ours = parse(&text, &mut nodes)
+            .ok()
+            .filter(|notes| notes.repairs.is_empty() && text[notes.end..].trim().is_empty());
+        let theirs = serde_json::from_str::<Value>(&text).ok();
+        assert_eq!(
+            ours.map(|_| to_value(Json::new(&text, &nodes))),
+            theirs,
+            "{text}"
+        );
+        if theirs.is_some() {
+            assert_eq!(
+                serde_json::from_str::<Value>(&minify(&text, usize::MAX)).ok(),
+                theirs
+            );
+            accepted += 1;
+        }
+    }
+    assert!(accepted > 5_000);
+}
+
+#[test]
+fn mends_nan_and_half_a_surrogate_pair() {
+    let text = r#"{"a":[NaN,-Infinity],"b":"x\ud83c \udf0a"}"#;
+    let notes = parse(text, &mut Vec::new()).unwrap();
+    assert_eq!(
+        splice(text, &notes.repairs),
+        r#"{"a":[null,null],"b":"x\ufffd \ufffd"}"#
+    );
+}
+
+#[test]
+fn counts_are_read_however_they_are_written() {
+    let parsed = Parsed::new(r#"[67, 67.0, "67", 6.7e1, -1, 1e300, null, "many", true]"#);
+    let counts: Vec<_> = parsed.root().items().map(Json::count).collect();
+    assert_eq!(
+        counts,
+        [
+            Some(67),
+            Some(67),
+            Some(67),
+            Some(67),
+            None,
+            None,
+            None,
+            None,
+            None
+        ]
+    );
+}

@@ -1,0 +1,169 @@
+//! A foundation_ai record in place, as the crate writes it or as its published docs do.
+
+use std::borrow::Cow;
+
+use crate::json::Json;
+use crate::time::Time;
+
+pub const CONVERSATION: &str = "conversation";
+pub const WORKING_MEMORY: &str = "working_memory";
+pub const OBSERVATION: &str = "observation";
+pub const REFLECTION: &str = "reflection";
+pub const FAILED_ACTION: &str = "failed_action";
+/// The `type` of an envelope that holds a record, and the newest version of it.
+pub const ENVELOPE: (&str, u32) = ("SessionRecord", 1);
+
+pub const TYPES: [&str; 7] = [
+    CONVERSATION,
+    WORKING_MEMORY,
+    OBSERVATION,
+    REFLECTION,
+    FAILED_ACTION,
+    "summary",
+    "retracted",
+];
+/// The docs' names for the first five.
+const DOCS_TYPES: [&str; 5] = [
+    "Conversation",
+    "WorkingMemory",
+    "Observation",
+    "Reflection",
+    "FailedAction",
+];
+
+/// A record in either spelling.
+#[derive(Clone, Copy)]
+pub struct Record<'a> {
+    pub kind: &'static str,
+    /// The record's fields; for a conversation, those of its message.
+    pub fields: Json<'a>,
+    /// The role that the crate's kind of message stands for.
+    pub variant: Option<&'static str>,
+}
+
+impl<'a> Record<'a> {
+    pub fn of(record: Json<'a>) -> Option<Self> {
+        let tag = record.get("message_type");
+        let (kind, fields) = if tag.exists() {
+            (TYPES.into_iter().find(|kind| tag.is(kind))?, record)
+        } else {
+            let (name, fields) = record.entries().next()?;
+            match DOCS_TYPES.iter().position(|kind| name.is(kind)) {
+                Some(index) if fields.is_object() => (TYPES[index], fields),
+                _ if is_envelope(record) => return Self::of(record.get("data")),
+                _ => return None,
+            }
+        };
+        if kind != CONVERSATION {
+            return Some(Self {
+                kind,
+                fields,
+                variant: None,
+            });
+        }
+        let message = fields.get("message");
+        let (name, inner) = message.entries().next()?;
+        let variants = [
+            ("Assistant", "assistant"),
+            ("User", "user"),
+            ("ToolResult", "tool"),
+        ];
+        let variant = variants
+            .into_iter()
+            .find(|variant| name.is(variant.0))
+            .map(|variant| variant.1);
+        Some(Self {
+            kind,
+            fields: if variant.is_some() { inner } else { message },
+            variant,
+        })
+    }
+
+    pub fn role(self) -> Cow<'a, str> {
+        match self.variant {
+            Some(role @ ("assistant" | "tool")) => role.into(),
+            _ => self.fields.get("role").name().unwrap_or("user".into()),
+        }
+    }
+
+    pub fn is_assistant(self) -> bool {
+        self.variant.map_or_else(
+            || self.kind == CONVERSATION && self.role() == "assistant",
+            |role| role == "assistant",
+        )
+    }
+
+    /// The kind of the message's content, in lower case without separators, and its fields.
+    pub fn content(self) -> (&'static str, Json<'a>) {
+        let content = self.fields.get("content");
+        let (name, inner) = content.entries().next().unwrap_or_default();
+        let (name, inner) = if content.get("type").exists() {
+            (content.get("type"), content)
+        } else {
+            (name, inner)
+        };
+        match name.raw().trim_matches('"') {
+            "ToolCall" | "tool_call" => ("toolcall", inner),
+            "Text" | "text" | "ThinkingContent" => ("text", inner),
+            "Image" | "image" => ("[image]", inner),
+            "Embedding" => ("[embedding]", inner),
+            _ => ("other", content),
+        }
+    }
+
+    /// The entries of a memory record, as texts.
+    pub fn entries(self) -> impl Iterator<Item = Json<'a>> {
+        let entries = self
+            .fields
+            .first_of(&["facts", "observations", "reflections"])
+            .items();
+        entries.map(|entry| entry.first_of(&["fact", "content", "summary"]).or(entry))
+    }
+
+    /// What a failed action says went wrong.
+    pub fn error(self) -> Json<'a> {
+        let error = self.fields.get("error");
+        self.fields
+            .get("trace")
+            .get("current_context")
+            .or(error.get("message"))
+            .or(error)
+    }
+
+    /// The model's name, from a plain string or a tagged pair.
+    pub fn model(self) -> Json<'a> {
+        let model = self.fields.get("model");
+        model
+            .entries()
+            .next()
+            .map_or(model, |(_, pair)| pair.first().or(pair))
+    }
+
+    pub fn time(self) -> Option<Time> {
+        let time = self.fields.first_of(&["timestamp", "generated_at"]);
+        match time.get("secs_since_epoch").count() {
+            Some(seconds) => Time::from_micros(
+                (seconds * 1_000_000 + time.get("nanos_since_epoch").count().unwrap_or(0) / 1_000)
+                    .into(),
+            ),
+            None => time
+                .time()
+                .or_else(|| scru128_time(&self.fields.get("id").str()?)),
+        }
+    }
+}
+
+pub fn is_envelope(record: Json) -> bool {
+    record.get("type").is(ENVELOPE.0) && record.get("schema_version").exists()
+}
+
+/// The time inside a SCRU128 id. One outside this century is taken for some other kind of id.
+fn scru128_time(id: &str) -> Option<Time> {
+    let millis = u128::from_str_radix(id, 36)
+        .ok()
+        .filter(|_| id.len() == 25)?
+        >> 80;
+    (946_684_800_000..4_102_444_800_000)
+        .contains(&millis)
+        .then_some(Time(millis as i64 * 1_000))
+}

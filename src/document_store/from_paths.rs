@@ -1,0 +1,83 @@
+//! A temporary store over files, for a question that is asked once.
+
+use std::path::{Path, PathBuf};
+
+use runlake_core::id::Id;
+use runlake_core::ingest::ingest;
+use runlake_core::readers::Wanted;
+use runlake_core::settings::Settings;
+use runlake_core::source::discover;
+
+use super::DocumentStore;
+use crate::{CancellationToken, IngestOptions, IngestSummary, Progress, Result};
+
+/// How [`DocumentStore::from_paths`] reads.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct FromPathsOptions {
+    /// A store, or a folder with a `settings.toml`, whose settings apply. It need not exist.
+    pub settings_of: Option<PathBuf>,
+    /// Build only the table `usage`, which is several times quicker.
+    pub only_usage: bool,
+    /// Is told the bytes read.
+    pub progress: Progress,
+    /// Stops the reading, and all later work of the store.
+    pub cancellation: CancellationToken,
+}
+
+impl FromPathsOptions {
+    runlake_core::builders! {
+        with_settings_of: settings_of = Some(impl Into<PathBuf>),
+        with_only_usage: only_usage = bool,
+        with_progress: progress = Progress,
+        with_cancellation: cancellation = CancellationToken,
+    }
+}
+
+impl DocumentStore {
+    /// A [temporary](Self::temporary) store that holds what lies under `paths`, as `--from` makes. Blocks.
+    ///
+    /// ```
+    /// use runlake::{DocumentStore, FromPathsOptions, UsageOptions};
+    ///
+    /// let options = FromPathsOptions::default().with_only_usage(true);
+    /// let (store, summary) = DocumentStore::from_paths(&["sample_data"], &options)?;
+    /// assert!(summary.failures.is_empty());
+    /// println!("{}", store.usage(&UsageOptions::default().with_by(["month", "model"]))?);
+    /// # Ok::<(), runlake::Error>(())
+    /// ```
+    pub fn from_paths(
+        paths: &[impl AsRef<Path>],
+        options: &FromPathsOptions,
+    ) -> Result<(Self, IngestSummary)> {
+        let found = discover(paths)?;
+        let settings = match &options.settings_of {
+            Some(location) => Self::at(location)?.store.settings_if_any()?,
+            None => Settings::default(),
+        };
+        let store = Self::temporary()?.with_cancellation(options.cancellation.clone());
+        store.store.transact(|draft| {
+            draft.meta().store_id = id_of_paths(paths);
+            draft.meta().settings = settings.clone();
+            Ok(())
+        })?;
+        let wanted = if options.only_usage {
+            Wanted::Calls
+        } else {
+            Wanted::Everything
+        };
+        let reading = IngestOptions::default().with_progress(options.progress.clone());
+        let summary = ingest(&store.store, found, &reading, wanted, None)?;
+        Ok((store, summary))
+    }
+}
+
+/// An export folder knows the same paths again by this, in any order and however they are spelled.
+fn id_of_paths(paths: &[impl AsRef<Path>]) -> Id {
+    let mut id = Id::default();
+    for path in paths.iter().map(AsRef::as_ref) {
+        let place = path.canonicalize().unwrap_or_else(|_| path.into());
+        id = id.plus(Id::of(place.as_os_str().as_encoded_bytes()));
+    }
+    id
+}

@@ -1,0 +1,210 @@
+//! The library's front door. Each method hands over to the module that does the work.
+
+mod erase;
+mod from_paths;
+mod settings;
+mod sql;
+
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+pub use erase::Erase;
+pub use from_paths::FromPathsOptions;
+use runlake_core::id::Id;
+use runlake_core::ingest::ingest;
+use runlake_core::readers::{Wanted, check_types};
+use runlake_core::source::{Found, Input, discover};
+use runlake_core::storage::{self, Local};
+use runlake_core::store::{HISTORY, Store};
+
+use crate::query::{Engine, texts};
+use crate::{
+    CancellationToken, CompactSummary, ExportOptions, ExportedTable, IngestOptions, IngestSummary,
+    RebuildOptions, RebuildSummary, Result, UsageOptions, UsageTable, VerifySummary, export, usage,
+};
+
+/// A store of agent records, in a folder or under an `s3://` URL.
+///
+/// A handle is cheap to clone, and every call sees the latest commit. Methods that run SQL are
+/// `async` and need a Tokio runtime. Those that say "Blocks" work on all cores until they are done:
+/// from async code, call them through `tokio::task::spawn_blocking`.
+#[derive(Debug, Clone)]
+pub struct DocumentStore {
+    pub(crate) store: Store,
+    pub(crate) engine: Engine,
+}
+
+impl DocumentStore {
+    /// Opens the store at `location`, making one if there is none. Blocks.
+    pub fn open(location: impl AsRef<Path>) -> Result<Self> {
+        let store = Self::at(location.as_ref())?;
+        store.store.create()?;
+        Ok(store)
+    }
+
+    /// Opens the store at `location` without writing anything. Blocks.
+    pub fn open_existing(location: impl AsRef<Path>) -> Result<Self> {
+        let store = Self::at(location.as_ref())?;
+        store.store.view()?;
+        Ok(store)
+    }
+
+    /// An empty store that is deleted when its last handle and stream are dropped. Blocks.
+    pub fn temporary() -> Result<Self> {
+        let store = Store::at(Arc::new(Local::temporary()?));
+        store.create()?;
+        Ok(Self {
+            store,
+            engine: Engine::default(),
+        })
+    }
+
+    /// A handle that has not looked at `location` yet.
+    fn at(location: &Path) -> Result<Self> {
+        Ok(Self {
+            store: Store::at(storage::open(location)?),
+            engine: Engine::default(),
+        })
+    }
+
+    /// Sets the memory that one query may use before it spills to disk. The default is 2 GiB.
+    #[must_use]
+    pub fn with_memory_limit(mut self, bytes: usize) -> Self {
+        self.engine.memory_limit = bytes;
+        self
+    }
+
+    /// Makes this handle's work fail with [`ErrorKind::Cancelled`](crate::ErrorKind::Cancelled) soon after
+    /// `token` is cancelled. What was committed by then stays, and other handles are not affected.
+    #[must_use]
+    pub fn with_cancellation(mut self, token: CancellationToken) -> Self {
+        self.store = self.store.with_cancellation(token);
+        self
+    }
+
+    /// The store's folder or URL.
+    pub fn location(&self) -> PathBuf {
+        self.store.storage().locate("").into()
+    }
+
+    /// Where a prompt keeps the queries typed at it, so that [`Self::erase`] removes them. `None` on S3.
+    pub fn history_file(&self) -> Option<PathBuf> {
+        self.store
+            .storage()
+            .is_local()
+            .then(|| self.location().join(HISTORY))
+    }
+
+    /// [`Self::open`] and [`Self::ingest`], except that a mistyped path leaves no empty store behind. Blocks.
+    pub fn open_and_ingest(
+        location: impl AsRef<Path>,
+        paths: &[impl AsRef<Path>],
+        options: &IngestOptions,
+    ) -> Result<(Self, IngestSummary)> {
+        let found = discover(paths)?;
+        let store = Self::open(location)?;
+        let summary = ingest(&store.store, found, options, Wanted::Everything, None)?;
+        Ok((store, summary))
+    }
+
+    /// Ingests files, folders, `s3://` URLs and exports. `-` is standard input. Blocks.
+    pub fn ingest(
+        &self,
+        paths: &[impl AsRef<Path>],
+        options: &IngestOptions,
+    ) -> Result<IngestSummary> {
+        ingest(
+            &self.store,
+            discover(paths)?,
+            options,
+            Wanted::Everything,
+            None,
+        )
+    }
+
+    /// Ingests all that `reader` yields, as if it were a file called `name`. Blocks.
+    pub fn ingest_reader(
+        &self,
+        name: &str,
+        reader: impl Read + Send,
+        options: &IngestOptions,
+    ) -> Result<IngestSummary> {
+        let found = Found {
+            inputs: vec![Input::stream(name, reader)],
+            ..Found::default()
+        };
+        ingest(&self.store, found, options, Wanted::Everything, None)
+    }
+
+    /// The record as it arrived, less credentials and dropped fields. Blocks.
+    pub fn get(&self, doc_id: &str) -> Result<Option<String>> {
+        let Some(id) = Id::parse(doc_id) else {
+            return Ok(None);
+        };
+        let view = self.store.view()?;
+        let doc_id = id.to_string();
+        for file in view.files_with(runlake_core::schema::Table::Documents, [id])? {
+            let source = view.source(&file)?;
+            for group in source.row_groups() {
+                let ids = source.row_group(group, Some(&["doc_id"]))?;
+                if let Some(row) = texts(&ids, 0).position(|found| found == Some(&doc_id)) {
+                    let record = source
+                        .row_group(group, Some(&["body", "raw"]))?
+                        .slice(row, 1);
+                    return Ok(texts(&record, 1)
+                        .chain(texts(&record, 0))
+                        .flatten()
+                        .next()
+                        .map(String::from));
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    /// The token and cost table. Blocks.
+    pub fn usage(&self, options: &UsageOptions) -> Result<UsageTable> {
+        usage::usage(&self.store.view()?, options)
+    }
+
+    /// Makes the folder or `s3://` prefix `out` equal to the tables, rewriting only what changed.
+    pub async fn export(
+        &self,
+        out: impl AsRef<Path>,
+        options: &ExportOptions,
+    ) -> Result<Vec<ExportedTable>> {
+        let store = self.store.clone();
+        let view = tokio::task::spawn_blocking(move || store.view()).await??;
+        export::export(view, &self.engine, out.as_ref(), options).await
+    }
+
+    /// Derives every table again from `documents` with today's readers, settings and prices, and retries `rejects`. Blocks.
+    pub fn rebuild(&self, options: &RebuildOptions) -> Result<RebuildSummary> {
+        runlake_core::rebuild::rebuild(&self.store, options)
+    }
+
+    /// Whether some rows were derived with other readers or settings than today's. Blocks.
+    pub fn rebuild_is_due(&self) -> Result<bool> {
+        let view = self.store.view()?;
+        let settings = view.settings()?;
+        check_types(&settings.types)?;
+        let today = settings.digest();
+        Ok(view
+            .state
+            .meta
+            .derived_with
+            .iter()
+            .any(|digest| *digest != today))
+    }
+
+    /// Merges small files and removes dead ones. An ingest does this by itself when it is due. Blocks.
+    pub fn compact(&self) -> Result<CompactSummary> {
+        self.store.compact(true)
+    }
+
+    /// Checks the log, and every file's checksums and row count. Blocks.
+    pub fn verify(&self) -> Result<VerifySummary> {
+        self.store.verify()
+    }
+}

@@ -1,0 +1,165 @@
+//! The methods that answer with Arrow batches.
+
+use std::path::Path;
+
+use arrow::array::RecordBatch;
+use datafusion::common::ScalarValue;
+use futures::StreamExt;
+
+use super::DocumentStore;
+use crate::query::{Session, filter};
+use crate::{BatchStream, Parameter, Result, TimeRange, output};
+
+impl DocumentStore {
+    pub(crate) async fn session(&self) -> Result<Session> {
+        let store = self.store.clone();
+        let view = tokio::task::spawn_blocking(move || store.view()).await??;
+        self.engine.session(view).await
+    }
+
+    /// Runs read-only SQL. Columns have the types that an export would give them.
+    ///
+    /// ```
+    /// let store = runlake::DocumentStore::temporary()?;
+    /// store.ingest_reader("notes", &br#"{"title": "a"} {"title": "b"}"#[..], &Default::default())?;
+    /// tokio::runtime::Runtime::new()?.block_on(async {
+    ///     let mut batches = store.sql("SELECT body->>'title' AS title FROM documents").await?;
+    ///     let mut rows = 0;
+    ///     while let Some(batch) = batches.next_batch().await? {
+    ///         rows += batch.num_rows();
+    ///     }
+    ///     assert_eq!(rows, 2);
+    ///     runlake::Result::Ok(())
+    /// })?;
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub async fn sql(&self, query: &str) -> Result<BatchStream> {
+        self.run(query, Vec::new()).await
+    }
+
+    /// [`Self::sql`], with the whole result as one batch.
+    pub async fn query(&self, query: &str) -> Result<RecordBatch> {
+        self.sql(query).await?.into_batch().await
+    }
+
+    /// The `doc_id`, `title`, `summary`, `record_type` and `created_at` of a key's documents, in
+    /// time order. Those without a time come last, as they arrived, and only if the range is `..`.
+    ///
+    /// ```
+    /// let store = runlake::DocumentStore::temporary()?;
+    /// let log = br#"{"key": "k", "timestamp": "2026-07-20"} {"key": "k", "timestamp": "2026-07-22"}"#;
+    /// store.ingest_reader("log", &log[..], &Default::default())?;
+    /// let since: chrono::DateTime<chrono::Utc> = "2026-07-21T00:00:00Z".parse().unwrap();
+    /// tokio::runtime::Runtime::new()?.block_on(async {
+    ///     assert_eq!(store.export_as_arrow("k", since..).await?.num_rows(), 1);
+    ///     assert_eq!(store.export_as_arrow("k", ..).await?.num_columns(), 5);
+    ///     runlake::Result::Ok(())
+    /// })?;
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub async fn export_as_arrow(
+        &self,
+        key: &str,
+        range: impl Into<TimeRange>,
+    ) -> Result<RecordBatch> {
+        self.export_as_arrow_stream(key, range)
+            .await?
+            .into_batch()
+            .await
+    }
+
+    /// [`Self::export_as_arrow`], a batch at a time.
+    pub async fn export_as_arrow_stream(
+        &self,
+        key: &str,
+        range: impl Into<TimeRange>,
+    ) -> Result<BatchStream> {
+        let (filter, parameters) = filter(Some(key), range.into(), "created_at");
+        let columns = "doc_id, title, summary, record_type, created_at";
+        self.run(
+            &format!(
+                "SELECT {columns} FROM documents WHERE {filter} ORDER BY created_at, ingested_at, source, position"
+            ),
+            parameters,
+        )
+        .await
+    }
+
+    /// Streams a query's batches through `transform` and writes the results as one Parquet file,
+    /// which appears whole or not at all. Returns the number of rows written.
+    ///
+    /// If the query has no rows, `transform` gets one empty batch, so that the file has a schema.
+    ///
+    /// ```
+    /// # let folder = tempfile::tempdir().unwrap();
+    /// # let path = folder.path().join("titles.parquet");
+    /// let store = runlake::DocumentStore::temporary()?;
+    /// store.ingest_reader("notes", &br#"{"title": "a"}"#[..], &Default::default())?;
+    /// tokio::runtime::Runtime::new()?.block_on(async {
+    ///     let rows = store.reprocess("SELECT * FROM documents", path, |batch| Ok(batch.project(&[0, 5])?)).await?;
+    ///     assert_eq!(rows, 1);
+    ///     runlake::Result::Ok(())
+    /// })?;
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub async fn reprocess(
+        &self,
+        query: &str,
+        out: impl AsRef<Path>,
+        mut transform: impl FnMut(RecordBatch) -> Result<RecordBatch> + Send + 'static,
+    ) -> Result<usize> {
+        let mut batches = self.sql(query).await?;
+        let first = transform(
+            batches
+                .next_batch()
+                .await?
+                .unwrap_or_else(|| RecordBatch::new_empty(batches.schema())),
+        )?;
+        let schema = first.schema();
+        let expected = schema.clone();
+        let rest = batches.map(move |batch| Ok(transform(batch?)?.with_schema(expected.clone())?));
+        let results = BatchStream::new(schema, futures::stream::iter([Ok(first)]).chain(rest));
+        output::with_file(out.as_ref(), async |sink| {
+            output::write_parquet(results, sink).await
+        })
+        .await
+    }
+
+    /// [`Self::sql`], in which `$1`, `$2` and so on stand for `parameters`. They are bound as
+    /// values, and never become part of the query's text.
+    ///
+    /// ```
+    /// let store = runlake::DocumentStore::temporary()?;
+    /// store.ingest_reader("notes", &br#"{"title": "it's"}"#[..], &Default::default())?;
+    /// tokio::runtime::Runtime::new()?.block_on(async {
+    ///     let query = "SELECT * FROM documents WHERE title = $1 AND position < $2";
+    ///     assert_eq!(store.query_with(query, ["it's".into(), 5.into()]).await?.num_rows(), 1);
+    ///     runlake::Result::Ok(())
+    /// })?;
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub async fn sql_with(
+        &self,
+        query: &str,
+        parameters: impl IntoIterator<Item = Parameter>,
+    ) -> Result<BatchStream> {
+        self.run(
+            query,
+            parameters.into_iter().map(Parameter::into_value).collect(),
+        )
+        .await
+    }
+
+    /// [`Self::sql_with`], with the whole result as one batch.
+    pub async fn query_with(
+        &self,
+        query: &str,
+        parameters: impl IntoIterator<Item = Parameter>,
+    ) -> Result<RecordBatch> {
+        self.sql_with(query, parameters).await?.into_batch().await
+    }
+
+    pub(crate) async fn run(&self, sql: &str, parameters: Vec<ScalarValue>) -> Result<BatchStream> {
+        Ok(self.session().await?.run(sql, parameters).await?.portable())
+    }
+}

@@ -1,0 +1,54 @@
+//! Carrying errors into DataFusion and out of it.
+
+use datafusion::error::DataFusionError;
+
+use crate::{Error, ErrorKind, Result};
+
+/// Why a statement was not planned, as the source of its [`Error`].
+#[derive(Debug)]
+pub(crate) enum Refused {
+    NotAQuery,
+    NoSuchTable,
+}
+
+impl std::fmt::Display for Refused {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(match self {
+            Self::NotAQuery => "not a query",
+            Self::NoSuchTable => "no such table",
+        })
+    }
+}
+
+impl std::error::Error for Refused {}
+
+/// The `?` of a DataFusion call: neither error type is this crate's, so there can be no `From`.
+pub(crate) trait OrError<T> {
+    fn or_error(self) -> Result<T>;
+}
+
+impl<T> OrError<T> for Result<T, DataFusionError> {
+    fn or_error(self) -> Result<T> {
+        self.map_err(from_engine)
+    }
+}
+
+pub(crate) fn from_engine(error: DataFusionError) -> Error {
+    #[cfg(feature = "cluster")]
+    if let Some(status) = runlake_core::error::cause::<tonic::Status>(&error) {
+        let message = format!(
+            "a worker refused the query or was lost: {}",
+            status.message()
+        );
+        return Error::unavailable(message).with_source(error);
+    }
+    let mut message = error.strip_backtrace();
+    if matches!(error.find_root(), DataFusionError::ResourcesExhausted(_)) {
+        message += "; raise --memory-limit";
+    }
+    Error::carried_by(error, ErrorKind::Invalid, message)
+}
+
+pub(crate) fn to_engine(error: Error) -> DataFusionError {
+    DataFusionError::External(Box::new(error))
+}

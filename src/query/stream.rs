@@ -1,0 +1,80 @@
+//! The result of a query.
+
+use std::pin::Pin;
+use std::task::{Context, Poll};
+
+use arrow::array::{AsArray, RecordBatch};
+use arrow::datatypes::SchemaRef;
+use futures::stream::BoxStream;
+use futures::{Stream, StreamExt, TryStreamExt};
+
+use super::portable;
+use crate::Result;
+
+/// A query's result, a batch at a time. It reads one commit, however long it is kept.
+pub struct BatchStream {
+    schema: SchemaRef,
+    batches: BoxStream<'static, Result<RecordBatch>>,
+}
+
+impl BatchStream {
+    pub(crate) fn new(
+        schema: SchemaRef,
+        batches: impl Stream<Item = Result<RecordBatch>> + Send + 'static,
+    ) -> Self {
+        Self {
+            schema,
+            batches: batches.boxed(),
+        }
+    }
+
+    pub(crate) fn of(batch: RecordBatch) -> Self {
+        Self::new(batch.schema(), futures::stream::iter([Ok(batch)]))
+    }
+
+    /// The schema of every batch.
+    pub fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+
+    /// The next batch. [`Stream`] is implemented too.
+    pub async fn next_batch(&mut self) -> Result<Option<RecordBatch>> {
+        self.batches.try_next().await
+    }
+
+    /// All the rows as one batch.
+    pub async fn into_batch(self) -> Result<RecordBatch> {
+        Ok(arrow::compute::concat_batches(
+            &self.schema,
+            &self.batches.try_collect::<Vec<_>>().await?,
+        )?)
+    }
+
+    /// The same rows, in types that every Parquet reader takes.
+    pub(crate) fn portable(self) -> Self {
+        let schema = portable::schema(&self.schema);
+        Self::new(
+            schema.clone(),
+            self.batches
+                .map(move |batch| portable::batch(&batch?, &schema)),
+        )
+    }
+}
+
+impl Stream for BatchStream {
+    type Item = Result<RecordBatch>;
+
+    fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        self.batches.poll_next_unpin(context)
+    }
+}
+
+/// The values of a column of plain strings.
+pub(crate) fn texts(batch: &RecordBatch, column: usize) -> impl Iterator<Item = Option<&str>> {
+    batch
+        .columns()
+        .get(column)
+        .and_then(|column| column.as_string_opt::<i32>())
+        .into_iter()
+        .flatten()
+}
