@@ -30,7 +30,7 @@ use crate::{DocumentStore, Error, IngestOptions, Result};
 ///
 ///     assert_eq!(session.conversation().await?.len(), 1);
 ///     assert_eq!(session.working_memory().await?, Some(vec!["It is at seven.".into()]));
-///     runlake::Result::Ok(())
+///     Ok::<_, runlake::Error>(())
 /// })?;
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```

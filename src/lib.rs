@@ -15,7 +15,7 @@
 //! assert!(store.usage(&UsageOptions::default())?.to_string().contains("$0.0035"));
 //! tokio::runtime::Runtime::new()?.block_on(async {
 //!     assert_eq!(store.query("SELECT * FROM usage WHERE total_tokens = 1100").await?.num_rows(), 1);
-//!     runlake::Result::Ok(())
+//!     Ok::<_, runlake::Error>(())
 //! })?;
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```

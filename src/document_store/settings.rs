@@ -30,7 +30,7 @@ impl DocumentStore {
     /// store.ingest_reader("calls", log.as_bytes(), &IngestOptions::default())?;
     /// tokio::runtime::Runtime::new()?.block_on(async {
     ///     assert_eq!(store.query("SELECT * FROM usage WHERE input_tokens = 12").await?.num_rows(), 1);
-    ///     runlake::Result::Ok(())
+    ///     Ok::<_, runlake::Error>(())
     /// })?;
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```

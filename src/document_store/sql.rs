@@ -29,7 +29,7 @@ impl DocumentStore {
     ///         rows += batch.num_rows();
     ///     }
     ///     assert_eq!(rows, 2);
-    ///     runlake::Result::Ok(())
+    ///     Ok::<_, runlake::Error>(())
     /// })?;
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
@@ -53,7 +53,7 @@ impl DocumentStore {
     /// tokio::runtime::Runtime::new()?.block_on(async {
     ///     assert_eq!(store.export_as_arrow("k", since..).await?.num_rows(), 1);
     ///     assert_eq!(store.export_as_arrow("k", ..).await?.num_columns(), 5);
-    ///     runlake::Result::Ok(())
+    ///     Ok::<_, runlake::Error>(())
     /// })?;
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
@@ -98,7 +98,7 @@ impl DocumentStore {
     /// tokio::runtime::Runtime::new()?.block_on(async {
     ///     let rows = store.reprocess("SELECT * FROM documents", path, |batch| Ok(batch.project(&[0, 5])?)).await?;
     ///     assert_eq!(rows, 1);
-    ///     runlake::Result::Ok(())
+    ///     Ok::<_, runlake::Error>(())
     /// })?;
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
@@ -134,7 +134,7 @@ impl DocumentStore {
     /// tokio::runtime::Runtime::new()?.block_on(async {
     ///     let query = "SELECT * FROM documents WHERE title = $1 AND position < $2";
     ///     assert_eq!(store.query_with(query, ["it's".into(), 5.into()]).await?.num_rows(), 1);
-    ///     runlake::Result::Ok(())
+    ///     Ok::<_, runlake::Error>(())
     /// })?;
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
