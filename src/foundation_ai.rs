@@ -2,7 +2,8 @@
 
 use futures::TryStreamExt;
 use runlake_core::ingest::ingest;
-use runlake_core::readers::{Wanted, foundation_ai as reader};
+use runlake_core::readers::foundation_ai as reader;
+use runlake_core::resolve::Wanted;
 use runlake_core::schema::{Document, Stored};
 use runlake_core::source::{Found, Input};
 use runlake_core::write::Log;
@@ -90,7 +91,10 @@ impl MessageApi {
         let store = self.store.store.clone();
         let options = IngestOptions::default().with_key(&self.key);
         let found = Found {
-            inputs: vec![Input::stream("MessageApi", std::io::Cursor::new(lines))],
+            inputs: vec![Input::stream(
+                runlake_core::write::APPENDED,
+                std::io::Cursor::new(lines),
+            )],
             ..Found::default()
         };
         let summary = tokio::task::spawn_blocking(move || {

@@ -149,6 +149,10 @@ impl Context {
                 self.console
                     .summary(&summary, summaries::rebuild(&summary))
                     .await?;
+                summaries::note_unmatched(&summary.unmatched);
+                if summary.unread > 0 {
+                    note(crate::usage::unread(summary.unread));
+                }
                 if dry_run {
                     note("dry run: nothing was changed");
                 }

@@ -2,8 +2,8 @@
 
 use super::console::note;
 use crate::output::table::Layout;
-use crate::usage::dollars;
-use crate::{EmbedSummary, EraseSummary, ExportedTable, IngestSummary, RebuildSummary};
+use crate::usage::{dollars, unread};
+use crate::{EmbedSummary, EraseSummary, ExportedTable, IngestSummary, RebuildSummary, Unread};
 use runlake_core::text::{counted, grouped, printable};
 
 /// A table whose first column is text and whose others are figures.
@@ -58,17 +58,51 @@ pub(super) fn ingest(summary: &IngestSummary) -> String {
     } else {
         String::new()
     };
-    format!(
+    let mut text = format!(
         "{} new, {} already known, {} rejected{extras} ({} read{passed})",
         grouped(new),
         grouped(known),
         grouped(rejected),
         counted(files, "file")
-    )
+    );
+    for (format, brought) in &summary.formats {
+        text += &format!(
+            "\n  {format}: {}, {}",
+            counted(brought.records, "record"),
+            counted(brought.calls, "call")
+        );
+    }
+    text
+}
+
+pub(super) fn note_unmatched(unmatched: &[String]) {
+    for what in unmatched {
+        note(format_args!("note: {} matched nothing", printable(what)));
+    }
 }
 
 /// Says what an ingest could not take.
 pub(super) fn note_problems(summary: &IngestSummary) {
+    if let Some(Unread {
+        source,
+        position,
+        field,
+        ..
+    }) = &summary.first_unread
+    {
+        note(format_args!(
+            "unread: {}, such as `{}` in record {position} of {}; describe such records under [[types]] in the store's settings.toml, then run `runlake rebuild`",
+            unread(summary.unread),
+            printable(field),
+            printable(source)
+        ));
+    }
+    note_unmatched(&summary.unmatched);
+    for advice in &summary.metrics_advice {
+        note(format_args!(
+            "note: metrics give no calls, and no log events or spans came with them; {advice}"
+        ));
+    }
     summary
         .rejects
         .iter()

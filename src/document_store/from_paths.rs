@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use runlake_core::id::Id;
 use runlake_core::ingest::ingest;
-use runlake_core::readers::Wanted;
+use runlake_core::resolve::Wanted;
 use runlake_core::settings::Settings;
 use runlake_core::source::discover;
 

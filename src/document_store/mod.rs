@@ -13,15 +13,19 @@ pub use erase::Erase;
 pub use from_paths::FromPathsOptions;
 use runlake_core::id::Id;
 use runlake_core::ingest::ingest;
-use runlake_core::readers::{Wanted, check_types};
+use runlake_core::migrate::migrate;
+use runlake_core::readers::check_types;
+use runlake_core::resolve::Wanted;
 use runlake_core::source::{Found, Input, discover};
 use runlake_core::storage::{self, Local};
 use runlake_core::store::{HISTORY, Store};
+use runlake_core::verify::verify;
 
 use crate::query::{Engine, texts};
 use crate::{
     CancellationToken, CompactSummary, ExportOptions, ExportedTable, IngestOptions, IngestSummary,
-    RebuildOptions, RebuildSummary, Result, UsageOptions, UsageTable, VerifySummary, export, usage,
+    Progress, RebuildOptions, RebuildSummary, Result, UsageOptions, UsageTable, VerifySummary,
+    export, usage,
 };
 
 /// A store of agent records, in a folder or under an `s3://` URL.
@@ -200,11 +204,12 @@ impl DocumentStore {
 
     /// Merges small files and removes dead ones. An ingest does this by itself when it is due. Blocks.
     pub fn compact(&self) -> Result<CompactSummary> {
+        migrate(&self.store, &Progress::default())?;
         self.store.compact(true)
     }
 
     /// Checks the log, and every file's checksums and row count. Blocks.
     pub fn verify(&self) -> Result<VerifySummary> {
-        self.store.verify()
+        verify(&self.store)
     }
 }

@@ -18,7 +18,9 @@ use indexmap::IndexMap;
 use crate::query::texts;
 use crate::{DocumentStore, Error, Progress, Result};
 use runlake_core::id::Id;
-use runlake_core::schema::{Embedding, Row, Table};
+use runlake_core::migrate::migrate;
+use runlake_core::schema::{Embedding, Table};
+use runlake_core::store::Row;
 use runlake_core::text::Text;
 use runlake_core::write::add_rows;
 
@@ -301,12 +303,12 @@ impl Job<'_> {
 
     async fn window(&mut self, batch: &RecordBatch, mut advance: impl FnMut(usize)) -> Result<()> {
         let mut missing = self.missing(batch)?;
-        let aliases = missing
+        let keys: Vec<_> = missing
             .keys()
-            .map(|hash| Embedding::text_alias(&self.model, *hash))
+            .map(|hash| Embedding::text_key(&self.model, *hash))
             .collect();
         let mut copies = Vec::new();
-        for stored in self.store.store.view()?.rows_with::<Embedding>(&aliases)? {
+        for stored in self.store.store.view()?.rows_with::<Embedding>(keys)? {
             let documents = missing.swap_remove(&stored.text_hash).unwrap_or_default().1;
             copies.extend(documents.into_iter().map(|doc_id| Embedding {
                 doc_id,
@@ -429,9 +431,9 @@ impl Job<'_> {
         self.summary.added += rows.len() as u64;
         let store = self.store.store.clone();
         tokio::task::spawn_blocking(move || {
-            add_rows(&store, rows, |row| Some(row.doc_id))
-                .and_then(|()| store.compact(false))
-                .map(drop)
+            migrate(&store, &Progress::default())?;
+            add_rows(&store, rows, |row| Some(row.doc_id))?;
+            store.compact(false).map(drop)
         })
         .await?
     }

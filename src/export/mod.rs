@@ -384,5 +384,6 @@ fn carried(view: &View) -> Result<Carried> {
     Ok(Carried {
         settings: view.settings()?,
         tombstones,
+        has_v1_ids: view.has_v1_ids(),
     })
 }

@@ -202,7 +202,7 @@ fn stored(view: &View, table: Table, selection: &Selection) -> Result<Vec<Unit>>
         let files = view.files.clone();
         Unit {
             name: Some(name.clone()),
-            open: Box::new(move || Source::sealed(files.open(&name)?)),
+            open: Box::new(move || Ok(Source::sealed(files.open(&name)?)?.of_table(table))),
         }
     };
     Ok(files

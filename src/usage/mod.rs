@@ -3,6 +3,7 @@
 //! It reads the files directly. The sums are simple, and starting an SQL engine would take longer than they do.
 
 mod dimension;
+mod notes;
 mod present;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -12,11 +13,12 @@ use arrow::datatypes::{Decimal128Type, Int64Type, TimestampMicrosecondType};
 use chrono_tz::Tz;
 pub(crate) use dimension::Cell;
 use dimension::{Dimension, coded};
+pub(crate) use notes::unread;
 pub(crate) use present::dollars;
 use rayon::prelude::*;
 
 use crate::{Error, Result};
-use runlake_core::schema::Table;
+use runlake_core::schema::{Flags, Table};
 use runlake_core::store::View;
 use runlake_core::text::suggest;
 use runlake_core::time::{Time, TimeRange};
@@ -63,6 +65,8 @@ pub(crate) struct Sums {
     pub(crate) unpriced: i64,
     pub(crate) uncounted: i64,
     pub(crate) timeless: i64,
+    /// For each of `tokens`, whether any call has that count.
+    pub(crate) is_counted: [bool; 6],
 }
 
 impl Sums {
@@ -76,6 +80,8 @@ impl Sums {
         self.unpriced += other.unpriced;
         self.uncounted += other.uncounted;
         self.timeless += other.timeless;
+        self.is_counted =
+            std::array::from_fn(|column| self.is_counted[column] || other.is_counted[column]);
     }
 }
 
@@ -86,6 +92,10 @@ pub struct UsageTable {
     pub(crate) groups: BTreeMap<Vec<Cell>, Sums>,
     /// Calls that the range left out because they have no time.
     pub(crate) left_out: i64,
+    /// The same calls as in `groups`, by their flags.
+    by_flags: BTreeMap<Flags, Sums>,
+    /// The store's documents that hold token counts which no reader took.
+    unread: u64,
 }
 
 impl UsageTable {
@@ -100,6 +110,9 @@ impl UsageTable {
             .groups
             .into_iter()
             .for_each(|(cells, sums)| self.groups.entry(cells).or_default().add(&sums));
+        for (flags, sums) in other.by_flags {
+            self.by_flags.entry(flags).or_default().add(&sums);
+        }
         self.left_out += other.left_out;
     }
 }
@@ -129,7 +142,7 @@ pub(crate) fn usage(view: &View, options: &UsageOptions) -> Result<UsageTable> {
         .iter()
         .map(|name| Dimension::named(name))
         .collect();
-    let mut columns = vec!["created_at", "cost_usd"];
+    let mut columns = vec!["created_at", "cost_usd", "flags"];
     columns.extend(
         TOKENS
             .into_iter()
@@ -160,6 +173,7 @@ pub(crate) fn usage(view: &View, options: &UsageOptions) -> Result<UsageTable> {
         .collect();
     let mut table = UsageTable {
         names,
+        unread: view.state.meta.unread,
         ..UsageTable::default()
     };
     let mut labels = BTreeSet::new();
@@ -218,6 +232,11 @@ fn sum_batch(
         .column_by_name("key")
         .and_then(|keys| keys.as_string_opt::<i32>())
         .zip(options.key.as_deref());
+    let flags = batch.column_by_name("flags")?.as_string_opt::<i32>()?;
+    let (flags_of, flags) = coded(flags.iter(), |names| {
+        Flags::parse(names.unwrap_or_default())
+    });
+    let mut by_flags = vec![Sums::default(); flags.len()];
     let mut table = UsageTable::default();
     let mut sums = vec![Sums::default(); groups.len()];
     let whole = options.range == TimeRange::default();
@@ -229,7 +248,7 @@ fn sum_batch(
             table.left_out += i64::from(time.is_none());
             continue;
         }
-        sums[group_of[row] as usize].add(&Sums {
+        let call = Sums {
             calls: 1,
             tokens: std::array::from_fn(|column| {
                 if counts[column].is_valid(row) {
@@ -242,7 +261,13 @@ fn sum_batch(
             unpriced: cost.is_none().into(),
             uncounted: counts[5].is_null(row).into(),
             timeless: time.is_none().into(),
-        });
+            is_counted: std::array::from_fn(|column| counts[column].is_valid(row)),
+        };
+        sums[group_of[row] as usize].add(&call);
+        by_flags[flags_of[row] as usize].add(&call);
+    }
+    for (flags, sums) in flags.into_iter().zip(by_flags) {
+        table.by_flags.entry(flags).or_default().add(&sums);
     }
     for (cells, sums) in groups
         .into_iter()

@@ -8,7 +8,7 @@ use arrow::array::{ArrayRef, Decimal128Array, Int64Array, RecordBatch, StringArr
 use super::{Sums, TOKENS, UsageTable};
 use crate::Result;
 use crate::output::table::Layout;
-use runlake_core::text::{counted, grouped, printable};
+use runlake_core::text::{grouped, printable};
 
 impl Sums {
     /// A sum of counts, which is unknown if no call has any.
@@ -80,31 +80,6 @@ impl UsageTable {
         )?)
     }
 
-    /// What the totals leave out, a sentence each.
-    pub fn notes(&self) -> Vec<String> {
-        let total = self.total();
-        let notes = [
-            (
-                total.unpriced,
-                "unpriced (no rate for the model, or no counts), and left out of the cost",
-            ),
-            (
-                total.uncounted,
-                "uncounted (the source gave no token counts)",
-            ),
-            (total.timeless, "without a time, priced at the latest rates"),
-            (
-                self.left_out,
-                "without a time, and left out by the time range",
-            ),
-        ];
-        notes
-            .into_iter()
-            .filter(|(calls, _)| *calls > 0)
-            .map(|(calls, note)| format!("{} {note}", counted(calls, "call")))
-            .collect()
-    }
-
     /// The aligned table, cut to `width` columns if given.
     pub(crate) fn render(&self, width: Option<usize>) -> String {
         let total = self.total();
@@ -119,8 +94,11 @@ impl UsageTable {
             2
         };
         let row = |labels: Vec<String>, sums: &Sums| {
-            let counts = (0..TOKENS.len())
-                .map(|column| sums.count(column).map_or_else(|| "-".into(), grouped));
+            let counts = (0..TOKENS.len()).map(|column| {
+                sums.count(column)
+                    .filter(|_| sums.is_counted[column])
+                    .map_or_else(|| "-".into(), grouped)
+            });
             let cost = sums
                 .known_cost()
                 .map_or_else(|| "-".into(), |cost| dollars(cost, places));

@@ -140,30 +140,38 @@ fn foundation_ai() {
     assert_eq!(grouped(&lake, &by_day), fact("tokens_per_utc_day"));
 }
 
+/// The tests of runlake-core ingest the cases. Reading them directly builds `usage` alone, on another path.
 #[test]
-fn cases_on_which_other_tools_miscount() {
-    let cases: Vec<_> = std::fs::read_dir(project("tests/fixtures/cases"))
-        .unwrap()
+fn cases_give_their_totals_when_read_directly() {
+    let cases = files(project("tests/fixtures/cases"));
+    let cases: Vec<&str> = cases
+        .iter()
+        .filter_map(|path| path.strip_suffix("/expected.json"))
         .collect();
-    assert_eq!(cases.len(), 13);
-    for case in cases
-        .into_iter()
-        .map(|case| format!("cases/{}", case.unwrap().file_name().display()))
-    {
-        let direct = Lake::new().json(&[
+    assert!(cases.len() > 30);
+    for case in cases {
+        let output = Lake::new().run(&[
             "usage",
+            "--format",
+            "json",
             "--by",
             "",
             "--from",
-            &project(&format!("tests/fixtures/{case}/input")),
+            &format!("{case}/input"),
         ]);
-        assert_eq!(
-            ingested(&case).json(&["usage", "--by", ""]),
-            direct,
-            "{case}"
-        );
-        for (column, sum) in expected(&case)["usage"].as_object().unwrap() {
-            assert_eq!(&direct[0][column], sum, "{column} of {case}");
+        assert!(!output.stderr.contains("not read"), "{case}: {output:?}");
+        let expected = parse(&read(format!("{case}/expected.json")));
+        let unchecked = expected["unchecked"]
+            .as_array()
+            .cloned()
+            .unwrap_or_default();
+        for (column, sum) in expected["usage"]
+            .as_object()
+            .unwrap()
+            .iter()
+            .filter(|(column, _)| !unchecked.contains(&json!(column)))
+        {
+            assert_eq!(&parse(&output.stdout)[0][column], sum, "{column} of {case}");
         }
     }
 }

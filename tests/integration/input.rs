@@ -1,15 +1,7 @@
 //! Files as people save them, and the limits.
 
-use std::io::Write;
-
 use crate::support::records::*;
 use crate::support::*;
-
-fn gzip(bytes: &[u8]) -> Vec<u8> {
-    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
-    encoder.write_all(bytes).unwrap();
-    encoder.finish().unwrap()
-}
 
 #[test]
 fn every_way_of_saving_a_log_gives_the_same_documents() {

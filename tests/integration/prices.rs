@@ -65,11 +65,11 @@ fn reference_costs_come_out_exactly() {
     lake.write_lines("log.jsonl", records)
         .ingest(&["log.jsonl"]);
     assert_eq!(
-        lake.csv("SELECT cost_usd, flags FROM usage ORDER BY call_id"),
+        lake.csv("SELECT cost_usd, btrim(replace(flags, 'cache_unknown', ''), ',') FROM usage ORDER BY call_id"),
         costs.join(";")
     );
     assert_eq!(
-        lake.csv("SELECT price_source FROM usage WHERE call_id = 'n5'"),
+        lake.csv("SELECT price_source FROM usage WHERE call_id LIKE 'n5:%'"),
         "genai-prices 0.2.1: openai/o3"
     );
 }
@@ -102,7 +102,7 @@ fn own_rates_hold_from_their_date_and_stored_calls_keep_their_price() {
         [again, call(4, "2026-07-02"), batched(call(5, "2026-07-02"))],
     )
     .ingest(&["log.jsonl"]);
-    let costs = lake.csv("SELECT call_id, cost_usd::int FROM usage ORDER BY 1");
+    let costs = lake.csv("SELECT split_part(call_id, ':', 1), cost_usd::int FROM usage ORDER BY 1");
     assert_eq!(costs, "1,;2,1;3,2;4,9;5,");
 }
 

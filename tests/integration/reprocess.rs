@@ -26,7 +26,7 @@ fn in_house() -> Value {
 on_disk_and_s3! {
     fn rebuild_and_restore_give_identical_tables_for_every_format(lake) {
         let logs = [inputs("corpus"), inputs("cases"), vec![project("sample_data")]].concat();
-        lake.ingest(&[&["--label", "team=a", "--model", "gpt-4o"], &strs(&logs)[..]].concat());
+        lake.run(&[&["ingest", "--label", "team=a", "--model", "gpt-4o"], &strs(&logs)[..]].concat()).ends(3, "torn-line");
         lake.write("bad.jsonl", "{}\n{oops}\n").run(&["ingest", "bad.jsonl", "--key", "k"]).ends(3, "");
         let tables = lake.tables();
         lake.ok(&["rebuild"]);

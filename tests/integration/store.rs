@@ -83,7 +83,7 @@ on_disk_and_s3! {
         let tables = lake.tables();
         let live = lake.json(&["verify"])["files"].as_u64().unwrap();
         assert!(live <= 20, "{live} files");
-        assert_eq!(lake.json(&["compact"])["files_after"], 5);
+        assert_eq!(lake.json(&["compact"])["files_after"], 6);
         assert_same(&lake.tables(), &tables, "after compact");
         assert_eq!(lake.totals(), "40,4040");
     }
@@ -153,7 +153,7 @@ fn damage_is_an_error_that_names_the_file() {
     lake.ok(&["verify"]);
     lake.write(
         "store/log/00000000000000000004.json",
-        "{\"format_version\":2}\n",
+        "{\"format_version\":3}\n",
     )
     .run(&["usage"])
     .ends(1, "newer runlake");
@@ -211,28 +211,44 @@ fn files_and_folders_are_the_owners_only() {
     }
 }
 
-/// The fixture holds `tests/fixtures/cases` less one erased key. It must open, whole, in every later release.
 #[test]
-fn a_store_of_format_version_1_opens() {
+fn a_store_of_format_version_1_opens_and_its_export_is_brought_up_to_date() {
     let lake = Lake::new();
-    let fixture = project("tests/fixtures/store-v1");
+    let fixture = project("tests/fixtures/v1/");
     for path in files(&fixture) {
-        lake.write(
-            &path.replace(&fixture, "store"),
-            std::fs::read(&path).unwrap(),
-        );
+        lake.write(&path.replace(&fixture, ""), std::fs::read(&path).unwrap());
     }
+    let old = parse(&read(lake.path("tables.json")));
+    let documents = "SELECT doc_id, log, position, body FROM documents";
+    let export = || {
+        lake.ok(&["export", "--out", "export", "--partition", "none"]);
+        let restored = Lake::new();
+        restored.ingest(&[lake.path("export").to_str().unwrap()]);
+        assert_eq!(
+            sorted(restored.rows(documents)),
+            sorted(old["documents"].as_array().unwrap().clone())
+        );
+        assert_eq!(
+            restored
+                .run(&["ingest", lake.path("logs").to_str().unwrap()])
+                .stdout[..6],
+            *"0 new,"
+        );
+        let rows = files(lake.path("export/usage"))
+            .into_iter()
+            .flat_map(|file| parquet(&file));
+        rows.map(|batch| batch.num_rows()).sum::<usize>()
+    };
+    let calls = old["usage"].as_array().unwrap().len();
+    assert_eq!(lake.csv("SELECT count(*) FROM calls"), calls.to_string());
+    assert_eq!(lake.csv("SELECT count(follows) FROM documents"), "0");
+    assert_eq!(export(), calls);
+
+    lake.run(&["ingest", "logs"]).ends(3, "rebuild is due");
     assert_eq!(
-        lake.json(&["verify"])["rows"],
-        parse(&read(project("tests/fixtures/store-v1.rows.json")))
+        sorted(lake.rows(documents)),
+        sorted(old["documents"].as_array().unwrap().clone())
     );
-    let totals = lake.totals();
-    let summary = lake.ingest(&strs(&inputs("cases")));
-    assert!(summary["new"] == 0 && summary["erased"] != 0, "{summary}");
-    lake.ok(&["rebuild"]);
-    assert_eq!(lake.totals(), totals);
-    assert_eq!(
-        lake.csv("SELECT count(*), sum(total_tokens) FROM calls"),
-        totals
-    );
+    // Version 1 took no calls from log events.
+    assert_eq!(export(), calls + 7);
 }

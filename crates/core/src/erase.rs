@@ -1,24 +1,27 @@
 //! Erasing documents, and all that was derived from them.
 //!
-//! Every row that an erased document had a say in is derived again from the documents that stay.
-//! Then the commit is made to stand alone, and every older file and log entry is removed.
+//! Every table is derived again from the documents that stay. The commit stands alone, and then
+//! every older file and log entry is removed.
 
 use std::collections::BTreeMap;
+use std::sync::Mutex;
 
-use foldhash::HashSet;
-use rayon::prelude::*;
+use foldhash::{HashMap, HashSet};
 
+use crate::Result;
 use crate::id::Id;
-use crate::resolve::{Changes, Rules, related_facts};
-use crate::schema::{
-    Call, Document, Embedding, Fact, Memory, Message, Reject, Row, Rows, Run, Stored, Table,
-    Tombstone, ToolCall,
-};
-use crate::store::{Draft, Encoded, Store, Sweep, View};
-use crate::store::{Edit, Edits};
+use crate::readers::Given;
+use crate::rederive::{Plan, rederive};
+use crate::resolve::Findings;
+use crate::schema::{Call, Document, Message, Reject, Stored, Table, column};
+use crate::store::{Draft, Row, Store, Sweep, View};
+use crate::sync::lock;
 use crate::text::Text;
-use crate::write::chunk::Deriver;
-use crate::{Result, readers};
+use crate::write::chunk::{Chunk, Deriver};
+use crate::write::known::Standing;
+
+/// How many erased documents a summary describes.
+const SAMPLE: usize = 10;
 
 /// What to erase.
 pub struct Target {
@@ -44,8 +47,11 @@ pub struct EraseSummary {
 /// What the erased documents were.
 #[derive(Default)]
 struct Gone {
+    /// The keys and sources of which no document stays.
     keys: HashSet<Text>,
     sources: HashSet<Text>,
+    /// The messages and sightings that they gave.
+    findings: HashSet<Id>,
     sample: Vec<(String, String)>,
 }
 
@@ -71,126 +77,69 @@ pub fn erase(store: &Store, target: &Target, dry_run: bool) -> Result<EraseSumma
 }
 
 fn erase_from(draft: &mut Draft, target: &Target) -> Result<EraseSummary> {
-    let before = View::clone(draft);
-    let settings = draft.settings()?;
-    let ids = &target.ids;
-    let deriver = Deriver::of_stored(&settings);
-    let mut changes = Changes::default();
-    let mut gone = remove_documents(draft, ids, &deriver, &mut changes)?;
-
-    // Rows that today's readers would not derive from those documents go as well.
-    let erased = |id: Id| ids.contains(&id);
-    remove_where(draft, &mut changes.calls, |call: &Call| erased(call.doc_id))?;
-    remove_where(draft, &mut changes.messages, |message: &Message| {
-        erased(message.doc_id)
-    })?;
-    remove_where(draft, &mut changes.tool_calls, |call: &ToolCall| {
-        erased(call.doc_id) || call.result_doc_id.is_some_and(erased)
-    })?;
-    remove_where(draft, &mut changes.memory, |memory: &Memory| {
-        erased(memory.doc_id)
-    })?;
-    let facts = remove_where(draft, &mut changes.facts, |fact: &Fact| erased(fact.doc_id))?;
-
-    let mut survivors = Vec::new();
-    let mut copies = HashSet::default();
-    for file in draft.state.files_of(Table::Documents) {
-        let source = draft.source(file)?;
-        let found = source
-            .row_groups()
-            .into_par_iter()
-            .map(|group| {
-                let batch = source.row_group(group, None)?;
-                let documents = Document::decode(&batch)?;
-                let places: HashSet<_> = documents
-                    .iter()
-                    .map(|document| (document.key.clone(), document.source.clone()))
-                    .collect();
-                Ok((changes.affected(deriver.rows(&documents)?), places))
-            })
-            .collect::<Result<Vec<_>>>()?;
-        for (rows, places) in found {
-            survivors.push(rows);
-            for (key, source) in places {
-                key.map(|key| gone.keys.remove(&key));
-                gone.sources.remove(&source);
-            }
-        }
-    }
-    let related = related_facts(draft, &facts)?;
-    let remaining = || readers::resolve(related.iter().filter(|fact| !erased(fact.doc_id)));
-    for rows in survivors.iter().chain([&changes.affected(remaining())]) {
-        copies.extend(
-            rows.messages
-                .0
-                .iter()
-                .map(|(_, message)| (message.key.clone(), message.doc_id)),
-        );
-        copies.extend(
-            rows.calls
-                .0
-                .iter()
-                .map(|(_, call)| (call.key.clone(), call.doc_id)),
-        );
-    }
-    changes.remove(readers::resolve(related.iter()));
-    survivors
-        .into_iter()
-        .chain([remaining()])
-        .for_each(|rows| changes.replace(rows));
-
-    let mut entries = Vec::new();
-    let kept_out = changes.apply(
-        draft,
-        &mut entries,
-        Rules {
-            erasing: true,
-            ..Rules::new(&settings)
-        },
-    )?;
-    copies.extend(kept_out.iter().map(|call| (call.key.clone(), call.doc_id)));
-    let mut embeddings = Edits::default();
-    let mut rejects = Edits::default();
-    remove_where(draft, &mut embeddings, |embedding: &Embedding| {
-        erased(embedding.doc_id)
-    })?;
-    let names_key = |reject: &Reject| {
-        gone.keys.iter().any(|key| {
-            reject.log.as_ref() == Some(key)
-                || memchr::memmem::find(&reject.bytes, format!("\"{key}").as_bytes()).is_some()
-        })
-    };
-    let given_key = |reject: &Reject| {
-        serde_json::from_str::<readers::Given>(reject.given.as_deref()?)
-            .ok()?
-            .key
-    };
-    let of_erased_key = |reject: &Reject| {
-        gone.sources.contains(&reject.source)
-            || names_key(reject)
-            || given_key(reject).is_some_and(|key| gone.keys.contains(&key))
-    };
-    let lost = remove_where(draft, &mut rejects, |reject: &Reject| {
-        erased(reject.reject_id) || (target.whole_keys && of_erased_key(reject))
-    })?;
-    embeddings.apply(draft, &mut entries)?;
-    rejects.apply(draft, &mut entries)?;
-    let buried = ids
+    let old = View::clone(draft);
+    let gone = Gone::find(&old, &target.ids)?;
+    // What today's readers and settings change must not be taken for an effect of the erasure.
+    let today = old.settings()?.digest();
+    if old
+        .state
+        .meta
+        .derived_with
         .iter()
-        .copied()
-        .chain(kept_out.iter().map(Row::id))
-        .chain(lost.iter().map(Row::id));
-    Edits::merging(buried.map(|id| Tombstone { id })).apply(draft, &mut entries)?;
-    draft.add_index_run(entries)?;
+        .any(|digest| *digest != today)
+    {
+        rederive(&old, draft, &Plan::default())?;
+    }
+    let rows_before = Table::PUBLIC.map(|table| (table, draft.count(table)));
+    let calls_before = CallsBefore::of(draft)?;
+    let mut erased_rows = gone.findings.clone();
+    erased_rows.extend(
+        draft
+            .pick(|message: Message| target.ids.contains(&message.doc_id).then(|| message.id()))?,
+    );
 
-    let removed = Table::PUBLIC
-        .into_iter()
-        .map(|table| {
-            (
-                table.name(),
-                before.count(table).saturating_sub(draft.count(table)),
-            )
-        })
+    let copies = Mutex::new(HashSet::default());
+    let watcher = |found: &Findings| {
+        let messages = found
+            .messages
+            .iter()
+            .map(|(id, row)| (id, &row.key, row.doc_id));
+        let sightings = found
+            .sightings
+            .iter()
+            .map(|(id, row)| (id, &row.key, row.doc_id));
+        let repeats = messages
+            .chain(sightings)
+            .filter(|(id, ..)| erased_rows.contains(id));
+        lock(&copies).extend(repeats.map(|(_, key, doc_id)| (key.clone(), doc_id)));
+    };
+    let mut plan = Plan {
+        erased: target.ids.clone(),
+        watcher: Some(&watcher),
+        ..Plan::default()
+    };
+    if target.whole_keys {
+        plan.erased
+            .extend(old.pick(|reject: Reject| gone.owns(&reject).then_some(reject.reject_id))?);
+    }
+    rederive(&old, draft, &plan)?;
+    // A copy elsewhere must not bring an erased call back under another key.
+    let revived = draft.pick(|call: Call| (!calls_before.had(&call)).then_some(call))?;
+    if !revived.is_empty() {
+        plan.erased.extend(revived.iter().map(Row::id));
+        rederive(&old, draft, &plan)?;
+    }
+
+    let mut copies = std::mem::take(&mut *lock(&copies));
+    copies.extend(revived.into_iter().map(|call| (call.key, call.doc_id)));
+    copies.extend(draft.pick(|message: Message| {
+        erased_rows
+            .contains(&message.id())
+            .then_some((message.key, message.doc_id))
+    })?);
+    let removed = rows_before
+        .iter()
+        .map(|(table, rows)| (table.name(), rows.saturating_sub(draft.count(*table))))
         .collect();
     let mut summary = EraseSummary {
         removed,
@@ -206,83 +155,103 @@ fn erase_from(draft: &mut Draft, target: &Target) -> Result<EraseSummary> {
     Ok(summary)
 }
 
-/// Rewrites the files that hold any of `ids`, and marks for removal each row that those documents are candidates for.
-fn remove_documents(
-    draft: &mut Draft,
-    ids: &HashSet<Id>,
-    deriver: &Deriver,
-    changes: &mut Changes,
-) -> Result<Gone> {
-    let mut gone = Gone::default();
-    for file in draft.files_with(Table::Documents, ids.iter().copied())? {
-        let source = draft.source(&file)?;
-        let groups = source
-            .row_groups()
-            .into_par_iter()
-            .map(|group| {
-                let batch = source.row_group(group, None)?;
-                let (erased, kept): (Vec<_>, Vec<_>) = Document::decode(&batch)?
-                    .into_iter()
-                    .partition(|document| ids.contains(&document.doc_id));
-                let encoded = (!kept.is_empty()).then(|| Encoded::of(&kept)).transpose()?;
-                let mut rows: Rows = deriver.rows(&erased)?;
-                for (format, run_id) in erased.iter().filter_map(|document| {
-                    Some((document.format.clone(), document.run_id.clone()?))
-                }) {
-                    rows.runs.add(Run {
-                        format,
-                        run_id,
-                        ..Run::default()
-                    });
-                }
-                let about: Vec<_> = erased
-                    .into_iter()
-                    .map(|document| (document.key, document.source, document.title.into_owned()))
-                    .collect();
-                Ok((encoded, rows, about))
-            })
-            .collect::<Result<Vec<_>>>()?;
-        let mut pieces = Vec::new();
-        for (encoded, rows, about) in groups {
-            pieces.extend(encoded);
-            changes.remove(rows);
-            for (key, source, title) in about {
-                gone.sample.extend(
-                    (gone.sample.len() < 10)
-                        .then(|| (key.as_deref().unwrap_or_default().into(), title)),
-                );
-                gone.keys.extend(key);
-                gone.sources.insert(source);
-            }
-        }
-        let rewritten = (!pieces.is_empty())
-            .then(|| draft.write(Table::Documents, file.parts, &pieces))
-            .transpose()?;
-        draft.replace(&[file], rewritten.into_iter().collect());
+/// The key and tokens of each call before an erasure, by its id and by that of its document.
+struct CallsBefore(HashMap<Id, (Option<Text>, Option<i64>)>);
+
+impl CallsBefore {
+    fn of(view: &View) -> Result<Self> {
+        let calls =
+            view.pick(|call: Call| Some((call.id(), call.doc_id, (call.key, call.total_tokens))))?;
+        Ok(Self(
+            calls
+                .into_iter()
+                .flat_map(|(id, doc_id, call)| [(id, call.clone()), (doc_id, call)])
+                .collect(),
+        ))
     }
-    Ok(gone)
+
+    /// Whether `call` was counted under its key, and for no less.
+    fn had(&self, call: &Call) -> bool {
+        let mut before = [call.id(), call.doc_id]
+            .into_iter()
+            .filter_map(|id| self.0.get(&id));
+        before.any(|(key, tokens)| *key == call.key && *tokens >= call.total_tokens)
+    }
 }
 
-/// Marks for removal, and returns, the rows of a table that are `doomed`.
-fn remove_where<R: Row>(
-    view: &View,
-    edits: &mut Edits<R>,
-    doomed: impl Fn(&R) -> bool + Sync,
-) -> Result<Vec<R>> {
-    let rows = view
-        .state
-        .files_of(R::TABLE)
-        .par_iter()
-        .map(|file| {
-            Ok(view
-                .rows(file)?
-                .into_iter()
-                .filter(&doomed)
-                .collect::<Vec<R>>())
-        })
-        .collect::<Result<Vec<_>>>()?
-        .concat();
-    rows.iter()
-        .for_each(|row| edits.add(row.id(), Edit::Remove));
-    Ok(rows)
+impl Gone {
+    fn find(view: &View, ids: &HashSet<Id>) -> Result<Self> {
+        let settings = view.settings()?;
+        let deriver = Deriver::of_stored(&settings);
+        let mut gone = Self::default();
+        let mut kept_keys = HashSet::default();
+        let mut kept_sources = HashSet::default();
+        for file in view.state.files_of(Table::Documents) {
+            let source = view.source(file)?;
+            for group in source.row_groups() {
+                let places = source.row_group(group, Some(&["doc_id", "key", "source"]))?;
+                let is_erased: Vec<bool> = column::<Id>(&places, "doc_id")?
+                    .iter()
+                    .map(|id| ids.contains(id))
+                    .collect();
+                let places = column::<Option<Text>>(&places, "key")?
+                    .into_iter()
+                    .zip(column::<Text>(&places, "source")?);
+                for ((key, source), _) in
+                    places.zip(&is_erased).filter(|(_, is_erased)| !**is_erased)
+                {
+                    kept_keys.extend(key);
+                    kept_sources.insert(source);
+                }
+                if is_erased.contains(&true) {
+                    let erased = arrow::compute::filter_record_batch(
+                        &source.row_group(group, None)?,
+                        &is_erased.into(),
+                    )?;
+                    gone.add(&erased, &deriver)?;
+                }
+            }
+        }
+        gone.keys.retain(|key| !kept_keys.contains(key));
+        gone.sources.retain(|source| !kept_sources.contains(source));
+        Ok(gone)
+    }
+
+    fn add(&mut self, documents: &arrow::array::RecordBatch, deriver: &Deriver) -> Result<()> {
+        let mut chunk = Chunk::default();
+        deriver.stored(&mut chunk, documents, |ids| {
+            Ok(vec![Standing::New; ids.len()])
+        })?;
+        let found = chunk.found.unwrap_or_default();
+        self.findings
+            .extend(found.messages.iter().map(|(id, _)| id));
+        self.findings
+            .extend(found.sightings.iter().map(|(id, _)| id));
+        for Document {
+            key, source, title, ..
+        } in Document::decode(documents)?
+        {
+            if self.sample.len() < SAMPLE {
+                self.sample
+                    .push((key.as_deref().unwrap_or_default().into(), title.into()));
+            }
+            self.keys.extend(key);
+            self.sources.insert(source);
+        }
+        Ok(())
+    }
+
+    /// Whether a reject can only be of an erased key.
+    fn owns(&self, reject: &Reject) -> bool {
+        let given = reject
+            .given
+            .as_deref()
+            .and_then(|given| serde_json::from_str::<Given>(given).ok()?.key);
+        let is_of = |key: &Text| {
+            let is_quoted =
+                || memchr::memmem::find(&reject.bytes, format!("\"{key}").as_bytes()).is_some();
+            reject.log.as_ref() == Some(key) || given.as_ref() == Some(key) || is_quoted()
+        };
+        self.sources.contains(&reject.source) || self.keys.iter().any(is_of)
+    }
 }

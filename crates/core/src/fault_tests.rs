@@ -1,4 +1,4 @@
-//! Ingest, compact and erase, with each storage call failing in turn and with the power cut at each point.
+//! Ingest, compact, erase and migration, with each storage call failing in turn and with the power cut at each point.
 #![cfg(unix)]
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -15,11 +15,12 @@ use crate::Result;
 use crate::erase::{Target, erase};
 use crate::id::Id;
 use crate::ingest::{IngestOptions, ingest};
-use crate::readers::Wanted;
+use crate::resolve::Wanted;
 use crate::schema::{Document, Stored, Table};
 use crate::source::{Found, Input};
 use crate::storage::{Local, Step};
 use crate::store::Store;
+use crate::store::parquet::Source;
 
 type Operation = fn(&Store) -> Result<()>;
 /// The files of a store, by their paths inside it.
@@ -46,7 +47,10 @@ fn ingest_call(store: &Store, session: &str, call: u32, output: u32) -> Result<(
 }
 
 /// The ingest raises a stored call, and is the one after which a merge is due.
-const OPERATIONS: [(&str, Operation); 3] = [
+const OPERATIONS: [(&str, Operation); 4] = [
+    ("migrate", |store| {
+        crate::migrate::migrate(store, &crate::Progress::default())
+    }),
     ("ingest", |store| ingest_call(store, "kept", 1, 99)),
     ("compact", |store| store.compact(true).map(drop)),
     ("erase", |store| {
@@ -77,8 +81,21 @@ fn open(folder: &Path) -> Store {
     Store::at(Arc::new(Local::new(folder.into())))
 }
 
-fn prepared() -> TempDir {
+/// The store that the operation of that name starts from.
+fn prepared(name: &str) -> TempDir {
     let folder = tempfile::tempdir().unwrap();
+    if name == "migrate" {
+        let old = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/fixtures/v1/store");
+        for entry in walkdir::WalkDir::new(&old).into_iter().map(Result::unwrap) {
+            let copy = folder.path().join(entry.path().strip_prefix(&old).unwrap());
+            if entry.file_type().is_dir() {
+                fs::create_dir_all(copy).unwrap();
+            } else {
+                fs::copy(entry.path(), copy).unwrap();
+            }
+        }
+        return folder;
+    }
     let store = open(folder.path());
     store.create().unwrap();
     for (session, call) in [("kept", 1), ("gone", 2), ("kept", 3)] {
@@ -89,8 +106,7 @@ fn prepared() -> TempDir {
 
 /// Every row of a store that passes `verify`.
 fn rows(folder: &Path) -> Vec<String> {
-    let view = open(folder)
-        .verify()
+    let view = crate::verify::verify(&open(folder))
         .and_then(|_| open(folder).view())
         .unwrap();
     let mut rows = Vec::new();
@@ -100,7 +116,11 @@ fn rows(folder: &Path) -> Vec<String> {
         .iter()
         .filter(|file| file.table != Table::Index)
     {
-        for mut batch in view.source(file).unwrap().scan(None).map(Result::unwrap) {
+        for mut batch in Source::sealed(view.files.open(&file.name).unwrap())
+            .unwrap()
+            .scan(None)
+            .map(Result::unwrap)
+        {
             batch
                 .schema()
                 .index_of("ingested_at")
@@ -121,8 +141,8 @@ fn rows(folder: &Path) -> Vec<String> {
 }
 
 /// The rows before and after an operation that nothing disturbs.
-fn outcomes(operation: Operation) -> [Vec<String>; 2] {
-    let folder = prepared();
+fn outcomes(name: &str, operation: Operation) -> [Vec<String>; 2] {
+    let folder = prepared(name);
     let before = rows(folder.path());
     operation(&open(folder.path())).unwrap();
     [before, rows(folder.path())]
@@ -155,11 +175,11 @@ fn check(
 #[test]
 fn any_storage_call_may_fail() {
     for (name, operation) in OPERATIONS {
-        let outcomes = outcomes(operation);
+        let outcomes = outcomes(name, operation);
         // One call fails, or that one and all after it, as on a full disk.
         for lasting in [false, true] {
             for failing in 0.. {
-                let folder = prepared();
+                let folder = prepared(name);
                 let calls = Arc::new(AtomicUsize::new(0));
                 let counter = calls.clone();
                 let storage = Local::watched(folder.path().into(), move |_, _| {
@@ -256,8 +276,8 @@ impl Disk {
 #[test]
 fn the_power_may_fail_at_any_point() {
     for (name, operation) in OPERATIONS {
-        let outcomes = outcomes(operation);
-        let folder = prepared();
+        let outcomes = outcomes(name, operation);
+        let folder = prepared(name);
         let mut disk = Disk {
             root: folder.path().into(),
             ..Disk::default()

@@ -10,6 +10,7 @@ use xxhash_rust::xxh3::xxh3_128_with_seed;
 pub struct Id(u128);
 
 impl Id {
+    pub const BYTES: usize = 12;
     pub const HEX_DIGITS: usize = 24;
 
     pub fn of(bytes: impl AsRef<[u8]>) -> Self {
@@ -23,6 +24,15 @@ impl Id {
 
     pub fn and_id(self, other: Id) -> Self {
         self.and(other.0.to_be_bytes())
+    }
+
+    /// The identity of this one followed by numbers, any of which may be unknown.
+    pub fn and_numbers<const N: usize>(self, numbers: [Option<i64>; N]) -> Self {
+        self.and(
+            numbers
+                .map(|number| number.unwrap_or(i64::MIN).to_le_bytes())
+                .as_flattened(),
+        )
     }
 
     /// A sum of hashes, which stands for a set of things in whatever order they are added.
@@ -47,6 +57,17 @@ impl Id {
         (self.0 >> 64) as u64
     }
 
+    pub fn to_bytes(self) -> [u8; Self::BYTES] {
+        let bytes = self.0.to_be_bytes();
+        std::array::from_fn(|index| bytes[index])
+    }
+
+    pub fn from_bytes(bytes: &[u8; Self::BYTES]) -> Self {
+        let mut all = [0; 16];
+        all[..Self::BYTES].copy_from_slice(bytes);
+        Self(u128::from_be_bytes(all))
+    }
+
     pub fn hex(self) -> [u8; Self::HEX_DIGITS] {
         let bytes = self.0.to_be_bytes();
         let mut digits = [0; Self::HEX_DIGITS];
@@ -61,6 +82,18 @@ impl Id {
         let bits = u128::from_str_radix(text, 16).ok()?;
         (text.len() == Self::HEX_DIGITS).then_some(Self(bits << 32))
     }
+}
+
+/// Whether a producer's id is long and varied enough to name one thing in all the world.
+///
+/// `chatcmpl-417`, `call_0` and `functions.get_weather:0` are not. Which records are known by their
+/// content follows from this, so it is part of the stored format.
+pub fn is_strong(id: &str) -> bool {
+    let stem = id.trim_end_matches(|c: char| c.is_ascii_digit());
+    let ends_in_counter =
+        (1..=3).contains(&(id.len() - stem.len())) && stem.ends_with(['-', '_', ':', '#']);
+    let is_wordy = || stem.bytes().filter(u8::is_ascii_digit).count() < 4;
+    id.len() >= 16 && !(ends_in_counter && is_wordy())
 }
 
 impl Hash for Id {

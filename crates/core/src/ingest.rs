@@ -6,15 +6,16 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use chrono::{DateTime, Utc};
 use runlake_models::FieldOverrides;
 
-use crate::readers::{Arrival, Given, Wanted};
+use crate::readers::{Arrival, Given};
+use crate::resolve::Wanted;
 use crate::schema::Table;
 use crate::source::{Found, Input};
 use crate::store::Store;
 use crate::text::Text;
 use crate::time::Time;
 use crate::write::chunk::Deriver;
-use crate::write::{IngestSummary, Log, commit_batch, pieces, pipeline};
-use crate::{Error, Progress, Result, restore};
+use crate::write::{Account, IngestSummary, Log, commit_batch, pieces, pipeline};
+use crate::{Error, Progress, Result, migrate, restore};
 
 /// What to add to, and leave out of, the records of one ingest. A record keeps what it first arrived with.
 #[derive(Debug, Clone, Default)]
@@ -74,7 +75,9 @@ pub fn ingest(
         passed_over,
         failures,
     } = found;
-    let mut summary = IngestSummary {
+    migrate::migrate(store, &options.progress)?;
+    let mut account = Account::default();
+    account.summary = IngestSummary {
         files: inputs.len() as u64,
         passed_over,
         failures,
@@ -87,7 +90,7 @@ pub fn ingest(
                 export.display()
             )));
         }
-        restore::restore(store, &export, &options.progress, &mut summary)?;
+        restore::restore(store, &export, &options.progress, &mut account)?;
     }
 
     let view = store.view()?;
@@ -104,7 +107,7 @@ pub fn ingest(
         let records = input
             .fingerprint
             .and_then(|fingerprint| unchanged.get(&fingerprint));
-        summary.known += records.map_or(0, |records| u64::from(*records));
+        account.summary.known += records.map_or(0, |records| u64::from(*records));
         records.is_none()
     });
     let given = Given {
@@ -122,6 +125,7 @@ pub fn ingest(
         fields: &options.fields,
         wanted,
         common,
+        migrated: view.has_v1_ids().then(|| view.clone()),
         ..Deriver::of_stored(&settings)
     };
     deriver.known.ask(view);
@@ -136,10 +140,21 @@ pub fn ingest(
         store.files.check_cancellation()?;
         deriver.job(number, job)
     };
-    pipeline::run(pieces::Jobs::new(inputs, resumed, wanted), work, |chunks| {
-        commit_batch(store, chunks, &deriver, &mut summary)
-    })?;
+    let sizes = store.files.sizes;
+    // Without documents to fill a row group, a job is best kept inside a core's cache.
+    let job_bytes = if wanted == Wanted::Everything {
+        sizes.job_bytes
+    } else {
+        sizes.job_bytes / 4
+    };
+    pipeline::run(
+        sizes.batch_bytes,
+        pieces::Jobs::new(inputs, resumed, job_bytes),
+        work,
+        |chunks| commit_batch(store, chunks, &deriver, &mut account),
+    )?;
     drop(deriver);
+    let summary = account.close(&settings, &options.fields);
     if wanted == Wanted::Everything {
         store.compact(false)?;
     }

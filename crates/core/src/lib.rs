@@ -5,7 +5,7 @@
 //! source -> write (readers) -> resolve (price) -> store -> storage
 //! ```
 //!
-//! [`ingest`], [`rebuild`], [`restore`] and [`erase`] each drive that path.
+//! [`ingest`], [`rebuild`], [`migrate`] and [`erase`] each drive that path.
 
 #![warn(unreachable_pub)]
 #![cfg_attr(
@@ -22,12 +22,14 @@ mod fault_tests;
 pub mod id;
 pub mod ingest;
 pub mod manifest;
+pub mod migrate;
 pub mod price;
 mod progress;
 pub mod readers;
 pub mod rebuild;
+mod rederive;
 pub mod resolve;
-pub mod restore;
+mod restore;
 pub mod schema;
 pub mod settings;
 pub mod source;
@@ -36,6 +38,7 @@ pub mod store;
 pub mod sync;
 pub mod text;
 pub mod time;
+pub mod verify;
 pub mod write;
 
 pub use error::{Error, ErrorKind, Result};

@@ -20,7 +20,7 @@ use crate::{Error, Result};
 
 /// There only while an export is under way, or after one was interrupted.
 pub const JOURNAL: &str = "_runlake_unfinished";
-pub const FORMAT_VERSION: u32 = 1;
+pub const FORMAT_VERSION: u32 = 2;
 
 /// How a table's folder is divided. Days and months are in UTC.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -52,6 +52,13 @@ pub struct Manifest {
 pub struct Carried {
     pub settings: Settings,
     pub tombstones: Vec<Id>,
+    /// As in the store. Version 1 of the manifest does not say, and has them.
+    #[serde(default = "yes")]
+    pub has_v1_ids: bool,
+}
+
+fn yes() -> bool {
+    true
 }
 
 /// The options that decide what a table's folder holds.

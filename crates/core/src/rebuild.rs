@@ -1,20 +1,16 @@
 //! Deriving every table again from `documents`, in one commit.
 
 use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicU64, Ordering};
 
 use chrono::{DateTime, Utc};
 use rayon::prelude::*;
 
-use crate::Progress;
-use crate::Result;
-use crate::resolve::Rules;
-use crate::schema::{Call, Embedding, Row, Table, Tombstone, Totals};
-use crate::store::Edits;
-use crate::store::{DataFile, Draft, Store, View};
-use crate::write::chunk::{Chunk, Deriver};
-use crate::write::known::Standing;
-use crate::write::{commit, pipeline};
+use crate::rederive::{Plan, Repricing, rederive};
+use crate::resolve::Totals;
+use crate::schema::{Call, Table};
+use crate::store::{Store, View};
+use crate::write::unmatched_pointers;
+use crate::{Progress, Result};
 
 /// How to rebuild.
 #[derive(Debug, Clone, Default)]
@@ -58,13 +54,17 @@ pub struct RebuildSummary {
     pub before: StoreTotals,
     /// The store after.
     pub after: StoreTotals,
+    /// Documents that hold what look like token counts, from which no reader took a call.
+    pub unread: u64,
+    /// The pointers of the settings that matched nothing.
+    pub unmatched: Vec<String>,
 }
 
 impl StoreTotals {
     fn of(view: &View) -> Result<Self> {
         let sum = |all: &mut dyn Iterator<Item = Totals>| {
             all.fold(Totals::default(), |mut sum, totals| {
-                sum.add(totals, 1);
+                sum.add(totals);
                 sum
             })
         };
@@ -94,69 +94,27 @@ impl StoreTotals {
 }
 
 pub fn rebuild(store: &Store, options: &RebuildOptions) -> Result<RebuildSummary> {
+    let plan = Plan {
+        repricing: options
+            .since
+            .map_or(Repricing::All, |since| Repricing::Since(since.into())),
+        retries_rejects: true,
+        progress: options.progress.clone(),
+        ..Plan::default()
+    };
     let summary = store.transact(|draft| {
         let old = View::clone(draft);
-        let settings = draft.settings()?;
-        crate::readers::check_types(&settings.types)?;
-        draft.replace(&old.state.files, Vec::new());
-        draft.meta().derived_with.clear();
-        draft.stands_alone = true;
         draft.dry_run = options.dry_run;
-        carry_over::<Tombstone>(&old, draft)?;
-        carry_over::<Embedding>(&old, draft)?;
-
-        let deriver = Deriver::of_stored(&settings);
-        let rules = Rules {
-            prices_before: options.since.map(|since| (&old, since.into())),
-            ..Rules::new(&settings)
-        };
-        let mut jobs: Vec<(&DataFile, usize)> = Vec::new();
-        for file in old.state.files_of(Table::Documents) {
-            jobs.extend(old.source(file)?.row_groups().map(|group| (file, group)));
-        }
-        jobs.extend(
-            old.state
-                .files_of(Table::Rejects)
-                .iter()
-                .map(|file| (file, 0)),
-        );
-        let done = AtomicU64::new(0);
-        let total = old.count(Table::Documents);
-        let work = |_, (file, group): (&DataFile, usize)| {
-            if file.table == Table::Rejects {
-                return deriver.retried(old.rows(file)?);
-            }
-            let mut chunk = Chunk::default();
-            let documents = old.source(file)?.row_group(group, None)?;
-            deriver.stored(&mut chunk, &documents, |ids| {
-                Ok(vec![Standing::New; ids.len()])
-            })?;
-            let rows = documents.num_rows() as u64;
-            options
-                .progress
-                .report(done.fetch_add(rows, Ordering::Relaxed) + rows, Some(total));
-            Ok(chunk)
-        };
-        pipeline::run(jobs.into_iter(), work, |mut chunks| {
-            commit::add(draft, &mut chunks, &deriver, rules).map(drop)
-        })?;
+        let tally = rederive(&old, draft, &plan)?;
         Ok(RebuildSummary {
             before: StoreTotals::of(&old)?,
             after: StoreTotals::of(draft)?,
+            unread: tally.unread,
+            unmatched: unmatched_pointers(&old.settings()?, &tally),
         })
     })?;
     if !options.dry_run {
         store.compact(false)?;
     }
     Ok(summary)
-}
-
-/// Copies a table that is not derived, so that the new index knows it.
-fn carry_over<R: Row>(old: &View, draft: &mut Draft) -> Result<()> {
-    for file in old.state.files_of(R::TABLE) {
-        let mut entries = Vec::new();
-        Edits::merging(old.rows::<R>(file)?).apply(draft, &mut entries)?;
-        draft.add_index_run(entries)?;
-    }
-    Ok(())
 }

@@ -6,17 +6,19 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use crate::erase::{Target, erase};
 use crate::id::Id;
 use crate::manifest::Exported;
-use crate::schema::{Embedding, Reject, Row, Table, Tombstone};
-use crate::store::Store;
+use crate::rederive::{Plan, rederive};
+use crate::resolve::{CallsByFormat, Merge};
+use crate::schema::{Call, Embedding, Reject, Table, Tombstone};
+use crate::store::{Store, View};
 use crate::write::chunk::{Chunk, Deriver};
-use crate::write::{IngestSummary, add_rows, commit_batch, pipeline};
+use crate::write::{Account, add_rows, commit_batch, pipeline};
 use crate::{Progress, Result};
 
-pub fn restore(
+pub(crate) fn restore(
     store: &Store,
     location: &Path,
     progress: &Progress,
-    summary: &mut IngestSummary,
+    account: &mut Account,
 ) -> Result<()> {
     let export = Exported::open(location)?;
     let (carried, files) = export.documents()?;
@@ -47,6 +49,7 @@ pub fn restore(
     }
     store.transact(|draft| {
         draft.meta().settings.fill_from(&carried.settings);
+        draft.meta().has_v1_ids |= carried.has_v1_ids;
         Ok(())
     })?;
     add_rows(
@@ -72,16 +75,45 @@ pub fn restore(
         })?;
         Ok(chunk)
     };
-    pipeline::run(jobs, work, |chunks| {
-        commit_batch(store, chunks, &deriver, summary)
+    pipeline::run(store.files.sizes.batch_bytes, jobs, work, |chunks| {
+        commit_batch(store, chunks, &deriver, account)
     })?;
-    summary.files += files.len() as u64;
+    account.summary.files += files.len() as u64;
     copy_table::<Reject>(store, &export, |reject| Some(reject.reject_id))?;
-    copy_table::<Embedding>(store, &export, |embedding| Some(embedding.doc_id))
+    copy_table::<Embedding>(store, &export, |embedding| Some(embedding.doc_id))?;
+    if carried.has_v1_ids {
+        // Following the logs again gives today's contexts, and the index entries by which source files are known.
+        let (before, after) = store.transact(|draft| {
+            let old = View::clone(draft);
+            rederive(&old, draft, &Plan::default())?;
+            Ok((calls_by_format(&old)?, calls_by_format(draft)?))
+        })?;
+        account.add(Vec::new(), after);
+        account.add(
+            Vec::new(),
+            before
+                .into_iter()
+                .map(|(format, calls)| (format, -calls))
+                .collect(),
+        );
+    }
+    Ok(())
+}
+
+fn calls_by_format(view: &View) -> Result<CallsByFormat> {
+    let mut calls = CallsByFormat::default();
+    for format in view.pick(|call: Call| Some(call.format))? {
+        *calls.entry(format).or_default() += 1;
+    }
+    Ok(calls)
 }
 
 /// Copies a table that cannot be derived, if the export has it whole.
-fn copy_table<R: Row>(store: &Store, export: &Exported, owner: fn(&R) -> Option<Id>) -> Result<()> {
+fn copy_table<R: Merge + Default>(
+    store: &Store,
+    export: &Exported,
+    owner: fn(&R) -> Option<Id>,
+) -> Result<()> {
     let files = export.whole_table(R::TABLE).unwrap_or_default();
     files
         .iter()

@@ -14,7 +14,7 @@ use crate::{Error, Result};
 pub const FILE: &str = "settings.toml";
 
 /// Raised whenever a reader would derive other rows from the same documents.
-const READERS_VERSION: u32 = 1;
+const READERS_VERSION: u32 = 2;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -168,8 +168,17 @@ impl Settings {
 
     /// Changes whenever the same documents would give other rows.
     pub fn digest(&self) -> Id {
+        self.digest_with(READERS_VERSION)
+    }
+
+    /// The digest that a store of format version 1 has for these settings.
+    pub(crate) fn v1_digest(&self) -> Id {
+        self.digest_with(1)
+    }
+
+    fn digest_with(&self, readers_version: u32) -> Id {
         let deriving = (
-            READERS_VERSION,
+            readers_version,
             &self.labels,
             &self.types,
             &self.prices,

@@ -6,6 +6,11 @@ use std::sync::Arc;
 /// Text that many rows share.
 pub type Text = Arc<str>;
 
+/// The most that a title holds.
+pub const TITLE_BYTES: usize = 200;
+/// The most that a summary or an error holds.
+pub const SUMMARY_BYTES: usize = 500;
+
 /// `text` cut to `limit` bytes, with an ellipsis where something was left out.
 pub fn clip(text: &str, limit: usize) -> Cow<'_, str> {
     if text.len() <= limit {

@@ -3,7 +3,7 @@
 use std::ops::{Bound, RangeBounds};
 
 use chrono::{DateTime, TimeDelta, Utc};
-pub use runlake_models::time::{MICROS_PER_DAY, Time, earliest};
+pub use runlake_models::time::{MICROS_PER_DAY, MICROS_PER_HOUR, Time, earliest};
 use serde::{Deserialize, Serialize};
 
 use crate::{Error, Result};

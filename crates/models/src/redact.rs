@@ -4,14 +4,14 @@
 //! drops it. Edits are spliced into the text, so all else stays byte for byte as it arrived.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::sync::LazyLock;
 
 use memchr::memmem::Finder;
 use regex::Regex;
 
-use crate::json::{Json, splice};
+use crate::json::{Json, MAX_DEPTH, splice};
 
 /// What stands in place of a credential.
 pub const MARKER: &str = "[REDACTED]";
@@ -80,23 +80,45 @@ impl FieldOverrides {
     }
 
     /// The record's text with the rules applied and how many credentials were replaced, or `None` if nothing changes.
+    /// The rules that name one of its fields are added to `matched`.
     #[doc(hidden)]
-    pub fn apply(&self, record: Json) -> Option<(String, u64)> {
-        self.edit(record, false)
+    pub fn apply<'r>(
+        &'r self,
+        record: Json,
+        matched: &mut BTreeSet<&'r str>,
+    ) -> Option<(String, u64)> {
+        self.edit(record, false, 0, matched)
+    }
+
+    /// The fields that the rules name, each with whether it is kept.
+    pub fn rules(&self) -> impl Iterator<Item = (&str, bool)> {
+        self.rules
+            .iter()
+            .map(|(field, keep)| (field.as_str(), *keep))
     }
 
     /// The same, but a field that is a credential goes altogether, so that whoever loads the record supplies their own.
     pub(crate) fn apply_omitting(&self, record: Json) -> Option<String> {
-        self.edit(record, true).map(|(text, _)| text)
+        self.edit(record, true, 0, &mut BTreeSet::new())
+            .map(|(text, _)| text)
     }
 
-    fn edit(&self, record: Json, omit: bool) -> Option<(String, u64)> {
+    /// `depth` is that of the string which `record` was written in, if it was.
+    fn edit<'r>(
+        &'r self,
+        record: Json,
+        omit: bool,
+        depth: usize,
+        matched: &mut BTreeSet<&'r str>,
+    ) -> Option<(String, u64)> {
         if self.rules.is_empty() && !may_hold_credentials(record) {
             return None;
         }
         let mut walk = Walk {
             rules: self,
             omit,
+            depth,
+            matched,
             path: Vec::new(),
             edits: Vec::new(),
             replaced: 0,
@@ -155,7 +177,12 @@ impl FieldOverrides {
         (out, replaced)
     }
 
-    fn rule(&self, path: &[Cow<str>], name: &str) -> Option<bool> {
+    fn rule<'r>(
+        &'r self,
+        path: &[Cow<str>],
+        name: &str,
+        matched: &mut BTreeSet<&'r str>,
+    ) -> Option<bool> {
         let matches = |field: &str| match field.strip_prefix('/') {
             Some(pointer) => {
                 let steps = pointer
@@ -171,20 +198,23 @@ impl FieldOverrides {
         self.rules
             .iter()
             .filter(|(field, _)| matches(field))
+            .inspect(|(field, _)| _ = matched.insert(field))
             .map(|(_, keep)| *keep)
             .min()
     }
 }
 
-struct Walk<'a> {
-    rules: &'a FieldOverrides,
+struct Walk<'a, 'r> {
+    rules: &'r FieldOverrides,
+    matched: &'a mut BTreeSet<&'r str>,
+    depth: usize,
     omit: bool,
     path: Vec<Cow<'a, str>>,
     edits: Vec<(Range<usize>, Cow<'static, str>)>,
     replaced: u64,
 }
 
-impl<'a> Walk<'a> {
+impl<'a> Walk<'a, '_> {
     fn value(&mut self, value: Json<'a>, kept: bool) {
         if value.is_string() {
             if !kept {
@@ -212,7 +242,7 @@ impl<'a> Walk<'a> {
                 .filter(|_| step == "value")
                 .unwrap_or_else(|| step.clone());
             self.path.push(step);
-            let rule = self.rules.rule(&self.path, &name);
+            let rule = self.rules.rule(&self.path, &name, self.matched);
             let end = member.span().end;
             let omitted = self.omit
                 && !kept
@@ -260,6 +290,28 @@ impl<'a> Walk<'a> {
         self.replaced > before
     }
 
+    /// JSON that was written as a string, without its credentials.
+    fn inside_json(&mut self, text: &str) -> Option<(String, u64)> {
+        let kept = || self.rules.rules().filter(|(_, keep)| *keep);
+        let rules = FieldOverrides::from_iter(kept());
+        // Each string starts the parser's count anew, so the walk keeps its own. Past the limit, patterns take over.
+        let depth = self.depth + self.path.len();
+        if depth > MAX_DEPTH {
+            let (clean, count) = rules.apply_to_broken(text.as_bytes());
+            return (count > 0).then(|| (String::from_utf8_lossy(&clean).into(), count));
+        }
+        let parsed = crate::json::Parsed::new(text);
+        let whole = Some(parsed.root()).filter(|root| root.raw().len() == text.len())?;
+        let mut matched = BTreeSet::new();
+        let edited = rules.edit(whole, false, depth, &mut matched);
+        self.matched.extend(
+            kept()
+                .map(|(field, _)| field)
+                .filter(|field| matched.contains(field)),
+        );
+        edited
+    }
+
     /// Replaces passwords in URLs, and credentials in a configuration that was written as a string.
     fn inside_string(&mut self, string: Json<'a>) {
         let raw = string.raw();
@@ -267,26 +319,15 @@ impl<'a> Walk<'a> {
         let Some(patterns) = PATTERNS.as_ref() else {
             return;
         };
-        if raw.starts_with("\"{\\\"") {
-            let text = string.str().unwrap_or_default();
-            let parsed = crate::json::Parsed::new(&text);
-            let whole = Some(parsed.root()).filter(|root| root.raw().len() == text.len());
-            let kept = self
-                .rules
-                .rules
-                .iter()
-                .filter(|rule| *rule.1)
-                .map(|(field, _)| (field.clone(), true));
-            if let Some((clean, count)) =
-                whole.and_then(|root| FieldOverrides::from_iter(kept).apply(root))
-            {
-                self.edits.push((
-                    string.span(),
-                    serde_json::Value::from(clean).to_string().into(),
-                ));
-                self.replaced += count;
-                return;
-            }
+        if raw.starts_with("\"{\\\"")
+            && let Some((clean, count)) = self.inside_json(&string.str().unwrap_or_default())
+        {
+            self.edits.push((
+                string.span(),
+                serde_json::Value::from(clean).to_string().into(),
+            ));
+            self.replaced += count;
+            return;
         }
         if memchr::memchr2(b'@', b'=', raw.as_bytes()).is_none() {
             return;
@@ -424,7 +465,7 @@ mod tests {
 
     fn apply(rules: &FieldOverrides, text: &str) -> String {
         rules
-            .apply(Parsed::new(text).root())
+            .apply(Parsed::new(text).root(), &mut BTreeSet::new())
             .map_or(text.into(), |(text, _)| text)
     }
 

@@ -1,6 +1,8 @@
 //! A scratch folder with a store, and the real binary run in it.
 
 pub mod http;
+#[path = "../../../crates/core/tests/core/records.rs"]
+#[allow(dead_code, reason = "the tests of runlake-core share this file")]
 pub mod records;
 
 use std::collections::BTreeMap;

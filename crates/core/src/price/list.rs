@@ -19,6 +19,18 @@ const DATA: &str = "genai-prices 0.2.1";
 /// Inputs up to which a model's rates may stay the same, largest first.
 const TIER_STARTS: [i64; 5] = [1 << 30, 256_000, 200_000, 128_000, 30_000];
 
+/// What the name of a model on Bedrock starts with.
+const BEDROCK_MAKERS: [&str; 8] = [
+    "anthropic",
+    "amazon",
+    "meta",
+    "mistral",
+    "cohere",
+    "deepseek",
+    "openai",
+    "qwen",
+];
+
 /// Where the price data has a model.
 pub(super) struct Listing {
     /// The names to ask for it by.
@@ -28,6 +40,7 @@ pub(super) struct Listing {
     /// The record names a provider that does not list the model.
     pub(super) assumed: bool,
     has_off_peak_hours: OnceLock<bool>,
+    has_cache_rate: OnceLock<bool>,
     /// By UTC day.
     cards: Mutex<HashMap<i64, Option<Card>>>,
 }
@@ -54,27 +67,24 @@ impl Listing {
     }
 
     fn search(provider: Option<&str>, model: &str) -> Option<Self> {
-        let makers = [
-            "anthropic.",
-            "amazon.",
-            "meta.",
-            "mistral.",
-            "cohere.",
-            "deepseek.",
-            "openai.",
-            "qwen.",
-        ];
-        let on_bedrock = model.starts_with("arn:aws")
-            || makers
-                .iter()
-                .any(|maker| model.starts_with(maker) || model.contains(&format!(".{maker}")));
+        let is_made_by = |maker| {
+            model.starts_with(&format!("{maker}.")) || model.contains(&format!(".{maker}."))
+        };
+        let on_bedrock = model.starts_with("arn:aws") || BEDROCK_MAKERS.into_iter().any(is_made_by);
         // Gateways write `openai/gpt-4o`, and Google `models/gemini-2.5-pro`.
         let (route, bare) = model
             .split_once('/')
             .map_or((None, model), |(route, bare)| (Some(route), bare));
-        let named = provider
+        // Some instrumentations take the maker off the name of a model on Bedrock.
+        let with_makers = BEDROCK_MAKERS.map(|maker| format!("{maker}.{model}"));
+        let with_makers = with_makers
+            .iter()
+            .filter(|_| provider == Some("aws"))
+            .map(String::as_str);
+        let named = [model, bare]
             .into_iter()
-            .flat_map(|provider| [(Some(provider), model), (Some(provider), bare)]);
+            .chain(with_makers)
+            .filter_map(|name| Some((Some(provider?), name)));
         let implied = [
             (on_bedrock.then_some("aws"), model),
             (route, bare),
@@ -99,6 +109,7 @@ impl Listing {
                 model: name.into(),
                 assumed: provider.is_some() && asked != provider,
                 has_off_peak_hours: OnceLock::new(),
+                has_cache_rate: OnceLock::new(),
                 cards: Mutex::default(),
             })
         })
@@ -119,6 +130,23 @@ impl Listing {
             Some(card) => Some(card.for_each_call + parts.cost_at(card.rates)),
             None => self.calculate(parts, web_searches, at, tier),
         }
+    }
+
+    /// Whether input that is read from a cache costs less.
+    pub(super) fn has_cache_rate(&self) -> bool {
+        *self.has_cache_rate.get_or_init(|| {
+            let cost = |parts| self.calculate(parts, 0, super::LATEST, None);
+            let cached = cost(Parts {
+                cache_read: 1024,
+                ..Parts::default()
+            });
+            cached.is_some()
+                && cached
+                    < cost(Parts {
+                        fresh: 1024,
+                        ..Parts::default()
+                    })
+        })
     }
 
     fn card(&self, at: Time) -> Option<Card> {

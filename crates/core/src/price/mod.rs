@@ -99,16 +99,33 @@ impl<'a> Pricer<'a> {
         }
     }
 
-    /// Fills in the provider that the model's name implies, where the record names none.
-    pub fn imply_provider(&mut self, call: &mut Call) {
+    /// Sets the call's provider, cost, price source and pricing flags. What is not known stays null.
+    /// If one of the `earlier` rows was billed alike, its price stands.
+    pub fn price<'c>(&mut self, call: &mut Call, mut earlier: impl Iterator<Item = &'c Call>) {
         if call.provider.is_none() {
             call.provider = self.listing(call).map(|listing| listing.provider.clone());
         }
+        match earlier.find(|row| billed(row) == billed(call)) {
+            Some(row) => {
+                call.cost_usd = row.cost_usd;
+                call.price_source = row.price_source.clone();
+                call.flags.copy(Flags::PRICING, row.flags);
+            }
+            None => self.price_anew(call),
+        }
+        let may_hide_cache = call.cache_read_tokens.is_none() && call.cost_usd.is_some();
+        let is_unknown = may_hide_cache && self.has_cache_rate(call);
+        call.flags.set(Flags::CACHE_UNKNOWN, is_unknown);
     }
 
-    /// Sets the call's cost, price source and pricing flags. What is not known stays null.
-    pub fn price(&mut self, call: &mut Call) {
-        self.imply_provider(call);
+    fn has_cache_rate(&mut self, call: &Call) -> bool {
+        match self.own_rate(call) {
+            Some(rate) => rate.cache_read.is_some_and(|cached| cached < rate.input),
+            None => self.listing(call).is_some_and(Listing::has_cache_rate),
+        }
+    }
+
+    fn price_anew(&mut self, call: &mut Call) {
         call.flags.set(Flags::PRICING, false);
         call.flags.set(Flags::NO_TIME, call.created_at.is_none());
         let mut flags = call.flags;
@@ -167,6 +184,23 @@ impl<'a> Pricer<'a> {
             .or_insert_with_key(|key| Listing::find(key.0.clone(), key.1.clone()))
             .as_deref()
     }
+}
+
+/// All that a call's price depends on.
+fn billed(call: &Call) -> ([Option<i64>; 7], [Option<&str>; 3], Option<Time>) {
+    // A count of zero costs what an unknown one does.
+    let part = |count: Option<i64>| count.filter(|count| *count != 0);
+    let counts = [
+        call.input_tokens,
+        part(call.output_tokens),
+        part(call.cache_read_tokens),
+        part(call.cache_write_tokens),
+        part(call.cache_write_1h_tokens),
+        part(call.reasoning_tokens),
+        part(call.web_searches),
+    ];
+    let names = [&call.provider, &call.model, &call.service_tier].map(Option::as_deref);
+    (counts, names, call.created_at)
 }
 
 fn list_cost(listing: &Listing, call: &Call, parts: Parts, flags: &mut Flags) -> Option<f64> {

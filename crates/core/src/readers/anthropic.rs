@@ -1,14 +1,16 @@
-//! Anthropic messages, stream events and batch results. Transcripts hold the same `usage` and content.
+//! Anthropic messages, stream events and batch results. Transcripts hold the same `usage`, content and events.
 
 use std::borrow::Cow;
 
-use super::output::{invocation, joined, preview};
-use super::tokens::Counts;
-use super::{Format, Head, Output, Trail};
-use crate::id::Id;
-use crate::schema::{Call, Flags};
+use runlake_models::json::{Json, Parsed, minify};
+
+use super::excerpt::{invocation, joined, preview};
+use super::tokens::{Counts, Tokens, sum};
+use super::trail::WeakCalls;
+use super::{Head, Output, Reader, Trail};
+use crate::id::{Id, is_strong};
+use crate::schema::{Flags, Sighting, TieKind, Traits};
 use crate::text::Text;
-use runlake_models::json::{Json, Parsed};
 
 const STREAM_EVENTS: [&str; 6] = [
     "message_start",
@@ -25,15 +27,27 @@ fn is_batch_line(record: Json) -> bool {
     record.get("custom_id").exists() && record.get("result").get("type").is_string()
 }
 
+/// A line of a Bedrock batch of Claude's messages.
+fn is_bedrock_batch_line(record: Json) -> bool {
+    record.get("modelOutput").get("type").is("message")
+}
+
+/// A line of a Vertex batch of them.
+fn is_vertex_batch_line(record: Json) -> bool {
+    record.get("request").exists()
+        && record.get("status").exists()
+        && record.get("response").get("type").is("message")
+}
+
 fn message(record: Json<'_>) -> Json<'_> {
     record
         .get("result")
         .get("message")
-        .or(record.get("message"))
+        .or(record.first_of(&["message", "modelOutput", "response"]))
         .or(record)
 }
 
-impl Format for Anthropic {
+impl Reader for Anthropic {
     fn name(&self) -> &'static str {
         "anthropic"
     }
@@ -47,37 +61,17 @@ impl Format for Anthropic {
         (kind.is("message") && record.get("usage").is_object())
             || STREAM_EVENTS.iter().any(|event| kind.is(event))
             || is_batch_line(record)
+            || is_bedrock_batch_line(record)
+            || is_vertex_batch_line(record)
     }
 
-    fn id<'a>(&self, record: Json<'a>) -> Option<Cow<'a, str>> {
-        message(record).get("id").name()
+    fn follow(&self, record: Json, doc_id: Id, trail: &mut Trail) -> Option<Text> {
+        trail.with(|stream: &mut Stream| stream.follow(record, doc_id))
     }
 
-    /// A `message_delta` names no call: it amends the `message_start` before it.
-    fn follow(&self, record: Json, _doc_id: Id, trail: &mut Trail) -> Option<Text> {
-        trail.with(|start: &mut Option<Text>| {
-            if record.get("type").is("message_start") {
-                let [id, model, usage] = ["id", "model", "usage"].map(|field| {
-                    Some(message(record).get(field).raw())
-                        .filter(|raw| !raw.is_empty())
-                        .unwrap_or("null")
-                });
-                *start = Some(
-                    runlake_models::json::minify(
-                        &format!(r#"{{"id":{id},"model":{model},"usage":{usage}}}"#),
-                        usize::MAX,
-                    )
-                    .into(),
-                );
-            }
-            start
-                .clone()
-                .filter(|_| record.get("type").is("message_delta"))
-        })
-    }
-
-    fn read<'a>(&self, record: Json<'a>, output: &mut Output<'a, '_>) {
-        let is_batch = is_batch_line(record);
+    fn read(&self, record: Json, output: &mut Output) {
+        let is_batch =
+            is_batch_line(record) || is_bedrock_batch_line(record) || is_vertex_batch_line(record);
         let record_type = if is_batch {
             Some("batch_result".into())
         } else {
@@ -88,128 +82,216 @@ impl Format for Anthropic {
             ..Head::default()
         });
         let message = message(record);
-        let context = output.arrival.context.clone();
-        let start = Parsed::new(context.as_deref().unwrap_or_default());
-        let named = start.root().or(message);
-        let id = named
-            .get("id")
-            .name()
-            .map_or_else(|| output.stamp.doc_id.to_string(), Cow::into_owned);
-        let batch = is_batch.then(|| output.share("batch"));
-        read_calls(
-            id,
-            named.get("model"),
-            &[message.get("usage"), start.root().get("usage")],
-            output,
-            |call, _| {
-                call.service_tier = batch.clone().or(call.service_tier.take());
-            },
-        );
+        if STREAM_EVENTS
+            .iter()
+            .any(|event| record.get("type").is(event))
+        {
+            let start = output.arrival.context.clone();
+            for mut sighting in
+                read_event(record, start.as_deref(), Id::of("anthropic stream"), output)
+            {
+                sighting.trust = crate::schema::Trust::Provider;
+                output.sight(sighting);
+            }
+            return output.describe(
+                record.get("type").str(),
+                record.get("delta").get("text").text(),
+            );
+        }
+
+        let id = message.get("id").name();
+        let model = output.name(message.get("model"));
+        let base = output.response(output.stamp.doc_id, id.as_deref(), model);
+        for mut sighting in sightings(base, &[message.get("usage")], output) {
+            if is_batch {
+                sighting.source = output.share("anthropic/batch");
+                sighting.service_tier = Some(output.share("batch"));
+            }
+            if is_bedrock_batch_line(record) {
+                sighting.provider = Some(output.share("aws"));
+            } else if is_vertex_batch_line(record) {
+                sighting.provider = Some(output.share("google"));
+            }
+            output.sight(sighting);
+        }
         if !output.wants_text() {
             return;
         }
         for block in message.get("content").items() {
             if let Some((id, name)) = block.get("id").name().zip(output.name(block.get("name"))) {
+                let identity = WeakCalls::identity(&id, output.stamp.doc_id);
                 output
-                    .rows
+                    .found
                     .tool_calls
-                    .add(output.stamp.tool_call(id, Some(name)));
+                    .add(output.stamp.tool_call(id, identity, Some(name)));
             }
         }
         match content_text(message.get("content")) {
-            Some(text) => output.chat(message.get("id").name(), "assistant", Some(text), 0),
-            None => output.describe(
-                record
-                    .get("result")
-                    .get("type")
-                    .str()
-                    .map(|outcome| format!("batch request {outcome}").into()),
-                None,
-            ),
+            Some(text) => output.chat(id, "assistant", Some(text)),
+            None => {
+                let outcome = record.get("result").get("type").str();
+                output.describe(
+                    outcome.map(|outcome| format!("batch request {outcome}").into()),
+                    None,
+                );
+            }
         }
     }
 }
 
-/// Emits the response's call and one for each iteration that is billed apart. Each field comes from
-/// the first of `usages` that has it. `amend` sees each call, and whether it is the response's own.
-pub(super) fn read_calls(
-    id: String,
-    model: Json,
-    usages: &[Json],
+/// The start of the stream that is open. A `message_delta` names no call: it amends the `message_start` before it.
+#[derive(Default)]
+pub(super) struct Stream(Option<Text>);
+
+impl Stream {
+    /// For a delta, what its start said, as JSON.
+    pub(super) fn follow(&mut self, event: Json, doc_id: Id) -> Option<Text> {
+        let kind = event.get("type");
+        if kind.is("message_start") {
+            let field = |name| {
+                Some(event.get("message").get(name).raw())
+                    .filter(|raw| !raw.is_empty())
+                    .unwrap_or("null")
+            };
+            let [id, model, usage] = ["id", "model", "usage"].map(field);
+            let start =
+                format!(r#"{{"id":{id},"model":{model},"usage":{usage},"doc_id":"{doc_id}"}}"#);
+            self.0 = Some(minify(&start, usize::MAX).into());
+        } else if kind.is("message_stop") {
+            self.0 = None;
+        }
+        self.0.clone().filter(|_| kind.is("message_delta"))
+    }
+}
+
+/// The sightings in a stream's event. If a cut parted a start from its delta, they find each other within `scope`.
+pub(super) fn read_event(
+    event: Json,
+    start: Option<&str>,
+    scope: Id,
     output: &mut Output,
-    amend: impl Fn(&mut Call, bool),
-) {
+) -> Vec<Sighting> {
+    let is_start = event.get("type").is("message_start");
+    if !is_start && !event.get("type").is("message_delta") {
+        // Bedrock repeats the counts in the last event.
+        output.account_for_counts();
+        return Vec::new();
+    }
+    let context = Parsed::new(start.unwrap_or_default());
+    let start = if is_start {
+        event.get("message")
+    } else {
+        context.root()
+    };
+    let id = start.get("id").name();
+    let first = tokens(|name| start.get("usage").get(name));
+    let stream = match (
+        id.as_deref(),
+        start.get("doc_id").str().as_deref().and_then(Id::parse),
+    ) {
+        (Some(id), _) if is_strong(id) => Id::of("stream").and(id).and_numbers([first.input]),
+        (_, Some(doc_id)) => doc_id,
+        _ => output.stamp.doc_id,
+    };
+    let model = output.name(start.get("model"));
+    let mut base = output.response(stream, id.as_deref(), model);
+    base.source = output.share(&format!(
+        "{}/{}",
+        base.format,
+        if start.exists() { "stream" } else { "tail" }
+    ));
+    base.weight = (!is_start).into();
+    let mut found = sightings(base, &[event.get("usage"), start.get("usage")], output);
+    if let Some(sighting) = found.last_mut().filter(|sighting| sighting.id == stream) {
+        if start.exists() {
+            sighting.traits.add(Traits::HAS_START);
+        }
+        sighting.traits.add(if is_start {
+            Traits::UNFINISHED
+        } else {
+            Traits::HAS_END
+        });
+        sighting.flags.set(Flags::OUTPUT_PARTIAL, is_start);
+        let input = sighting.input.filter(|count| *count > 0);
+        if is_start || (!start.exists() && input.is_some()) {
+            sighting
+                .ties
+                .add(TieKind::Sequel, scope, Id::default().and_numbers([input]));
+        }
+        // Input grows during a stream that uses the provider's tools, so it cannot be required to match.
+        if is_start || !start.exists() {
+            sighting.ties.add(TieKind::BareSequel, scope, Id::default());
+        }
+    }
+    found
+}
+
+/// The sighting of each iteration that is billed apart, and last that of the response itself, which is `base`
+/// with its counts. Each count comes from the first of `usages` in which it is not zero.
+pub(super) fn sightings(mut base: Sighting, usages: &[Json], output: &mut Output) -> Vec<Sighting> {
     let field = |name: &str| {
-        usages
+        let values = usages
             .iter()
             .map(|usage| usage.get(name))
-            .find(|value| value.is_some())
+            .filter(|value| value.is_some());
+        values
+            .min_by_key(|value| value.count() == Some(0))
             .unwrap_or_default()
     };
-    let tier = field("speed")
-        .str()
-        .filter(|speed| speed == "fast")
-        .or(field("service_tier")
-            .str()
-            .filter(|tier| tier != "standard"));
-    let tier = tier.map(|tier| output.share(&tier));
-    let mut fallback = false;
+    let speed = field("speed").str().filter(|speed| speed == "fast");
+    base.service_tier = output.tier(speed.or(field("service_tier").str()).as_deref());
+    let mut found = Vec::new();
     for (index, iteration) in field("iterations").items().enumerate() {
         let kind = iteration.get("type");
-        fallback |= kind.is("fallback_message");
-        let apart = kind.is("advisor_message") || kind.is("compaction");
-        let model = iteration.get("model").or(model);
-        if let Some(mut call) = apart
-            .then(|| {
-                call(
-                    format!("{id}#{index}"),
-                    model,
-                    |name| iteration.get(name),
-                    output,
-                )
-            })
-            .flatten()
-        {
-            call.service_tier = tier.clone();
-            amend(&mut call, false);
-            output.rows.calls.add(call);
+        if kind.is("fallback_message") {
+            base.flags.add(Flags::FALLBACK);
+        }
+        let used = tokens(|name| iteration.get(name));
+        if (kind.is("advisor_message") || kind.is("compaction")) && !used.is_zero() {
+            let numbered = |id: &Option<String>| Some(format!("{}#{index}", id.as_ref()?));
+            let mut sighting = Sighting {
+                id: base.id.and(index.to_le_bytes()),
+                response_id: numbered(&base.response_id),
+                request_id: None,
+                own_id: numbered(&base.own_id),
+                model: output.name(iteration.get("model")).or(base.model.clone()),
+                reported_cost: None,
+                traits: Traits::default(),
+                ..base.clone()
+            };
+            sighting.flags.set(Flags::FALLBACK, false);
+            used.write_to(&mut sighting);
+            found.push(sighting);
         }
     }
-    if let Some(mut call) = call(id, model, field, output) {
-        call.service_tier = tier;
-        call.web_searches = field("server_tool_use").get("web_search_requests").count();
-        call.flags.set(Flags::FALLBACK, fallback);
-        amend(&mut call, true);
-        output.rows.calls.add(call);
+    let used = tokens(field);
+    if !used.is_zero() {
+        used.write_to(&mut base);
+        base.web_searches = field("server_tool_use").get("web_search_requests").count();
+        found.push(base);
     }
+    found
 }
 
-fn call<'a>(
-    id: String,
-    model: Json,
-    field: impl Fn(&str) -> Json<'a>,
-    output: &mut Output,
-) -> Option<Call> {
+/// The counts of a `usage` whose fields are given by name.
+pub(super) fn tokens<'a>(field: impl Fn(&str) -> Json<'a>) -> Tokens {
+    let lifetimes = field("cache_creation");
     let counts = Counts {
         input: field("input_tokens"),
         output: field("output_tokens"),
         cache_read: field("cache_read_input_tokens"),
         cache_write: field("cache_creation_input_tokens"),
-        cache_write_1h: field("cache_creation").get("ephemeral_1h_input_tokens"),
+        cache_write_1h: lifetimes.get("ephemeral_1h_input_tokens"),
         reasoning: field("output_tokens_details").get("thinking_tokens"),
     };
     let mut tokens = counts.read();
     if tokens.cache_write.is_none() {
-        tokens.cache_write = super::tokens::sum(
-            field("cache_creation")
-                .get("ephemeral_5m_input_tokens")
-                .count(),
+        tokens.cache_write = sum(
+            lifetimes.get("ephemeral_5m_input_tokens").count(),
             tokens.cache_write_1h,
         );
     }
-    let tokens = Some(tokens.with_cache_added()).filter(|tokens| !tokens.is_zero())?;
-    let model = output.name(model);
-    Some(output.stamp.call(id, model, tokens))
+    tokens.with_cache_added()
 }
 
 /// The text of a message's `content`, which is a string or a list of blocks.

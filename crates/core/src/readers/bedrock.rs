@@ -1,32 +1,52 @@
-//! Bedrock Converse responses. The body names no call, time or model; an SDK's dump adds the first two.
+//! Bedrock Converse responses, the events of ConverseStream, and batch lines that wrap a response.
+//! The body names no call, time or model; an SDK's dump adds the first two.
 
 use std::borrow::Cow;
 
-use super::output::{invocation, joined};
-use super::tokens::Counts;
-use super::{Format, Head, Output};
 use runlake_models::json::Json;
+
+use super::excerpt::{invocation, joined};
+use super::tokens::Counts;
+use super::trail::WeakCalls;
+use super::{Head, Output, Reader};
+
+const STREAM_EVENTS: [&str; 5] = [
+    "messageStart",
+    "contentBlockStart",
+    "contentBlockDelta",
+    "contentBlockStop",
+    "messageStop",
+];
 
 pub(super) struct Bedrock;
 
-impl Format for Bedrock {
+/// The response itself, out of a batch line or a stream's last event.
+fn body(record: Json<'_>) -> Json<'_> {
+    let wrapped = record.first_of(&["modelOutput", "metadata"]);
+    if wrapped.get("usage").get("inputTokens").exists() {
+        wrapped
+    } else {
+        record
+    }
+}
+
+impl Reader for Bedrock {
     fn name(&self) -> &'static str {
         "bedrock"
     }
 
     fn recognises(&self, record: Json) -> bool {
-        record.get("stopReason").exists() && record.get("usage").get("inputTokens").exists()
+        let is_event = || {
+            record.entries().count() == 1
+                && (record.get("metadata").exists() || record.first_of(&STREAM_EVENTS).is_object())
+        };
+        let has_counts = body(record).get("usage").get("inputTokens").exists();
+        (has_counts
+            && (body(record).get("stopReason").exists() || record.get("modelOutput").exists()))
+            || ((has_counts || record.first_of(&STREAM_EVENTS).is_object()) && is_event())
     }
 
-    fn id<'a>(&self, record: Json<'a>) -> Option<Cow<'a, str>> {
-        record
-            .get("ResponseMetadata")
-            .get("RequestId")
-            .or(record.get("$metadata").get("requestId"))
-            .name()
-    }
-
-    fn read<'a>(&self, record: Json<'a>, output: &mut Output<'a, '_>) {
+    fn read(&self, record: Json, output: &mut Output) {
         let date = record.pointer("/ResponseMetadata/HTTPHeaders/date").str();
         let created_at = date.and_then(|date| {
             Some(
@@ -36,55 +56,72 @@ impl Format for Bedrock {
                     .into(),
             )
         });
+        let is_batch = record.get("modelOutput").exists();
+        let body = body(record);
+        let record_type = match record.entries().next() {
+            _ if is_batch => Some("batch_result".into()),
+            Some((event, _)) if !body.get("stopReason").exists() => event.str(),
+            _ => Some("converse".into()),
+        };
         output.head(Head {
-            record_type: Some("converse".into()),
+            record_type,
             created_at,
             ..Head::default()
         });
-        let usage = record.get("usage");
+        let usage = body.get("usage");
+        let for_an_hour = usage
+            .get("cacheDetails")
+            .items()
+            .find(|part| part.get("ttl").is("1h"));
         let counts = Counts {
             input: usage.get("inputTokens"),
             output: usage.get("outputTokens"),
-            cache_read: usage.get("cacheReadInputTokens"),
-            cache_write: usage.get("cacheWriteInputTokens"),
-            cache_write_1h: usage
-                .get("cacheDetails")
-                .items()
-                .find(|part| part.get("ttl").is("1h"))
-                .unwrap_or_default()
-                .get("inputTokens"),
+            cache_read: usage.first_of(&["cacheReadInputTokens", "cacheReadInputTokenCount"]),
+            cache_write: usage.first_of(&["cacheWriteInputTokens", "cacheWriteInputTokenCount"]),
+            cache_write_1h: for_an_hour.unwrap_or_default().get("inputTokens"),
             ..Counts::default()
         };
         let tokens = counts
             .read()
             .with_cache_added()
             .checked(usage.get("totalTokens"));
+        let id = record
+            .get("ResponseMetadata")
+            .get("RequestId")
+            .or(record.get("$metadata").get("requestId"))
+            .name();
         if !tokens.is_zero() {
-            let id = self
-                .id(record)
-                .map_or_else(|| output.stamp.doc_id.to_string(), Cow::into_owned);
             let model = output.name(record.get("modelId"));
-            output.rows.calls.add(output.stamp.call(id, model, tokens));
+            let mut sighting = output.response(output.stamp.doc_id, id.as_deref(), model);
+            let tier = if is_batch {
+                Some("batch".into())
+            } else {
+                body.get("serviceTier").get("type").str()
+            };
+            sighting.service_tier = output.tier(tier.as_deref());
+            tokens.write_to(&mut sighting);
+            output.sight(sighting);
         }
-        if !output.wants_text() {
+        if !output.wants_text() || !body.get("output").exists() {
             return;
         }
         let mut pieces = Vec::new();
-        for block in record.pointer("/output/message/content").items() {
+        for block in body.pointer("/output/message/content").items() {
             let call = block.get("toolUse");
             if let Some((id, name)) = call
                 .get("toolUseId")
                 .name()
                 .zip(output.name(call.get("name")))
             {
+                let identity = WeakCalls::identity(&id, output.stamp.doc_id);
                 output
-                    .rows
+                    .found
                     .tool_calls
-                    .add(output.stamp.tool_call(id, Some(name)));
+                    .add(output.stamp.tool_call(id, identity, Some(name)));
                 pieces.push(invocation(call.get("name"), call.get("input")));
             }
             pieces.extend(block.get("text").text().map(Cow::into_owned));
         }
-        output.chat(self.id(record), "assistant", joined(pieces.into_iter()), 0);
+        output.chat(id, "assistant", joined(pieces.into_iter()));
     }
 }

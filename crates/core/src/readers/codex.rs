@@ -1,22 +1,23 @@
 //! Codex CLI rollouts.
 //!
-//! A `token_usage_record` is a call outright. A `token_count` names no thread, model or call, is
-//! written again on rate-limit refreshes, and is copied into forks; it is a fact of its thread, and
-//! [`Codex::resolve`] decides from the whole fork family which of them are calls.
+//! A `token_usage_record` is a sighting outright. A `token_count` names no thread, model or call, is
+//! written again on rate-limit refreshes, and is copied into forks; it is a fact, and
+//! [`threads`](crate::resolve::facts::threads) decides whether it is a sighting too.
 
 use std::borrow::Cow;
-use std::collections::{BTreeMap, BTreeSet};
 
+use runlake_models::json::{Json, Parsed};
 use serde::{Deserialize, Serialize};
 
-use super::claude_code::project;
-use super::output::{invocation, joined, payloads, preview};
-use super::tokens::Counts;
-use super::{Format, Head, Output, Stamp, Tokens, Trail};
-use crate::id::Id;
-use crate::schema::{Call, Fact, Flags, Rows};
-use crate::text::Text;
-use runlake_models::json::{Json, Parsed};
+use super::excerpt::{invocation, joined, preview};
+use super::project::project;
+use super::tokens::{Counts, Tokens};
+use super::trail::{WeakCalls, stored};
+use super::{Head, Output, Reader, Trail};
+use crate::id::{Id, is_strong};
+use crate::resolve::facts::threads::{Count, Fact, Figures, Kind, Thread};
+use crate::schema::{Claim, Flags, Message, Sighting, TieKind, is_default};
+use crate::text::{SUMMARY_BYTES, Text, clip};
 
 const TYPES: [&str; 6] = [
     "session_meta",
@@ -29,6 +30,13 @@ const TYPES: [&str; 6] = [
 
 pub(super) struct Codex;
 
+/// Lets a log event pair with a line whose file has lost its head, and so names no thread.
+pub(super) fn tie_to_any_thread(sighting: &mut Sighting) {
+    sighting
+        .ties
+        .add(TieKind::Concurrent, Id::of("codex"), Id::default());
+}
+
 /// What a line needs from those before it.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -37,47 +45,35 @@ struct Context {
     model: Option<Text>,
     provider: Option<Text>,
     project: Option<Text>,
+    #[serde(skip_serializing_if = "is_default")]
+    service_tier: Option<Text>,
+    #[serde(skip_serializing_if = "is_default")]
+    is_fork: bool,
     /// The first ordinal that is not a copy of the parent's history.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "is_default")]
     own_from: Option<i64>,
     /// The running total before this line, where the line gives only a total.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "is_default")]
     previous_total: Option<Tokens>,
     /// The line restates the message before it, as an event or as a history item.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    #[serde(skip_serializing_if = "is_default")]
     restates: bool,
+    /// The tool call that the line gives an outcome of, with its identity if its id is weak.
+    #[serde(skip_serializing_if = "is_default")]
+    answers: Option<(Text, Option<Id>)>,
 }
 
 #[derive(Default)]
-struct Log {
+struct State {
     context: Context,
     total: Option<Tokens>,
     /// The hash of the last message, and whether it came as an event.
     message: Option<(Id, bool)>,
-    written: Option<(Context, Text)>,
-}
-
-#[derive(Serialize, Deserialize)]
-enum Payload {
-    /// `copied` if it comes from a descendant's file, which does not put the thread's calls in the store.
-    Thread {
-        thread: Text,
-        parent: Option<Text>,
-        copied: bool,
-    },
-    Count {
-        thread: Text,
-        total: Tokens,
-        last: Tokens,
-        model: Option<Text>,
-        provider: Option<Text>,
-        inherited: Option<bool>,
-    },
-    Record {
-        thread: Text,
-        id: String,
-        tokens: Tokens,
-    },
+    weak_calls: WeakCalls,
+    /// The id of the latest tool call.
+    last_call: Option<Text>,
+    /// Most lines have the context of the one before, and share its text.
+    written: Option<(Context, Option<Text>)>,
 }
 
 fn tokens(usage: Json) -> Tokens {
@@ -92,8 +88,8 @@ fn tokens(usage: Json) -> Tokens {
     counts.read()
 }
 
-/// Counts to compare by. A version that adds a field writes it as zero when it copies older lines.
-fn figures(tokens: &Tokens) -> [i64; 5] {
+/// A version that adds a field writes it as zero when it copies older lines.
+fn figures(tokens: &Tokens) -> Figures {
     [
         tokens.input,
         tokens.output,
@@ -128,20 +124,72 @@ fn message(payload: Json<'_>) -> Option<(Cow<'_, str>, String)> {
     match payload.get("type").raw().trim_matches('"') {
         "user_message" => Some(("user".into(), payload.get("message").text()?.into())),
         "agent_message" => Some(("assistant".into(), payload.get("message").text()?.into())),
-        "message" => Some((
-            payload.get("role").name()?,
-            joined(
-                payload
-                    .get("content")
-                    .items()
-                    .filter_map(|part| part.get("text").text()),
-            )?,
-        )),
+        "message" => {
+            let texts = payload
+                .get("content")
+                .items()
+                .filter_map(|part| part.get("text").text());
+            Some((payload.get("role").name()?, joined(texts)?))
+        }
         _ => None,
     }
 }
 
-impl Format for Codex {
+/// The thread whose history a `session_meta`'s own begins with.
+fn parent(meta: Json) -> Option<Text> {
+    let spawner = meta.pointer("/source/subagent/thread_spawn/parent_thread_id");
+    meta.get("forked_from_id")
+        .or(spawner)
+        .name()
+        .map(Text::from)
+}
+
+impl State {
+    fn follow_settings(&mut self, kind: Json, payload: Json) {
+        let name = |value: Json| value.name().map(Text::from);
+        let context = &mut self.context;
+        if kind.is("session_meta") && context.thread.is_none() {
+            context.thread = name(payload.get("id"));
+            context.provider = name(payload.get("model_provider"));
+            context.project = payload
+                .get("cwd")
+                .str()
+                .as_deref()
+                .and_then(project)
+                .map(Text::from);
+            context.is_fork = parent(payload).is_some();
+            context.own_from = payload.get("subagent_history_start_ordinal").count();
+        } else if kind.is("turn_context") {
+            context.model = name(payload.get("model")).or(context.model.take());
+        } else if payload.get("type").is("thread_settings_applied") {
+            context.service_tier = name(payload.get("thread_settings").get("service_tier"));
+        }
+    }
+
+    fn follow_tools(&mut self, kind: Json, payload: Json, doc_id: Id) {
+        let mut answered = None;
+        match payload
+            .get("call_id")
+            .name()
+            .filter(|_| kind.is("response_item"))
+        {
+            Some(id) if payload.get("output").exists() => {
+                answered = (!is_strong(&id)).then(|| id.into())
+            }
+            Some(id) => {
+                self.weak_calls.open(&id, doc_id);
+                self.last_call = Some(id.into());
+            }
+            None if payload.get("item").get("type").is("CommandExecution") => {
+                answered = self.last_call.clone()
+            }
+            None => {}
+        }
+        self.context.answers = answered.map(|id: Text| (id.clone(), self.weak_calls.answered(&id)));
+    }
+}
+
+impl Reader for Codex {
     fn name(&self) -> &'static str {
         "codex"
     }
@@ -151,335 +199,251 @@ impl Format for Codex {
     }
 
     fn recognises(&self, record: Json) -> bool {
-        let known = || TYPES.iter().any(|name| record.get("type").is(name));
-        record.get("payload").is_object()
-            && (known() || (record.get("ordinal").exists() && record.get("timestamp").exists()))
+        let is_known = || TYPES.iter().any(|name| record.get("type").is(name));
+        let is_numbered = || record.get("ordinal").exists() && record.get("timestamp").exists();
+        record.get("payload").is_object() && (is_known() || is_numbered())
     }
 
-    fn id<'a>(&self, record: Json<'a>) -> Option<Cow<'a, str>> {
-        record
-            .get("payload")
-            .get("id")
-            .name()
-            .filter(|_| record.get("type").is("session_meta"))
-    }
-
-    /// A fork copies its parent's lines, and each copy is a line of the fork.
-    fn is_its_content(&self, _record: Json) -> bool {
-        false
-    }
-
-    fn follow(&self, record: Json, _doc_id: Id, trail: &mut Trail) -> Option<Text> {
+    fn follow(&self, record: Json, doc_id: Id, trail: &mut Trail) -> Option<Text> {
         let kind = record.get("type");
         let payload = record.get("payload");
-        let name = |field: &str| payload.get(field).name().map(Text::from);
-        trail.with(|log: &mut Log| {
-            let context = &mut log.context;
-            if kind.is("session_meta") && context.thread.is_none() {
-                context.thread = name("id");
-                context.provider = name("model_provider");
-                context.project = project(payload.get("cwd")).map(Text::from);
-                context.own_from = payload.get("subagent_history_start_ordinal").count();
-            } else if kind.is("turn_context") {
-                context.model = name("model").or(context.model.take());
-            }
+        trail.with(|state: &mut State| {
+            state.follow_settings(kind, payload);
+            state.follow_tools(kind, payload, doc_id);
+            let context = &mut state.context;
             let info = payload.get("info");
-            context.previous_total = log
+            context.previous_total = state
                 .total
                 .filter(|_| info.is_object() && !info.get("last_token_usage").is_some());
             if info.get("total_token_usage").is_object() {
-                log.total = Some(tokens(info.get("total_token_usage")));
+                state.total = Some(tokens(info.get("total_token_usage")));
             }
             let said = message(payload)
                 .map(|(role, text)| (Id::of(&*role).and(text), kind.is("event_msg")));
             context.restates = said
-                .zip(log.message)
+                .zip(state.message)
                 .is_some_and(|(this, last)| this.0 == last.0 && this.1 != last.1);
-            log.message = said.or(log.message).filter(|_| !context.restates);
-            if log
+            state.message = said.or(state.message).filter(|_| !context.restates);
+            if state
                 .written
                 .as_ref()
                 .is_none_or(|(written, _)| written != context)
             {
-                log.written = Some((context.clone(), serde_json::to_string(context).ok()?.into()));
+                state.written = Some((context.clone(), stored(context)));
             }
-            log.written.as_ref().map(|(_, text)| text.clone())
+            state.written.as_ref()?.1.clone()
         })
     }
 
-    fn read<'a>(&self, record: Json<'a>, output: &mut Output<'a, '_>) {
+    fn read(&self, record: Json, output: &mut Output) {
         let kind = record.get("type");
         let payload = record.get("payload");
-        let context: Context = output
-            .arrival
-            .context
-            .as_deref()
-            .and_then(|text| serde_json::from_str(text).ok())
-            .unwrap_or_default();
-        let Context {
-            model, provider, ..
-        } = context.clone();
-        let thread = context
-            .thread
-            .clone()
-            .unwrap_or_else(|| output.arrival.log.clone());
+        let context: Context = output.context();
         // A record that a fork copied still names the thread that made the call.
         let maker = payload
             .get("thread_id")
             .name()
             .filter(|_| kind.is("token_usage_record"));
+        let log = output.arrival.log.clone();
+        let thread = context
+            .thread
+            .as_deref()
+            .or(maker.as_deref())
+            .unwrap_or(&log);
         output.head(Head {
-            key: Some(Cow::Borrowed(&thread)),
-            run_id: Some(maker.clone().unwrap_or(Cow::Borrowed(&thread))),
+            key: Some(thread.into()),
+            run_id: Some(maker.as_deref().unwrap_or(thread).into()),
             record_type: kind.str(),
             created_at: record.get("timestamp").time(),
-            labels: [
-                context
-                    .project
-                    .as_deref()
-                    .map(|name| ("project", name.into())),
-                None,
-            ],
+            labels: &[("project", context.project.as_deref())],
+            ..Head::default()
         });
-        let is_copy = maker.is_some_and(|maker| *maker != *thread);
-        let info = payload.get("info");
-        if let Some(id) = self.id(record) {
-            let parent = payload.get("forked_from_id").name().map(Text::from);
-            let copied = *id != *thread;
-            output.fact(
-                &id,
-                parent.clone().as_deref(),
-                &Payload::Thread {
-                    thread: id.as_ref().into(),
-                    parent,
-                    copied,
-                },
-            );
-        } else if kind.is("token_usage_record") {
-            let tokens = tokens(payload.get("usage"));
-            let id = payload
-                .get("response_id")
-                .name()
-                .map_or_else(|| output.stamp.doc_id.to_string(), Cow::into_owned);
-            output.rows.calls.add(Call {
-                provider,
-                credit_rank: is_copy.into(),
-                weight: -i64::from(is_copy),
-                ..output.stamp.call(&*id, model, tokens)
-            });
-            output.fact(
-                &thread,
-                None,
-                &Payload::Record {
-                    thread: thread.clone(),
-                    id,
-                    tokens,
-                },
-            );
-        } else if payload.get("type").is("token_count") && info.is_object() {
-            let total = tokens(info.get("total_token_usage"));
-            let last = info.get("last_token_usage");
-            let last = if last.is_some() {
-                tokens(last)
-            } else {
-                growth(total, context.previous_total.unwrap_or_default())
+        let is_copy = maker.as_deref().is_some_and(|maker| maker != thread);
+        if kind.is("token_usage_record") {
+            read_record(payload, &context, is_copy, output);
+        } else if payload.get("type").is("token_count") {
+            read_count(record, &context, output);
+        } else if let Some(id) = payload.get("id").name().filter(|_| kind.is("session_meta")) {
+            let thread = Thread {
+                is_stored: id == thread,
+                name: id.into(),
+                parent: parent(payload),
             };
-            let inherited = context
-                .own_from
-                .zip(record.get("ordinal").count())
-                .map(|(own_from, ordinal)| ordinal < own_from);
-            if !last.is_zero() {
-                output.fact(
-                    &thread,
-                    None,
-                    &Payload::Count {
-                        thread: thread.clone(),
-                        total,
-                        last,
-                        model,
-                        provider,
-                        inherited,
-                    },
-                );
-            }
+            output.found.thread_facts.push(Fact::Thread(thread));
         }
-        if output.wants_text() {
-            read_history(record, context.restates, is_copy, output);
+        if kind.is("compacted") || kind.is("response_item") || payload.get("type").is("token_count")
+        {
+            output.account_for_counts();
         }
-    }
-
-    fn resolve(&self, facts: &[&Fact], rows: &mut Rows) {
-        let facts = payloads::<Payload>(facts);
-        let mut threads = BTreeMap::<&str, Thread>::new();
-        for (stamp, payload) in &facts {
-            let (Payload::Thread { thread, .. }
-            | Payload::Count { thread, .. }
-            | Payload::Record { thread, .. }) = payload;
-            let thread = threads.entry(thread).or_default();
-            match payload {
-                Payload::Thread { parent, copied, .. } => {
-                    thread.parent = thread.parent.or(parent.as_deref());
-                    thread.stored |= !copied;
-                }
-                Payload::Count { total, last, .. } => {
-                    _ = thread
-                        .counts
-                        .entry([figures(last), figures(total)])
-                        .or_insert((stamp, payload))
-                }
-                Payload::Record { id, tokens, .. } => {
-                    _ = thread.records.entry(id).or_insert((stamp, figures(tokens)))
-                }
-            }
-        }
-        for thread in threads.values() {
-            let ancestors = std::iter::successors(thread.parent, |name| threads.get(name)?.parent)
-                .take(threads.len());
-            let ancestors: Vec<&Thread> = ancestors
-                .filter_map(|name| threads.get(name))
-                .take_while(|other| !std::ptr::eq(*other, thread))
-                .collect();
-            let parent_stored = thread
-                .parent
-                .and_then(|name| threads.get(name))
-                .is_some_and(|parent| parent.stored);
-            let paired = thread.paired();
-            for (key, (stamp, payload)) in &thread.counts {
-                let Payload::Count {
-                    thread: name,
-                    last,
-                    model,
-                    provider,
-                    inherited,
-                    ..
-                } = payload
-                else {
-                    continue;
-                };
-                let copied = ancestors
-                    .iter()
-                    .any(|ancestor| ancestor.counts.contains_key(key))
-                    || (!parent_stored && *inherited == Some(true));
-                if !copied && !paired.contains(key) {
-                    let id = key
-                        .as_flattened()
-                        .iter()
-                        .fold(Id::default(), |id, count| id.and(count.to_le_bytes()));
-                    let mut call = Call {
-                        provider: provider.clone(),
-                        ..stamp.call(format!("{name}:{id}"), model.clone(), *last)
-                    };
-                    call.flags.set(
-                        Flags::FORK_PARENT_MISSING,
-                        thread.parent.is_some() && !parent_stored && inherited.is_none(),
-                    );
-                    rows.calls.add(call);
-                }
-            }
+        if output.wants_text() && !is_copy {
+            read_history(record, &context, output);
         }
     }
 }
 
-/// The counts of a `token_count`: those of its call, then the running total.
-type CountKey = [[i64; 5]; 2];
-
-#[derive(Default)]
-struct Thread<'a> {
-    parent: Option<&'a str>,
-    stored: bool,
-    /// The earliest line with each pair of counts.
-    counts: BTreeMap<CountKey, (&'a Stamp, &'a Payload)>,
-    records: BTreeMap<&'a str, (&'a Stamp, [i64; 5])>,
-}
-
-impl Thread<'_> {
-    /// For each usage record, the nearest `token_count` that states the same call.
-    fn paired(&self) -> BTreeSet<CountKey> {
-        let mut paired = BTreeSet::new();
-        for (record, last) in self.records.values() {
-            let distance = |count: &Stamp| {
-                count
-                    .created_at
-                    .zip(record.created_at)
-                    .map(|(a, b)| a.0.abs_diff(b.0))
-            };
-            let alike = self
-                .counts
-                .range([*last, [i64::MIN; 5]]..=[*last, [i64::MAX; 5]])
-                .filter(|(key, _)| !paired.contains(*key));
-            let nearest = alike
-                .min_by_key(|(_, (count, _))| distance(count))
-                .map(|(key, _)| *key);
-            paired.extend(nearest);
-        }
-        paired
+/// A sighting in the thread that the record is credited to.
+fn sighting(
+    id: Id,
+    source: &str,
+    used: Tokens,
+    context: &Context,
+    output: &mut Output,
+) -> Sighting {
+    let mut sighting = output.stamp.sighting(id, context.model.clone());
+    sighting.source = output.share(source);
+    sighting.provider = context.provider.clone();
+    sighting.service_tier = output.tier(context.service_tier.as_deref());
+    if let Some(thread) = &output.stamp.run_id {
+        sighting
+            .ties
+            .add(TieKind::Session, Id::of(&**thread), Id::default());
     }
+    if context.thread.is_none() {
+        tie_to_any_thread(&mut sighting);
+    }
+    used.write_to(&mut sighting);
+    sighting
 }
 
-fn read_history<'a>(record: Json<'a>, restates: bool, is_copy: bool, output: &mut Output<'a, '_>) {
-    let payload = record.get("payload");
-    let said = message(payload);
+fn read_record(payload: Json, context: &Context, is_copy: bool, output: &mut Output) {
+    let used = tokens(payload.get("usage"));
+    let id = payload.get("response_id").name();
+    let thread = output.stamp.run_id.clone().unwrap_or_default();
+    let copies = match id.as_deref() {
+        Some(id) if is_strong(id) => Id::of("codex").and(id).and_numbers([used.input]),
+        Some(id) => Id::of("codex")
+            .and(id)
+            .and(&*thread)
+            .and_numbers([used.input, used.output]),
+        None => output.stamp.doc_id,
+    };
+    let mut sighting = sighting(copies, "codex/record", used, context, output);
+    sighting.response_id = id.map(Cow::into_owned);
+    sighting.weight = if is_copy { 1 } else { 2 };
+    sighting.claim = if is_copy { Claim::Copy } else { Claim::Own };
+    if let Some(model) = output
+        .name(payload.get("model"))
+        .filter(|_| context.model.is_none())
+    {
+        sighting.model = Some(model);
+        sighting.flags.set(Flags::MODEL_GIVEN, false);
+    }
+    let total = Some(payload.get("thread_token_usage"))
+        .filter(|total| total.is_object())
+        .map_or(used, tokens);
+    let count = Count {
+        kind: if is_copy {
+            Kind::CopiedRecord
+        } else {
+            Kind::Record
+        },
+        thread: context.thread.clone().or(Some(thread)),
+        is_in_fork: context.is_fork,
+        last: figures(&used),
+        total: figures(&total),
+        sighting: sighting.clone(),
+        ..Count::default()
+    };
+    output.found.thread_facts.push(Fact::Count(count.into()));
+    output.sight(sighting);
+}
+
+fn read_count(record: Json, context: &Context, output: &mut Output) {
+    let info = record.get("payload").get("info");
+    let total = tokens(info.get("total_token_usage"));
+    let last = match info.get("last_token_usage") {
+        last if last.is_some() => tokens(last),
+        _ => growth(total, context.previous_total.unwrap_or_default()),
+    };
+    if last.is_zero() {
+        return;
+    }
+    let ordinals = context.own_from.zip(record.get("ordinal").count());
+    let mut sighting = sighting(output.stamp.doc_id, "codex/count", last, context, output);
+    if context.thread.is_none() {
+        // The same line in a file that has its head knows more.
+        sighting.weight = -1;
+        sighting.claim = Claim::Copy;
+    }
+    let count = Count {
+        thread: context.thread.clone(),
+        is_in_fork: context.is_fork,
+        is_inherited: ordinals.map(|(own_from, ordinal)| ordinal < own_from),
+        last: figures(&last),
+        total: figures(&total),
+        sighting,
+        ..Count::default()
+    };
+    output.found.thread_facts.push(Fact::Count(count.into()));
+}
+
+fn read_run(payload: Json, said: Option<&(Cow<str>, String)>, output: &mut Output) {
     // Codex puts instructions and the environment into the history as if the user had typed them.
     let is_prompt = |(role, text): &&(Cow<str>, String)| {
         role == "user" && !text.starts_with('<') && !text.starts_with("# AGENTS.md")
     };
-    if let Some(run) = output
+    let Some(mut run) = output
         .stamp
-        .run(said.as_ref().filter(is_prompt).map(|(_, text)| &**text))
-    {
-        // The time of a copy says nothing about the thread that it was copied from.
-        let unranked = || crate::schema::Run {
-            started_at: None,
-            ended_at: None,
-            origin_rank: i64::MAX,
-            status_rank: i64::MAX,
-            ..run.clone()
-        };
-        output.rows.runs.add(if is_copy { unranked() } else { run });
+        .run(said.filter(is_prompt).map(|(_, text)| &**text))
+    else {
+        return;
+    };
+    let error = match payload.get("type").raw().trim_matches('"') {
+        "error" => payload.get("message").text(),
+        "task_complete" => payload
+            .get("error")
+            .get("message")
+            .or(payload.get("error"))
+            .text(),
+        _ => None,
+    };
+    if error.is_some() || said.is_some_and(|(role, _)| role == "assistant") {
+        run.status = error.as_ref().map(|_| output.share("failed"));
+        run.error = error.map(|error| clip(&error, SUMMARY_BYTES).into());
+        run.status_rank = output.stamp.latest_first();
     }
+    output.found.runs.add(run);
+}
+
+fn read_history(record: Json, context: &Context, output: &mut Output) {
+    let payload = record.get("payload");
+    let said = message(payload);
+    read_run(payload, said.as_ref(), output);
     let call_id = payload
         .get("call_id")
         .name()
         .filter(|_| record.get("type").is("response_item"));
+    let answered = context.answers.as_ref().and_then(|(_, identity)| *identity);
     match (said, call_id) {
-        (Some((role, text)), _) if restates => output.describe_chat(&role, Some(&text)),
-        (Some((role, text)), _) => output.chat(None, &role, Some(text), 0),
+        (Some((role, text)), _) if context.restates => output.describe_chat(&role, Some(&text)),
+        (Some((role, text)), _) => output.chat(None, &role, Some(text)),
         (None, Some(id)) if payload.get("output").exists() => {
-            let text = payload.get("output").text().unwrap_or_default();
-            let stated = |label| {
-                text.split_once(label)?
-                    .1
-                    .split_whitespace()
-                    .next()?
-                    .parse()
-                    .ok()
-            };
-            let code = Parsed::new(&text)
-                .root()
-                .pointer("/metadata/exit_code")
-                .number();
-            let code = code
-                .or_else(|| stated("Exit code: "))
-                .or_else(|| stated("Process exited with code "));
-            output.rows.tool_calls.add(output.stamp.tool_result(
-                &*id,
-                None,
-                code.map(|code| code != 0.0),
-            ));
-            output.chat(
-                Some(format!("{id}:result").into()),
-                "tool",
-                preview(payload.get("output")),
-                0,
-            );
+            if answered.is_some() || is_strong(&id) {
+                let is_error = exit_code(payload.get("output")).map(|code| code != 0.0);
+                output
+                    .found
+                    .tool_calls
+                    .add(output.stamp.tool_result(&*id, answered, is_error));
+            }
+            let text = preview(payload.get("output"));
+            output.describe_chat("tool", text.as_deref());
+            let role = Some(output.share("tool"));
+            let identity = WeakCalls::identity(&id, output.stamp.doc_id);
+            output.found.messages.add(Message {
+                identity,
+                ..output
+                    .stamp
+                    .message(Some(format!("{id}:result").into()), role, text)
+            });
         }
         (None, Some(id)) => {
             let tool = payload.first_of(&["name", "type"]);
             let name = output.name(tool);
+            let identity = WeakCalls::identity(&id, output.stamp.doc_id);
             output
-                .rows
+                .found
                 .tool_calls
-                .add(output.stamp.tool_call(&*id, name));
+                .add(output.stamp.tool_call(&*id, identity, name));
             output.chat(
                 Some(id),
                 "assistant",
@@ -487,12 +451,41 @@ fn read_history<'a>(record: Json<'a>, restates: bool, is_copy: bool, output: &mu
                     tool,
                     payload.first_of(&["arguments", "input", "action"]),
                 )),
-                0,
             );
         }
-        (None, None) => output.describe(
-            payload.get("type").name(),
-            Some(payload).and_then(preview).map(Cow::from),
-        ),
+        (None, None) => {
+            // Newer models call one tool, which runs commands. Only these lines say how those ended.
+            if let Some(((id, _), code)) = context
+                .answers
+                .as_ref()
+                .zip(payload.get("item").get("exit_code").number())
+            {
+                output.found.tool_calls.add(output.stamp.tool_result(
+                    &**id,
+                    answered,
+                    Some(code != 0.0),
+                ));
+            }
+            output.describe(payload.get("type").name(), preview(payload).map(Cow::from));
+        }
     }
+}
+
+/// The exit code that a tool's output states.
+fn exit_code(output: Json) -> Option<f64> {
+    let text = output.text()?;
+    let stated = |label| {
+        text.split_once(label)?
+            .1
+            .split_whitespace()
+            .next()?
+            .parse()
+            .ok()
+    };
+    let code = Parsed::new(&text)
+        .root()
+        .pointer("/metadata/exit_code")
+        .number();
+    code.or_else(|| stated("Exit code: "))
+        .or_else(|| stated("Process exited with code "))
 }

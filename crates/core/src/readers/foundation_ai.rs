@@ -2,23 +2,27 @@
 //! and as its published docs do (`{"Conversation": {...}}`).
 //!
 //! One model call is written as an unbroken series of assistant messages that each repeat its usage.
-//! The context of such a message is its place in the series and the id of the first, which names
-//! the call; that of a tool result is the document of the call it answers.
+//! The first of them names the call. A series at the start of a log may be the rest of one that
+//! another file ends in, so each says whether it has its start and its end.
 
 use std::borrow::Cow;
 use std::collections::VecDeque;
 
-use super::output::{CHAT_SUMMARY_BYTES, invocation, preview};
-use super::tokens::Counts;
-use super::{Format, Head, Output, Trail};
-use crate::id::Id;
-use crate::schema::{Call, Money, ToolCall};
-use crate::text::{Text, clip, counted};
 use runlake_models::json::Json;
 use runlake_models::shapes::foundation_ai::{
     CONVERSATION, ENVELOPE, FAILED_ACTION, OBSERVATION, REFLECTION, Record, TYPES, WORKING_MEMORY,
     is_envelope,
 };
+use serde::{Deserialize, Serialize};
+
+use super::excerpt::{CHAT_SUMMARY_BYTES, invocation, preview};
+use super::tokens::Counts;
+use super::trail::stored;
+use super::{Head, Output, Reader, Trail};
+use crate::id::{Id, is_strong};
+use crate::schema::{Claim, Money, SEQUEL_MICROS, TieKind, ToolCall, Traits, Trust, is_default};
+use crate::text::{Text, clip, counted};
+use crate::time::MICROS_PER_HOUR;
 
 pub const FORMAT: &str = "foundation_ai";
 /// How many unanswered tool calls are remembered.
@@ -29,21 +33,62 @@ pub(super) struct FoundationAi;
 /// Takes up a log after `record`, which was stored with `context`.
 pub fn resume(trail: &mut Trail, record: Json, doc_id: Id, context: Option<&str>) {
     FoundationAi.follow(record, doc_id, trail);
-    let series = context.and_then(|context| context.split_once(' '));
-    trail.with(|log: &mut Log| {
-        log.series = series.and_then(|(length, first)| Some((first.into(), length.parse().ok()?)))
-    });
+    let context: Context = context
+        .and_then(|text| serde_json::from_str(text).ok())
+        .unwrap_or_default();
+    trail.with(|state: &mut State| state.series = context.series);
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+struct Series {
+    /// The id of its first message.
+    first: Text,
+    /// How many messages it has had.
+    length: i64,
+    #[serde(default, skip_serializing_if = "is_default")]
+    opens_log: bool,
+}
+
+/// What a record needs from those before it.
+#[derive(Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+struct Context {
+    /// For an assistant message, the series that it is in.
+    #[serde(skip_serializing_if = "is_default")]
+    series: Option<Series>,
+    /// For the record after a series, the id of the series' first message.
+    #[serde(skip_serializing_if = "is_default")]
+    ends: Option<Text>,
+    /// For a tool's result, the document of the call that it answers.
+    #[serde(skip_serializing_if = "is_default")]
+    answers: Option<Id>,
 }
 
 #[derive(Default)]
-struct Log {
-    /// The id of the first assistant message in the series that is open, and that series' length.
-    series: Option<(String, u32)>,
+struct State {
+    has_begun: bool,
+    series: Option<Series>,
     /// Tool calls without a result yet: the hash of each one's id, if it has one, and its document.
     open_calls: VecDeque<(Option<Id>, Id)>,
 }
 
-impl Format for FoundationAi {
+impl State {
+    /// The latest call with the result's id, or else the oldest that has none.
+    fn answer(&mut self, id: Option<Id>) -> Option<Id> {
+        let by_id = self
+            .open_calls
+            .iter()
+            .rposition(|call| id.is_some() && call.0 == id);
+        let index = by_id.or_else(|| {
+            self.open_calls
+                .iter()
+                .position(|call| call.0.is_none() || id.is_none())
+        })?;
+        Some(self.open_calls.remove(index)?.1)
+    }
+}
+
+impl Reader for FoundationAi {
     fn name(&self) -> &'static str {
         FORMAT
     }
@@ -67,55 +112,48 @@ impl Format for FoundationAi {
         ))
     }
 
-    fn id<'a>(&self, record: Json<'a>) -> Option<Cow<'a, str>> {
-        Record::of(record)?.fields.get("id").name()
-    }
-
-    fn concerns_calls(&self, record: Json) -> bool {
-        Record::of(record).is_some_and(Record::is_assistant)
-    }
-
     fn follow(&self, record: Json, doc_id: Id, trail: &mut Trail) -> Option<Text> {
         let record = Record::of(record)?;
-        trail.with(|log: &mut Log| {
-            let call_id = |id: Json| id.name().map(|id| Id::of(&*id));
-            if record.is_assistant() {
-                if let ("toolcall", call) = record.content() {
-                    log.open_calls.push_back((call_id(call.get("id")), doc_id));
-                    log.open_calls
-                        .drain(..log.open_calls.len().saturating_sub(OPEN_CALLS));
-                }
-                let id = || {
-                    record
-                        .fields
-                        .get("id")
-                        .name()
-                        .map_or_else(|| doc_id.to_string(), Cow::into_owned)
+        let call_id = |id: Json| id.name().map(|id| Id::of(&*id));
+        let context = trail.with(|state: &mut State| {
+            let opens_log = !std::mem::replace(&mut state.has_begun, true);
+            if !record.is_assistant() {
+                let is_result = record.kind == CONVERSATION && record.role() == "tool";
+                let answers = if is_result {
+                    state.answer(call_id(record.fields.get("tool_call_id")))
+                } else {
+                    None
                 };
-                let (first, length) = log.series.get_or_insert_with(|| (id(), 0));
-                *length += 1;
-                return Some(format!("{length} {first}").into());
+                return Context {
+                    series: None,
+                    ends: state.series.take().map(|series| series.first),
+                    answers,
+                };
             }
-            log.series = None;
-            if record.kind != CONVERSATION || record.role() != "tool" {
-                return None;
+            if let ("toolcall", call) = record.content() {
+                state
+                    .open_calls
+                    .push_back((call_id(call.get("id")), doc_id));
+                state
+                    .open_calls
+                    .drain(..state.open_calls.len().saturating_sub(OPEN_CALLS));
             }
-            // The latest call with the result's id, or else the oldest that has none.
-            let answered = call_id(record.fields.get("tool_call_id"));
-            let by_id = log
-                .open_calls
-                .iter()
-                .rposition(|call| answered.is_some() && call.0 == answered);
-            let index = by_id.or_else(|| {
-                log.open_calls
-                    .iter()
-                    .position(|call| call.0.is_none() || answered.is_none())
-            })?;
-            Some(log.open_calls.remove(index)?.1.to_string().into())
-        })
+            let first = || strong_id(record).map_or_else(|| doc_id.to_string().into(), Text::from);
+            let series = state.series.get_or_insert_with(|| Series {
+                first: first(),
+                length: 0,
+                opens_log,
+            });
+            series.length += 1;
+            Context {
+                series: Some(series.clone()),
+                ..Context::default()
+            }
+        });
+        stored(&context)
     }
 
-    fn read<'a>(&self, json: Json<'a>, output: &mut Output<'a, '_>) {
+    fn read(&self, json: Json, output: &mut Output) {
         let record = Record::of(json).unwrap_or(Record {
             kind: ENVELOPE.0,
             fields: json,
@@ -131,14 +169,20 @@ impl Format for FoundationAi {
             created_at: record.time(),
             ..Head::default()
         });
-        if record.is_assistant() {
-            read_call(record, output);
+        let context: Context = output.context();
+        // A summary's usage is a running total, and the counts of memory are sizes of text.
+        output.account_for_counts();
+        if let Some(series) = &context.series {
+            read_call(record, series, output);
+        }
+        if let Some(first) = &context.ends {
+            end_call(first, output);
         }
         if !output.wants_text() {
             return;
         }
         if record.kind == CONVERSATION {
-            return read_message(record, output);
+            return read_message(record, context.answers, output);
         }
         output.run(None);
         let listing = |noun| {
@@ -174,7 +218,26 @@ impl Format for FoundationAi {
     }
 }
 
-fn read_call(record: Record, output: &mut Output) {
+fn strong_id(record: Record<'_>) -> Option<Cow<'_, str>> {
+    record.fields.get("id").name().filter(|id| is_strong(id))
+}
+
+fn series_id(first: &str) -> Id {
+    Id::of("series").and(first)
+}
+
+/// Says that a series was over before its log was.
+fn end_call(first: &str, output: &mut Output) {
+    let mut end = output.stamp.sighting(series_id(first), None);
+    end.link = Some(end.id);
+    end.traits = Traits::HAS_END;
+    end.trust = Trust::Hearsay;
+    end.weight = i64::MIN;
+    end.claim = Claim::ResultOnly;
+    output.sight(end);
+}
+
+fn read_call(record: Record, series: &Series, output: &mut Output) {
     let usage = record.fields.get("usage");
     if !usage.is_object() && !record.model().is_some() {
         return;
@@ -202,29 +265,48 @@ fn read_call(record: Record, output: &mut Output) {
         .or(provider)
         .name()
         .map(|name| output.share(&name.to_lowercase()));
-    let series = output
-        .arrival
-        .context
-        .as_deref()
-        .and_then(|context| context.split_once(' '));
-    let (place, id) = series.map_or_else(
-        || (1, output.stamp.doc_id.to_string()),
-        |(place, id)| (place.parse().unwrap_or(1), id.into()),
-    );
     let model = output.name(record.model());
-    output.rows.calls.add(Call {
-        provider,
-        reported_cost_usd: parts
-            .reduce(|a, b| a + b)
-            .filter(|_| in_dollars)
-            .and_then(Money::from_usd),
-        // The last message of the series counts, with its own time.
-        weight: if tokens.total().is_some() { place } else { 0 },
-        ..output.stamp.call(id, model, tokens)
-    });
+    let mut sighting = output.stamp.sighting(series_id(&series.first), model);
+    sighting.own_id = Some(series.first.to_string());
+    sighting.provider = provider;
+    sighting.reported_cost = parts
+        .reduce(|a, b| a + b)
+        .filter(|_| in_dollars)
+        .and_then(Money::from_usd);
+    tokens.write_to(&mut sighting);
+    sighting.link = Some(sighting.id);
+    if output.arrival.follows.is_some() {
+        // Another log may have only some of the messages, and without ids each must find its copy itself.
+        sighting.id = output.stamp.doc_id;
+        output.tie_to_other_logs(&mut sighting);
+    }
+    // The last message counts, with its own time. The rest of a series comes after its start.
+    let place = series.length.min(511) + if series.opens_log { 512 } else { 0 };
+    let time = record.time().map_or(0, |time| time.0);
+    sighting.weight = if tokens.total().is_some() {
+        time.saturating_mul(1024).saturating_add(place)
+    } else {
+        i64::MIN + 1
+    };
+    if series.opens_log {
+        sighting.source = format!("{FORMAT}/{}", output.arrival.log).into();
+    } else {
+        sighting.traits = Traits::HAS_START;
+    }
+    // A series that a cut parted has the same model and input on both sides, within the hour or the next.
+    let scope = Id::of(FORMAT).and(sighting.model.as_deref().unwrap_or_default());
+    let hours = [time, time + SEQUEL_MICROS].map(|micros| micros.div_euclid(MICROS_PER_HOUR));
+    for hour in hours[0]..=hours[1] {
+        sighting.ties.add(
+            TieKind::Sequel,
+            scope.and(hour.to_le_bytes()),
+            Id::default().and_numbers([tokens.input, tokens.cache_read]),
+        );
+    }
+    output.sight(sighting);
 }
 
-fn read_message(record: Record, output: &mut Output) {
+fn read_message(record: Record, answers: Option<Id>, output: &mut Output) {
     let role = record.role();
     let fields = record.fields;
     let (kind, content) = record.content();
@@ -236,11 +318,11 @@ fn read_message(record: Record, output: &mut Output) {
                 .name()
                 .map_or_else(|| output.stamp.doc_id.to_string(), Cow::into_owned);
             let name = output.name(content.get("name"));
-            let scope = output.stamp.doc_id.to_string();
-            output.rows.tool_calls.add(ToolCall {
-                scope: Some(scope.into()),
-                ..output.stamp.tool_call(id, name)
-            });
+            let identity = (!is_strong(&id)).then_some(output.stamp.doc_id);
+            output
+                .found
+                .tool_calls
+                .add(output.stamp.tool_call(id, identity, name));
             Some(invocation(content.get("name"), content.get("arguments")))
         }
         "text" | "other" if role == "tool" => preview(text),
@@ -248,25 +330,22 @@ fn read_message(record: Record, output: &mut Output) {
         placeholder => Some(placeholder.into()),
     };
     if role == "tool" {
-        let scope = output
-            .arrival
-            .context
-            .clone()
-            .unwrap_or_else(|| output.stamp.doc_id.to_string().into());
+        let call = answers.unwrap_or(output.stamp.doc_id);
         let id = fields
             .get("tool_call_id")
             .name()
-            .map_or_else(|| scope.to_string(), Cow::into_owned);
-        let name = output.name(fields.get("name"));
+            .map_or_else(|| call.to_string(), Cow::into_owned);
+        let identity = (!is_strong(&id)).then_some(call);
         let is_error = record
             .variant
             .is_some()
             .then(|| fields.get("error_detail").is_some());
-        output.rows.tool_calls.add(ToolCall {
-            scope: Some(scope),
-            ..output.stamp.tool_result(id, name, is_error)
+        let name = output.name(fields.get("name"));
+        output.found.tool_calls.add(ToolCall {
+            name,
+            ..output.stamp.tool_result(id, identity, is_error)
         });
     }
     output.run(text.as_deref().filter(|_| role == "user"));
-    output.chat(fields.get("id").name(), &role, text, 0);
+    output.chat(fields.get("id").name(), &role, text);
 }

@@ -1,22 +1,23 @@
-//! Gemini responses and stream chunks, in the API's camelCase or the Python SDK's snake_case.
+//! Gemini responses, stream chunks, Live messages and batch lines, in the API's camelCase or the Python SDK's snake_case.
 
 use std::borrow::Cow;
 
-use super::output::{invocation, joined};
-use super::tokens::{Counts, sum};
-use super::{Format, Head, Output};
 use runlake_models::json::Json;
+
+use super::excerpt::{invocation, joined};
+use super::tokens::{Counts, sum};
+use super::{Head, Output, Reader};
+use crate::id::{Id, is_strong};
 
 pub(super) struct Gemini;
 
 /// A field by its camelCase name, in either spelling.
 fn field<'a>(object: Json<'a>, name: &str) -> Json<'a> {
     let same = |key: Json| {
-        key.raw()
-            .bytes()
-            .filter(u8::is_ascii_alphanumeric)
-            .map(|b| b | 32)
-            .eq(name.bytes().map(|b| b | 32))
+        let letters = key.raw().bytes().filter(u8::is_ascii_alphanumeric);
+        letters
+            .map(|byte| byte.to_ascii_lowercase())
+            .eq(name.bytes().map(|byte| byte.to_ascii_lowercase()))
     };
     object
         .entries()
@@ -25,65 +26,52 @@ fn field<'a>(object: Json<'a>, name: &str) -> Json<'a> {
         .1
 }
 
-impl Format for Gemini {
+fn is_response(body: Json) -> bool {
+    // LangChain's messages have a `usage_metadata` too, with other counts in it.
+    body.get("usageMetadata").is_object()
+        || body
+            .get("usage_metadata")
+            .entries()
+            .any(|(name, _)| name.raw().ends_with("_token_count\""))
+        || (body.get("candidates").is_array() && field(body, "modelVersion").is_some())
+}
+
+/// Vertex repeats the request beside its status, and the Gemini API gives the request's key.
+fn is_batch_line(record: Json) -> bool {
+    let is_vertex = record.get("request").exists() && record.get("status").is_string();
+    is_response(record.get("response"))
+        && (is_vertex || record.first_of(&["key", "processed_time"]).exists())
+}
+
+impl Reader for Gemini {
     fn name(&self) -> &'static str {
         "gemini"
     }
 
     fn recognises(&self, record: Json) -> bool {
-        // LangChain's messages have a `usage_metadata` too, with other counts in it.
-        record.get("usageMetadata").is_object()
-            || record
-                .get("usage_metadata")
-                .entries()
-                .any(|(name, _)| name.raw().ends_with("_token_count\""))
-            || (record.get("candidates").is_array() && field(record, "modelVersion").is_some())
+        is_response(record) || is_batch_line(record)
     }
 
-    fn id<'a>(&self, record: Json<'a>) -> Option<Cow<'a, str>> {
-        field(record, "responseId").name()
-    }
-
-    fn read<'a>(&self, record: Json<'a>, output: &mut Output<'a, '_>) {
+    fn read(&self, record: Json, output: &mut Output) {
+        let is_batch = !is_response(record);
+        let body = if is_batch {
+            record.get("response")
+        } else {
+            record
+        };
         output.head(Head {
-            record_type: Some("response".into()),
-            created_at: field(record, "createTime").time(),
+            record_type: Some(if is_batch { "batch_result" } else { "response" }.into()),
+            created_at: field(body, "createTime")
+                .or(record.get("processed_time"))
+                .time(),
             ..Head::default()
         });
-        let count = |name| field(field(record, "usageMetadata"), name);
-        let counts = Counts {
-            input: count("promptTokenCount"),
-            output: count("candidatesTokenCount"),
-            cache_read: count("cachedContentTokenCount"),
-            reasoning: count("thoughtsTokenCount"),
-            ..Counts::default()
-        };
-        let mut tokens = counts.read().with_reasoning_added();
-        tokens.input = sum(tokens.input, count("toolUsePromptTokenCount").count());
-        if !tokens.is_zero() {
-            // Gemini leaves out a count that is zero.
-            for count in [
-                &mut tokens.output,
-                &mut tokens.cache_read,
-                &mut tokens.reasoning,
-            ] {
-                count.get_or_insert(0);
-            }
-            let id = self
-                .id(record)
-                .map_or_else(|| output.stamp.doc_id.to_string(), Cow::into_owned);
-            let model = output.name(field(record, "modelVersion"));
-            output.rows.calls.add(output.stamp.call(
-                id,
-                model,
-                tokens.checked(count("totalTokenCount")),
-            ));
-        }
+        read_call(body, is_batch, output);
         if !output.wants_text() {
             return;
         }
         let mut pieces = Vec::new();
-        for (index, part) in record
+        for (index, part) in body
             .get("candidates")
             .first()
             .get("content")
@@ -93,18 +81,62 @@ impl Format for Gemini {
         {
             let call = field(part, "functionCall");
             if let Some(name) = output.name(call.get("name")) {
-                output.rows.tool_calls.add(
-                    output
-                        .stamp
-                        .tool_call(format!("{}:{index}", output.stamp.doc_id), Some(name)),
-                );
+                let id = format!("{}:{index}", output.stamp.doc_id);
+                output
+                    .found
+                    .tool_calls
+                    .add(output.stamp.tool_call(id, None, Some(name)));
                 pieces.push(invocation(call.get("name"), call.get("args")));
             }
             pieces.extend(part.get("text").text().map(Cow::into_owned));
         }
         match joined(pieces.into_iter()) {
-            Some(text) => output.chat(None, "assistant", Some(text), 0),
-            None => output.describe(field(record, "modelVersion").name(), None),
+            Some(text) => output.chat(None, "assistant", Some(text)),
+            None => output.describe(field(body, "modelVersion").name(), None),
         }
     }
+}
+
+fn read_call(body: Json, is_batch: bool, output: &mut Output) {
+    let count = |name| field(field(body, "usageMetadata"), name);
+    let counts = Counts {
+        input: count("promptTokenCount"),
+        output: count("candidatesTokenCount").or(count("responseTokenCount")),
+        cache_read: count("cachedContentTokenCount"),
+        reasoning: count("thoughtsTokenCount"),
+        ..Counts::default()
+    };
+    let mut tokens = counts.read().with_reasoning_added();
+    tokens.input = sum(tokens.input, count("toolUsePromptTokenCount").count());
+    if tokens.is_zero() {
+        return;
+    }
+    // Gemini leaves out a count that is zero.
+    for count in [
+        &mut tokens.output,
+        &mut tokens.cache_read,
+        &mut tokens.reasoning,
+    ] {
+        count.get_or_insert(0);
+    }
+    let id = field(body, "responseId").name();
+    let model = output.name(field(body, "modelVersion"));
+    let time = output.stamp.created_at.map(|time| time.0);
+    let stream = match id.as_deref() {
+        Some(id) if is_strong(id) => Id::of("gemini").and(id),
+        Some(id) => Id::of("gemini")
+            .and(id)
+            .and(model.as_deref().unwrap_or_default())
+            .and_numbers([time]),
+        None => output.stamp.doc_id,
+    };
+    let mut sighting = output.response(stream, id.as_deref(), model);
+    // The last chunk is right, even where an earlier one has more input.
+    let is_last = field(body.get("candidates").first(), "finishReason").is_some();
+    sighting.weight = 2 * tokens.output.unwrap_or(0) + i64::from(is_last);
+    sighting.service_tier = is_batch.then(|| output.share("batch"));
+    tokens
+        .checked(count("totalTokenCount"))
+        .write_to(&mut sighting);
+    output.sight(sighting);
 }

@@ -2,16 +2,17 @@
 
 use std::borrow::Cow;
 
-use super::output::{SUMMARY_BYTES, TITLE_BYTES};
 use super::tokens::Counts;
-use super::{Format, Head, Output};
-use crate::schema::{Call, Money};
+use super::{Head, Output, Reader};
+use crate::id::Id;
+use crate::schema::{Money, Trust};
 use crate::settings::TypeOverride;
+use crate::text::{SUMMARY_BYTES, TITLE_BYTES};
 use runlake_models::json::Json;
 
 pub(crate) struct Generic;
 
-impl Format for Generic {
+impl Reader for Generic {
     fn name(&self) -> &'static str {
         "json"
     }
@@ -20,11 +21,7 @@ impl Format for Generic {
         true
     }
 
-    fn id<'a>(&self, record: Json<'a>) -> Option<Cow<'a, str>> {
-        promoted(record, &["id", "uuid", "doc_id"]).name()
-    }
-
-    fn read<'a>(&self, record: Json<'a>, output: &mut Output<'a, '_>) {
+    fn read(&self, record: Json, output: &mut Output) {
         read_by_pointers(record, &TypeOverride::default(), output);
     }
 }
@@ -62,11 +59,11 @@ pub(crate) fn find_override<'s>(
 }
 
 /// Reads a record by the pointers of `custom`, and by the usual names where it has none.
-pub(crate) fn read_by_pointers<'a>(
-    record: Json<'a>,
-    custom: &TypeOverride,
-    output: &mut Output<'a, '_>,
-) {
+pub(crate) fn read_by_pointers(record: Json, custom: &TypeOverride, output: &mut Output) {
+    // Notes which of the pointers lead anywhere.
+    for pointer in custom.pointers() {
+        output.at(record, pointer);
+    }
     let at = |pointer: &Option<String>| {
         pointer
             .as_deref()
@@ -96,17 +93,15 @@ pub(crate) fn read_by_pointers<'a>(
         .text_prefix(TITLE_BYTES);
     output.run(title.as_deref());
     let stand_in = || {
-        ["name", "message", "msg", "event"]
-            .iter()
-            .find_map(|name| record.get(name).str_prefix(TITLE_BYTES))
+        record
+            .first_of(&["name", "message", "msg", "event"])
+            .str_prefix(TITLE_BYTES)
             .filter(|text| !text.is_empty())
     };
-    output.describe(
-        title.or_else(stand_in),
-        at(&custom.summary)
-            .or(promoted(record, &["summary"]))
-            .text_prefix(SUMMARY_BYTES),
-    );
+    let summary = at(&custom.summary)
+        .or(promoted(record, &["summary"]))
+        .text_prefix(SUMMARY_BYTES);
+    output.describe(title.or_else(stand_in), summary);
 
     let counts = Counts {
         input: at(&custom.input_tokens),
@@ -116,27 +111,36 @@ pub(crate) fn read_by_pointers<'a>(
         reasoning: at(&custom.reasoning_tokens),
         ..Counts::default()
     };
-    let counted = custom.input_tokens.is_some() || custom.output_tokens.is_some();
-    if counted && (counts.input.exists() || counts.output.exists() || at(&custom.model).is_some()) {
-        let tokens = counts.read();
-        let tokens = if custom.input_excludes_cache {
-            tokens.with_cache_added()
-        } else {
-            tokens.corrected(Json::default())
-        };
-        let id = at(&custom.call_id).name().map_or_else(
-            || output.stamp.doc_id.to_string(),
-            |id| format!("{}:{id}", custom.name),
-        );
-        let model = output.name(at(&custom.model));
-        let provider = at(&custom.provider)
-            .name()
-            .map(|name| output.share(&name.to_lowercase()));
-        let reported_cost_usd = at(&custom.cost_usd).number().and_then(Money::from_usd);
-        output.rows.calls.add(Call {
-            provider,
-            reported_cost_usd,
-            ..output.stamp.call(id, model, tokens)
-        });
+    if custom.input_tokens.is_none() && custom.output_tokens.is_none() {
+        return;
     }
+    if !(counts.input.exists() || counts.output.exists() || at(&custom.model).is_some()) {
+        return;
+    }
+    let tokens = counts.read();
+    let tokens = if custom.input_excludes_cache {
+        tokens.with_cache_added()
+    } else {
+        tokens.corrected(Json::default())
+    };
+    let call_id = at(&custom.call_id).name();
+    let own_id = call_id.as_ref().map(|id| format!("{}:{id}", custom.name));
+    let model = output.name(at(&custom.model));
+    let mut sighting = output
+        .stamp
+        .sighting(own_id.as_ref().map_or(output.stamp.doc_id, Id::of), model);
+    if own_id.is_none() {
+        output.tie_to_other_logs(&mut sighting);
+    }
+    sighting.source = output.share(&format!("json/{}", custom.name));
+    sighting.trust = Trust::Telemetry;
+    // If the id is the provider's, other sources have it too.
+    sighting.request_id = call_id.map(Cow::into_owned);
+    sighting.own_id = own_id;
+    sighting.provider = at(&custom.provider)
+        .name()
+        .map(|name| output.share(&name.to_lowercase()));
+    sighting.reported_cost = at(&custom.cost_usd).number().and_then(Money::from_usd);
+    tokens.write_to(&mut sighting);
+    output.sight(sighting);
 }

@@ -2,10 +2,12 @@
 
 use std::borrow::Cow;
 
-use super::output::{SUMMARY_BYTES, TITLE_BYTES, preview};
-use super::{Format, Head, Output, Stamp};
-use crate::schema::{Message, Run, ToolCall, WORST_RANK};
-use crate::text::clip;
+use super::excerpt::preview;
+use super::{Head, Output, Reader};
+use crate::id::Id;
+use crate::resolve::WORST_RANK;
+use crate::schema::{Claim, Message, Run, ToolCall};
+use crate::text::{SUMMARY_BYTES, TITLE_BYTES, clip};
 use crate::time::earliest;
 use runlake_models::json::Json;
 use runlake_models::shapes::korchestrator::{
@@ -14,7 +16,7 @@ use runlake_models::shapes::korchestrator::{
 
 pub(super) struct Korchestrator;
 
-impl Format for Korchestrator {
+impl Reader for Korchestrator {
     fn name(&self) -> &'static str {
         "korchestrator"
     }
@@ -51,15 +53,7 @@ impl Format for Korchestrator {
         (!record.get("data").is_object()).then(|| "the envelope's `data` is not an object".into())
     }
 
-    fn id<'a>(&self, record: Json<'a>) -> Option<Cow<'a, str>> {
-        record.get("data").get("run_id").name()
-    }
-
-    fn is_its_content(&self, _record: Json) -> bool {
-        true
-    }
-
-    fn read<'a>(&self, record: Json<'a>, output: &mut Output<'a, '_>) {
+    fn read(&self, record: Json, output: &mut Output) {
         let kind = record.get("type");
         let data = record.get("data");
         let state = if kind.is(RUN_RESULT) {
@@ -75,13 +69,8 @@ impl Format for Korchestrator {
             created_at: data
                 .first_of(&["completed_at", "started_at", "transaction_time"])
                 .time(),
-            labels: [
-                state
-                    .get("tenant_id")
-                    .name()
-                    .map(|tenant| ("tenant", tenant)),
-                None,
-            ],
+            labels: &[("tenant", state.get("tenant_id").name().as_deref())],
+            ..Head::default()
         });
         let title = state
             .first_of(&["objective", "name"])
@@ -109,7 +98,7 @@ impl Format for Korchestrator {
             return;
         };
 
-        output.rows.runs.add(Run {
+        output.found.runs.add(Run {
             status: Some(status.into()),
             error: data
                 .first_of(&["error", "error_code"])
@@ -126,37 +115,41 @@ impl Format for Korchestrator {
         let inbox = state
             .get("inbox")
             .entries()
-            .map(|(_, messages)| (1, messages));
-        for (rank, messages) in [(0, data.get("messages")), (0, state.get("messages"))]
-            .into_iter()
-            .chain(inbox)
+            .map(|(_, messages)| (Claim::Copy, messages));
+        for (claim, messages) in [
+            (Claim::Own, data.get("messages")),
+            (Claim::Own, state.get("messages")),
+        ]
+        .into_iter()
+        .chain(inbox)
         {
             for (message, position) in messages.items().zip(1..) {
-                read_message(message, position, rank, output);
+                read_message(message, position, claim, output);
             }
         }
     }
 }
 
-fn read_message(message: Json, position: i64, rank: i64, output: &mut Output) {
+fn read_message(message: Json, position: i64, claim: Claim, output: &mut Output) {
     let Some(id) = message.get("id").name() else {
         return;
     };
-    let mut stamp: Stamp = output.stamp.clone();
+    let mut stamp = output.stamp.clone();
     stamp.created_at = message.get("valid_time").time();
     stamp.position = position;
-    let scope = stamp.run_id.clone();
+    // Messages are numbered within their run.
+    let identity = Some(Id::of(stamp.run_id.as_deref().unwrap_or_default()).and(&*id));
     let is_tool = message.get("kind").is("tool");
     if is_tool {
         let metadata = message.get("metadata");
         let result_doc_id = Some(stamp.doc_id);
         let name = output.name(metadata.get("tool"));
         let is_error = metadata.get("ok").bool().map(|ok| !ok);
-        output.rows.tool_calls.add(ToolCall {
+        output.found.tool_calls.add(ToolCall {
             is_error,
             result_doc_id,
-            scope: scope.clone(),
-            ..stamp.tool_call(&*id, name)
+
+            ..stamp.tool_call(&*id, identity, name)
         });
     }
     let content = if is_tool {
@@ -168,10 +161,10 @@ fn read_message(message: Json, position: i64, rank: i64, output: &mut Output) {
         .name(message.get("role"))
         .or_else(|| Some("assistant".into()));
     let sender = output.name(message.get("sender"));
-    output.rows.messages.add(Message {
+    output.found.messages.add(Message {
         sender,
-        scope,
-        rank,
+        identity,
+        claim,
         ..stamp.message(Some(id), role, content)
     });
 }

@@ -1,51 +1,76 @@
-//! The readers: one file for each format, behind the [`Format`] trait and listed in [`ALL`].
+//! The readers: one for each format, behind the [`Reader`] trait and listed in [`ALL`].
 //!
-//! A reader does no I/O and builds no Arrow arrays. It describes a record and emits candidate
-//! rows through [`Output`]. Where a row depends on other records, it emits facts instead, and
-//! turns all the facts of a scope into rows in [`Format::resolve`].
+//! A reader does no I/O and builds no Arrow arrays. It describes a record, and emits sightings,
+//! candidates and facts through [`Output`] for [`resolve`](crate::resolve) to settle.
 
 mod anthropic;
+mod arrival;
 mod bedrock;
 mod claude_code;
 mod codex;
+mod excerpt;
 pub mod foundation_ai;
 mod gemini;
 mod generic;
-pub mod griptape;
-pub mod korchestrator;
+mod griptape;
+mod korchestrator;
 mod openai;
 mod otlp;
 mod output;
+mod project;
+mod tally;
 mod tokens;
+mod trail;
+mod unread;
 
-use std::any::Any;
-use std::borrow::Cow;
-
-pub(crate) use generic::{Generic, find_override, read_by_pointers};
-pub use output::{Arrival, Given, Head, Output, Stamp, Wanted};
-use tokens::Tokens;
-
-use crate::id::Id;
-use crate::schema::{Fact, Rows};
-use crate::text::Text;
 use runlake_models::json::Json;
 
+pub(crate) use arrival::{Arrival, Given};
+pub(crate) use generic::{Generic, find_override, read_by_pointers};
+use output::Head;
+pub(crate) use output::Output;
+pub(crate) use tally::Tally;
+pub use tally::Unread;
+pub use trail::Trail;
+
+use crate::id::Id;
+use crate::settings::TypeOverride;
+use crate::text::{Text, suggest};
+use crate::{Error, Result};
+
 /// In the order in which they are tried. The last takes any object.
-const ALL: [&dyn Format; 11] = [
+const ALL: &[&dyn Reader] = &[
     &foundation_ai::FoundationAi,
     &claude_code::ClaudeCode,
     &korchestrator::Korchestrator,
     &codex::Codex,
     &otlp::Otlp,
+    &bedrock::Bedrock,
+    &gemini::Gemini,
     &openai::OpenAi,
     &anthropic::Anthropic,
-    &gemini::Gemini,
-    &bedrock::Bedrock,
     &griptape::Griptape,
-    &generic::Generic,
+    &Generic,
 ];
 
-pub trait Format: Sync {
+/// Turns the records of one format into rows.
+///
+/// # Laws
+///
+/// `tests/laws` holds every reader to these, on generated logs.
+///
+/// 1. **Order and repetition.** The same files in any order, any number of times and in any
+///    commits give the same tables as one ingest, and so does `rebuild`. So [`read`](Self::read)
+///    depends on nothing but the record, its arrival and the settings, and all candidates and
+///    sightings that stand for one thing have one id.
+/// 2. **Cuts.** A log that is cut into files anywhere, with or without overlap, gives the calls
+///    and counts of the whole. So where [`follow`](Self::follow) can find nothing before a record,
+///    `read` says so with a tie or a fact, and the pieces find each other.
+/// 3. **Growth.** The work of a commit follows what it adds. So no id, key or bucket is shared by
+///    a whole trace, thread or day.
+/// 4. **Silence.** Counts that give no sighting are left for [`unread`] to find, unless the
+///    reader knows them to be repeats.
+pub(crate) trait Reader: Sync {
     /// The value of the `format` column.
     fn name(&self) -> &'static str;
 
@@ -61,107 +86,43 @@ pub trait Format: Sync {
         None
     }
 
-    /// The records that this one bundles, if it is a bundle.
+    /// The records that this one bundles, if it is a bundle, or why they cannot be taken.
     fn unbundle(&self, _record: Json) -> Option<Result<Vec<String>, String>> {
         None
     }
 
-    /// The record's own id. A log is known by that of its first record.
-    fn id<'a>(&self, record: Json<'a>) -> Option<Cow<'a, str>>;
-
-    /// Whether equal content means the same record. If not, equal records of one log are separate events.
-    fn is_its_content(&self, record: Json) -> bool {
-        self.id(record).is_some()
-    }
-
-    /// False for a record that says nothing about any call, and so can be passed over when only calls are wanted.
-    fn concerns_calls(&self, _record: Json) -> bool {
-        true
-    }
-
-    /// Sees a log's records in order, and returns what `read` will need of those before this one.
+    /// Sees a log's records in order, and returns the *context* of this one: what `read` will need
+    /// of those before it. It is stored with the document.
     fn follow(&self, _record: Json, _doc_id: Id, _trail: &mut Trail) -> Option<Text> {
         None
     }
 
-    /// Describes the record and emits its rows. Depends on nothing but the record and `output`.
-    fn read<'a>(&self, record: Json<'a>, output: &mut Output<'a, '_>);
-
-    /// The rows that follow from `facts`, which hold every fact of the scopes they are in or link to.
-    fn resolve(&self, _facts: &[&Fact], _rows: &mut Rows) {}
+    /// Describes the record and emits what it holds. It calls [`Output::head`] first.
+    fn read(&self, record: Json, output: &mut Output);
 }
 
-pub fn recognise(record: Json) -> &'static dyn Format {
-    ALL.into_iter()
-        .find(|format| format.recognises(record))
-        .unwrap_or(&generic::Generic)
+pub(crate) fn recognise(record: Json) -> &'static dyn Reader {
+    ALL.iter()
+        .copied()
+        .find(|reader| reader.recognises(record))
+        .unwrap_or(&Generic)
 }
 
-/// The format that has the known type `name`.
-pub fn with_type(name: &str) -> Option<&'static dyn Format> {
-    ALL.into_iter()
-        .find(|format| format.types().1.contains(&name))
-}
-
-pub fn known_types() -> impl Iterator<Item = &'static str> {
-    ALL.into_iter().flat_map(|format| format.types().1).copied()
-}
-
-/// The rows that follow from facts of any formats.
-pub fn resolve<'f>(facts: impl Iterator<Item = &'f Fact> + Clone) -> Rows {
-    let mut rows = Rows::default();
-    for format in ALL {
-        let mut own: Vec<&Fact> = facts
-            .clone()
-            .filter(|fact| &*fact.format == format.name())
-            .collect();
-        own.sort_by_key(|fact| (fact.created_at, fact.doc_id, fact.number));
-        format.resolve(&own, &mut rows);
-    }
-    rows
-}
-
-/// What readers remember while they follow one log.
-#[derive(Default)]
-pub struct Trail {
-    /// The file's name without folder or extension.
-    pub file_name: Text,
-    states: Vec<Box<dyn Any + Send>>,
-}
-
-impl Trail {
-    pub fn new(file_name: &str) -> Self {
-        Self {
-            file_name: file_name.into(),
-            states: Vec::new(),
-        }
-    }
-
-    /// Runs `step` on the reader's own state, which starts as the default.
-    fn with<S: Any + Send + Default, T>(&mut self, step: impl FnOnce(&mut S) -> T) -> T {
-        if let Some(state) = self
-            .states
-            .iter_mut()
-            .find_map(|state| state.downcast_mut())
-        {
-            return step(state);
-        }
-        let mut state = S::default();
-        let result = step(&mut state);
-        self.states.push(Box::new(state));
-        result
-    }
+/// The reader that has the known type `name`.
+pub(crate) fn with_type(name: &str) -> Option<&'static dyn Reader> {
+    ALL.iter()
+        .copied()
+        .find(|reader| reader.types().1.contains(&name))
 }
 
 /// Fails if one of the user's types is like a type that no reader knows.
-pub fn check_types(types: &[crate::settings::TypeOverride]) -> crate::Result<()> {
-    for custom in types {
-        if let Some(like) = custom.like.as_deref()
+pub fn check_types(types: &[TypeOverride]) -> Result<()> {
+    for TypeOverride { name, like, .. } in types {
+        if let Some(like) = like
             && with_type(like).is_none()
         {
-            let advice = crate::text::suggest(like, known_types());
-            let name = &custom.name;
-            return Err(crate::Error::invalid(format!(
+            let advice = suggest(like, ALL.iter().flat_map(|reader| reader.types().1));
+            return Err(Error::invalid(format!(
                 "the type `{name}` is like `{like}`, which is not a known type{advice}"
             )));
         }

@@ -1,46 +1,55 @@
 //! Responses in OpenAI's shapes, whoever sent them: chat completions and their chunks, the Responses
-//! API and its stream events, embeddings, and batch lines that wrap any of these.
+//! API and its stream events, compactions, realtime responses, embeddings, images, and batch lines that wrap any of these.
 
 use std::borrow::Cow;
 
-use super::output::{invocation, joined};
-use super::tokens::Counts;
-use super::{Format, Head, Output};
-use crate::schema::{Call, Money};
 use runlake_models::json::Json;
 
-const OBJECTS: [&str; 4] = [
+use super::excerpt::{invocation, joined};
+use super::tokens::{Counts, Tokens};
+use super::trail::WeakCalls;
+use super::{Head, Output, Reader};
+use crate::id::{Id, is_strong};
+use crate::schema::Money;
+
+const CHUNK: &str = "chat.completion.chunk";
+const OBJECTS: [&str; 6] = [
     "chat.completion",
-    "chat.completion.chunk",
+    CHUNK,
     "response",
+    "response.compaction",
+    "realtime.response",
     "text_completion",
 ];
 
 pub(super) struct OpenAi;
 
 fn is_batch_line(record: Json) -> bool {
-    record.get("custom_id").exists() && record.get("response").exists()
+    record.get("custom_id").exists()
+        && record.get("response").exists()
+        && !record.get("request").exists()
 }
 
 fn is_response(body: Json) -> bool {
     let object = body.get("object");
-    OBJECTS.iter().any(|name| object.is(name))
-        || (object.is("list") && body.get("usage").is_object())
+    let has_usage = body.get("usage").is_object();
+    let is_images = || body.get("created").exists() && body.get("data").is_array();
+    OBJECTS.iter().any(|name| object.is(name)) || (has_usage && (object.is("list") || is_images()))
 }
 
 /// The response itself, out of a batch line or a stream event.
 fn body(record: Json<'_>) -> Json<'_> {
-    let inner = record.get("response");
+    let inner = record.first_of(&["response", "modelOutput"]);
     if is_batch_line(record) {
         inner.get("body")
-    } else if record.get("object").exists() {
+    } else if record.get("object").exists() || !inner.exists() {
         record
     } else {
         inner
     }
 }
 
-impl Format for OpenAi {
+impl Reader for OpenAi {
     fn name(&self) -> &'static str {
         "openai"
     }
@@ -53,19 +62,9 @@ impl Format for OpenAi {
         is_batch_line(record) || is_response(body(record))
     }
 
-    fn id<'a>(&self, record: Json<'a>) -> Option<Cow<'a, str>> {
-        body(record).get("id").or(record.get("id")).name()
-    }
-
-    /// Two chunks of one stream can be equal.
-    fn is_its_content(&self, record: Json) -> bool {
-        self.id(record).is_some()
-            && (!record.get("object").is("chat.completion.chunk") || record.get("usage").is_some())
-    }
-
-    fn read<'a>(&self, record: Json<'a>, output: &mut Output<'a, '_>) {
+    fn read(&self, record: Json, output: &mut Output) {
         let body = body(record);
-        let is_batch = is_batch_line(record);
+        let is_batch = is_batch_line(record) || record.get("modelOutput").exists();
         let record_type = if is_batch {
             Some("batch_result".into())
         } else {
@@ -81,98 +80,158 @@ impl Format for OpenAi {
             created_at,
             ..Head::default()
         });
-        let id = self.id(record);
-        let usage = body.get("usage");
-        let inputs = usage.first_of(&["prompt_tokens_details", "input_tokens_details"]);
-        let outputs = usage.first_of(&["completion_tokens_details", "output_tokens_details"]);
-        let lifetimes = inputs
-            .first_of(&["cache_write_tokens_details", "cache_creation_token_details"])
-            .or(usage.get("cache_creation"));
-        let counts = Counts {
-            input: usage.first_of(&["prompt_tokens", "input_tokens"]),
-            output: usage.first_of(&["completion_tokens", "output_tokens"]),
-            cache_read: inputs
-                .get("cached_tokens")
-                .or(usage.first_of(&["cache_read_input_tokens", "prompt_cache_hit_tokens"])),
-            cache_write: inputs
-                .get("cache_write_tokens")
-                .or(usage.get("cache_creation_input_tokens")),
-            cache_write_1h: lifetimes
-                .entries()
-                .find(|(name, _)| name.raw().contains("1h"))
-                .unwrap_or_default()
-                .1,
-            reasoning: outputs.get("reasoning_tokens"),
-        };
-        let tokens = counts.read().corrected(usage.get("total_tokens"));
-        if !tokens.is_zero() {
-            let tier = body
-                .get("service_tier")
-                .str()
-                .filter(|tier| !matches!(&**tier, "default" | "auto" | "standard" | "on_demand"));
-            let service_tier =
-                if is_batch { Some("batch".into()) } else { tier }.map(|tier| output.share(&tier));
-            let model = output.name(body.get("model"));
-            let reported_cost_usd = usage.get("cost").number().and_then(Money::from_usd);
-            let call_id = id
-                .as_deref()
-                .map_or_else(|| output.stamp.doc_id.to_string(), String::from);
-            output.rows.calls.add(Call {
-                service_tier,
-                reported_cost_usd,
-                ..output.stamp.call(call_id, model, tokens)
-            });
-        }
-        if !output.wants_text() {
-            return;
-        }
-
+        let id = body.get("id").or(record.get("id")).name();
         let choice = body.get("choices").first();
-        let parts = body
-            .get("output")
-            .items()
-            .flat_map(|item| item.get("content").items());
-        let texts = parts
-            .map(|part| part.get("text"))
-            .chain([choice.get("message").get("content"), choice.get("text")]);
-        let mut pieces: Vec<String> = texts
-            .filter_map(|text| text.text().map(Cow::into_owned))
-            .collect();
-        for call in body
-            .get("output")
-            .items()
-            .chain(choice.get("message").get("tool_calls").items())
-        {
-            let function = call.get("function").or(call);
-            if let Some((call_id, name)) = call
-                .first_of(&["call_id", "id"])
+        let usage = body
+            .get("usage")
+            .or(body.get("x_groq").get("usage"))
+            .or(choice.get("usage"));
+        let tokens = tokens(usage);
+        if !tokens.is_zero() {
+            let model = output.name(body.get("model"));
+            let time = created_at.map(|time| time.0);
+            let is_chunk = body.get("object").is(CHUNK);
+            // Copies of a response agree in all of this. A short id can come again within the second.
+            let named = |id: &str| {
+                Id::of(id)
+                    .and(model.as_deref().unwrap_or_default())
+                    .and_numbers([time, tokens.input])
+            };
+            let copies = match id.as_deref() {
+                Some(id) if is_strong(id) || is_chunk => named(id),
+                Some(id) if time.is_some() => named(id)
+                    .and_numbers([tokens.output])
+                    .and(&*choice.get("message").text().unwrap_or_default()),
+                _ => output.stamp.doc_id,
+            };
+            let mut sighting = output.response(copies, id.as_deref(), model);
+            sighting.variant = time
+                .filter(|_| !is_chunk)
+                .map(|time| Id::of(time.to_le_bytes()));
+            sighting.request_id = record
+                .get("response")
+                .get("request_id")
+                .or(record.get("_request_id"))
                 .name()
-                .zip(output.name(function.get("name")))
-            {
-                // Some servers number their tool calls from zero in every response.
-                let scope = Some(
-                    id.as_deref()
-                        .map_or_else(|| output.stamp.doc_id.to_string().into(), Into::into),
-                );
-                output.rows.tool_calls.add(crate::schema::ToolCall {
-                    scope,
-                    ..output.stamp.tool_call(call_id, Some(name))
-                });
-                pieces.push(invocation(function.get("name"), function.get("arguments")));
-            }
+                .map(Cow::into_owned);
+            let tier = if is_batch {
+                Some("batch".into())
+            } else {
+                body.get("service_tier").str()
+            };
+            sighting.service_tier = output.tier(tier.as_deref());
+            sighting.provider = host(record, body).map(|host| output.share(host));
+            sighting.reported_cost = usage.get("cost").number().and_then(Money::from_usd);
+            tokens.write_to(&mut sighting);
+            output.sight(sighting);
         }
-        let error = record
-            .get("error")
-            .or(body.get("error"))
-            .get("message")
-            .text();
-        match joined(pieces.into_iter()) {
-            Some(text) => output.chat(id, "assistant", Some(text), 0),
-            None if error.is_some() => output.describe(Some("request failed".into()), error),
-            None => output.describe(
-                body.get("model").name(),
-                choice.get("delta").get("content").text(),
-            ),
+        if output.wants_text() {
+            read_reply(record, id, output);
         }
+    }
+}
+
+/// The host that served the response, where the body shows it.
+fn host(record: Json, body: Json) -> Option<&'static str> {
+    if body.get("x_groq").is_some() {
+        Some("groq")
+    } else if body.get("id").raw().starts_with("\"gen-") {
+        Some("openrouter")
+    } else {
+        record.get("modelOutput").exists().then_some("aws")
+    }
+}
+
+/// The counts of a `usage` object.
+pub(super) fn tokens(usage: Json) -> Tokens {
+    let inputs = usage.first_of(&[
+        "prompt_tokens_details",
+        "input_tokens_details",
+        "input_token_details",
+    ]);
+    let outputs = usage.first_of(&[
+        "completion_tokens_details",
+        "output_tokens_details",
+        "output_token_details",
+    ]);
+    let lifetimes = inputs
+        .first_of(&["cache_write_tokens_details", "cache_creation_token_details"])
+        .or(usage.get("cache_creation"));
+    let counts = Counts {
+        input: usage.first_of(&["prompt_tokens", "input_tokens"]),
+        output: usage.first_of(&["completion_tokens", "output_tokens"]),
+        cache_read: inputs.get("cached_tokens").or(usage.first_of(&[
+            "cache_read_input_tokens",
+            "prompt_cache_hit_tokens",
+            "cached_tokens",
+        ])),
+        cache_write: inputs
+            .get("cache_write_tokens")
+            .or(usage.get("cache_creation_input_tokens")),
+        cache_write_1h: lifetimes
+            .entries()
+            .find(|(name, _)| name.raw().contains("1h"))
+            .unwrap_or_default()
+            .1,
+        reasoning: outputs.get("reasoning_tokens"),
+    };
+    let mut tokens = counts.read();
+    // OpenRouter reports the tokens of a new Gemini cache as both written and read. The input holds them once.
+    let is_same_tokens =
+        tokens.cache_read == tokens.cache_write && tokens.cache_read <= tokens.input;
+    if is_same_tokens && usage.get("cost").exists() && tokens.cache_write > Some(0) {
+        tokens.cache_write = Some(0);
+    }
+    tokens.corrected(usage.get("total_tokens"))
+}
+
+fn read_reply(record: Json, id: Option<Cow<str>>, output: &mut Output) {
+    let body = body(record);
+    let choice = body.get("choices").first();
+    let parts = body
+        .get("output")
+        .items()
+        .flat_map(|item| item.get("content").items());
+    let texts = parts
+        .map(|part| part.first_of(&["text", "transcript"]))
+        .chain([choice.get("message").get("content"), choice.get("text")]);
+    let mut pieces: Vec<String> = texts
+        .filter_map(|text| text.text().map(Cow::into_owned))
+        .collect();
+    let response = id
+        .as_deref()
+        .filter(|id| is_strong(id))
+        .map_or(output.stamp.doc_id, Id::of);
+    for call in body
+        .get("output")
+        .items()
+        .chain(choice.get("message").get("tool_calls").items())
+    {
+        let function = call.get("function").or(call);
+        if let Some((call_id, name)) = call
+            .first_of(&["call_id", "id"])
+            .name()
+            .zip(output.name(function.get("name")))
+        {
+            let identity = WeakCalls::identity(&call_id, response);
+            output
+                .found
+                .tool_calls
+                .add(output.stamp.tool_call(call_id, identity, Some(name)));
+            pieces.push(invocation(function.get("name"), function.get("arguments")));
+        }
+    }
+    let error = record
+        .get("error")
+        .or(body.get("error"))
+        .get("message")
+        .text();
+    match joined(pieces.into_iter()) {
+        Some(text) => output.chat(id, "assistant", Some(text)),
+        None if error.is_some() => output.describe(Some("request failed".into()), error),
+        None => output.describe(
+            body.get("model").name(),
+            choice.get("delta").get("content").text(),
+        ),
     }
 }

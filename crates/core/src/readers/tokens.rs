@@ -3,11 +3,11 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::schema::Flags;
+use crate::schema::{Flags, Sighting};
 use runlake_models::json::Json;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(crate) struct Tokens {
+pub(super) struct Tokens {
     pub(super) input: Option<i64>,
     pub(super) output: Option<i64>,
     pub(super) cache_read: Option<i64>,
@@ -62,6 +62,16 @@ pub(super) fn sum(a: Option<i64>, b: Option<i64>) -> Option<i64> {
 }
 
 impl Tokens {
+    pub(super) fn write_to(self, sighting: &mut Sighting) {
+        sighting.input = self.input;
+        sighting.output = self.output;
+        sighting.cache_read = self.cache_read;
+        sighting.cache_write = self.cache_write;
+        sighting.cache_write_1h = self.cache_write_1h;
+        sighting.reasoning = self.reasoning;
+        sighting.flags.add(self.flags);
+    }
+
     pub(super) fn total(&self) -> Option<i64> {
         sum(self.input, self.output)
     }

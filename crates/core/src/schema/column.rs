@@ -12,7 +12,7 @@ use arrow::datatypes::{
     DataType, Decimal128Type, Field, Float32Type, Int64Type, TimeUnit, TimestampMicrosecondType,
 };
 
-use super::Flags;
+use super::{Claim, Flags, Presence, Ties, Traits, Trust};
 use crate::id::Id;
 use crate::text::Text;
 use crate::time::Time;
@@ -42,6 +42,10 @@ impl Money {
             .then(|| Self((usd * 1e9).round() as i64))
     }
 }
+
+/// A list of ids, stored as their bytes.
+#[derive(Debug, Clone, Default, PartialEq, serde::Serialize, serde::Deserialize)]
+pub struct Ids(pub Vec<Id>);
 
 pub fn timestamp_type() -> DataType {
     DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into()))
@@ -100,16 +104,22 @@ impl<'a, V: Value<'a>> Column<'a> for Option<V> {
     }
 }
 
-impl Column<'_> for Flags {
-    type Value = Self;
-    const NULLABLE: bool = true;
-    fn value(&self) -> Option<&Self> {
-        (*self != Self::NONE).then_some(self)
-    }
-    fn from_value(value: Option<Self>) -> Option<Self> {
-        Some(value.unwrap_or_default())
-    }
+/// Columns whose default is stored as null.
+macro_rules! defaulted {
+    ($($value:ty),*) => {$(
+        impl Column<'_> for $value {
+            type Value = Self;
+            const NULLABLE: bool = true;
+            fn value(&self) -> Option<&Self> {
+                (*self != Self::default()).then_some(self)
+            }
+            fn from_value(value: Option<Self>) -> Option<Self> {
+                Some(value.unwrap_or_default())
+            }
+        }
+    )*};
 }
+defaulted!(Flags, Traits, Trust, Claim, Presence, Ties, Ids);
 
 macro_rules! required {
     ($($value:ty),*) => {$(
@@ -180,6 +190,30 @@ values! { 'a:
     Flags: DataType::Utf8,
         |values| values.map(|flags| flags.map(Flags::to_string)).collect::<StringArray>(),
         |array| array.as_string_opt::<i32>()?.iter().map(|text| text.map(Flags::parse));
+    Traits: DataType::Int64,
+        |values| numbers(values, |traits| traits.0),
+        |array| from_numbers(array, |bits| Some(Traits(bits)))?;
+    Trust: DataType::Int64,
+        |values| numbers(values, |trust| *trust as i64),
+        |array| from_numbers(array, Trust::from_number)?;
+    Claim: DataType::Int64,
+        |values| numbers(values, |claim| *claim as i64),
+        |array| from_numbers(array, Claim::from_number)?;
+    Presence: DataType::Int64,
+        |values| numbers(values, |presence| *presence as i64),
+        |array| from_numbers(array, Presence::from_number)?;
+    Ties: DataType::Binary,
+        |values| values.map(|ties| ties.map(Ties::to_bytes)).collect::<BinaryArray>(),
+        |array| array.as_binary_opt::<i32>()?.iter().map(|bytes| Ties::from_bytes(bytes?));
+    Ids: DataType::Binary,
+        |values| {
+            let bytes = |ids: &Ids| ids.0.iter().flat_map(|id| id.to_bytes()).collect::<Vec<u8>>();
+            values.map(|ids| ids.map(bytes)).collect::<BinaryArray>()
+        },
+        |array| {
+            let ids = |bytes: &[u8]| Ids(bytes.as_chunks().0.iter().map(Id::from_bytes).collect());
+            array.as_binary_opt::<i32>()?.iter().map(move |bytes| bytes.map(ids))
+        };
     Vec<u8>: DataType::Binary,
         |values| values.collect::<BinaryArray>(),
         |array| array.as_binary_opt::<i32>()?.iter().map(|bytes| bytes.map(Vec::from));
@@ -194,4 +228,23 @@ values! { 'a:
 
 fn strings<'r, S: AsRef<str> + 'r>(values: impl Iterator<Item = Option<&'r S>>) -> Values<'r> {
     Values::Texts(values.map(|text| text.map(S::as_ref)).collect())
+}
+
+fn numbers<'r, T: 'r>(
+    values: impl Iterator<Item = Option<&'r T>>,
+    number: fn(&T) -> i64,
+) -> Int64Array {
+    values.map(|value| value.map(number)).collect()
+}
+
+fn from_numbers<T>(
+    array: &dyn Array,
+    value: fn(i64) -> Option<T>,
+) -> Option<impl Iterator<Item = Option<T>>> {
+    Some(
+        array
+            .as_primitive_opt::<Int64Type>()?
+            .iter()
+            .map(move |number| value(number?)),
+    )
 }

@@ -1,66 +1,15 @@
-//! Every table's columns. A doc comment is the column's entry in the reference; a column without
-//! one is kept only to resolve repeats, and is hidden.
+//! The tables that users see. A column's doc comment is its entry in the reference.
 
 use std::borrow::Cow;
 
 use arrow::array::RecordBatch;
-use arrow::datatypes::Field;
 
-use super::{Column, Declaration, Flags, Money, Stored, Table, Value, Values};
+use super::declare::{self, table};
+use super::{Claim, Column, Declaration, Flags, Money, Presence, Stored, Table, Value, Values};
 use crate::id::Id;
 use crate::text::Text;
 use crate::time::Time;
 use crate::{Error, Result};
-
-macro_rules! table {
-    ($(#[doc = $about:literal])* $table:ident $name:literal => $row:ident $(<$a:lifetime>)? {
-        $($(#[doc = $doc:literal])* $column:ident: $type:ty,)*
-    }) => {
-        $(#[doc = $about])*
-        #[derive(Debug, Clone, Default, PartialEq)]
-        pub struct $row $(<$a>)? {
-            $($(#[doc = $doc])* pub $column: $type,)*
-        }
-
-        table!(@stored ($($a)? 'any) $row $(<$a>)?, $table, $name, concat!($($about),*), $($column: $type: concat!($($doc),*),)*);
-    };
-    (@stored ($a:lifetime $($unused:lifetime)?) $row:ty, $table:ident, $name:literal, $about:expr, $($column:ident: $type:ty: $doc:expr,)*) => {
-        impl<$a> Stored<$a> for $row {
-            const TABLE: Table = Table::$table;
-
-            fn declaration() -> Declaration {
-                let columns = vec![$((field::<$type>(stringify!($column)), $doc)),*];
-                Declaration { name: $name, about: $about, columns }
-            }
-
-            fn encode<'r>(rows: &[&'r Self]) -> Vec<Values<'r>> {
-                vec![$(Value::write(rows.iter().map(|&row| row.$column.value()))),*]
-            }
-
-            fn decode(batch: &$a RecordBatch) -> Result<Vec<Self>> {
-                $(let mut $column = values::<$type>(batch, stringify!($column))?;)*
-                let rows = (0..batch.num_rows()).map(|_| Some(Self { $($column: Column::from_value($column.next()?)?),* }));
-                rows.collect::<Option<_>>().ok_or_else(|| Error::invalid(concat!("a row of ", $name, " lacks a required value")))
-            }
-        }
-    };
-}
-
-fn field<'a, C: Column<'a>>(name: &str) -> Field {
-    Field::new(name, C::Value::data_type(), C::NULLABLE)
-}
-
-fn values<'a, C: Column<'a>>(
-    batch: &'a RecordBatch,
-    name: &str,
-) -> Result<std::vec::IntoIter<Option<C::Value>>> {
-    let values = batch
-        .column_by_name(name)
-        .and_then(|array| C::Value::read(array));
-    values
-        .map(Vec::into_iter)
-        .ok_or_else(|| Error::invalid(format!("the column `{name}` is missing or of another type")))
-}
 
 table! {
     /// One row per distinct record. Every other table is derived from this one.
@@ -93,6 +42,8 @@ table! {
         log: Text,
         /// What its reader needed from earlier records of the log.
         context: Option<Text>,
+        /// For a record without an id, short hashes of those before it, by which overlapping logs are matched.
+        follows: Option<Text>,
         /// The key, labels, model and time given at ingest, as JSON.
         given: Option<Text>,
         /// The record as it arrived, less credentials and dropped fields. Always valid JSON.
@@ -105,19 +56,19 @@ table! {
 table! {
     /// One row per billed model call.
     Usage "usage" => Call {
-        /// The provider's id for the call where there is one. Unique.
+        /// Unique: the provider's id for the call, with a suffix where that id is short or repeats.
         call_id: String,
         /// The document that the counts come from.
         doc_id: Id,
         /// As in `documents`.
         key: Option<Text>,
-        /// As in `documents`.
+        /// The format of the run that is credited with the call.
         format: Text,
-        /// As in `documents`.
+        /// The labels of all that saw the call.
         labels: Text,
         /// The run that is credited with the call.
         run_id: Option<Text>,
-        /// The earliest time that any copy gives.
+        /// The earliest time that the best source gives.
         created_at: Option<Time>,
         /// What the record says, or else what the model's name implies.
         provider: Option<Text>,
@@ -149,9 +100,6 @@ table! {
         price_source: Option<Text>,
         /// Corrections and doubts, joined by commas; see below.
         flags: Flags,
-        weight: i64,
-        credit_rank: i64,
-        credit_time: Option<Time>,
     }
 }
 
@@ -180,8 +128,12 @@ table! {
         sender: Option<Text>,
         /// Its text. Tool results and tool arguments are cut to 200 bytes.
         content: Option<String>,
-        scope: Option<Text>,
-        rank: i64,
+    }
+    hidden {
+        /// What candidates for the row share, where `message_id` alone would not do.
+        identity: Option<Id>,
+        /// The best candidate is the row.
+        claim: Claim,
     }
 }
 
@@ -212,8 +164,12 @@ table! {
         ended_at: Option<Time>,
         /// The document that holds the result.
         result_doc_id: Option<Id>,
-        scope: Option<Text>,
-        rank: i64,
+    }
+    hidden {
+        /// What candidates for the row share, where `tool_call_id` alone would not do.
+        identity: Option<Id>,
+        /// The best candidate gives all but the result.
+        claim: Claim,
     }
 }
 
@@ -228,7 +184,7 @@ table! {
         format: Text,
         /// The labels of its first record that has any.
         labels: Text,
-        /// Its objective or first prompt.
+        /// Its own title or objective, or else its first prompt.
         title: Option<String>,
         /// Its latest status, in the producer's own word where there is one.
         status: Option<Text>,
@@ -248,9 +204,18 @@ table! {
         uncounted_calls: i64,
         /// The calls that `cost_usd` leaves out.
         unpriced_calls: i64,
+    }
+    hidden {
+        /// Of the candidates, the one with the lowest gives the key and labels.
         origin_rank: i64,
+        /// The one with the lowest gives the title.
         title_rank: i64,
+        /// The one with the lowest gives the status and error.
         status_rank: i64,
+        /// When the row is shown.
+        presence: Presence,
+        /// The sightings that name the run, whichever run their calls are credited to.
+        sightings: Option<i64>,
     }
 }
 
@@ -267,7 +232,11 @@ table! {
         created_at: Option<Time>,
         /// Its JSON.
         body: String,
+    }
+    hidden {
+        /// Among records with the same time or none, the last to arrive is the current one.
         ingested_at: Time,
+        /// Among those of one ingest, the last in its log.
         position: i64,
     }
 }
@@ -305,30 +274,5 @@ table! {
         text_hash: Id,
         /// The vector.
         embedding: Vec<f32>,
-    }
-}
-
-table! {
-    /// What one record says towards rows that depend on other records too.
-    Facts "facts" => Fact {
-        scope: Id,
-        link: Option<Id>,
-        doc_id: Id,
-        number: i64,
-        key: Option<Text>,
-        format: Text,
-        labels: Text,
-        run_id: Option<Text>,
-        created_at: Option<Time>,
-        given_model: Option<Text>,
-        flags: Flags,
-        payload: String,
-    }
-}
-
-table! {
-    /// The hash of a document, reject or call that was erased and must not come back.
-    Tombstones "tombstones" => Tombstone {
-        id: Id,
     }
 }

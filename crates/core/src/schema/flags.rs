@@ -32,7 +32,7 @@ flags! {
     0 CACHE_ADDED "cache_added" "The source left the cache out of its input count; it was added.";
     1 REASONING_ADDED "reasoning_added" "The source left reasoning out of its output count; it was added.";
     2 TOTAL_MISMATCH "total_mismatch" "The source's own total is not input plus output.";
-    3 AGGREGATE "aggregate" "An agent span with nothing counted below it. It may cover several calls.";
+    3 AGGREGATE "aggregate" "An agent span or a session's total, with nothing counted for it. It may cover several calls.";
     4 PARENT_EXCEEDS "parent_exceeds" "A span above this one reports more tokens than the calls below it add up to.";
     5 FORK_PARENT_MISSING "fork_parent_missing" "The thread's parent is not in the store, so this call may be a copy.";
     6 FROM_TOTALS "from_totals" "The counts are the difference of two running totals.";
@@ -45,6 +45,10 @@ flags! {
     13 BATCH_DISCOUNT_ASSUMED "batch_discount_assumed" "No batch rate is known for the date; the provider's stated 50% discount was applied.";
     14 TIER_NOT_PRICED "tier_not_priced" "No rate is known for the service tier. A batch call is unpriced; others have the standard rate.";
     15 PROVIDER_ASSUMED "provider_assumed" "The named provider has no rate for the model, so its maker's was used.";
+    16 PAIRED "paired" "Several sources saw the call and share no id for it; they were matched by counts and by session, trace or log.";
+    17 OUTPUT_PARTIAL "output_partial" "The output count is from the start of the stream, so the total is a lower bound.";
+    18 OUTPUT_ESTIMATED "output_estimated" "The output count is what its session's total leaves over. The session's sum is exact.";
+    19 CACHE_UNKNOWN "cache_unknown" "The model has a cache rate and the source gives no cache count, so the cost is an upper bound.";
 }
 
 impl Flags {
@@ -67,6 +71,11 @@ impl Flags {
         } else {
             self.0 & !flags.0
         };
+    }
+
+    /// Adds those of `other`.
+    pub fn add(&mut self, other: Self) {
+        self.0 |= other.0;
     }
 
     /// Takes the flags in `which` from `other`.

@@ -1,20 +1,26 @@
-//! The tables. Each is declared once, in [`declared`]; its row type, Arrow schema, encoder, decoder
-//! and reference page follow from that. [`merge`] says how two candidates for one row combine.
+//! The tables. Each is declared once, in [`declared`] or [`hidden`]; its row type, Arrow schema,
+//! encoder, decoder and reference page follow from that.
 
 mod column;
+mod declare;
 mod declared;
 mod flags;
-mod merge;
+mod hidden;
+mod ranks;
+mod ties;
 
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
-pub use column::{Column, Money, Value, Values, timestamp_type};
+pub use column::{Column, Ids, Money, Value, Values, timestamp_type};
+pub(crate) use declare::column;
 pub use declared::*;
 pub use flags::Flags;
-pub use merge::{Candidates, Row, Rows, Totals, WORST_RANK};
+pub use hidden::*;
+pub use ranks::{Claim, Presence, Trust};
 use serde::{Deserialize, Serialize};
+pub use ties::{SEQUEL_MICROS, Tie, TieKind, Ties, Traits};
 
 use crate::Result;
 
@@ -35,14 +41,17 @@ pub enum Table {
     Tombstones = 9,
     /// Not Parquet: the lookup index.
     Index = 10,
+    Sightings = 11,
+    /// Has no files: the index lists under it which sources each tie has.
+    Ties = 12,
 }
 
 /// What [`declared`] says of one table.
 pub struct Declaration {
     pub name: &'static str,
     pub about: &'static str,
-    /// Each column with its description. Those without one come last and are hidden from SQL.
-    pub columns: Vec<(Field, &'static str)>,
+    /// Each column with its description. Those without one are hidden, and come last.
+    pub columns: Vec<(Field, Option<&'static str>)>,
 }
 
 impl Table {
@@ -74,7 +83,8 @@ impl Table {
             Self::Embeddings => Embedding::declaration(),
             Self::Facts => Fact::declaration(),
             Self::Tombstones => Tombstone::declaration(),
-            Self::Index => Declaration {
+            Self::Sightings => Sighting::declaration(),
+            Self::Index | Self::Ties => Declaration {
                 name: "index",
                 about: "",
                 columns: Vec::new(),
@@ -91,7 +101,7 @@ impl Table {
         let columns = self.declaration().columns.into_iter();
         Arc::new(Schema::new(
             columns
-                .filter(|column| !column.1.is_empty())
+                .filter(|column| column.1.is_some())
                 .map(|column| column.0)
                 .collect::<Vec<_>>(),
         ))
@@ -120,6 +130,11 @@ impl Table {
     }
 }
 
+/// Whether a field can be left out of JSON.
+pub fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
 /// A row type: one made by the `table!` macro.
 pub trait Stored<'a>: Sized {
     const TABLE: Table;
@@ -144,7 +159,8 @@ pub fn reference() -> String {
             "\n## {name}\n\n{}\n\n| column | type | holds |\n| --- | --- | --- |\n",
             about.trim()
         );
-        for (field, about) in columns.iter().filter(|column| !column.1.is_empty()) {
+        for (field, about) in columns {
+            let Some(about) = about else { continue };
             let kind = match field.data_type() {
                 DataType::Int64 => "bigint",
                 DataType::Boolean => "boolean",

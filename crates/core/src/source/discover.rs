@@ -12,6 +12,9 @@ use crate::id::Id;
 use crate::storage::{self, MANIFEST, MARKER, S3, is_s3};
 use crate::{Error, Result};
 
+const JSON_EXTENSIONS: [&str; 4] = ["json", "jsonl", "ndjson", "jsonlines"];
+const PROTOBUF_EXTENSIONS: [&str; 3] = ["pb", "binpb", "protobuf"];
+
 /// One log to read.
 pub struct Input<'a> {
     /// The name shown in `source`.
@@ -47,19 +50,18 @@ impl<'a> Input<'a> {
             open: Box::new(|| Ok(Box::new(File::open(path)?))),
         }
     }
+}
 
-    /// The file's name without folder and extensions, which moving, compressing and rotating keep.
-    pub fn log_name(&self) -> &str {
-        let name = self
-            .source
-            .rsplit(std::path::is_separator)
-            .next()
-            .unwrap_or_default();
-        let end = json_extension(name)
-            .or_else(|| name.rfind('.'))
-            .filter(|&end| end > 0);
-        &name[..end.unwrap_or(name.len())]
-    }
+/// A file's name without folder and extensions, which moving, compressing and rotating keep.
+pub(crate) fn file_stem(source: &str) -> &str {
+    let name = source
+        .rsplit(std::path::is_separator)
+        .next()
+        .unwrap_or_default();
+    let end = known_extension(name, &JSON_EXTENSIONS)
+        .or_else(|| name.rfind('.'))
+        .filter(|&end| end > 0);
+    &name[..end.unwrap_or(name.len())]
 }
 
 /// A file or folder that could not be read, or not to its end.
@@ -121,7 +123,7 @@ pub fn discover<'a>(paths: &[impl AsRef<Path>]) -> Result<Found<'a>> {
         if found.inputs.len() + found.exports.len() + repeats == before.0 {
             return Err(Error::not_found(found.failures.get(before.2).map(Failure::to_string).unwrap_or_else(|| {
                 format!(
-                    "nothing to read in {}: no .json, .jsonl or .ndjson file, and not a runlake export ({} passed over)",
+                    "nothing to read in {}: no .json, .jsonl, .ndjson or .pb file, and not a runlake export ({} passed over)",
                     path.display(),
                     found.passed_over - before.1
                 )
@@ -176,7 +178,7 @@ impl Found<'_> {
             };
             let is_json = path
                 .file_name()
-                .is_some_and(|name| json_extension(&name.to_string_lossy()).is_some());
+                .is_some_and(|name| is_named_like_a_log(&name.to_string_lossy()));
             if metadata.is_dir() {
                 let ours = [MARKER, MANIFEST]
                     .iter()
@@ -213,12 +215,8 @@ impl Found<'_> {
         let ours: Vec<String> = marked(MARKER).chain(marked(MANIFEST)).collect();
         for object in objects {
             let source = bucket.url_of(object.location.as_ref());
-            let is_json = source == url
-                || object
-                    .location
-                    .filename()
-                    .and_then(json_extension)
-                    .is_some();
+            let is_json =
+                source == url || object.location.filename().is_some_and(is_named_like_a_log);
             if !is_json
                 || ours
                     .iter()
@@ -243,11 +241,17 @@ impl Found<'_> {
     }
 }
 
-/// Where `.json`, `.jsonl` or `.ndjson` starts in a name, whatever follows it (`.gz`, `.1`, `-20260720`).
-fn json_extension(name: &str) -> Option<usize> {
+fn is_named_like_a_log(name: &str) -> bool {
+    known_extension(name, &JSON_EXTENSIONS)
+        .or_else(|| known_extension(name, &PROTOBUF_EXTENSIONS))
+        .is_some()
+}
+
+/// Where one of the `known` extensions starts in a name, whatever follows it (`.gz`, `.1`, `-20260720`).
+fn known_extension(name: &str, known: &[&str]) -> Option<usize> {
     name.match_indices('.').map(|(at, _)| at).find(|&at| {
         let extension = name[at + 1..].split(['.', '-']).next().unwrap_or_default();
-        ["json", "jsonl", "ndjson", "jsonlines"]
+        known
             .iter()
             .any(|known| extension.eq_ignore_ascii_case(known))
     })

@@ -1,41 +1,46 @@
 //! From paths and streams to records: [`discover`] finds the files, [`decode`] turns their bytes
 //! into UTF-8, and [`Splitter`] cuts that into records.
 
+mod compressed;
 mod discover;
+mod protobuf;
+mod scan;
 mod split;
 #[cfg(test)]
 mod tests;
 
 use std::io::{self, Cursor, Read};
 
+use bytes::Bytes;
+
+pub(crate) use discover::file_stem;
 pub use discover::{Failure, Found, Input, discover};
 pub use split::{Block, Cut, EXCERPT_BYTES, MAX_RECORD_BYTES, Splitter};
 
 pub type Reader<'a> = Box<dyn Read + Send + 'a>;
 
-/// Undoes gzip and zstd, drops a byte order mark, and turns UTF-16 that has one into UTF-8.
-pub fn decode(mut reader: Reader<'_>) -> io::Result<Reader<'_>> {
-    let mut magic = Vec::with_capacity(4);
-    reader.by_ref().take(4).read_to_end(&mut magic)?;
-    let bytes = Cursor::new(magic.clone()).chain(reader);
-    let plain: Reader = match magic[..] {
-        [0x1F, 0x8B, ..] => Box::new(flate2::read::MultiGzDecoder::new(bytes)),
-        [0x28, 0xB5, 0x2F, 0xFD] | [0x50..=0x5F, 0x2A, 0x4D, 0x18] => {
-            Box::new(zstd::Decoder::new(bytes)?)
-        }
-        _ => Box::new(bytes),
-    };
+/// Undoes gzip and zstd, turns OTLP protobuf into JSON lines, drops a byte order mark, and turns UTF-16 that has one into UTF-8.
+pub fn decode(reader: Reader<'_>) -> io::Result<Reader<'_>> {
+    let plain = protobuf::as_json(compressed::unpack(reader)?)?;
     let mut builder = encoding_rs_io::DecodeReaderBytesBuilder::new();
     Ok(Box::new(
         builder.utf8_passthru(true).strip_bom(true).build(plain),
     ))
 }
 
+/// The first `length` bytes of `reader`, or as many as it has, and a reader that still starts with them.
+fn peek(mut reader: Reader<'_>, length: usize) -> io::Result<(Bytes, Reader<'_>)> {
+    let mut head = Vec::new();
+    reader.by_ref().take(length as u64).read_to_end(&mut head)?;
+    let head = Bytes::from(head);
+    Ok((head.clone(), Box::new(Cursor::new(head).chain(reader))))
+}
+
 /// Why an input that starts with `head` is not JSON at all, if that is so.
-pub fn not_json(head: &[u8]) -> Option<&'static str> {
+pub(crate) fn not_json(head: &[u8]) -> Option<&'static str> {
     let start = head.trim_ascii_start();
     let opens_object = |line: &[u8]| {
-        let line = line.trim_ascii_start();
+        let line = line[line.iter().take_while(|byte| **byte == 0).count()..].trim_ascii_start();
         let line = line.strip_prefix(b"[").unwrap_or(line);
         line.starts_with(b"{")
             && matches!(

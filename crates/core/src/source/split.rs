@@ -8,9 +8,9 @@
 use std::io::{self, Read};
 use std::ops::Range;
 
-use memchr::{memchr, memchr_iter, memmem};
+use memchr::{memchr, memchr_iter, memchr2_iter, memmem};
 
-use runlake_models::json::string_stop;
+use super::scan::{Scan, Scanned};
 
 /// The largest record accepted.
 pub const MAX_RECORD_BYTES: usize = 64 << 20;
@@ -103,15 +103,12 @@ impl<R: Read> Splitter<R> {
         }
     }
 
-    /// The bytes read ahead of the last block.
-    pub fn rest(&self) -> &[u8] {
-        &self.rest
-    }
-
     /// Lists the complete records of `block` and returns how many bytes they cover.
     fn split(&mut self, block: &mut Block) -> usize {
         let bytes = &block.bytes[..];
         let mut at = 0;
+        // Where the line ends, or else the block. It is looked for once, however many records the line holds.
+        let mut line_end = 0;
         while let Some(&byte) = bytes.get(at).filter(|_| block.spans.len() < BLOCK_RECORDS) {
             let rest = &bytes[at..];
             match byte {
@@ -119,6 +116,8 @@ impl<R: Read> Splitter<R> {
                 // The byte order marks of files that were joined, and the separator of JSON sequences.
                 0xEF if rest.starts_with("\u{feff}".as_bytes()) => at += 2,
                 b' ' | b'\t' | b'\r' | b',' | 0x1E => {}
+                // A crash leaves zeros where a write did not reach the disk.
+                0 => {}
                 b']' if self.in_array => self.in_array = false,
                 b'[' if !self.in_array
                     && rest[1..].trim_ascii_start().is_empty()
@@ -128,7 +127,10 @@ impl<R: Read> Splitter<R> {
                 }
                 b'[' if !self.in_array && opens_records(rest) => self.in_array = true,
                 _ => {
-                    let Some((length, lines, mut cut)) = self.measure(rest) else {
+                    if line_end <= at {
+                        line_end = at + memchr(b'\n', rest).unwrap_or(rest.len());
+                    }
+                    let Some((length, lines, mut cut)) = self.measure(rest, line_end - at) else {
                         break;
                     };
                     let mut end = at + rest[..length].trim_ascii_end().len();
@@ -152,65 +154,71 @@ impl<R: Read> Splitter<R> {
     }
 
     /// The length of the record that `bytes` starts with and the line ends in it, or `None` if more input is needed.
-    fn measure(&self, bytes: &[u8]) -> Option<(usize, u64, Cut)> {
+    fn measure(&self, bytes: &[u8], line_length: usize) -> Option<(usize, u64, Cut)> {
         let is_object = bytes[0] == b'{';
-        // A whole array may be one line, so there the end of the line is not looked for in advance.
-        if is_object && !self.in_array {
-            let (line, after) = bytes.split_at(memchr(b'\n', bytes).unwrap_or(bytes.len()));
-            if line.len() <= self.limit
-                && line.trim_ascii_end().ends_with(b"}")
-                && after.starts_with(b"\n{")
-            {
-                return Some((line.len(), 0, Cut::Record));
-            }
+        let (line, after) = bytes.split_at(line_length);
+        let is_json_line =
+            is_object && line.trim_ascii_end().ends_with(b"}") && after.starts_with(b"\n{");
+        if is_json_line && !self.in_array && line.len() <= self.limit {
+            return Some((line.len(), 0, Cut::Record));
         }
-        let spanning =
-            |end: usize, cut| Some((end, memchr_iter(b'\n', &bytes[..end]).count() as u64, cut));
         let scanned = if is_object || self.in_array {
             Scan::default().run(bytes)
         } else {
             Scanned::Broken
         };
-        let next_object =
-            || memmem::find(bytes, if self.in_array { b"\n  {" } else { &b"\n{"[..] });
-        let line_end = || memchr(b'\n', bytes);
-        let is_pretty = || line_end().is_some_and(|end| bytes[..end].trim_ascii_end() == b"{");
-        match scanned {
-            Scanned::Closed(end) if self.in_array => spanning(end, Cut::Record),
-            // What follows on the line belongs to it, as it does when the line is taken whole.
-            Scanned::Closed(end) => match bytes[end..]
-                .iter()
-                .find(|b| !matches!(b, b' ' | b'\t' | b'\r'))
-            {
-                None if !self.at_end => None,
-                None | Some(b'\n' | b'{' | b',' | 0xEF | 0x1E) => spanning(end, Cut::Record),
-                Some(_) => spanning(
-                    memchr(b'\n', &bytes[end..])
-                        .map(|n| end + n)
-                        .or(self.at_end.then_some(bytes.len()))?,
-                    Cut::Record,
-                ),
-            },
-            Scanned::Open if !self.at_end => None,
-            Scanned::Open if line_end().is_none() || (is_pretty() && next_object().is_none()) => {
-                spanning(bytes.len(), Cut::Unfinished)
+        let (end, cut) = match scanned {
+            Scanned::Closed(end) if self.in_array => (end, Cut::Record),
+            Scanned::Closed(end) => (self.with_trailing_text(bytes, end)?, Cut::Record),
+            Scanned::Open if !self.at_end => return None,
+            Scanned::Open | Scanned::Broken => {
+                self.damaged_end(bytes, line_length, matches!(scanned, Scanned::Open))?
             }
-            _ => match if is_pretty() {
-                next_object()
-            } else {
-                line_end()
-            } {
-                Some(end) => spanning(end, Cut::Record),
-                None => spanning(
-                    self.at_end.then_some(bytes.len())?,
-                    if is_pretty() {
-                        Cut::Record
-                    } else {
-                        Cut::Unfinished
-                    },
-                ),
-            },
+        };
+        Some((end, memchr_iter(b'\n', &bytes[..end]).count() as u64, cut))
+    }
+
+    /// Text that follows an object on its line belongs to it, as it does when the line is taken whole.
+    fn with_trailing_text(&self, bytes: &[u8], end: usize) -> Option<usize> {
+        match bytes[end..].iter().find(|byte| !b" \t\r".contains(byte)) {
+            None => self.at_end.then_some(end),
+            Some(b'\n' | b'{' | b',' | 0xEF | 0x1E | 0) => Some(end),
+            Some(_) => memchr(b'\n', &bytes[end..])
+                .map(|length| end + length)
+                .or(self.at_end.then_some(bytes.len())),
         }
+    }
+
+    /// Where something that is no whole value ends. `is_open` if more input could have made it one.
+    fn damaged_end(&self, bytes: &[u8], line_length: usize, is_open: bool) -> Option<(usize, Cut)> {
+        let line = &bytes[..line_length];
+        let has_line_end = line_length < bytes.len();
+        let is_pretty = has_line_end && line.trim_ascii_end() == b"{";
+        let end = if is_pretty {
+            memmem::find(bytes, if self.in_array { b"\n  {" } else { &b"\n{"[..] })
+        } else {
+            // Objects that are written with no line ends meet as `}{"`.
+            let is_start = |at: &usize| {
+                line[*at..].starts_with(b"{\"") && line[..*at].trim_ascii_end().ends_with(b"}")
+            };
+            let mut stops = memchr2_iter(0, b'{', line)
+                .filter(|at| line[0] == b'{' && (line[*at] == 0 || is_start(at)));
+            stops
+                .next()
+                .filter(|_| !is_open)
+                .or(has_line_end.then_some(line_length))
+        };
+        let is_finished = !is_open && (is_pretty || line.trim_ascii_end().ends_with(b"}"));
+        let last = (
+            bytes.len(),
+            if is_finished {
+                Cut::Record
+            } else {
+                Cut::Unfinished
+            },
+        );
+        end.map(|end| (end, Cut::Record))
+            .or(self.at_end.then_some(last))
     }
 
     /// Passes over a record beyond the limit without holding it, and returns its excerpt.
@@ -258,72 +266,4 @@ pub(super) fn opens_records(bytes: &[u8]) -> bool {
             .ok()
     };
     ends_line || matches!(inside.first(), None | Some(b'{' | b']')) || after_scalar().is_some()
-}
-
-enum Scanned {
-    /// The value has this length.
-    Closed(usize),
-    /// It cannot be JSON.
-    Broken,
-    /// It goes on past the bytes at hand.
-    Open,
-}
-
-/// Follows brackets and strings to the end of one value, across any number of buffers.
-#[derive(Default)]
-struct Scan {
-    depth: u64,
-    /// A bit for each open bracket, innermost lowest: set for an object.
-    objects: u128,
-    in_string: bool,
-    escaped: bool,
-    /// The last byte outside a string that was not white space.
-    previous: u8,
-}
-
-impl Scan {
-    fn run(&mut self, bytes: &[u8]) -> Scanned {
-        let mut at = 0;
-        while at < bytes.len() {
-            if self.in_string && !self.escaped {
-                at = string_stop(bytes, at);
-            }
-            let Some(&byte) = bytes.get(at) else { break };
-            at += 1;
-            if self.in_string {
-                if byte == b'\n' {
-                    return Scanned::Broken;
-                }
-                self.in_string = self.escaped || byte != b'"';
-                self.escaped = !self.escaped && byte == b'\\';
-                continue;
-            }
-            match byte {
-                b' ' | b'\t' | b'\r' | b'\n' => continue,
-                b'"' => self.in_string = true,
-                b'{' | b'[' => {
-                    // A bracket where no value may start is the next record, after one cut short.
-                    if !matches!(
-                        (self.previous, self.objects & 1),
-                        (0 | b':' | b'[', _) | (b',', 0)
-                    ) {
-                        return Scanned::Broken;
-                    }
-                    self.objects = self.objects << 1 | u128::from(byte == b'{');
-                    self.depth += 1;
-                }
-                b',' | b']' if self.depth == 0 && self.previous != 0 => {
-                    return Scanned::Closed(at - 1);
-                }
-                b'}' | b']' if self.depth <= 1 => return Scanned::Closed(at),
-                b'}' | b']' => {
-                    self.objects >>= 1;
-                    self.depth -= 1;
-                }
-                _ => {}
-            }
-            self.previous = byte;
-        }
-        Scanned::Open
-    }
 }

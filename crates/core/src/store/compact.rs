@@ -11,8 +11,6 @@ use crate::schema::{Table, Values};
 const SMALL_BYTES: u64 = 1 << 20;
 /// The largest file of `documents` that merging makes.
 const DOCUMENTS_BYTES: u64 = 48 << 20;
-/// The most rows in a file of any other table. Changing one row rewrites its file.
-pub const PART_ROWS: usize = 32 << 10;
 /// The most bytes, once decoded, that are merged into one row group.
 const DECODED_BYTES: usize = 16 << 20;
 /// How many files wait before a merge is due.
@@ -35,7 +33,7 @@ impl Store {
     pub fn compact(&self, thorough: bool) -> Result<CompactSummary> {
         let (files_before, files_after) = self.transact(|draft| {
             let before = draft.state.files.len() as u64;
-            let groups = groups(&draft.state.files, thorough);
+            let groups = groups(&draft.state.files, self.files.sizes, thorough);
             let merged = groups
                 .par_iter()
                 .map(|group| draft.merge(group))
@@ -57,7 +55,7 @@ impl Store {
 }
 
 /// Runs of neighbouring files to merge. Only neighbours are, so that a file's parts stay one range.
-fn groups(files: &[DataFile], thorough: bool) -> Vec<Vec<DataFile>> {
+fn groups(files: &[DataFile], sizes: super::Sizes, thorough: bool) -> Vec<Vec<DataFile>> {
     let mut groups = Vec::new();
     for files in files.chunk_by(|a, b| a.table == b.table) {
         let units: Vec<&[DataFile]> = files.chunk_by(|a, b| a.parts == b.parts).collect();
@@ -72,7 +70,10 @@ fn groups(files: &[DataFile], thorough: bool) -> Vec<Vec<DataFile>> {
                 let fits = match table {
                     Table::Index => true,
                     Table::Documents => bytes + size <= DOCUMENTS_BYTES,
-                    _ => bytes + size <= SMALL_BYTES && rows + unit[0].rows <= PART_ROWS as u64,
+                    _ => {
+                        bytes + size <= SMALL_BYTES
+                            && rows + unit[0].rows <= sizes.rows_of(table) as u64
+                    }
                 };
                 // A file is rewritten only along with as much again, so each row is rewritten a few times at most.
                 let worthwhile = thorough || size <= (2 * bytes).max(64 << 10);
@@ -117,7 +118,9 @@ impl Draft {
             Ok::<_, crate::Error>(())
         };
         for file in files {
-            if file.size() >= SMALL_BYTES {
+            let source = self.source(file)?;
+            // Row groups can be copied as they are only among files with the same columns.
+            if file.size() >= SMALL_BYTES && source.has_current_columns() {
                 flush(&mut batches, &mut pieces)?;
                 pieces.push(Encoded::stored(
                     file,
@@ -125,7 +128,7 @@ impl Draft {
                 ));
                 continue;
             }
-            for batch in self.source(file)?.scan(None) {
+            for batch in source.scan(None) {
                 batches.push(batch?);
                 if batches
                     .iter()

@@ -39,7 +39,13 @@ impl Encoded {
         };
         let times = times.and_then(|times| Some((Time(min(times)?), Time(max(times)?))));
         let mut aliases = Vec::new();
-        for name in ["key", "run_id"] {
+        // Only SQL looks rows up by these, and it does not see the sightings.
+        let searched: &[&str] = if table == Table::Sightings {
+            &[]
+        } else {
+            &index::ALIASED
+        };
+        for name in searched {
             let values = column(name).and_then(Values::texts).unwrap_or_default();
             let changes = values
                 .chunk_by(|a, b| a.map(std::ptr::from_ref) == b.map(std::ptr::from_ref) || a == b);
@@ -73,6 +79,8 @@ pub struct Draft {
     pub stands_alone: bool,
     /// The changes are not to be committed.
     pub dry_run: bool,
+    /// Index entries that are not in a file yet, and that lookups do not see.
+    pub(super) unwritten: Vec<u128>,
 }
 
 impl std::ops::Deref for Draft {
@@ -97,11 +105,21 @@ impl Draft {
             },
             stands_alone: false,
             dry_run: false,
+            unwritten: Vec::new(),
         }
     }
 
     pub fn meta(&mut self) -> &mut super::log::Meta {
         &mut self.view.state.meta
+    }
+
+    /// Drops every file, for the store to be written anew in today's format.
+    pub fn start_over(&mut self) {
+        let files = self.state.files.clone();
+        self.replace(&files, Vec::new());
+        self.unwritten.clear();
+        self.view.state.format_version = super::FORMAT_VERSION;
+        self.stands_alone = true;
     }
 
     /// The first of `count` unused part numbers.

@@ -11,17 +11,18 @@
 //! where the row is then not found. Only those of documents and tombstones are taken on trust.
 
 use rayon::prelude::*;
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use super::sealed::{BLOCK, Sealed};
 use super::{DataFile, Draft, View};
 use crate::Result;
 use crate::id::Id;
-use crate::schema::{Row, Table};
+use crate::schema::Table;
 
 const ENTRY: usize = 16;
-/// The most entries in one file of a run.
-const FILE_ENTRIES: u64 = 1 << 20;
+/// The columns by whose values rows can be found.
+pub const ALIASED: [&str; 2] = ["key", "run_id"];
 /// The most blocks fetched at once.
 const SPAN: usize = 64;
 
@@ -81,7 +82,11 @@ impl View {
         if self.state.files_of(Table::Index).is_empty() {
             return Ok(Vec::new());
         }
-        let mut keys: Vec<(Id, Id)> = ids.into_iter().map(|id| (key(table, id), id)).collect();
+        self.lookup_keys(ids.into_iter().map(|id| (key(table, id), id)).collect())
+    }
+
+    /// `keys` each come with the id that they stand for.
+    fn lookup_keys(&self, mut keys: Vec<(Id, Id)>) -> Result<Vec<(Id, u32)>> {
         keys.sort_unstable();
         keys.dedup();
         let mut found = Vec::new();
@@ -153,54 +158,70 @@ impl View {
         table: Table,
         ids: impl IntoIterator<Item = Id>,
     ) -> Result<Vec<DataFile>> {
-        let found = if self.count(table) == 0 {
-            Vec::new()
-        } else {
-            self.lookup(table, ids)?
-        };
-        let parts: std::collections::BTreeSet<u32> = found.iter().map(|(_, part)| *part).collect();
         Ok(self
-            .state
-            .files_of(table)
-            .iter()
-            .filter(|file| parts.range(file.parts.0..=file.parts.1).next().is_some())
-            .cloned()
+            .holders(table, ids)?
+            .into_iter()
+            .map(|(file, _)| file)
             .collect())
     }
 
-    /// The rows that have any of `ids` as their id or as an alias.
-    pub fn rows_with<R: Row>(&self, ids: &foldhash::HashSet<Id>) -> Result<Vec<R>> {
-        let wanted = |row: &R| {
-            ids.contains(&row.id())
-                || row
-                    .aliases()
-                    .iter()
-                    .flatten()
-                    .any(|alias| ids.contains(alias))
-        };
-        let files = self.files_with(R::TABLE, ids.iter().copied())?;
-        let found = files
-            .par_iter()
-            .map(|file| {
-                Ok(self
-                    .rows(file)?
-                    .into_iter()
-                    .filter(wanted)
-                    .collect::<Vec<R>>())
-            })
-            .collect::<Result<Vec<_>>>()?;
-        Ok(found.into_iter().flatten().collect())
+    /// The same files, each with those of `ids` that it may hold.
+    pub(super) fn holders(
+        &self,
+        table: Table,
+        ids: impl IntoIterator<Item = Id>,
+    ) -> Result<Vec<(DataFile, Vec<Id>)>> {
+        let files = self.state.files_of(table);
+        if files.is_empty() {
+            return Ok(Vec::new());
+        }
+        let mut held = BTreeMap::<usize, Vec<Id>>::new();
+        for (id, part) in self.lookup(table, ids)? {
+            let place = files.partition_point(|file| file.parts.1 < part);
+            if files.get(place).is_some_and(|file| file.parts.0 <= part) {
+                held.entry(place).or_default().push(id);
+            }
+        }
+        Ok(held
+            .into_iter()
+            .map(|(place, ids)| (files[place].clone(), ids))
+            .collect())
+    }
+
+    /// Whether the index has each of `wanted`. Any of the parts of `file` will do for its first.
+    pub(crate) fn has_entries(&self, file: &DataFile, wanted: &[u128]) -> Result<bool> {
+        let mut found = foldhash::HashSet::default();
+        for (key, value) in self.lookup_keys(
+            wanted
+                .iter()
+                .map(|entry| (Id::from_bits(*entry), Id::from_bits(*entry)))
+                .collect(),
+        )? {
+            found.insert(key.bits() | u128::from(value));
+            if (file.parts.0..=file.parts.1).contains(&value) {
+                found.insert(key.bits() | u128::from(file.parts.0));
+            }
+        }
+        Ok(wanted.iter().all(|entry| found.contains(entry)))
     }
 }
 
 impl Draft {
-    /// Adds `entries` to the index as a new run.
-    pub fn add_index_run(&mut self, mut entries: Vec<u128>) -> Result<()> {
-        entries.sort_unstable();
+    pub fn add_to_index(&mut self, entries: impl IntoIterator<Item = u128>) {
+        self.unwritten.extend(entries);
+    }
+
+    /// Writes the entries that were added as a new run, so that lookups see them. A commit does this too.
+    pub fn write_index_run(&mut self) -> Result<()> {
+        let mut entries = std::mem::take(&mut self.unwritten);
+        if entries.is_empty() {
+            return Ok(());
+        }
+        entries.par_sort_unstable();
         entries.dedup();
         let part = self.new_parts(1);
         let files = entries
-            .chunks(FILE_ENTRIES as usize)
+            .chunks(self.files.sizes.index_entries)
             .map(|entries| self.write_index(entries, (part, part)))
             .collect::<Result<_>>()?;
         self.replace(&[], files);
@@ -252,7 +273,7 @@ impl Draft {
         fences.sort_unstable();
         let mut starts: Vec<Id> = fences
             .into_iter()
-            .step_by(FILE_ENTRIES as usize * ENTRY / BLOCK)
+            .step_by((self.files.sizes.index_entries * ENTRY).div_ceil(BLOCK))
             .collect();
         starts.dedup();
         let slices = starts

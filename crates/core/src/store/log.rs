@@ -25,7 +25,8 @@ use crate::{Error, ErrorKind, Result};
 
 pub(super) const FOLDER: &str = "log";
 const HINT: &str = "log/latest";
-const FORMAT_VERSION: u32 = 1;
+/// The format that is written. Version 1 is read, and migrated by the first write.
+pub const FORMAT_VERSION: u32 = 2;
 const BASE_EVERY: u64 = 16;
 
 /// A live file. Apart from times, the log holds nothing of what is in it.
@@ -59,6 +60,12 @@ pub struct Meta {
     pub settings: Settings,
     /// The digests of all settings that the stored rows were derived under.
     pub derived_with: BTreeSet<Id>,
+    /// Some documents or tombstones have the ids that format version 1 gave.
+    #[serde(default)]
+    pub has_v1_ids: bool,
+    /// The documents that hold token counts which no reader took.
+    #[serde(default)]
+    pub unread: u64,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -79,6 +86,7 @@ pub(super) struct Entry {
 /// The store as of one commit.
 #[derive(Debug, Clone, Default)]
 pub struct State {
+    pub format_version: u32,
     pub version: u64,
     /// The `commit` of that entry.
     pub(super) commit: Id,
@@ -115,7 +123,7 @@ pub(super) fn read(storage: &dyn Storage, version: u64) -> Result<Slot> {
     let (json, checksum) = bytes.split_at(memchr::memchr(b'\n', &bytes).unwrap_or(bytes.len()));
     let intact = checksum.trim_ascii() == format!("{:016x}", xxh3_64(json)).as_bytes();
     match serde_json::from_slice::<Entry>(json) {
-        Ok(entry) if intact && entry.format_version == FORMAT_VERSION => {
+        Ok(entry) if intact && entry.format_version <= FORMAT_VERSION => {
             Ok(Slot::Filled(Box::new(entry)))
         }
         _ => Err(match serde_json::from_slice(json) {
@@ -157,6 +165,7 @@ impl State {
         }
         self.files.retain(|file| !entry.remove.contains(&file.name));
         self.files.extend(entry.add);
+        self.format_version = entry.format_version;
         self.commit = entry.commit;
         self.next_part = entry.next_part;
         if let Some(meta) = entry.meta {
@@ -254,7 +263,7 @@ impl State {
         };
         let before = names(self);
         let entry = Entry {
-            format_version: FORMAT_VERSION,
+            format_version: next.format_version,
             commit: Id::random(),
             time: Time::now(),
             base,

@@ -3,34 +3,39 @@
 //! Readers take a [`View`] of one commit. Writers change a [`Draft`] inside [`Store::transact`],
 //! which commits all of it or none, and starts again if another writer came first.
 
+mod check;
 mod compact;
 mod draft;
-mod edits;
+mod finder;
 pub mod index;
 mod log;
 pub mod parquet;
+mod row;
 pub mod sealed;
+mod sizes;
 mod strings;
+mod update;
 mod vacuum;
-mod verify;
 
 use std::fs::File;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 pub use compact::CompactSummary;
-pub use compact::PART_ROWS;
 pub use draft::{Draft, Encoded};
-pub use edits::{Edit, Edits};
-pub use log::{DataFile, State};
+pub use finder::Finder;
+pub use log::{DataFile, FORMAT_VERSION, State};
+use rayon::prelude::*;
+pub use row::{Row, index_entries};
 use sealed::Files;
+pub use sizes::Sizes;
 use tokio_util::sync::CancellationToken;
+pub use update::{ById, Change};
 pub use vacuum::Sweep;
-pub use verify::VerifySummary;
 
 use self::parquet::Source;
 use crate::id::Id;
-use crate::schema::{Row, Table};
+use crate::schema::Table;
 use crate::settings::{self, Settings};
 use crate::storage::{Lock, MARKER, Storage};
 use crate::sync::lock;
@@ -58,7 +63,7 @@ pub struct View {
 
 impl View {
     pub fn source(&self, file: &DataFile) -> Result<Source> {
-        Source::sealed(self.files.open(&file.name)?)
+        Ok(Source::sealed(self.files.open(&file.name)?)?.of_table(file.table))
     }
 
     pub fn rows<R: Row>(&self, file: &DataFile) -> Result<Vec<R>> {
@@ -77,6 +82,28 @@ impl View {
             .sum()
     }
 
+    /// Whether some documents or tombstones have the ids that format version 1 gave.
+    pub fn has_v1_ids(&self) -> bool {
+        self.state.format_version == 1 || self.state.meta.has_v1_ids
+    }
+
+    /// The rows that have any of `ids` as their id or as a key.
+    pub fn rows_with<R: Row>(&self, ids: impl IntoIterator<Item = Id>) -> Result<Vec<R>> {
+        Finder::new(self).find(ids)
+    }
+
+    /// What `pick` makes of the rows of a whole table.
+    pub fn pick<R: Row, T: Send>(&self, pick: impl Fn(R) -> Option<T> + Sync) -> Result<Vec<T>> {
+        let of_file = |file| Ok(self.rows(file)?.into_iter().filter_map(&pick).collect());
+        let picked: Result<Vec<Vec<T>>> = self
+            .state
+            .files_of(R::TABLE)
+            .par_iter()
+            .map(of_file)
+            .collect();
+        Ok(picked?.into_iter().flatten().collect())
+    }
+
     /// The settings file, filled up with what the log holds.
     pub fn settings(&self) -> Result<Settings> {
         let mut settings = file_settings(&*self.files.storage)?;
@@ -93,15 +120,19 @@ fn file_settings(storage: &dyn Storage) -> Result<Settings> {
 impl Store {
     /// A handle that has not looked at the storage yet.
     pub fn at(storage: Arc<dyn Storage>) -> Self {
+        Self::with_sizes(storage, Sizes::default())
+    }
+
+    pub fn with_sizes(storage: Arc<dyn Storage>, sizes: Sizes) -> Self {
         Self {
-            files: Arc::new(Files::new(storage, CancellationToken::new())),
+            files: Arc::new(Files::new(storage, sizes, CancellationToken::new())),
             known: Arc::default(),
         }
     }
 
     /// A handle on the same store whose reads and writes fail once `token` is cancelled.
     pub fn with_cancellation(&self, token: CancellationToken) -> Self {
-        let files = Files::new(self.files.storage.clone(), token);
+        let files = Files::new(self.files.storage.clone(), self.files.sizes, token);
         Self {
             files: Arc::new(files),
             known: self.known.clone(),
@@ -146,6 +177,7 @@ impl Store {
                 version: 1,
                 ..State::default()
             };
+            first.format_version = FORMAT_VERSION;
             first.meta.store_id = Id::random();
             // Losing this race means that the store exists. Holding the lock keeps `vacuum` off our scratch file.
             let _writing = storage.lock(MARKER, Lock::Exclusive);
@@ -195,7 +227,8 @@ impl Store {
         for attempt in 0..ATTEMPTS {
             let before = self.view()?.state;
             let mut draft = Draft::after(&before, self.files.clone());
-            let outcome = change(&mut draft);
+            let outcome =
+                change(&mut draft).and_then(|value| draft.write_index_run().map(|()| value));
             if outcome.is_ok() && draft.commit(&before)? {
                 tracing::debug!(
                     version = draft.state.version,

@@ -5,8 +5,8 @@ use std::io::Write;
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
-use arrow::datatypes::{DataType, Schema, SchemaRef};
+use arrow::array::{RecordBatch, new_null_array};
+use arrow::datatypes::{DataType, FieldRef, Schema, SchemaRef};
 use bytes::{Buf, Bytes};
 use parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder,
@@ -23,17 +23,27 @@ use parquet::file::writer::SerializedFileWriter;
 
 use super::sealed::Sealed;
 use super::strings::StringWriter;
-use crate::schema::Values;
+use crate::schema::{Table, Values};
 use crate::{Error, Result};
 
 /// Columns whose values seldom repeat, for which a dictionary and statistics are wasted work.
-const UNIQUE: [&str; 16] = [
+const UNIQUE: [&str; 26] = [
+    "id",
+    "call",
+    "identity",
+    "response_id",
+    "request_id",
+    "own_id",
+    "link",
+    "variant",
+    "follows",
+    "ties",
+    "keys",
     "doc_id",
     "result_doc_id",
     "call_id",
     "message_id",
     "tool_call_id",
-    "scope",
     "title",
     "summary",
     "content",
@@ -188,6 +198,8 @@ pub(super) fn split_footer(mut file: Bytes) -> Result<(Bytes, Bytes)> {
 /// A Parquet file whose bytes come from anywhere.
 pub struct Source {
     metadata: ArrowReaderMetadata,
+    /// The columns of its table today, of which an older file may lack some.
+    current: Option<SchemaRef>,
     read: Box<dyn Fn(Range<u64>) -> Result<Bytes> + Send + Sync>,
 }
 
@@ -200,6 +212,7 @@ impl Source {
         let metadata: ParquetMetaData = ParquetMetaDataReader::new().parse_and_finish(footer)?;
         Ok(Self {
             metadata: ArrowReaderMetadata::try_new(Arc::new(metadata), ArrowReaderOptions::new())?,
+            current: None,
             read: Box::new(read),
         })
     }
@@ -217,6 +230,32 @@ impl Source {
 
     pub fn sealed(file: Arc<Sealed>) -> Result<Self> {
         Self::new(&file.footer.clone(), move |range| file.read(range))
+    }
+
+    /// Reads as null each column that was added to `table` after the file was written.
+    pub fn of_table(self, table: Table) -> Self {
+        Self {
+            current: Some(table.stored_schema()),
+            ..self
+        }
+    }
+
+    pub(super) fn has_current_columns(&self) -> bool {
+        let names = |schema: &SchemaRef| {
+            schema
+                .fields()
+                .iter()
+                .map(|field| field.name().clone())
+                .collect::<Vec<_>>()
+        };
+        self.current
+            .as_ref()
+            .is_none_or(|current| names(current) == names(self.metadata.schema()))
+    }
+
+    /// The size of a row group once it is decoded.
+    pub fn decoded_bytes(&self, group: usize) -> usize {
+        self.metadata.metadata().row_group(group).total_byte_size() as usize
     }
 
     pub fn row_groups(&self) -> Range<usize> {
@@ -258,6 +297,16 @@ impl Source {
                 .map(|range| Ok((range.start, (self.read)(range)?)))
                 .collect::<Result<_>>()?,
         );
+        let current = self
+            .current
+            .as_ref()
+            .filter(|_| !self.has_current_columns());
+        let wanted: Option<Vec<FieldRef>> = current.map(|current| {
+            let is_wanted = |field: &&FieldRef| {
+                columns.is_none_or(|columns| columns.contains(&field.name().as_str()))
+            };
+            current.fields().iter().filter(is_wanted).cloned().collect()
+        });
         let builder =
             ParquetRecordBatchReaderBuilder::new_with_metadata(fetched, self.metadata.clone());
         Ok(builder
@@ -265,7 +314,10 @@ impl Source {
             .with_projection(mask)
             .with_batch_size(rows)
             .build()?
-            .map(|batch| Ok(batch?)))
+            .map(move |batch| match &wanted {
+                Some(fields) => with_columns(&batch?, fields),
+                None => Ok(batch?),
+            }))
     }
 
     /// One row group as one batch.
@@ -284,6 +336,18 @@ impl Source {
         self.row_groups()
             .map(move |group| self.row_group(group, columns))
     }
+}
+
+/// `batch` with exactly `fields`, which are null where it lacks them.
+fn with_columns(batch: &RecordBatch, fields: &[FieldRef]) -> Result<RecordBatch> {
+    let column = |field: &FieldRef| match batch.column_by_name(field.name()) {
+        Some(column) => column.clone(),
+        None => new_null_array(field.data_type(), batch.num_rows()),
+    };
+    Ok(RecordBatch::try_new(
+        Arc::new(Schema::new(fields)),
+        fields.iter().map(column).collect(),
+    )?)
 }
 
 /// Some ranges of a file, each with its offset.

@@ -78,15 +78,21 @@ fn sum(block: &[u8]) -> [u8; 4] {
 #[derive(Debug)]
 pub struct Files {
     pub storage: Arc<dyn Storage>,
+    pub sizes: super::Sizes,
     /// All long work opens or writes files as it goes, so this is where it is stopped.
     pub cancellation: CancellationToken,
     open: Mutex<(HashMap<String, Arc<Sealed>>, usize)>,
 }
 
 impl Files {
-    pub fn new(storage: Arc<dyn Storage>, cancellation: CancellationToken) -> Self {
+    pub fn new(
+        storage: Arc<dyn Storage>,
+        sizes: super::Sizes,
+        cancellation: CancellationToken,
+    ) -> Self {
         Self {
             storage,
+            sizes,
             cancellation,
             open: Mutex::default(),
         }

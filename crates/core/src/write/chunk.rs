@@ -1,50 +1,63 @@
 //! A worker's part: from a job's records, or from stored documents, to compressed documents and candidate rows.
 
-use arrow::array::RecordBatch;
+use std::sync::Mutex;
 
-use super::IngestSummary;
-use super::known::{Known, Standing};
-use super::log::Log;
-use super::pieces::{After, Job};
-use super::record::{Parser, Record, Refusal};
-use crate::id::Id;
-use crate::readers::{Arrival, Output, Wanted};
-use crate::schema::{Document, Reject, Rows, Stored};
-use crate::settings::Settings;
-use crate::source::{Cut, MAX_RECORD_BYTES};
-use crate::store::Encoded;
-use crate::{Error, Result};
+use arrow::array::RecordBatch;
+use foldhash::HashSet;
 use runlake_models::json::Node;
 use runlake_models::redact::FieldOverrides;
 
+use super::IngestSummary;
+use super::known::{Known, Standing};
+use super::log::Placed;
+use super::pieces::{After, Job, Piece};
+use super::record::{Parser, Record};
+use crate::id::Id;
+use crate::readers::{Arrival, Output, Tally};
+use crate::resolve::{Findings, Wanted};
+use crate::schema::{Document, Reject, Stored, Table};
+use crate::settings::Settings;
+use crate::source::{Cut, MAX_RECORD_BYTES};
+use crate::store::{Encoded, View, index};
+use crate::sync::lock;
+use crate::text::Text;
+use crate::{Error, Result};
+
 #[derive(Default)]
-pub struct Chunk {
+pub(crate) struct Chunk {
     /// The ids of `documents`, in order.
     pub ids: Vec<Id>,
     pub documents: Option<Encoded>,
     /// Taken by the first attempt to commit.
-    pub rows: Option<Rows>,
+    pub found: Option<Findings>,
+    pub tally: Tally,
     pub rejects: Vec<Reject>,
-    /// The fingerprint and the number of records of each input that ends here and was taken whole.
-    pub finished: Vec<(Id, u32)>,
+    /// Each input that ends here and was taken whole, with the index entry of its fingerprint.
+    pub finished: Vec<(Text, u128)>,
+    /// The rules of the field overrides that named a field.
+    pub matched_fields: Vec<String>,
     pub summary: IngestSummary,
     /// About how much memory it holds.
     pub bytes: usize,
 }
 
 /// What all the workers of one ingest share.
-pub struct Deriver<'a> {
+pub(crate) struct Deriver<'a> {
     pub settings: &'a Settings,
     pub fields: &'a FieldOverrides,
     pub wanted: Wanted,
     /// The time of the ingest and what was given with it.
     pub common: Arrival,
     pub known: Known,
+    /// The store, if it has the ids of format version 1.
+    pub migrated: Option<View>,
+    /// The inputs that hold erased records. They are read every time, so that those are not reported as known.
+    pub with_erased: Mutex<HashSet<Text>>,
 }
 
 impl<'a> Deriver<'a> {
     /// For documents that have already arrived.
-    pub fn of_stored(settings: &'a Settings) -> Self {
+    pub(crate) fn of_stored(settings: &'a Settings) -> Self {
         static DEFAULT: FieldOverrides = FieldOverrides::new();
         Self {
             settings,
@@ -52,10 +65,12 @@ impl<'a> Deriver<'a> {
             wanted: Wanted::Everything,
             common: Arrival::default(),
             known: Known::default(),
+            migrated: None,
+            with_erased: Mutex::default(),
         }
     }
 
-    pub fn job(&self, number: u32, job: Job) -> Result<Chunk> {
+    pub(crate) fn job(&self, number: u32, job: Job) -> Result<Chunk> {
         let mut chunk = Chunk::default();
         chunk.summary.failures = job.failures;
         let shows_text = self.wanted == Wanted::Everything
@@ -63,44 +78,19 @@ impl<'a> Deriver<'a> {
             || !self.settings.types.is_empty();
         let bytes = job.pieces.iter().map(|piece| piece.block.bytes.len()).sum();
         let mut parser = Parser::new(self.settings, shows_text.then_some(self.fields), bytes);
-        parser.wanted = self.wanted;
+        parser
+            .found
+            .reserve(job.pieces.iter().map(|piece| piece.block.spans.len()).sum());
 
         // All parsing comes first, since the next step may have to wait for another worker.
-        let mut parsed =
-            Vec::with_capacity(job.pieces.iter().map(|piece| piece.block.spans.len()).sum());
-        let mut ends = Vec::new();
-        for piece in &job.pieces {
-            parser.wants_id = true;
-            parsed.extend(piece.not_json.map(|cause| {
-                (
-                    1,
-                    Err(Refusal {
-                        reason: format!("the file is not JSON: {cause}"),
-                        bytes: Vec::new(),
-                    }),
-                )
-            }));
-            let mut pending = false;
-            for span in &piece.block.spans {
-                let bytes = &piece.block.bytes[span.range.clone()];
-                match span.cut {
-                    Cut::Unfinished if piece.rereadable => pending = true,
-                    Cut::Oversized => {
-                        let reason = format!(
-                            "larger than the limit of {} MiB for a record",
-                            MAX_RECORD_BYTES >> 20
-                        );
-                        parsed.push((span.line, Err(parser.refuse(reason, bytes))));
-                    }
-                    _ => parser.parse(bytes, &mut |record| parsed.push((span.line, record))),
-                }
-            }
-            ends.push((parsed.len(), pending));
-        }
-
-        let mut arrivals = Vec::with_capacity(parsed.len());
+        let ends: Vec<(usize, bool)> = job
+            .pieces
+            .iter()
+            .map(|piece| parse_piece(&mut parser, piece))
+            .collect();
+        let mut placed = Placed::default();
         let mut start = 0;
-        for (piece, (end, pending)) in job.pieces.iter().zip(ends) {
+        for (piece, (end, is_pending)) in job.pieces.iter().zip(ends) {
             let mut log = piece
                 .log
                 .recv()
@@ -109,147 +99,108 @@ impl<'a> Deriver<'a> {
                 source: piece.source.clone(),
                 ..self.common.clone()
             };
-            for (line, record) in &mut parsed[start..end] {
-                match record {
-                    Ok(record) if record.is_unwanted => log.pass(record, &parser.nodes),
-                    Ok(record) => arrivals.push(log.accept(record, &parser.nodes, &common)),
-                    Err(refusal) => {
-                        chunk
-                            .rejects
-                            .push(log.reject(std::mem::take(refusal), *line, &common))
-                    }
-                }
-            }
+            log.place(
+                &mut parser.found[start..end],
+                &parser.nodes,
+                &common,
+                self.migrated.as_ref(),
+                &mut placed,
+            )?;
             start = end;
-            chunk
-                .summary
-                .pending
-                .extend(pending.then(|| piece.source.to_string()));
+            if is_pending {
+                chunk.summary.pending.push(piece.source.to_string());
+            }
             match &piece.after {
                 After::More(next) => _ = next.send(log),
                 After::End { fingerprint } => {
                     let records = u32::try_from(log.records())
                         .ok()
-                        .filter(|_| !log.incomplete && !pending);
-                    chunk.finished.extend(fingerprint.zip(records));
+                        .filter(|_| !log.is_incomplete && !is_pending);
+                    chunk
+                        .finished
+                        .extend(fingerprint.zip(records).map(|(input, records)| {
+                            (
+                                piece.source.clone(),
+                                index::entry(Table::Index, input, records),
+                            )
+                        }));
                 }
             }
         }
+        chunk.rejects = placed.rejects;
+        chunk.matched_fields = parser
+            .matched_fields
+            .iter()
+            .map(|field| field.to_string())
+            .collect();
         chunk.summary.credentials_replaced = parser.credentials;
         chunk.summary.note_rejects(&chunk.rejects);
-        let ids: Vec<Id> = arrivals.iter().map(|arrival| arrival.doc_id).collect();
-        let standings = self.known.standings(number, &ids)?;
-        let records = parsed
+        let ids: Vec<Id> = placed
+            .arrivals
             .iter()
-            .filter_map(|(_, record)| record.as_ref().ok().filter(|record| !record.is_unwanted));
-        self.fill(&mut chunk, records.zip(arrivals), &standings, &parser.nodes)?;
+            .map(|arrival| arrival.doc_id)
+            .collect();
+        let standings = self.known.standings(number, &ids)?;
+        let records = parser
+            .found
+            .iter()
+            .filter_map(|parsed| parsed.outcome.as_ref().ok());
+        self.fill(
+            &mut chunk,
+            records.zip(placed.arrivals),
+            &standings,
+            &parser.nodes,
+        )?;
         Ok(chunk)
     }
 
     /// Derives `chunk` anew from those of the stored `documents` that `standings` calls new.
-    pub fn stored(
+    pub(crate) fn stored(
         &self,
         chunk: &mut Chunk,
         documents: &RecordBatch,
         standings: impl FnOnce(&[Id]) -> Result<Vec<Standing>>,
     ) -> Result<()> {
         let documents = Document::decode(documents)?;
-        let standings = standings(
-            &documents
-                .iter()
-                .map(|document| document.doc_id)
-                .collect::<Vec<_>>(),
-        )?;
+        let ids: Vec<Id> = documents.iter().map(|document| document.doc_id).collect();
         let mut parser = Parser::new(self.settings, None, 0);
-        let records = parse_stored(&mut parser, &documents)?;
+        let records = parser.stored(&documents)?;
         self.fill(
             chunk,
-            records.iter().zip(documents.iter().map(arrival)),
-            &standings,
+            records.iter().zip(documents.iter().map(Arrival::of)),
+            &standings(&ids)?,
             &parser.nodes,
         )
     }
 
-    /// The candidate rows of stored documents.
-    pub fn rows(&self, documents: &[Document]) -> Result<Rows> {
-        let mut parser = Parser::new(self.settings, None, 0);
-        let records = parse_stored(&mut parser, documents)?;
-        let mut output = Output::new(self.settings, self.wanted);
-        records
-            .iter()
-            .zip(documents)
-            .for_each(|(record, document)| {
-                record.read(&parser.nodes, arrival(document), &mut output)
-            });
-        Ok(output.rows)
-    }
-
-    /// Tries `rejects` again. Those that are still refused stay as they are.
-    pub fn retried(&self, rejects: Vec<Reject>) -> Result<Chunk> {
-        let mut chunk = Chunk::default();
-        let mut records = Vec::new();
-        let mut parser = Parser::new(self.settings, Some(self.fields), 0);
-        let mut arrivals = Vec::new();
-        for reject in &rejects {
-            let mut found = Vec::new();
-            parser.wants_id = true;
-            parser.parse(&reject.bytes, &mut |record| found.push(record));
-            let Some(found) = found
-                .into_iter()
-                .collect::<Result<Vec<_>, _>>()
-                .ok()
-                .filter(|found| !found.is_empty())
-            else {
-                chunk.rejects.push(reject.clone());
-                continue;
-            };
-            let mut log = Log::at(reject.log.clone(), reject.position - 1);
-            let common = Arrival {
-                source: reject.source.clone(),
-                given: reject.given.clone(),
-                ingested_at: crate::time::Time::now(),
-                ..Arrival::default()
-            };
-            arrivals.extend(
-                found
-                    .iter()
-                    .map(|record| log.accept(record, &parser.nodes, &common)),
-            );
-            records.extend(found);
-        }
-        self.fill(
-            &mut chunk,
-            records.iter().zip(arrivals),
-            &vec![Standing::New; records.len()],
-            &parser.nodes,
-        )?;
-        Ok(chunk)
-    }
-
-    fn fill<'r>(
-        &self,
+    /// Has the readers take those of `records` that are new.
+    pub(crate) fn fill<'r>(
+        &'r self,
         chunk: &mut Chunk,
         records: impl Iterator<Item = (&'r Record<'r>, Arrival)>,
         standings: &[Standing],
         nodes: &'r [Node],
     ) -> Result<()> {
         let mut output = Output::new(self.settings, self.wanted);
-        output
-            .documents
-            .reserve(if self.wanted == Wanted::Everything {
-                standings.len()
-            } else {
-                0
-            });
+        if self.wanted == Wanted::Everything {
+            output.documents.reserve(standings.len());
+        }
         for ((record, arrival), standing) in records.zip(standings) {
             match standing {
                 Standing::New => record.read(nodes, arrival, &mut output),
                 Standing::Known => chunk.summary.known += 1,
-                Standing::Erased => chunk.summary.erased += 1,
+                Standing::Erased => {
+                    chunk.summary.erased += 1;
+                    lock(&self.with_erased).insert(arrival.source);
+                }
             }
         }
-        let documents = output.documents;
-        let rows = output.rows;
+        let Output {
+            documents,
+            found,
+            tally,
+            ..
+        } = output;
         chunk.ids = documents.iter().map(|document| document.doc_id).collect();
         chunk.documents = (!documents.is_empty())
             .then(|| Encoded::of(&documents))
@@ -264,50 +215,33 @@ impl<'a> Deriver<'a> {
             .documents
             .as_ref()
             .map_or(0, |documents| documents.parquet.len());
-        chunk.bytes = rows.bytes() + rejected + compressed + 96 * chunk.ids.len();
-        chunk.rows = Some(rows);
+        chunk.bytes = found.bytes() + rejected + compressed + 96 * chunk.ids.len();
+        chunk.found = Some(found);
+        chunk.tally = tally;
         Ok(())
     }
 }
 
-fn parse_stored<'d>(parser: &mut Parser<'d>, documents: &'d [Document]) -> Result<Vec<Record<'d>>> {
-    let invalid = |document: &Document| {
-        Error::invalid(format!(
-            "the body of document {} is not a JSON object",
-            document.doc_id
-        ))
-    };
-    documents
-        .iter()
-        .map(|document| {
-            parser
-                .stored(&document.body, document.raw.as_deref())
-                .ok_or_else(|| invalid(document))
-        })
-        .collect()
-}
-
-fn arrival(document: &Document) -> Arrival {
-    let Document {
-        doc_id,
-        ingested_at,
-        position,
-        ..
-    } = *document;
-    let Document {
-        source,
-        log,
-        context,
-        given,
-        ..
-    } = document;
-    Arrival {
-        doc_id,
-        ingested_at,
-        position,
-        source: source.clone(),
-        log: log.clone(),
-        context: context.clone(),
-        given: given.clone(),
+/// Returns how many things `parser` has found by the end of `piece`, and whether its last record is yet to be finished.
+fn parse_piece<'a>(parser: &mut Parser<'a>, piece: &'a Piece) -> (usize, bool) {
+    parser.wants_name = true;
+    if let Some(reason) = &piece.not_json {
+        parser.refuse(reason.clone(), &[], 1);
     }
+    let mut is_pending = false;
+    for span in &piece.block.spans {
+        let bytes = &piece.block.bytes[span.range.clone()];
+        match span.cut {
+            Cut::Unfinished if piece.rereadable => is_pending = true,
+            Cut::Oversized => {
+                let reason = format!(
+                    "larger than the limit of {} MiB for a record",
+                    MAX_RECORD_BYTES >> 20
+                );
+                parser.refuse(reason, bytes, span.line);
+            }
+            Cut::Record | Cut::Unfinished => parser.parse(bytes, span.line),
+        }
+    }
+    (parser.found.len(), is_pending)
 }

@@ -7,43 +7,46 @@ use super::chunk::{Chunk, Deriver};
 use super::known::{Standing, standings};
 use crate::Result;
 use crate::id::Id;
-use crate::readers::Wanted;
-use crate::resolve::{Changes, Rules};
+use crate::resolve::{self, CallsByFormat, Edits, Rules, Wanted};
 use crate::schema::Table;
-use crate::store::Edits;
 use crate::store::parquet::Source;
 use crate::store::{Draft, Encoded, index};
+use crate::sync::lock;
 
-/// Adds the documents that `draft` does not have, and all that follows from them. Can be run again
-/// on a later draft. Returns whether any chunk held known documents.
-pub fn add(
+/// What [`add`] did.
+pub(crate) struct Added {
+    /// Some chunk held known documents.
+    pub has_known: bool,
+    pub calls: CallsByFormat,
+}
+
+/// Adds the documents that `draft` does not have, and all that follows from them. Can be run again on a later draft.
+pub(crate) fn add(
     draft: &mut Draft,
     chunks: &mut [Chunk],
     deriver: &Deriver,
     rules: Rules,
-) -> Result<bool> {
-    let any_known = drop_known(draft, chunks, deriver)?;
+) -> Result<Added> {
+    let has_known = drop_known(draft, chunks, deriver)?;
     let documents: Vec<Encoded> = chunks
         .iter()
         .filter_map(|chunk| chunk.documents.clone())
         .collect();
-    let mut entries = Vec::new();
     if !documents.is_empty() {
         let part = draft.new_parts(1);
         let file = draft.write(Table::Documents, (part, part), &documents)?;
         draft.replace(&[], vec![file]);
         draft.meta().derived_with.insert(rules.settings.digest());
-        let ids = chunks
-            .iter()
-            .flat_map(|chunk| &chunk.ids)
-            .chain(documents.iter().flat_map(|documents| &documents.aliases));
-        entries.extend(ids.map(|id| index::entry(Table::Documents, *id, part)));
+        let aliases = documents.iter().flat_map(|documents| &documents.aliases);
+        let ids = chunks.iter().flat_map(|chunk| &chunk.ids).chain(aliases);
+        draft.add_to_index(ids.map(|id| index::entry(Table::Documents, *id, part)));
     }
-    let rows = chunks
+    draft.meta().unread += chunks.iter().map(|chunk| chunk.tally.unread).sum::<u64>();
+    let findings = chunks
         .iter_mut()
-        .filter_map(|chunk| chunk.rows.take())
+        .filter_map(|chunk| chunk.found.take())
         .collect();
-    Changes::merging(draft, rows)?.apply(draft, &mut entries, rules)?;
+    let calls = resolve::apply(draft, findings, rules)?;
 
     if rules.wanted == Wanted::Everything {
         let rejects = || chunks.iter().flat_map(|chunk| &chunk.rejects);
@@ -53,19 +56,19 @@ pub fn add(
                 .filter(|reject| !erased.contains(&reject.reject_id))
                 .cloned(),
         )
-        .apply(draft, &mut entries)?;
-        entries.extend(
-            chunks
-                .iter()
-                .flat_map(|chunk| &chunk.finished)
-                .map(|(input, records)| index::entry(Table::Index, *input, *records)),
-        );
+        .apply(draft)?;
+        let with_erased = lock(&deriver.with_erased);
+        let finished = chunks
+            .iter()
+            .flat_map(|chunk| &chunk.finished)
+            .filter(|(source, _)| !with_erased.contains(source));
+        draft.add_to_index(finished.map(|(_, entry)| *entry));
     }
-    draft.add_index_run(entries)?;
-    Ok(any_known)
+    draft.write_index_run()?;
+    Ok(Added { has_known, calls })
 }
 
-/// Derives again, from its own Parquet, each chunk that holds known documents or whose rows a lost race used up.
+/// Derives again, from its own Parquet, each chunk that holds known documents or whose findings a lost race used up.
 fn drop_known(draft: &Draft, chunks: &mut [Chunk], deriver: &Deriver) -> Result<bool> {
     let ids: Vec<Id> = chunks
         .iter()
@@ -83,7 +86,7 @@ fn drop_known(draft: &Draft, chunks: &mut [Chunk], deriver: &Deriver) -> Result<
     let mut rest = &all[..];
     let stale = chunks.iter_mut().filter_map(|chunk| {
         let own = rest.split_off(..chunk.ids.len())?;
-        (chunk.rows.is_none() || own.iter().any(|standing| *standing != Standing::New))
+        (chunk.found.is_none() || own.iter().any(|standing| *standing != Standing::New))
             .then_some((chunk, own))
     });
     stale

@@ -19,13 +19,13 @@ const PATIENCE: u32 = 2;
 
 /// What the store says of a document.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Standing {
+pub(crate) enum Standing {
     New,
     Known,
     Erased,
 }
 
-pub fn standings(view: &View, ids: &[Id]) -> Result<Vec<Standing>> {
+pub(crate) fn standings(view: &View, ids: &[Id]) -> Result<Vec<Standing>> {
     let known = view.present(Table::Documents, ids.iter().copied())?;
     let erased = view.present(Table::Tombstones, ids.iter().copied())?;
     Ok(ids
@@ -43,7 +43,7 @@ pub fn standings(view: &View, ids: &[Id]) -> Result<Vec<Standing>> {
 }
 
 #[derive(Default)]
-pub struct Known {
+pub(crate) struct Known {
     /// The store while it is worth asking, and how many jobs in a row found nothing there.
     view: Mutex<(Option<View>, u32)>,
     /// The first job that each recent id came in; the newer generation first.
@@ -51,11 +51,11 @@ pub struct Known {
 }
 
 impl Known {
-    pub fn ask(&self, view: View) {
+    pub(crate) fn ask(&self, view: View) {
         *lock(&self.view) = (Some(view), 0);
     }
 
-    pub fn standings(&self, job: u32, ids: &[Id]) -> Result<Vec<Standing>> {
+    pub(crate) fn standings(&self, job: u32, ids: &[Id]) -> Result<Vec<Standing>> {
         let view = lock(&self.view).0.clone();
         let mut standings = view.as_ref().map_or_else(
             || Ok(vec![Standing::New; ids.len()]),

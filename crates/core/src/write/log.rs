@@ -1,29 +1,43 @@
-//! What a record's place in its log decides: its identity, position and context. This is the one
-//! step that must see an input's records in order.
+//! What a record's place in its log decides: its id, position and context. This is the one step
+//! that must see an input's records in order.
 
-use foldhash::{HashMap, HashSet};
+use runlake_models::json::Node;
 
-use super::record::{Record, Refusal};
+use super::former::Former;
+use super::identity::Chain;
+use super::record::{Parsed, Record, Refusal};
+use crate::Result;
 use crate::id::Id;
 use crate::readers::{Arrival, Trail};
 use crate::schema::Reject;
-use crate::text::{Text, clip};
+use crate::store::View;
+use crate::text::Text;
 use crate::time::Time;
-use runlake_models::json::Node;
+
+/// The `source` of records that a program appended one by one.
+pub const APPENDED: &str = "MessageApi";
 
 #[derive(Default)]
 pub struct Log {
     pub trail: Trail,
-    /// What the log is known by, once its first record is seen, and the hash of that.
-    name: Option<(Text, Id)>,
+    /// What the log is known by, once its first record is seen.
+    name: Option<Text>,
     position: i64,
+    chain: Chain,
+    former: Former,
     /// Every record is a new event, whatever it holds, and arrives after this time even if the clock went back.
     appending_after: Option<Time>,
-    /// The hashes of records without an id, and how often each of them came again.
-    seen: HashSet<u64>,
-    repeats: HashMap<u64, u32>,
-    /// A record was refused or is unfinished.
-    pub(super) incomplete: bool,
+    /// The id of the last record or reject. Damage is known by what it follows, and leaves the ids after it alone.
+    last_id: Id,
+    /// A record was refused.
+    pub(super) is_incomplete: bool,
+}
+
+/// What became of the records of a piece.
+#[derive(Default)]
+pub(super) struct Placed {
+    pub(super) arrivals: Vec<Arrival>,
+    pub(super) rejects: Vec<Reject>,
 }
 
 impl Log {
@@ -34,20 +48,13 @@ impl Log {
         }
     }
 
-    /// A known log, of which `position` records have been seen.
-    pub(super) fn at(name: Option<Text>, position: i64) -> Self {
-        Self {
-            name: name.map(|name| (name.clone(), Id::of(&*name))),
-            position,
-            ..Self::default()
-        }
-    }
-
-    /// A log that a program appends to.
+    /// A log that a program appends to, of which `position` records have been seen.
     pub fn appending(name: &str, position: i64, last_arrival: Time) -> Self {
         Self {
+            name: Some(name.into()),
+            position,
             appending_after: Some(last_arrival),
-            ..Self::at(Some(name.into()), position)
+            ..Self::default()
         }
     }
 
@@ -55,88 +62,102 @@ impl Log {
         self.position
     }
 
-    /// The identity of `content` as one event of this log. Counting equal records, rather than
-    /// going by position, keeps ids when a log is rewritten with other lines left out.
-    fn event(&mut self, content: Id) -> Id {
-        let mut repeat = 0;
-        if !self.seen.insert(content.prefix()) {
-            repeat = *self
-                .repeats
-                .entry(content.prefix())
-                .and_modify(|count| *count += 1)
-                .or_insert(1);
+    /// Takes the log's next records. `common` has the values that they all share, and `migrated`
+    /// is the store if it has the ids of format version 1.
+    pub(super) fn place(
+        &mut self,
+        records: &mut [Parsed],
+        nodes: &[Node],
+        common: &Arrival,
+        migrated: Option<&View>,
+        placed: &mut Placed,
+    ) -> Result<()> {
+        let mut former_ids = Vec::new();
+        if let Some(view) = migrated.filter(|_| self.appending_after.is_none()) {
+            let name;
+            (former_ids, name) = self.former.find(view, &self.trail.file_name, records)?;
+            self.name = self.name.take().or(name);
         }
-        let log = self
-            .name
-            .as_ref()
-            .map_or_else(|| Id::of(&*self.trail.file_name), |name| name.1);
-        log.and_id(content).and(repeat.to_le_bytes())
+        let mut former_ids = former_ids.into_iter();
+        for parsed in records {
+            self.position += 1;
+            let former_id = former_ids.next().flatten();
+            match &mut parsed.outcome {
+                Ok(record) => placed
+                    .arrivals
+                    .push(self.accept(record, former_id, nodes, common)),
+                Err(refusal) => {
+                    placed
+                        .rejects
+                        .push(self.reject(refusal, former_id, parsed.line, common))
+                }
+            }
+        }
+        Ok(())
     }
 
-    /// `common` has the values that all records of the input share.
-    pub(super) fn accept(&mut self, record: &Record, nodes: &[Node], common: &Arrival) -> Arrival {
-        let (log, _) = self.name.get_or_insert_with(|| {
-            let by_content = || {
-                format!(
-                    "{}-{:012x}",
-                    self.trail.file_name,
-                    record.content.prefix() >> 16
-                )
-            };
-            let name: Text = record
-                .id
-                .as_deref()
-                .map_or_else(|| by_content().into(), |id| clip(id, 200).into());
-            (name.clone(), Id::of(&*name))
-        });
-        let log = log.clone();
-        let doc_id = match (self.appending_after.is_some(), record.is_its_content) {
-            (true, _) => Id::random(),
-            (false, true) => record.content,
-            (false, false) => self.event(record.content),
+    fn accept(
+        &mut self,
+        record: &Record,
+        former_id: Option<Id>,
+        nodes: &[Node],
+        common: &Arrival,
+    ) -> Arrival {
+        let (doc_id, follows) = match self.appending_after {
+            Some(_) => (Id::random(), None),
+            None => self.chain.next(&record.marks),
         };
-        self.position += 1;
-        let context = record
-            .format
-            .follow(record.json(nodes), doc_id, &mut self.trail);
-        let ingested_at = self.appending_after.map_or(common.ingested_at, |last| {
-            common.ingested_at.max(Time(last.0 + 1))
-        });
+        self.last_id = doc_id;
+        let doc_id = former_id.unwrap_or(doc_id);
+        let earliest = self.appending_after.map(|last| Time(last.0 + 1));
         Arrival {
             doc_id,
-            log,
-            context,
+            log: self
+                .name
+                .get_or_insert_with(|| record.marks.log_name())
+                .clone(),
+            context: record
+                .reader
+                .follow(record.json(nodes), doc_id, &mut self.trail),
+            follows,
             position: self.position,
-            ingested_at,
+            ingested_at: common
+                .ingested_at
+                .max(earliest.unwrap_or(common.ingested_at)),
             source: common.source.clone(),
             given: common.given.clone(),
         }
     }
 
-    /// Lets a record that is not read have its say in the context of later ones.
-    pub(super) fn pass(&mut self, record: &Record, nodes: &[Node]) {
-        self.position += 1;
-        record
-            .format
-            .follow(record.json(nodes), Id::default(), &mut self.trail);
-    }
-
-    pub(super) fn reject(
+    fn reject(
         &mut self,
-        Refusal { reason, bytes }: Refusal,
+        refusal: &mut Refusal,
+        former_id: Option<Id>,
         line: u64,
         common: &Arrival,
     ) -> Reject {
-        self.position += 1;
-        self.incomplete = true;
+        self.is_incomplete = true;
+        let reject_id = match &refusal.marks {
+            Some(marks) => {
+                self.name.get_or_insert_with(|| marks.log_name());
+                self.chain.next(marks).0
+            }
+            // Of a file that is not JSON, no bytes are kept to know it by.
+            None if refusal.bytes.is_empty() => self
+                .last_id
+                .and(&*self.trail.file_name)
+                .and(&refusal.reason),
+            None => self.last_id.and(&refusal.bytes).and("reject"),
+        };
+        self.last_id = reject_id;
         Reject {
-            reject_id: self.event(Id::of(&bytes).and("reject")),
+            reject_id: former_id.unwrap_or(reject_id),
             source: common.source.clone(),
             line: line as i64,
-            reason,
-            bytes,
+            reason: std::mem::take(&mut refusal.reason),
+            bytes: std::mem::take(&mut refusal.bytes),
             position: self.position,
-            log: self.name.as_ref().map(|name| name.0.clone()),
+            log: self.name.clone(),
             given: common.given.clone(),
         }
     }

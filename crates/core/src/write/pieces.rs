@@ -5,26 +5,18 @@ use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use super::log::Log;
 use crate::Error;
 use crate::id::Id;
-use crate::readers::Wanted;
-use crate::source::{Block, Failure, Input, MAX_RECORD_BYTES, Reader, Splitter, decode, not_json};
+use crate::source::{
+    Block, Failure, Input, MAX_RECORD_BYTES, Reader, Splitter, decode, file_stem, not_json,
+};
 use crate::text::Text;
-
-/// The input of one job. It becomes one row group of `documents`; without those, it is best kept inside a core's cache.
-fn job_bytes(wanted: Wanted) -> usize {
-    if wanted == Wanted::Everything {
-        4 << 20
-    } else {
-        1 << 20
-    }
-}
 
 /// Consecutive records of one input.
 pub(super) struct Piece {
     pub(super) source: Text,
     pub(super) rereadable: bool,
     pub(super) block: Block,
-    /// Why the whole input is refused.
-    pub(super) not_json: Option<&'static str>,
+    /// Why the whole input is refused, or all that comes before `block`.
+    pub(super) not_json: Option<String>,
     /// The state of the log, as soon as the piece before this one is done with it.
     pub(super) log: Receiver<Log>,
     pub(super) after: After,
@@ -37,7 +29,7 @@ pub(super) enum After {
 }
 
 #[derive(Default)]
-pub struct Job {
+pub(crate) struct Job {
     pub(super) pieces: Vec<Piece>,
     /// Inputs that could not be read, or not to their end.
     pub(super) failures: Vec<Failure>,
@@ -56,7 +48,7 @@ struct Open<'a> {
     is_new: bool,
 }
 
-pub struct Jobs<'a> {
+pub(crate) struct Jobs<'a> {
     inputs: std::vec::IntoIter<Input<'a>>,
     open: Option<Open<'a>>,
     /// The state to start the first input's log in.
@@ -65,12 +57,13 @@ pub struct Jobs<'a> {
 }
 
 impl<'a> Jobs<'a> {
-    pub fn new(inputs: Vec<Input<'a>>, resumed: Option<Log>, wanted: Wanted) -> Self {
+    /// `bytes` is the size of a job.
+    pub(crate) fn new(inputs: Vec<Input<'a>>, resumed: Option<Log>, bytes: usize) -> Self {
         Self {
             inputs: inputs.into_iter(),
             open: None,
             resumed,
-            bytes: job_bytes(wanted),
+            bytes,
         }
     }
 
@@ -80,7 +73,7 @@ impl<'a> Jobs<'a> {
             .send(
                 self.resumed
                     .take()
-                    .unwrap_or_else(|| Log::new(input.log_name())),
+                    .unwrap_or_else(|| Log::new(file_stem(&input.source))),
             )
             .ok();
         let Input {
@@ -115,16 +108,18 @@ impl<'a> Jobs<'a> {
                 (size as usize).saturating_add(1).clamp(512, self.bytes)
             });
         let mut block = open.splitter.next_block(size);
-        let rest = open.splitter.rest();
-        let not_json = open
-            .is_new
-            .then(|| not_json(&block.bytes))
-            .flatten()
-            .filter(|_| rest.trim_ascii().is_empty() || not_json(rest).is_some());
-        let is_last = open.splitter.is_done() || not_json.is_some();
-        if not_json.is_some() {
-            block = Block::default();
+        let mut is_refused = false;
+        let mut not_json = None;
+        if let Some(cause) = open.is_new.then(|| self::not_json(&block.bytes)).flatten() {
+            let json = skip_text(&mut open.splitter, &block, self.bytes);
+            is_refused = json.is_none();
+            block = json.unwrap_or_default();
+            not_json = Some(match block.spans.first() {
+                Some(span) => format!("the text before line {} is not JSON", span.line),
+                None => format!("the file is not JSON: {cause}"),
+            });
         }
+        let is_last = open.splitter.is_done() || is_refused;
         let counted = open.remaining.map_or(block.bytes.len() as u64, |left| {
             if is_last {
                 left
@@ -161,6 +156,24 @@ impl<'a> Jobs<'a> {
         }
         job.pieces.push(piece);
     }
+}
+
+/// The records from the first object on, after a `first` without any. Binary data is not searched.
+fn skip_text(splitter: &mut Splitter<Reader>, first: &Block, size: usize) -> Option<Block> {
+    let mut is_text = !first.bytes.contains(&0);
+    while is_text && !splitter.is_done() {
+        let mut block = splitter.next_block(size);
+        if !block.spans.is_empty() && not_json(&block.bytes).is_none() {
+            let first = block
+                .spans
+                .iter()
+                .position(|span| block.bytes[span.range.start] == b'{');
+            block.spans.drain(..first.unwrap_or(0));
+            return Some(block);
+        }
+        is_text = !block.bytes.contains(&0);
+    }
+    None
 }
 
 impl Iterator for Jobs<'_> {

@@ -13,11 +13,9 @@ use super::chunk::Chunk;
 use crate::sync::{cores, lock};
 use crate::{Error, Result};
 
-/// How much memory the chunks of one commit may hold. Two such batches exist at a time.
-const BATCH_BYTES: usize = 72 << 20;
-
 /// `work` also gets the number of its job.
-pub fn run<J>(
+pub(crate) fn run<J>(
+    batch_bytes: usize,
     jobs: impl Iterator<Item = J> + Send,
     work: impl Fn(u32, J) -> Result<Chunk> + Sync,
     mut commit: impl FnMut(Vec<Chunk>) -> Result<()>,
@@ -58,7 +56,7 @@ pub fn run<J>(
                 };
                 bytes += chunk.bytes;
                 batch.push(chunk);
-                if bytes >= BATCH_BYTES {
+                if bytes >= batch_bytes {
                     full.send(Ok(std::mem::take(&mut batch))).ok()?;
                     bytes = 0;
                 }

@@ -2,68 +2,83 @@
 //! Nothing here depends on other records, so it runs on any core.
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 
+use super::former;
+use super::identity::{self, Marks};
+use super::salvage::{Part, Parts};
 use crate::id::Id;
-use crate::readers::{self, Arrival, Format, Output, Wanted};
+use crate::readers::{self, Arrival, Output, Reader};
+use crate::schema::Document;
 use crate::settings::{Settings, TypeOverride};
+use crate::text::Text;
+use crate::{Error, Result};
 use runlake_models::json::{self, Json, Node};
 use runlake_models::redact::FieldOverrides;
 
 /// Valid JSON, and where its nodes start in the parser's list.
-struct Text<'a> {
+struct Body<'a> {
     text: Cow<'a, str>,
     first_node: usize,
 }
 
-impl Text<'_> {
+impl Body<'_> {
     fn json<'j>(&'j self, nodes: &'j [Node]) -> Json<'j> {
         Json::new(&self.text, &nodes[self.first_node..])
     }
 }
 
-pub(super) struct Record<'a> {
-    body: Text<'a>,
+pub(crate) struct Record<'a> {
+    body: Body<'a>,
     /// The text before repair, if there was any.
     raw: Option<Cow<'a, str>>,
     /// The body under the name of the known type that it is like.
-    retagged: Option<Box<Text<'static>>>,
-    pub(super) format: &'static dyn Format,
+    retagged: Option<Box<Body<'static>>>,
+    pub(crate) reader: &'static dyn Reader,
     custom: Option<&'a TypeOverride>,
-    /// A hash of the record as it arrived, whatever the options and settings.
-    pub(super) content: Id,
-    pub(super) is_its_content: bool,
-    /// No wanted row can come from it. It only takes its place in its log.
-    pub(super) is_unwanted: bool,
-    /// Its own id, kept only for the first record of a piece.
-    pub(super) id: Option<String>,
+    /// Of the record as it arrived, whatever the options and settings.
+    pub(crate) marks: Marks,
 }
 
 /// A record that cannot be taken.
-#[derive(Default)]
-pub(super) struct Refusal {
-    pub(super) reason: String,
-    pub(super) bytes: Vec<u8>,
+pub(crate) struct Refusal {
+    pub(crate) reason: String,
+    pub(crate) bytes: Vec<u8>,
+    /// There if it is a valid object. It then keeps its place in the chain of ids, should it be taken later.
+    pub(super) marks: Option<Marks>,
+}
+
+/// One thing that was found in an input.
+pub(crate) struct Parsed<'a> {
+    pub(crate) outcome: Result<Record<'a>, Refusal>,
+    pub(super) line: u64,
+    /// It shared its line with damage.
+    pub(super) is_salvaged: bool,
+    /// The hash of the bundle that it came in.
+    pub(super) bundle: Option<Id>,
+    /// For the first record of a piece, what format version 1 may have called its log.
+    pub(super) former_names: Vec<Text>,
 }
 
 impl Record<'_> {
+    /// The values of the `body` and `raw` columns.
+    pub(crate) fn texts(&self) -> (&str, Option<&str>) {
+        (&self.body.text, self.raw.as_deref())
+    }
+
     /// What its reader sees.
-    pub(super) fn json<'j>(&'j self, nodes: &'j [Node]) -> Json<'j> {
+    pub(crate) fn json<'j>(&'j self, nodes: &'j [Node]) -> Json<'j> {
         self.retagged
             .as_ref()
             .map_or_else(|| self.body.json(nodes), |retagged| retagged.json(nodes))
     }
 
-    pub(super) fn read<'j>(
-        &'j self,
-        nodes: &'j [Node],
-        arrival: Arrival,
-        output: &mut Output<'j, '_>,
-    ) {
+    pub(super) fn read<'j>(&'j self, nodes: &'j [Node], arrival: Arrival, output: &mut Output<'j>) {
         let json = self.json(nodes);
-        output.begin(json, self.format.name(), arrival);
+        output.begin(json, self.reader.name(), arrival);
         match self.custom.filter(|custom| custom.like.is_none()) {
             Some(custom) => readers::read_by_pointers(json, custom, output),
-            None => self.format.read(json, output),
+            None => self.reader.read(json, output),
         }
         output.end(
             &self.body.text,
@@ -73,19 +88,22 @@ impl Record<'_> {
     }
 }
 
-pub(super) struct Parser<'a> {
+pub(crate) struct Parser<'a> {
     settings: &'a Settings,
     /// `None` where nothing of the text will be kept or shown.
     fields: Option<&'a FieldOverrides>,
-    pub(super) nodes: Vec<Node>,
+    pub(crate) nodes: Vec<Node>,
+    pub(crate) found: Vec<Parsed<'a>>,
     pub(super) credentials: u64,
-    /// The next record is to keep its id, since it may be the first of its log.
-    pub(super) wants_id: bool,
-    pub(super) wanted: Wanted,
+    /// The rules of `fields` that named a field.
+    pub(super) matched_fields: BTreeSet<&'a str>,
+    /// The next record may be the first of its log.
+    pub(super) wants_name: bool,
+    line: u64,
 }
 
 impl<'a> Parser<'a> {
-    pub(super) fn new(
+    pub(crate) fn new(
         settings: &'a Settings,
         fields: Option<&'a FieldOverrides>,
         bytes: usize,
@@ -94,78 +112,79 @@ impl<'a> Parser<'a> {
             settings,
             fields,
             nodes: Vec::with_capacity(bytes / 16),
+            found: Vec::new(),
             credentials: 0,
-            wants_id: true,
-            wanted: Wanted::Everything,
+            matched_fields: BTreeSet::new(),
+            wants_name: true,
+            line: 0,
         }
     }
 
-    /// Gives `found` each record in `bytes`: usually one, but a line may hold several and a record may be a bundle.
-    pub(super) fn parse(
-        &mut self,
-        bytes: &'a [u8],
-        found: &mut impl FnMut(Result<Record<'a>, Refusal>),
-    ) {
-        let mut rest = match simdutf8::compat::from_utf8(bytes) {
-            Ok(text) => text,
-            Err(error) => {
-                return found(Err(self.refuse(
-                    format!("invalid UTF-8 at byte {}", error.valid_up_to() + 1),
-                    bytes,
-                )));
-            }
-        };
-        while !rest.is_empty() {
-            let first_node = self.nodes.len();
-            let notes = match json::parse(rest, &mut self.nodes) {
-                Ok(notes) => notes,
-                Err(error) => {
-                    let excerpt = if error.is_beyond_limit() {
-                        rest.floor_char_boundary(crate::source::EXCERPT_BYTES)
-                    } else {
-                        rest.len()
-                    };
-                    return found(Err(
-                        self.refuse(error.to_string(), &rest.as_bytes()[..excerpt])
-                    ));
-                }
-            };
-            let (text, after) = rest.split_at(notes.end);
-            let after = after.trim_start_matches([' ', '\t', '\r', ',', '\u{feff}', '\u{1e}']);
-            if !text.starts_with('{') || !(after.is_empty() || after.starts_with('{')) {
-                let reason = if text.starts_with('{') {
-                    "text follows the JSON object on its line"
-                } else {
-                    "not a JSON object"
-                };
-                return found(Err(self.refuse(reason.into(), rest.as_bytes())));
-            }
-            self.accept(
-                Text {
-                    text: text.into(),
+    /// Adds each record in `bytes` to `found`: usually one, but a line may hold several and a record may be a bundle.
+    pub(crate) fn parse(&mut self, bytes: &'a [u8], line: u64) {
+        self.line = line;
+        let before = self.found.len();
+        let mut parts = Parts::new(bytes);
+        while let Some(part) = parts.next(&mut self.nodes) {
+            match part {
+                Part::Object {
+                    text,
                     first_node,
-                },
-                notes,
-                found,
-            );
-            rest = after;
+                    notes,
+                } => self.accept(
+                    Body {
+                        text: text.into(),
+                        first_node,
+                    },
+                    notes,
+                    None,
+                ),
+                Part::Damage { bytes, reason } => self.refuse(reason, bytes, line),
+            }
+        }
+        for parsed in &mut self.found[before..] {
+            parsed.is_salvaged = parts.is_damaged && parsed.outcome.is_ok();
         }
     }
 
-    pub(super) fn refuse(&mut self, reason: String, bytes: &[u8]) -> Refusal {
+    pub(super) fn refuse(&mut self, reason: String, bytes: &[u8], line: u64) {
+        self.line = line;
         let (bytes, credentials) = self
             .fields
             .map_or_else(Default::default, |fields| fields.apply_to_broken(bytes));
         self.credentials += credentials;
-        Refusal { reason, bytes }
+        self.add(
+            Err(Refusal {
+                reason,
+                bytes,
+                marks: None,
+            }),
+            None,
+            Vec::new(),
+        );
+    }
+
+    fn add(
+        &mut self,
+        outcome: Result<Record<'a>, Refusal>,
+        bundle: Option<Id>,
+        former_names: Vec<Text>,
+    ) {
+        self.found.push(Parsed {
+            outcome,
+            line: self.line,
+            is_salvaged: false,
+            bundle,
+            former_names,
+        });
     }
 
     /// Parses text that was made from valid JSON.
-    fn reparse(&mut self, text: String) -> (Text<'static>, json::Notes) {
+    fn reparse(&mut self, text: String) -> (Body<'static>, json::Notes) {
         let first_node = self.nodes.len();
         match json::parse(&text, &mut self.nodes) {
             Ok(notes) => (
-                Text {
+                Body {
                     text: text.into(),
                     first_node,
                 },
@@ -175,93 +194,98 @@ impl<'a> Parser<'a> {
         }
     }
 
-    fn accept(
-        &mut self,
-        mut body: Text<'a>,
-        mut notes: json::Notes,
-        found: &mut impl FnMut(Result<Record<'a>, Refusal>),
-    ) {
+    fn accept(&mut self, mut body: Body<'a>, mut notes: json::Notes, bundle: Option<Id>) {
         let json = body.json(&self.nodes);
-        let mut format = readers::recognise(json);
-        let mut refusal = format
+        let mut reader = readers::recognise(json);
+        let mut refusal = reader
             .refusal(json)
             .filter(|_| readers::find_override(json, &self.settings.types).is_none());
-        match format.unbundle(json) {
+        match reader.unbundle(json).filter(|_| bundle.is_none()) {
             None => {}
             Some(Err(reason)) => refusal = Some(reason),
             Some(Ok(parts)) => {
+                let bundle = identity::content(json, notes.spaced);
                 self.nodes.truncate(body.first_node);
                 for part in parts {
                     let (part, notes) = self.reparse(part);
-                    self.accept(part, notes, found);
+                    self.accept(part, notes, Some(bundle));
                 }
                 return;
             }
         }
-        let only_calls = self.wanted == Wanted::Calls && self.settings.types.is_empty();
-        if only_calls && !self.wants_id && refusal.is_none() && !format.concerns_calls(json) {
-            return found(Ok(Record {
-                is_unwanted: true,
-                ..self.typed(body, None, format)
-            }));
-        }
-        let content = if notes.spaced {
-            Id::of(json::minify(&body.text, usize::MAX))
+        let marks = Marks::of(json, notes.spaced, self.wants_name);
+        let former_names = if self.wants_name {
+            former::possible_names(json)
         } else {
-            Id::of(&*body.text)
+            Vec::new()
         };
-        let is_its_content = format.is_its_content(json);
-        let id = self
-            .wants_id
-            .then(|| format.id(json))
-            .flatten()
-            .map(Cow::into_owned);
 
-        if let Some((text, credentials)) = self.fields.and_then(|fields| fields.apply(json)) {
+        if let Some((text, credentials)) = self
+            .fields
+            .and_then(|fields| fields.apply(json, &mut self.matched_fields))
+        {
             self.credentials += credentials;
             (body, notes) = self.reparse(text);
-            format = readers::recognise(body.json(&self.nodes));
+            reader = readers::recognise(body.json(&self.nodes));
         }
         if let Some(reason) = refusal {
-            return found(Err(Refusal {
-                reason,
-                bytes: body.text.as_bytes().into(),
-            }));
+            let bytes = body.text.as_bytes().into();
+            return self.add(
+                Err(Refusal {
+                    reason,
+                    bytes,
+                    marks: Some(marks),
+                }),
+                bundle,
+                former_names,
+            );
         }
         let mut raw = None;
         if !notes.repairs.is_empty() {
             let repaired = self.reparse(json::splice(&body.text, &notes.repairs)).0;
             raw = Some(std::mem::replace(&mut body, repaired).text);
         }
-        self.wants_id = false;
-        found(Ok(Record {
-            content,
-            is_its_content,
-            id,
-            ..self.typed(body, raw, format)
-        }));
+        self.wants_name = false;
+        let record = self.typed(body, raw, reader, marks);
+        self.add(Ok(record), bundle, former_names);
     }
 
-    /// A record as the store holds it. `None` if `body` is not a JSON object.
-    pub(super) fn stored(&mut self, body: &'a str, raw: Option<&'a str>) -> Option<Record<'a>> {
-        let first_node = self.nodes.len();
-        json::parse(body, &mut self.nodes).ok().filter(|notes| {
-            notes.end == body.len() && notes.repairs.is_empty() && body.starts_with('{')
-        })?;
-        let body = Text {
-            text: body.into(),
-            first_node,
-        };
-        let format = readers::recognise(body.json(&self.nodes));
-        Some(self.typed(body, raw.map(Cow::from), format))
+    /// The records that the store holds as `documents`.
+    pub(crate) fn stored(&mut self, documents: &'a [Document]) -> Result<Vec<Record<'a>>> {
+        let mut records = Vec::with_capacity(documents.len());
+        for Document {
+            doc_id, body, raw, ..
+        } in documents
+        {
+            let first_node = self.nodes.len();
+            let is_object = |notes: &json::Notes| {
+                notes.end == body.len() && notes.repairs.is_empty() && body.starts_with('{')
+            };
+            let notes = json::parse(body, &mut self.nodes).ok().filter(is_object);
+            let notes = notes.ok_or_else(|| {
+                Error::invalid(format!(
+                    "the body of document {doc_id} is not a JSON object"
+                ))
+            })?;
+            let body = Body {
+                text: Cow::Borrowed(body),
+                first_node,
+            };
+            let json = body.json(&self.nodes);
+            let reader = readers::recognise(json);
+            let marks = Marks::of(json, notes.spaced, false);
+            records.push(self.typed(body, raw.as_deref().map(Cow::from), reader, marks));
+        }
+        Ok(records)
     }
 
     /// Applies the user's types.
     fn typed(
         &mut self,
-        body: Text<'a>,
+        body: Body<'a>,
         raw: Option<Cow<'a, str>>,
-        mut format: &'static dyn Format,
+        mut reader: &'static dyn Reader,
+        marks: Marks,
     ) -> Record<'a> {
         let json = body.json(&self.nodes);
         let custom = readers::find_override(json, &self.settings.types);
@@ -278,20 +302,17 @@ impl<'a> Parser<'a> {
                 (1..1, format!("\"{field}\":\"{like}\","))
             };
             retagged = Some(Box::new(self.reparse(json::splice(&body.text, &[edit])).0));
-            format = known;
+            reader = known;
         } else if custom.is_some() {
-            format = &readers::Generic;
+            reader = &readers::Generic;
         }
         Record {
             body,
             raw,
             retagged,
-            format,
+            reader,
             custom,
-            content: Id::default(),
-            is_its_content: true,
-            is_unwanted: false,
-            id: None,
+            marks,
         }
     }
 }

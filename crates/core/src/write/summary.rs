@@ -1,9 +1,15 @@
 //! What an ingest did.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
+use runlake_models::FieldOverrides;
+
 use super::chunk::Chunk;
+use crate::readers::{Tally, Unread};
+use crate::resolve::CallsByFormat;
 use crate::schema::Reject;
+use crate::settings::Settings;
 use crate::source::Failure;
 
 /// How many rejects a summary describes.
@@ -34,6 +40,16 @@ fn as_messages<S: serde::Serializer>(
     serializer.collect_seq(items.iter().map(ToString::to_string))
 }
 
+/// What the records of one format brought.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, serde::Serialize)]
+#[non_exhaustive]
+pub struct FormatSummary {
+    /// New records.
+    pub records: u64,
+    /// Rows that `usage` gained under the format. Negative if a better source took over calls that it had.
+    pub calls: i64,
+}
+
 /// What an ingest did.
 #[derive(Debug, Clone, Default, serde::Serialize)]
 #[non_exhaustive]
@@ -46,6 +62,18 @@ pub struct IngestSummary {
     pub rejected: u64,
     /// Records that were erased earlier and stay out.
     pub erased: u64,
+    /// Rows that `usage` gained. A call that the store had from another source adds none.
+    pub calls: i64,
+    /// The new records and calls of each format.
+    pub formats: BTreeMap<String, FormatSummary>,
+    /// New records that hold what look like token counts, from which no reader took a call.
+    pub unread: u64,
+    /// The first of those.
+    pub first_unread: Option<Unread>,
+    /// The pointers of the settings, and the fields to keep or drop, that matched nothing.
+    pub unmatched: Vec<String>,
+    /// If metrics came with no log events or spans, how to have their senders send those.
+    pub metrics_advice: Vec<&'static str>,
     /// Files and streams read, or found unchanged.
     pub files: u64,
     /// Files in a folder that are not named like JSON, and stores or exports inside it.
@@ -72,21 +100,103 @@ impl IngestSummary {
                 reason: reject.reason.clone(),
             }));
     }
+}
 
-    /// Adds what a committed chunk brought.
-    pub(super) fn absorb(&mut self, Chunk { ids, summary, .. }: Chunk) {
-        self.new += ids.len() as u64;
-        self.known += summary.known;
-        self.rejected += summary.rejected;
-        self.erased += summary.erased;
-        self.credentials_replaced += summary.credentials_replaced;
-        self.pending.extend(summary.pending);
-        self.failures.extend(summary.failures);
-        self.rejects.extend(
-            summary
-                .rejects
-                .into_iter()
-                .take(SHOWN_REJECTS - self.rejects.len()),
-        );
+/// Adds up what the commits of one ingest brought.
+#[derive(Default)]
+pub(crate) struct Account {
+    pub(crate) summary: IngestSummary,
+    tally: Tally,
+    matched_fields: BTreeSet<String>,
+}
+
+impl Account {
+    pub(crate) fn add(&mut self, chunks: Vec<Chunk>, calls: CallsByFormat) {
+        let all = &mut self.summary;
+        for Chunk {
+            summary,
+            tally,
+            matched_fields,
+            ..
+        } in chunks
+        {
+            all.known += summary.known;
+            all.rejected += summary.rejected;
+            all.erased += summary.erased;
+            all.credentials_replaced += summary.credentials_replaced;
+            all.pending.extend(summary.pending);
+            all.failures.extend(summary.failures);
+            all.rejects.extend(
+                summary
+                    .rejects
+                    .into_iter()
+                    .take(SHOWN_REJECTS - all.rejects.len()),
+            );
+            self.tally.add(tally);
+            self.matched_fields.extend(matched_fields);
+        }
+        for (format, calls) in calls {
+            all.calls += calls;
+            all.formats.entry(format.to_string()).or_default().calls += calls;
+        }
     }
+
+    pub(crate) fn close(self, settings: &Settings, fields: &FieldOverrides) -> IngestSummary {
+        let Self {
+            mut summary,
+            tally,
+            matched_fields,
+        } = self;
+        for (format, records) in &tally.records {
+            summary.new += records;
+            summary
+                .formats
+                .entry(format.to_string())
+                .or_default()
+                .records = *records;
+        }
+        summary
+            .formats
+            .retain(|_, format| *format != FormatSummary::default());
+        if summary.new > 0 {
+            summary.unmatched = unmatched_pointers(settings, &tally);
+            for (field, is_kept) in fields
+                .rules()
+                .filter(|(field, _)| !matched_fields.contains(*field))
+            {
+                summary.unmatched.push(format!(
+                    "the field to {} `{field}`",
+                    if is_kept { "keep" } else { "drop" }
+                ));
+            }
+        }
+        if !tally.has_events_or_spans {
+            summary.metrics_advice.extend(tally.metrics_advice);
+        }
+        summary.unread = tally.unread;
+        summary.first_unread = tally.first_unread;
+        summary
+    }
+}
+
+/// The pointers that led to no value: of any label, and of the types that some record was of.
+pub(crate) fn unmatched_pointers(settings: &Settings, tally: &Tally) -> Vec<String> {
+    let of_labels = settings
+        .labels
+        .iter()
+        .map(|(name, pointer)| (pointer, "label", name));
+    let used_types = settings
+        .types
+        .iter()
+        .filter(|custom| tally.used_types.contains(&custom.name));
+    let of_types = used_types.flat_map(|custom| {
+        custom
+            .pointers()
+            .map(|pointer| (pointer, "type", &custom.name))
+    });
+    of_labels
+        .chain(of_types)
+        .filter(|(pointer, ..)| !tally.used_pointers.contains(*pointer))
+        .map(|(pointer, kind, name)| format!("the pointer `{pointer}` of the {kind} `{name}`"))
+        .collect()
 }

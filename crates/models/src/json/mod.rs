@@ -10,7 +10,7 @@ mod tests;
 use std::borrow::Cow;
 use std::ops::Range;
 
-pub use parse::{Node, Notes, parse, string_stop};
+pub use parse::{MAX_DEPTH, Node, Notes, SyntaxError, parse, string_stop};
 
 use crate::time::Time;
 
@@ -235,7 +235,7 @@ impl<'a> Json<'a> {
         let text = match self.first_byte() {
             0 | b'n' => return None,
             b'"' => self.str_prefix(limit)?,
-            b'{' | b'[' => minify(self.raw(), limit).into(),
+            b'{' | b'[' => readable(self.raw(), limit).into(),
             _ => self.raw().into(),
         };
         (!text.is_empty()).then_some(text)
@@ -300,23 +300,10 @@ fn unescape(mut rest: &str, limit: usize) -> String {
         let plain = memchr::memchr(b'\\', window.as_bytes()).unwrap_or(window.len());
         out.push_str(&rest[..plain]);
         rest = &rest[plain..];
-        let (decoded, length) = match rest.as_bytes() {
-            [b'\\', b'u', ..] => match [0, 6].map(|at| parse::code_unit(rest.as_bytes(), at)) {
-                [Some(high @ 0xD800..0xDC00), Some(low @ 0xDC00..0xE000)] => (
-                    char::from_u32(0x10000 + ((high - 0xD800) << 10) + low - 0xDC00),
-                    12,
-                ),
-                [unit, _] => (unit.and_then(char::from_u32), 6),
-            },
-            [b'\\', b'n', ..] => (Some('\n'), 2),
-            [b'\\', b't', ..] => (Some('\t'), 2),
-            [b'\\', b'r', ..] => (Some('\r'), 2),
-            [b'\\', b'b', ..] => (Some('\u{8}'), 2),
-            [b'\\', b'f', ..] => (Some('\u{c}'), 2),
-            [b'\\', other, ..] => (Some(char::from(*other)), 2),
-            _ => break,
+        let Some((character, length)) = escape(rest) else {
+            break;
         };
-        out.push(decoded.unwrap_or(char::REPLACEMENT_CHARACTER));
+        out.push(character);
         rest = &rest[length..];
     }
     out
@@ -345,6 +332,55 @@ pub fn minify(text: &str, limit: usize) -> String {
         at += 1;
     }
     out + &text[kept..text.ceil_char_boundary(at.min(kept.saturating_add(limit).saturating_add(1)))]
+}
+
+/// [`minify`], with each character written as itself wherever JSON allows. So the text is the
+/// same whether or not its producer escaped what is not ASCII.
+pub fn readable(text: &str, limit: usize) -> String {
+    // An escape is at most six times as long as its character.
+    let compact = minify(text, limit.saturating_mul(6).saturating_add(12));
+    let mut out = String::with_capacity(compact.len());
+    let mut rest = compact.as_str();
+    while let Some(backslash) = rest.find('\\') {
+        out.push_str(&rest[..backslash]);
+        rest = &rest[backslash..];
+        let Some((character, length)) = escape(rest) else {
+            break;
+        };
+        if character < ' ' || character == '"' || character == '\\' {
+            out.push_str(&rest[..length]);
+        } else {
+            out.push(character);
+        }
+        rest = &rest[length..];
+    }
+    out + rest
+}
+
+/// The character that the escape at the start of `text` stands for, and the escape's length.
+fn escape(text: &str) -> Option<(char, usize)> {
+    let bytes = text.as_bytes();
+    Some(match bytes {
+        [b'\\', b'u', ..] => {
+            let (code, length) = match (parse::code_unit(bytes, 0)?, parse::code_unit(bytes, 6)) {
+                (high @ 0xD800..0xDC00, Some(low @ 0xDC00..0xE000)) => {
+                    (0x10000 + ((high - 0xD800) << 10) + low - 0xDC00, 12)
+                }
+                (unit, _) => (unit, 6),
+            };
+            (
+                char::from_u32(code).unwrap_or(char::REPLACEMENT_CHARACTER),
+                length,
+            )
+        }
+        [b'\\', b'n', ..] => ('\n', 2),
+        [b'\\', b't', ..] => ('\t', 2),
+        [b'\\', b'r', ..] => ('\r', 2),
+        [b'\\', b'b', ..] => ('\u{8}', 2),
+        [b'\\', b'f', ..] => ('\u{c}', 2),
+        [b'\\', other, ..] => (char::from(*other), 2),
+        _ => return None,
+    })
 }
 
 /// `text` with each span replaced. The spans are in order; one inside an earlier one is skipped.

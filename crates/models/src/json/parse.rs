@@ -8,7 +8,7 @@
 use std::fmt;
 
 /// The deepest nesting accepted. The SQL JSON functions give up a little beyond it.
-const MAX_DEPTH: usize = 192;
+pub const MAX_DEPTH: usize = 192;
 
 /// A value, or an object's key, as a span of the text. A container's children follow it directly.
 #[derive(Debug, Clone, Copy)]
@@ -59,6 +59,11 @@ impl fmt::Display for SyntaxError {
 }
 
 impl SyntaxError {
+    /// The offset of the byte that cannot stand where it does, or the length of a text that ends too early.
+    pub fn offset(&self) -> usize {
+        self.at
+    }
+
     pub fn is_beyond_limit(&self) -> bool {
         self.problem == TOO_DEEP
     }

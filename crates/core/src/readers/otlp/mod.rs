@@ -1,97 +1,65 @@
-//! OpenTelemetry traces as OTLP/JSON, in the GenAI, OpenInference and OpenLLMetry conventions.
+//! OpenTelemetry: OTLP/JSON, Tempo's layout of it, and what console exporters print.
 //!
-//! An export request is unbundled into one document per span: the span's own fields, followed by
-//! its `resource` and `scope`. Each span is a fact of its trace, and [`tree`] decides which are calls.
+//! An export request is unbundled into one document for each [`span`] or log [`event`]: its own
+//! fields, followed by its `resource` and `scope`. Metrics stay whole and give no calls.
 
-mod tree;
+mod attributes;
+mod dialects;
+mod event;
+mod messages;
+mod span;
+mod usage;
 
-use std::borrow::Cow;
-use std::collections::BTreeMap;
-
-use serde::{Deserialize, Serialize};
-
-use super::output::{PREVIEW_BYTES, SUMMARY_BYTES, TITLE_BYTES, joined};
-use super::tokens::Counts;
-use super::{Format, Head, Output, Tokens};
-use crate::schema::{Fact, Flags, Money, Rows};
-use crate::source::MAX_RECORD_BYTES;
-use crate::text::{Text, clip, counted};
-use crate::time::Time;
 use runlake_models::json::{Json, Parsed};
+
+use self::attributes::Attributes;
+use super::{Head, Output, Reader};
+use crate::source::MAX_RECORD_BYTES;
+use crate::text::SUMMARY_BYTES;
+use crate::time::Time;
+
+/// What the parts of one request may add up to, each with its own copy of the resource.
+const MAX_UNBUNDLED_BYTES: usize = 2 * MAX_RECORD_BYTES;
+
+/// For the start of a metric's name, how to have its agent send what can be counted.
+const METRICS_ADVICE: [(&str, &str); 4] = [
+    (
+        "claude_code.",
+        "set OTEL_LOGS_EXPORTER=otlp for Claude Code",
+    ),
+    (
+        "codex.",
+        "set `exporter` under [otel] in Codex's config.toml",
+    ),
+    (
+        "gemini_cli.",
+        "add a logs pipeline to the collector of Gemini CLI's telemetry",
+    ),
+    (
+        "gen_ai.",
+        "set OTEL_TRACES_EXPORTER=otlp for the application",
+    ),
+];
 
 pub(super) struct Otlp;
 
-#[derive(Default, PartialEq, Serialize, Deserialize)]
-enum Role {
-    ModelCall,
-    Tool,
-    /// An agent, chain or other wrapper.
-    #[default]
-    Other,
+/// The resources of an export request with spans or log events.
+fn resources(record: Json<'_>) -> Json<'_> {
+    record
+        .first_of(&["resourceSpans", "resourceLogs", "batches"])
+        .or(record.get("trace").get("resourceSpans"))
 }
 
-/// What [`tree`] needs of a span.
-#[derive(Serialize, Deserialize)]
-struct Span {
-    trace: Text,
-    id: String,
-    parent: Option<String>,
-    /// The span's name; for a tool, the tool's.
-    name: Text,
-    role: Role,
-    ended_at: Option<Time>,
-    /// The status message, perhaps empty, of a span that failed.
-    error: Option<String>,
-    session: Option<String>,
-    tokens: Tokens,
-    model: Option<Text>,
-    provider: Option<Text>,
-    /// The provider's id for the response or tool call.
-    response_id: Option<String>,
-    service_tier: Option<Text>,
-    reported_cost: Option<Money>,
-    /// Roles and texts: the input since the model last spoke, then the output.
-    messages: Vec<(Text, String)>,
+fn scopes(resource: Json<'_>) -> Json<'_> {
+    resource.first_of(&[
+        "scopeSpans",
+        "scopeLogs",
+        "instrumentationLibrarySpans",
+        "instrumentationLibraryLogs",
+    ])
 }
 
-/// A list of `{key, value}` pairs.
-#[derive(Clone, Copy)]
-struct Attributes<'a>(Json<'a>);
-
-impl<'a> Attributes<'a> {
-    fn pairs(self) -> impl Iterator<Item = (Json<'a>, Json<'a>)> {
-        self.0.items().map(|pair| {
-            (
-                pair.get("key"),
-                pair.get("value").entries().next().unwrap_or_default().1,
-            )
-        })
-    }
-
-    /// The first of `names` that is present. Aliases are never added up.
-    fn first(self, names: &[&str]) -> Json<'a> {
-        names
-            .iter()
-            .find_map(|name| {
-                self.pairs()
-                    .find(|(key, value)| key.is(name) && value.is_some())
-            })
-            .unwrap_or_default()
-            .1
-    }
-}
-
-fn hex_id(id: Json<'_>) -> Option<String> {
-    let id = id
-        .name()
-        .filter(|id| id.bytes().any(|digit| digit != b'0'))?;
-    Some(if id.bytes().all(|digit| digit.is_ascii_hexdigit()) {
-        id.to_ascii_lowercase()
-    } else {
-        id.into()
-    })
-}
-
+/// Nanoseconds since 1970, where 0 stands for no time.
 fn nanos(time: Json) -> Option<Time> {
     let exact = time.name()?.parse::<i128>().ok();
     exact
@@ -99,7 +67,7 @@ fn nanos(time: Json) -> Option<Time> {
         .filter(|time| time.0 != 0)
 }
 
-impl Format for Otlp {
+impl Reader for Otlp {
     fn name(&self) -> &'static str {
         "otlp"
     }
@@ -108,332 +76,107 @@ impl Format for Otlp {
         record
             .first_of(&["resourceSpans", "resourceLogs", "resourceMetrics"])
             .is_array()
-            || (record.get("spanId").is_string()
-                && record.get("traceId").is_string()
-                && record.first_of(&["scope", "startTimeUnixNano"]).exists())
+            || scopes(resources(record).first()).is_array()
+            || event::is_event(record)
+            || span::is_span(record)
     }
 
     fn unbundle(&self, record: Json) -> Option<Result<Vec<String>, String>> {
+        fn object(value: Json<'_>) -> &str {
+            if value.is_object() { value.raw() } else { "{}" }
+        }
         let mut documents = Vec::new();
         let mut bytes = 0;
-        for resource in record.get("resourceSpans").items() {
-            for scope in resource
-                .first_of(&["scopeSpans", "instrumentationLibrarySpans"])
-                .items()
-            {
-                let inherited = [
-                    resource.get("resource"),
-                    scope.first_of(&["scope", "instrumentationLibrary"]),
-                ];
-                let [resource, scope_fields] =
-                    inherited.map(|value| if value.is_object() { value.raw() } else { "{}" });
-                for span in scope.get("spans").items() {
-                    let fields = span
-                        .raw()
-                        .strip_suffix('}')
-                        .filter(|_| span.entries().next().is_some());
-                    // Something other than a span: the line is kept whole, so that nothing is lost.
-                    documents.push(format!(
-                        r#"{},"resource":{resource},"scope":{scope_fields}}}"#,
-                        fields?
-                    ));
-                    bytes += span.raw().len() + resource.len() + scope_fields.len();
-                    if bytes > 2 * MAX_RECORD_BYTES {
-                        return Some(Err(
-                            "its spans, each with its resource attributes, exceed the limit of 128 MiB".into()
-                        ));
+        for group in resources(record).items() {
+            let resource = object(group.get("resource"));
+            for group in scopes(group).items() {
+                let scope = object(group.first_of(&["scope", "instrumentationLibrary"]));
+                for item in group.first_of(&["spans", "logRecords"]).items() {
+                    // With something other than a span or event in it, the line is kept whole, so that nothing is lost.
+                    item.entries().next()?;
+                    let fields = item.raw().strip_suffix('}')?;
+                    bytes += fields.len() + resource.len() + scope.len();
+                    if bytes > MAX_UNBUNDLED_BYTES {
+                        let limit = MAX_UNBUNDLED_BYTES >> 20;
+                        return Some(Err(format!(
+                            "its spans or events, each with its resource attributes, exceed the limit of {limit} MiB"
+                        )));
                     }
+                    documents.push(format!(
+                        r#"{fields},"resource":{resource},"scope":{scope}}}"#
+                    ));
                 }
             }
         }
         (!documents.is_empty()).then_some(Ok(documents))
     }
 
-    fn id<'a>(&self, record: Json<'a>) -> Option<Cow<'a, str>> {
-        hex_id(record.get("traceId")).map(Cow::from)
-    }
-
-    fn is_its_content(&self, _record: Json) -> bool {
-        true
-    }
-
-    fn read<'a>(&self, record: Json<'a>, output: &mut Output<'a, '_>) {
-        let bundle = record
-            .first_of(&["resourceLogs", "resourceMetrics", "resourceSpans"])
-            .first();
-        let service = Attributes(bundle.or(record).get("resource").get("attributes"))
-            .first(&["service.name"])
-            .name();
-        let labels = [service.clone().map(|service| ("service", service)), None];
-        let Some((trace, id)) = hex_id(record.get("traceId")).zip(hex_id(record.get("spanId")))
-        else {
-            let (kind, first) = match record.entries().next().unwrap_or_default().0.raw() {
-                "\"resourceLogs\"" => ("logs", bundle.pointer("/scopeLogs/0/logRecords/0")),
-                "\"resourceMetrics\"" => ("metrics", bundle.pointer("/scopeMetrics/0/metrics/0")),
-                _ => ("spans", Json::default()),
-            };
-            let created_at = nanos(first.first_of(&["timeUnixNano", "observedTimeUnixNano"]));
-            output.head(Head {
-                record_type: Some(kind.into()),
-                created_at,
-                labels,
-                ..Head::default()
-            });
-            let gist = first
-                .get("body")
-                .get("stringValue")
-                .or(first.get("name"))
-                .text_prefix(SUMMARY_BYTES);
-            return output.describe(
-                service.map(|service| format!("{kind} of {service}").into()),
-                gist,
-            );
-        };
-        let key = Some(Cow::from(&*trace));
-        let created_at = nanos(record.get("startTimeUnixNano"));
-        output.head(Head {
-            key: key.clone(),
-            run_id: key,
-            record_type: Some("span".into()),
-            created_at,
-            labels,
-        });
-
-        let attributes = Attributes(record.get("attributes"));
-        let name = |names: &[&str]| attributes.first(names).name();
-        let model = name(&[
-            "gen_ai.response.model",
-            "gen_ai.request.model",
-            "llm.model_name",
-            "embedding.model_name",
-        ]);
-        let role = name(&[
-            "gen_ai.operation.name",
-            "openinference.span.kind",
-            "llm.request.type",
-            "traceloop.span.kind",
-        ]);
-        let role = match role.map(|role| role.to_lowercase()).as_deref() {
-            Some("execute_tool" | "tool") => Role::Tool,
-            Some(
-                "invoke_agent" | "create_agent" | "invoke_workflow" | "agent" | "chain"
-                | "workflow" | "task",
-            ) => Role::Other,
-            None if model.is_none() => Role::Other,
-            _ => Role::ModelCall,
-        };
-        let tool = attributes.first(&["gen_ai.tool.name", "tool.name", "traceloop.entity.name"]);
-        let title = if role == Role::Tool {
-            tool.or(record.get("name"))
-        } else {
-            record.get("name")
+    fn read(&self, record: Json, output: &mut Output) {
+        if event::is_event(record) {
+            return event::read(record, output);
         }
-        .text_prefix(TITLE_BYTES);
-        let status = record.get("status");
-        let tier = name(&[
-            "openai.response.service_tier",
-            "gen_ai.openai.response.service_tier",
-        ]);
-        let failed =
-            status.get("code").count() == Some(2) || status.get("code").is("STATUS_CODE_ERROR");
-        let scope = record.get("scope").get("name");
-        let span = Span {
-            trace: trace.into(),
-            id,
-            parent: hex_id(record.get("parentSpanId")),
-            name: clip(title.as_deref().unwrap_or("span"), TITLE_BYTES).into(),
-            ended_at: nanos(record.get("endTimeUnixNano")),
-            error: failed.then(|| {
-                clip(
-                    &status.get("message").text().unwrap_or_default(),
-                    SUMMARY_BYTES,
-                )
-                .into()
-            }),
-            session: name(&["gen_ai.conversation.id", "session.id"]).map(Cow::into_owned),
-            tokens: tokens(
-                attributes,
-                output
-                    .settings
-                    .otlp
-                    .input_excludes_cache
-                    .iter()
-                    .any(|name| scope.is(name)),
-            ),
-            model: model.map(Text::from),
-            provider: name(&[
-                "gen_ai.provider.name",
-                "gen_ai.system",
-                "llm.provider",
-                "llm.system",
-            ])
-            .map(|name| name.to_lowercase().into()),
-            response_id: name(if role == Role::Tool {
-                &["gen_ai.tool.call.id"]
-            } else {
-                &["gen_ai.response.id"]
-            })
-            .map(Cow::into_owned),
-            service_tier: tier
-                .filter(|tier| !matches!(&**tier, "default" | "auto"))
-                .map(Text::from),
-            reported_cost: attributes
-                .first(&["llm.cost.total"])
-                .number()
-                .and_then(Money::from_usd),
-            messages: if role == Role::ModelCall && output.wants_text() {
-                messages(attributes)
-            } else {
-                Vec::new()
-            },
-            role,
-        };
-        let used = span.tokens.total().map(|total| counted(total, "token"));
-        let summary = span
-            .error
-            .clone()
-            .filter(|error| !error.is_empty())
-            .or(span.messages.last().map(|(_, text)| text.clone()))
-            .or(used);
-        let plain = || {
-            format!(
-                "span {} of {}",
-                span.id,
-                service.as_deref().unwrap_or(&span.trace)
-            )
-        };
-        output.describe(
-            record.get("name").text_prefix(TITLE_BYTES),
-            Some(summary.unwrap_or_else(plain).into()),
-        );
-        output.fact(&span.trace, None, &span);
-    }
-
-    fn resolve(&self, facts: &[&Fact], rows: &mut Rows) {
-        tree::resolve(facts, rows);
+        if span::is_span(record) {
+            return span::read(record, output);
+        }
+        // Format version 1 stored some requests whole. They keep their ids, and are read in place.
+        let parts = self
+            .unbundle(record)
+            .and_then(Result::ok)
+            .unwrap_or_default();
+        for part in &parts {
+            let parsed = Parsed::new(part);
+            if event::is_event(parsed.root()) || span::is_span(parsed.root()) {
+                self.read(parsed.root(), output);
+            }
+        }
+        read_whole(record, output);
     }
 }
 
-fn tokens(attributes: Attributes, input_excludes_cache: bool) -> Tokens {
-    let counts = Counts {
-        input: attributes.first(&[
-            "gen_ai.usage.input_tokens",
-            "gen_ai.usage.prompt_tokens",
-            "llm.token_count.prompt",
-        ]),
-        output: attributes.first(&[
-            "gen_ai.usage.output_tokens",
-            "gen_ai.usage.completion_tokens",
-            "llm.token_count.completion",
-        ]),
-        cache_read: attributes.first(&[
-            "gen_ai.usage.cache_read.input_tokens",
-            "gen_ai.usage.cache_read_input_tokens",
-            "gen_ai.usage.cache_read_tokens",
-            "llm.token_count.prompt_details.cache_read",
-        ]),
-        cache_write: attributes.first(&[
-            "gen_ai.usage.cache_write.input_tokens",
-            "gen_ai.usage.cache_creation.input_tokens",
-            "gen_ai.usage.cache_creation_input_tokens",
-            "gen_ai.usage.cache_write_tokens",
-            "llm.token_count.prompt_details.cache_write",
-        ]),
-        reasoning: attributes.first(&[
-            "gen_ai.usage.reasoning.output_tokens",
-            "gen_ai.usage.reasoning_tokens",
-            "llm.usage.reasoning_tokens",
-            "llm.token_count.completion_details.reasoning",
-        ]),
-        ..Counts::default()
+/// Describes a request that is one document.
+fn read_whole(record: Json, output: &mut Output) {
+    let group = resources(record).or(record.get("resourceMetrics")).first();
+    let service = Attributes::of(group.get("resource"))
+        .get("service.name")
+        .name();
+    let (kind, first) = if record.get("resourceMetrics").exists() {
+        ("metrics", group.pointer("/scopeMetrics/0/metrics/0"))
+    } else if record.get("resourceLogs").exists() {
+        ("logs", group.pointer("/scopeLogs/0/logRecords/0"))
+    } else {
+        ("spans", Json::default())
     };
-    let mut tokens = counts.read();
-    if input_excludes_cache {
-        tokens = tokens.with_cache_added();
-        tokens.flags.set(
-            Flags::CACHE_ADDED,
-            tokens.cache_read.or(tokens.cache_write).is_some(),
-        );
-    }
-    tokens.corrected(attributes.first(&[
-        "gen_ai.usage.total_tokens",
-        "llm.usage.total_tokens",
-        "llm.token_count.total",
-    ]))
-}
-
-/// The messages that a model call adds to its conversation. Its input repeats all the earlier ones.
-fn messages(attributes: Attributes) -> Vec<(Text, String)> {
-    let mut input = listed_messages(
-        attributes,
-        "gen_ai.input.messages",
-        ["llm.input_messages.", "gen_ai.prompt."],
+    output.head(Head {
+        record_type: Some(kind.into()),
+        created_at: nanos(first.first_of(&["timeUnixNano", "observedTimeUnixNano"])),
+        labels: &[("service", service.as_deref())],
+        ..Head::default()
+    });
+    let gist = first
+        .get("body")
+        .get("stringValue")
+        .or(first.get("name"))
+        .text_prefix(SUMMARY_BYTES);
+    output.describe(
+        service.map(|service| format!("{kind} of {service}").into()),
+        gist,
     );
-    input.drain(
-        ..input
-            .iter()
-            .rposition(|(role, _)| &**role == "assistant")
-            .map_or(0, |last| last + 1),
-    );
-    input.extend(listed_messages(
-        attributes,
-        "gen_ai.output.messages",
-        ["llm.output_messages.", "gen_ai.completion."],
-    ));
-    input.retain(|(_, text)| !text.is_empty());
-    input
-        .into_iter()
-        .map(|(role, text)| {
-            (
-                role.clone(),
-                if &*role == "tool" {
-                    clip(&text, PREVIEW_BYTES).into()
-                } else {
-                    text
-                },
-            )
-        })
-        .collect()
-}
 
-/// Messages written as one JSON attribute, or as numbered attributes under one of `prefixes`.
-fn listed_messages(
-    attributes: Attributes,
-    whole: &str,
-    prefixes: [&str; 2],
-) -> Vec<(Text, String)> {
-    let mut messages = BTreeMap::<usize, (Text, String)>::new();
-    let json = attributes.first(&[whole]).str().unwrap_or_default();
-    for (index, message) in Parsed::new(&json).root().items().enumerate() {
-        let parts = message.get("parts").items().filter_map(|part| {
-            part.first_of(&["content", "response", "result", "name"])
-                .text()
-        });
-        messages.insert(
-            index,
-            (
-                message.get("role").name().unwrap_or_default().into(),
-                joined(parts).unwrap_or_default(),
-            ),
-        );
-    }
-    for (key, value) in attributes.pairs() {
-        let key = key.str().unwrap_or_default();
-        let numbered = prefixes
+    let groups = record
+        .get("resourceMetrics")
+        .items()
+        .flat_map(|group| group.get("scopeMetrics").items());
+    for name in groups
+        .flat_map(|group| group.get("metrics").items())
+        .filter_map(|metric| metric.get("name").str())
+    {
+        let advice = METRICS_ADVICE
             .iter()
-            .find_map(|prefix| key.strip_prefix(prefix)?.split_once('.'));
-        let Some((Ok(index), field)) = numbered.map(|(index, field)| (index.parse(), field)) else {
-            continue;
-        };
-        match field.strip_prefix("message.").unwrap_or(field) {
-            "role" => {
-                messages.entry(index).or_default().0 = value.name().unwrap_or_default().into()
-            }
-            "content" | "contents.0.message_content.text" => {
-                messages.entry(index).or_default().1 = value.text().unwrap_or_default().into()
-            }
-            _ => {}
-        }
+            .find(|(start, _)| name.starts_with(start));
+        output
+            .tally
+            .metrics_advice
+            .extend(advice.map(|(_, advice)| *advice));
+        output.account_for_counts();
     }
-    messages.into_values().collect()
 }

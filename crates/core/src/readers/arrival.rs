@@ -1,0 +1,62 @@
+//! How a record arrived.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::id::Id;
+use crate::schema::Document;
+use crate::text::Text;
+use crate::time::Time;
+
+/// What the user said of the records at ingest.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Given {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) key: Option<Text>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) labels: BTreeMap<String, String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) model: Option<Text>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) time: Option<Time>,
+}
+
+impl Given {
+    /// The value of the `given` column.
+    pub(crate) fn text(&self) -> Option<Text> {
+        serde_json::to_string(self)
+            .ok()
+            .filter(|_| *self != Self::default())
+            .map(Text::from)
+    }
+}
+
+/// How a record arrived: all that `documents` holds besides what is derived from the body.
+#[derive(Clone, Default)]
+pub(crate) struct Arrival {
+    pub(crate) doc_id: Id,
+    pub(crate) ingested_at: Time,
+    pub(crate) source: Text,
+    pub(crate) position: i64,
+    pub(crate) log: Text,
+    pub(crate) context: Option<Text>,
+    pub(crate) follows: Option<Text>,
+    pub(crate) given: Option<Text>,
+}
+
+impl Arrival {
+    pub(crate) fn of(document: &Document) -> Self {
+        Self {
+            doc_id: document.doc_id,
+            ingested_at: document.ingested_at,
+            source: document.source.clone(),
+            position: document.position,
+            log: document.log.clone(),
+            context: document.context.clone(),
+            follows: document.follows.clone(),
+            given: document.given.clone(),
+        }
+    }
+}

@@ -1,0 +1,35 @@
+//! How much of a record its title, summary and messages show.
+
+use runlake_models::json::Json;
+
+use crate::text::clip;
+
+/// How much of a tool's arguments or result a message shows.
+pub(super) const PREVIEW_BYTES: usize = 200;
+/// A chat message has no title or summary of its own, and a short start of it does for each.
+pub(super) const CHAT_TITLE_BYTES: usize = 56;
+pub(super) const CHAT_SUMMARY_BYTES: usize = 160;
+
+/// The start of a tool's arguments or result.
+pub(super) fn preview(value: Json) -> Option<String> {
+    Some(clip(&value.text_prefix(PREVIEW_BYTES)?, PREVIEW_BYTES).into())
+}
+
+/// A tool call as a message shows it.
+pub(super) fn invocation(name: Json, arguments: Json) -> String {
+    [
+        &name.name().unwrap_or_default(),
+        "(",
+        &preview(arguments).unwrap_or_default(),
+        ")",
+    ]
+    .concat()
+}
+
+/// The pieces of one message, a line apart.
+pub(super) fn joined<S: Into<String> + AsRef<str>>(
+    mut pieces: impl Iterator<Item = S>,
+) -> Option<String> {
+    let first: String = pieces.next()?.into();
+    Some(pieces.fold(first, |text, piece| text + "\n" + piece.as_ref()))
+}

@@ -1,0 +1,202 @@
+//! The call that a span or log event reports, in any dialect.
+
+use std::borrow::Cow;
+
+use runlake_models::json::{Json, Parsed};
+
+use super::dialects::{Field, Fields, INPUT_EXCLUDES_CACHE};
+use crate::id::{Id, is_strong};
+use crate::readers::tokens::{Counts, Tokens, sum};
+use crate::readers::{Output, anthropic, openai};
+use crate::schema::{Flags, Money, Sighting, TieKind};
+
+/// Where a response, or LangChain's wrapping of one, has the provider's id.
+const RESPONSE_IDS: [&str; 7] = [
+    "/id",
+    "/response_id",
+    "/responseId",
+    "/llm_output/id",
+    "/generations/0/0/message/kwargs/response_metadata/id",
+    "/raw/id",
+    "/0/id",
+];
+
+/// `scope` is the instrumentation scope's name.
+pub(super) fn tokens(fields: &Fields, scope: &str, output: &Output) -> Tokens {
+    let counts = Counts {
+        input: fields
+            .get(Field::Input)
+            .or(fields.get(Field::UncachedInput)),
+        output: fields
+            .get(Field::Output)
+            .or(fields.get(Field::AnswerOutput)),
+        cache_read: fields.get(Field::CacheRead),
+        cache_write: fields.get(Field::CacheWrite),
+        cache_write_1h: fields.get(Field::CacheWrite1h),
+        reasoning: fields.get(Field::Reasoning),
+    };
+    let mut tokens = counts.read();
+    if tokens.total().is_none()
+        && let Some(usage) = fields.get(Field::Usage).text()
+    {
+        return of_usage_object(Parsed::new(&usage).root());
+    }
+    if fields.get(Field::CacheLifetime).is("1h") {
+        tokens.cache_write_1h = tokens.cache_write_1h.or(tokens.cache_write);
+    }
+    tokens.input = sum(tokens.input, fields.get(Field::ToolInput).count());
+    if fields.get(Field::AnswerOutput).is_some() {
+        tokens = tokens.with_reasoning_added();
+    }
+    if !fields.get(Field::Input).is_some() {
+        return tokens.with_cache_added();
+    }
+    if let Some(raw) = of_provider_metadata(fields, tokens) {
+        return raw;
+    }
+
+    let total = fields.get(Field::Total);
+    let is_gemini = fields
+        .name(Field::Model)
+        .is_some_and(|model| model.contains("gemini"));
+    let unexplained = total
+        .count()
+        .zip(tokens.total())
+        .map(|(total, known)| total - known);
+    if is_gemini
+        && tokens.reasoning.is_none()
+        && unexplained > Some(0)
+        && unexplained != tokens.cache_read
+    {
+        // Some instrumentations show Gemini's thoughts only in the total.
+        tokens.reasoning = unexplained;
+    }
+    let is_named = output
+        .settings
+        .otlp
+        .input_excludes_cache
+        .iter()
+        .any(|name| name == scope);
+    if is_named || INPUT_EXCLUDES_CACHE.contains(&scope) {
+        tokens = tokens.with_cache_added();
+        tokens.flags.set(
+            Flags::CACHE_ADDED,
+            sum(tokens.cache_read, tokens.cache_write) > Some(0),
+        );
+    }
+    tokens.corrected(total)
+}
+
+/// Version 5 of the Vercel AI SDK passes on Anthropic's input count without the cache, beside the raw usage.
+fn of_provider_metadata(fields: &Fields, stated: Tokens) -> Option<Tokens> {
+    let text = fields.get(Field::ProviderMetadata).str()?;
+    let metadata = Parsed::new(&text);
+    let usage = metadata.root().get("anthropic").get("usage");
+    let raw = anthropic::tokens(|name| usage.get(name));
+    let is_same_call = raw.input.is_some()
+        && (raw.input == stated.input || usage.get("input_tokens").count() == stated.input);
+    is_same_call.then_some(Tokens {
+        output: stated.output,
+        reasoning: stated.reasoning.or(raw.reasoning),
+        ..raw
+    })
+}
+
+/// A usage object in a provider's shape or in Langfuse's, whose parts do not overlap.
+fn of_usage_object(usage: Json) -> Tokens {
+    if usage
+        .first_of(&["prompt_tokens", "input_tokens_details"])
+        .exists()
+    {
+        return openai::tokens(usage);
+    }
+    if usage.get("input_tokens").exists() {
+        return anthropic::tokens(|name| usage.get(name));
+    }
+    let mut tokens = Tokens::default();
+    for (name, value) in usage.entries() {
+        let name = name.raw();
+        let count = value.count();
+        if name.contains("input") {
+            tokens.input = sum(tokens.input, count);
+        } else if name.contains("output") {
+            tokens.output = sum(tokens.output, count);
+        }
+        if name.contains("reasoning") {
+            tokens.reasoning = sum(tokens.reasoning, count);
+        } else if name.contains("cache_creation") || name.contains("cache_write") {
+            tokens.cache_write = sum(tokens.cache_write, count);
+        } else if name.contains("cache") {
+            tokens.cache_read = sum(tokens.cache_read, count);
+        }
+    }
+    tokens.checked(usage.get("total"))
+}
+
+/// A sighting with all that the attributes say.
+pub(super) fn sighting(id: Id, fields: &Fields, tokens: Tokens, output: &mut Output) -> Sighting {
+    let model = fields
+        .name(Field::Model)
+        .or(fields.name(Field::ModelBelow))
+        .map(|model| output.share(&model));
+    let mut sighting = output.stamp.sighting(id, model);
+    tokens.write_to(&mut sighting);
+    sighting.provider = fields
+        .name(Field::Provider)
+        .map(|name| output.share(&provider(&name)));
+    let speed = fields.name(Field::Speed).filter(|speed| speed == "fast");
+    sighting.service_tier = output.tier(speed.or(fields.name(Field::Tier)).as_deref());
+    sighting.response_id = fields
+        .name(Field::ResponseId)
+        .map(Cow::into_owned)
+        .or_else(|| id_in_response(fields));
+    sighting.request_id = fields.name(Field::RequestId).map(Cow::into_owned);
+    sighting.reported_cost = reported_cost(fields).and_then(Money::from_usd);
+    if let Some(session) = fields.name(Field::Session) {
+        sighting
+            .ties
+            .add(TieKind::Session, Id::of(&*session), Id::default());
+    }
+    crate::readers::output::tie_by_weak_id(&mut sighting);
+    sighting
+}
+
+/// A provider's name without the API that Vercel adds to it, as in `openai.responses`.
+fn provider(name: &str) -> String {
+    let apis = [
+        "responses",
+        "chat",
+        "completion",
+        "embedding",
+        "messages",
+        "generative-ai",
+        "image",
+    ];
+    let bare = name
+        .rsplit_once('.')
+        .filter(|(_, api)| apis.contains(api))
+        .map_or(name, |(bare, _)| bare);
+    bare.to_lowercase()
+}
+
+fn id_in_response(fields: &Fields) -> Option<String> {
+    let text = fields.get(Field::Response).str()?;
+    let response = Parsed::new(&text);
+    let id = RESPONSE_IDS
+        .iter()
+        .find_map(|pointer| response.root().pointer(pointer).str())?;
+    is_strong(&id).then(|| id.into_owned())
+}
+
+fn reported_cost(fields: &Fields) -> Option<f64> {
+    fields.get(Field::Cost).number().or_else(|| {
+        let text = fields.get(Field::Costs).text()?;
+        let costs = Parsed::new(&text);
+        let parts = costs.root().entries().filter_map(|(_, cost)| cost.number());
+        costs
+            .root()
+            .get("total")
+            .number()
+            .or(parts.reduce(|sum, cost| sum + cost))
+    })
+}

@@ -1,0 +1,53 @@
+//! What the readers noticed in some records, for the summary of an ingest.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::text::Text;
+
+/// A record that holds what look like token counts, from which no reader took a call.
+#[derive(Debug, Clone, PartialEq, Eq, serde::Serialize)]
+#[non_exhaustive]
+pub struct Unread {
+    /// The file or stream.
+    pub source: String,
+    /// The record's place in it, from 1.
+    pub position: i64,
+    /// A JSON pointer to the first such count.
+    pub field: String,
+}
+
+#[derive(Default)]
+pub(crate) struct Tally {
+    /// The new records of each format.
+    pub(crate) records: BTreeMap<Text, u64>,
+    pub(crate) unread: u64,
+    pub(crate) first_unread: Option<Unread>,
+    /// The user's types that some record was of.
+    pub(crate) used_types: BTreeSet<String>,
+    /// The pointers of the settings that led to a value.
+    pub(crate) used_pointers: BTreeSet<String>,
+    /// For the agents whose metrics came, how to turn their log events on.
+    pub(crate) metrics_advice: BTreeSet<&'static str>,
+    pub(crate) has_events_or_spans: bool,
+}
+
+impl Tally {
+    pub(crate) fn add(&mut self, other: Self) {
+        for (format, records) in other.records {
+            *self.records.entry(format).or_default() += records;
+        }
+        self.unread += other.unread;
+        self.first_unread = self.first_unread.take().or(other.first_unread);
+        self.used_types.extend(other.used_types);
+        self.used_pointers.extend(other.used_pointers);
+        self.metrics_advice.extend(other.metrics_advice);
+        self.has_events_or_spans |= other.has_events_or_spans;
+    }
+}
+
+/// Adds `name` to `used`, with no allocation if it is there.
+pub(super) fn note(used: &mut BTreeSet<String>, name: &str) {
+    if !used.contains(name) {
+        used.insert(name.into());
+    }
+}

@@ -1,0 +1,131 @@
+//! Writing a store anew from its documents, inside one draft. Rebuild, migration and erasure all do this.
+//!
+//! [`retry`] gives rejects another chance, [`order`] puts the documents back in the order of their
+//! logs, and [`follow`] has the readers follow those again. From there on it is an ingest.
+
+mod follow;
+mod order;
+mod retry;
+mod v1_context;
+
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use foldhash::HashSet;
+
+use crate::id::Id;
+use crate::readers::{Tally, check_types};
+use crate::resolve::{EarlierPrices, Edits, Findings, Merge, Rules, Wanted};
+use crate::schema::{Embedding, Reject, Table, Tombstone};
+use crate::store::{Draft, View};
+use crate::time::Time;
+use crate::write::chunk::Deriver;
+use crate::write::{commit, pipeline};
+use crate::{Progress, Result};
+
+/// Which calls are priced again. A call whose counts, model or time change always is.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) enum Repricing {
+    #[default]
+    None,
+    Since(Time),
+    All,
+}
+
+#[derive(Default)]
+pub(crate) struct Plan<'a> {
+    pub(crate) repricing: Repricing,
+    pub(crate) retries_rejects: bool,
+    /// Documents, rejects and calls to leave out, now and for good.
+    pub(crate) erased: HashSet<Id>,
+    /// Is shown what the readers find.
+    pub(crate) watcher: Option<&'a (dyn Fn(&Findings) + Sync)>,
+    pub(crate) progress: Progress,
+}
+
+/// Replaces all that `draft` holds by what follows from the documents of `old`, which is a committed state.
+pub(crate) fn rederive(old: &View, draft: &mut Draft, plan: &Plan) -> Result<Tally> {
+    let settings = old.settings()?;
+    check_types(&settings.types)?;
+    draft.start_over();
+    draft.meta().derived_with.clear();
+    draft.meta().unread = 0;
+    draft.meta().has_v1_ids = old.has_v1_ids();
+    carry_over(old, draft, |row: Tombstone| Some(row))?;
+    Edits::merging(plan.erased.iter().map(|id| Tombstone { id: *id })).apply(draft)?;
+    draft.write_index_run()?;
+    carry_over(old, draft, |row: Embedding| {
+        (!plan.erased.contains(&row.doc_id)).then_some(row)
+    })?;
+    let mut retried = retry::Retried::default();
+    carry_over(old, draft, |reject: Reject| {
+        match plan.erased.contains(&reject.reject_id) {
+            true => None,
+            false if plan.retries_rejects => retried.retry(reject, old, &settings),
+            false => Some(reject),
+        }
+    })?;
+
+    let deriver = Deriver::of_stored(&settings);
+    let earlier_prices = match plan.repricing {
+        Repricing::None => Some(EarlierPrices::new(old, None)?),
+        Repricing::Since(time) => Some(EarlierPrices::new(old, Some(time))?),
+        Repricing::All => None,
+    };
+    let rules = Rules {
+        settings: &settings,
+        wanted: Wanted::Everything,
+        earlier_prices: earlier_prices.as_ref(),
+    };
+    let follower = follow::Follower {
+        deriver: &deriver,
+        erased: &plan.erased,
+        has_v1_ids: old.has_v1_ids(),
+        v1_ids: Default::default(),
+    };
+    let done = AtomicU64::new(0);
+    let work = |_, job: Result<order::Job>| {
+        let job = job?;
+        let rows = job.documents.num_rows() as u64;
+        let chunk = follower.job(job)?;
+        if let Some((watcher, found)) = plan.watcher.zip(chunk.found.as_ref()) {
+            watcher(found);
+        }
+        plan.progress.report(
+            done.fetch_add(rows, Ordering::Relaxed) + rows,
+            Some(old.count(Table::Documents)),
+        );
+        Ok(chunk)
+    };
+    let mut tally = Tally::default();
+    let jobs = order::Jobs::new(old, retried.into_documents(old)?)?;
+    pipeline::run(old.files.sizes.batch_bytes, jobs, work, |mut chunks| {
+        commit::add(draft, &mut chunks, &deriver, rules)?;
+        chunks.into_iter().for_each(|chunk| tally.add(chunk.tally));
+        Ok(())
+    })?;
+    follower.file_aliases(draft)?;
+    if plan.repricing == Repricing::None {
+        // Prices that were kept may be those of other settings, and a rebuild is then still due.
+        let others = old
+            .state
+            .meta
+            .derived_with
+            .iter()
+            .filter(|digest| **digest != settings.v1_digest());
+        draft.meta().derived_with.extend(others);
+    }
+    Ok(tally)
+}
+
+/// Copies what `keep` leaves of a table that is not derived.
+fn carry_over<R: Merge + Default>(
+    old: &View,
+    draft: &mut Draft,
+    mut keep: impl FnMut(R) -> Option<R>,
+) -> Result<()> {
+    for file in old.state.files_of(R::TABLE) {
+        Edits::merging(old.rows::<R>(file)?.into_iter().filter_map(&mut keep)).apply(draft)?;
+        draft.write_index_run()?;
+    }
+    Ok(())
+}

@@ -1,0 +1,261 @@
+//! Reading stored documents in the order of their logs.
+//!
+//! They are stored in order of arrival, in which a log that grew has several *stretches* of
+//! consecutive positions, and a restore may have shuffled those. Each log's stretches are sorted
+//! into the places that they hold among all others, so a store that is in order is read straight through.
+
+use std::collections::{BTreeSet, VecDeque};
+use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
+
+use arrow::array::RecordBatch;
+use arrow::compute::interleave_record_batch;
+use foldhash::HashMap;
+use rayon::prelude::*;
+
+use super::follow::Following;
+use crate::Result;
+use crate::id::Id;
+use crate::schema::{Document, Table, column};
+use crate::store::parquet::Source;
+use crate::store::{DataFile, Encoded, View};
+use crate::text::Text;
+
+/// Documents that lie together in one row group, and follow each other in one log.
+#[derive(Clone, Copy)]
+struct Stretch {
+    log: Id,
+    group: usize,
+    row: usize,
+    rows: usize,
+    first_position: i64,
+    last_position: i64,
+    /// The place, among all stretches, of the one that goes on from this.
+    sequel: Option<usize>,
+}
+
+/// A row group of documents.
+struct Group {
+    /// `None` for the documents that rejects gave.
+    file: Option<DataFile>,
+    number: usize,
+    row_bytes: usize,
+}
+
+/// The next `rows` documents of a job, which are of one log.
+pub(super) struct Piece {
+    pub(super) rows: usize,
+    /// Where the log stands, unless it begins here.
+    pub(super) before: Option<Receiver<Following>>,
+    pub(super) after: Option<SyncSender<Following>>,
+}
+
+pub(super) struct Job {
+    pub(super) documents: RecordBatch,
+    pub(super) pieces: Vec<Piece>,
+}
+
+pub(super) struct Jobs<'a> {
+    view: &'a View,
+    retried: Option<Encoded>,
+    groups: Vec<Group>,
+    stretches: Vec<Stretch>,
+    /// The place of the first stretch that is in no job yet.
+    next: usize,
+    /// For stretches that go on from one which is in a job already, where their log will stand.
+    waiting: HashMap<usize, Receiver<Following>>,
+    ready: VecDeque<Job>,
+}
+
+impl<'a> Jobs<'a> {
+    pub(super) fn new(view: &'a View, retried: Vec<Document>) -> Result<Self> {
+        let retried = (!retried.is_empty())
+            .then(|| Encoded::of(&retried))
+            .transpose()?;
+        let mut jobs = Self {
+            view,
+            retried,
+            groups: Vec::new(),
+            stretches: Vec::new(),
+            next: 0,
+            waiting: HashMap::default(),
+            ready: VecDeque::new(),
+        };
+        let files = view
+            .state
+            .files_of(Table::Documents)
+            .iter()
+            .cloned()
+            .map(Some);
+        for file in files.chain(jobs.retried.is_some().then_some(None)) {
+            let source = source(view, file.as_ref(), &jobs.retried)?;
+            for number in source.row_groups() {
+                let places = source.row_group(number, Some(&["position", "log"]))?;
+                let row_bytes = 256 + source.decoded_bytes(number) / places.num_rows().max(1);
+                jobs.add_stretches(&places, view.files.sizes.job_bytes / row_bytes)?;
+                jobs.groups.push(Group {
+                    file: file.clone(),
+                    number,
+                    row_bytes,
+                });
+            }
+        }
+        jobs.sort();
+        Ok(jobs)
+    }
+
+    fn add_stretches(&mut self, places: &RecordBatch, most_rows: usize) -> Result<()> {
+        let group = self.groups.len();
+        let logs = column::<Text>(places, "log")?;
+        for (row, (log, position)) in logs
+            .iter()
+            .zip(column::<i64>(places, "position")?)
+            .enumerate()
+        {
+            let log = Id::of(&**log);
+            match self.stretches.last_mut() {
+                Some(last)
+                    if (last.group, last.log) == (group, log)
+                        && position.checked_sub(1) == Some(last.last_position)
+                        && last.rows < most_rows =>
+                {
+                    last.rows += 1;
+                    last.last_position = position;
+                }
+                _ => self.stretches.push(Stretch {
+                    log,
+                    group,
+                    row,
+                    rows: 1,
+                    first_position: position,
+                    last_position: position,
+                    sequel: None,
+                }),
+            }
+        }
+        Ok(())
+    }
+
+    /// Sorts each log's stretches, and links them.
+    fn sort(&mut self) {
+        let mut places: Vec<usize> = (0..self.stretches.len()).collect();
+        places.sort_by_key(|place| self.stretches[*place].log);
+        let mut sorted = self.stretches.clone();
+        for places in places.chunk_by(|a, b| self.stretches[*a].log == self.stretches[*b].log) {
+            let mut of_log: Vec<Stretch> =
+                places.iter().map(|place| self.stretches[*place]).collect();
+            of_log.sort_by_key(|stretch| stretch.first_position);
+            // Files that begin alike share a name, so a log can have several loose ends. The nearest one goes on.
+            let mut ends = BTreeSet::<(i64, usize)>::new();
+            for (&place, stretch) in places.iter().zip(of_log) {
+                if let Some(&end) = ends.range(..(stretch.first_position, 0)).next_back() {
+                    ends.remove(&end);
+                    sorted[end.1].sequel = Some(place);
+                }
+                sorted[place] = stretch;
+                ends.insert((stretch.last_position, place));
+            }
+        }
+        self.stretches = sorted;
+    }
+
+    /// The places of the next stretches that together take about `bytes`, up to `end`.
+    fn span(&self, start: usize, end: usize, bytes: usize) -> std::ops::Range<usize> {
+        let mut taken = 0;
+        let fits = |stretch: &&Stretch| {
+            let has_room = taken < bytes;
+            taken += stretch.rows * self.groups[stretch.group].row_bytes;
+            has_room
+        };
+        start..start + self.stretches[start..end].iter().take_while(fits).count()
+    }
+
+    /// Makes jobs of the next stretches. Enough are taken at once that no row group is read often.
+    fn read_ahead(&mut self) -> Result<()> {
+        let sizes = self.view.files.sizes;
+        let window = self.span(self.next, self.stretches.len(), sizes.batch_bytes / 2);
+        let mut needed = HashMap::<usize, Vec<(usize, usize)>>::default();
+        let mut places = Vec::new();
+        for stretch in &self.stretches[window.clone()] {
+            let rows = needed.entry(stretch.group).or_default();
+            places.push((stretch.group, rows.len()));
+            rows.extend((stretch.row..stretch.row + stretch.rows).map(|row| (0, row)));
+        }
+        let Self {
+            view,
+            retried,
+            groups,
+            ..
+        } = &*self;
+        let read = |(group, rows): (usize, Vec<(usize, usize)>)| {
+            let Group { file, number, .. } = &groups[group];
+            let all = source(view, file.as_ref(), retried)?.row_group(*number, None)?;
+            Ok((group, interleave_record_batch(&[&all], &rows)?))
+        };
+        let mut read: Vec<(usize, RecordBatch)> = Vec::from_iter(needed)
+            .into_par_iter()
+            .map(read)
+            .collect::<Result<_>>()?;
+        read.sort_by_key(|(group, _)| *group);
+        let batches: Vec<&RecordBatch> = read.iter().map(|(_, batch)| batch).collect();
+
+        while self.next < window.end {
+            let mut rows = Vec::new();
+            let mut pieces = Vec::new();
+            let span = self.span(self.next, window.end, sizes.job_bytes * 3 / 4);
+            for place in span.clone() {
+                let (group, first) = places[place - window.start];
+                let batch = read.partition_point(|(other, _)| *other < group);
+                let piece = self.piece(place);
+                rows.extend((first..first + piece.rows).map(|row| (batch, row)));
+                pieces.push(piece);
+            }
+            self.next = span.end;
+            self.ready.push_back(Job {
+                documents: interleave_record_batch(&batches, &rows)?,
+                pieces,
+            });
+        }
+        Ok(())
+    }
+
+    fn piece(&mut self, place: usize) -> Piece {
+        let Stretch { rows, sequel, .. } = self.stretches[place];
+        let after = sequel.map(|sequel| {
+            let (sender, receiver) = sync_channel(1);
+            self.waiting.insert(sequel, receiver);
+            sender
+        });
+        Piece {
+            rows,
+            before: self.waiting.remove(&place),
+            after,
+        }
+    }
+}
+
+fn source(view: &View, file: Option<&DataFile>, retried: &Option<Encoded>) -> Result<Source> {
+    match file {
+        Some(file) => view.source(file),
+        None => Source::in_memory(
+            retried
+                .as_ref()
+                .map(|retried| retried.parquet.clone())
+                .unwrap_or_default(),
+        ),
+    }
+}
+
+impl Iterator for Jobs<'_> {
+    type Item = Result<Job>;
+
+    fn next(&mut self) -> Option<Result<Job>> {
+        if self.ready.is_empty()
+            && let Err(error) = self.read_ahead()
+        {
+            self.next = self.stretches.len();
+            self.waiting.clear();
+            return Some(Err(error));
+        }
+        self.ready.pop_front().map(Ok)
+    }
+}

@@ -1,0 +1,72 @@
+//! Keeping the prices of calls while their rows are derived again.
+
+use foldhash::HashMap;
+
+use super::{Folded, possible_ids};
+use crate::Result;
+use crate::id::Id;
+use crate::schema::{Call, Sighting};
+use crate::store::{Row, View};
+use crate::time::Time;
+
+/// A state of the store whose prices stand, for calls that are billed as they were there.
+pub struct EarlierPrices<'a> {
+    view: &'a View,
+    /// The document and the id of each call, in order. Other readers may name a call otherwise.
+    by_document: Vec<(Id, Id)>,
+    until: Option<Time>,
+}
+
+impl<'a> EarlierPrices<'a> {
+    /// Calls from `until` on are priced again.
+    pub fn new(view: &'a View, until: Option<Time>) -> Result<Self> {
+        let mut by_document = view.pick(|call: Call| Some((call.doc_id, call.id())))?;
+        by_document.sort_unstable();
+        Ok(Self {
+            view,
+            by_document,
+            until,
+        })
+    }
+
+    /// For each call, the rows that may have stood for it.
+    pub(super) fn rows_for(
+        &self,
+        sightings: &[Box<Sighting>],
+        calls: &[Folded],
+    ) -> Result<HashMap<Id, Vec<Call>>> {
+        let former_ids = |folded: &Folded| {
+            let mut ids = possible_ids(sightings, folded);
+            for doc_id in folded
+                .members
+                .iter()
+                .map(|member| sightings[*member].doc_id)
+            {
+                let first = self
+                    .by_document
+                    .partition_point(|(other, _)| *other < doc_id);
+                ids.extend(
+                    self.by_document[first..]
+                        .iter()
+                        .take_while(|(other, _)| *other == doc_id)
+                        .map(|(_, id)| *id),
+                );
+            }
+            ids
+        };
+        let mut stored: Vec<Call> = self.view.rows_with(calls.iter().flat_map(former_ids))?;
+        stored.retain(|call| self.until.is_none_or(|until| call.created_at < Some(until)));
+        let stored: HashMap<Id, Call> = stored.into_iter().map(|call| (call.id(), call)).collect();
+        let rows = |folded| {
+            former_ids(folded)
+                .iter()
+                .filter_map(|id| stored.get(id))
+                .cloned()
+                .collect()
+        };
+        Ok(calls
+            .iter()
+            .map(|folded| (folded.call.id(), rows(folded)))
+            .collect())
+    }
+}

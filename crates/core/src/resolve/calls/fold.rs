@@ -1,0 +1,151 @@
+//! One row of `usage` from the sightings of one call. Each field comes from the best source that has it.
+
+use std::cmp::Reverse;
+
+use super::Folded;
+use super::group::Group;
+use crate::id::Id;
+use crate::resolve::with_labels;
+use crate::schema::{Call, Flags, Sighting, Traits, Trust};
+
+impl Sighting {
+    /// A name that no other sighting has.
+    pub(super) fn own_name(&self) -> String {
+        match (&self.own_id, &self.response_id) {
+            (Some(own), _) => own.clone(),
+            (None, Some(weak)) => format!("{weak}:{}", self.id),
+            (None, None) => self.id.to_string(),
+        }
+    }
+}
+
+/// `None` if all of them are hearsay.
+pub(super) fn fold(sightings: &[Box<Sighting>], group: Group) -> Option<Folded> {
+    let mut ranked: Vec<&Sighting> = group
+        .members
+        .iter()
+        .map(|member| &*sightings[*member])
+        .collect();
+    let is_hearsay = |sighting: &Sighting| sighting.trust == Trust::Hearsay;
+    ranked.sort_by_key(|one| {
+        (
+            is_hearsay(one),
+            one.total().is_none(),
+            one.trust,
+            Reverse(one.progress()),
+            one.id,
+        )
+    });
+    let witnesses = &ranked[..ranked.partition_point(|one| !is_hearsay(one))];
+    let best = *witnesses.first()?;
+    let credited = witnesses.iter().min_by_key(|one| (one.credit(), one.id))?;
+    let dated = ranked.iter().min_by_key(|one| one.dating())?;
+    let named = ranked
+        .iter()
+        .filter(|one| one.model.is_some())
+        .min_by_key(|one| one.flags.has(Flags::MODEL_GIVEN));
+
+    let mut call = Box::new(Call {
+        call_id: call_id(witnesses, &group.repeated_ids),
+        doc_id: best.doc_id,
+        key: credited.key.clone(),
+        format: credited.format.clone(),
+        labels: ranked.iter().fold(credited.labels.clone(), |labels, one| {
+            with_labels(&labels, &one.labels)
+        }),
+        run_id: credited.run_id.clone(),
+        created_at: dated.created_at,
+        provider: ranked.iter().find_map(|one| one.provider.clone()),
+        model: named.and_then(|one| one.model.clone()),
+        input_tokens: best.input,
+        output_tokens: best.output,
+        cache_read_tokens: best.cache_read,
+        cache_write_tokens: best.cache_write,
+        cache_write_1h_tokens: best.cache_write_1h,
+        reasoning_tokens: best.reasoning,
+        total_tokens: None,
+        web_searches: ranked.iter().find_map(|one| one.web_searches),
+        service_tier: ranked
+            .iter()
+            .max_by_key(|one| one.tier())?
+            .service_tier
+            .clone(),
+        cost_usd: None,
+        reported_cost_usd: ranked.iter().find_map(|one| one.reported_cost),
+        price_source: None,
+        flags: best.flags,
+    });
+    let mut is_unfinished = best.traits.has(Traits::UNFINISHED);
+    for other in &ranked[1..] {
+        // A wrapper's counts may be those of several calls.
+        if !is_hearsay(other) || other.input == call.input_tokens {
+            fill_in(&mut call, other, &mut is_unfinished);
+        }
+    }
+    call.add_up();
+    call.flags.copy(Flags::TIME_GIVEN, dated.flags);
+    call.flags
+        .copy(Flags::MODEL_GIVEN, named.unwrap_or(&best).flags);
+    call.flags.set(Flags::PAIRED, group.is_paired);
+    Some(Folded {
+        call,
+        members: group.members,
+        is_unfinished,
+    })
+}
+
+impl Call {
+    pub(super) fn add_up(&mut self) {
+        let known = [self.input_tokens, self.output_tokens]
+            .into_iter()
+            .flatten();
+        self.total_tokens = known.reduce(|input, output| input + output);
+    }
+}
+
+/// The provider's id for the response or else for the request, or else the name of the best claim.
+fn call_id(witnesses: &[&Sighting], repeated_ids: &[Id]) -> String {
+    let responses = witnesses
+        .iter()
+        .filter_map(|one| one.response_id.as_deref());
+    let requests = witnesses.iter().filter_map(|one| one.request_id.as_deref());
+    let is_unique = |id: &&str| crate::id::is_strong(id) && !repeated_ids.contains(&Id::of(id));
+    if let Some(id) = responses.chain(requests).find(is_unique) {
+        return id.into();
+    }
+    let first = witnesses
+        .iter()
+        .min_by_key(|one| (!one.traits.has(Traits::HAS_START), one.credit(), one.id));
+    first.map(|one| one.own_name()).unwrap_or_default()
+}
+
+/// Takes from a lesser source what the better ones lack. A zero there is no better than no count.
+fn fill_in(call: &mut Call, other: &Sighting, is_unfinished: &mut bool) {
+    /// Returns whether the count rose.
+    fn fill(ours: &mut Option<i64>, theirs: Option<i64>) -> bool {
+        let rises = ours.unwrap_or(0) == 0 && theirs > Some(0);
+        if rises || ours.is_none() {
+            *ours = theirs;
+        }
+        rises
+    }
+    if fill(&mut call.input_tokens, other.input) {
+        call.flags.copy(Flags::BAD_COUNT, other.flags);
+    }
+    fill(&mut call.output_tokens, other.output);
+    fill(&mut call.cache_write_1h_tokens, other.cache_write_1h);
+    // A source that lacks a part may have left it out of the whole, too.
+    let gains_reads = fill(&mut call.cache_read_tokens, other.cache_read);
+    let gains_writes = fill(&mut call.cache_write_tokens, other.cache_write);
+    if gains_reads || gains_writes {
+        call.input_tokens = call.input_tokens.max(other.input);
+    }
+    let gains_reasoning = fill(&mut call.reasoning_tokens, other.reasoning);
+    if gains_reasoning || *is_unfinished {
+        call.output_tokens = call.output_tokens.max(other.output);
+    }
+    if other.output.is_some() && !other.traits.has(Traits::UNFINISHED) {
+        *is_unfinished = false;
+        call.flags.set(Flags::OUTPUT_PARTIAL, false);
+    }
+}

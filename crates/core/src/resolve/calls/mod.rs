@@ -1,0 +1,183 @@
+//! From sightings to the rows of `usage`.
+//!
+//! 1. [`gather`] fetches the stored sightings that the new ones could belong with.
+//! 2. [`group`] joins those that share a strong id or a link, and [`pair`] those that a tie matches.
+//! 3. [`fold`] makes one call of each group, and [`sessions`] adds what a session's own total shows to be missing.
+//! 4. Calls that are new or changed are priced, and each change goes to the totals of its run.
+//!
+//! Steps 2 and 3 are pure functions of the gathered sightings, so the order of arrival cannot matter.
+
+mod earlier;
+mod fold;
+mod gather;
+mod group;
+mod pair;
+mod sessions;
+
+use foldhash::{HashMap, HashSet};
+use rayon::prelude::*;
+
+pub use self::earlier::EarlierPrices;
+use super::runs::{RunChanges, Totals};
+use super::{Edits, Rules};
+use crate::Result;
+use crate::id::Id;
+use crate::price::Pricer;
+use crate::schema::{Call, Sighting, Table};
+use crate::store::{Draft, Row, View};
+use crate::text::Text;
+
+/// How many rows `usage` gained under each format.
+pub type CallsByFormat = HashMap<Text, i64>;
+
+/// A row of `usage`, with the places of its sightings among those gathered.
+struct Folded {
+    call: Box<Call>,
+    members: Vec<usize>,
+    /// No sighting has its final output count.
+    is_unfinished: bool,
+}
+
+pub(super) fn update(
+    draft: &mut Draft,
+    edits: Edits<Sighting>,
+    rules: Rules,
+) -> Result<(RunChanges, CallsByFormat)> {
+    let gather::Gathered {
+        sightings,
+        is_edited,
+        replaced,
+        contested,
+    } = gather::gather(draft, edits)?;
+    let groups = group::group(&sightings, &contested);
+    let mut calls: Vec<Folded> = groups
+        .into_par_iter()
+        .filter_map(|group| fold::fold(&sightings, group))
+        .collect();
+    sessions::add_remainders(&sightings, &mut calls);
+    drop_erased(draft, &sightings, &mut calls)?;
+    let earlier = match rules.earlier_prices {
+        Some(prices) => prices.rows_for(&sightings, &calls)?,
+        None => HashMap::default(),
+    };
+
+    let mut call_edits = Edits::<Call>::default();
+    let stored_calls: HashSet<Id> = sightings
+        .iter()
+        .chain(&replaced)
+        .filter_map(|sighting| sighting.call)
+        .collect();
+    let mut call_of = vec![None; sightings.len()];
+    for Folded { call, members, .. } in calls {
+        let id = call.id();
+        for member in members {
+            call_of[member] = Some(id);
+        }
+        call_edits.replace(call);
+    }
+    for id in stored_calls {
+        if !call_edits.0.contains_key(&id) {
+            call_edits.remove(id);
+        }
+    }
+
+    let mut changes = RunChanges::default();
+    let mut count = |sighting: &Sighting, change: i64| {
+        if let Some(run_id) = &sighting.run_id {
+            changes
+                .entry((sighting.format.clone(), run_id.clone()))
+                .or_default()
+                .sightings += change;
+        }
+    };
+    let mut sighting_edits = Edits::<Sighting>::default();
+    for sighting in replaced {
+        count(&sighting, -1);
+        sighting_edits.remove(sighting.id);
+    }
+    for ((mut sighting, is_edited), call) in sightings.into_iter().zip(is_edited).zip(call_of) {
+        if is_edited {
+            count(&sighting, 1);
+        }
+        if is_edited || sighting.call != call {
+            sighting.call = call;
+            sighting_edits.replace(sighting);
+        }
+    }
+    sighting_edits.apply(draft)?;
+    let calls = write_calls(draft, call_edits, &earlier, rules, &mut changes)?;
+    Ok((changes, calls))
+}
+
+/// The ids that the call has, or would have had with fewer of its sightings.
+fn possible_ids(sightings: &[Box<Sighting>], folded: &Folded) -> Vec<Id> {
+    let members = folded.members.iter().map(|member| &sightings[*member]);
+    let names = members.flat_map(|member| {
+        member
+            .strong_ids()
+            .map(Id::of)
+            .chain([Id::of(member.own_name())])
+    });
+    names.chain([folded.call.id()]).collect()
+}
+
+/// Leaves out the calls that an erasure kept from counting.
+fn drop_erased(view: &View, sightings: &[Box<Sighting>], calls: &mut Vec<Folded>) -> Result<()> {
+    if view.count(Table::Tombstones) > 0 {
+        let ids = calls
+            .iter()
+            .flat_map(|folded| possible_ids(sightings, folded));
+        let erased = view.present(Table::Tombstones, ids)?;
+        calls.retain(|folded| {
+            !possible_ids(sightings, folded)
+                .iter()
+                .any(|id| erased.contains(id))
+        });
+    }
+    Ok(())
+}
+
+fn write_calls(
+    draft: &mut Draft,
+    edits: Edits<Call>,
+    earlier: &HashMap<Id, Vec<Call>>,
+    rules: Rules,
+    changes: &mut RunChanges,
+) -> Result<CallsByFormat> {
+    /// By format and run.
+    type Ledger = HashMap<(Text, Option<Text>), Totals>;
+    let start = || (Pricer::new(&rules.settings.prices), Ledger::default());
+    let settle =
+        |(pricer, ledger): &mut (Pricer, Ledger), old: Option<&Call>, new: Option<&mut Call>| {
+            let mut book = |call: &Call, totals| {
+                ledger
+                    .entry((call.format.clone(), call.run_id.clone()))
+                    .or_default()
+                    .add(totals)
+            };
+            if let Some(old) = old {
+                book(old, Totals::of(old).negated());
+            }
+            if let Some(call) = new {
+                let before = earlier.get(&call.id()).into_iter().flatten();
+                pricer.price(call, before.chain(old));
+                book(call, Totals::of(call));
+            }
+        };
+    let mut calls = CallsByFormat::default();
+    for ((format, run_id), totals) in draft
+        .update(edits.0, start, settle)?
+        .into_iter()
+        .flat_map(|(_, ledger)| ledger)
+    {
+        *calls.entry(format.clone()).or_default() += totals.calls;
+        if let Some(run_id) = run_id {
+            changes
+                .entry((format, run_id))
+                .or_default()
+                .totals
+                .add(totals);
+        }
+    }
+    Ok(calls)
+}

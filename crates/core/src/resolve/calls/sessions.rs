@@ -1,0 +1,223 @@
+//! Holding a session's calls to the totals that its agent reports.
+//!
+//! The output of a headless agent may have the true counts only as totals. Whatever those have
+//! beyond the calls that any source saw is added: output to the calls that were left unfinished,
+//! and anything more as one aggregate row.
+
+use std::collections::BTreeMap;
+
+use super::Folded;
+use super::fold::fold;
+use super::group::Group;
+use crate::id::Id;
+use crate::schema::{Call, Flags, Money, Sighting, Traits};
+
+/// The figures that are summed.
+#[derive(Clone, Copy, Default)]
+struct Sums {
+    input: i64,
+    output: i64,
+    cache_read: i64,
+    cache_write: i64,
+    cache_write_1h: i64,
+    reasoning: i64,
+    reported_cost: i64,
+}
+
+impl Sums {
+    fn of(call: &Call) -> Self {
+        Self {
+            input: call.input_tokens.unwrap_or(0),
+            output: call.output_tokens.unwrap_or(0),
+            cache_read: call.cache_read_tokens.unwrap_or(0),
+            cache_write: call.cache_write_tokens.unwrap_or(0),
+            cache_write_1h: call.cache_write_1h_tokens.unwrap_or(0),
+            reasoning: call.reasoning_tokens.unwrap_or(0),
+            reported_cost: call.reported_cost_usd.unwrap_or_default().0,
+        }
+    }
+
+    fn combine(self, other: Self, operation: fn(i64, i64) -> i64) -> Self {
+        Self {
+            input: operation(self.input, other.input),
+            output: operation(self.output, other.output),
+            cache_read: operation(self.cache_read, other.cache_read),
+            cache_write: operation(self.cache_write, other.cache_write),
+            cache_write_1h: operation(self.cache_write_1h, other.cache_write_1h),
+            reasoning: operation(self.reasoning, other.reasoning),
+            reported_cost: operation(self.reported_cost, other.reported_cost),
+        }
+    }
+}
+
+/// What one session reports for one model.
+struct Reported {
+    /// A row that stands for all of it.
+    row: Folded,
+    sums: Sums,
+    /// The places of the calls that it covers.
+    calls: Vec<usize>,
+}
+
+fn session(sighting: &Sighting) -> Option<Id> {
+    sighting
+        .ties
+        .0
+        .iter()
+        .find(|tie| tie.is_to_own_session())
+        .map(|tie| tie.scope)
+}
+
+pub(super) fn add_remainders(sightings: &[Box<Sighting>], calls: &mut Vec<Folded>) {
+    let mut totals = BTreeMap::<_, Vec<usize>>::new();
+    for (place, sighting) in sightings
+        .iter()
+        .enumerate()
+        .filter(|(_, sighting)| sighting.is_total())
+    {
+        totals
+            .entry((session(sighting), &sighting.model))
+            .or_default()
+            .push(place);
+    }
+    if totals.is_empty() {
+        return;
+    }
+    let mut sessions = BTreeMap::<_, Vec<Reported>>::new();
+    for ((session, _), places) in totals {
+        sessions
+            .entry(session)
+            .or_default()
+            .extend(reported(sightings, places));
+    }
+    for (place, folded) in calls.iter().enumerate() {
+        let members = folded.members.iter().map(|member| &sightings[*member]);
+        let credited = members
+            .filter(|one| session(one).is_some())
+            .min_by_key(|one| one.credit());
+        let Some(reports) = credited.and_then(|one| sessions.get_mut(&session(one))) else {
+            continue;
+        };
+        // A total may name the model by an alias. A call that fits none is taken for the main model's.
+        let fit = |report: &&mut Reported| {
+            (
+                is_same_model(&report.row.call, &folded.call),
+                report.sums.input,
+            )
+        };
+        if let Some(report) = reports.iter_mut().max_by_key(fit) {
+            report.calls.push(place);
+        }
+    }
+    for report in sessions.into_values().flatten() {
+        add_remainder(report, calls);
+    }
+}
+
+fn is_same_model(first: &Call, second: &Call) -> bool {
+    let names = first.model.as_deref().zip(second.model.as_deref());
+    names.is_some_and(|(first, second)| first.contains(second) || second.contains(first))
+}
+
+fn reported(sightings: &[Box<Sighting>], places: Vec<usize>) -> Option<Reported> {
+    let alone = |members| {
+        fold(
+            sightings,
+            Group {
+                members,
+                is_paired: false,
+                repeated_ids: Vec::new(),
+            },
+        )
+    };
+    let mut subtotals = Sums::default();
+    let mut running = Sums::default();
+    for &place in &places {
+        let sums = Sums::of(&alone(vec![place])?.call);
+        if sightings[place].traits.has(Traits::SUBTOTAL) {
+            subtotals = subtotals.combine(sums, i64::saturating_add);
+        } else {
+            running = running.combine(sums, i64::max);
+        }
+    }
+    Some(Reported {
+        row: alone(places)?,
+        sums: subtotals.combine(running, i64::max),
+        calls: Vec::new(),
+    })
+}
+
+fn add_remainder(
+    Reported {
+        mut row,
+        sums,
+        calls: covered,
+    }: Reported,
+    calls: &mut Vec<Folded>,
+) {
+    let beyond = |total: i64, seen: i64| (total - seen).max(0);
+    let rest = covered.iter().fold(sums, |rest, place| {
+        rest.combine(Sums::of(&calls[*place].call), beyond)
+    });
+    let seen_input: i64 = covered
+        .iter()
+        .filter_map(|place| calls[*place].call.input_tokens)
+        .sum();
+    // Calls beyond the totals, such as those of a turn that is not over, stay as they are.
+    if seen_input <= sums.input {
+        let unfinished: Vec<usize> = covered
+            .iter()
+            .copied()
+            .filter(|place| calls[*place].is_unfinished)
+            .collect();
+        for place in &unfinished {
+            let flags = &mut calls[*place].call.flags;
+            flags.set(Flags::OUTPUT_PARTIAL, false);
+            flags.set(
+                Flags::OUTPUT_ESTIMATED,
+                rest.output > 0 && (unfinished.len() > 1 || rest.input > 0),
+            );
+        }
+    }
+
+    let order = |place: &usize| {
+        (
+            calls[*place].is_unfinished,
+            calls[*place].call.created_at,
+            calls[*place].call.call_id.clone(),
+        )
+    };
+    let last = covered
+        .iter()
+        .copied()
+        .max_by_key(order)
+        .filter(|_| rest.input == 0);
+    let reported_cost = |own: Option<Money>| match rest.reported_cost {
+        0 => own,
+        more => Some(Money(own.unwrap_or_default().0 + more)),
+    };
+    if let Some(last) = last {
+        let call = &mut calls[last].call;
+        call.output_tokens = Some(call.output_tokens.unwrap_or(0) + rest.output);
+        if rest.reasoning > 0 {
+            call.reasoning_tokens = Some(call.reasoning_tokens.unwrap_or(0) + rest.reasoning);
+        }
+        call.reported_cost_usd = reported_cost(call.reported_cost_usd);
+        call.add_up();
+    } else if rest.input + rest.output > 0 {
+        let call = &mut row.call;
+        call.input_tokens = Some(rest.input);
+        call.output_tokens = Some(rest.output);
+        call.cache_read_tokens = Some(rest.cache_read.min(rest.input));
+        call.cache_write_tokens = Some(
+            rest.cache_write
+                .min(rest.input - rest.cache_read.min(rest.input)),
+        );
+        call.cache_write_1h_tokens = call.cache_write_1h_tokens.map(|_| rest.cache_write_1h);
+        call.reasoning_tokens = call.reasoning_tokens.map(|_| rest.reasoning);
+        call.reported_cost_usd = reported_cost(None);
+        call.flags.set(Flags::AGGREGATE, true);
+        call.add_up();
+        calls.push(row);
+    }
+}

@@ -1,0 +1,136 @@
+//! Candidates for rows, and the edits that they add up to.
+
+use indexmap::map::Entry;
+
+use super::Merge;
+use crate::Result;
+use crate::id::Id;
+use crate::store::{ById, Change, Draft};
+
+/// Candidates for the rows of one table, each with its id. A row is large, and boxed it is never copied again.
+pub struct Candidates<R>(Vec<(Id, Box<R>)>);
+
+impl<R> Default for Candidates<R> {
+    fn default() -> Self {
+        Self(Vec::new())
+    }
+}
+
+impl<R: Merge> Candidates<R> {
+    /// Repeats mostly come together, so one is merged at once if it follows its like.
+    pub fn add(&mut self, row: R) {
+        let id = row.id();
+        match self.0.last_mut() {
+            Some((last, earlier)) if *last == id => earlier.merge(row),
+            _ => self.0.push((id, row.into())),
+        }
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (Id, &R)> {
+        self.0.iter().map(|(id, row)| (*id, &**row))
+    }
+
+    pub(super) fn bytes(&self) -> usize {
+        // Its id as text, its place in a map, and its index entries.
+        const OVERHEAD: usize = 128;
+        self.0
+            .iter()
+            .map(|(_, row)| size_of::<R>() + OVERHEAD + row.text_bytes())
+            .sum()
+    }
+}
+
+#[derive(Clone, Default)]
+pub enum Edit<R> {
+    /// Whatever is stored stays.
+    #[default]
+    Keep,
+    /// One more candidate for the stored row.
+    Merge(Box<R>),
+    /// The row, whatever is stored.
+    Replace(Box<R>),
+    Remove,
+}
+
+impl<R: Merge + Default> Change<R> for Edit<R> {
+    fn applied_to(self, old: Option<&R>) -> Option<Box<R>> {
+        match (self, old) {
+            (Self::Keep, old) => old.cloned().map(Box::new),
+            (Self::Remove, _) => None,
+            (Self::Replace(new), _) | (Self::Merge(new), None) => Some(new),
+            (Self::Merge(new), Some(old)) => {
+                let mut row = Box::new(old.clone());
+                row.merge(*new);
+                Some(row)
+            }
+        }
+    }
+
+    fn text_bytes(&self) -> usize {
+        match self {
+            Self::Merge(row) | Self::Replace(row) => row.text_bytes(),
+            Self::Keep | Self::Remove => 0,
+        }
+    }
+}
+
+/// At most one edit for each row.
+#[derive(Default)]
+pub struct Edits<R>(pub(super) ById<Edit<R>>);
+
+impl<R: Merge + Default> Edits<R> {
+    pub fn merging(rows: impl IntoIterator<Item = R>) -> Self {
+        let mut edits = Self::default();
+        for row in rows {
+            edits.merge(row.id(), row.into());
+        }
+        edits
+    }
+
+    pub(super) fn merge_all(&mut self, candidates: Candidates<R>) {
+        for (id, row) in candidates.0 {
+            self.merge(id, row);
+        }
+    }
+
+    fn merge(&mut self, id: Id, row: Box<R>) {
+        match self.0.entry(id) {
+            Entry::Vacant(slot) => {
+                slot.insert(Edit::Merge(row));
+            }
+            Entry::Occupied(mut slot) => match slot.get_mut() {
+                Edit::Merge(earlier) | Edit::Replace(earlier) => earlier.merge(*row),
+                edit @ Edit::Keep => *edit = Edit::Merge(row),
+                edit @ Edit::Remove => *edit = Edit::Replace(row),
+            },
+        }
+    }
+
+    pub(super) fn replace(&mut self, row: impl Into<Box<R>>) {
+        let row = row.into();
+        self.0.insert(row.id(), Edit::Replace(row));
+    }
+
+    pub(super) fn remove(&mut self, id: Id) {
+        self.0.insert(id, Edit::Remove);
+    }
+
+    /// Has [`Self::apply_with`] look at a row, even if there is no edit for it.
+    pub(super) fn touch(&mut self, id: Id) {
+        self.0.entry(id).or_default();
+    }
+
+    pub fn apply(self, draft: &mut Draft) -> Result<()> {
+        self.apply_with(draft, |_| ())
+    }
+
+    /// `amend` has the last word on each row that is edited.
+    pub(super) fn apply_with(self, draft: &mut Draft, amend: impl Fn(&mut R) + Sync) -> Result<()> {
+        let settle = |(): &mut (), _: Option<&R>, new: Option<&mut R>| {
+            if let Some(row) = new {
+                amend(row);
+            }
+        };
+        draft.update(self.0, || (), settle).map(drop)
+    }
+}

@@ -1,0 +1,141 @@
+//! Rows that depend on other records: the [`spans`] of a trace, the [`threads`] of Codex and the
+//! [`structures`] of Griptape.
+//!
+//! Each keeps its facts in the hidden table `facts`, filed under the keys by which a later record
+//! will look for them. So a commit reads the neighbours of what it adds, and never a whole trace,
+//! family of forks or day.
+
+pub mod spans;
+pub mod structures;
+pub mod threads;
+
+use foldhash::{HashMap, HashSet};
+use rayon::prelude::*;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::Edits;
+use crate::id::Id;
+use crate::schema::{Fact, Ids};
+use crate::store::{ById, Finder, View};
+use crate::{Error, ErrorKind, Result};
+
+/// Something that is kept as a fact. No two kinds share an id or a key.
+pub(super) trait Filed: Serialize + DeserializeOwned + Send + Sync {
+    fn id(&self) -> Id;
+
+    fn keys(&self) -> Vec<Id> {
+        Vec::new()
+    }
+}
+
+pub(super) fn row(fact: &impl Filed) -> Result<Fact> {
+    Ok(Fact {
+        id: fact.id(),
+        keys: Ids(fact.keys()),
+        payload: serde_json::to_string(fact).map_err(Error::internal)?,
+    })
+}
+
+pub(super) fn parse<T: Filed>(row: &Fact) -> Result<T> {
+    serde_json::from_str(&row.payload).map_err(|error| {
+        let message = format!(
+            "the store's fact {} cannot be read; `runlake rebuild` derives it again",
+            row.id
+        );
+        Error::new(ErrorKind::Damaged, message).with_source(error)
+    })
+}
+
+/// The facts of one kind that a commit has read or changed.
+struct Facts<T> {
+    finder: Finder<Fact>,
+    all: HashMap<Id, T>,
+    /// The facts that are, or earlier in this commit were, under each key.
+    filed: HashMap<Id, Vec<Id>>,
+    /// The keys that facts have left in this commit, each with the fact.
+    left: HashSet<(Id, Id)>,
+    changed: ById<()>,
+}
+
+impl<T: Filed> Facts<T> {
+    fn new(view: &View) -> Self {
+        Self {
+            finder: Finder::new(view),
+            all: HashMap::default(),
+            filed: HashMap::default(),
+            left: HashSet::default(),
+            changed: ById::default(),
+        }
+    }
+
+    /// Reads the stored facts with any of `keys` as their id or as a key. Asking for many at once is quicker.
+    fn load(&mut self, keys: impl IntoIterator<Item = Id>) -> Result<()> {
+        for row in self.finder.find(keys)? {
+            if !self.all.contains_key(&row.id) {
+                self.all.insert(row.id, parse(&row)?);
+                for key in row.keys.0 {
+                    self.filed.entry(key).or_default().push(row.id);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// A fact that was loaded or put.
+    fn get(&self, id: Id) -> Option<&T> {
+        self.all.get(&id)
+    }
+
+    /// The ids of the facts under `key`.
+    fn under(&mut self, key: Id) -> Result<Vec<Id>> {
+        self.load([key])?;
+        let ids = self.filed.get(&key).into_iter().flatten();
+        Ok(ids
+            .copied()
+            .filter(|id| !self.left.contains(&(key, *id)))
+            .collect())
+    }
+
+    fn put(&mut self, fact: T) {
+        let id = fact.id();
+        let before = self.all.get(&id).map(T::keys).unwrap_or_default();
+        let after = fact.keys();
+        for key in after.iter().filter(|key| !before.contains(key)) {
+            if !self.left.remove(&(*key, id)) {
+                self.filed.entry(*key).or_default().push(id);
+            }
+        }
+        self.left.extend(
+            before
+                .iter()
+                .filter(|key| !after.contains(key))
+                .map(|key| (*key, id)),
+        );
+        self.all.insert(id, fact);
+        self.changed.insert(id, ());
+    }
+
+    /// Changes a fact in a way that leaves its keys as they are.
+    fn amend(&mut self, id: Id) -> Option<&mut T> {
+        let fact = self.all.get_mut(&id)?;
+        self.changed.insert(id, ());
+        Some(fact)
+    }
+
+    fn save(self, edits: &mut Edits<Fact>) -> Result<()> {
+        let changed: Vec<&T> = self
+            .changed
+            .keys()
+            .filter_map(|id| self.all.get(id))
+            .collect();
+        for row in changed
+            .into_par_iter()
+            .map(row)
+            .collect::<Result<Vec<_>>>()?
+        {
+            edits.replace(row);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,92 @@
+//! The macro that turns a list of columns into a row type, with its Arrow schema, encoder and decoder.
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::Field;
+
+use super::{Column, Value};
+use crate::{Error, Result};
+
+/// Declares a table. The columns under `hidden` are stored, but are not shown to SQL or exported.
+///
+/// A column that is added to a released format must be nullable: files that lack it read as null.
+macro_rules! table {
+    (
+        $(#[doc = $about:literal])* $table:ident $name:literal => $row:ident $(<$a:lifetime>)? {
+            $($(#[doc = $doc:literal])* $column:ident: $type:ty,)*
+        }
+        $(hidden {
+            $($(#[doc = $note:literal])* $hidden:ident: $hidden_type:ty,)*
+        })?
+    ) => {
+        $(#[doc = $about])*
+        #[derive(Debug, Clone, Default, PartialEq, serde::Serialize, serde::Deserialize)]
+        #[serde(default)]
+        pub struct $row $(<$a>)? {
+            $(
+                $(#[doc = $doc])*
+                #[serde(skip_serializing_if = "crate::schema::is_default")]
+                pub $column: $type,
+            )*
+            $($(
+                $(#[doc = $note])*
+                #[serde(skip_serializing_if = "crate::schema::is_default")]
+                pub $hidden: $hidden_type,
+            )*)?
+        }
+
+        table!(
+            @stored ($($a)? 'any) $row $(<$a>)?, $table, $name, concat!($($about),*),
+            $($column: $type: Some(concat!($($doc),*)),)*
+            $($($hidden: $hidden_type: None,)*)?
+        );
+    };
+    (
+        @stored ($a:lifetime $($unused:lifetime)?) $row:ty, $table:ident, $name:literal, $about:expr,
+        $($column:ident: $type:ty: $doc:expr,)*
+    ) => {
+        impl<$a> Stored<$a> for $row {
+            const TABLE: Table = Table::$table;
+
+            fn declaration() -> Declaration {
+                let columns = vec![$((declare::field::<$type>(stringify!($column)), $doc)),*];
+                Declaration { name: $name, about: $about, columns }
+            }
+
+            fn encode<'r>(rows: &[&'r Self]) -> Vec<Values<'r>> {
+                vec![$(Value::write(rows.iter().map(|&row| row.$column.value()))),*]
+            }
+
+            fn decode(batch: &$a RecordBatch) -> Result<Vec<Self>> {
+                $(let mut $column = declare::values::<$type>(batch, stringify!($column))?;)*
+                let mut next = || Some(Self { $($column: Column::from_value($column.next().flatten())?),* });
+                let rows: Option<_> = (0..batch.num_rows()).map(|_| next()).collect();
+                rows.ok_or_else(|| Error::invalid(concat!("a row of ", $name, " lacks a required value")))
+            }
+        }
+    };
+}
+pub(super) use table;
+
+pub(super) fn field<'a, C: Column<'a>>(name: &str) -> Field {
+    Field::new(name, C::Value::data_type(), C::NULLABLE)
+}
+
+/// One column of a batch that need not have the others.
+pub(crate) fn column<'a, C: Column<'a>>(batch: &'a RecordBatch, name: &str) -> Result<Vec<C>> {
+    let values: Option<_> = values::<C>(batch, name)?.map(C::from_value).collect();
+    values.ok_or_else(|| Error::invalid(format!("the column `{name}` lacks a required value")))
+}
+
+/// The values of a column; none at all if the file is older than the column.
+pub(super) fn values<'a, C: Column<'a>>(
+    batch: &'a RecordBatch,
+    name: &str,
+) -> Result<std::vec::IntoIter<Option<C::Value>>> {
+    let values = match batch.column_by_name(name) {
+        Some(array) => C::Value::read(array),
+        None => C::NULLABLE.then(Vec::new),
+    };
+    values
+        .map(Vec::into_iter)
+        .ok_or_else(|| Error::invalid(format!("the column `{name}` is missing or of another type")))
+}

@@ -1,0 +1,88 @@
+//! The tables that only the writer reads.
+
+use arrow::array::RecordBatch;
+
+use super::declare::{self, table};
+use super::{
+    Claim, Column, Declaration, Flags, Ids, Money, Stored, Table, Ties, Traits, Trust, Value,
+    Values,
+};
+use crate::id::Id;
+use crate::text::Text;
+use crate::time::Time;
+use crate::{Error, Result};
+
+table! {
+    /// What one source says of one call. A row of `usage` is a fold over those that belong together.
+    Sightings "sightings" => Sighting {}
+    hidden {
+        /// The same for all copies and snapshots that one source has of the call.
+        id: Id,
+        /// The id of the row of `usage` that it was last folded into.
+        call: Option<Id>,
+        /// The format and instrumentation scope. Sightings of one source never pair.
+        source: Text,
+        /// How far its counts are believed.
+        trust: Trust,
+        /// Among sightings that are trusted alike, the one with the greatest is the latest word.
+        weight: i64,
+        traits: Traits,
+        /// The provider's id for the response, strong or weak.
+        response_id: Option<String>,
+        /// The provider's id for the request.
+        request_id: Option<String>,
+        /// What the call is called if it has no id of the provider's. Unique.
+        own_id: Option<String>,
+        /// What every true copy shares besides ids and input. If it differs under one id, the id is a relay's.
+        variant: Option<Id>,
+        /// Sightings with the same link are one call, whatever else they say.
+        link: Option<Id>,
+        /// The ways in which it can pair with a sighting that shares no id.
+        ties: Ties,
+        /// As in `documents`, if it has a tie to the same record in another log.
+        follows: Option<Text>,
+        /// The sighting with the best claim, and then the earliest `claimed_at`, gives the key, format and run.
+        claim: Claim,
+        claimed_at: Option<Time>,
+        doc_id: Id,
+        key: Option<Text>,
+        format: Text,
+        labels: Text,
+        run_id: Option<Text>,
+        created_at: Option<Time>,
+        /// The end of the call, where the source gives a span of time.
+        ended_at: Option<Time>,
+        provider: Option<Text>,
+        model: Option<Text>,
+        input: Option<i64>,
+        output: Option<i64>,
+        cache_read: Option<i64>,
+        cache_write: Option<i64>,
+        cache_write_1h: Option<i64>,
+        reasoning: Option<i64>,
+        web_searches: Option<i64>,
+        service_tier: Option<Text>,
+        reported_cost: Option<Money>,
+        flags: Flags,
+    }
+}
+
+table! {
+    /// What the writer keeps of records whose rows depend on other records.
+    Facts "facts" => Fact {}
+    hidden {
+        id: Id,
+        /// Further ids by which it can be found.
+        keys: Ids,
+        /// JSON, in which a field that is missing has its default.
+        payload: String,
+    }
+}
+
+table! {
+    /// The hash of a document, reject or call that was erased and must not come back.
+    Tombstones "tombstones" => Tombstone {}
+    hidden {
+        id: Id,
+    }
+}

@@ -1,0 +1,64 @@
+//! Checking that the log and the files are as they were written.
+
+use rayon::prelude::*;
+use std::sync::Arc;
+
+use super::log::{self, entry_name};
+use super::parquet::Source;
+use super::sealed::Sealed;
+use super::{DataFile, Store, View};
+use crate::schema::Table;
+use crate::{Error, Result};
+
+impl Store {
+    /// Reads every entry of the log and every live file. Returns what is wrong with them.
+    pub(crate) fn check_files(&self, view: &View) -> Result<Vec<String>> {
+        let storage = self.storage();
+        let mut listed = log::versions(storage)?;
+        listed.sort_unstable();
+        let entries = (1..=listed.last().copied().unwrap_or(0))
+            .into_par_iter()
+            .map(|version| {
+                Ok(match log::read(storage, version) {
+                    Ok(log::Slot::Free) => Some(Error::damaged(
+                        storage.locate(&entry_name(version)),
+                        "is missing",
+                    )),
+                    other => other.err(),
+                })
+            })
+            .collect::<Result<Vec<_>>>()?;
+        let files = view
+            .state
+            .files
+            .par_iter()
+            .map(|file| Ok(self.verify_file(file).err()))
+            .collect::<Result<Vec<_>>>()?;
+        self.files.check_cancellation()?;
+        let problems: Vec<String> = entries
+            .into_iter()
+            .chain(files)
+            .flatten()
+            .map(|problem| problem.to_string())
+            .collect();
+        Ok(problems)
+    }
+
+    fn verify_file(&self, file: &DataFile) -> Result<()> {
+        self.files.check_cancellation()?;
+        let sealed = Arc::new(Sealed::open(self.files.storage.clone(), &file.name)?);
+        let body = sealed.read_body()?;
+        let rows = match file.table {
+            Table::Index => body.len() / size_of::<u128>(),
+            _ => Source::sealed(sealed.clone())?
+                .scan(None)
+                .map(|batch| Ok(batch?.num_rows()))
+                .sum::<Result<_>>()?,
+        };
+        if rows as u64 == file.rows {
+            Ok(())
+        } else {
+            Err(sealed.damaged(format!("has {rows} rows where the log says {}", file.rows)))
+        }
+    }
+}

@@ -1,0 +1,147 @@
+//! The ids that format version 1 gave. A store that has them is asked for each record under those
+//! too, so that its source files add nothing and what it erased stays out.
+//!
+//! Version 1 knew a record by its content if its reader found an id in it. Otherwise it went by the
+//! log's name, the content and the number of equal records before it. Which of these holds, and
+//! which field named the log, is not worked out again: every possibility is looked up.
+
+use foldhash::{HashMap, HashSet};
+use runlake_models::json::Json;
+
+use super::record::Parsed;
+use crate::Result;
+use crate::id::Id;
+use crate::schema::Table;
+use crate::store::{View, index};
+use crate::text::{Text, clip};
+
+/// Fields that the name of a log came from, in its first record or in an object at most three levels inside it.
+const NAME_FIELDS: [&str; 8] = [
+    "id",
+    "uuid",
+    "doc_id",
+    "traceId",
+    "run_id",
+    "responseId",
+    "RequestId",
+    "requestId",
+];
+/// The most names that a log is tried under, besides the one from its file.
+const NAMES: usize = 4;
+
+/// The ids in `record` that may have named a log, the outermost first.
+pub(super) fn possible_names(record: Json) -> Vec<Text> {
+    let mut names = Vec::new();
+    let mut level = vec![record];
+    for _ in 0..4 {
+        let ids = level.iter().flat_map(|object| {
+            NAME_FIELDS
+                .iter()
+                .filter_map(|field| object.get(field).name())
+        });
+        names.extend(ids.map(|id| Text::from(clip(&id, 200))));
+        level = level
+            .iter()
+            .flat_map(|object| object.entries())
+            .map(|(_, value)| value)
+            .filter(|value| value.is_object())
+            .collect();
+    }
+    names.truncate(NAMES);
+    names
+}
+
+/// The index entry which says that the log that begins with a document has this name.
+pub(crate) fn name_entry(first: Id, name: &str) -> u128 {
+    index::entry(Table::Index, first.and(name), 0)
+}
+
+/// One log, as version 1 saw it.
+#[derive(Default)]
+pub(super) struct Former {
+    /// What it may have been called. Empty before its first record.
+    names: Vec<Text>,
+    repeats: HashMap<u64, u32>,
+    /// A record was not in the store, so those after it were not there either. An equal one is another log's.
+    has_ended: bool,
+}
+
+impl Former {
+    /// For each of the log's next records, the id that the store has it under. Also the log's
+    /// stored name, if its first record is among them.
+    pub(super) fn find(
+        &mut self,
+        view: &View,
+        file_name: &str,
+        records: &[Parsed],
+    ) -> Result<(Vec<Option<Id>>, Option<Text>)> {
+        let first = records
+            .iter()
+            .position(|parsed| parsed.outcome.is_ok() && !parsed.is_salvaged)
+            .filter(|_| self.names.is_empty());
+        let possible: Vec<Vec<Id>> = records
+            .iter()
+            .map(|parsed| self.possible_ids(parsed, file_name))
+            .collect();
+        let mut stored = HashSet::default();
+        for table in [Table::Documents, Table::Rejects, Table::Tombstones] {
+            stored.extend(view.present(table, possible.iter().flatten().copied())?);
+        }
+        let mut found = Vec::new();
+        for (ids, parsed) in possible.iter().zip(records) {
+            let usable = if self.has_ended {
+                &ids[..usize::from(parsed.bundle.is_some())]
+            } else {
+                ids
+            };
+            let id = usable.iter().copied().find(|id| stored.contains(id));
+            self.has_ended |= id.is_none() && parsed.outcome.is_ok() && !parsed.is_salvaged;
+            found.push(id);
+        }
+        let Some(first) = first.and_then(|place| found[place]) else {
+            return Ok((found, None));
+        };
+        let marked = view.lookup(
+            Table::Index,
+            self.names.iter().map(|name| first.and(&**name)),
+        )?;
+        let name = self
+            .names
+            .iter()
+            .find(|name| marked.iter().any(|(id, _)| *id == first.and(&***name)));
+        Ok((found, name.cloned()))
+    }
+
+    /// The id of its bundle comes first, if it has one: version 1 stored some whole.
+    fn possible_ids(&mut self, parsed: &Parsed, file_name: &str) -> Vec<Id> {
+        let content = match &parsed.outcome {
+            _ if parsed.is_salvaged => return Vec::new(),
+            Ok(record) => record.marks.content,
+            Err(refusal) => Id::of(&refusal.bytes).and("reject"),
+        };
+        if self.names.is_empty() && parsed.outcome.is_ok() {
+            let whole = parsed.bundle.unwrap_or(content);
+            self.names.clone_from(&parsed.former_names);
+            self.names
+                .push(format!("{file_name}-{:012x}", whole.prefix() >> 16).into());
+        }
+        let repeat = *self
+            .repeats
+            .entry(content.prefix())
+            .and_modify(|count| *count += 1)
+            .or_insert(0);
+        let event = |name: &str, content, repeat: u32| {
+            Id::of(name).and_id(content).and(repeat.to_le_bytes())
+        };
+        let mut ids = Vec::from_iter(parsed.bundle);
+        if self.names.is_empty() {
+            ids.push(event(file_name, content, repeat));
+        }
+        for name in &self.names {
+            ids.push(event(name, content, repeat));
+            ids.extend(parsed.bundle.map(|bundle| event(name, bundle, 0)));
+        }
+        ids.push(content);
+        ids
+    }
+}

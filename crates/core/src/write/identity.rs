@@ -1,0 +1,222 @@
+//! The id of a document. It goes by the record's shape and by what came before it in its log, and
+//! never by a file's name or by which reader takes it. All of this is part of the stored format.
+
+use std::fmt::Write;
+
+use foldhash::HashMap;
+use runlake_models::json::{Json, minify};
+
+use crate::id::{Id, is_strong};
+use crate::text::{Text, clip};
+
+/// Fields that hold a record's own id.
+const ID_FIELDS: [&str; 6] = [
+    "id",
+    "doc_id",
+    "responseId",
+    "span_id",
+    "RequestId",
+    "requestId",
+];
+const TIME_FIELDS: [&str; 7] = [
+    "timestamp",
+    "time",
+    "ts",
+    "created",
+    "created_at",
+    "createdAt",
+    "createTime",
+];
+/// Fields that wrap what the record is about. So does any whose name is capitalised.
+const WRAPPERS: [&str; 8] = [
+    "message",
+    "response",
+    "body",
+    "result",
+    "data",
+    "context",
+    "modelOutput",
+    "$metadata",
+];
+const WRAPPER_DEPTH: usize = 2;
+/// How many earlier records `follows` names.
+const HISTORY: usize = 8;
+
+/// What a record has to tell it from an equal one.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum Shape {
+    /// It has a strong id, or a weak one and a time. Equal content is the same record, wherever it is.
+    Named,
+    /// It has only a time. Equal records of one log are counted, so other lines can be left out of a copy.
+    Timed,
+    /// It has neither, and is known by all that came before it.
+    Bare,
+}
+
+/// What identity needs of a record, taken before any field is dropped.
+#[derive(Clone)]
+pub(crate) struct Marks {
+    /// A hash of the record, without the white space between its tokens.
+    pub(crate) content: Id,
+    pub(crate) shape: Shape,
+    /// Its strong id, which names the log if the record is the first.
+    name: Option<Text>,
+}
+
+#[derive(Default)]
+struct Fields<'a> {
+    id: Json<'a>,
+    has_time: bool,
+}
+
+impl<'a> Fields<'a> {
+    fn of(object: Json<'a>, depth: usize) -> Self {
+        let mut own = Self::default();
+        let mut inner = Self::default();
+        for (key, value) in object.entries() {
+            let key = key.raw().trim_matches('"');
+            if value.is_object() {
+                let is_wrapper = WRAPPERS.contains(&key)
+                    || key.starts_with(|first: char| first.is_ascii_uppercase());
+                if is_wrapper && depth < WRAPPER_DEPTH {
+                    inner = inner.or(Self::of(value, depth + 1));
+                }
+                own.has_time |= TIME_FIELDS.contains(&key);
+            } else if ID_FIELDS.contains(&key) {
+                own = own.or(Self {
+                    id: value,
+                    has_time: false,
+                });
+            } else if TIME_FIELDS.contains(&key) {
+                own.has_time |= value.is_some() && value.raw() != "0";
+            }
+        }
+        own.or(inner)
+    }
+
+    fn has_strong_id(&self) -> bool {
+        self.id.name().is_some_and(|id| is_strong(&id))
+    }
+
+    fn or(self, other: Self) -> Self {
+        let id = if self.has_strong_id() || !other.id.is_some() {
+            self.id
+        } else {
+            other.id
+        };
+        Self {
+            id,
+            has_time: self.has_time || other.has_time,
+        }
+    }
+}
+
+impl Marks {
+    /// `is_spaced` if there may be white space between the tokens.
+    pub(crate) fn of(record: Json, is_spaced: bool, wants_name: bool) -> Self {
+        let uuid = record.first_of(&["uuid", "spanId"]);
+        let fields = if uuid.is_string() {
+            Fields {
+                id: uuid,
+                has_time: true,
+            }
+        } else {
+            Fields::of(record, 0)
+        };
+        // The chunks of a stream share its id, and two may well hold the same word.
+        let is_chunk = || {
+            record.get("choices").first().get("delta").exists() && !record.get("usage").is_some()
+        };
+        let has_id = fields.has_strong_id() || (fields.id.is_some() && fields.has_time);
+        let shape =
+            if uuid.is_string() || (has_id && !is_chunk()) || is_telemetry_or_envelope(record) {
+                Shape::Named
+            } else if fields.has_time {
+                Shape::Timed
+            } else {
+                Shape::Bare
+            };
+        let name = fields
+            .id
+            .name()
+            .filter(|id| wants_name && is_strong(id))
+            .map(|id| clip(&id, 200).into());
+        Self {
+            content: content(record, is_spaced),
+            shape,
+            name,
+        }
+    }
+
+    /// The name of a log that begins with the record.
+    pub(super) fn log_name(&self) -> Text {
+        self.name
+            .clone()
+            .unwrap_or_else(|| self.content.to_string().into())
+    }
+}
+
+pub(super) fn content(record: Json, is_spaced: bool) -> Id {
+    if is_spaced {
+        Id::of(minify(record.raw(), usize::MAX))
+    } else {
+        Id::of(record.raw())
+    }
+}
+
+/// Such records are sent again whole when their sender is in doubt.
+fn is_telemetry_or_envelope(record: Json) -> bool {
+    (record.get("scope").is_object() && record.get("resource").is_object())
+        || record
+            .first_of(&["resourceSpans", "resourceLogs", "resourceMetrics"])
+            .is_array()
+        || record.get("attributes").get("event.timestamp").exists()
+        || (record.get("schema_version").exists() && record.get("data").is_object())
+}
+
+/// What a log's records so far decide of the next one's id.
+#[derive(Default)]
+pub(crate) struct Chain {
+    last: Id,
+    /// The id of the log's first record that is not bare.
+    origin: Option<Id>,
+    /// How often each timed record has come.
+    repeats: HashMap<u64, u32>,
+    /// Short hashes of the latest distinct records, the last one first.
+    history: Vec<u16>,
+}
+
+impl Chain {
+    /// The id of the next record and, unless it is named, its value of `follows`.
+    pub(crate) fn next(&mut self, marks: &Marks) -> (Id, Option<Text>) {
+        self.last = match marks.shape {
+            Shape::Named => marks.content,
+            Shape::Timed => {
+                let count = self.repeats.entry(marks.content.prefix()).or_default();
+                *count += 1;
+                self.origin
+                    .unwrap_or(self.last)
+                    .and_id(marks.content)
+                    .and(count.to_le_bytes())
+            }
+            Shape::Bare => self.last.and_id(marks.content),
+        };
+        if marks.shape != Shape::Bare {
+            self.origin.get_or_insert(self.last);
+        }
+        let follows = (marks.shape != Shape::Named).then(|| self.follows());
+        let short = marks.content.prefix() as u16;
+        self.history.retain(|earlier| *earlier != short);
+        self.history.insert(0, short);
+        self.history.truncate(HISTORY);
+        (self.last, follows)
+    }
+
+    fn follows(&self) -> Text {
+        let mut text = String::with_capacity(4 * HISTORY);
+        for short in &self.history {
+            _ = write!(text, "{short:04x}");
+        }
+        text.into()
+    }
+}

@@ -1,0 +1,153 @@
+//! Invented cases and the output of real producers, each with the right totals.
+
+use std::path::{Path, PathBuf};
+
+use crate::lake::*;
+
+fn folders(name: &str) -> Vec<(PathBuf, Value)> {
+    let manifests = files(fixture(name))
+        .into_iter()
+        .filter(|path| path.ends_with("expected.json"));
+    let read = |path: PathBuf| {
+        (
+            path.parent().unwrap().into(),
+            serde_json::from_slice(&std::fs::read(&path).unwrap()).unwrap(),
+        )
+    };
+    let folders: Vec<_> = manifests.map(read).collect();
+    assert!(folders.len() >= 7);
+    folders
+}
+
+fn inputs(folder: &Path) -> Vec<PathBuf> {
+    let is_input = |path: &PathBuf| {
+        ["/expected", "/special/"]
+            .iter()
+            .all(|part| !path.to_string_lossy().contains(part))
+    };
+    files(folder).into_iter().filter(is_input).collect()
+}
+
+/// What `lake` has that `expected` does not say.
+fn mistakes(lake: &Lake, expected: &Value) -> Vec<String> {
+    let is_checked = |name: &&String| {
+        !expected["unchecked"]
+            .as_array()
+            .is_some_and(|names| names.contains(&json!(name)))
+    };
+    let mut mistakes = Vec::new();
+    for (name, value) in expected["usage"]
+        .as_object()
+        .unwrap()
+        .iter()
+        .filter(|(name, _)| is_checked(name))
+    {
+        let found = if name == "calls" {
+            lake.count("usage") as i64
+        } else {
+            lake.sum(name)
+        };
+        if *value != found {
+            mistakes.push(format!("{name} is {found}, not {value}"));
+        }
+    }
+    mistakes
+}
+
+/// Ingests `inputs` at once, file by file in both orders, and rebuilds. Returns the first store.
+fn check(folder: &Path, inputs: &[PathBuf], expected: &Value, wrong: &mut Vec<String>) -> Lake {
+    let at_once = Lake::new();
+    let summary = at_once.ingest(inputs);
+    let mut found = mistakes(&at_once, expected);
+    found.extend(summary.first_unread.map(|unread| format!("{unread:?}")));
+    assert_eq!(summary.calls, at_once.count("usage") as i64);
+    wrong.extend(
+        found
+            .iter()
+            .map(|mistake| format!("{}: {mistake}", folder.display())),
+    );
+    let tables = at_once.tables();
+    for order in [inputs.to_vec(), inputs.iter().rev().cloned().collect()] {
+        let lake = Lake::with_sizes(TINY);
+        for input in order {
+            lake.ingest(&[input]);
+        }
+        assert_same(
+            &lake.tables(),
+            &tables,
+            &format!("{}, file by file", folder.display()),
+        );
+        lake.rebuild();
+        assert_same(
+            &lake.tables(),
+            &tables,
+            &format!("{}, rebuilt", folder.display()),
+        );
+    }
+    at_once
+}
+
+#[test]
+fn cases_give_their_totals() {
+    let mut wrong = Vec::new();
+    for (folder, expected) in folders("cases") {
+        check(&folder, &inputs(&folder), &expected, &mut wrong);
+    }
+    assert!(wrong.is_empty(), "{wrong:#?}");
+}
+
+#[test]
+fn the_corpus_and_the_sample_data_give_the_same_tables_in_any_order() {
+    let mut wrong = Vec::new();
+    for folder in [
+        "corpus/korchestrator",
+        "corpus/griptape",
+        "corpus/foundation_ai",
+        "otel",
+        "../../sample_data",
+    ]
+    .map(fixture)
+    {
+        let lake = check(&folder, &inputs(&folder), &json!({"usage": {}}), &mut wrong);
+        assert!(lake.count("documents") > 0);
+    }
+    assert!(wrong.is_empty(), "{wrong:#?}");
+}
+
+#[test]
+fn captures_give_what_the_mock_served() {
+    let mut wrong = Vec::new();
+    for (folder, capture) in folders("captures") {
+        for expected in capture["expect"].as_array().unwrap() {
+            let paths = expected["paths"].as_array().unwrap();
+            let inputs: Vec<PathBuf> = paths
+                .iter()
+                .flat_map(|path| files(folder.join(path.as_str().unwrap())))
+                .collect();
+            let lake = check(
+                &folder.join(expected["paths"].to_string()),
+                &inputs,
+                expected,
+                &mut wrong,
+            );
+            // The runs and tool calls are those of the agent's own files, with or without its telemetry.
+            for table in ["runs", "tool_calls"]
+                .into_iter()
+                .filter(|_| paths.contains(&json!("input")))
+            {
+                if capture[table]
+                    .as_u64()
+                    .is_some_and(|rows| rows != lake.count(table))
+                {
+                    wrong.push(format!(
+                        "{} {paths:?}: {} {table}, not {}",
+                        folder.display(),
+                        lake.count(table),
+                        capture[table]
+                    ));
+                }
+            }
+        }
+    }
+    assert!(wrong.is_empty(), "{wrong:#?}");
+}

@@ -1,0 +1,256 @@
+//! A scratch folder with a store, and its tables as JSON.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use runlake_core::erase::{EraseSummary, Target, erase};
+use runlake_core::id::Id;
+use runlake_core::ingest::{IngestOptions, ingest};
+use runlake_core::rebuild::{RebuildOptions, RebuildSummary, rebuild};
+use runlake_core::resolve::Wanted;
+use runlake_core::schema::Table;
+use runlake_core::source::discover;
+use runlake_core::storage::Local;
+use runlake_core::store::{Sizes, Store};
+use runlake_core::verify::verify;
+use runlake_core::write::IngestSummary;
+pub use serde_json::{Value, json};
+
+/// So small that a few records cross the bounds of a job, a commit, a part and an index file.
+pub const TINY: Sizes = Sizes {
+    job_bytes: 2 << 10,
+    batch_bytes: 16 << 10,
+    part_rows: 8,
+    index_entries: 32,
+};
+/// Columns of `documents` and `rejects` that go to the first arrival.
+const PROVENANCE: [&str; 7] = [
+    "source",
+    "ingested_at",
+    "position",
+    "line",
+    "log",
+    "context",
+    "follows",
+];
+
+pub type Tables = BTreeMap<&'static str, Vec<Value>>;
+
+pub fn fixture(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+        .join("../../tests/fixtures")
+        .join(path)
+}
+
+/// Every file at or below `path`, in order.
+pub fn files(path: impl AsRef<Path>) -> Vec<PathBuf> {
+    let entries = walkdir::WalkDir::new(path)
+        .sort_by_file_name()
+        .into_iter()
+        .map(Result::unwrap);
+    entries
+        .filter(|entry| entry.file_type().is_file())
+        .map(|entry| entry.into_path())
+        .collect()
+}
+
+pub fn lines<'a>(records: impl IntoIterator<Item = &'a Value>) -> String {
+    records
+        .into_iter()
+        .map(|record| format!("{record}\n"))
+        .collect()
+}
+
+/// Like `assert_eq`, but shows only some rows that differ.
+#[track_caller]
+pub fn assert_same(found: &Tables, expected: &Tables, when: &str) {
+    let only = |a: &[Value], b: &[Value]| lines(a.iter().filter(|row| !b.contains(row)).take(3));
+    for (table, expected) in expected {
+        let found = &found[table];
+        assert!(
+            found == expected,
+            "{when}: {table} has\n{}and lacks\n{}",
+            only(found, expected),
+            only(expected, found)
+        );
+    }
+}
+
+pub struct Lake {
+    folder: tempfile::TempDir,
+    pub store: Store,
+}
+
+impl Lake {
+    pub fn new() -> Self {
+        Self::with_sizes(Sizes::default())
+    }
+
+    pub fn with_sizes(sizes: Sizes) -> Self {
+        let lake = Self::empty(sizes);
+        lake.store.create().unwrap();
+        lake
+    }
+
+    /// A copy of the store in `source`.
+    pub fn copy_of(source: &Path) -> Self {
+        let lake = Self::empty(Sizes::default());
+        for file in files(source) {
+            lake.write(
+                Path::new("store").join(file.strip_prefix(source).unwrap()),
+                std::fs::read(&file).unwrap(),
+            );
+        }
+        lake
+    }
+
+    fn empty(sizes: Sizes) -> Self {
+        // In memory where the system offers that, since the laws make thousands of commits.
+        let folder = tempfile::tempdir_in("/dev/shm")
+            .or_else(|_| tempfile::tempdir())
+            .unwrap();
+        let store = Store::with_sizes(Arc::new(Local::new(folder.path().join("store"))), sizes);
+        Self { folder, store }
+    }
+
+    /// A store that has ingested one log.
+    pub fn of(records: impl IntoIterator<Item = Value>) -> Self {
+        let lake = Self::new();
+        lake.add("log.jsonl", records);
+        lake
+    }
+
+    pub fn write(&self, name: impl AsRef<Path>, content: impl AsRef<[u8]>) -> PathBuf {
+        let path = self.folder.path().join(name);
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(&path, content).unwrap();
+        path
+    }
+
+    /// Writes a log and ingests it.
+    pub fn add(&self, name: &str, records: impl IntoIterator<Item = Value>) -> IngestSummary {
+        self.add_bytes(name, lines(&Vec::from_iter(records)))
+    }
+
+    pub fn add_bytes(&self, name: &str, content: impl AsRef<[u8]>) -> IngestSummary {
+        self.ingest(&[self.write(name, content)])
+    }
+
+    pub fn ingest(&self, paths: &[PathBuf]) -> IngestSummary {
+        self.ingest_with(paths, &IngestOptions::default())
+    }
+
+    pub fn ingest_with(&self, paths: &[PathBuf], options: &IngestOptions) -> IngestSummary {
+        ingest(
+            &self.store,
+            discover(paths).unwrap(),
+            options,
+            Wanted::Everything,
+            None,
+        )
+        .unwrap()
+    }
+
+    pub fn rebuild(&self) -> RebuildSummary {
+        rebuild(&self.store, &RebuildOptions::default()).unwrap()
+    }
+
+    pub fn erase(&self, key: &str) -> EraseSummary {
+        let of_key = self
+            .rows("documents")
+            .into_iter()
+            .filter(|row| row["key"] == key);
+        let ids = of_key
+            .map(|row| Id::parse(row["doc_id"].as_str().unwrap()).unwrap())
+            .collect();
+        erase(
+            &self.store,
+            &Target {
+                ids,
+                whole_keys: true,
+            },
+            false,
+        )
+        .unwrap()
+    }
+
+    /// The columns that users see, in stored order.
+    pub fn rows(&self, table: &str) -> Vec<Value> {
+        let table = Table::named(table).unwrap();
+        let schema = table.schema();
+        let columns: Vec<&str> = schema
+            .fields()
+            .iter()
+            .map(|field| field.name().as_str())
+            .collect();
+        let view = self.store.view().unwrap();
+        let mut writer = arrow::json::ArrayWriter::new(Vec::new());
+        for file in view.state.files_of(table) {
+            for batch in view.source(file).unwrap().scan(Some(&columns)) {
+                writer.write(&batch.unwrap()).unwrap();
+            }
+        }
+        writer.finish().unwrap();
+        serde_json::from_slice(&writer.into_inner()).unwrap()
+    }
+
+    /// Some columns, with `,` between them and `;` between the rows, which are sorted.
+    pub fn select(&self, table: &str, columns: &str) -> String {
+        let cell = |value: &Value| match value {
+            Value::Null => String::new(),
+            Value::String(text) => text.clone(),
+            other => other.to_string(),
+        };
+        let line = |row: &Value| {
+            columns
+                .split(", ")
+                .map(|column| cell(&row[column]))
+                .collect::<Vec<_>>()
+                .join(",")
+        };
+        let mut rows: Vec<String> = self.rows(table).iter().map(line).collect();
+        rows.sort();
+        rows.join(";")
+    }
+
+    pub fn count(&self, table: &str) -> u64 {
+        self.store
+            .view()
+            .unwrap()
+            .count(Table::named(table).unwrap())
+    }
+
+    pub fn sum(&self, column: &str) -> i64 {
+        self.rows("usage")
+            .iter()
+            .filter_map(|row| row[column].as_i64())
+            .sum()
+    }
+
+    /// The number of calls and their tokens, of a store that passes `verify`.
+    #[track_caller]
+    pub fn totals(&self) -> (u64, i64) {
+        verify(&self.store).unwrap();
+        (self.count("usage"), self.sum("total_tokens"))
+    }
+
+    /// Every table, sorted and without provenance, of a store that passes `verify`.
+    #[track_caller]
+    pub fn tables(&self) -> Tables {
+        verify(&self.store).unwrap();
+        let of_table = |table: Table| {
+            let mut rows = self.rows(table.name());
+            if matches!(table, Table::Documents | Table::Rejects) {
+                for row in &mut rows {
+                    row.as_object_mut()
+                        .unwrap()
+                        .retain(|column, _| !PROVENANCE.contains(&column.as_str()));
+                }
+            }
+            rows.sort_by_cached_key(Value::to_string);
+            (table.name(), rows)
+        };
+        Table::PUBLIC.into_iter().map(of_table).collect()
+    }
+}

@@ -1,0 +1,160 @@
+//! The laws of the `Reader` trait, on generated logs. Set `RUNLAKE_SEEDS` to try more.
+
+mod agents;
+mod providers;
+mod world;
+
+use std::path::PathBuf;
+
+use rand::prelude::*;
+
+use self::world::World;
+use crate::lake::*;
+
+/// Cuts a log into files. With `overlaps`, each may begin with the end of the one before.
+fn cut<'a>(log: &'a [Value], overlaps: bool, random: &mut StdRng) -> Vec<&'a [Value]> {
+    let mut ends: Vec<usize> = (0..random.random_range(0..4))
+        .map(|_| random.random_range(1..=log.len()))
+        .chain([log.len()])
+        .collect();
+    ends.sort_unstable();
+    ends.dedup();
+    let mut start = 0_usize;
+    let piece = |end| {
+        let overlap = if overlaps {
+            random.random_range(0..6)
+        } else {
+            0
+        };
+        &log[std::mem::replace(&mut start, end).saturating_sub(overlap)..end]
+    };
+    ends.into_iter().map(piece).collect()
+}
+
+#[track_caller]
+fn assert_true(lake: &Lake, world: &World, when: &str) {
+    let found = (
+        lake.count("usage"),
+        lake.sum("input_tokens"),
+        lake.sum("output_tokens"),
+        lake.sum("cache_read_tokens"),
+    );
+    let usage = || {
+        lake.select(
+            "usage",
+            "created_at, format, input_tokens, output_tokens, flags, run_id, call_id",
+        )
+        .replace(';', "\n")
+    };
+    assert!(
+        found == world.truth(),
+        "{when}: {found:?} for {:?}\n{}",
+        world.truth(),
+        usage()
+    );
+}
+
+fn without_positions(mut tables: Tables) -> Tables {
+    for message in tables.get_mut("messages").unwrap() {
+        message["position"].take();
+    }
+    tables
+}
+
+fn holds_for(scenes: &[fn(&mut World)]) {
+    for seed in 0..std::env::var("RUNLAKE_SEEDS").map_or(6, |seeds| seeds.parse().unwrap()) {
+        let mut world = World::new(seed);
+        for scene in scenes {
+            scene(&mut world);
+        }
+        let mut random = StdRng::seed_from_u64(seed);
+        let overlaps = seed % 2 == 1;
+        let incremental = Lake::with_sizes(TINY);
+        let mut pieces = Vec::new();
+        for log in &world.logs {
+            pieces.extend(cut(log, overlaps, &mut random).into_iter().map(lines));
+        }
+        pieces.shuffle(&mut random);
+
+        // A file may first be seen half written, and may come again under another name.
+        let mut paths = Vec::<PathBuf>::new();
+        let mut commit = Vec::new();
+        for (number, piece) in pieces.iter().enumerate() {
+            let name = format!("{number}/log.jsonl");
+            if random.random_bool(0.3) {
+                commit
+                    .push(incremental.write(&name, &piece[..random.random_range(0..piece.len())]));
+                incremental.ingest(&std::mem::take(&mut commit));
+            }
+            paths.push(incremental.write(&name, piece));
+            commit.extend(paths.last().cloned());
+            if random.random_bool(0.2) {
+                commit.push(incremental.write(format!("{number}/rotated.jsonl.1"), piece));
+            }
+            if random.random_bool(0.5) || number + 1 == pieces.len() {
+                incremental.ingest(&std::mem::take(&mut commit));
+            }
+        }
+        let tables = incremental.tables();
+
+        let fresh = Lake::new();
+        let summary = fresh.ingest(&paths);
+        assert_eq!(
+            (summary.rejected, summary.first_unread),
+            (0, None),
+            "seed {seed}"
+        );
+        assert_true(&fresh, &world, &format!("seed {seed}"));
+        assert_same(&fresh.tables(), &tables, &format!("seed {seed}, fresh"));
+        incremental.rebuild();
+        assert_same(
+            &incremental.tables(),
+            &tables,
+            &format!("seed {seed}, rebuilt"),
+        );
+
+        paths.reverse();
+        let reversed = Lake::with_sizes(TINY);
+        reversed.ingest(&paths);
+        assert_true(&reversed, &world, &format!("seed {seed}, reversed"));
+        // A record that two files hold keeps the key, context and position of the first.
+        if !overlaps {
+            assert_same(
+                &without_positions(reversed.tables()),
+                &without_positions(tables),
+                &format!("seed {seed}, reversed"),
+            );
+        }
+    }
+}
+
+macro_rules! scenes {
+    ($($module:ident::$scene:ident),*) => {
+        $(
+            #[test]
+            fn $scene() {
+                holds_for(&[$module::$scene, $module::$scene]);
+            }
+        )*
+
+        #[test]
+        fn all_in_one_store() {
+            holds_for(&[$($module::$scene),*]);
+        }
+    };
+}
+
+scenes!(
+    agents::claude_code,
+    agents::codex,
+    agents::traced_agent,
+    agents::griptape,
+    agents::foundation_ai,
+    agents::korchestrator,
+    providers::anthropic_streams,
+    providers::openai_streams,
+    providers::short_ids,
+    providers::gemini,
+    providers::bedrock,
+    providers::plain_json
+);

@@ -1,0 +1,12 @@
+//! Tests of counting, input and storage that need no SQL engine.
+
+mod cases;
+mod counting;
+mod damage;
+mod identity;
+mod lake;
+mod laws;
+mod migration;
+#[allow(dead_code, reason = "the tests of the command share this file")]
+mod records;
+mod verify;

@@ -1,0 +1,111 @@
+//! What the token and cost table leaves out, and what in it is only a bound or an estimate.
+
+use runlake_core::schema::Flags;
+use runlake_core::text::counted;
+
+use super::{Sums, UsageTable, dollars};
+
+/// The flags that put a total in doubt, each with what to say of its calls.
+const DOUBTS: [(Flags, &str); 12] = [
+    (
+        Flags::CACHE_UNKNOWN,
+        "with no cache count, charged in full: an upper bound",
+    ),
+    (
+        Flags::TIER_NOT_PRICED,
+        "in a service tier with no known rate, at the standard rate or unpriced",
+    ),
+    (
+        Flags::BATCH_DISCOUNT_ASSUMED,
+        "in a batch with no known rate, at an assumed discount of 50%",
+    ),
+    (
+        Flags::PROVIDER_ASSUMED,
+        "through a provider with no known rate, at that of the model's maker",
+    ),
+    (
+        Flags::BAD_COUNT,
+        "with a missing or unusable count: a lower bound",
+    ),
+    (
+        Flags::OUTPUT_PARTIAL,
+        "with only the output at the start of the stream: a lower bound",
+    ),
+    (
+        Flags::OUTPUT_ESTIMATED,
+        "with an output estimated from the session's total",
+    ),
+    (
+        Flags::PARENT_EXCEEDS,
+        "below a span that reports more tokens: a lower bound",
+    ),
+    (
+        Flags::TOTAL_MISMATCH,
+        "whose source's own total is not input plus output",
+    ),
+    (
+        Flags::FALLBACK,
+        "served by a fallback model, without the declined attempts: a lower bound",
+    ),
+    (
+        Flags::FORK_PARENT_MISSING,
+        "in a fork whose parent is missing, and possibly copied from it: an upper bound",
+    ),
+    (
+        Flags::AGGREGATE,
+        "known only from the total of an agent or session, and possibly several",
+    ),
+];
+
+impl UsageTable {
+    /// What the totals leave out, and what makes them a bound or an estimate, a sentence each.
+    pub fn notes(&self) -> Vec<String> {
+        let total = self.total();
+        let gaps = [
+            (
+                total.unpriced,
+                "unpriced (no rate for the model, or no counts), and left out of the cost",
+            ),
+            (
+                total.uncounted,
+                "uncounted (the source gave no token counts)",
+            ),
+            (total.timeless, "without a time, priced at the latest rates"),
+            (
+                self.left_out,
+                "without a time, and left out by the time range",
+            ),
+        ];
+        let mut notes = Vec::new();
+        for (calls, gap) in gaps.into_iter().filter(|(calls, _)| *calls > 0) {
+            notes.push(format!("{} {gap}", counted(calls, "call")));
+        }
+        for (flag, doubt) in DOUBTS {
+            let mut affected = Sums::default();
+            for (_, sums) in self.by_flags.iter().filter(|(flags, _)| flags.has(flag)) {
+                affected.add(sums);
+            }
+            if affected.calls > 0 {
+                let cost = affected
+                    .known_cost()
+                    .map_or("unpriced".into(), |cost| dollars(cost, 4));
+                notes.push(format!(
+                    "{} ({cost}) {doubt} [{flag}]",
+                    counted(affected.calls, "call")
+                ));
+            }
+        }
+        if self.unread > 0 {
+            notes.push(unread(self.unread));
+        }
+        notes
+    }
+}
+
+pub(crate) fn unread(records: u64) -> String {
+    let verb = if records == 1 { "holds" } else { "hold" };
+    format!(
+        "{} {verb} token counts that were not read",
+        counted(records, "record")
+    )
+}
