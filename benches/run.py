@@ -11,12 +11,13 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
+import growth
 from measure import Result, in_turn, megabytes, report, run
 from workloads import WORKLOADS, Totals, generate
 
 ROOT = Path(__file__).resolve().parent.parent
 PEERS = ["duckdb", "chdb"]
-SUITES = ["peers", "queries", "shapes", "scale", "commits"]
+SUITES = ["peers", "queries", "shapes", "scale", "commits", "growth"]
 
 
 def build(*target: str) -> Path:
@@ -191,11 +192,14 @@ def main() -> None:
     parser.add_argument("--binary", type=Path, help="measure this runlake instead of building one")
     arguments = parser.parse_args()
     binary = arguments.binary or build("--bin", "runlake")
-    for workload in arguments.workloads:
+    if "growth" in arguments.suites:
+        growth.measure(binary, arguments.work.resolve(), arguments.gigabytes, arguments.rounds)
+    suites = [suite for suite in arguments.suites if suite != "growth"]
+    for workload in arguments.workloads if suites else []:
         bench = Bench(binary, arguments.work.resolve(), workload, arguments.gigabytes, arguments.rounds)
         files = len(list(bench.logs.iterdir()))
         print(f"{workload}: {megabytes(bench.logs):,.0f} MB in {files:,} files, {bench.truth.calls:,} calls")
-        for suite in arguments.suites:
+        for suite in suites:
             getattr(bench, suite)()
 
 

@@ -64,6 +64,12 @@ fn opentelemetry_sdk() {
     pytest("test_otel.py");
 }
 
+#[test]
+#[ignore = "needs Pydantic AI, LangGraph, Node and the Vercel AI SDK"]
+fn agent_frameworks() {
+    pytest("test_frameworks.py");
+}
+
 /// `tests/python/test_otel.py` says how these spans were made.
 #[test]
 fn kept_spans_of_the_opentelemetry_sdk_give_what_the_mock_served() {

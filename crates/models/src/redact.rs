@@ -385,7 +385,9 @@ fn is_credential(name: &str, value: &str) -> bool {
         || name == "token" && value.bytes().all(|b| b.is_ascii_alphabetic()) && value.len() < 24;
     let is_token =
         || name.ends_with("token") && !name.ends_with("pagetoken") && opaque() && !wordlike();
-    value != MARKER && (ENDINGS.iter().any(|ending| name.ends_with(ending)) || is_token())
+    // Claude Code writes `"credential":"key"` for the kind that it used.
+let is_kind = name == "credential" && ["key", "oauth", "token", "none"].contains(&value);
+value != MARKER && !is_kind && (ENDINGS.iter().any(|ending| name.ends_with(ending)) || is_token())
 }
 
 /// A quick look that rules out nearly every record without walking it.

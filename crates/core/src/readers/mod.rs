@@ -57,7 +57,7 @@ const ALL: &[&dyn Reader] = &[
 ///
 /// # Laws
 ///
-/// `tests/laws` holds every reader to these, on generated logs.
+/// `tests/core/laws` holds every reader to these, on generated logs.
 ///
 /// 1. **Order and repetition.** The same files in any order, any number of times and in any
 ///    commits give the same tables as one ingest, and so does `rebuild`. So [`read`](Self::read)

@@ -9,4 +9,5 @@ mod laws;
 mod migration;
 #[allow(dead_code, reason = "the tests of the command share this file")]
 mod records;
+mod runs;
 mod verify;
