@@ -52,13 +52,15 @@ mod usage;
 
 #[cfg(feature = "cluster")]
 pub use cluster::Workers;
-pub use document_store::{DocumentStore, Erase, FromPathsOptions};
+pub use document_store::{DocumentStore, Erase, FromPathsOptions, PriceData};
 pub use embed::{EmbedOptions, EmbedSummary};
 pub use export::{ExportOptions, ExportedTable};
 pub use query::{BatchStream, Parameter};
 pub use runlake_core::erase::EraseSummary;
 pub use runlake_core::ingest::IngestOptions;
 pub use runlake_core::manifest::Partitioning;
+pub use runlake_core::price::{ModelPrices, RateLine};
+pub use runlake_core::prices::PriceUpdateSummary;
 pub use runlake_core::readers::Unread;
 pub use runlake_core::rebuild::{RebuildOptions, RebuildSummary, StoreTotals};
 pub use runlake_core::source::Failure;

@@ -8,7 +8,7 @@ use clap::{Args, Parser, Subcommand};
 
 use crate::output::TextFormat;
 use crate::{Partitioning, TimeRange, Tls, UsageOptions};
-use runlake_core::time::parse_argument as time;
+use runlake_core::time::parse_argument;
 
 /// Turns the JSON that AI agents leave behind into tables: token usage, cost, runs, messages and tool calls.
 #[derive(Parser)]
@@ -129,6 +129,12 @@ pub(super) enum Command {
         #[arg(long, value_parser = time, value_name = "TIME")]
         since: Option<DateTime<Utc>>,
     },
+    /// Update the price data, or show a model's rates
+    #[command(
+        subcommand,
+        after_help = "Examples:\n  runlake prices update\n  runlake prices show gpt-5"
+    )]
+    Prices(Prices),
     /// Fill `embeddings` from an OpenAI-compatible server (key from RUNLAKE_EMBED_API_KEY or OPENAI_API_KEY)
     #[command(
         after_help = "Example:\n  runlake embed --endpoint http://127.0.0.1:8080/v1 --model all-MiniLM-L6-v2"
@@ -167,7 +173,7 @@ pub(super) enum Command {
     /// Merge small files and remove dead ones now
     #[command(after_help = "Example:\n  runlake compact")]
     Compact,
-    /// Check the log, checksums and row counts
+    /// Check the log, checksums, index and totals
     #[command(after_help = "Example:\n  runlake verify --store /backup/runlake")]
     Verify,
     /// Run parts of queries for `sql --workers` (shared secret from RUNLAKE_CLUSTER_TOKEN)
@@ -193,6 +199,29 @@ pub(super) enum Command {
     Completions {
         /// The shell
         shell: clap_complete::Shell,
+    },
+}
+
+#[derive(Subcommand)]
+pub(super) enum Prices {
+    /// Keep newer price data with the store, and price the calls that had no price
+    #[command(after_help = "Example:\n  runlake prices update https://mirror.example/data.json")]
+    Update {
+        /// Data in the format of genai-prices; by default the file that Pydantic publishes
+        #[arg(value_name = "URL|FILE")]
+        source: Option<String>,
+        /// How long the download may take
+        #[arg(long, default_value_t = 60, value_name = "SECONDS")]
+        timeout: u64,
+    },
+    /// Print the rates that apply to a model, with their dates and source
+    #[command(after_help = "Example:\n  runlake prices show claude-sonnet-4-5")]
+    Show {
+        /// The model, as records spell it
+        model: String,
+        /// The host that serves it; by default the one that its name implies
+        #[arg(long, value_name = "NAME")]
+        provider: Option<String>,
     },
 }
 
@@ -233,20 +262,38 @@ pub(super) struct Filter {
     /// Only this key
     #[arg(long)]
     pub(super) key: Option<String>,
-    /// Only from this time on; UTC unless it has an offset
-    #[arg(long, value_parser = time, value_name = "TIME")]
-    since: Option<DateTime<Utc>>,
+    /// Only from this time on, such as 2026, 2026-07, 2026-07-20, today, this-month, last-month or 30d
+    #[arg(long, value_parser = bound, value_name = "TIME")]
+    since: Option<String>,
     /// Only before this time
-    #[arg(long, value_parser = time, value_name = "TIME")]
-    until: Option<DateTime<Utc>>,
+    #[arg(long, value_parser = bound, value_name = "TIME")]
+    until: Option<String>,
 }
 
 impl Filter {
-    pub(super) fn range(&self) -> TimeRange {
-        TimeRange {
-            since: self.since,
-            until: self.until,
-        }
+    /// Ends the process, as for any wrong argument, if the range ends before it starts.
+    pub(super) fn range(&self, zone: chrono_tz::Tz) -> TimeRange {
+        let now = Utc::now();
+        let read = |bound: &Option<String>| {
+            bound
+                .as_ref()
+                .map(|text| parse_argument(text, &zone, now))
+                .transpose()
+        };
+        let range = || {
+            let range = TimeRange {
+                since: read(&self.since)?,
+                until: read(&self.until)?,
+            };
+            range.check().map(|()| range)
+        };
+        range().unwrap_or_else(|error| {
+            clap::Error::raw(
+                clap::error::ErrorKind::ValueValidation,
+                format!("{error}\n"),
+            )
+            .exit()
+        })
     }
 }
 
@@ -255,7 +302,7 @@ pub(super) struct Grouping {
     /// Any mix of hour, day, week, month, model, provider, key, run, format and label names
     #[arg(long, value_delimiter = ',', value_name = "NAMES")]
     by: Vec<String>,
-    /// The time zone of the periods, such as America/New_York
+    /// The time zone of the periods and of the range, such as America/New_York
     #[arg(long, default_value = "UTC", value_parser = zone, value_name = "ZONE")]
     tz: String,
     #[command(flatten)]
@@ -275,7 +322,9 @@ impl Grouping {
             .collect();
         UsageOptions {
             by: by.into_iter().collect(),
-            range: self.filter.range(),
+            range: self
+                .filter
+                .range(crate::usage::time_zone(Some(&self.tz)).unwrap_or_default()),
             key: self.filter.key,
             time_zone: Some(self.tz),
         }
@@ -422,6 +471,15 @@ fn query(text: &str) -> Result<String, &'static str> {
     } else {
         Ok(text.into())
     }
+}
+
+fn time(text: &str) -> crate::Result<DateTime<Utc>> {
+    parse_argument(text, &Utc, Utc::now())
+}
+
+/// A time that is read once its zone is known.
+fn bound(text: &str) -> crate::Result<String> {
+    time(text).map(|_| text.into())
 }
 
 fn zone(text: &str) -> crate::Result<String> {

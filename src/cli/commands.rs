@@ -43,10 +43,10 @@ impl Context {
             Command::Sql(arguments) => self.sql(arguments).await,
             Command::Export(arguments) => self.export(arguments).await,
             Command::Embed(arguments) => self.embed(arguments).await,
+            Command::Prices(command) => self.prices(command).await,
             Command::Usage { from, grouping } => {
-                let table = self
-                    .source(&from, Needs::Usage)?
-                    .usage(&grouping.options(&["model"]))?;
+                let options = grouping.options(&["model"]);
+                let table = self.source(&from, Needs::Usage)?.usage(&options)?;
                 match self.console.format {
                     TextFormat::Table => self
                         .console
@@ -73,9 +73,10 @@ impl Context {
                 from,
                 grouping,
             } => {
+                let options = grouping.options(&[]);
                 let page = self
                     .source(&from, Needs::AllTables)?
-                    .report(&grouping.options(&[]))
+                    .report(&options)
                     .await?;
                 output::with_file(&output, async |sink| {
                     sink.write_all(page.as_bytes())
@@ -375,7 +376,7 @@ impl Context {
             tables,
             queries: queries.into_iter().collect(),
             partition: partition.partitioning(),
-            range: filter.range(),
+            range: filter.range(chrono_tz::UTC),
             key: filter.key,
             columns,
             without,

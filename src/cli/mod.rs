@@ -3,6 +3,7 @@
 mod args;
 mod commands;
 mod console;
+mod prices;
 mod prompt;
 mod signals;
 mod summaries;

@@ -7,7 +7,7 @@ use crate::{EmbedSummary, EraseSummary, ExportedTable, IngestSummary, RebuildSum
 use runlake_core::text::{counted, grouped, printable};
 
 /// A table whose first column is text and whose others are figures.
-fn aligned(headings: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> String {
+pub(super) fn aligned(headings: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> String {
     let rows: Vec<Vec<String>> =
         std::iter::once(headings.iter().map(|heading| heading.to_string()).collect())
             .chain(rows)

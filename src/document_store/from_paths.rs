@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use runlake_core::id::Id;
 use runlake_core::ingest::ingest;
-use runlake_core::resolve::Wanted;
+use runlake_core::resolve::{Edits, Wanted};
 use runlake_core::settings::Settings;
 use runlake_core::source::discover;
 
@@ -51,15 +51,15 @@ impl DocumentStore {
         options: &FromPathsOptions,
     ) -> Result<(Self, IngestSummary)> {
         let found = discover(paths)?;
-        let settings = match &options.settings_of {
-            Some(location) => Self::at(location)?.store.settings_if_any()?,
-            None => Settings::default(),
+        let (settings, prices) = match &options.settings_of {
+            Some(location) => Self::at(location)?.store.terms_if_any()?,
+            None => (Settings::default(), None),
         };
         let store = Self::temporary()?.with_cancellation(options.cancellation.clone());
         store.store.transact(|draft| {
             draft.meta().store_id = id_of_paths(paths);
             draft.meta().settings = settings.clone();
-            Ok(())
+            Edits::merging(prices.clone()).apply(draft)
         })?;
         let wanted = if options.only_usage {
             Wanted::Calls

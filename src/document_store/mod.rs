@@ -2,6 +2,7 @@
 
 mod erase;
 mod from_paths;
+mod prices;
 mod settings;
 mod sql;
 
@@ -11,6 +12,7 @@ use std::sync::Arc;
 
 pub use erase::Erase;
 pub use from_paths::FromPathsOptions;
+pub use prices::PriceData;
 use runlake_core::id::Id;
 use runlake_core::ingest::ingest;
 use runlake_core::migrate::migrate;

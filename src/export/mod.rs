@@ -385,5 +385,6 @@ fn carried(view: &View) -> Result<Carried> {
         settings: view.settings()?,
         tombstones,
         has_v1_ids: view.has_v1_ids(),
+        prices: view.price_file()?,
     })
 }

@@ -48,6 +48,7 @@ pub(super) async fn plan(
     engine: &Engine,
     options: &ExportOptions,
 ) -> Result<Vec<(Layout, Vec<Unit>)>> {
+    options.range.check()?;
     let everything = options.tables.is_empty() && options.queries.is_empty();
     let mut names = options.tables.clone();
     if everything {

@@ -96,6 +96,8 @@ pub struct UsageTable {
     by_flags: BTreeMap<Flags, Sums>,
     /// The store's documents that hold token counts which no reader took.
     unread: u64,
+    /// The models of the calls that have counts and a standard tier, and no price.
+    unpriced_models: BTreeSet<String>,
 }
 
 impl UsageTable {
@@ -113,6 +115,7 @@ impl UsageTable {
         for (flags, sums) in other.by_flags {
             self.by_flags.entry(flags).or_default().add(&sums);
         }
+        self.unpriced_models.extend(other.unpriced_models);
         self.left_out += other.left_out;
     }
 }
@@ -136,13 +139,14 @@ pub(crate) fn time_zone(name: Option<&str>) -> Result<Tz> {
 }
 
 pub(crate) fn usage(view: &View, options: &UsageOptions) -> Result<UsageTable> {
+    options.range.check()?;
     let zone = time_zone(options.time_zone.as_deref())?;
     let dimensions: Vec<Dimension> = options
         .by
         .iter()
         .map(|name| Dimension::named(name))
         .collect();
-    let mut columns = vec!["created_at", "cost_usd", "flags"];
+    let mut columns = vec!["created_at", "cost_usd", "flags", "model"];
     columns.extend(
         TOKENS
             .into_iter()
@@ -236,6 +240,7 @@ fn sum_batch(
     let (flags_of, flags) = coded(flags.iter(), |names| {
         Flags::parse(names.unwrap_or_default())
     });
+    let models = batch.column_by_name("model")?.as_string_opt::<i32>()?;
     let mut by_flags = vec![Sums::default(); flags.len()];
     let mut table = UsageTable::default();
     let mut sums = vec![Sums::default(); groups.len()];
@@ -265,6 +270,12 @@ fn sum_batch(
         };
         sums[group_of[row] as usize].add(&call);
         by_flags[flags_of[row] as usize].add(&call);
+        let lacks_rates = call.unpriced > call.uncounted
+            && !flags[flags_of[row] as usize].has(Flags::TIER_NOT_PRICED);
+        if lacks_rates && models.is_valid(row) && !table.unpriced_models.contains(models.value(row))
+        {
+            table.unpriced_models.insert(models.value(row).into());
+        }
     }
     for (flags, sums) in flags.into_iter().zip(by_flags) {
         table.by_flags.entry(flags).or_default().add(&sums);

@@ -1,10 +1,11 @@
 //! What the token and cost table leaves out, and what in it is only a bound or an estimate.
 
 use runlake_core::schema::Flags;
-use runlake_core::text::counted;
+use runlake_core::text::{counted, printable};
 
 use super::{Sums, UsageTable, dollars};
 
+const SHOWN_MODELS: usize = 8;
 /// The flags that put a total in doubt, each with what to say of its calls.
 const DOUBTS: [(Flags, &str); 12] = [
     (
@@ -13,7 +14,7 @@ const DOUBTS: [(Flags, &str); 12] = [
     ),
     (
         Flags::TIER_NOT_PRICED,
-        "in a service tier with no known rate, at the standard rate or unpriced",
+        "in a service tier with no known rate",
     ),
     (
         Flags::BATCH_DISCOUNT_ASSUMED,
@@ -44,8 +45,8 @@ const DOUBTS: [(Flags, &str); 12] = [
         "whose source's own total is not input plus output",
     ),
     (
-        Flags::FALLBACK,
-        "served by a fallback model, without the declined attempts: a lower bound",
+        Flags::TIER_RATE_ASSUMED,
+        "in a service tier that the price data lacks, at the multiple that its provider states",
     ),
     (
         Flags::FORK_PARENT_MISSING,
@@ -70,7 +71,10 @@ impl UsageTable {
                 total.uncounted,
                 "uncounted (the source gave no token counts)",
             ),
-            (total.timeless, "without a time, priced at the latest rates"),
+            (
+                total.timeless,
+                "without a time, at the rates of the price data's date",
+            ),
             (
                 self.left_out,
                 "without a time, and left out by the time range",
@@ -79,6 +83,21 @@ impl UsageTable {
         let mut notes = Vec::new();
         for (calls, gap) in gaps.into_iter().filter(|(calls, _)| *calls > 0) {
             notes.push(format!("{} {gap}", counted(calls, "call")));
+        }
+        if !self.unpriced_models.is_empty() {
+            let mut names: Vec<_> = self
+                .unpriced_models
+                .iter()
+                .take(SHOWN_MODELS)
+                .map(|model| printable(model))
+                .collect();
+            if self.unpriced_models.len() > SHOWN_MODELS {
+                names.push("others".into());
+            }
+            notes.push(format!(
+                "no rates for {}; try `runlake prices update`, or add your own to the settings",
+                names.join(", ")
+            ));
         }
         for (flag, doubt) in DOUBTS {
             let mut affected = Sums::default();

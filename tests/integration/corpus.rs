@@ -150,17 +150,23 @@ fn cases_give_their_totals_when_read_directly() {
         .collect();
     assert!(cases.len() > 30);
     for case in cases {
-        let output = Lake::new().run(&[
-            "usage",
-            "--format",
-            "json",
-            "--by",
-            "",
-            "--from",
-            &format!("{case}/input"),
-        ]);
-        assert!(!output.stderr.contains("not read"), "{case}: {output:?}");
         let expected = parse(&read(format!("{case}/expected.json")));
+        let arguments: Vec<String> = serde_json::from_value(expected["args"]["usage"].clone())
+            .unwrap_or_else(|_| vec!["--by".into(), String::new()]);
+        let output = Lake::new().run(
+            &[
+                &[
+                    "usage",
+                    "--format",
+                    "json",
+                    "--from",
+                    &format!("{case}/input"),
+                ],
+                &strs(&arguments)[..],
+            ]
+            .concat(),
+        );
+        assert!(!output.stderr.contains("not read"), "{case}: {output:?}");
         let unchecked = expected["unchecked"]
             .as_array()
             .cloned()
@@ -171,7 +177,11 @@ fn cases_give_their_totals_when_read_directly() {
             .iter()
             .filter(|(column, _)| !unchecked.contains(&json!(column)))
         {
-            assert_eq!(&parse(&output.stdout)[0][column], sum, "{column} of {case}");
+            assert_eq!(
+                parse(&output.stdout)[0][column].as_i64().unwrap_or(0),
+                *sum,
+                "{column} of {case}"
+            );
         }
     }
 }

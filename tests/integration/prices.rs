@@ -70,7 +70,11 @@ fn reference_costs_come_out_exactly() {
     );
     assert_eq!(
         lake.csv("SELECT price_source FROM usage WHERE call_id LIKE 'n5:%'"),
-        "genai-prices 0.2.1: openai/o3"
+        format!(
+            "{} of {}: openai/o3",
+            snapshot()["source"].as_str().unwrap(),
+            snapshot()["date"].as_str().unwrap()
+        )
     );
 }
 
@@ -118,15 +122,157 @@ fn a_mistake_in_the_settings_is_named() {
         .ends(1, "outptu");
 }
 
-#[test]
-fn the_price_source_names_the_locked_release() {
+fn snapshot() -> Value {
+    parse(&read(project("crates/core/prices/rates.json")))
+}
+
+/// The published list of providers, in which OpenAI also has `gpt-99`.
+fn published() -> String {
+    let mut providers = snapshot()["providers"].take();
+    let openai = providers
+        .as_array_mut()
+        .unwrap()
+        .iter_mut()
+        .find(|provider| provider["id"] == "openai")
+        .unwrap();
+    let model = json!({"id": "gpt-99", "match": {"equals": "gpt-99"}, "prices": {"input_mtok": 7}});
+    openai["models"].as_array_mut().unwrap().push(model);
+    providers.to_string()
+}
+
+fn with_new_model() -> Lake {
     let lake = Lake::new();
-    lake.write_lines("log.jsonl", [chat(1, "o3", MORNING, 1, 1)])
+    lake.write_lines("log.jsonl", [chat(1, "gpt-99", MORNING, 1_000_000, 0)])
         .ingest(&["log.jsonl"]);
-    let source = lake.csv("SELECT price_source FROM usage");
-    let (name, version) = source.split(':').next().unwrap().split_once(' ').unwrap();
-    assert!(
-        read(project("Cargo.lock"))
-            .contains(&format!("name = \"{name}\"\nversion = \"{version}\""))
+    lake
+}
+
+#[test]
+fn an_update_reaches_stored_calls_direct_reads_and_restores() {
+    let lake = with_new_model();
+    lake.run(&["usage"])
+        .ends(0, "no rates for gpt-99; try `runlake prices update`");
+    lake.run(&["prices", "show", "gpt-99"])
+        .ends(1, "prices update");
+    let port = http::serve(|_| http::response(200, "", published()));
+    let summary = lake.json(&[
+        "prices",
+        "update",
+        &format!("http://127.0.0.1:{port}/data.json"),
+    ]);
+    assert_eq!(
+        [&summary["priced_calls"], &summary["unpriced_calls"]],
+        [1, 0]
     );
+    let priced = format!(
+        "7,genai-prices of {}: openai/gpt-99",
+        summary["date"].as_str().unwrap()
+    );
+    let query = "SELECT cost_usd::int, price_source FROM usage";
+    assert_eq!(lake.csv(query), priced);
+    assert_eq!(
+        lake.json(&["usage", "--from", "log.jsonl"])[0]["unpriced_calls"],
+        0
+    );
+    assert_eq!(
+        lake.json(&["prices", "show", "gpt-99"])["rates"][0]["usd"],
+        json!({"input_mtok": 7.0})
+    );
+
+    lake.ok(&["export", "--out", "out"]);
+    assert_eq!(
+        Lake::with(&[lake.path("out").to_str().unwrap()]).csv(query),
+        priced
+    );
+}
+
+#[test]
+fn a_slow_failing_or_damaged_source_changes_nothing() {
+    let port =
+        http::serve(
+            |request| match request.head[0].split(['/', ' ', '?']).nth(2).unwrap() {
+                "slow" => {
+                    std::thread::sleep(std::time::Duration::from_secs(20));
+                    http::response(200, "", published())
+                }
+                "failing" => http::response(503, "", "busy"),
+                "dropped" => http::response(200, "", published())[..9_000].into(),
+                "cut" => http::response(200, "", &published()[..9_000]),
+                "negative" => http::response(
+                    200,
+                    "",
+                    published().replace(r#""input_mtok":7}"#, r#""input_mtok":-7}"#),
+                ),
+                "empty" => http::response(200, "", "[]"),
+                _ => http::response(200, "", "<html>Sign in</html>"),
+            },
+        );
+    let lake = with_new_model();
+    let before = files(lake.path("store"));
+    let causes = [
+        ("slow", "over 1 s"),
+        ("failing", "503"),
+        ("dropped", "cannot download"),
+        ("cut", "EOF"),
+        ("negative", "non-negative"),
+        ("empty", "no models"),
+        ("page", "not price data"),
+    ];
+    for (path, cause) in causes {
+        let timeout = if path == "slow" { "1" } else { "60" };
+        let url = format!("http://127.0.0.1:{port}/{path}?key=S3CRET");
+        assert!(
+            !lake
+                .run(&["prices", "update", &url, "--timeout", timeout])
+                .ends(1, cause)
+                .stderr
+                .contains("S3CRET")
+        );
+    }
+    assert_eq!(files(lake.path("store")), before);
+    lake.write("data.json", format!("\u{feff}{}\r\n", published()))
+        .ok(&["prices", "update", "data.json"]);
+    assert_eq!(lake.csv("SELECT cost_usd::int FROM usage"), "7");
+}
+
+#[test]
+fn the_rates_of_a_model_are_shown_with_their_dates_and_source() {
+    let lake = Lake::new();
+    lake.write(
+        "store/settings.toml",
+        "[[prices]]\nmodel = 'o3'\nfrom = 2026-07-01\ninput = 1",
+    );
+    let shown = lake.ok(&["prices", "show", "o3"]);
+    let snapshot = snapshot();
+    assert!(shown.starts_with(&format!(
+        "{} of {}: openai/o3",
+        snapshot["source"].as_str().unwrap(),
+        snapshot["date"].as_str().unwrap()
+    )));
+    let lines: Vec<String> = shown
+        .lines()
+        .map(|line| line.split_whitespace().collect::<Vec<_>>().join(" "))
+        .collect();
+    for start in [
+        "standard list 10 40",
+        "standard list 2025-06-10 2 8",
+        "flex, if not listed stated 0.5",
+        "o3 settings 2026-07-01 1 4",
+    ] {
+        assert!(
+            lines.iter().any(|line| line.starts_with(start)),
+            "{start} in {shown}"
+        );
+    }
+    lake.run(&["prices", "show", "qwen3:8b"])
+        .ends(1, "local model");
+}
+
+#[test]
+fn a_range_that_ends_before_it_starts_is_a_wrong_argument() {
+    for command in [&["usage"][..], &["export", "--out", "out"]] {
+        Lake::new()
+            .run(&[command, &["--since", "this-month", "--until", "last-month"]].concat())
+            .ends(2, "before it starts");
+    }
 }

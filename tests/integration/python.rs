@@ -70,6 +70,12 @@ fn agent_frameworks() {
     pytest("test_frameworks.py");
 }
 
+#[test]
+#[ignore = "needs the Python package genai-prices"]
+fn prices_agree_with_the_python_package() {
+    pytest("test_prices.py");
+}
+
 /// `tests/python/test_otel.py` says how these spans were made.
 #[test]
 fn kept_spans_of_the_opentelemetry_sdk_give_what_the_mock_served() {

@@ -117,5 +117,5 @@ fn usage_notes_each_bound_with_its_calls_and_dollars() {
             0,
             "1 call ($2.5000) with no cache count, charged in full: an upper bound [cache_unknown]",
         )
-        .ends(0, "1 call ($1.5003) in a service tier with no known rate");
+        .ends(0, "1 call (unpriced) in a service tier with no known rate");
 }

@@ -43,6 +43,8 @@ def test_runlake_gives_what_the_mock_served(tmp_path, framework):
         assert (summary["calls"], summary["unread"]) == (4, 0)
         assert lake.rows("SELECT name, count(*) FROM tool_calls GROUP BY 1") == [["tide", 2]]
         assert lake.rows("SELECT title, calls FROM runs") == [["When is high tide?", 2]] * 2
-        turns = lake.rows("SELECT role, content FROM messages JOIN runs USING (run_id) ORDER BY run_id, created_at, position")
+        turns = lake.rows(
+            "SELECT role, content FROM messages JOIN runs USING (run_id) ORDER BY run_id, created_at, position"
+        )
         assert [role for role, _ in turns] == ["user", "assistant", "tool", "assistant"] * 2
         assert turns[1][1].startswith("tide(") and "At six in Brest" in turns[2][1]

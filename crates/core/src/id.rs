@@ -10,8 +10,8 @@ use xxhash_rust::xxh3::xxh3_128_with_seed;
 pub struct Id(u128);
 
 impl Id {
-    pub const BYTES: usize = 12;
-    pub const HEX_DIGITS: usize = 24;
+    pub(crate) const BYTES: usize = 12;
+    pub(crate) const HEX_DIGITS: usize = 24;
 
     pub fn of(bytes: impl AsRef<[u8]>) -> Self {
         Self::default().and(bytes)
@@ -22,12 +22,12 @@ impl Id {
         Self::from_bits(xxh3_128_with_seed(bytes.as_ref(), self.prefix()) ^ self.0.rotate_left(32))
     }
 
-    pub fn and_id(self, other: Id) -> Self {
+    pub(crate) fn and_id(self, other: Id) -> Self {
         self.and(other.0.to_be_bytes())
     }
 
     /// The identity of this one followed by numbers, any of which may be unknown.
-    pub fn and_numbers<const N: usize>(self, numbers: [Option<i64>; N]) -> Self {
+    pub(crate) fn and_numbers<const N: usize>(self, numbers: [Option<i64>; N]) -> Self {
         self.and(
             numbers
                 .map(|number| number.unwrap_or(i64::MIN).to_le_bytes())
@@ -48,7 +48,7 @@ impl Id {
         Self(bits >> 32 << 32)
     }
 
-    pub fn bits(self) -> u128 {
+    pub(crate) fn bits(self) -> u128 {
         self.0
     }
 
@@ -57,12 +57,12 @@ impl Id {
         (self.0 >> 64) as u64
     }
 
-    pub fn to_bytes(self) -> [u8; Self::BYTES] {
+    pub(crate) fn to_bytes(self) -> [u8; Self::BYTES] {
         let bytes = self.0.to_be_bytes();
         std::array::from_fn(|index| bytes[index])
     }
 
-    pub fn from_bytes(bytes: &[u8; Self::BYTES]) -> Self {
+    pub(crate) fn from_bytes(bytes: &[u8; Self::BYTES]) -> Self {
         let mut all = [0; 16];
         all[..Self::BYTES].copy_from_slice(bytes);
         Self(u128::from_be_bytes(all))
@@ -88,7 +88,7 @@ impl Id {
 ///
 /// `chatcmpl-417`, `call_0` and `functions.get_weather:0` are not. Which records are known by their
 /// content follows from this, so it is part of the stored format.
-pub fn is_strong(id: &str) -> bool {
+pub(crate) fn is_strong(id: &str) -> bool {
     let stem = id.trim_end_matches(|c: char| c.is_ascii_digit());
     let ends_in_counter =
         (1..=3).contains(&(id.len() - stem.len())) && stem.ends_with(['-', '_', ':', '#']);

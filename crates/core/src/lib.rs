@@ -24,6 +24,7 @@ pub mod ingest;
 pub mod manifest;
 pub mod migrate;
 pub mod price;
+pub mod prices;
 mod progress;
 pub mod readers;
 pub mod rebuild;

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use crate::id::Id;
-use crate::schema::Table;
+use crate::schema::{PriceFile, Table};
 use crate::settings::Settings;
 use crate::storage::{self, MANIFEST, Storage};
 use crate::store::parquet::Source;
@@ -55,6 +55,8 @@ pub struct Carried {
     /// As in the store. Version 1 of the manifest does not say, and has them.
     #[serde(default = "yes")]
     pub has_v1_ids: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub prices: Option<PriceFile>,
 }
 
 fn yes() -> bool {
@@ -176,7 +178,7 @@ impl Exported {
     }
 
     /// The files of `table`, if it was exported with all its columns.
-    pub fn whole_table(&self, table: Table) -> Option<&[FileEntry]> {
+    pub(crate) fn whole_table(&self, table: Table) -> Option<&[FileEntry]> {
         self.manifest
             .tables
             .get(table.name())

@@ -7,7 +7,7 @@ use crate::erase::{Target, erase};
 use crate::id::Id;
 use crate::manifest::Exported;
 use crate::rederive::{Plan, rederive};
-use crate::resolve::{CallsByFormat, Merge};
+use crate::resolve::{CallsByFormat, Edits, Merge};
 use crate::schema::{Call, Embedding, Reject, Table, Tombstone};
 use crate::store::{Store, View};
 use crate::write::chunk::{Chunk, Deriver};
@@ -50,7 +50,14 @@ pub(crate) fn restore(
     store.transact(|draft| {
         draft.meta().settings.fill_from(&carried.settings);
         draft.meta().has_v1_ids |= carried.has_v1_ids;
-        Ok(())
+        let own_date = draft.price_file()?.map(|file| file.date);
+        Edits::merging(
+            carried
+                .prices
+                .clone()
+                .filter(|file| Some(file.date) > own_date),
+        )
+        .apply(draft)
     })?;
     add_rows(
         store,

@@ -35,7 +35,7 @@ pub struct Otlp {
     pub input_excludes_cache: Vec<String>,
 }
 
-/// A user's own price, in dollars per million tokens.
+/// A user's own terms for some models. Rates are in dollars per million tokens.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Rate {
@@ -48,13 +48,50 @@ pub struct Rate {
     /// The first UTC day on which it no longer holds.
     #[serde(default, deserialize_with = "date")]
     pub until: Option<NaiveDate>,
-    pub input: f64,
-    pub output: f64,
+    /// The listed model that these are priced as.
+    pub like: Option<String>,
+    /// What the list price is multiplied by.
+    pub factor: Option<f64>,
+    pub input: Option<f64>,
+    pub output: Option<f64>,
     pub cache_read: Option<f64>,
     pub cache_write: Option<f64>,
     pub cache_write_1h: Option<f64>,
     /// What a batch call's cost is multiplied by.
     pub batch_factor: Option<f64>,
+}
+
+impl Rate {
+    fn check(&self) -> Result<()> {
+        let others = [
+            self.output,
+            self.cache_read,
+            self.cache_write,
+            self.cache_write_1h,
+        ];
+        let mut figures = others
+            .iter()
+            .chain([&self.input, &self.factor, &self.batch_factor])
+            .flatten();
+        let problem = if figures.any(|figure| !(0.0..1e9).contains(figure)) {
+            "has a figure that is negative or not a number"
+        } else if self.input.is_some() && self.factor.is_some() {
+            "has both rates and a `factor`; choose one"
+        } else if self.input.is_none() && others.iter().any(Option::is_some) {
+            "has rates, but no `input`"
+        } else if self.input.is_none()
+            && self.factor.is_none()
+            && (self.like.is_none() || self.batch_factor.is_some())
+        {
+            "needs `input`, `factor` or `like`"
+        } else {
+            return Ok(());
+        };
+        Err(Error::invalid(format!(
+            "the price of `{}` {problem}",
+            self.model
+        )))
+    }
 }
 
 /// A date as TOML's own type or as a string.
@@ -110,31 +147,11 @@ impl Settings {
                 )));
             }
         }
-        for rate in &self.prices {
-            let figures = [
-                Some(rate.input),
-                Some(rate.output),
-                rate.cache_read,
-                rate.cache_write,
-                rate.cache_write_1h,
-                rate.batch_factor,
-            ];
-            if figures
-                .into_iter()
-                .flatten()
-                .any(|figure| !(0.0..1e9).contains(&figure))
-            {
-                return Err(Error::invalid(format!(
-                    "a price of `{}` is negative or not a number",
-                    rate.model
-                )));
-            }
-        }
-        Ok(())
+        self.prices.iter().try_for_each(Rate::check)
     }
 
     /// Adds what `other` says and this does not.
-    pub fn fill_from(&mut self, other: &Self) {
+    pub(crate) fn fill_from(&mut self, other: &Self) {
         fn fill<T: Clone>(ours: &mut Vec<T>, theirs: &[T], same: impl Fn(&T, &T) -> bool) {
             let missing: Vec<T> = theirs
                 .iter()
@@ -168,17 +185,8 @@ impl Settings {
 
     /// Changes whenever the same documents would give other rows.
     pub fn digest(&self) -> Id {
-        self.digest_with(READERS_VERSION)
-    }
-
-    /// The digest that a store of format version 1 has for these settings.
-    pub(crate) fn v1_digest(&self) -> Id {
-        self.digest_with(1)
-    }
-
-    fn digest_with(&self, readers_version: u32) -> Id {
         let deriving = (
-            readers_version,
+            READERS_VERSION,
             &self.labels,
             &self.types,
             &self.prices,

@@ -7,9 +7,9 @@ use std::sync::Arc;
 pub type Text = Arc<str>;
 
 /// The most that a title holds.
-pub const TITLE_BYTES: usize = 200;
+pub(crate) const TITLE_BYTES: usize = 200;
 /// The most that a summary or an error holds.
-pub const SUMMARY_BYTES: usize = 500;
+pub(crate) const SUMMARY_BYTES: usize = 500;
 
 /// `text` cut to `limit` bytes, with an ellipsis where something was left out.
 pub fn clip(text: &str, limit: usize) -> Cow<'_, str> {

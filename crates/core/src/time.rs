@@ -2,20 +2,64 @@
 
 use std::ops::{Bound, RangeBounds};
 
-use chrono::{DateTime, TimeDelta, Utc};
+use chrono::{DateTime, Datelike, Months, NaiveDate, NaiveDateTime, TimeDelta, TimeZone, Utc};
+use runlake_models::json::Json;
 pub use runlake_models::time::{MICROS_PER_DAY, MICROS_PER_HOUR, Time, earliest};
 use serde::{Deserialize, Serialize};
 
 use crate::{Error, Result};
 
-/// Reads a time that a person typed. A short number is more likely a year than an epoch time, and is refused.
-pub fn parse_argument(text: &str) -> Result<DateTime<Utc>> {
-    let time = Time::parse(text)
-        .filter(|_| text.len() >= 9)
-        .or_else(|| Time::parse(&format!("{text}-01")));
-    time.map(Time::utc).ok_or_else(|| {
-        Error::invalid("not a time; write 2026-07, 2026-07-20 or 2026-07-20T08:00:00+02:00")
-    })
+/// The time in the `date` header of an HTTP response.
+pub(crate) fn http_date(header: Json) -> Option<Time> {
+    Some(
+        DateTime::parse_from_rfc2822(&header.str()?)
+            .ok()?
+            .to_utc()
+            .into(),
+    )
+}
+
+/// Reads a time that a person typed. Without an offset it is in `zone`, and a period stands for its start.
+pub fn parse_argument(
+    text: &str,
+    zone: &impl TimeZone,
+    now: DateTime<Utc>,
+) -> Result<DateTime<Utc>> {
+    let text = text.trim();
+    let today = now.with_timezone(zone).date_naive();
+    let this_month = today.with_day(1);
+    let in_zone = |local: NaiveDateTime| {
+        // Where clocks skip that time, the first one after it.
+        let mut later = (0..=96).map(|quarters| local + TimeDelta::minutes(15 * quarters));
+        later
+            .find_map(|local| zone.from_local_datetime(&local).earliest())
+            .map(|time| time.to_utc())
+    };
+    let start_of = |day: Option<NaiveDate>| in_zone(day?.into());
+    let is_number = text.bytes().all(|byte| byte.is_ascii_digit());
+    let days_ago = text
+        .strip_suffix('d')
+        .and_then(|days| days.parse::<u16>().ok());
+    let has_offset = text.ends_with(['Z', 'z'])
+        || text.ends_with("UTC")
+        || text.get(10..).is_some_and(|time| time.contains(['+', '-']));
+    let time = match (text, days_ago) {
+        ("today", _) => start_of(Some(today)),
+        ("yesterday", _) => start_of(today.pred_opt()),
+        ("this-month", _) => start_of(this_month),
+        ("last-month", _) => {
+            start_of(this_month.and_then(|day| day.checked_sub_months(Months::new(1))))
+        }
+        (_, Some(days)) => Some(now - TimeDelta::days(days.into())),
+        _ if is_number && text.len() == 4 => start_of(format!("{text}-01-01").parse().ok()),
+        // A shorter number is more likely a mistake than an epoch time.
+        _ if !text.contains('-') => Time::parse(text).filter(|_| text.len() >= 9).map(Time::utc),
+        _ if has_offset => Time::parse(text).map(Time::utc),
+        _ => Time::parse(text)
+            .or_else(|| Time::parse(&format!("{text}-01")))
+            .and_then(|time| in_zone(time.utc().naive_utc())),
+    };
+    time.ok_or_else(|| Error::invalid("not a time; write 2026, 2026-07, 2026-07-20, 2026-07-20T08:00:00+02:00, today, this-month, last-month or 30d"))
 }
 
 /// A half-open range of time. A row without a time is only in the range that has no bounds.
@@ -30,6 +74,16 @@ pub struct TimeRange {
 }
 
 impl TimeRange {
+    /// Fails if it ends before it starts.
+    pub fn check(&self) -> Result<()> {
+        match self.since.zip(self.until) {
+            Some((since, until)) if until < since => Err(Error::invalid(format!(
+                "the range ends at {until}, before it starts at {since}"
+            ))),
+            _ => Ok(()),
+        }
+    }
+
     pub fn contains(&self, time: Option<Time>) -> bool {
         self.overlaps(time.map(|time| (time, time)))
     }

@@ -170,7 +170,7 @@ impl FieldOverrides {
                 out.extend_from_slice(MARKER.as_bytes());
                 kept = value.end();
                 at = value.end();
-                replaced = replaced + 1;
+                replaced += 1;
             }
         }
         out.extend_from_slice(&bytes[kept..]);
@@ -386,8 +386,10 @@ fn is_credential(name: &str, value: &str) -> bool {
     let is_token =
         || name.ends_with("token") && !name.ends_with("pagetoken") && opaque() && !wordlike();
     // Claude Code writes `"credential":"key"` for the kind that it used.
-let is_kind = name == "credential" && ["key", "oauth", "token", "none"].contains(&value);
-value != MARKER && !is_kind && (ENDINGS.iter().any(|ending| name.ends_with(ending)) || is_token())
+    let is_kind = name == "credential" && ["key", "oauth", "token", "none"].contains(&value);
+    value != MARKER
+        && !is_kind
+        && (ENDINGS.iter().any(|ending| name.ends_with(ending)) || is_token())
 }
 
 /// A quick look that rules out nearly every record without walking it.

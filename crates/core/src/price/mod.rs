@@ -1,193 +1,257 @@
-//! What a call costs: the user's own rates first, then the list prices of `genai-prices`.
+//! What a call costs: the list prices of Pydantic's `genai-prices`, under the user's own terms.
 
-mod list;
+mod data;
+mod listing;
+mod names;
+mod parts;
+mod quote;
+mod show;
+mod stated;
+mod terms;
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use foldhash::HashMap;
-use list::Listing;
+pub use genai_prices::REMOTE_DATA_URL as PUBLISHED_URL;
+pub use show::{ModelPrices, RateLine};
 
+use self::data::Data;
+use self::listing::Listing;
+use self::parts::Parts;
+use self::quote::Quote;
 use crate::schema::{Call, Flags, Money};
 use crate::settings::Rate;
+use crate::store::View;
+use crate::sync::lock;
 use crate::text::Text;
 use crate::time::Time;
+use crate::{Error, Result};
 
-/// Noon on a day after every dated price: the time at which a call without one is priced.
-const LATEST: Time = Time(7_258_161_600_000_000);
-/// Providers that publish a discount of one half for batch calls.
-const HALF_PRICE_BATCHES: [&str; 5] = ["openai", "anthropic", "google", "azure", "aws"];
+/// By the provider and model that a record names.
+type Listings = HashMap<(Option<Text>, Text), Option<Arc<Listing>>>;
 
-/// A call's tokens, each in exactly one part; or, as `Parts<f64>`, the rate of each part.
-#[derive(Debug, Clone, Copy, Default)]
-struct Parts<T = i64> {
-    /// Input that was neither read from a cache nor written to one.
-    fresh: T,
-    cache_read: T,
-    /// Cache writes of the usual lifetime.
-    cache_write: T,
-    cache_write_1h: T,
-    /// Output that is not reasoning.
-    answer: T,
-    reasoning: T,
+/// The prices of one store. Threads each take a [`Pricer`] from it.
+pub struct Prices<'a> {
+    rates: &'a [Rate],
+    /// The store's own data if it has any, then the snapshot, for models that the first lacks.
+    data: Vec<Arc<Data>>,
+    listings: Mutex<Listings>,
 }
 
-impl<T> Parts<T> {
-    /// The parts that `value` gives for the numbers 0 to 5, in the order of the fields.
-    fn from_fn(value: impl FnMut(usize) -> T) -> Self {
-        let [
-            fresh,
-            cache_read,
-            cache_write,
-            cache_write_1h,
-            answer,
-            reasoning,
-        ] = std::array::from_fn(value);
-        Self {
-            fresh,
-            cache_read,
-            cache_write,
-            cache_write_1h,
-            answer,
-            reasoning,
+impl<'a> Prices<'a> {
+    /// Fails if one of `rates` is like a model that is not listed.
+    pub fn new(view: &View, rates: &'a [Rate]) -> Result<Self> {
+        let data = Data::stored(view)?
+            .into_iter()
+            .chain([Data::snapshot()?])
+            .collect();
+        let prices = Self {
+            rates,
+            data,
+            listings: Mutex::default(),
+        };
+        for Rate { model, like, .. } in rates {
+            if let Some(like) = like
+                && prices.search(None, like).is_none()
+            {
+                return Err(Error::invalid(format!(
+                    "the price of `{model}` is like `{like}`, which is not a listed model"
+                )));
+            }
+        }
+        Ok(prices)
+    }
+
+    pub(crate) fn pricer(&self) -> Pricer<'_> {
+        Pricer {
+            prices: self,
+            listings: Listings::default(),
         }
     }
+
+    fn search(&self, provider: Option<&str>, model: &str) -> Option<Listing> {
+        let model = model.to_lowercase();
+        let provider = provider.map(str::to_lowercase);
+        if names::is_local(provider.as_deref(), &model) {
+            return None;
+        }
+        let names = names::candidates(provider.as_deref(), &model);
+        names
+            .iter()
+            .find_map(|name| self.data.iter().find_map(|data| Listing::find(data, name)))
+    }
+
+    /// The time at which a call without one is priced.
+    fn today(&self) -> Time {
+        self.data[0].today()
+    }
 }
 
-impl Parts {
-    /// `None` if the input is unknown, or smaller than the cache in it.
-    fn of(call: &Call) -> Option<Self> {
-        let cache_read = call.cache_read_tokens.unwrap_or(0);
-        let written = call.cache_write_tokens.unwrap_or(0);
-        let cache_write_1h = call.cache_write_1h_tokens.unwrap_or(0).min(written);
-        let output = call.output_tokens.unwrap_or(0);
-        let reasoning = call.reasoning_tokens.unwrap_or(0).min(output);
-        let fresh = call.input_tokens? - cache_read - written;
-        (fresh >= 0).then_some(Self {
-            fresh,
-            cache_read,
-            cache_write: written - cache_write_1h,
-            cache_write_1h,
-            answer: output - reasoning,
-            reasoning,
-        })
-    }
-
-    fn input(self) -> i64 {
-        self.fresh + self.cache_read + self.cache_write + self.cache_write_1h
-    }
-
-    fn cost_at(self, rates: Parts<f64>) -> f64 {
-        self.fresh as f64 * rates.fresh
-            + self.cache_read as f64 * rates.cache_read
-            + self.cache_write as f64 * rates.cache_write
-            + self.cache_write_1h as f64 * rates.cache_write_1h
-            + self.answer as f64 * rates.answer
-            + self.reasoning as f64 * rates.reasoning
-    }
+/// What holds for one call.
+struct Terms<'a> {
+    listing: Option<Arc<Listing>>,
+    /// The user's rates or factor.
+    own: Option<&'a Rate>,
+    at: Time,
 }
 
 pub struct Pricer<'a> {
-    rates: &'a [Rate],
-    listings: HashMap<(Option<Text>, Text), Option<Arc<Listing>>>,
+    prices: &'a Prices<'a>,
+    listings: Listings,
 }
 
 impl<'a> Pricer<'a> {
-    pub fn new(rates: &'a [Rate]) -> Self {
-        Self {
-            rates,
-            listings: HashMap::default(),
-        }
-    }
-
     /// Sets the call's provider, cost, price source and pricing flags. What is not known stays null.
     /// If one of the `earlier` rows was billed alike, its price stands.
     pub fn price<'c>(&mut self, call: &mut Call, mut earlier: impl Iterator<Item = &'c Call>) {
-        if call.provider.is_none() {
-            call.provider = self.listing(call).map(|listing| listing.provider.clone());
-        }
+        let terms = self.terms(call);
         match earlier.find(|row| billed(row) == billed(call)) {
             Some(row) => {
                 call.cost_usd = row.cost_usd;
                 call.price_source = row.price_source.clone();
                 call.flags.copy(Flags::PRICING, row.flags);
             }
-            None => self.price_anew(call),
+            None => {
+                call.flags.set(Flags::PRICING, false);
+                call.flags.set(Flags::NO_TIME, call.created_at.is_none());
+                let mut flags = call.flags;
+                let priced = terms
+                    .cost(call, &mut flags)
+                    .and_then(|(usd, source)| Some((Money::from_usd(usd)?, source)));
+                (call.cost_usd, call.price_source) = priced.unzip();
+                call.flags = flags;
+            }
         }
-        let may_hide_cache = call.cache_read_tokens.is_none() && call.cost_usd.is_some();
-        let is_unknown = may_hide_cache && self.has_cache_rate(call);
-        call.flags.set(Flags::CACHE_UNKNOWN, is_unknown);
+        let may_hide_cache = call.cache_read_tokens.is_none() && call.cost_usd > Some(Money(0));
+        call.flags.set(
+            Flags::CACHE_UNKNOWN,
+            may_hide_cache && terms.has_cache_rate(),
+        );
     }
 
-    fn has_cache_rate(&mut self, call: &Call) -> bool {
-        match self.own_rate(call) {
-            Some(rate) => rate.cache_read.is_some_and(|cached| cached < rate.input),
-            None => self.listing(call).is_some_and(Listing::has_cache_rate),
-        }
-    }
-
-    fn price_anew(&mut self, call: &mut Call) {
-        call.flags.set(Flags::PRICING, false);
-        call.flags.set(Flags::NO_TIME, call.created_at.is_none());
-        let mut flags = call.flags;
-        let priced = Parts::of(call).and_then(|parts| match self.own_rate(call) {
-            Some(rate) => Some((
-                own_cost(rate, call, parts, &mut flags)?,
-                format!("settings: {}", rate.model).into(),
-            )),
-            None => self.listing(call).and_then(|listing| {
-                Some((
-                    list_cost(listing, call, parts, &mut flags)?,
-                    listing.source.clone(),
-                ))
-            }),
-        });
-        (call.cost_usd, call.price_source) = priced
-            .and_then(|(usd, source)| Some((Money::from_usd(usd)?, source)))
-            .unzip();
-        call.flags = flags;
-    }
-
-    /// Of the user's rates that hold, the one for the longest name and then the latest date.
-    fn own_rate(&self, call: &Call) -> Option<&'a Rate> {
-        let model = call
-            .model
-            .as_deref()
-            .filter(|_| !self.rates.is_empty())?
-            .to_lowercase();
-        let day = call.created_at.unwrap_or(LATEST).utc().date_naive();
-        let holds = |rate: &&Rate| {
-            let name = rate.model.to_lowercase();
-            name.strip_suffix('*')
-                .map_or(model == name, |start| model.starts_with(start))
-                && rate.provider.as_ref().is_none_or(|provider| {
-                    call.provider
-                        .as_ref()
-                        .is_some_and(|own| own.eq_ignore_ascii_case(provider))
-                })
-                && rate.from.is_none_or(|from| from <= day)
-                && rate.until.is_none_or(|until| day < until)
+    /// Also fills in the provider that the model's name implies, where the record names none.
+    fn terms(&mut self, call: &mut Call) -> Terms<'a> {
+        let at = call.created_at.unwrap_or(self.prices.today());
+        let Some(model) = call.model.clone() else {
+            return Terms {
+                listing: None,
+                own: None,
+                at,
+            };
         };
-        self.rates.iter().filter(holds).max_by_key(|rate| {
-            (
-                !rate.model.ends_with('*'),
-                rate.model.len(),
-                rate.provider.is_some(),
-                rate.from,
-            )
+        let mut listing = self.listing(call.provider.clone(), model.clone());
+        let mut own = None;
+        if !self.prices.rates.is_empty() {
+            let rates = self.prices.rates.iter();
+            let model = model.to_lowercase();
+            let day = at.utc().date_naive();
+            let implied = listing.as_ref().map(|listing| listing.provider.clone());
+            let like = terms::best(
+                rates.clone().filter(|rate| rate.like.is_some()),
+                &[&model],
+                call.provider.as_deref().or(implied.as_deref()),
+                day,
+            );
+            let like = like
+                .and_then(|rate| rate.like.as_deref())
+                .map(str::to_lowercase);
+            if let Some(like) = &like {
+                // The user's word makes the model listed, wherever it runs.
+                let on_host = self
+                    .listing(call.provider.clone(), like.as_str().into())
+                    .filter(|listing| !listing.is_assumed);
+                listing = on_host.or_else(|| self.listing(None, like.as_str().into()));
+            }
+            let provider = call
+                .provider
+                .as_deref()
+                .or(listing.as_ref().map(|listing| &*listing.provider));
+            let models = [&*model, like.as_deref().unwrap_or(&model)];
+            own = terms::best(
+                rates.filter(|rate| rate.input.is_some() || rate.factor.is_some()),
+                &models,
+                provider,
+                day,
+            );
+        }
+        if call.provider.is_none() {
+            call.provider = listing.as_ref().map(|listing| listing.provider.clone());
+        }
+        Terms { listing, own, at }
+    }
+
+    fn listing(&mut self, provider: Option<Text>, model: Text) -> Option<Arc<Listing>> {
+        let search = |(provider, model): &(Option<Text>, Text)| {
+            self.prices.search(provider.as_deref(), model).map(Arc::new)
+        };
+        let shared = |key: &(Option<Text>, Text)| {
+            lock(&self.prices.listings)
+                .entry(key.clone())
+                .or_insert_with_key(search)
+                .clone()
+        };
+        self.listings
+            .entry((provider, model))
+            .or_insert_with_key(shared)
+            .clone()
+    }
+}
+
+impl Terms<'_> {
+    /// The cost in dollars, and its source.
+    fn cost(&self, call: &Call, flags: &mut Flags) -> Option<(f64, Text)> {
+        let parts = Parts::of(call)?;
+        let listing = self.listing.as_deref();
+        let quote = listing.and_then(|listing| Quote::new(listing, call, parts, self.at));
+        let is_free = call.model.as_deref().is_some_and(names::is_free);
+        if let Some(own) = self.own.filter(|own| own.input.is_some()) {
+            let list = quote.as_ref().zip(
+                listing
+                    .and_then(|listing| listing.card(self.at))
+                    .map(|card| card.rates),
+            );
+            return Some((
+                own.cost(call, parts, list, flags)?,
+                format!("settings: {}", own.model).into(),
+            ));
+        }
+        if is_free {
+            return Some((0.0, "a free model".into()));
+        }
+        let (listing, quote) = listing.zip(quote)?;
+        flags.add(quote.flags);
+        flags.set(Flags::PROVIDER_ASSUMED, listing.is_assumed);
+        let tokens = match self
+            .own
+            .and_then(|own| own.batch_factor)
+            .filter(|_| call.service_tier.as_deref() == Some("batch"))
+        {
+            Some(factor) => {
+                flags.set(Flags::BATCH_DISCOUNT_ASSUMED, false);
+                flags.set(Flags::TIER_NOT_PRICED, false);
+                factor * quote.standard
+            }
+            None => quote.tokens?,
+        };
+        Some(match self.own.and_then(|own| own.factor) {
+            Some(factor) => (
+                factor * (tokens + quote.fees),
+                format!("{}, times {factor} by the settings", listing.source).into(),
+            ),
+            None => (tokens + quote.fees, listing.source.clone()),
         })
     }
 
-    fn listing(&mut self, call: &Call) -> Option<&Listing> {
-        let key = (call.provider.clone(), call.model.clone()?);
-        self.listings
-            .entry(key)
-            .or_insert_with_key(|key| Listing::find(key.0.clone(), key.1.clone()))
-            .as_deref()
+    fn has_cache_rate(&self) -> bool {
+        match self.own.and_then(|own| own.cache_read.zip(own.input)) {
+            Some((cached, input)) => cached < input,
+            None => self.listing.as_deref().is_some_and(Listing::has_cache_rate),
+        }
     }
 }
 
 /// All that a call's price depends on.
-fn billed(call: &Call) -> ([Option<i64>; 7], [Option<&str>; 3], Option<Time>) {
+fn billed(call: &Call) -> ([Option<i64>; 7], [Option<&str>; 5], Option<Time>) {
     // A count of zero costs what an unknown one does.
     let part = |count: Option<i64>| count.filter(|count| *count != 0);
     let counts = [
@@ -199,69 +263,13 @@ fn billed(call: &Call) -> ([Option<i64>; 7], [Option<&str>; 3], Option<Time>) {
         part(call.reasoning_tokens),
         part(call.web_searches),
     ];
-    let names = [&call.provider, &call.model, &call.service_tier].map(Option::as_deref);
+    let names = [
+        &call.provider,
+        &call.model,
+        &call.service_tier,
+        &call.inference_geo,
+        &call.other_counts,
+    ]
+    .map(Option::as_deref);
     (counts, names, call.created_at)
-}
-
-fn list_cost(listing: &Listing, call: &Call, parts: Parts, flags: &mut Flags) -> Option<f64> {
-    let cost = |tier| {
-        listing.cost(
-            parts,
-            call.web_searches.unwrap_or(0),
-            call.created_at.unwrap_or(LATEST),
-            tier,
-        )
-    };
-    let standard = cost(None)?;
-    flags.set(Flags::PROVIDER_ASSUMED, listing.assumed);
-    let Some(tier) = call.service_tier.as_deref() else {
-        return Some(standard);
-    };
-    let special = cost(Some(tier))?;
-    if (special - standard).abs() < standard * 1e-9 {
-        without_tier_rate(standard, tier, Some(&listing.provider), flags)
-    } else {
-        Some(special)
-    }
-}
-
-fn own_cost(rate: &Rate, call: &Call, parts: Parts, flags: &mut Flags) -> Option<f64> {
-    let cache_write = rate.cache_write.unwrap_or(rate.input);
-    let per_million = Parts {
-        fresh: rate.input,
-        cache_read: rate.cache_read.unwrap_or(rate.input),
-        cache_write,
-        cache_write_1h: rate.cache_write_1h.unwrap_or(cache_write),
-        answer: rate.output,
-        reasoning: rate.output,
-    };
-    let standard = parts.cost_at(per_million) / 1e6;
-    match (call.service_tier.as_deref(), rate.batch_factor) {
-        (None, _) => Some(standard),
-        (Some("batch"), Some(factor)) => Some(standard * factor),
-        (Some(tier), _) => without_tier_rate(standard, tier, call.provider.as_deref(), flags),
-    }
-}
-
-fn without_tier_rate(
-    standard: f64,
-    tier: &str,
-    provider: Option<&str>,
-    flags: &mut Flags,
-) -> Option<f64> {
-    let halved =
-        tier == "batch" && provider.is_some_and(|provider| HALF_PRICE_BATCHES.contains(&provider));
-    flags.set(
-        if halved {
-            Flags::BATCH_DISCOUNT_ASSUMED
-        } else {
-            Flags::TIER_NOT_PRICED
-        },
-        true,
-    );
-    if halved {
-        Some(standard / 2.0)
-    } else {
-        (tier != "batch").then_some(standard)
-    }
 }

@@ -240,14 +240,17 @@ pub(super) fn sightings(mut base: Sighting, usages: &[Json], output: &mut Output
     };
     let speed = field("speed").str().filter(|speed| speed == "fast");
     base.service_tier = output.tier(speed.or(field("service_tier").str()).as_deref());
+    base.inference_geo = output.geography(field("inference_geo").str().as_deref());
+    let fallback = field("iterations")
+        .items()
+        .position(|iteration| iteration.get("type").is("fallback_message"));
     let mut found = Vec::new();
     for (index, iteration) in field("iterations").items().enumerate() {
         let kind = iteration.get("type");
-        if kind.is("fallback_message") {
-            base.flags.add(Flags::FALLBACK);
-        }
         let used = tokens(|name| iteration.get(name));
-        if (kind.is("advisor_message") || kind.is("compaction")) && !used.is_zero() {
+        // An attempt that was declined is billed if it had begun to answer.
+        let is_declined = kind.is("message") && fallback > Some(index) && used.output > Some(0);
+        if (kind.is("advisor_message") || kind.is("compaction") || is_declined) && !used.is_zero() {
             let numbered = |id: &Option<String>| Some(format!("{}#{index}", id.as_ref()?));
             let mut sighting = Sighting {
                 id: base.id.and(index.to_le_bytes()),
@@ -259,7 +262,6 @@ pub(super) fn sightings(mut base: Sighting, usages: &[Json], output: &mut Output
                 traits: Traits::default(),
                 ..base.clone()
             };
-            sighting.flags.set(Flags::FALLBACK, false);
             used.write_to(&mut sighting);
             found.push(sighting);
         }
@@ -267,6 +269,7 @@ pub(super) fn sightings(mut base: Sighting, usages: &[Json], output: &mut Output
     let used = tokens(field);
     if !used.is_zero() {
         used.write_to(&mut base);
+        base.flags.set(Flags::FALLBACK, fallback.is_some());
         base.web_searches = field("server_tool_use").get("web_search_requests").count();
         found.push(base);
     }

@@ -9,6 +9,7 @@ use super::excerpt::{invocation, joined};
 use super::tokens::Counts;
 use super::trail::WeakCalls;
 use super::{Head, Output, Reader};
+use crate::time::http_date;
 
 const STREAM_EVENTS: [&str; 5] = [
     "messageStart",
@@ -47,15 +48,7 @@ impl Reader for Bedrock {
     }
 
     fn read(&self, record: Json, output: &mut Output) {
-        let date = record.pointer("/ResponseMetadata/HTTPHeaders/date").str();
-        let created_at = date.and_then(|date| {
-            Some(
-                chrono::DateTime::parse_from_rfc2822(&date)
-                    .ok()?
-                    .to_utc()
-                    .into(),
-            )
-        });
+        let created_at = http_date(record.pointer("/ResponseMetadata/HTTPHeaders/date"));
         let is_batch = record.get("modelOutput").exists();
         let body = body(record);
         let record_type = match record.entries().next() {

@@ -2,12 +2,14 @@
 
 use std::borrow::Cow;
 
+use foldhash::HashSet;
 use runlake_models::json::Json;
 
 use super::excerpt::{invocation, joined};
-use super::tokens::{Counts, sum};
+use super::tokens::{Counts, other_counts, sum};
 use super::{Head, Output, Reader};
 use crate::id::{Id, is_strong};
+use crate::time::http_date;
 
 pub(super) struct Gemini;
 
@@ -63,7 +65,8 @@ impl Reader for Gemini {
             record_type: Some(if is_batch { "batch_result" } else { "response" }.into()),
             created_at: field(body, "createTime")
                 .or(record.get("processed_time"))
-                .time(),
+                .time()
+                .or_else(|| http_date(field(body, "sdkHttpResponse").get("headers").get("date"))),
             ..Head::default()
         });
         read_call(body, is_batch, output);
@@ -134,7 +137,40 @@ fn read_call(body: Json, is_batch: bool, output: &mut Output) {
     // The last chunk is right, even where an earlier one has more input.
     let is_last = field(body.get("candidates").first(), "finishReason").is_some();
     sighting.weight = 2 * tokens.output.unwrap_or(0) + i64::from(is_last);
-    sighting.service_tier = is_batch.then(|| output.share("batch"));
+    let tier = if is_batch {
+        Some("batch".into())
+    } else {
+        count("serviceTier").or(count("trafficType")).str()
+    };
+    sighting.service_tier = output.tier(tier.as_deref());
+    let queries = field(
+        field(body.get("candidates").first(), "groundingMetadata"),
+        "webSearchQueries",
+    );
+    let queries: HashSet<_> = queries.items().filter_map(Json::name).collect();
+    sighting.web_searches = (!queries.is_empty()).then_some(queries.len() as i64);
+    let of_medium = |details: Json, medium: &str| {
+        let parts = details
+            .items()
+            .filter(|part| part.get("modality").is(medium));
+        parts
+            .filter_map(|part| field(part, "tokenCount").count())
+            .reduce(|sum, count| sum + count)
+    };
+    let inputs = count("promptTokensDetails");
+    let cached = count("cacheTokensDetails");
+    let outputs = count("candidatesTokensDetails").or(count("responseTokensDetails"));
+    sighting.other_counts = other_counts([
+        ("input_audio_tokens", of_medium(inputs, "AUDIO")),
+        ("input_image_tokens", of_medium(inputs, "IMAGE")),
+        ("input_video_tokens", of_medium(inputs, "VIDEO")),
+        ("cache_audio_read_tokens", of_medium(cached, "AUDIO")),
+        ("cache_image_read_tokens", of_medium(cached, "IMAGE")),
+        ("cache_video_read_tokens", of_medium(cached, "VIDEO")),
+        ("output_audio_tokens", of_medium(outputs, "AUDIO")),
+        ("output_image_tokens", of_medium(outputs, "IMAGE")),
+        ("output_video_tokens", of_medium(outputs, "VIDEO")),
+    ]);
     tokens
         .checked(count("totalTokenCount"))
         .write_to(&mut sighting);

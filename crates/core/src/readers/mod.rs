@@ -13,6 +13,7 @@ pub mod foundation_ai;
 mod gemini;
 mod generic;
 mod griptape;
+mod hosts;
 mod korchestrator;
 mod openai;
 mod otlp;

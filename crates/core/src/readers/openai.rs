@@ -6,11 +6,11 @@ use std::borrow::Cow;
 use runlake_models::json::Json;
 
 use super::excerpt::{invocation, joined};
-use super::tokens::{Counts, Tokens};
+use super::tokens::{Counts, Tokens, other_counts};
 use super::trail::WeakCalls;
 use super::{Head, Output, Reader};
 use crate::id::{Id, is_strong};
-use crate::schema::Money;
+use crate::schema::{Money, Sighting};
 
 const CHUNK: &str = "chat.completion.chunk";
 const OBJECTS: [&str; 6] = [
@@ -30,11 +30,15 @@ fn is_batch_line(record: Json) -> bool {
         && !record.get("request").exists()
 }
 
+fn is_images(body: Json) -> bool {
+    body.get("created").exists() && body.get("data").is_array() && !body.get("object").is("list")
+}
+
 fn is_response(body: Json) -> bool {
     let object = body.get("object");
     let has_usage = body.get("usage").is_object();
-    let is_images = || body.get("created").exists() && body.get("data").is_array();
-    OBJECTS.iter().any(|name| object.is(name)) || (has_usage && (object.is("list") || is_images()))
+    OBJECTS.iter().any(|name| object.is(name))
+        || (has_usage && (object.is("list") || is_images(body)))
 }
 
 /// The response itself, out of a batch line or a stream event.
@@ -122,6 +126,7 @@ impl Reader for OpenAi {
             sighting.service_tier = output.tier(tier.as_deref());
             sighting.provider = host(record, body).map(|host| output.share(host));
             sighting.reported_cost = usage.get("cost").number().and_then(Money::from_usd);
+            read_other_counts(body, usage, &mut sighting);
             tokens.write_to(&mut sighting);
             output.sight(sighting);
         }
@@ -135,25 +140,76 @@ impl Reader for OpenAi {
 fn host(record: Json, body: Json) -> Option<&'static str> {
     if body.get("x_groq").is_some() {
         Some("groq")
-    } else if body.get("id").raw().starts_with("\"gen-") {
-        Some("openrouter")
+    } else if body.get("system_fingerprint").is("fp_ollama") {
+        Some("ollama")
+    } else if body.get("timings").get("predicted_n").exists() {
+        Some("llamacpp")
     } else {
         record.get("modelOutput").exists().then_some("aws")
     }
 }
 
+/// The details of the input and of the output in a `usage` object.
+fn details(usage: Json<'_>) -> (Json<'_>, Json<'_>) {
+    (
+        usage.first_of(&[
+            "prompt_tokens_details",
+            "input_tokens_details",
+            "input_token_details",
+        ]),
+        usage.first_of(&[
+            "completion_tokens_details",
+            "output_tokens_details",
+            "output_token_details",
+        ]),
+    )
+}
+
+fn read_other_counts(body: Json, usage: Json, sighting: &mut Sighting) {
+    // Hosted tools show only as items of the output. Opening a page or looking in it is free.
+    let calls_of = |tool: &str| {
+        let is_billed = |item: &Json| {
+            item.get("type").is(tool)
+                && !item.get("status").is("failed")
+                && item
+                    .get("action")
+                    .get("type")
+                    .str()
+                    .is_none_or(|action| action == "search")
+        };
+        Some(body.get("output").items().filter(is_billed).count() as i64).filter(|calls| *calls > 0)
+    };
+    sighting.web_searches = calls_of("web_search_call");
+    let (inputs, outputs) = details(usage);
+    let cached = inputs.get("cached_tokens_details");
+    let all_images = if is_images(body) && !outputs.is_some() {
+        usage.get("output_tokens")
+    } else {
+        Json::default()
+    };
+    sighting.other_counts = other_counts([
+        ("input_audio_tokens", inputs.get("audio_tokens").count()),
+        ("input_image_tokens", inputs.get("image_tokens").count()),
+        (
+            "cache_audio_read_tokens",
+            cached.get("audio_tokens").count(),
+        ),
+        (
+            "cache_image_read_tokens",
+            cached.get("image_tokens").count(),
+        ),
+        ("output_audio_tokens", outputs.get("audio_tokens").count()),
+        (
+            "output_image_tokens",
+            outputs.get("image_tokens").or(all_images).count(),
+        ),
+        ("file_searches", calls_of("file_search_call")),
+    ]);
+}
+
 /// The counts of a `usage` object.
 pub(super) fn tokens(usage: Json) -> Tokens {
-    let inputs = usage.first_of(&[
-        "prompt_tokens_details",
-        "input_tokens_details",
-        "input_token_details",
-    ]);
-    let outputs = usage.first_of(&[
-        "completion_tokens_details",
-        "output_tokens_details",
-        "output_token_details",
-    ]);
+    let (inputs, outputs) = details(usage);
     let lifetimes = inputs
         .first_of(&["cache_write_tokens_details", "cache_creation_token_details"])
         .or(usage.get("cache_creation"));

@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 
 use super::excerpt::{CHAT_SUMMARY_BYTES, CHAT_TITLE_BYTES};
 use super::tally::note;
-use super::{Arrival, Given, Tally, Unread, unread};
+use super::{Arrival, Given, Tally, Unread, hosts, unread};
 use crate::id::{Id, is_strong};
 use crate::resolve::{Findings, Stamp, Wanted};
 use crate::schema::{Document, Memory, Message, Sighting, TieKind, Trust};
@@ -18,7 +18,8 @@ use crate::text::{SUMMARY_BYTES, TITLE_BYTES, Text, clip};
 use crate::time::Time;
 
 /// What providers call the tier that has no price of its own.
-const STANDARD_TIERS: [&str; 6] = [
+const STANDARD_TIERS: [&str; 7] = [
+    "unspecified",
     "",
     "default",
     "auto",
@@ -212,9 +213,22 @@ impl<'a> Output<'a> {
         Some(self.share(&value.name()?))
     }
 
-    /// A service tier, unless it is the standard one.
+    /// A service tier in our words, unless it is the standard one.
     pub(super) fn tier(&mut self, name: Option<&str>) -> Option<Text> {
-        name.filter(|name| !STANDARD_TIERS.contains(name))
+        let name = name
+            .filter(|name| !STANDARD_TIERS.contains(name))?
+            .to_lowercase();
+        // Google writes `ON_DEMAND_FLEX` and `SERVICE_TIER_FLEX`.
+        let name = ["on_demand_", "service_tier_", "traffic_type_"]
+            .iter()
+            .find_map(|start| name.strip_prefix(start))
+            .unwrap_or(&name);
+        (!STANDARD_TIERS.contains(&name)).then(|| self.share(name))
+    }
+
+    /// The country that inference was kept in, if it was.
+    pub(super) fn geography(&mut self, name: Option<&str>) -> Option<Text> {
+        name.filter(|name| !["", "global", "not_available"].contains(name))
             .map(|name| self.share(name))
     }
 
@@ -384,9 +398,21 @@ impl<'a> Output<'a> {
         }
     }
 
-    pub(super) fn sight(&mut self, sighting: Sighting) {
+    pub(super) fn sight(&mut self, mut sighting: Sighting) {
+        self.note_host(&mut sighting);
         self.current.is_counted |= sighting.total().is_some();
         self.found.sightings.add(sighting);
+    }
+
+    /// An SDK names the maker whichever host it calls, but a host's ids give it away.
+    pub(super) fn note_host(&mut self, sighting: &mut Sighting) {
+        if let Some(host) = sighting
+            .response_id
+            .as_deref()
+            .and_then(hosts::of_response_id)
+        {
+            sighting.provider = Some(self.share(host));
+        }
     }
 
     /// Says that whatever counts the record holds are accounted for, so that it is not reported as unread.

@@ -1,9 +1,12 @@
 //! Token counts on their way from a source's convention to ours, in which input includes the cache
 //! and output includes reasoning.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use crate::schema::{Flags, Sighting};
+use crate::text::Text;
 use runlake_models::json::Json;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -54,6 +57,20 @@ impl Counts<'_> {
             flags,
         }
     }
+}
+
+/// The value of `other_counts`: those of `counts` that are above zero.
+pub(super) fn other_counts<'n>(
+    counts: impl IntoIterator<Item = (&'n str, Option<i64>)>,
+) -> Option<Text> {
+    let counts: BTreeMap<&str, i64> = counts
+        .into_iter()
+        .filter_map(|(name, count)| Some((name, count.filter(|count| *count > 0)?)))
+        .collect();
+    if counts.is_empty() {
+        return None;
+    }
+    serde_json::to_string(&counts).ok().map(Text::from)
 }
 
 /// The sum of those counts that are known.

@@ -36,7 +36,7 @@ const NOT_USAGE: [&str; 12] = [
 pub(super) fn find(record: Json) -> Option<String> {
     // Most records hold none of these, and are not walked.
     let text = record.raw().as_bytes();
-    let hints: [&[u8]; 4] = [b"oken", b"OKEN", b"sage", b"eval_count"];
+    let hints: [&[u8]; 5] = [b"oken", b"OKEN", b"usage", b"Usage", b"eval_count"];
     if !hints
         .iter()
         .any(|hint| memchr::memmem::find(text, hint).is_some())

@@ -15,7 +15,7 @@ use foldhash::HashSet;
 use crate::id::Id;
 use crate::readers::{Tally, check_types};
 use crate::resolve::{EarlierPrices, Edits, Findings, Merge, Rules, Wanted};
-use crate::schema::{Embedding, Reject, Table, Tombstone};
+use crate::schema::{Embedding, PriceFile, Reject, Table, Tombstone};
 use crate::store::{Draft, View};
 use crate::time::Time;
 use crate::write::chunk::Deriver;
@@ -56,6 +56,7 @@ pub(crate) fn rederive(old: &View, draft: &mut Draft, plan: &Plan) -> Result<Tal
     carry_over(old, draft, |row: Embedding| {
         (!plan.erased.contains(&row.doc_id)).then_some(row)
     })?;
+    carry_over(old, draft, |row: PriceFile| Some(row))?;
     let mut retried = retry::Retried::default();
     carry_over(old, draft, |reject: Reject| {
         match plan.erased.contains(&reject.reject_id) {
@@ -105,14 +106,11 @@ pub(crate) fn rederive(old: &View, draft: &mut Draft, plan: &Plan) -> Result<Tal
     })?;
     follower.file_aliases(draft)?;
     if plan.repricing == Repricing::None {
-        // Prices that were kept may be those of other settings, and a rebuild is then still due.
-        let others = old
-            .state
-            .meta
+        // The prices that were kept may be those of other settings or rules, and a rebuild is then still due.
+        draft
+            .meta()
             .derived_with
-            .iter()
-            .filter(|digest| **digest != settings.v1_digest());
-        draft.meta().derived_with.extend(others);
+            .extend(&old.state.meta.derived_with);
     }
     Ok(tally)
 }

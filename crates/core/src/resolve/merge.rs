@@ -4,14 +4,14 @@ use std::cmp::Reverse;
 
 use crate::id::Id;
 use crate::schema::{
-    Call, Claim, Embedding, Fact, Flags, Memory, Message, Reject, Run, Sighting, Tie, TieKind,
-    Tombstone, ToolCall, Traits,
+    Call, Claim, Embedding, Fact, Flags, Memory, Message, PriceFile, Reject, Run, Sighting, Tie,
+    TieKind, Tombstone, ToolCall, Traits,
 };
 use crate::store::Row;
 use crate::time::{Time, earliest};
 
 /// The rank of a candidate for a run that any other beats. Lower ranks win.
-pub const WORST_RANK: i64 = i64::MAX;
+pub(crate) const WORST_RANK: i64 = i64::MAX;
 
 pub trait Merge: Row {
     /// Takes in another candidate with the same id.
@@ -66,6 +66,7 @@ impl Sighting {
             is_placeholder,
             names_model,
             &self.model,
+            (&self.other_counts, self.web_searches, &self.inference_geo),
             self.reported_cost,
             self.doc_id,
         )
@@ -236,7 +237,7 @@ impl Merge for ToolCall {
 }
 
 impl Run {
-    pub fn id_of(format: &str, run_id: &str) -> Id {
+    pub(crate) fn id_of(format: &str, run_id: &str) -> Id {
         Id::of(format).and(run_id)
     }
 }
@@ -373,3 +374,16 @@ impl Row for Tombstone {
 }
 
 impl Merge for Tombstone {}
+
+impl Row for PriceFile {
+    fn id(&self) -> Id {
+        Id::of("prices")
+    }
+}
+
+impl Merge for PriceFile {
+    /// Unlike candidates, these come in order.
+    fn merge(&mut self, other: Self) {
+        *self = other;
+    }
+}

@@ -19,16 +19,18 @@ mod stamp;
 
 pub use calls::{CallsByFormat, EarlierPrices};
 pub use edits::{Candidates, Edit, Edits};
-pub use merge::{Merge, WORST_RANK};
+pub use merge::Merge;
+pub(crate) use merge::WORST_RANK;
 pub use runs::Totals;
-pub use stamp::{Stamp, with_labels};
+pub use stamp::Stamp;
+pub(crate) use stamp::with_labels;
 
 use foldhash::HashMap;
 
 use self::facts::{spans, structures, threads};
 use crate::Result;
 use crate::id::Id;
-use crate::schema::{Fact, Memory, Message, Run, Sighting, ToolCall};
+use crate::schema::{Call, Fact, Memory, Message, Run, Sighting, ToolCall};
 use crate::settings::Settings;
 use crate::store::{Draft, Row};
 use crate::text::Text;
@@ -145,4 +147,14 @@ pub fn apply(draft: &mut Draft, findings: Vec<Findings>, rules: Rules) -> Result
     }
     facts.apply(draft)?;
     Ok(calls)
+}
+
+/// Tries again to price the calls that have no price. Returns how many those were.
+pub(crate) fn price_unpriced(draft: &mut Draft, rules: Rules) -> Result<u64> {
+    let unpriced = draft.pick(|call: Call| call.cost_usd.is_none().then(|| call.id()))?;
+    let totals = calls::reprice(draft, &unpriced, rules)?;
+    let mut facts = Edits::default();
+    runs::update(draft, Edits::default(), totals, &mut facts)?;
+    facts.apply(draft)?;
+    Ok(unpriced.len() as u64)
 }

@@ -34,7 +34,7 @@ impl Totals {
         }
     }
 
-    pub fn of_run(run: &Run) -> Self {
+    pub(crate) fn of_run(run: &Run) -> Self {
         Self {
             calls: run.calls,
             tokens: run.total_tokens.unwrap_or(0),

@@ -28,7 +28,7 @@ pub struct Stamp {
 
 impl Stamp {
     /// A sighting without counts, whose source is the format.
-    pub fn sighting(&self, id: Id, model: Option<Text>) -> Sighting {
+    pub(crate) fn sighting(&self, id: Id, model: Option<Text>) -> Sighting {
         let mut flags = Flags::NONE;
         flags.set(Flags::TIME_GIVEN, self.time_is_given);
         flags.set(
@@ -73,6 +73,8 @@ impl Stamp {
             reasoning: None,
             web_searches: None,
             service_tier: None,
+            inference_geo: None,
+            other_counts: None,
             reported_cost: None,
         }
     }
@@ -168,7 +170,7 @@ impl Stamp {
     }
 
     /// The rank by which the latest status wins: by time, and among records without one by position.
-    pub fn latest_first(&self) -> i64 {
+    pub(crate) fn latest_first(&self) -> i64 {
         -self.created_at.map_or(self.position, |time| time.0)
     }
 }
@@ -176,7 +178,7 @@ impl Stamp {
 type Labels<'a> = BTreeMap<Cow<'a, str>, Cow<'a, str>>;
 
 /// `labels`, and those of `more` whose names it lacks. Both are JSON objects.
-pub fn with_labels(labels: &Text, more: &Text) -> Text {
+pub(crate) fn with_labels(labels: &Text, more: &Text) -> Text {
     if labels == more || more.len() <= "{}".len() {
         return labels.clone();
     }

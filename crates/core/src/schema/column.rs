@@ -36,7 +36,7 @@ impl Money {
     pub const TYPE: DataType = DataType::Decimal128(18, 9);
 
     /// `None` for what cannot be the cost of one call, so that sums stay inside the column's precision.
-    pub fn from_usd(usd: f64) -> Option<Self> {
+    pub(crate) fn from_usd(usd: f64) -> Option<Self> {
         (0.0..1e7)
             .contains(&usd)
             .then(|| Self((usd * 1e9).round() as i64))

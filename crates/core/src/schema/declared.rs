@@ -96,10 +96,14 @@ table! {
         cost_usd: Option<Money>,
         /// The cost that the source itself reported.
         reported_cost_usd: Option<Money>,
-        /// The price data and the entry in it that `cost_usd` comes from.
+        /// The price data, its date, and the entry in it that `cost_usd` comes from.
         price_source: Option<Text>,
         /// Corrections and doubts, joined by commas; see below.
         flags: Flags,
+        /// The country that inference was kept in, such as `us`; null for anywhere.
+        inference_geo: Option<Text>,
+        /// A JSON object of other counts with rates of their own: audio, image and video tokens, and `file_searches`.
+        other_counts: Option<Text>,
     }
 }
 

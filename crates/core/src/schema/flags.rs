@@ -36,28 +36,30 @@ flags! {
     4 PARENT_EXCEEDS "parent_exceeds" "A span above this one reports more tokens than the calls below it add up to.";
     5 FORK_PARENT_MISSING "fork_parent_missing" "The thread's parent is not in the store, so this call may be a copy.";
     6 FROM_TOTALS "from_totals" "The counts are the difference of two running totals.";
-    7 FALLBACK "fallback" "Another model served the reply; declined attempts are not counted.";
+    7 FALLBACK "fallback" "Another model served the reply. A declined attempt that gave output is a call of its own.";
     8 RUN_UNKNOWN "run_unknown" "Several runs were open at the time, so the call is credited to none.";
     9 BAD_COUNT "bad_count" "A count was missing, negative, absurd or not a number, so the total is a lower bound.";
     10 MODEL_GIVEN "model_given" "The model is the one given at ingest.";
     11 TIME_GIVEN "time_given" "The time is the one given at ingest.";
-    12 NO_TIME "no_time" "The call has no time; any price is the latest known.";
+    12 NO_TIME "no_time" "The call has no time; any price is that of the price data's own date.";
     13 BATCH_DISCOUNT_ASSUMED "batch_discount_assumed" "No batch rate is known for the date; the provider's stated 50% discount was applied.";
-    14 TIER_NOT_PRICED "tier_not_priced" "No rate is known for the service tier. A batch call is unpriced; others have the standard rate.";
+    14 TIER_NOT_PRICED "tier_not_priced" "No rate is known for the service tier, so the call is unpriced.";
     15 PROVIDER_ASSUMED "provider_assumed" "The named provider has no rate for the model, so its maker's was used.";
     16 PAIRED "paired" "Several sources saw the call and share no id for it; they were matched by counts and by session, trace or log.";
     17 OUTPUT_PARTIAL "output_partial" "The output count is from the start of the stream, so the total is a lower bound.";
     18 OUTPUT_ESTIMATED "output_estimated" "The output count is what its session's total leaves over. The session's sum is exact.";
     19 CACHE_UNKNOWN "cache_unknown" "The model has a cache rate and the source gives no cache count, so the cost is an upper bound.";
+    20 TIER_RATE_ASSUMED "tier_rate_assumed" "The price data lacks the service tier on that date; the multiple that the provider states was applied.";
 }
 
 impl Flags {
-    pub const NONE: Self = Self(0);
+    pub(crate) const NONE: Self = Self(0);
     /// The flags that pricing sets.
-    pub const PRICING: Self = Self(
+    pub(crate) const PRICING: Self = Self(
         Self::NO_TIME.0
             | Self::BATCH_DISCOUNT_ASSUMED.0
             | Self::TIER_NOT_PRICED.0
+            | Self::TIER_RATE_ASSUMED.0
             | Self::PROVIDER_ASSUMED.0,
     );
 

@@ -62,6 +62,8 @@ table! {
         reasoning: Option<i64>,
         web_searches: Option<i64>,
         service_tier: Option<Text>,
+        inference_geo: Option<Text>,
+        other_counts: Option<Text>,
         reported_cost: Option<Money>,
         flags: Flags,
     }
@@ -84,5 +86,17 @@ table! {
     Tombstones "tombstones" => Tombstone {}
     hidden {
         id: Id,
+    }
+}
+
+table! {
+    /// The price data that `prices update` gave the store. It has at most one row.
+    Prices "prices" => PriceFile {}
+    hidden {
+        source: Text,
+        /// The start of the UTC day on which it was current.
+        date: Time,
+        /// The JSON that `genai-prices` publishes.
+        providers: String,
     }
 }

@@ -20,7 +20,8 @@ pub use flags::Flags;
 pub use hidden::*;
 pub use ranks::{Claim, Presence, Trust};
 use serde::{Deserialize, Serialize};
-pub use ties::{SEQUEL_MICROS, Tie, TieKind, Ties, Traits};
+pub(crate) use ties::SEQUEL_MICROS;
+pub use ties::{Tie, TieKind, Ties, Traits};
 
 use crate::Result;
 
@@ -44,6 +45,7 @@ pub enum Table {
     Sightings = 11,
     /// Has no files: the index lists under it which sources each tie has.
     Ties = 12,
+    Prices = 13,
 }
 
 /// What [`declared`] says of one table.
@@ -84,6 +86,7 @@ impl Table {
             Self::Facts => Fact::declaration(),
             Self::Tombstones => Tombstone::declaration(),
             Self::Sightings => Sighting::declaration(),
+            Self::Prices => PriceFile::declaration(),
             Self::Index | Self::Ties => Declaration {
                 name: "index",
                 about: "",
@@ -108,7 +111,7 @@ impl Table {
     }
 
     /// All the columns of its files.
-    pub fn stored_schema(self) -> SchemaRef {
+    pub(crate) fn stored_schema(self) -> SchemaRef {
         Arc::new(Schema::new(
             self.declaration()
                 .columns
@@ -131,7 +134,7 @@ impl Table {
 }
 
 /// Whether a field can be left out of JSON.
-pub fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 

@@ -10,15 +10,15 @@ pub struct Traits(pub(super) i64);
 
 impl Traits {
     /// The output count may be from before the end of the stream.
-    pub const UNFINISHED: Self = Self(1);
+    pub(crate) const UNFINISHED: Self = Self(1);
     /// It holds the first record of its call.
-    pub const HAS_START: Self = Self(2);
+    pub(crate) const HAS_START: Self = Self(2);
     /// It holds the last record of its call.
-    pub const HAS_END: Self = Self(4);
+    pub(crate) const HAS_END: Self = Self(4);
     /// It is no call, but the sum of some of its session's calls of one model.
-    pub const SUBTOTAL: Self = Self(8);
+    pub(crate) const SUBTOTAL: Self = Self(8);
     /// It is no call, but the sum of all its session's calls of one model so far.
-    pub const RUNNING_TOTAL: Self = Self(16);
+    pub(crate) const RUNNING_TOTAL: Self = Self(16);
 
     /// Whether it has any of `traits`.
     pub fn has(self, traits: Self) -> bool {
@@ -40,7 +40,7 @@ impl Traits {
 }
 
 /// The longest time between two records of one call.
-pub const SEQUEL_MICROS: i64 = 120_000_000;
+pub(crate) const SEQUEL_MICROS: i64 = 120_000_000;
 
 /// What two sightings must have in common to pair, from the surest kind to the least sure.
 /// The numbers are part of the stored format.
@@ -76,7 +76,7 @@ impl Tie {
     pub const COPY: Id = Id::from_bits(u128::MAX);
 
     /// Whether it is to the session that the call is credited to.
-    pub fn is_to_own_session(&self) -> bool {
+    pub(crate) fn is_to_own_session(&self) -> bool {
         self.kind == TieKind::Session && self.detail != Self::COPY
     }
 }

@@ -15,7 +15,7 @@ use bytes::Bytes;
 
 pub(crate) use discover::file_stem;
 pub use discover::{Failure, Found, Input, discover};
-pub use split::{Block, Cut, EXCERPT_BYTES, MAX_RECORD_BYTES, Splitter};
+pub(crate) use split::{Block, Cut, EXCERPT_BYTES, MAX_RECORD_BYTES, Splitter};
 
 pub type Reader<'a> = Box<dyn Read + Send + 'a>;
 

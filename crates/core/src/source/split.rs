@@ -13,14 +13,14 @@ use memchr::{memchr, memchr_iter, memchr2_iter, memmem};
 use super::scan::{Scan, Scanned};
 
 /// The largest record accepted.
-pub const MAX_RECORD_BYTES: usize = 64 << 20;
+pub(crate) const MAX_RECORD_BYTES: usize = 64 << 20;
 /// How much of a record beyond the limits is kept in `rejects`.
-pub const EXCERPT_BYTES: usize = 1 << 10;
+pub(crate) const EXCERPT_BYTES: usize = 1 << 10;
 /// The most records in a block. Each costs memory later on, however short it is.
 const BLOCK_RECORDS: usize = 16 << 10;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Cut {
+pub(crate) enum Cut {
     /// Something that should be a record.
     Record,
     /// The start of a record over the size limit.
@@ -30,20 +30,20 @@ pub enum Cut {
 }
 
 #[derive(Debug, Clone)]
-pub struct Span {
-    pub range: Range<usize>,
-    pub line: u64,
-    pub cut: Cut,
+pub(crate) struct Span {
+    pub(crate) range: Range<usize>,
+    pub(crate) line: u64,
+    pub(crate) cut: Cut,
 }
 
 /// Consecutive records of one input.
 #[derive(Default)]
-pub struct Block {
-    pub bytes: Vec<u8>,
-    pub spans: Vec<Span>,
+pub(crate) struct Block {
+    pub(crate) bytes: Vec<u8>,
+    pub(crate) spans: Vec<Span>,
 }
 
-pub struct Splitter<R> {
+pub(crate) struct Splitter<R> {
     reader: R,
     /// Bytes read but not yet part of a record.
     rest: Vec<u8>,
@@ -52,11 +52,11 @@ pub struct Splitter<R> {
     at_end: bool,
     limit: usize,
     /// Why the input ended early. What was read before it still counts.
-    pub failure: Option<io::Error>,
+    pub(crate) failure: Option<io::Error>,
 }
 
 impl<R: Read> Splitter<R> {
-    pub fn new(reader: R, limit: usize) -> Self {
+    pub(crate) fn new(reader: R, limit: usize) -> Self {
         Self {
             reader,
             rest: Vec::new(),
@@ -68,12 +68,12 @@ impl<R: Read> Splitter<R> {
         }
     }
 
-    pub fn is_done(&self) -> bool {
+    pub(crate) fn is_done(&self) -> bool {
         self.at_end && self.rest.is_empty()
     }
 
     /// Reads about `size` bytes, or more if the first record is larger, and returns the records in them.
-    pub fn next_block(&mut self, size: usize) -> Block {
+    pub(crate) fn next_block(&mut self, size: usize) -> Block {
         let mut block = Block {
             bytes: std::mem::take(&mut self.rest),
             spans: Vec::new(),

@@ -111,7 +111,7 @@ impl S3 {
     }
 
     /// The URL of a key of the bucket.
-    pub fn url_of(&self, key: &str) -> String {
+    pub(crate) fn url_of(&self, key: &str) -> String {
         format!("s3://{}/{key}", self.bucket)
     }
 

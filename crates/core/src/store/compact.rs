@@ -80,9 +80,9 @@ fn groups(files: &[DataFile], sizes: super::Sizes, thorough: bool) -> Vec<Vec<Da
                 if start < end && !(fits && worthwhile) {
                     break;
                 }
-                start = start - 1;
-                bytes = bytes + size;
-                rows = rows + unit[0].rows;
+                start -= 1;
+                bytes += size;
+                rows += unit[0].rows;
             }
             if end - start >= if thorough { 2 } else { DUE } {
                 groups.push(units[start..end].concat());

@@ -114,7 +114,7 @@ impl Draft {
     }
 
     /// Drops every file, for the store to be written anew in today's format.
-    pub fn start_over(&mut self) {
+    pub(crate) fn start_over(&mut self) {
         let files = self.state.files.clone();
         self.replace(&files, Vec::new());
         self.unwritten.clear();
@@ -123,7 +123,7 @@ impl Draft {
     }
 
     /// The first of `count` unused part numbers.
-    pub fn new_parts(&mut self, count: usize) -> u32 {
+    pub(crate) fn new_parts(&mut self, count: usize) -> u32 {
         self.view.state.next_part += count as u32;
         self.state.next_part - count as u32
     }

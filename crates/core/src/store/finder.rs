@@ -64,7 +64,7 @@ impl<R: Row> Finder<R> {
     }
 
     /// Lets the rows with `ids` be returned once more.
-    pub fn forget(&mut self, ids: impl IntoIterator<Item = Id>) {
+    pub(crate) fn forget(&mut self, ids: impl IntoIterator<Item = Id>) {
         for id in ids {
             self.returned.remove(&id);
         }

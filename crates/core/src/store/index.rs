@@ -22,7 +22,7 @@ use crate::schema::Table;
 
 const ENTRY: usize = 16;
 /// The columns by whose values rows can be found.
-pub const ALIASED: [&str; 2] = ["key", "run_id"];
+pub(crate) const ALIASED: [&str; 2] = ["key", "run_id"];
 /// The most blocks fetched at once.
 const SPAN: usize = 64;
 
@@ -74,7 +74,7 @@ fn from_key(entries: &[[u8; ENTRY]], key: Id) -> &[[u8; ENTRY]] {
 
 impl View {
     /// Every entry for any of `ids`, as the id and its value.
-    pub fn lookup(
+    pub(crate) fn lookup(
         &self,
         table: Table,
         ids: impl IntoIterator<Item = Id>,
@@ -207,12 +207,12 @@ impl View {
 }
 
 impl Draft {
-    pub fn add_to_index(&mut self, entries: impl IntoIterator<Item = u128>) {
+    pub(crate) fn add_to_index(&mut self, entries: impl IntoIterator<Item = u128>) {
         self.unwritten.extend(entries);
     }
 
     /// Writes the entries that were added as a new run, so that lookups see them. A commit does this too.
-    pub fn write_index_run(&mut self) -> Result<()> {
+    pub(crate) fn write_index_run(&mut self) -> Result<()> {
         let mut entries = std::mem::take(&mut self.unwritten);
         if entries.is_empty() {
             return Ok(());

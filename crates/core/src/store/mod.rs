@@ -35,7 +35,7 @@ pub use vacuum::Sweep;
 
 use self::parquet::Source;
 use crate::id::Id;
-use crate::schema::Table;
+use crate::schema::{PriceFile, Stored, Table};
 use crate::settings::{self, Settings};
 use crate::storage::{Lock, MARKER, Storage};
 use crate::sync::lock;
@@ -102,6 +102,14 @@ impl View {
             .map(of_file)
             .collect();
         Ok(picked?.into_iter().flatten().collect())
+    }
+
+    /// The price data that the store keeps, if `prices update` has run.
+    pub fn price_file(&self) -> Result<Option<PriceFile>> {
+        let Some(file) = self.state.files_of(Table::Prices).last() else {
+            return Ok(None);
+        };
+        Ok(PriceFile::decode(&self.source(file)?.row_group(0, None)?)?.pop())
     }
 
     /// The settings file, filled up with what the log holds.
@@ -212,11 +220,13 @@ impl Store {
         }
     }
 
-    /// The settings of a place that may have only a settings file, or nothing at all.
-    pub fn settings_if_any(&self) -> Result<Settings> {
-        let mut settings = file_settings(self.storage())?;
-        settings.fill_from(&self.latest()?.meta.settings);
-        Ok(settings)
+    /// The settings and price data of a place that may have only a settings file, or nothing at all.
+    pub fn terms_if_any(&self) -> Result<(Settings, Option<PriceFile>)> {
+        if self.latest()?.version == 0 {
+            return Ok((file_settings(self.storage())?, None));
+        }
+        let view = self.view()?;
+        Ok((view.settings()?, view.price_file()?))
     }
 
     /// Runs `change` on the latest state and commits the result; again from the start if another writer came first.

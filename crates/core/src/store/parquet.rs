@@ -217,7 +217,7 @@ impl Source {
         })
     }
 
-    pub fn in_memory(file: Bytes) -> Result<Self> {
+    pub(crate) fn in_memory(file: Bytes) -> Result<Self> {
         Self::new(&file.clone(), move |range| {
             let range = range.start as usize..range.end as usize;
             if range.end <= file.len() {
@@ -254,7 +254,7 @@ impl Source {
     }
 
     /// The size of a row group once it is decoded.
-    pub fn decoded_bytes(&self, group: usize) -> usize {
+    pub(crate) fn decoded_bytes(&self, group: usize) -> usize {
         self.metadata.metadata().row_group(group).total_byte_size() as usize
     }
 

@@ -25,7 +25,7 @@ use crate::storage::Storage;
 use crate::sync::lock;
 use crate::{Error, ErrorKind, Result};
 
-pub const FOLDER: &str = "data";
+pub(crate) const FOLDER: &str = "data";
 pub(super) const BLOCK: usize = 4096;
 /// A file up to this size is fetched whole.
 const SMALL: u64 = 64 << 10;

@@ -30,7 +30,7 @@ pub enum Sweep {
 
 impl Store {
     /// Returns how many data files went.
-    pub fn vacuum(&self, sweep: Sweep) -> Result<u64> {
+    pub(crate) fn vacuum(&self, sweep: Sweep) -> Result<u64> {
         let storage = self.storage();
         let writing = storage.lock(MARKER, Lock::Exclusive);
         let hint = storage

@@ -51,6 +51,18 @@ fn mistakes(lake: &Lake, expected: &Value) -> Vec<String> {
             mistakes.push(format!("{name} is {found}, not {value}"));
         }
     }
+    let cost: f64 = lake
+        .rows("usage")
+        .iter()
+        .filter_map(|call| call["cost_usd"].as_f64())
+        .sum();
+    // The expected costs have six places.
+    if expected["cost_usd"]
+        .as_f64()
+        .is_some_and(|right| (cost - right).abs() > 1e-6 && is_checked(&&"cost_usd".into()))
+    {
+        mistakes.push(format!("cost_usd is {cost}, not {}", expected["cost_usd"]));
+    }
     mistakes
 }
 
@@ -90,7 +102,10 @@ fn check(folder: &Path, inputs: &[PathBuf], expected: &Value, wrong: &mut Vec<St
 #[test]
 fn cases_give_their_totals() {
     let mut wrong = Vec::new();
-    for (folder, expected) in folders("cases") {
+    for (folder, expected) in folders("cases")
+        .into_iter()
+        .filter(|(_, case)| case["args"].is_null())
+    {
         check(&folder, &inputs(&folder), &expected, &mut wrong);
     }
     assert!(wrong.is_empty(), "{wrong:#?}");

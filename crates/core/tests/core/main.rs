@@ -7,6 +7,8 @@ mod identity;
 mod lake;
 mod laws;
 mod migration;
+mod prices;
+mod ranges;
 #[allow(dead_code, reason = "the tests of the command share this file")]
 mod records;
 mod runs;

@@ -13,9 +13,9 @@ fn old_store() -> Lake {
     Lake::copy_of(&fixture("v1/store"))
 }
 
-/// Checks that `lake` has every row that version 1 showed, and returns how many more calls it has.
+/// Checks that `lake` has every row that version 1 showed, `except` for one column, and returns how many more calls it has.
 #[track_caller]
-fn assert_whole(lake: &Lake) -> u64 {
+fn assert_whole(lake: &Lake, except: &str) -> u64 {
     let old: Value =
         serde_json::from_slice(&std::fs::read(fixture("v1/tables.json")).unwrap()).unwrap();
     let tables = lake.tables();
@@ -31,7 +31,7 @@ fn assert_whole(lake: &Lake) -> u64 {
                 row.as_object()
                     .unwrap()
                     .iter()
-                    .all(|(column, value)| other[column] == *value)
+                    .all(|(column, value)| column == except || other[column] == *value)
             };
             assert!(found.iter().any(is_same), "{table} lacks {row}");
         }
@@ -52,7 +52,7 @@ fn assert_logs_add_nothing(lake: &Lake) {
 #[test]
 fn reading_leaves_the_store_as_it_is() {
     let lake = old_store();
-    assert_eq!(assert_whole(&lake), 0);
+    assert_eq!(assert_whole(&lake, ""), 0);
     assert_eq!(lake.store.view().unwrap().state.format_version, 1);
 }
 
@@ -65,7 +65,7 @@ fn the_first_write_migrates_it_with_its_ids_and_prices() {
         lake.store.view().unwrap().state.format_version,
         FORMAT_VERSION
     );
-    assert_eq!(assert_whole(&lake), EVENTS.0);
+    assert_eq!(assert_whole(&lake, ""), EVENTS.0);
     assert_eq!(lake.totals(), (calls + EVENTS.0, tokens + EVENTS.1));
     assert_logs_add_nothing(&lake);
 }
@@ -137,7 +137,8 @@ fn erasing_migrates_too() {
 fn an_export_restores() {
     let lake = Lake::new();
     let summary = lake.ingest(&[fixture("v1/export")]);
-    assert_eq!(assert_whole(&lake), EVENTS.0);
+    // A restore prices calls again.
+    assert_eq!(assert_whole(&lake, "price_source"), EVENTS.0);
     assert_eq!(summary.calls, lake.count("usage") as i64);
     assert_logs_add_nothing(&lake);
 }

@@ -6,6 +6,8 @@ use runlake_models::json::{Json, Parsed};
 
 use super::dialects::{Field, Fields, INPUT_EXCLUDES_CACHE};
 use crate::id::{Id, is_strong};
+use crate::readers::hosts;
+use crate::readers::tokens::other_counts;
 use crate::readers::tokens::{Counts, Tokens, sum};
 use crate::readers::{Output, anthropic, openai};
 use crate::schema::{Flags, Money, Sighting, TieKind};
@@ -141,9 +143,27 @@ pub(super) fn sighting(id: Id, fields: &Fields, tokens: Tokens, output: &mut Out
         .map(|model| output.share(&model));
     let mut sighting = output.stamp.sighting(id, model);
     tokens.write_to(&mut sighting);
-    sighting.provider = fields
-        .name(Field::Provider)
-        .map(|name| output.share(&provider(&name)));
+    let port = fields.name(Field::Port).unwrap_or_default();
+    let host = fields
+        .name(Field::Address)
+        .and_then(|address| hosts::of_address(&format!("{address}:{port}")));
+    let named = || fields.name(Field::Provider).map(|name| provider(&name));
+    sighting.provider = host
+        .map(String::from)
+        .or_else(named)
+        .map(|name| output.share(&name));
+    sighting.inference_geo = output.geography(fields.name(Field::Geography).as_deref());
+    sighting.web_searches = fields.get(Field::WebSearches).count();
+    let media = [
+        ("input_audio_tokens", Field::InputAudio),
+        ("output_audio_tokens", Field::OutputAudio),
+        ("input_image_tokens", Field::InputImage),
+        ("output_image_tokens", Field::OutputImage),
+        ("input_video_tokens", Field::InputVideo),
+        ("output_video_tokens", Field::OutputVideo),
+    ];
+    sighting.other_counts =
+        other_counts(media.map(|(name, field)| (name, fields.get(field).count())));
     let speed = fields.name(Field::Speed).filter(|speed| speed == "fast");
     sighting.service_tier = output.tier(speed.or(fields.name(Field::Tier)).as_deref());
     sighting.response_id = fields
@@ -158,6 +178,7 @@ pub(super) fn sighting(id: Id, fields: &Fields, tokens: Tokens, output: &mut Out
             .add(TieKind::Session, Id::of(&*session), Id::default());
     }
     crate::readers::output::tie_by_weak_id(&mut sighting);
+    output.note_host(&mut sighting);
     sighting
 }
 

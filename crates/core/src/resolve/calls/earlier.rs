@@ -57,16 +57,36 @@ impl<'a> EarlierPrices<'a> {
         let mut stored: Vec<Call> = self.view.rows_with(calls.iter().flat_map(former_ids))?;
         stored.retain(|call| self.until.is_none_or(|until| call.created_at < Some(until)));
         let stored: HashMap<Id, Call> = stored.into_iter().map(|call| (call.id(), call)).collect();
-        let rows = |folded| {
-            former_ids(folded)
-                .iter()
-                .filter_map(|id| stored.get(id))
-                .cloned()
-                .collect()
+        let is_v1 = self.view.state.format_version == 1;
+        let rows = |folded: &Folded| {
+            let rows = former_ids(folded)
+                .into_iter()
+                .filter_map(|id| stored.get(&id).cloned());
+            rows.filter_map(|row| {
+                if is_v1 {
+                    as_read_today(row, &folded.call)
+                } else {
+                    Some(row)
+                }
+            })
+            .collect()
         };
         Ok(calls
             .iter()
             .map(|folded| (folded.call.id(), rows(folded)))
             .collect())
     }
+}
+
+/// Format version 1 saw less of how a call was billed. Its price stands if it had one, for the same model and tokens.
+fn as_read_today(row: Call, call: &Call) -> Option<Call> {
+    row.cost_usd.is_some().then(|| Call {
+        created_at: call.created_at,
+        provider: call.provider.clone().or(row.provider.clone()),
+        service_tier: call.service_tier.clone(),
+        inference_geo: call.inference_geo.clone(),
+        other_counts: call.other_counts.clone(),
+        web_searches: call.web_searches,
+        ..row
+    })
 }

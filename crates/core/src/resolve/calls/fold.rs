@@ -70,6 +70,8 @@ pub(super) fn fold(sightings: &[Box<Sighting>], group: Group) -> Option<Folded> 
             .max_by_key(|one| one.tier())?
             .service_tier
             .clone(),
+        inference_geo: ranked.iter().find_map(|one| one.inference_geo.clone()),
+        other_counts: witnesses.iter().find_map(|one| one.other_counts.clone()),
         cost_usd: None,
         reported_cost_usd: ranked.iter().find_map(|one| one.reported_cost),
         price_source: None,

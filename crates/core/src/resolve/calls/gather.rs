@@ -91,6 +91,10 @@ impl Row for Sighting {
     }
 }
 
+#[expect(
+    clippy::vec_box,
+    reason = "a sighting is large, and stays in the box that its reader made"
+)]
 pub(super) struct Gathered {
     /// As they are to be. With any sighting, all that it belongs or belonged with are here.
     pub(super) sightings: Vec<Box<Sighting>>,

@@ -95,14 +95,12 @@ pub(super) fn group(sightings: &[Box<Sighting>], contested: &HashSet<Id>) -> Vec
         for place in places {
             let sighting = &sightings[place];
             // A relay's id is a weak one: it joins only true copies, and is a tie to other sources.
-            let copy = is_relays.then(|| {
-                (
-                    &sighting.source,
-                    &sighting.response_id,
-                    sighting.input,
-                    sighting.variant,
-                )
-            });
+            let copy = is_relays.then_some((
+                &sighting.source,
+                &sighting.response_id,
+                sighting.input,
+                sighting.variant,
+            ));
             sets.join(*first_copies.entry(copy).or_insert(place), place);
             if is_relays {
                 repeated.entry(place).or_default().push(id);

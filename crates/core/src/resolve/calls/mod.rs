@@ -22,7 +22,7 @@ use super::runs::{RunChanges, Totals};
 use super::{Edits, Rules};
 use crate::Result;
 use crate::id::Id;
-use crate::price::Pricer;
+use crate::price::{Pricer, Prices};
 use crate::schema::{Call, Sighting, Table};
 use crate::store::{Draft, Row, View};
 use crate::text::Text;
@@ -105,8 +105,19 @@ pub(super) fn update(
         }
     }
     sighting_edits.apply(draft)?;
-    let calls = write_calls(draft, call_edits, &earlier, rules, &mut changes)?;
+    let calls = write_calls(draft, call_edits, Some(&earlier), rules, &mut changes)?;
     Ok((changes, calls))
+}
+
+/// Prices the calls with these ids again.
+pub(super) fn reprice(draft: &mut Draft, ids: &[Id], rules: Rules) -> Result<RunChanges> {
+    let mut edits = Edits::default();
+    for id in ids {
+        edits.touch(*id);
+    }
+    let mut changes = RunChanges::default();
+    write_calls(draft, edits, None, rules, &mut changes)?;
+    Ok(changes)
 }
 
 /// The ids that the call has, or would have had with fewer of its sightings.
@@ -137,16 +148,21 @@ fn drop_erased(view: &View, sightings: &[Box<Sighting>], calls: &mut Vec<Folded>
     Ok(())
 }
 
+/// Without `earlier`, no call keeps its price.
 fn write_calls(
     draft: &mut Draft,
     edits: Edits<Call>,
-    earlier: &HashMap<Id, Vec<Call>>,
+    earlier: Option<&HashMap<Id, Vec<Call>>>,
     rules: Rules,
     changes: &mut RunChanges,
 ) -> Result<CallsByFormat> {
     /// By format and run.
     type Ledger = HashMap<(Text, Option<Text>), Totals>;
-    let start = || (Pricer::new(&rules.settings.prices), Ledger::default());
+    if edits.0.is_empty() {
+        return Ok(CallsByFormat::default());
+    }
+    let prices = Prices::new(draft, &rules.settings.prices)?;
+    let start = || (prices.pricer(), Ledger::default());
     let settle =
         |(pricer, ledger): &mut (Pricer, Ledger), old: Option<&Call>, new: Option<&mut Call>| {
             let mut book = |call: &Call, totals| {
@@ -159,8 +175,11 @@ fn write_calls(
                 book(old, Totals::of(old).negated());
             }
             if let Some(call) = new {
-                let before = earlier.get(&call.id()).into_iter().flatten();
-                pricer.price(call, before.chain(old));
+                let before = earlier
+                    .and_then(|earlier| earlier.get(&call.id()))
+                    .into_iter()
+                    .flatten();
+                pricer.price(call, before.chain(old.filter(|_| earlier.is_some())));
                 book(call, Totals::of(call));
             }
         };

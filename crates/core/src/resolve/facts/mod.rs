@@ -9,6 +9,8 @@ pub mod spans;
 pub mod structures;
 pub mod threads;
 
+use std::collections::hash_map::Entry;
+
 use foldhash::{HashMap, HashSet};
 use rayon::prelude::*;
 use serde::Serialize;
@@ -72,8 +74,8 @@ impl<T: Filed> Facts<T> {
     /// Reads the stored facts with any of `keys` as their id or as a key. Asking for many at once is quicker.
     fn load(&mut self, keys: impl IntoIterator<Item = Id>) -> Result<()> {
         for row in self.finder.find(keys)? {
-            if !self.all.contains_key(&row.id) {
-                self.all.insert(row.id, parse(&row)?);
+            if let Entry::Vacant(slot) = self.all.entry(row.id) {
+                slot.insert(parse(&row)?);
                 for key in row.keys.0 {
                     self.filed.entry(key).or_default().push(row.id);
                 }

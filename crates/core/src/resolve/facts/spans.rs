@@ -54,7 +54,7 @@ pub struct Span {
     pub doc_id: Id,
 }
 
-pub fn node_id(trace: &str, span: &str) -> Id {
+pub(crate) fn node_id(trace: &str, span: &str) -> Id {
     Id::of("span").and(trace).and(span)
 }
 

@@ -1,0 +1,111 @@
+//! Price data in the format of Pydantic's `genai-prices`: the snapshot that is compiled in, and the one that a store keeps.
+
+use std::sync::{Arc, LazyLock, Mutex};
+
+use chrono::NaiveDate;
+use foldhash::HashMap;
+use genai_prices::Calculator;
+use runlake_models::json::Parsed;
+
+use crate::schema::{PriceFile, Table};
+use crate::store::View;
+use crate::sync::lock;
+use crate::time::{MICROS_PER_DAY, Time};
+use crate::{Error, Result};
+
+/// Made by `prices/snapshot.py`.
+const SNAPSHOT: &str = include_str!("../../prices/rates.json");
+
+pub(super) struct Data {
+    pub(super) file: PriceFile,
+    pub(super) calculator: Calculator,
+}
+
+impl PriceFile {
+    /// Checks `text`, which is a published list of providers or a snapshot that says its source and date.
+    pub fn parse(text: &str, now: Time) -> Result<Self> {
+        let file = Self::unchecked(text, now);
+        let data = Data::new(file)?;
+        if data.models() == 0 {
+            return Err(Error::invalid("it lists no models"));
+        }
+        Ok(data.file)
+    }
+
+    fn unchecked(text: &str, now: Time) -> Self {
+        let parsed = Parsed::new(text.trim());
+        let root = Some(parsed.root())
+            .filter(|root| root.raw().len() == text.trim().len())
+            .unwrap_or_default();
+        let day = root
+            .get("date")
+            .time()
+            .unwrap_or(now)
+            .0
+            .div_euclid(MICROS_PER_DAY);
+        Self {
+            source: root
+                .get("source")
+                .str()
+                .as_deref()
+                .unwrap_or("genai-prices")
+                .into(),
+            date: Time(day * MICROS_PER_DAY),
+            providers: Some(root.get("providers"))
+                .filter(|list| list.exists())
+                .map_or(text, |list| list.raw())
+                .into(),
+        }
+    }
+
+    pub fn day(&self) -> NaiveDate {
+        self.date.utc().date_naive()
+    }
+}
+
+impl Data {
+    fn new(file: PriceFile) -> Result<Self> {
+        let calculator = Calculator::from_json(&file.providers).map_err(|error| {
+            let cause = std::error::Error::source(&error).map(|cause| format!(": {cause}"));
+            Error::invalid(format!("{error}{}", cause.unwrap_or_default()))
+        })?;
+        Ok(Self { file, calculator })
+    }
+
+    pub(super) fn snapshot() -> Result<Arc<Self>> {
+        static DATA: LazyLock<Result<Arc<Data>>> =
+            LazyLock::new(|| Data::new(PriceFile::unchecked(SNAPSHOT, Time(0))).map(Arc::new));
+        DATA.clone()
+    }
+
+    /// The data that `view` keeps. Decoding takes longer than a small commit, so it is done once for each file.
+    pub(super) fn stored(view: &View) -> Result<Option<Arc<Self>>> {
+        static DECODED: LazyLock<Mutex<HashMap<String, Arc<Data>>>> = LazyLock::new(Mutex::default);
+        const KEPT: usize = 8;
+        let Some(stored) = view.state.files_of(Table::Prices).last() else {
+            return Ok(None);
+        };
+        if let Some(data) = lock(&DECODED).get(&stored.name) {
+            return Ok(Some(data.clone()));
+        }
+        let data = view.price_file()?.map(Self::new).transpose()?.map(Arc::new);
+        let mut decoded = lock(&DECODED);
+        if decoded.len() >= KEPT {
+            decoded.clear();
+        }
+        decoded.extend(data.clone().map(|data| (stored.name.clone(), data)));
+        Ok(data)
+    }
+
+    pub(super) fn models(&self) -> usize {
+        self.calculator
+            .providers()
+            .map(|provider| provider.models().count())
+            .sum()
+    }
+
+    /// Noon on the data's own date, at which a call without a time is priced. Rates that start later do not apply.
+    pub(super) fn today(&self) -> Time {
+        Time(self.file.date.0 + MICROS_PER_DAY / 2)
+    }
+}

@@ -1,0 +1,132 @@
+//! A call's list price, in the steps that a user's own terms can change.
+
+use runlake_models::json::Parsed;
+
+use super::listing::Listing;
+use super::parts::Parts;
+use super::stated;
+use crate::schema::{Call, Flags};
+use crate::time::Time;
+
+const MEDIA: [&str; 3] = ["audio", "image", "video"];
+
+/// In dollars.
+pub(super) struct Quote {
+    /// The tokens at the standard rates, as if all were text.
+    pub(super) text: f64,
+    /// The same with audio, images and video at their own rates.
+    pub(super) standard: f64,
+    /// The same in the call's tier and geography; `None` if the tier has no known rate.
+    pub(super) tokens: Option<f64>,
+    /// Hosted searches.
+    pub(super) fees: f64,
+    pub(super) flags: Flags,
+}
+
+impl Quote {
+    pub(super) fn new(listing: &Listing, call: &Call, parts: Parts, at: Time) -> Option<Self> {
+        let other = Parsed::new(call.other_counts.as_deref().unwrap_or_default());
+        let count = |name: &str| other.root().get(name).count().unwrap_or(0);
+        let media = if call.other_counts.is_some() {
+            media(count, parts)
+        } else {
+            Vec::new()
+        };
+        let searches = [
+            (
+                "web_searches",
+                stated::billed_searches(&listing.id, call.web_searches.unwrap_or(0)),
+            ),
+            ("storage_searches", count("file_searches")),
+        ];
+        let searches: Vec<(String, i64)> = searches
+            .into_iter()
+            .filter(|(_, count)| *count > 0)
+            .map(|(name, count)| (name.into(), count))
+            .collect();
+
+        let text = listing.standard_cost(parts, at)?;
+        if text == 0.0
+            && listing.has_other_units(at)
+            && listing.standard_cost(Parts::from_fn(|_| 1), at) == Some(0.0)
+        {
+            return None;
+        }
+        let with = |units: &[(String, i64)]| {
+            if units.is_empty() {
+                Some(text)
+            } else {
+                listing.cost(parts, units, at, None)
+            }
+        };
+        let standard = with(&media)?;
+        let mut flags = Flags::NONE;
+        let tokens = match call.service_tier.as_deref() {
+            None => Some(standard),
+            Some(_) if standard == 0.0 => Some(0.0),
+            Some(tier) => match listing.variant(tier, at) {
+                Some(variant) => listing.cost(parts, &media, at, Some(variant)),
+                None => stated_factor(&listing.provider, &listing.id, tier, &mut flags)
+                    .map(|factor| factor * standard),
+            },
+        };
+        let geography = stated::geography_factor(
+            &listing.provider,
+            &listing.id,
+            call.inference_geo.as_deref(),
+        );
+        Some(Self {
+            text,
+            standard,
+            tokens: tokens.map(|cost| cost * geography),
+            fees: with(&searches)? - text,
+            flags,
+        })
+    }
+}
+
+/// The factor of a tier that the data has no rates for, which is noted in `flags`.
+pub(super) fn stated_factor(
+    provider: &str,
+    model: &str,
+    tier: &str,
+    flags: &mut Flags,
+) -> Option<f64> {
+    let factor = stated::tier_factor(provider, model, tier);
+    flags.add(match factor {
+        None => Flags::TIER_NOT_PRICED,
+        Some(_) if tier == "batch" => Flags::BATCH_DISCOUNT_ASSUMED,
+        Some(_) => Flags::TIER_RATE_ASSUMED,
+    });
+    factor
+}
+
+/// The tokens of each medium, held within the call's own counts. Cache reads that its text cannot explain are of its media.
+fn media(count: impl Fn(&str) -> i64, parts: Parts) -> Vec<(String, i64)> {
+    let inputs = MEDIA.map(|medium| count(&format!("input_{medium}_tokens")));
+    let mut unread = parts.cache_read;
+    let mut fresh = parts.fresh;
+    let mut answer = parts.answer;
+    let mut units = Vec::new();
+    for (medium, input) in MEDIA.into_iter().zip(inputs) {
+        let read = count(&format!("cache_{medium}_read_tokens"))
+            .max(input - fresh)
+            .min(input)
+            .min(unread);
+        let own = (input - read).min(fresh);
+        let output = count(&format!("output_{medium}_tokens")).min(answer);
+        unread -= read;
+        fresh -= own;
+        answer -= output;
+        if read + own > 0 {
+            units.push((format!("input_{medium}_tokens"), read + own));
+            units.push((format!("cache_{medium}_read_tokens"), read));
+            units.push((format!("cache_{medium}_write_tokens"), 0));
+        }
+        if output > 0 {
+            units.push((format!("output_{medium}_tokens"), output));
+            units.push((format!("output_{medium}_reasoning_tokens"), 0));
+        }
+    }
+    units
+}

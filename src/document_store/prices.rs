@@ -1,0 +1,106 @@
+//! Newer price data, and the rates of a model.
+
+use std::io::Read;
+use std::time::Duration;
+
+use runlake_core::price::{PUBLISHED_URL, Prices};
+use runlake_core::schema::PriceFile;
+use runlake_core::source::{Reader, decode};
+use runlake_core::time::Time;
+
+use super::DocumentStore;
+use crate::{Error, ModelPrices, PriceUpdateSummary, Result};
+
+/// Some fifty times the size of the published file.
+const MAX_BYTES: usize = 64 << 20;
+
+/// Price data in the format of Pydantic's `genai-prices`, which has been checked.
+#[derive(Debug, Clone)]
+pub struct PriceData(PriceFile);
+
+impl PriceData {
+    /// Where its makers publish it.
+    pub const PUBLISHED_URL: &str = PUBLISHED_URL;
+
+    /// Reads a file. Blocks.
+    pub fn read(path: impl AsRef<std::path::Path>) -> Result<Self> {
+        let name = path.as_ref().display();
+        let file = std::fs::File::open(&path).map_err(|error| Error::io("read", &name, error))?;
+        Self::check(Box::new(file), &name.to_string())
+    }
+
+    /// Downloads it. `timeout` is for the whole download.
+    pub async fn fetch(url: &str, timeout: Duration) -> Result<Self> {
+        // The URL may hold a password or a key.
+        let failed = |error: reqwest::Error| {
+            let error = error.without_url();
+            let cause = if error.is_timeout() {
+                format!("it took over {} s", timeout.as_secs())
+            } else {
+                error.to_string()
+            };
+            Error::unavailable(format!("cannot download the price data: {cause}"))
+                .with_source(error)
+        };
+        let client = reqwest::Client::builder()
+            .timeout(timeout)
+            .build()
+            .map_err(failed)?;
+        let mut response = client
+            .get(url)
+            .send()
+            .await
+            .and_then(reqwest::Response::error_for_status)
+            .map_err(failed)?;
+        let mut bytes = Vec::new();
+        while bytes.len() <= MAX_BYTES
+            && let Some(chunk) = response.chunk().await.map_err(failed)?
+        {
+            bytes.extend(chunk);
+        }
+        tokio::task::spawn_blocking(|| {
+            Self::check(Box::new(std::io::Cursor::new(bytes)), "the download")
+        })
+        .await?
+    }
+
+    fn check(reader: Reader, name: &str) -> Result<Self> {
+        let refused = |problem: &dyn std::fmt::Display| {
+            Error::invalid(format!(
+                "{name} is not price data of genai-prices: {problem}"
+            ))
+        };
+        let mut text = String::new();
+        let read = decode(reader)
+            .and_then(|reader| reader.take(MAX_BYTES as u64 + 1).read_to_string(&mut text));
+        if read.map_err(|error| refused(&error))? > MAX_BYTES {
+            return Err(refused(&format_args!(
+                "it is larger than the limit of {} MiB",
+                MAX_BYTES >> 20
+            )));
+        }
+        PriceFile::parse(&text, Time::now())
+            .map(Self)
+            .map_err(|error| refused(&error))
+    }
+}
+
+impl DocumentStore {
+    /// Keeps `data` with the store, for all its writers, and prices the calls that had no price.
+    /// The others keep theirs until a [`rebuild`](Self::rebuild). Blocks.
+    pub fn update_prices(&self, data: &PriceData) -> Result<PriceUpdateSummary> {
+        runlake_core::prices::update(&self.store, &data.0)
+    }
+
+    /// The rates that apply to a model, at `provider` or else at the one that its name implies. Blocks.
+    ///
+    /// ```
+    /// let store = runlake::DocumentStore::temporary()?;
+    /// assert_eq!(store.prices("gpt-4o", None)?.rates[0].usd["input_mtok"], 2.5);
+    /// # Ok::<(), runlake::Error>(())
+    /// ```
+    pub fn prices(&self, model: &str, provider: Option<&str>) -> Result<ModelPrices> {
+        let view = self.store.view()?;
+        Prices::new(&view, &view.settings()?.prices)?.show(provider, model)
+    }
+}
