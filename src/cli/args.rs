@@ -1,11 +1,12 @@
 //! Every command and flag, from which the help and the completions follow.
 
-use std::net::{SocketAddr, ToSocketAddrs};
+use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use chrono::{DateTime, Utc};
 use clap::{Args, Parser, Subcommand};
 
+use super::values::{address, bound, bytes, pair, query, time, zone};
 use crate::output::TextFormat;
 use crate::{Partitioning, TimeRange, Tls, UsageOptions};
 use runlake_core::time::parse_argument;
@@ -135,7 +136,7 @@ pub(super) enum Command {
         after_help = "Examples:\n  runlake prices update\n  runlake prices show gpt-5"
     )]
     Prices(Prices),
-    /// Fill `embeddings` from an OpenAI-compatible server (key from RUNLAKE_EMBED_API_KEY or OPENAI_API_KEY)
+    /// Fill `embeddings` from an OpenAI-compatible server (key from RUNLAKE_EMBED_API_KEY)
     #[command(
         after_help = "Example:\n  runlake embed --endpoint http://127.0.0.1:8080/v1 --model all-MiniLM-L6-v2"
     )]
@@ -455,59 +456,4 @@ impl Certificate {
             key: self.tls_key?,
         })
     }
-}
-
-fn pair(text: &str) -> Result<(String, String), &'static str> {
-    text.split_once('=')
-        .filter(|(name, _)| !name.is_empty())
-        .map(|(name, value)| (name.into(), value.into()))
-        .ok_or("write it as NAME=VALUE")
-}
-
-/// A query may open with a `--` comment; a lone word that does is a mistyped flag.
-fn query(text: &str) -> Result<String, &'static str> {
-    if text.starts_with('-') && !text.contains('\n') {
-        Err("there is no such option")
-    } else {
-        Ok(text.into())
-    }
-}
-
-fn time(text: &str) -> crate::Result<DateTime<Utc>> {
-    parse_argument(text, &Utc, Utc::now())
-}
-
-/// A time that is read once its zone is known.
-fn bound(text: &str) -> crate::Result<String> {
-    time(text).map(|_| text.into())
-}
-
-fn zone(text: &str) -> crate::Result<String> {
-    Ok(crate::usage::time_zone(Some(text))?.name().into())
-}
-
-fn address(text: &str) -> Result<SocketAddr, &'static str> {
-    let port = text.parse().ok().map(|port| ([127, 0, 0, 1], port).into());
-    port.or_else(|| text.to_socket_addrs().ok()?.min_by_key(SocketAddr::is_ipv6))
-        .ok_or("write it as HOST:PORT")
-}
-
-fn bytes(text: &str) -> Result<usize, &'static str> {
-    let text = text.to_lowercase();
-    let (number, unit) = text.split_at(
-        text.find(|c: char| c.is_ascii_alphabetic())
-            .unwrap_or(text.len()),
-    );
-    let power = ["", "k", "m", "g", "t"]
-        .iter()
-        .position(|known| *known == unit.trim_end_matches(['i', 'b']));
-    let size = number
-        .trim()
-        .parse::<f64>()
-        .ok()
-        .zip(power)
-        .map(|(number, power)| number * 1024_f64.powi(power as i32));
-    size.filter(|size| *size >= 1e6)
-        .map(|size| size as usize)
-        .ok_or("write a size of at least 1MB, such as 512MB or 4GB")
 }

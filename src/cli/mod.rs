@@ -7,6 +7,7 @@ mod prices;
 mod prompt;
 mod signals;
 mod summaries;
+mod values;
 
 use std::io::IsTerminal;
 use std::process::ExitCode;

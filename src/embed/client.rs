@@ -9,8 +9,7 @@ use super::EmbedOptions;
 use crate::{Error, Result};
 use runlake_core::text::clip;
 
-/// The variables that the key is read from, in this order.
-const KEY_VARIABLES: [&str; 2] = ["RUNLAKE_EMBED_API_KEY", "OPENAI_API_KEY"];
+const KEY_VARIABLE: &str = "RUNLAKE_EMBED_API_KEY";
 const ATTEMPTS: u32 = 7;
 /// A server that asks for a longer wait than this is not waited for.
 const LONGEST_WAIT: Duration = Duration::from_secs(600);
@@ -44,6 +43,27 @@ enum Attempt {
     Retry(String, Option<Duration>),
 }
 
+/// The key to send to `url`, from the environment. OpenAI's goes only to OpenAI, and none goes in clear over a network.
+fn key_for(
+    url: &reqwest::Url,
+    variable: impl Fn(&str) -> Option<String>,
+) -> Result<Option<String>> {
+    let host = url.host_str().unwrap_or_default();
+    let key = variable(KEY_VARIABLE)
+        .or_else(|| variable("OPENAI_API_KEY").filter(|_| host == "api.openai.com"));
+    let is_loopback = host == "localhost"
+        || host
+            .trim_matches(['[', ']'])
+            .parse()
+            .is_ok_and(|address: std::net::IpAddr| address.is_loopback());
+    if key.is_some() && url.scheme() != "https" && !is_loopback {
+        return Err(Error::invalid(format!(
+            "the API key would go to {host} in clear; use an https:// endpoint"
+        )));
+    }
+    Ok(key)
+}
+
 impl Client {
     pub(super) fn new(options: &EmbedOptions) -> Result<Self> {
         let invalid = || Error::invalid("the endpoint is not a URL like http://127.0.0.1:8080/v1");
@@ -59,9 +79,9 @@ impl Client {
         let http = reqwest::Client::builder()
             .timeout(options.timeout)
             .redirect(reqwest::redirect::Policy::none());
-        let key = KEY_VARIABLES
-            .iter()
-            .find_map(|name| std::env::var(name).ok().filter(|key| !key.is_empty()));
+        let key = key_for(&url, |name| {
+            std::env::var(name).ok().filter(|key| !key.is_empty())
+        })?;
         Ok(Self {
             http: http.build().map_err(Error::unavailable)?,
             url,
@@ -171,10 +191,9 @@ impl Client {
             _ if status.is_server_error() || matches!(status.as_u16(), 408 | 409 | 429) => {
                 Ok(Attempt::Retry(reason, wait))
             }
-            StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => Err(self.failure(&format!(
-                "{reason} (the key is read from {})",
-                KEY_VARIABLES.join(" or ")
-            ))),
+            StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => {
+                Err(self.failure(&format!("{reason} (the key is read from {KEY_VARIABLE})")))
+            }
             _ => Err(self.failure(&reason)),
         }
     }
@@ -211,4 +230,41 @@ fn retry_after(headers: &reqwest::header::HeaderMap) -> Option<Duration> {
         .ok()
         .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
         .or_else(until)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_key_goes_only_where_it_is_safe() {
+        let sent = |url: &str, set: &str| {
+            key_for(&url.parse().unwrap(), |name| {
+                (name == set).then(|| "key".into())
+            })
+            .ok()
+            .map(|key| key.is_some())
+        };
+        assert_eq!(
+            sent("https://api.openai.com/v1", "OPENAI_API_KEY"),
+            Some(true)
+        );
+        assert_eq!(
+            sent("https://api.openai.com.example/v1", "OPENAI_API_KEY"),
+            Some(false)
+        );
+        assert_eq!(
+            sent("http://127.0.0.1:8080/v1", "OPENAI_API_KEY"),
+            Some(false)
+        );
+        assert_eq!(
+            sent("http://[::1]:8080/v1", "RUNLAKE_EMBED_API_KEY"),
+            Some(true)
+        );
+        assert_eq!(
+            sent("http://models.example/v1", "RUNLAKE_EMBED_API_KEY"),
+            None
+        );
+        assert_eq!(sent("http://models.example/v1", ""), Some(false));
+    }
 }

@@ -29,7 +29,7 @@ const DEFAULT_QUERY: &str =
 /// The most text in one request, which stays under OpenAI's 300,000 tokens whatever the text.
 const REQUEST_BYTES: usize = 250_000;
 
-/// Where and what to embed. The API key comes from `RUNLAKE_EMBED_API_KEY` or else `OPENAI_API_KEY`.
+/// Where and what to embed. The API key comes from `RUNLAKE_EMBED_API_KEY` or, for OpenAI's own host, `OPENAI_API_KEY`.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct EmbedOptions {

@@ -25,6 +25,30 @@ fn no_credential_reaches_the_store_an_export_or_any_output() {
 }
 
 #[test]
+fn a_pasted_key_and_an_agents_own_files_are_not_stored() {
+    let secret = format!("{:032x}", rand::random::<u128>());
+    let prompt = json!({"type": "user", "sessionId": "s", "uuid": "u", "message": {"role": "user", "content": format!("Try sk-ant-{secret} now")}});
+    let lake = Lake::new();
+    lake.write_lines(
+        "agent/log.jsonl",
+        [prompt, claude("s", 1, MORNING, 5, "Done")],
+    );
+    lake.write_lines(
+        "agent/auth.json",
+        [json!({"openai": {"type": "oauth", "refresh": secret}})],
+    );
+    let summary = lake.ingest(&["agent"]);
+    assert_eq!(
+        [&summary["credentials_replaced"], &summary["passed_over"]],
+        [1, 1]
+    );
+    std::fs::remove_dir_all(lake.path("agent")).unwrap();
+    lake.ok(&["report", "-o", "report.html"]);
+    assert_eq!(lake.csv("SELECT title FROM runs"), "Try [REDACTED] now");
+    assert_eq!(holders(lake.path(""), &secret), [""; 0]);
+}
+
+#[test]
 fn a_field_can_be_kept_or_dropped() {
     let lake = Lake::new();
     let secrets = project("tests/fixtures/corpus/griptape/secrets_api_token.json");

@@ -15,6 +15,22 @@ use crate::{Error, Result};
 const JSON_EXTENSIONS: [&str; 4] = ["json", "jsonl", "ndjson", "jsonlines"];
 const PROTOBUF_EXTENSIONS: [&str; 3] = ["pb", "binpb", "protobuf"];
 
+/// The credentials and settings that agents keep beside their logs. Backups have a further ending.
+const NOT_LOGS: [&str; 12] = [
+    "auth.json",
+    "mcp-auth.json",
+    ".credentials.json",
+    "credentials.json",
+    "oauth_creds.json",
+    "mcp-oauth-tokens.json",
+    "google_accounts.json",
+    "settings.json",
+    "settings.local.json",
+    ".claude.json",
+    ".mcp.json",
+    "opencode.json",
+];
+
 /// One log to read.
 pub struct Input<'a> {
     /// The name shown in `source`.
@@ -86,7 +102,7 @@ pub struct Found<'a> {
     pub inputs: Vec<Input<'a>>,
     /// Exports that were named themselves, to be restored from.
     pub exports: Vec<PathBuf>,
-    /// Files in a folder that are not named like JSON, and stores or exports inside it.
+    /// Files in a folder that are not named like logs, and stores or exports inside it.
     pub passed_over: u64,
     /// Files and folders that could not be looked at.
     pub failures: Vec<Failure>,
@@ -242,6 +258,14 @@ impl Found<'_> {
 }
 
 fn is_named_like_a_log(name: &str) -> bool {
+    let is_copy_of = |known: &&str| {
+        name.strip_prefix(known)
+            .is_some_and(|rest| !rest.starts_with('l'))
+    };
+    // macOS leaves a `._` file beside each one on other disks.
+    if name.starts_with("._") || NOT_LOGS.iter().any(is_copy_of) {
+        return false;
+    }
     known_extension(name, &JSON_EXTENSIONS)
         .or_else(|| known_extension(name, &PROTOBUF_EXTENSIONS))
         .is_some()

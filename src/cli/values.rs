@@ -1,0 +1,61 @@
+//! Reading the values of flags.
+
+use std::net::{SocketAddr, ToSocketAddrs};
+
+use chrono::{DateTime, Utc};
+use runlake_core::time::parse_argument;
+
+pub(super) fn pair(text: &str) -> Result<(String, String), &'static str> {
+    text.split_once('=')
+        .filter(|(name, _)| !name.is_empty())
+        .map(|(name, value)| (name.into(), value.into()))
+        .ok_or("write it as NAME=VALUE")
+}
+
+/// A query may open with a `--` comment; a lone word that does is a mistyped flag.
+pub(super) fn query(text: &str) -> Result<String, &'static str> {
+    if text.starts_with('-') && !text.contains('\n') {
+        Err("there is no such option")
+    } else {
+        Ok(text.into())
+    }
+}
+
+pub(super) fn time(text: &str) -> crate::Result<DateTime<Utc>> {
+    parse_argument(text, &Utc, Utc::now())
+}
+
+/// A time that is read once its zone is known.
+pub(super) fn bound(text: &str) -> crate::Result<String> {
+    time(text).map(|_| text.into())
+}
+
+pub(super) fn zone(text: &str) -> crate::Result<String> {
+    Ok(crate::usage::time_zone(Some(text))?.name().into())
+}
+
+pub(super) fn address(text: &str) -> Result<SocketAddr, &'static str> {
+    let port = text.parse().ok().map(|port| ([127, 0, 0, 1], port).into());
+    port.or_else(|| text.to_socket_addrs().ok()?.min_by_key(SocketAddr::is_ipv6))
+        .ok_or("write it as HOST:PORT")
+}
+
+pub(super) fn bytes(text: &str) -> Result<usize, &'static str> {
+    let text = text.to_lowercase();
+    let (number, unit) = text.split_at(
+        text.find(|c: char| c.is_ascii_alphabetic())
+            .unwrap_or(text.len()),
+    );
+    let power = ["", "k", "m", "g", "t"]
+        .iter()
+        .position(|known| *known == unit.trim_end_matches(['i', 'b']));
+    let size = number
+        .trim()
+        .parse::<f64>()
+        .ok()
+        .zip(power)
+        .map(|(number, power)| number * 1024_f64.powi(power as i32));
+    size.filter(|size| *size >= 1e6)
+        .map(|size| size as usize)
+        .ok_or("write a size of at least 1MB, such as 512MB or 4GB")
+}
