@@ -10,7 +10,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from measure import Result, in_turn, report, run
+from measure import Result, in_turn, run
 
 Record = dict[str, Any]
 Log = list[Record]
@@ -128,7 +128,8 @@ def measure(binary: Path, work: Path, scale: float, rounds: int) -> None:
 
     def compare(job: str, small: Callable[[], Result], large: Callable[[], Result], base: str) -> None:
         before, after = in_turn(rounds, small, large)
-        report(job, after, f"{after.seconds / before.seconds:.1f}x the {before.seconds:.3f} s {base}")
+        ratio = after.seconds / before.seconds
+        print(f"  {job:<44}{after.seconds:>9.3f} s  {ratio:.1f}x the {before.seconds:.3f} s {base}", flush=True)
 
     print("growth")
     traces = max(int(1_000 * scale), 1)

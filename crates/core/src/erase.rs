@@ -248,8 +248,13 @@ impl Gone {
             .as_deref()
             .and_then(|given| serde_json::from_str::<Given>(given).ok()?.key);
         let is_of = |key: &Text| {
-            let is_quoted =
-                || memchr::memmem::find(&reject.bytes, format!("\"{key}").as_bytes()).is_some();
+            // A torn record may end before the closing quote.
+            let opened = format!("\"{key}");
+            let is_quoted = || {
+                reject.bytes.ends_with(opened.as_bytes())
+                    || memchr::memmem::find(&reject.bytes, format!("{opened}\"").as_bytes())
+                        .is_some()
+            };
             reject.log.as_ref() == Some(key) || given.as_ref() == Some(key) || is_quoted()
         };
         self.sources.contains(&reject.source) || self.keys.iter().any(is_of)

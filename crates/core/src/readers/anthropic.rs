@@ -218,6 +218,14 @@ pub(super) fn read_event(
                 .ties
                 .add(TieKind::Sequel, scope, Id::default().and_numbers([input]));
         }
+        // Many pieces of streams begin with the same line, and then pass for one log that has no overlap.
+        if !is_start {
+            sighting.ties.add(
+                TieKind::Echo,
+                scope,
+                Id::of(minify(event.raw(), usize::MAX)),
+            );
+        }
         // Input grows during a stream that uses the provider's tools, so it cannot be required to match.
         if is_start || !start.exists() {
             sighting.ties.add(TieKind::BareSequel, scope, Id::default());

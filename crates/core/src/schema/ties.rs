@@ -60,6 +60,8 @@ pub enum TieKind {
     Sequel = 6,
     /// Nothing but that one lacks its end and the other its start.
     BareSequel = 7,
+    /// The same `detail`, in the end of a call that found no start, and in a whole call.
+    Echo = 8,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -114,6 +116,7 @@ impl Ties {
             Concurrent,
             Sequel,
             BareSequel,
+            Echo,
         ];
         let tie = |bytes: &[u8]| {
             Some(Tie {

@@ -76,7 +76,7 @@ pub struct IngestSummary {
     pub metrics_advice: Vec<&'static str>,
     /// Files and streams read, or found unchanged.
     pub files: u64,
-    /// Files in a folder that are not named like JSON, and stores or exports inside it.
+    /// Files in a folder that are not named like logs, and stores or exports inside it.
     pub passed_over: u64,
     /// Credentials that were replaced by a marker.
     pub credentials_replaced: u64,

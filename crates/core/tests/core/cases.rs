@@ -172,20 +172,42 @@ fn captures_give_what_the_mock_served() {
 fn any_log_of_the_fixtures_can_be_cut_in_two() {
     let places: usize = std::env::var("RUNLAKE_SEEDS").map_or(2, |seeds| seeds.parse().unwrap());
     let mut wrong = Vec::new();
-    let logs = ["cases", "captures", "corpus"].into_iter().flat_map(|folder| inputs(&fixture(folder)));
-    for path in logs.filter(|path| path.extension().is_some_and(|extension| extension == "jsonl")) {
+    let logs = ["cases", "captures", "corpus"]
+        .into_iter()
+        .flat_map(|folder| inputs(&fixture(folder)));
+    for path in logs.filter(|path| {
+        path.extension()
+            .is_some_and(|extension| extension == "jsonl")
+    }) {
         let log = std::fs::read(&path).unwrap();
         let lines: Vec<&[u8]> = log.split_inclusive(|byte| *byte == b'\n').collect();
         let whole = Lake::new();
         whole.ingest(std::slice::from_ref(&path));
         let step = lines.len().div_ceil(places + 1).max(1);
-        for (number, cut) in (step..lines.len()).step_by(step).enumerate().filter(|_| whole.count("usage") > 0) {
-            let overlap = 2 * (number % 2);
+        for (number, cut) in (step..lines.len())
+            .step_by(step)
+            .enumerate()
+            .filter(|_| whole.count("usage") > 0)
+        {
+            // Equal lines without an id on both sides of a cut cannot be told from an overlap.
+            let overlap = if lines[cut - 1] == lines[cut] {
+                2
+            } else {
+                2 * (number % 2)
+            };
             let lake = Lake::new();
-            lake.add_bytes("second.jsonl", lines[cut.saturating_sub(overlap)..].concat());
+            lake.add_bytes(
+                "second.jsonl",
+                lines[cut.saturating_sub(overlap)..].concat(),
+            );
             lake.add_bytes("first.jsonl", lines[..cut].concat());
             if lake.totals() != whole.totals() {
-                wrong.push(format!("{} at {cut}, overlap {overlap}: {:?} for {:?}", path.display(), lake.totals(), whole.totals()));
+                wrong.push(format!(
+                    "{} at {cut}, overlap {overlap}: {:?} for {:?}",
+                    path.display(),
+                    lake.totals(),
+                    whole.totals()
+                ));
             }
         }
     }

@@ -238,3 +238,19 @@ fn erasing_one_source_of_a_call_leaves_the_other() {
     assert_eq!(lake.erase("ab12").removed["usage"], 0);
     assert_eq!(lake.totals(), (1, 105));
 }
+
+#[test]
+fn erasing_a_key_leaves_the_rejects_of_a_longer_one() {
+    let torn = |session: &str| format!("{{\"sessionId\":\"{session}\",\"message\n");
+    let lake = Lake::new();
+    lake.add_bytes(
+        "log.jsonl",
+        lines(&[
+            claude("s1", 1, MORNING, 5, ""),
+            claude("s10", 2, MORNING, 5, ""),
+        ]) + &torn("s1")
+            + &torn("s10"),
+    );
+    lake.erase("s1");
+    assert_eq!(lake.select("rejects", "line"), "4");
+}

@@ -125,6 +125,29 @@ fn a_tier_has_its_own_rate_or_none() {
 }
 
 #[test]
+fn a_span_takes_its_terms_from_the_response_in_it() {
+    let with = |model: &str, name: &str, response: Value| {
+        let fields = json!({"openinference.span.kind": "LLM", "llm.model_name": model, "llm.token_count.prompt": 100_000,
+    "llm.token_count.prompt_details.cache_read": 0, "llm.token_count.prompt_details.cache_write": 50_000, name: response.to_string()});
+        priced("", span("a1", "", fields))
+    };
+    let usage =
+        json!({"inference_geo": "us", "cache_creation": {"ephemeral_1h_input_tokens": 50_000}});
+    assert_eq!(
+        with("claude-sonnet-4-6", "output.value", json!({"usage": usage})),
+        "anthropic,0.495,"
+    );
+    assert_eq!(
+        with(
+            "gpt-5",
+            "ai.response.providerMetadata",
+            json!({"openai": {"serviceTier": "flex"}})
+        ),
+        "openai,0.0625,tier_rate_assumed"
+    );
+}
+
+#[test]
 fn a_tiers_discount_leaves_search_fees_alone() {
     let search = |action: &str| json!({"type": "web_search_call", "action": {"type": action}});
     let output = json!([search("search"), search("open_page"), {"type": "file_search_call"}]);

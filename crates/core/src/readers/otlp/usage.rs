@@ -166,10 +166,16 @@ pub(super) fn sighting(id: Id, fields: &Fields, tokens: Tokens, output: &mut Out
         other_counts(media.map(|(name, field)| (name, fields.get(field).count())));
     let speed = fields.name(Field::Speed).filter(|speed| speed == "fast");
     sighting.service_tier = output.tier(speed.or(fields.name(Field::Tier)).as_deref());
-    sighting.response_id = fields
-        .name(Field::ResponseId)
-        .map(Cow::into_owned)
-        .or_else(|| id_in_response(fields));
+    sighting.response_id = fields.name(Field::ResponseId).map(Cow::into_owned);
+    let response = fields.get(Field::Response).str().unwrap_or_default();
+    fill_from_response(&mut sighting, Parsed::new(&response).root(), output);
+    let metadata = fields
+        .get(Field::ProviderMetadata)
+        .str()
+        .unwrap_or_default();
+    for (_, of_provider) in Parsed::new(&metadata).root().entries() {
+        fill_from_response(&mut sighting, of_provider, output);
+    }
     sighting.request_id = fields.name(Field::RequestId).map(Cow::into_owned);
     sighting.reported_cost = reported_cost(fields).and_then(Money::from_usd);
     if let Some(session) = fields.name(Field::Session) {
@@ -200,13 +206,36 @@ fn provider(name: &str) -> String {
     bare.to_lowercase()
 }
 
-fn id_in_response(fields: &Fields) -> Option<String> {
-    let text = fields.get(Field::Response).str()?;
-    let response = Parsed::new(&text);
-    let id = RESPONSE_IDS
-        .iter()
-        .find_map(|pointer| response.root().pointer(pointer).str())?;
-    is_strong(&id).then(|| id.into_owned())
+/// Takes what the attributes leave out from a copy of the provider's response.
+fn fill_from_response(sighting: &mut Sighting, response: Json, output: &mut Output) {
+    if sighting.response_id.is_none() {
+        let id = RESPONSE_IDS
+            .iter()
+            .find_map(|pointer| response.pointer(pointer).str());
+        sighting.response_id = id.filter(|id| is_strong(id)).map(Cow::into_owned);
+    }
+    let body = response.get("llm_output").or(response);
+    let usage = body.get("usage");
+    if sighting.service_tier.is_none() {
+        let speed = usage.get("speed").str().filter(|speed| speed == "fast");
+        let tier = body
+            .first_of(&["service_tier", "serviceTier"])
+            .or(usage.get("service_tier"))
+            .str();
+        sighting.service_tier = output.tier(speed.or(tier).as_deref());
+    }
+    if sighting.inference_geo.is_none() {
+        sighting.inference_geo = output.geography(usage.get("inference_geo").str().as_deref());
+    }
+    let for_an_hour = usage
+        .get("cache_creation")
+        .get("ephemeral_1h_input_tokens")
+        .count();
+    sighting.cache_write_1h = sighting.cache_write_1h.or(for_an_hour);
+    sighting.web_searches = sighting.web_searches.or(usage
+        .get("server_tool_use")
+        .get("web_search_requests")
+        .count());
 }
 
 fn reported_cost(fields: &Fields) -> Option<f64> {

@@ -44,7 +44,7 @@ impl Sighting {
         let scope = tie.scope.and([tie.kind as u8]);
         let bucket = match tie.kind {
             TieKind::Overlap | TieKind::BareSequel => scope,
-            TieKind::Restatement | TieKind::Sequel => scope.and_id(tie.detail),
+            TieKind::Restatement | TieKind::Sequel | TieKind::Echo => scope.and_id(tie.detail),
             TieKind::WeakId | TieKind::Session | TieKind::Concurrent => {
                 scope.and_numbers([self.input, self.output.filter(|count| *count > 0)])
             }

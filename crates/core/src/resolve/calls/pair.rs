@@ -166,7 +166,9 @@ impl Bucket<'_> {
         let slack = match self.kind {
             TieKind::Concurrent | TieKind::WeakId => 0,
             TieKind::Sequel | TieKind::BareSequel => SEQUEL_MICROS,
-            TieKind::Overlap | TieKind::Restatement | TieKind::Session => return false,
+            TieKind::Overlap | TieKind::Restatement | TieKind::Session | TieKind::Echo => {
+                return false;
+            }
         };
         let times = self.sightings[earlier]
             .times()
@@ -194,7 +196,7 @@ impl Bucket<'_> {
                         .any(|one| one.traits.has(Traits::HAS_START));
                 !starts_later || first.times() == second.times()
             }
-            TieKind::Restatement | TieKind::WeakId => true,
+            TieKind::Restatement | TieKind::WeakId | TieKind::Echo => true,
         };
         holds && !self.is_over(earlier, later) && !self.have_other_ids(earlier, later)
     }
