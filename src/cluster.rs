@@ -126,10 +126,10 @@ impl Workers {
         for (name, value) in [(TOKEN_HEADER, &*self.token), (STORE_HEADER, store_id)] {
             headers.insert(name, value.parse().map_err(Error::internal)?);
         }
-        Ok(builder
+        builder
             .with_distributed_channel_resolver(self.clone())
             .with_distributed_passthrough_headers(headers)
-            .or_error()?)
+            .or_error()
     }
 
     async fn connect(

@@ -197,7 +197,7 @@ fn layout(name: &str, schema: &SchemaRef, options: &ExportOptions) -> Result<Lay
 fn stored(view: &View, table: Table, selection: &Selection) -> Result<Vec<Unit>> {
     let files = match &selection.key {
         Some(key) => view.files_with(table, [index::alias("key", key)])?,
-        None => view.state.files_of(table).iter().cloned().collect(),
+        None => view.state.files_of(table).to_vec(),
     };
     let unit = |name: String| {
         let files = view.files.clone();

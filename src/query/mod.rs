@@ -72,10 +72,10 @@ impl Engine {
             .with_object_store_registry(Arc::new(objects::StoreObjects(files)));
         // Without a bound, one merge of spilled runs takes the memory that the next one needs.
         let builder = builder.with_max_spill_merge_fan_in(8);
-        Ok(builder
+        builder
             .with_memory_pool(Arc::new(memory::DividedPool::new(self.memory_limit)))
             .build_arc()
-            .or_error()?)
+            .or_error()
     }
 
     pub(crate) async fn session(&self, view: View) -> Result<Session> {
@@ -146,12 +146,9 @@ impl Session {
             for (name, query) in &waiting {
                 let plan = async { self.plan(self.parse(query)?).await }.await;
                 let table = plan.map(|plan| Arc::new(ViewTable::new(plan, Some(query.clone()))));
-                if let Err(error) = table.and_then(|table| {
-                    Ok(self
-                        .context
-                        .register_table(name.as_str(), table)
-                        .or_error()?)
-                }) {
+                if let Err(error) = table
+                    .and_then(|table| self.context.register_table(name.as_str(), table).or_error())
+                {
                     failed.insert(name.clone(), error);
                 }
             }
@@ -177,12 +174,11 @@ impl Session {
 
     pub(crate) fn parse(&self, sql: &str) -> Result<Statement> {
         check_size(sql)?;
-        Ok(self
-            .context
+        self.context
             .state_ref()
             .read()
             .sql_to_statement(sql, &Dialect::PostgreSQL)
-            .or_error()?)
+            .or_error()
     }
 
     /// `text`, if it is one expression and nothing more.
