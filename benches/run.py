@@ -192,8 +192,6 @@ def main() -> None:
     parser.add_argument("--binary", type=Path, help="measure this runlake instead of building one")
     arguments = parser.parse_args()
     binary = arguments.binary or build("--bin", "runlake")
-    if "growth" in arguments.suites:
-        growth.measure(binary, arguments.work.resolve(), arguments.gigabytes, arguments.rounds)
     suites = [suite for suite in arguments.suites if suite != "growth"]
     for workload in arguments.workloads if suites else []:
         bench = Bench(binary, arguments.work.resolve(), workload, arguments.gigabytes, arguments.rounds)
@@ -201,6 +199,9 @@ def main() -> None:
         print(f"{workload}: {megabytes(bench.logs):,.0f} MB in {files:,} files, {bench.truth.calls:,} calls")
         for suite in suites:
             getattr(bench, suite)()
+    # Last, since a child's peak memory counts from this process's, and these logs are built in memory.
+    if "growth" in arguments.suites:
+        growth.measure(binary, arguments.work.resolve(), arguments.gigabytes, arguments.rounds)
 
 
 if __name__ == "__main__":
