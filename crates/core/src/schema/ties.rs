@@ -62,6 +62,8 @@ pub enum TieKind {
     BareSequel = 7,
     /// The same `detail`, in the end of a call that found no start, and in a whole call.
     Echo = 8,
+    /// A session and model, and times that overlap, where one side has no counts to compare.
+    During = 9,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -117,6 +119,7 @@ impl Ties {
             Sequel,
             BareSequel,
             Echo,
+            During,
         ];
         let tie = |bytes: &[u8]| {
             Some(Tie {

@@ -12,7 +12,7 @@ use crate::id::Id;
 /// How many decoded files are kept for the next round.
 const KEPT_FILES: usize = 8;
 
-/// Returns each row of one table at most once.
+/// Returns each row of one table at most once. No row's key may be the id of a row.
 pub struct Finder<R> {
     view: View,
     asked: HashSet<Id>,

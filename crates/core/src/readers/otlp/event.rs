@@ -125,6 +125,9 @@ impl<'a> Event<'a> {
         let mut sighting = usage::sighting(id, &self.fields, tokens, output);
         sighting.source = output.share(&format!("otlp/{}", self.name));
         sighting.claim = sighting.claim.max(Claim::Event);
+        if is_agents {
+            usage::tie_by_time(&mut sighting, &self.fields);
+        }
         if self.agent == Some("gemini_cli") {
             // It logs each response twice: once with all the counts, and once with its id.
             sighting.link = Some(moment);

@@ -192,6 +192,10 @@ impl<'a> Spelled<'a> {
         sighting
             .ties
             .add(TieKind::Concurrent, Id::of(&self.trace), Id::default());
+        // Gemini CLI's spans have no counts, or not all of them.
+        if is_uncounted || (role == Role::ModelCall && self.scope == "gemini-cli") {
+            usage::tie_by_time(&mut sighting, &self.fields);
+        }
         let resource = Attributes::of(self.json.get("resource"));
         let process = PROCESS
             .iter()

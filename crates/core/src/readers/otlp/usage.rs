@@ -188,6 +188,17 @@ pub(super) fn sighting(id: Id, fields: &Fields, tokens: Tokens, output: &mut Out
     sighting
 }
 
+/// Lets an agent's log event be one call with a span that lacks the counts to show it.
+pub(super) fn tie_by_time(sighting: &mut Sighting, fields: &Fields) {
+    if let Some((session, model)) = fields.name(Field::Session).zip(sighting.model.clone()) {
+        sighting.ties.add(
+            TieKind::During,
+            Id::of("during").and(&*session).and(&*model),
+            Id::default(),
+        );
+    }
+}
+
 /// A provider's name without the API that Vercel adds to it, as in `openai.responses`.
 fn provider(name: &str) -> String {
     let apis = [

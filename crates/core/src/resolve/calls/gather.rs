@@ -43,14 +43,17 @@ impl Sighting {
     pub(super) fn buckets(&self, tie: &Tie) -> impl Iterator<Item = Id> + use<> {
         let scope = tie.scope.and([tie.kind as u8]);
         let bucket = match tie.kind {
-            TieKind::Overlap | TieKind::BareSequel => scope,
+            TieKind::Overlap | TieKind::BareSequel | TieKind::During => scope,
             TieKind::Restatement | TieKind::Sequel | TieKind::Echo => scope.and_id(tie.detail),
             TieKind::WeakId | TieKind::Session | TieKind::Concurrent => {
                 scope.and_numbers([self.input, self.output.filter(|count| *count > 0)])
             }
         };
         // A process lives long and may repeat one request. Spans that overlap share an hour.
-        let hours = match self.times().filter(|_| tie.kind == TieKind::Concurrent) {
+        let hours = match self
+            .times()
+            .filter(|_| matches!(tie.kind, TieKind::Concurrent | TieKind::During))
+        {
             Some((start, end)) => {
                 let first = start.div_euclid(MICROS_PER_HOUR);
                 first..=end.div_euclid(MICROS_PER_HOUR).min(first + 24)
@@ -62,7 +65,11 @@ impl Sighting {
 
     /// The keys that join it to others outright.
     fn join_keys(&self) -> impl Iterator<Item = Id> {
-        self.strong_ids().map(Id::of).chain(self.link)
+        // A link may be the id of a sighting, and a key must not be.
+        self.strong_ids()
+            .map(Id::of)
+            .chain(self.link)
+            .map(|key| key.and("joins"))
     }
 }
 

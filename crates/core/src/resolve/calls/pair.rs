@@ -164,7 +164,7 @@ impl Bucket<'_> {
     /// Whether the call at `earlier` ended too long before the one at `later` began, and so before all that follow.
     fn is_over(&self, earlier: usize, later: usize) -> bool {
         let slack = match self.kind {
-            TieKind::Concurrent | TieKind::WeakId => 0,
+            TieKind::Concurrent | TieKind::WeakId | TieKind::During => 0,
             TieKind::Sequel | TieKind::BareSequel => SEQUEL_MICROS,
             TieKind::Overlap | TieKind::Restatement | TieKind::Session | TieKind::Echo => {
                 return false;
@@ -186,7 +186,9 @@ impl Bucket<'_> {
                 .as_deref()
                 .unwrap_or("")
                 .starts_with(first.follows.as_deref().unwrap_or("")),
-            TieKind::Concurrent => first.times().is_some() && second.times().is_some(),
+            TieKind::Concurrent | TieKind::During => {
+                first.times().is_some() && second.times().is_some()
+            }
             // Without counts, only the times can show that two are one.
             TieKind::Session => first.total().is_some(),
             TieKind::Sequel | TieKind::BareSequel => {
