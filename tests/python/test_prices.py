@@ -94,7 +94,7 @@ def test_costs_agree(lake):
         compared.add((provider, model))
         expected = 0 if model.endswith(":free") else float(theirs.total_price)
         units = [unit for unit, price in vars(theirs.model_price).items() if price]
-        if units and all(unit.endswith(("_hours", "_mchars", "_kpages")) for unit in units):
+        if units and all(unit.endswith(("_hours", "_mchars", "_kpages", "_messages_kcount")) for unit in units):
             expected = None
         if cost != pytest.approx(expected, abs=1e-9):
             wrong.append((provider, model, context, str(time), cost, expected, flags))
