@@ -234,8 +234,7 @@ impl Context {
 
     /// The store, which must exist.
     fn store(&self) -> Result<DocumentStore> {
-        let store =
-            DocumentStore::open_existing(&self.location)?.with_memory_limit(self.memory_limit);
+        let store = DocumentStore::at(&self.location)?.with_memory_limit(self.memory_limit);
         note_if_rebuild_is_due(&store)?;
         Ok(store)
     }

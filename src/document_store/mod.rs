@@ -67,7 +67,7 @@ impl DocumentStore {
     }
 
     /// A handle that has not looked at `location` yet.
-    fn at(location: &Path) -> Result<Self> {
+    pub(crate) fn at(location: &Path) -> Result<Self> {
         Ok(Self {
             store: Store::at(storage::open(location)?),
             engine: Engine::default(),

@@ -65,7 +65,7 @@ fn requests_are_few_and_fetch_only_what_is_needed() {
     for call in 0..50 {
         lake.write_lines("log.jsonl", [claude("s", call, MORNING, 1, "")]);
         assert!(measure(&["ingest", "log.jsonl"]).0 < 150);
-        assert!(measure(&["sql", "SELECT count(*) FROM usage"]).0 <= 28);
+        assert!(measure(&["sql", "SELECT count(*) FROM usage"]).0 <= 24);
     }
     let mut random = StdRng::seed_from_u64(1);
     let mut noise = || {
