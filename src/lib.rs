@@ -52,7 +52,7 @@ mod usage;
 
 #[cfg(feature = "cluster")]
 pub use cluster::Workers;
-pub use document_store::{DocumentStore, Erase, FromPathsOptions, PriceData};
+pub use document_store::{DocumentStore, Erase, FromPathsOptions, PriceData, Prune};
 pub use embed::{EmbedOptions, EmbedSummary};
 pub use export::{ExportOptions, ExportedTable};
 pub use query::{BatchStream, Parameter};
@@ -61,6 +61,7 @@ pub use runlake_core::ingest::IngestOptions;
 pub use runlake_core::manifest::Partitioning;
 pub use runlake_core::price::{ModelPrices, RateLine};
 pub use runlake_core::prices::PriceUpdateSummary;
+pub use runlake_core::prune::PruneSummary;
 pub use runlake_core::readers::Unread;
 pub use runlake_core::rebuild::{RebuildOptions, RebuildSummary, StoreTotals};
 pub use runlake_core::source::Failure;

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use chrono::{DateTime, Utc};
 use clap::{Args, Parser, Subcommand};
 
-use super::values::{address, bound, bytes, pair, query, time, zone};
+use super::values::{address, age, bound, bytes, pair, query, time, zone};
 use crate::output::TextFormat;
 use crate::{Partitioning, TimeRange, Tls, UsageOptions};
 use runlake_core::time::parse_argument;
@@ -167,6 +167,22 @@ pub(super) enum Command {
         /// Erase the documents for which this SQL condition holds
         #[arg(long = "where", group = "which", value_name = "SQL")]
         condition: Option<String>,
+        /// Remove only their text and labels, so that past totals stay
+        #[arg(long)]
+        keep_usage: bool,
+        /// Do it; without this, only show what would go
+        #[arg(long)]
+        yes: bool,
+    },
+    /// Remove old prompts, replies and tool text, or stored credentials; totals stay
+    #[command(after_help = "Examples:\n  runlake prune --older-than 30d --yes\n  runlake prune --credentials --yes", group = clap::ArgGroup::new("what").required(true))]
+    Prune {
+        /// Remove the text of records older than this, such as 30d, 12h or 2026-07-01
+        #[arg(long, group = "what", value_parser = age, value_name = "AGE")]
+        older_than: Option<DateTime<Utc>>,
+        /// Apply today's credential rules to the stored records
+        #[arg(long, group = "what")]
+        credentials: bool,
         /// Do it; without this, only show what would go
         #[arg(long)]
         yes: bool,
@@ -249,6 +265,9 @@ pub(super) struct Ingest {
     /// Leave this field, a name or a JSON pointer, out of the store (repeatable)
     #[arg(long, value_name = "FIELD", value_delimiter = ',')]
     pub(super) drop_field: Vec<String>,
+    /// Store ids, times, counts and names, and no prompt, reply or tool text
+    #[arg(long)]
+    pub(super) no_text: bool,
 }
 
 #[derive(Args)]

@@ -10,15 +10,15 @@ use clap::CommandFactory;
 
 use super::args::{self, Cli, Command};
 use super::console::{Console, note, progress};
-use super::signals::Scratch;
+
 use super::{Status, prompt, summaries};
 use crate::output::{self, TextFormat};
 use crate::{
     BatchStream, DocumentStore, EmbedOptions, Erase, Error, ExportOptions, FromPathsOptions,
-    IngestOptions, IngestSummary, RebuildOptions, Result, ServeOptions,
+    IngestOptions, IngestSummary, Prune, RebuildOptions, Result, ServeOptions,
 };
 use runlake_core::source::{Reader, decode};
-use runlake_core::storage::is_s3;
+
 use runlake_core::text::{counted, grouped};
 
 /// The tables that a command reads.
@@ -32,7 +32,7 @@ pub(super) struct Context {
     pub(super) location: PathBuf,
     pub(super) memory_limit: usize,
     pub(super) console: Console,
-    pub(super) scratch: Arc<Scratch>,
+
     pub(super) status: Status,
 }
 
@@ -178,13 +178,23 @@ impl Context {
             Command::Erase {
                 key,
                 condition,
+                keep_usage,
                 yes,
             } => {
                 let which = match &key {
                     Some(key) => Erase::Key(key),
                     None => Erase::Where(condition.as_deref().unwrap_or("false")),
                 };
-                self.erase(which, yes).await
+                self.erase(which, keep_usage, yes).await
+            }
+            Command::Prune {
+                older_than, yes, ..
+            } => {
+                self.prune(
+                    older_than.map_or(Prune::Credentials, Prune::TextBefore),
+                    yes,
+                )
+                .await
             }
             Command::Compact => {
                 let summary = self.store()?.compact()?;
@@ -233,9 +243,9 @@ impl Context {
     }
 
     /// The store, which must exist.
-    fn store(&self) -> Result<DocumentStore> {
+    pub(super) fn store(&self) -> Result<DocumentStore> {
         let store = DocumentStore::at(&self.location)?.with_memory_limit(self.memory_limit);
-        note_if_rebuild_is_due(&store)?;
+        note_what_is_due(&store)?;
         Ok(store)
     }
 
@@ -248,26 +258,11 @@ impl Context {
             .with_settings_of(&self.location)
             .with_only_usage(needs == Needs::Usage)
             .with_progress(progress(true));
-        self.scratch.prepare()?;
+
         let (store, summary) = DocumentStore::from_paths(&from.paths, &options)?;
         drop(options);
         self.account_for(&summary);
         Ok(store.with_memory_limit(self.memory_limit))
-    }
-
-    async fn erase(&mut self, which: Erase<'_>, confirmed: bool) -> Result<()> {
-        let store = self.store()?;
-        let mut summary = if confirmed {
-            store.erase(which).await?
-        } else {
-            store.preview_erase(which).await?
-        };
-        let text = summaries::erase(&summary, confirmed, is_s3(&self.location).is_some());
-        if confirmed {
-            // A receipt may be filed, and must not keep what was erased.
-            summary.sample.clear();
-        }
-        self.console.summary(&summary, text).await
     }
 
     fn account_for(&mut self, summary: &IngestSummary) {
@@ -291,6 +286,7 @@ impl Context {
             time,
             keep_field,
             drop_field,
+            no_text,
         }: args::Ingest,
     ) -> Result<()> {
         let fields = keep_field
@@ -300,6 +296,7 @@ impl Context {
             .collect();
         let mut options = IngestOptions::default()
             .with_fields(fields)
+            .with_no_text(no_text)
             .with_progress(progress(true));
         options.key = key;
         options.labels = labels.into_iter().collect();
@@ -309,7 +306,7 @@ impl Context {
         // The progress bar goes before anything is printed.
         drop(options);
         self.account_for(&summary);
-        note_if_rebuild_is_due(&store)?;
+        note_what_is_due(&store)?;
         self.console
             .summary(&summary, summaries::ingest(&summary))
             .await
@@ -438,10 +435,15 @@ impl Context {
     }
 }
 
-fn note_if_rebuild_is_due(store: &DocumentStore) -> Result<()> {
+fn note_what_is_due(store: &DocumentStore) -> Result<()> {
     if store.rebuild_is_due()? {
         note(
             "note: settings or readers have changed since some rows were derived, so a rebuild is due; see `runlake rebuild --dry-run`",
+        );
+    }
+    if store.credential_prune_is_due()? {
+        note(
+            "note: some records were stored under older credential rules, so `runlake prune --credentials` is due",
         );
     }
     Ok(())

@@ -5,6 +5,7 @@ mod commands;
 mod console;
 mod prices;
 mod prompt;
+mod removal;
 mod signals;
 mod summaries;
 mod values;
@@ -52,7 +53,7 @@ pub fn main() -> ExitCode {
 }
 
 async fn run(cli: Cli) -> Status {
-    let scratch = Arc::new(signals::Scratch::default());
+    let scratch = Arc::new(signals::Scratch::new());
     let is_prompt = matches!(&cli.command, Command::Sql(sql) if sql.query.is_none() && sql.file.is_none())
         && std::io::stdin().is_terminal();
     signals::watch(&scratch, !is_prompt);
@@ -61,11 +62,10 @@ async fn run(cli: Cli) -> Status {
         location: cli.store,
         memory_limit: cli.memory_limit,
         console,
-        scratch,
         status: Status::Done,
     };
     let outcome = context.run(cli.command).await;
-    context.scratch.remove();
+    scratch.remove();
     match outcome {
         Ok(()) => context.status,
         // A reader that has seen enough, such as `head`, is no failure.

@@ -31,7 +31,6 @@ impl Context {
             }
             Prices::Show { model, provider } => {
                 // There need be no store, as with `--from`.
-                self.scratch.prepare()?;
                 let options = FromPathsOptions::default().with_settings_of(&self.location);
                 let prices = DocumentStore::from_paths(&[] as &[&str], &options)?
                     .0

@@ -3,7 +3,7 @@
 use super::console::note;
 use crate::output::table::Layout;
 use crate::usage::{dollars, unread};
-use crate::{EmbedSummary, EraseSummary, ExportedTable, IngestSummary, RebuildSummary, Unread};
+use crate::{EmbedSummary, ExportedTable, IngestSummary, RebuildSummary, Unread};
 use runlake_core::text::{counted, grouped, printable};
 
 /// A table whose first column is text and whose others are figures.
@@ -179,54 +179,6 @@ pub(super) fn rebuild(RebuildSummary { before, after, .. }: &RebuildSummary) -> 
         ),
     ];
     aligned(&["", "before", "after", "change"], rows.chain(sums))
-}
-
-pub(super) fn erase(summary: &EraseSummary, done: bool, on_s3: bool) -> String {
-    if summary.sample.is_empty() {
-        return "No document matches; nothing is erased.".into();
-    }
-    let removed = summary
-        .removed
-        .iter()
-        .filter(|(_, rows)| **rows > 0)
-        .map(|(table, rows)| vec![table.to_string(), grouped(rows)]);
-    let mut lines = vec![aligned(
-        &["table", if done { "rows erased" } else { "rows to erase" }],
-        removed,
-    )];
-    if !done {
-        lines.push("The first documents:".into());
-        lines.extend(
-            summary
-                .sample
-                .iter()
-                .map(|(key, title)| format!("  {}  {}", printable(key), printable(title))),
-        );
-    }
-    for (key, documents) in &summary.surviving_copies {
-        let place = if key.is_empty() {
-            "without a key".into()
-        } else {
-            format!("under the key {}", printable(key))
-        };
-        lines.push(format!(
-            "Copies survive in {} {place}.",
-            counted(documents, "document")
-        ));
-    }
-    if done {
-        lines.push(
-            "Exports still hold these rows: run `runlake export` again for each. The source files are untouched."
-                .into(),
-        );
-        if on_s3 {
-            lines.push("A versioned bucket keeps its own copies of deleted objects; remove those versions too.".into());
-        }
-    } else {
-        lines
-            .push("Nothing was erased. Run the command again with --yes to erase for good.".into());
-    }
-    lines.join("\n")
 }
 
 pub(super) fn embed(summary: &EmbedSummary, dry_run: bool) -> String {

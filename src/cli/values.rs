@@ -25,6 +25,26 @@ pub(super) fn time(text: &str) -> crate::Result<DateTime<Utc>> {
     parse_argument(text, &Utc, Utc::now())
 }
 
+/// The time that lies an age back from now, or a date.
+pub(super) fn age(text: &str) -> Result<DateTime<Utc>, &'static str> {
+    let units = [
+        ("s", 1),
+        ("min", 60),
+        ("h", 3_600),
+        ("d", 86_400),
+        ("w", 604_800),
+    ];
+    let seconds = units.iter().find_map(|(unit, seconds)| {
+        Some(i64::from(text.strip_suffix(unit)?.parse::<u16>().ok()?) * seconds)
+    });
+    // A bare number would be taken for a year.
+    let date = || time(text).ok().filter(|_| text.parse::<f64>().is_err());
+    seconds
+        .map(|seconds| Utc::now() - chrono::TimeDelta::seconds(seconds))
+        .or_else(date)
+        .ok_or("write an age such as 30d, 12h or 4w, or a date such as 2026-07-01")
+}
+
 /// A time that is read once its zone is known.
 pub(super) fn bound(text: &str) -> crate::Result<String> {
     time(text).map(|_| text.into())

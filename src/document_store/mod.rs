@@ -10,7 +10,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-pub use erase::Erase;
+pub use erase::{Erase, Prune};
 pub use from_paths::FromPathsOptions;
 pub use prices::PriceData;
 use runlake_core::id::Id;
@@ -204,9 +204,10 @@ impl DocumentStore {
             .any(|digest| *digest != today))
     }
 
-    /// Merges small files and removes dead ones. An ingest does this by itself when it is due. Blocks.
+    /// Prunes what `[retention]` makes due, merges small files and removes dead ones. An ingest does this by itself when it is due. Blocks.
     pub fn compact(&self) -> Result<CompactSummary> {
         migrate(&self.store, &Progress::default())?;
+        runlake_core::prune::by_retention(&self.store)?;
         self.store.compact(true)
     }
 

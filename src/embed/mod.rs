@@ -22,10 +22,9 @@ use runlake_core::migrate::migrate;
 use runlake_core::schema::{Embedding, Table};
 use runlake_core::store::Row;
 use runlake_core::text::Text;
-use runlake_core::write::add_rows;
+use runlake_core::write::add_embeddings;
 
-const DEFAULT_QUERY: &str =
-    "SELECT doc_id, concat_ws(chr(10), title, summary) AS text FROM documents";
+const DEFAULT_QUERY: &str = "SELECT doc_id, concat_ws(chr(10), title, summary) AS text FROM documents WHERE pruned_at IS NULL";
 /// The most text in one request, which stays under OpenAI's 300,000 tokens whatever the text.
 const REQUEST_BYTES: usize = 250_000;
 
@@ -432,7 +431,7 @@ impl Job<'_> {
         let store = self.store.store.clone();
         tokio::task::spawn_blocking(move || {
             migrate(&store, &Progress::default())?;
-            add_rows(&store, rows, |row| Some(row.doc_id))?;
+            add_embeddings(&store, rows)?;
             store.compact(false).map(drop)
         })
         .await?

@@ -1,11 +1,12 @@
 //! Keeping a folder of Parquet equal to the tables.
 //!
-//! 1. [`plan`] settles which tables and columns are exported.
+//! 1. [`plan`] settles which tables and columns are exported, and [`outdated`] adds those that must be.
 //! 2. Each partition's content is summed up, reading only the store's files that are new since the
 //!    last export. Late, corrected and erased rows all change a sum; compaction changes none.
 //! 3. The partitions that differ are entered in a journal, then written by [`partition`].
 //! 4. The [`manifest`] is written, and the journal removed.
 
+mod outdated;
 mod partition;
 mod plan;
 
@@ -13,11 +14,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use partition::{Layout, folder, is_our_file};
-use plan::Unit;
+use plan::Planned;
 pub(crate) use plan::check_name;
 use rayon::prelude::*;
 use runlake_core::manifest::{
-    self, Carried, ColumnEntry, Contents, JOURNAL, Journal, Manifest, Partitioning, TableManifest,
+    self, Carried, ColumnEntry, Contents, JOURNAL, Journal, Manifest, Partitioning, Selection,
+    TableManifest,
 };
 use serde::Serialize;
 
@@ -90,16 +92,36 @@ pub(crate) async fn export(
     out: &Path,
     options: &ExportOptions,
 ) -> Result<Vec<ExportedTable>> {
-    let planned = plan::plan(&view, engine, options).await?;
+    let mut planned = plan::plan(&view, engine, options).await?;
     let storage = storage::open(out)?;
+    let finding = (view.clone(), storage.clone());
+    let outdated =
+        tokio::task::spawn_blocking(move || outdated::find(&finding.0, &*finding.1)).await??;
+    let to_remove = outdated::add(outdated, &view, engine, &mut planned).await?;
     let replace = options.replace;
-    tokio::task::spawn_blocking(move || update(&view, &*storage, &planned, replace)).await?
+    tokio::task::spawn_blocking(move || update(&view, &*storage, &planned, &to_remove, replace))
+        .await?
+}
+
+/// Whether a table that was exported with `earlier` is the one that `now` asks for.
+fn is_same(earlier: &Selection, now: &Selection) -> bool {
+    /// A list of columns from format version 1 can neither have these nor have left them out.
+    #[rustfmt::skip]
+    const SINCE_2: [&str; 7] = [
+        "follows", "pruned_at", "residue", "credential_rules", "inference_geo", "other_counts", "logged_at",
+    ];
+    let mut as_in_1 = now.clone();
+    if let Some(columns) = &mut as_in_1.columns {
+        columns.retain(|column| !SINCE_2.contains(&column.as_str()));
+    }
+    earlier == now || *earlier == as_in_1
 }
 
 fn update(
     view: &View,
     storage: &dyn Storage,
-    planned: &[(Layout, Vec<Unit>)],
+    planned: &[Planned],
+    to_remove: &BTreeSet<String>,
     replace: bool,
 ) -> Result<Vec<ExportedTable>> {
     // Makes the folder, so that it can be locked against another export.
@@ -133,7 +155,7 @@ fn update(
             "was exported from another store or other files".into(),
         ));
     }
-    for (layout, _) in planned {
+    for Planned { layout, .. } in planned {
         let earlier = [
             manifest
                 .tables
@@ -145,7 +167,7 @@ fn update(
             && earlier
                 .into_iter()
                 .flatten()
-                .any(|earlier| *earlier != layout.selection)
+                .any(|earlier| !is_same(earlier, &layout.selection))
         {
             return Err(mixed(format!(
                 "holds `{}` with other options (partition, key, time range or columns)",
@@ -157,9 +179,10 @@ fn update(
     manifest.tables.retain(|name, table| {
         let layout = planned
             .iter()
-            .map(|(layout, _)| layout)
+            .map(|table| &table.layout)
             .find(|layout| layout.name == *name);
         let keep = !foreign
+            && !to_remove.contains(name)
             && layout.is_none_or(|layout| {
                 layout.selection == table.options && columns(layout) == table.schema
             });
@@ -175,7 +198,7 @@ fn update(
     });
 
     let mut work = Vec::new();
-    for (layout, units) in planned {
+    for Planned { layout, units, .. } in planned {
         let old = manifest.tables.remove(&layout.name).unwrap_or_default();
         let contents = units
             .par_iter()
@@ -226,7 +249,15 @@ fn update(
     }
 
     let mut summary = Vec::new();
-    for ((layout, units), (old, contents, now)) in planned.iter().zip(work) {
+    for (
+        Planned {
+            layout,
+            units,
+            query,
+        },
+        (old, contents, now),
+    ) in planned.iter().zip(work)
+    {
         let stale = journal.tables.remove(&layout.name).unwrap_or_default().1;
         let sources: Vec<_> = contents
             .iter()
@@ -267,6 +298,7 @@ fn update(
             .collect();
         let table = TableManifest {
             commit: view.state.version,
+            query: query.clone(),
             options: layout.selection.clone(),
             schema: columns(layout),
             rows,
@@ -276,9 +308,16 @@ fn update(
         manifest.tables.insert(layout.name.clone(), table);
     }
     // A table that an earlier export left half written stays in the journal until it is exported again.
-    for (name, (_, stale)) in journal.tables.extract_if(.., |_, _| foreign) {
+    for (name, (_, stale)) in journal
+        .tables
+        .extract_if(.., |name, _| foreign || to_remove.contains(name))
+    {
         sweep(storage, &name, &stale, |_| false)?;
     }
+    summary.extend(to_remove.iter().map(|name| ExportedTable {
+        table: name.clone(),
+        ..ExportedTable::default()
+    }));
 
     manifest.format_version = manifest::FORMAT_VERSION;
     manifest.origin = origin;

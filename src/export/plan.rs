@@ -18,6 +18,13 @@ use runlake_core::sync::lock;
 use runlake_core::text::suggest;
 use runlake_core::time::TimeRange;
 
+/// A table to export.
+pub(super) struct Planned {
+    pub(super) layout: Layout,
+    pub(super) units: Vec<Unit>,
+    pub(super) query: Option<String>,
+}
+
 /// A file that rows come from.
 pub(super) struct Unit {
     /// A file of the store keeps its name for as long as its content. A query's result has none.
@@ -47,7 +54,7 @@ pub(super) async fn plan(
     view: &View,
     engine: &Engine,
     options: &ExportOptions,
-) -> Result<Vec<(Layout, Vec<Unit>)>> {
+) -> Result<Vec<Planned>> {
     options.range.check()?;
     let everything = options.tables.is_empty() && options.queries.is_empty();
     let mut names = options.tables.clone();
@@ -66,10 +73,10 @@ pub(super) async fn plan(
         .try_for_each(|name| check_name(name))?;
 
     let mut session = None::<Session>;
-    let mut planned = Vec::<(Layout, Vec<Unit>)>::new();
+    let mut planned = Vec::<Planned>::new();
     let mut columns = Vec::new();
     for name in names {
-        if planned.iter().any(|(layout, _)| layout.name == name) {
+        if planned.iter().any(|table| table.layout.name == name) {
             continue;
         }
         let table = Table::named(&name);
@@ -114,7 +121,12 @@ pub(super) async fn plan(
                 stored(view, table, &layout.selection)
             })?,
         };
-        planned.push((layout, units));
+        let query = options.queries.get(&name).cloned();
+        planned.push(Planned {
+            layout,
+            units,
+            query,
+        });
     }
     match options
         .columns

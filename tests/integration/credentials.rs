@@ -68,3 +68,46 @@ fn a_field_can_be_kept_or_dropped() {
     assert_eq!(holders(&lake.store, "private prompt"), [""; 0]);
     assert_eq!(lake.totals(), "1,105");
 }
+
+#[test]
+fn no_shape_of_credential_reaches_a_file_or_a_message() {
+    let secret = format!("Zq7{:032x}x", rand::random::<u128>());
+    let texts = [
+        "sk-proj-#",
+        "sk-ant-api03-#",
+        "ghp_#",
+        "xoxb-1234567890-#",
+        "Authorization: Bearer #",
+        "AZURE_OPENAI_KEY=#",
+        "X-Api-Key: #",
+        "Server=db;Password=#;",
+        "{'api_key': '#'}",
+        "https://#@example.com/repo",
+        "https://example.com/a?sig=#",
+    ];
+    let mut log = String::new();
+    for (number, text) in texts.iter().enumerate() {
+        let text = text.replace('#', &secret);
+        let prompt = json!({"type": "user", "sessionId": number, "uuid": number, "timestamp": time(MORNING), "message": {"role": "user", "content": text}});
+        let reply = claude(&number.to_string(), number, MORNING, 5, &text).to_string();
+        let traced = span(
+            &format!("a{number}"),
+            "",
+            json!({"input.value": text, "headers": json!({"Authorization": secret}).to_string()}),
+        );
+        log += &format!(
+            "{prompt}\n{reply}\n{}\n{traced}\n",
+            &reply[..reply.len() - 9]
+        );
+    }
+    let lake = Lake::new();
+    let output = lake
+        .write("log.jsonl", log)
+        .run(&["ingest", "log.jsonl"])
+        .ends(3, "");
+    assert!(!format!("{output:?}").contains(&secret));
+    std::fs::remove_file(lake.path("log.jsonl")).unwrap();
+    lake.ok(&["export", "--out", "out"]);
+    lake.ok(&["report", "-o", "report.html"]);
+    assert_eq!(holders(lake.path(""), &secret), [""; 0]);
+}

@@ -107,3 +107,103 @@ fn a_condition_is_one_expression() {
     );
     assert_eq!(lake.totals(), "6,606");
 }
+
+#[test]
+fn a_condition_takes_the_rejects_that_it_holds_for() {
+    let lake = Lake::new();
+    for tenant in ["acme", "other"] {
+        lake.write(
+            "in.jsonl",
+            format!("{{\"prompt\": \"{tenant} asks\n{{\"and\": \"again\n"),
+        );
+        lake.run(&["ingest", "in.jsonl", "--label", &format!("tenant={tenant}")])
+            .ends(3, "");
+    }
+    let rejects = || lake.csv("SELECT DISTINCT given->'labels'->>'tenant' FROM rejects ORDER BY 1");
+    lake.ok(&["erase", "--where", "key IS NULL OR title = 'x'", "--yes"]);
+    assert_eq!(rejects(), "acme;other");
+    let preview = lake.ok(&["erase", "--where", "labels->>'tenant' = 'acme'"]);
+    assert!(preview.contains("cannot be ingested again"), "{preview}");
+    lake.ok(&["erase", "--where", "labels->>'tenant' = 'acme'", "--yes"]);
+    assert_eq!(rejects(), "other");
+    assert_eq!(holders(&lake.store, "acme"), [""; 0]);
+}
+
+#[test]
+fn dropped_views_and_old_queries_leave_an_export_too() {
+    let lake = Lake::new();
+    two_sessions(&lake);
+    lake.ok(&["view", "said", "SELECT content FROM messages"]);
+    lake.ok(&["export", "--out", "out"]);
+    lake.ok(&[
+        "export",
+        "--out",
+        "out",
+        "--query",
+        "titles=SELECT title FROM documents",
+    ]);
+    lake.ok(&["view", "said", "--drop"]);
+    lake.ok(&["erase", "--key", "private-key", "--yes"]);
+    lake.ok(&["export", "--out", "out"]);
+    assert_eq!(holders(lake.path("out"), "private"), [""; 0]);
+    assert_ne!(holders(lake.path("out/titles"), "public"), [""; 0]);
+}
+
+#[test]
+fn a_restore_applies_the_tombstones_of_calls_at_once() {
+    let logs = inputs("cases/codex-fork-replay");
+    let erasing = Lake::with(&strs(&logs));
+    erasing.ok(&["erase", "--where", "key LIKE '148d%'", "--yes"]);
+    erasing.ok(&["export", "--out", "out"]);
+    let fork = logs.iter().find(|log| log.contains("8254")).unwrap();
+    let lake = Lake::with(&[fork]);
+    assert_ne!(lake.totals(), erasing.totals());
+    lake.ingest(&[erasing.path("out").to_str().unwrap()]);
+    assert_eq!(lake.totals(), erasing.totals());
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn no_signal_leaves_temporary_files() {
+    for signal in ["INT", "HUP", "TERM"] {
+        for from in [&[][..], &["--from", "logs"]] {
+            let mut lake = Lake::new();
+            two_sessions(&lake);
+            let temporary = lake.path("tmp");
+            std::fs::create_dir(&temporary).unwrap();
+            lake.environment
+                .push(("TMPDIR", temporary.display().to_string()));
+            let spilling =
+                "SELECT content || value FROM messages, generate_series(1, 100000000) ORDER BY 1";
+            let arguments = [&["sql", "--memory-limit", "40MB", spilling], from].concat();
+            // Whoever runs the tests may have had the signal ignored.
+            let mut command = lake.program("/usr/bin/env");
+            command
+                .args(["--default-signal", env!("CARGO_BIN_EXE_runlake")])
+                .args(arguments);
+            let mut running = Running(command.spawn().unwrap());
+            while std::fs::read_dir(&temporary)
+                .unwrap()
+                .flatten()
+                .flat_map(|folder| std::fs::read_dir(folder.path()))
+                .flatten()
+                .next()
+                .is_none()
+            {
+                assert!(
+                    running.0.try_wait().unwrap().is_none(),
+                    "{:?}",
+                    running.finish()
+                );
+                std::thread::sleep(std::time::Duration::from_millis(20));
+            }
+            running.signal(signal);
+            assert!(running.finish().stderr.contains("interrupted"));
+            assert_eq!(
+                std::fs::read_dir(&temporary).unwrap().count(),
+                0,
+                "{signal}"
+            );
+        }
+    }
+}

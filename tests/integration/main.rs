@@ -16,6 +16,7 @@ mod export;
 mod input;
 mod library;
 mod prices;
+mod prune;
 mod python;
 mod reprocess;
 mod s3;

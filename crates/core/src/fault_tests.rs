@@ -1,4 +1,4 @@
-//! Ingest, compact, erase and migration, with each storage call failing in turn and with the power cut at each point.
+//! Ingest, compact, erase, prune and migration, with each storage call failing in turn and with the power cut at each point.
 #![cfg(unix)]
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -27,8 +27,9 @@ type Operation = fn(&Store) -> Result<()>;
 type Image = BTreeMap<PathBuf, Vec<u8>>;
 
 fn ingest_call(store: &Store, session: &str, call: u32, output: u32) -> Result<()> {
-    let usage =
-        format!(r#"{{"id":"m{call}","role":"assistant","usage":{{"output_tokens":{output}}}}}"#);
+    let usage = format!(
+        r#"{{"id":"m{call}","role":"assistant","content":"text","usage":{{"output_tokens":{output}}}}}"#
+    );
     let line = format!(
         r#"{{"type":"assistant","sessionId":"{session}","uuid":"{call}-{output}","requestId":"r","message":{usage}}}"#
     );
@@ -47,7 +48,10 @@ fn ingest_call(store: &Store, session: &str, call: u32, output: u32) -> Result<(
 }
 
 /// The ingest raises a stored call, and is the one after which a merge is due.
-const OPERATIONS: [(&str, Operation); 4] = [
+const OPERATIONS: [(&str, Operation); 5] = [
+    ("prune", |store| {
+        crate::prune::prune(store, chrono::DateTime::<chrono::Utc>::MAX_UTC, false).map(drop)
+    }),
     ("migrate", |store| {
         crate::migrate::migrate(store, &crate::Progress::default())
     }),
@@ -69,7 +73,7 @@ const OPERATIONS: [(&str, Operation); 4] = [
             store,
             &Target {
                 ids,
-                whole_keys: true,
+                keeps_usage: false,
             },
             false,
         )
@@ -121,11 +125,11 @@ fn rows(folder: &Path) -> Vec<String> {
             .scan(None)
             .map(Result::unwrap)
         {
-            batch
-                .schema()
-                .index_of("ingested_at")
-                .map(|column| batch.remove_column(column))
-                .ok();
+            for clock in ["ingested_at", "pruned_at"] {
+                if let Ok(column) = batch.schema().index_of(clock) {
+                    batch.remove_column(column);
+                }
+            }
             let cells = |row| {
                 batch
                     .columns()
@@ -163,7 +167,7 @@ fn check(
     );
     operation(&open(folder)).unwrap();
     assert_eq!(rows(folder), *after, "{when}, retried");
-    if when.starts_with("erase") {
+    if when.starts_with("erase") || when.starts_with("prune") {
         assert_eq!(
             fs::read_dir(folder.join("data")).unwrap().count(),
             open(folder).view().unwrap().state.files.len(),

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use chrono::{DateTime, Utc};
 use runlake_models::FieldOverrides;
+use runlake_models::redact::RULES_VERSION;
 
 use crate::readers::{Arrival, Given};
 use crate::resolve::Wanted;
@@ -15,7 +16,7 @@ use crate::text::Text;
 use crate::time::Time;
 use crate::write::chunk::Deriver;
 use crate::write::{Account, IngestSummary, Log, commit_batch, pieces, pipeline};
-use crate::{Error, Progress, Result, migrate, restore};
+use crate::{Error, Progress, Result, migrate, prune, restore};
 
 /// What to add to, and leave out of, the records of one ingest. A record keeps what it first arrived with.
 #[derive(Debug, Clone, Default)]
@@ -31,6 +32,8 @@ pub struct IngestOptions {
     pub time: Option<DateTime<Utc>>,
     /// Fields to keep or drop.
     pub fields: FieldOverrides,
+    /// Store ids, times, counts and names, and no prompt, reply or tool text.
+    pub no_text: bool,
     /// Is told the bytes read.
     pub progress: Progress,
 }
@@ -41,6 +44,7 @@ impl IngestOptions {
         with_model: model = Some(impl Into<String>),
         with_time: time = Some(DateTime<Utc>),
         with_fields: fields = FieldOverrides,
+        with_no_text: no_text = bool,
         with_progress: progress = Progress,
     }
 
@@ -90,7 +94,7 @@ pub fn ingest(
                 export.display()
             )));
         }
-        restore::restore(store, &export, &options.progress, &mut account)?;
+        restore::restore(store, &export, options, &mut account)?;
     }
 
     let view = store.view()?;
@@ -115,17 +119,20 @@ pub fn ingest(
         labels: options.labels.clone(),
         model: options.model.as_deref().map(Text::from),
         time: options.time.map(Time::from),
+        unlabelled: false,
     };
     let common = Arrival {
         ingested_at: Time::now(),
         given: given.text(),
+        credential_rules: Some(RULES_VERSION),
         ..Arrival::default()
     };
     let deriver = Deriver {
         fields: &options.fields,
         wanted,
         common,
-        migrated: view.has_v1_ids().then(|| view.clone()),
+        past: (view.has_v1_ids() || view.count(Table::Tombstones) > 0).then(|| view.clone()),
+        without_text: options.no_text,
         ..Deriver::of_stored(&settings)
     };
     deriver.known.ask(view);
@@ -156,6 +163,7 @@ pub fn ingest(
     drop(deriver);
     let summary = account.close(&settings, &options.fields);
     if wanted == Wanted::Everything {
+        prune::by_retention(store)?;
         store.compact(false)?;
     }
     tracing::info!(

@@ -5,7 +5,7 @@
 //! source -> write (readers) -> resolve (price) -> store -> storage
 //! ```
 //!
-//! [`ingest`], [`rebuild`], [`migrate`] and [`erase`] each drive that path.
+//! [`ingest`], [`rebuild`], [`migrate`], [`prune`] and [`erase`] each drive that path.
 
 #![warn(unreachable_pub)]
 #![cfg_attr(
@@ -26,6 +26,7 @@ pub mod migrate;
 pub mod price;
 pub mod prices;
 mod progress;
+pub mod prune;
 pub mod readers;
 pub mod rebuild;
 mod rederive;

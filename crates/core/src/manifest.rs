@@ -76,6 +76,9 @@ pub struct Selection {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct TableManifest {
     pub commit: u64,
+    /// For a table that was made by `--query`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub query: Option<String>,
     pub options: Selection,
     pub schema: Vec<ColumnEntry>,
     pub rows: u64,

@@ -114,6 +114,7 @@ pub fn rebuild(store: &Store, options: &RebuildOptions) -> Result<RebuildSummary
         })
     })?;
     if !options.dry_run {
+        crate::prune::by_retention(store)?;
         store.compact(false)?;
     }
     Ok(summary)

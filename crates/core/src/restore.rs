@@ -3,21 +3,24 @@
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use foldhash::HashSet;
+
+use crate::Result;
 use crate::erase::{Target, erase};
-use crate::id::Id;
+use crate::ingest::IngestOptions;
 use crate::manifest::Exported;
+use crate::prune::{Cutter, Labels};
 use crate::rederive::{Plan, rederive};
 use crate::resolve::{CallsByFormat, Edits, Merge};
-use crate::schema::{Call, Embedding, Reject, Table, Tombstone};
+use crate::schema::{Call, Reject, Table, Tombstone};
 use crate::store::{Store, View};
 use crate::write::chunk::{Chunk, Deriver};
-use crate::write::{Account, add_rows, commit_batch, pipeline};
-use crate::{Progress, Result};
+use crate::write::{Account, add_embeddings, add_rows, commit_batch, pipeline};
 
 pub(crate) fn restore(
     store: &Store,
     location: &Path,
-    progress: &Progress,
+    options: &IngestOptions,
     account: &mut Account,
 ) -> Result<()> {
     let export = Exported::open(location)?;
@@ -28,27 +31,25 @@ pub(crate) fn restore(
     // What the other store erased goes from this one too, before anything can bring it back.
     let view = store.view()?;
     let erased = view.present(Table::Tombstones, tombstones())?;
-    let mut doomed = view.present(
-        Table::Documents,
-        tombstones().filter(|id| !erased.contains(id)),
-    )?;
-    doomed.extend(view.present(
-        Table::Rejects,
-        tombstones().filter(|id| !erased.contains(id)),
-    )?);
+    let mut doomed = HashSet::default();
+    for table in [Table::Documents, Table::Rejects, Table::Usage] {
+        doomed.extend(view.present(table, tombstones().filter(|id| !erased.contains(id)))?);
+    }
+    let mut settings = carried.settings.clone();
+    if view.count(Table::Documents) > 0 {
+        // Another store's policy must not take the text of this one's records.
+        settings.retention = Default::default();
+    }
     drop(view);
     if !doomed.is_empty() {
-        erase(
-            store,
-            &Target {
-                ids: doomed,
-                whole_keys: false,
-            },
-            false,
-        )?;
+        let target = Target {
+            ids: doomed,
+            keeps_usage: false,
+        };
+        erase(store, &target, false)?;
     }
     store.transact(|draft| {
-        draft.meta().settings.fill_from(&carried.settings);
+        draft.meta().settings.fill_from(&settings);
         draft.meta().has_v1_ids |= carried.has_v1_ids;
         let own_date = draft.price_file()?.map(|file| file.date);
         Edits::merging(
@@ -67,12 +68,17 @@ pub(crate) fn restore(
 
     let view = store.view()?;
     let settings = view.settings()?;
-    let deriver = Deriver::of_stored(&settings);
+    let deriver = Deriver {
+        without_text: options.no_text,
+        ..Deriver::of_stored(&settings)
+    };
     deriver.known.ask(view);
     let done = AtomicU64::new(0);
     let total = files.iter().map(|file| file.bytes).sum();
     let jobs = files.iter().flat_map(|file| {
-        progress.report(done.fetch_add(file.bytes, Ordering::Relaxed), Some(total));
+        options
+            .progress
+            .report(done.fetch_add(file.bytes, Ordering::Relaxed), Some(total));
         export.batches(file)
     });
     let work = |number, documents: Result<_>| {
@@ -86,8 +92,16 @@ pub(crate) fn restore(
         commit_batch(store, chunks, &deriver, account)
     })?;
     account.summary.files += files.len() as u64;
-    copy_table::<Reject>(store, &export, |reject| Some(reject.reject_id))?;
-    copy_table::<Embedding>(store, &export, |embedding| Some(embedding.doc_id))?;
+    let cutter = Cutter::new(&settings, Labels::Kept);
+    copy_table(&export, |mut rejects: Vec<Reject>| {
+        if options.no_text {
+            rejects
+                .iter_mut()
+                .for_each(|reject| cutter.cut_reject(reject));
+        }
+        add_rows(store, rejects, |reject| Some(reject.reject_id))
+    })?;
+    copy_table(&export, |embeddings| add_embeddings(store, embeddings))?;
     if carried.has_v1_ids {
         // Following the logs again gives today's contexts, and the index entries by which source files are known.
         let (before, after) = store.transact(|draft| {
@@ -116,14 +130,10 @@ fn calls_by_format(view: &View) -> Result<CallsByFormat> {
 }
 
 /// Copies a table that cannot be derived, if the export has it whole.
-fn copy_table<R: Merge + Default>(
-    store: &Store,
-    export: &Exported,
-    owner: fn(&R) -> Option<Id>,
-) -> Result<()> {
+fn copy_table<R: Merge>(export: &Exported, add: impl Fn(Vec<R>) -> Result<()>) -> Result<()> {
     let files = export.whole_table(R::TABLE).unwrap_or_default();
     files
         .iter()
         .flat_map(|file| export.batches(file))
-        .try_for_each(|batch| add_rows(store, R::decode(&batch?)?, owner))
+        .try_for_each(|batch| add(R::decode(&batch?)?))
 }

@@ -1,4 +1,4 @@
-//! What a store is told about its users' logs: labels, record types, prices and views.
+//! What a store is told about its users' logs: labels, record types, prices, retention and views.
 
 use std::collections::BTreeMap;
 use std::io::Read;
@@ -24,6 +24,8 @@ pub struct Settings {
     pub types: Vec<TypeOverride>,
     pub prices: Vec<Rate>,
     pub otlp: Otlp,
+    #[serde(skip_serializing_if = "crate::schema::is_default")]
+    pub retention: Retention,
     /// View names, each with its query.
     pub views: BTreeMap<String, String>,
 }
@@ -33,6 +35,13 @@ pub struct Settings {
 pub struct Otlp {
     /// Instrumentation scopes whose input count leaves the cache out.
     pub input_excludes_cache: Vec<String>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Retention {
+    /// Upkeep prunes the records that are older than this.
+    pub text_days: Option<u16>,
 }
 
 /// A user's own terms for some models. Rates are in dollars per million tokens.
@@ -169,6 +178,7 @@ impl Settings {
             &other.otlp.input_excludes_cache,
             |a, b| a == b,
         );
+        self.retention.text_days = self.retention.text_days.or(other.retention.text_days);
         self.labels = other
             .labels
             .clone()
@@ -181,6 +191,11 @@ impl Settings {
             .into_iter()
             .chain(std::mem::take(&mut self.views))
             .collect();
+    }
+
+    /// Changes whenever other text of the same documents would reach the other tables.
+    pub(crate) fn reading_digest(&self) -> Id {
+        Id::of(serde_json::to_vec(&(READERS_VERSION, &self.types)).unwrap_or_default())
     }
 
     /// Changes whenever the same documents would give other rows.

@@ -6,6 +6,9 @@ use std::sync::Arc;
 /// Text that many rows share.
 pub type Text = Arc<str>;
 
+/// What stands in place of text that was removed.
+pub const PRUNED: &str = "[pruned]";
+
 /// The most that a title holds.
 pub(crate) const TITLE_BYTES: usize = 200;
 /// The most that a summary or an error holds.

@@ -133,6 +133,7 @@ pub fn without_provenance(mut tables: Tables) -> Tables {
             "documents" | "rejects" => [
                 "source",
                 "ingested_at",
+                "logged_at",
                 "position",
                 "line",
                 "log",
@@ -197,6 +198,18 @@ impl Running {
             .next()
             .expect("the process ended")
             .unwrap()
+    }
+
+    #[cfg(unix)]
+    pub fn signal(&self, name: &str) {
+        let kill = format!("kill -s {name} {}", self.0.id());
+        assert!(
+            Command::new("/bin/sh")
+                .args(["-c", &kill])
+                .status()
+                .unwrap()
+                .success()
+        );
     }
 
     pub fn finish(mut self) -> Output {

@@ -220,11 +220,8 @@ pub(super) fn read_event(
         }
         // Many pieces of streams begin with the same line, and then pass for one log that has no overlap.
         if !is_start {
-            sighting.ties.add(
-                TieKind::Echo,
-                scope,
-                Id::of(minify(event.raw(), usize::MAX)),
-            );
+            let content = output.of_text("event", || Id::of(minify(event.raw(), usize::MAX)));
+            sighting.ties.add(TieKind::Echo, scope, content);
         }
         // Input grows during a stream that uses the provider's tools, so it cannot be required to match.
         if is_start || !start.exists() {

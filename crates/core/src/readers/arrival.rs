@@ -21,9 +21,17 @@ pub(crate) struct Given {
     pub(crate) model: Option<Text>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) time: Option<Time>,
+    /// Its labels were erased, and no setting gives it any.
+    #[serde(skip_serializing_if = "crate::schema::is_default")]
+    pub(crate) unlabelled: bool,
 }
 
 impl Given {
+    pub(crate) fn parse(text: Option<&str>) -> Self {
+        text.and_then(|text| serde_json::from_str(text).ok())
+            .unwrap_or_default()
+    }
+
     /// The value of the `given` column.
     pub(crate) fn text(&self) -> Option<Text> {
         serde_json::to_string(self)
@@ -44,6 +52,9 @@ pub(crate) struct Arrival {
     pub(crate) context: Option<Text>,
     pub(crate) follows: Option<Text>,
     pub(crate) given: Option<Text>,
+    pub(crate) pruned_at: Option<Time>,
+    pub(crate) residue: Option<Text>,
+    pub(crate) credential_rules: Option<i64>,
 }
 
 impl Arrival {
@@ -57,6 +68,9 @@ impl Arrival {
             context: document.context.clone(),
             follows: document.follows.clone(),
             given: document.given.clone(),
+            pruned_at: document.pruned_at,
+            residue: document.residue.clone(),
+            credential_rules: document.credential_rules,
         }
     }
 }

@@ -379,13 +379,13 @@ fn read_count(record: Json, context: &Context, output: &mut Output) {
 
 fn read_run(payload: Json, said: Option<&(Cow<str>, String)>, output: &mut Output) {
     // Codex puts instructions and the environment into the history as if the user had typed them.
-    let is_prompt = |(role, text): &&(Cow<str>, String)| {
-        role == "user" && !text.starts_with('<') && !text.starts_with("# AGENTS.md")
-    };
-    let Some(mut run) = output
-        .stamp
-        .run(said.filter(is_prompt).map(|(_, text)| &**text))
-    else {
+    let asked = said
+        .filter(|(role, _)| role == "user")
+        .and_then(|(_, text)| {
+            let is_typed = !text.starts_with('<') && !text.starts_with("# AGENTS.md");
+            output.prompt(is_typed.then(|| text.into()))
+        });
+    let Some(mut run) = output.stamp.run(asked.as_deref()) else {
         return;
     };
     let error = match payload.get("type").raw().trim_matches('"') {
@@ -419,7 +419,8 @@ fn read_history(record: Json, context: &Context, output: &mut Output) {
         (Some((role, text)), _) => output.chat(None, &role, Some(text)),
         (None, Some(id)) if payload.get("output").exists() => {
             if answered.is_some() || is_strong(&id) {
-                let is_error = exit_code(payload.get("output")).map(|code| code != 0.0);
+                let code = output.of_text("exit_code", || exit_code(payload.get("output")));
+                let is_error = code.map(|code| code != 0.0);
                 output
                     .found
                     .tool_calls

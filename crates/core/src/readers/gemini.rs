@@ -147,8 +147,17 @@ fn read_call(body: Json, is_batch: bool, output: &mut Output) {
         field(body.get("candidates").first(), "groundingMetadata"),
         "webSearchQueries",
     );
-    let queries: HashSet<_> = queries.items().filter_map(Json::name).collect();
-    sighting.web_searches = (!queries.is_empty()).then_some(queries.len() as i64);
+    if queries.is_some() {
+        let distinct = || {
+            queries
+                .items()
+                .filter_map(Json::name)
+                .collect::<HashSet<_>>()
+                .len() as i64
+        };
+        sighting.web_searches =
+            Some(output.of_text("searches", distinct)).filter(|count| *count > 0);
+    }
     let of_medium = |details: Json, medium: &str| {
         let parts = details
             .items()

@@ -75,6 +75,10 @@ impl Reader for Griptape {
             || (kind.ends_with("Artifact") && has("value"))
     }
 
+    fn history<'j>(&self, record: Json<'j>) -> Json<'j> {
+        record.get(MEMORY_FIELD).or(record).get("runs")
+    }
+
     /// Where the log tells which run an event is part of: the time and id of its start, and its structure.
     fn follow(&self, record: Json, doc_id: Id, trail: &mut Trail) -> Option<Text> {
         trail.with(|open: &mut Vec<(Text, Text)>| {
@@ -275,13 +279,12 @@ fn read_event(event: Json, output: &mut Output) {
         for (index, action) in event.get("subtask_actions").items().enumerate() {
             let parts: Vec<_> = ["name", "path"]
                 .iter()
-                .filter_map(|part| action.get(part).name())
+                .filter_map(|part| output.name(action.get(part)))
                 .collect();
             let task = event.get("task_id").name().unwrap_or(Cow::Borrowed(&id));
-            let tag = action
-                .get("tag")
-                .name()
-                .map_or_else(|| index.to_string(), Cow::into_owned);
+            let tag = output
+                .name(action.get("tag"))
+                .map_or_else(|| index.to_string(), |tag| tag.to_string());
             let identity = Some(Id::of(&*task).and(&tag));
             let mut tool = if answer.is_some() {
                 let is_error =

@@ -19,6 +19,7 @@ mod openai;
 mod otlp;
 mod output;
 mod project;
+mod residue;
 mod tally;
 mod tokens;
 mod trail;
@@ -33,6 +34,7 @@ pub(crate) use output::Output;
 pub(crate) use tally::Tally;
 pub use tally::Unread;
 pub use trail::Trail;
+pub(crate) use unread::holds_counts;
 
 use crate::id::Id;
 use crate::settings::TypeOverride;
@@ -71,6 +73,8 @@ const ALL: &[&dyn Reader] = &[
 ///    a whole trace, thread or day.
 /// 4. **Silence.** Counts that give no sighting are left for [`unread`] to find, unless the
 ///    reader knows them to be repeats.
+/// 5. **Pruning.** A record's [skeleton](crate::prune) gives the calls, tool calls and runs of the whole.
+///    So what those need of a text is taken through [`Output::of_text`].
 pub(crate) trait Reader: Sync {
     /// The value of the `format` column.
     fn name(&self) -> &'static str;
@@ -90,6 +94,11 @@ pub(crate) trait Reader: Sync {
     /// The records that this one bundles, if it is a bundle, or why they cannot be taken.
     fn unbundle(&self, _record: Json) -> Option<Result<Vec<String>, String>> {
         None
+    }
+
+    /// If the record is a file that its producer writes again and again, the list that grows in it.
+    fn history<'j>(&self, _record: Json<'j>) -> Json<'j> {
+        Json::default()
     }
 
     /// Sees a log's records in order, and returns the *context* of this one: what `read` will need

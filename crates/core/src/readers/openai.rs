@@ -103,9 +103,11 @@ impl Reader for OpenAi {
             };
             let copies = match id.as_deref() {
                 Some(id) if is_strong(id) || is_chunk => named(id),
-                Some(id) if time.is_some() => named(id)
-                    .and_numbers([tokens.output])
-                    .and(&*choice.get("message").text().unwrap_or_default()),
+                Some(id) if time.is_some() => output.of_text("response", || {
+                    named(id)
+                        .and_numbers([tokens.output])
+                        .and(&*choice.get("message").text().unwrap_or_default())
+                }),
                 _ => output.stamp.doc_id,
             };
             let mut sighting = output.response(copies, id.as_deref(), model);

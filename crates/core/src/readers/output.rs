@@ -5,16 +5,18 @@ use std::collections::BTreeMap;
 
 use foldhash::HashSet;
 use runlake_models::json::{Json, readable};
+use runlake_models::redact::RULES_VERSION;
 use serde::de::DeserializeOwned;
 
 use super::excerpt::{CHAT_SUMMARY_BYTES, CHAT_TITLE_BYTES};
+use super::residue::Residue;
 use super::tally::note;
 use super::{Arrival, Given, Tally, Unread, hosts, unread};
 use crate::id::{Id, is_strong};
 use crate::resolve::{Findings, Stamp, Wanted};
 use crate::schema::{Document, Memory, Message, Sighting, TieKind, Trust};
 use crate::settings::Settings;
-use crate::text::{SUMMARY_BYTES, TITLE_BYTES, Text, clip};
+use crate::text::{PRUNED, SUMMARY_BYTES, TITLE_BYTES, Text, clip};
 use crate::time::Time;
 
 /// What providers call the tier that has no price of its own.
@@ -51,6 +53,8 @@ struct Current<'a> {
     summary: Option<String>,
     /// A reader took its token counts, or knows them to be repeats.
     is_counted: bool,
+    /// If it is pruned, the findings of the records before it, which are kept apart from its own.
+    earlier: Option<Box<Findings>>,
 }
 
 /// Collects the documents and findings of many records, one record at a time.
@@ -61,8 +65,9 @@ pub(crate) struct Output<'a> {
     pub(super) settings: &'a Settings,
     pub(super) arrival: Arrival,
     pub(super) stamp: Stamp,
+    pub(super) residue: Residue,
+    pub(super) shared: HashSet<Text>,
     wanted: Wanted,
-    shared: HashSet<Text>,
     given: (Option<Text>, Given),
     /// The labels that the last record was offered, which `stamp` still holds as JSON.
     offered: Option<Vec<(&'static str, String)>>,
@@ -78,8 +83,9 @@ impl<'a> Output<'a> {
             settings,
             arrival: Arrival::default(),
             stamp: Stamp::default(),
-            wanted,
+            residue: Residue::default(),
             shared: HashSet::default(),
+            wanted,
             given: Default::default(),
             offered: None,
             current: Current::default(),
@@ -89,20 +95,25 @@ impl<'a> Output<'a> {
     /// Turns to the next record.
     pub(crate) fn begin(&mut self, json: Json<'a>, reader: &'static str, arrival: Arrival) {
         if arrival.given != self.given.0 {
-            let given = arrival
-                .given
-                .as_deref()
-                .and_then(|given| serde_json::from_str(given).ok());
-            self.given = (arrival.given.clone(), given.unwrap_or_default());
+            self.given = (
+                arrival.given.clone(),
+                Given::parse(arrival.given.as_deref()),
+            );
             self.stamp.given_model = self.given.1.model.clone();
             self.offered = None;
         }
         self.stamp.doc_id = arrival.doc_id;
         self.stamp.position = arrival.position;
+        let mut earlier = None;
+        if arrival.pruned_at.is_some() {
+            self.residue = Residue::noted(arrival.residue.as_deref());
+            earlier = Some(Box::new(std::mem::take(&mut self.found)));
+        }
         self.arrival = arrival;
         self.current = Current {
             json,
             reader,
+            earlier,
             ..Current::default()
         };
     }
@@ -110,6 +121,14 @@ impl<'a> Output<'a> {
     /// Adds the record's row of `documents`. `custom_type` is the user's own name for its type.
     pub(crate) fn end(&mut self, body: &'a str, raw: Option<&'a str>, custom_type: Option<&str>) {
         self.count_record(custom_type);
+        if let Some(earlier) = self.current.earlier.take() {
+            let mut own = std::mem::replace(&mut self.found, *earlier);
+            own.prune(body, |title| !title.contains(PRUNED));
+            self.found.append(own);
+            self.describe(Some(PRUNED.into()), Some(PRUNED.into()));
+            self.tally.has_pruned = true;
+            self.residue = Residue::NotNeeded;
+        }
         if !self.wants_text() {
             return;
         }
@@ -131,6 +150,9 @@ impl<'a> Output<'a> {
             context,
             follows,
             given,
+            pruned_at,
+            residue,
+            credential_rules,
         } = std::mem::take(&mut self.arrival);
         self.documents.push(Document {
             doc_id,
@@ -151,6 +173,9 @@ impl<'a> Output<'a> {
             given,
             body: body.into(),
             raw: raw.map(Cow::from),
+            pruned_at,
+            residue,
+            credential_rules,
         });
     }
 
@@ -159,6 +184,7 @@ impl<'a> Output<'a> {
             Some(records) => *records += 1,
             None => self.tally.records.extend([(self.stamp.format.clone(), 1)]),
         }
+        self.tally.unscanned += u64::from(self.arrival.credential_rules < Some(RULES_VERSION));
         if let Some(name) = custom_type {
             note(&mut self.tally.used_types, name);
         }
@@ -301,6 +327,9 @@ impl<'a> Output<'a> {
                 .iter()
                 .map(|(name, value)| (&**name, value.into())),
         );
+        if self.given.1.unlabelled {
+            labels.clear();
+        }
         let text = serde_json::to_string(&labels).unwrap_or_default();
         self.stamp.labels = self.share(&text);
     }
@@ -374,7 +403,7 @@ impl<'a> Output<'a> {
 
     /// A sighting in a provider's own response, without its counts.
     pub(super) fn response(
-        &self,
+        &mut self,
         id: Id,
         response_id: Option<&str>,
         model: Option<Text>,
@@ -388,9 +417,10 @@ impl<'a> Output<'a> {
     }
 
     /// A record without an id is another document in a log that begins elsewhere. This lets the two be one call.
-    pub(super) fn tie_to_other_logs(&self, sighting: &mut Sighting) {
+    pub(super) fn tie_to_other_logs(&mut self, sighting: &mut Sighting) {
         if self.arrival.follows.is_some() {
-            let content = Id::of(readable(self.current.json.raw(), usize::MAX));
+            let record = self.current.json.raw();
+            let content = self.of_text("content", || Id::of(readable(record, usize::MAX)));
             sighting
                 .ties
                 .add(TieKind::Overlap, content, Id::of(&*self.arrival.log));

@@ -22,6 +22,9 @@ pub(crate) struct Tally {
     pub(crate) records: BTreeMap<Text, u64>,
     pub(crate) unread: u64,
     pub(crate) first_unread: Option<Unread>,
+    /// The records that have not passed today's credential rules.
+    pub(crate) unscanned: u64,
+    pub(crate) has_pruned: bool,
     /// The user's types that some record was of.
     pub(crate) used_types: BTreeSet<String>,
     /// The pointers of the settings that led to a value.
@@ -37,6 +40,8 @@ impl Tally {
             *self.records.entry(format).or_default() += records;
         }
         self.unread += other.unread;
+        self.unscanned += other.unscanned;
+        self.has_pruned |= other.has_pruned;
         self.first_unread = self.first_unread.take().or(other.first_unread);
         self.used_types.extend(other.used_types);
         self.used_pointers.extend(other.used_pointers);

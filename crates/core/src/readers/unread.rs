@@ -32,6 +32,11 @@ const NOT_USAGE: [&str; 12] = [
     "latency",
 ];
 
+/// Whether there are counts of tokens anywhere in `value`.
+pub(crate) fn holds_counts(value: Json) -> bool {
+    find(value).is_some()
+}
+
 /// A JSON pointer to the first count of tokens in `record`.
 pub(super) fn find(record: Json) -> Option<String> {
     // Most records hold none of these, and are not walked.

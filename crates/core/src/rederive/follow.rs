@@ -1,6 +1,6 @@
 //! Having the readers follow the logs of stored documents again, for new contexts.
 //!
-//! A log can have gaps: records that were erased, refused, or known from another log. What those
+//! A log can have gaps: records that were erased, pruned, refused, or known from another log. What those
 //! said is lost, so after a gap a document keeps its context, unless the log is now read differently.
 
 use std::sync::Mutex;
@@ -9,7 +9,7 @@ use foldhash::HashSet;
 use runlake_models::json::Node;
 
 use super::order::Job;
-use super::v1_context;
+use super::{Amend, v1_context};
 use crate::id::Id;
 use crate::readers::{Arrival, Trail};
 use crate::resolve::Edits;
@@ -40,6 +40,7 @@ pub(super) struct Following {
 pub(super) struct Follower<'a> {
     pub(super) deriver: &'a Deriver<'a>,
     pub(super) erased: &'a HashSet<Id>,
+    pub(super) amend: Option<&'a dyn Amend>,
     pub(super) has_v1_ids: bool,
     pub(super) v1_ids: Mutex<V1Ids>,
 }
@@ -55,7 +56,12 @@ pub(super) struct V1Ids {
 
 impl Follower<'_> {
     pub(super) fn job(&self, job: Job) -> Result<Chunk> {
-        let documents = Document::decode(&job.documents)?;
+        let mut documents = Document::decode(&job.documents)?;
+        if let Some(amend) = self.amend {
+            documents
+                .iter_mut()
+                .try_for_each(|document| amend.document(document))?;
+        }
         let mut parser = Parser::new(self.deriver.settings, None, 0);
         let records = parser.stored(&documents)?;
         let mut chunk = Chunk::default();
@@ -111,6 +117,7 @@ impl Follower<'_> {
         let mut arrival = Arrival::of(document);
         let is_erased = self.erased.contains(&document.doc_id);
         log.has_gap |= document.position.checked_sub(1) != Some(log.position);
+        log.has_gap |= document.pruned_at.is_some();
         let (id, follows) = log.chain.next(&record.marks);
         // Files that begin alike share a name, and the next position may be that of another.
         log.has_gap |= log.position > 0 && log.source != document.source;

@@ -15,7 +15,7 @@ use foldhash::HashSet;
 use crate::id::Id;
 use crate::readers::{Tally, check_types};
 use crate::resolve::{EarlierPrices, Edits, Findings, Merge, Rules, Wanted};
-use crate::schema::{Embedding, PriceFile, Reject, Table, Tombstone};
+use crate::schema::{Document, Embedding, PriceFile, Reject, Table, Tombstone};
 use crate::store::{Draft, View};
 use crate::time::Time;
 use crate::write::chunk::Deriver;
@@ -31,12 +31,23 @@ pub(crate) enum Repricing {
     All,
 }
 
+/// Changes to what is stored, which are made before anything is derived from it.
+pub(crate) trait Amend: Sync {
+    fn document(&self, document: &mut Document) -> Result<()>;
+
+    fn reject(&self, reject: Reject) -> Reject;
+
+    /// `None` if it is to go.
+    fn embedding(&self, embedding: Embedding) -> Option<Embedding>;
+}
+
 #[derive(Default)]
 pub(crate) struct Plan<'a> {
     pub(crate) repricing: Repricing,
     pub(crate) retries_rejects: bool,
     /// Documents, rejects and calls to leave out, now and for good.
     pub(crate) erased: HashSet<Id>,
+    pub(crate) amend: Option<&'a dyn Amend>,
     /// Is shown what the readers find.
     pub(crate) watcher: Option<&'a (dyn Fn(&Findings) + Sync)>,
     pub(crate) progress: Progress,
@@ -48,22 +59,25 @@ pub(crate) fn rederive(old: &View, draft: &mut Draft, plan: &Plan) -> Result<Tal
     check_types(&settings.types)?;
     draft.start_over();
     draft.meta().derived_with.clear();
+    draft.meta().read_with.clear();
     draft.meta().unread = 0;
+    draft.meta().unscanned = 0;
     draft.meta().has_v1_ids = old.has_v1_ids();
     carry_over(old, draft, |row: Tombstone| Some(row))?;
     Edits::merging(plan.erased.iter().map(|id| Tombstone { id: *id })).apply(draft)?;
     draft.write_index_run()?;
-    carry_over(old, draft, |row: Embedding| {
-        (!plan.erased.contains(&row.doc_id)).then_some(row)
+    carry_over(old, draft, |row: Embedding| match plan.amend {
+        _ if plan.erased.contains(&row.doc_id) => None,
+        Some(amend) => amend.embedding(row),
+        None => Some(row),
     })?;
     carry_over(old, draft, |row: PriceFile| Some(row))?;
     let mut retried = retry::Retried::default();
-    carry_over(old, draft, |reject: Reject| {
-        match plan.erased.contains(&reject.reject_id) {
-            true => None,
-            false if plan.retries_rejects => retried.retry(reject, old, &settings),
-            false => Some(reject),
-        }
+    carry_over(old, draft, |reject: Reject| match plan.amend {
+        _ if plan.erased.contains(&reject.reject_id) => None,
+        Some(amend) => Some(amend.reject(reject)),
+        None if plan.retries_rejects => retried.retry(reject, old, &settings),
+        None => Some(reject),
     })?;
 
     let deriver = Deriver::of_stored(&settings);
@@ -80,6 +94,7 @@ pub(crate) fn rederive(old: &View, draft: &mut Draft, plan: &Plan) -> Result<Tal
     let follower = follow::Follower {
         deriver: &deriver,
         erased: &plan.erased,
+        amend: plan.amend,
         has_v1_ids: old.has_v1_ids(),
         v1_ids: Default::default(),
     };

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use runlake_models::FieldOverrides;
+use runlake_models::redact::RULES_VERSION;
 
 use crate::Result;
 use crate::schema::{Document, Reject, Table};
@@ -58,6 +59,7 @@ impl Retried {
                 given: reject.given.clone(),
                 body: Cow::Owned(body.into()),
                 raw: raw.map(|raw| Cow::Owned(raw.into())),
+                credential_rules: Some(RULES_VERSION).filter(|_| !may_be_v1),
                 ..Document::default()
             });
         }

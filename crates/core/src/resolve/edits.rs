@@ -30,6 +30,15 @@ impl<R: Merge> Candidates<R> {
         self.0.iter().map(|(id, row)| (*id, &**row))
     }
 
+    /// What is done to a row must leave its id as it is.
+    pub(crate) fn rows_mut(&mut self) -> impl Iterator<Item = &mut R> {
+        self.0.iter_mut().map(|(_, row)| &mut **row)
+    }
+
+    pub(super) fn append(&mut self, mut other: Self) {
+        self.0.append(&mut other.0);
+    }
+
     pub(super) fn bytes(&self) -> usize {
         // Its id as text, its place in a map, and its index entries.
         const OVERHEAD: usize = 128;
@@ -106,12 +115,12 @@ impl<R: Merge + Default> Edits<R> {
         }
     }
 
-    pub(super) fn replace(&mut self, row: impl Into<Box<R>>) {
+    pub(crate) fn replace(&mut self, row: impl Into<Box<R>>) {
         let row = row.into();
         self.0.insert(row.id(), Edit::Replace(row));
     }
 
-    pub(super) fn remove(&mut self, id: Id) {
+    pub(crate) fn remove(&mut self, id: Id) {
         self.0.insert(id, Edit::Remove);
     }
 

@@ -8,6 +8,7 @@ use crate::schema::{
     TieKind, Tombstone, ToolCall, Traits,
 };
 use crate::store::Row;
+use crate::text::PRUNED;
 use crate::time::{Time, earliest};
 
 /// The rank of a candidate for a run that any other beats. Lower ranks win.
@@ -25,6 +26,11 @@ pub trait Merge: Row {
 /// Orders times with the unknown last.
 pub(super) fn known_first(time: Option<Time>) -> i64 {
     time.map_or(i64::MAX, |time| time.0)
+}
+
+/// Of candidates that rank alike, one without its text wins. That is how `prune` reaches the stored row.
+fn is_pruned(text: &Option<String>) -> bool {
+    text.as_deref() == Some(PRUNED)
 }
 
 impl Row for Call {
@@ -184,8 +190,11 @@ impl Merge for Message {
                 message.position,
             )
         }
-        if claim(&other) < claim(self) {
+        let order = claim(&other).cmp(&claim(self));
+        if order.is_lt() {
             *self = other;
+        } else if order.is_eq() && is_pruned(&other.content) {
+            self.content = other.content;
         }
     }
 }
@@ -262,10 +271,18 @@ impl Merge for Run {
             )
         }
         fn title(run: &Run) -> impl Ord {
-            (run.title.is_none(), run.title_rank, &run.title)
+            (
+                run.title.is_none(),
+                run.title_rank,
+                !is_pruned(&run.title),
+                &run.title,
+            )
         }
         fn status(run: &Run) -> impl Ord {
-            (run.status_rank, Reverse((&run.status, &run.error)))
+            (
+                run.status_rank,
+                Reverse((&run.status, is_pruned(&run.error), &run.error)),
+            )
         }
         let takes_origin = origin(&other) < origin(self);
         let takes_title = title(&other) < title(self);
@@ -310,7 +327,8 @@ impl Merge for Memory {
                 memory.doc_id,
             )
         };
-        if order(&other) > order(self) {
+        // The same document comes again only once it is pruned.
+        if order(&other) >= order(self) {
             *self = other;
         }
     }
@@ -341,7 +359,7 @@ impl Row for Embedding {
     }
 
     fn keys(&self) -> Vec<Id> {
-        vec![Self::text_key(&self.model, self.text_hash)]
+        vec![Self::text_key(&self.model, self.text_hash), self.doc_id]
     }
 
     fn text_bytes(&self) -> usize {

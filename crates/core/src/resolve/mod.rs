@@ -13,12 +13,14 @@
 mod calls;
 mod edits;
 pub mod facts;
+mod findings;
 mod merge;
 mod runs;
 mod stamp;
 
 pub use calls::{CallsByFormat, EarlierPrices};
 pub use edits::{Candidates, Edit, Edits};
+pub use findings::Findings;
 pub use merge::Merge;
 pub(crate) use merge::WORST_RANK;
 pub use runs::Totals;
@@ -41,40 +43,6 @@ pub enum Wanted {
     Everything,
     /// `usage` alone.
     Calls,
-}
-
-/// What the readers found in some records.
-#[derive(Default)]
-pub struct Findings {
-    pub sightings: Candidates<Sighting>,
-    pub messages: Candidates<Message>,
-    pub tool_calls: Candidates<ToolCall>,
-    pub runs: Candidates<Run>,
-    pub memory: Candidates<Memory>,
-    pub spans: Vec<spans::Span>,
-    pub thread_facts: Vec<threads::Fact>,
-    pub structure_facts: Vec<structures::Fact>,
-}
-
-impl Findings {
-    /// About how much memory they take by the end of their commit.
-    pub fn bytes(&self) -> usize {
-        const FACT_BYTES: usize = 1_500;
-        let facts = self.spans.len() + self.thread_facts.len() + self.structure_facts.len();
-        let dumped: usize = self
-            .structure_facts
-            .iter()
-            .map(structures::Fact::text_bytes)
-            .sum();
-        // A sighting's call is about as large as the sighting is.
-        2 * self.sightings.bytes()
-            + self.messages.bytes()
-            + self.tool_calls.bytes()
-            + self.runs.bytes()
-            + self.memory.bytes()
-            + facts * FACT_BYTES
-            + 3 * dumped
-    }
 }
 
 /// How a commit treats calls.

@@ -65,6 +65,18 @@ impl<A: Array + 'static> From<A> for Values<'_> {
 }
 
 impl Values<'_> {
+    /// The length of all its texts or bytes.
+    pub(crate) fn text_bytes(&self) -> usize {
+        match self {
+            Self::Texts(texts) => texts.iter().flatten().map(|text| text.len()).sum(),
+            Self::Array(array) => match array.data_type() {
+                DataType::Utf8 => array.as_string::<i32>().values().len(),
+                DataType::Binary => array.as_binary::<i32>().values().len(),
+                _ => 0,
+            },
+        }
+    }
+
     /// `None` if the column is of another type.
     pub fn texts(&self) -> Option<Cow<'_, [Option<&str>]>> {
         match self {

@@ -14,7 +14,7 @@ use crate::{Error, Result};
 table! {
     /// One row per distinct record. Every other table is derived from this one.
     Documents "documents" => Document<'a> {
-        /// A hash of the record, the same on every machine.
+        /// A hash of the record without its credentials, the same on every machine.
         doc_id: Id,
         /// The collection that the record belongs to: its run, structure, trace or conversation.
         key: Option<Text>,
@@ -46,10 +46,16 @@ table! {
         follows: Option<Text>,
         /// The key, labels, model and time given at ingest, as JSON.
         given: Option<Text>,
-        /// The record as it arrived, less credentials and dropped fields. Always valid JSON.
+        /// The record as it arrived, less credentials, dropped fields and pruned text. Always valid JSON.
         body: Cow<'a, str>,
         /// The text before repair, where `body` had `NaN` or half a surrogate pair.
         raw: Option<Cow<'a, str>>,
+        /// When its text was removed; null while it has it.
+        pruned_at: Option<Time>,
+        /// If it is pruned, what its reader had taken from the text, such as an exit code.
+        residue: Option<Text>,
+        /// The version of the credential rules that it has passed; null for those of runlake 0.1.
+        credential_rules: Option<i64>,
     }
 }
 
@@ -264,6 +270,10 @@ table! {
         log: Option<Text>,
         /// As in `documents`.
         given: Option<Text>,
+        /// The time that it shows, or else that of a record beside it, or else when it arrived.
+        logged_at: Option<Time>,
+        /// When its bytes were removed; null while it has them.
+        pruned_at: Option<Time>,
     }
 }
 

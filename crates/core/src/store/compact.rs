@@ -65,13 +65,16 @@ fn groups(files: &[DataFile], sizes: super::Sizes, thorough: bool) -> Vec<Vec<Da
             let mut start = end;
             let mut bytes = 0;
             let mut rows = 0;
+            let mut text_bytes = 0;
             while let Some(unit) = start.checked_sub(1).map(|before| units[before]) {
                 let size: u64 = unit.iter().map(DataFile::size).sum();
                 let fits = match table {
                     Table::Index => true,
                     Table::Documents => bytes + size <= DOCUMENTS_BYTES,
                     _ => {
+                        // Changing one row decodes the whole file, however well it compresses.
                         bytes + size <= SMALL_BYTES
+                            && text_bytes + unit[0].text_bytes <= DECODED_BYTES as u64
                             && rows + unit[0].rows <= sizes.rows_of(table) as u64
                     }
                 };
@@ -83,6 +86,7 @@ fn groups(files: &[DataFile], sizes: super::Sizes, thorough: bool) -> Vec<Vec<Da
                 start -= 1;
                 bytes += size;
                 rows += unit[0].rows;
+                text_bytes += unit[0].text_bytes;
             }
             if end - start >= if thorough { 2 } else { DUE } {
                 groups.push(units[start..end].concat());

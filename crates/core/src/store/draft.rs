@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::AsArray;
+use arrow::array::{Array, AsArray};
 use arrow::compute::{max, min};
 use arrow::datatypes::TimestampMicrosecondType;
 use bytes::Bytes;
@@ -20,6 +20,8 @@ pub struct Encoded {
     pub parquet: Bytes,
     rows: u64,
     times: Option<(Time, Time)>,
+    text_since: Option<Time>,
+    text_bytes: u64,
     /// What the index files them under besides their ids: each `key` and `run_id`.
     pub aliases: Vec<Id>,
 }
@@ -33,11 +35,24 @@ impl Encoded {
     pub(super) fn new(table: Table, columns: &[Values], rows: usize) -> Result<Self> {
         let schema = table.stored_schema();
         let column = |name: &str| columns.get(schema.index_of(name).ok()?);
-        let times = match table.time_column().and_then(column) {
+        let times_in = |name: &str| match column(name) {
             Some(Values::Array(times)) => times.as_primitive_opt::<TimestampMicrosecondType>(),
             _ => None,
         };
+        let times = table.time_column().and_then(times_in);
         let times = times.and_then(|times| Some((Time(min(times)?), Time(max(times)?))));
+        let text_since = times_in("pruned_at").map(|pruned_at| {
+            let ages = ["created_at", "ingested_at", "logged_at"].map(times_in);
+            let age = |row| {
+                let known = ages.iter().flatten().filter(|times| times.is_valid(row));
+                known
+                    .map(|times| times.value(row))
+                    .min()
+                    .unwrap_or(i64::MIN)
+            };
+            let whole = (0..rows).filter(|row| pruned_at.is_null(*row));
+            Time(whole.map(age).min().unwrap_or(i64::MAX))
+        });
         let mut aliases = Vec::new();
         // Only SQL looks rows up by these, and it does not see the sightings.
         let searched: &[&str] = if table == Table::Sightings {
@@ -57,6 +72,8 @@ impl Encoded {
             parquet: parquet::encode(schema, columns)?,
             rows: rows as u64,
             times,
+            text_since,
+            text_bytes: columns.iter().map(Values::text_bytes).sum::<usize>() as u64,
             aliases,
         })
     }
@@ -67,6 +84,8 @@ impl Encoded {
             parquet,
             rows: file.rows,
             times: file.times,
+            text_since: file.text_since,
+            text_bytes: file.text_bytes,
             aliases: Vec::new(),
         }
     }
@@ -122,6 +141,11 @@ impl Draft {
         self.stands_alone = true;
     }
 
+    /// Says that this commit erases or prunes something.
+    pub(crate) fn note_removal(&mut self) {
+        self.meta().last_removal = self.state.version;
+    }
+
     /// The first of `count` unused part numbers.
     pub(crate) fn new_parts(&mut self, count: usize) -> u32 {
         self.view.state.next_part += count as u32;
@@ -155,6 +179,8 @@ impl Draft {
             parts,
             times,
             keys: None,
+            text_since: pieces.iter().map(|piece| piece.text_since).min().flatten(),
+            text_bytes: pieces.iter().map(|piece| piece.text_bytes).sum(),
         })
     }
 

@@ -254,6 +254,8 @@ impl Draft {
             parts,
             times: None,
             keys,
+            text_since: None,
+            text_bytes: 0,
         })
     }
 

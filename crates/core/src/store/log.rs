@@ -44,6 +44,12 @@ pub struct DataFile {
     /// The least and greatest key of an index file.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub keys: Option<(Id, Id)>,
+    /// In `documents` and `rejects`, no row that has its text is older than this.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub text_since: Option<Time>,
+    /// The length of its texts once they are decoded.
+    #[serde(default)]
+    pub text_bytes: u64,
 }
 
 impl DataFile {
@@ -60,12 +66,24 @@ pub struct Meta {
     pub settings: Settings,
     /// The digests of all settings that the stored rows were derived under.
     pub derived_with: BTreeSet<Id>,
+    /// The same, of only those settings that decide which text goes where.
+    #[serde(default)]
+    pub read_with: BTreeSet<Id>,
     /// Some documents or tombstones have the ids that format version 1 gave.
     #[serde(default)]
     pub has_v1_ids: bool,
     /// The documents that hold token counts which no reader took.
     #[serde(default)]
     pub unread: u64,
+    /// The documents that have not passed today's credential rules.
+    #[serde(default)]
+    pub unscanned: u64,
+    /// Some documents are pruned.
+    #[serde(default)]
+    pub has_pruned: bool,
+    /// The last commit that erased or pruned anything. What was exported before it may hold that still.
+    #[serde(default)]
+    pub last_removal: u64,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -87,6 +87,11 @@ impl View {
         self.state.format_version == 1 || self.state.meta.has_v1_ids
     }
 
+    /// Whether some documents have not passed today's credential rules.
+    pub fn has_unscanned(&self) -> bool {
+        self.state.format_version == 1 || self.state.meta.unscanned > 0
+    }
+
     /// The rows that have any of `ids` as their id or as a key.
     pub fn rows_with<R: Row>(&self, ids: impl IntoIterator<Item = Id>) -> Result<Vec<R>> {
         Finder::new(self).find(ids)

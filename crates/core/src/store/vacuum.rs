@@ -29,6 +29,16 @@ pub enum Sweep {
 }
 
 impl Store {
+    /// Deletes all that may still hold what was erased or pruned, whoever is reading it.
+    pub(crate) fn forget_the_past(&self) -> Result<()> {
+        self.vacuum(Sweep::Everything)?;
+        if self.storage().is_local() {
+            // Typed queries may quote it.
+            self.storage().delete(super::HISTORY)?;
+        }
+        Ok(())
+    }
+
     /// Returns how many data files went.
     pub(crate) fn vacuum(&self, sweep: Sweep) -> Result<u64> {
         let storage = self.storage();

@@ -13,6 +13,7 @@ use super::log::Placed;
 use super::pieces::{After, Job, Piece};
 use super::record::{Parser, Record};
 use crate::id::Id;
+use crate::prune::{Cutter, Labels, date_rejects};
 use crate::readers::{Arrival, Output, Tally};
 use crate::resolve::{Findings, Wanted};
 use crate::schema::{Document, Reject, Stored, Table};
@@ -49,8 +50,10 @@ pub(crate) struct Deriver<'a> {
     /// The time of the ingest and what was given with it.
     pub common: Arrival,
     pub known: Known,
-    /// The store, if it has the ids of format version 1.
-    pub migrated: Option<View>,
+    /// The store, if it has tombstones or the ids of format version 1.
+    pub past: Option<View>,
+    /// New records are pruned before they are stored.
+    pub without_text: bool,
     /// The inputs that hold erased records. They are read every time, so that those are not reported as known.
     pub with_erased: Mutex<HashSet<Text>>,
 }
@@ -65,7 +68,8 @@ impl<'a> Deriver<'a> {
             wanted: Wanted::Everything,
             common: Arrival::default(),
             known: Known::default(),
-            migrated: None,
+            past: None,
+            without_text: false,
             with_erased: Mutex::default(),
         }
     }
@@ -78,6 +82,7 @@ impl<'a> Deriver<'a> {
             || !self.settings.types.is_empty();
         let bytes = job.pieces.iter().map(|piece| piece.block.bytes.len()).sum();
         let mut parser = Parser::new(self.settings, shows_text.then_some(self.fields), bytes);
+        parser.wants_former_ids = self.past.as_ref().is_some_and(View::has_v1_ids);
         parser
             .found
             .reserve(job.pieces.iter().map(|piece| piece.block.spans.len()).sum());
@@ -88,6 +93,9 @@ impl<'a> Deriver<'a> {
             .iter()
             .map(|piece| parse_piece(&mut parser, piece))
             .collect();
+        if let Some(view) = &self.past {
+            parser.leave_out_erased(view)?;
+        }
         let mut placed = Placed::default();
         let mut start = 0;
         for (piece, (end, is_pending)) in job.pieces.iter().zip(ends) {
@@ -103,7 +111,7 @@ impl<'a> Deriver<'a> {
                 &mut parser.found[start..end],
                 &parser.nodes,
                 &common,
-                self.migrated.as_ref(),
+                self.past.as_ref(),
                 &mut placed,
             )?;
             start = end;
@@ -181,13 +189,10 @@ impl<'a> Deriver<'a> {
         standings: &[Standing],
         nodes: &'r [Node],
     ) -> Result<()> {
-        let mut output = Output::new(self.settings, self.wanted);
-        if self.wanted == Wanted::Everything {
-            output.documents.reserve(standings.len());
-        }
+        let mut new = Vec::with_capacity(standings.len());
         for ((record, arrival), standing) in records.zip(standings) {
             match standing {
-                Standing::New => record.read(nodes, arrival, &mut output),
+                Standing::New => new.push((record, arrival)),
                 Standing::Known => chunk.summary.known += 1,
                 Standing::Erased => {
                     chunk.summary.erased += 1;
@@ -195,6 +200,37 @@ impl<'a> Deriver<'a> {
                 }
             }
         }
+        if !self.without_text {
+            return self.read(chunk, new, nodes);
+        }
+        // The skeletons are read, as they will be at every rebuild.
+        let cutter = Cutter::new(self.settings, Labels::Kept);
+        chunk
+            .rejects
+            .iter_mut()
+            .for_each(|reject| cutter.cut_reject(reject));
+        let cut = |(record, arrival)| cutter.cut(record, nodes, arrival).0;
+        let documents: Vec<Document> = new.into_iter().map(cut).collect();
+        let mut parser = Parser::new(self.settings, None, 0);
+        let records = parser.stored(&documents)?;
+        let pruned = records.iter().zip(documents.iter().map(Arrival::of));
+        self.read(chunk, pruned.collect(), &parser.nodes)
+    }
+
+    fn read<'r>(
+        &'r self,
+        chunk: &mut Chunk,
+        records: Vec<(&'r Record<'r>, Arrival)>,
+        nodes: &'r [Node],
+    ) -> Result<()> {
+        let mut output = Output::new(self.settings, self.wanted);
+        if self.wanted == Wanted::Everything {
+            output.documents.reserve(records.len());
+        }
+        for (record, arrival) in records {
+            record.read(nodes, arrival, &mut output);
+        }
+        date_rejects(&mut chunk.rejects, &output.documents);
         let Output {
             documents,
             found,

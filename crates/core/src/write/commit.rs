@@ -37,11 +37,19 @@ pub(crate) fn add(
         let file = draft.write(Table::Documents, (part, part), &documents)?;
         draft.replace(&[], vec![file]);
         draft.meta().derived_with.insert(rules.settings.digest());
+        draft
+            .meta()
+            .read_with
+            .insert(rules.settings.reading_digest());
         let aliases = documents.iter().flat_map(|documents| &documents.aliases);
         let ids = chunks.iter().flat_map(|chunk| &chunk.ids).chain(aliases);
         draft.add_to_index(ids.map(|id| index::entry(Table::Documents, *id, part)));
     }
-    draft.meta().unread += chunks.iter().map(|chunk| chunk.tally.unread).sum::<u64>();
+    for Chunk { tally, .. } in chunks.iter() {
+        draft.meta().unread += tally.unread;
+        draft.meta().unscanned += tally.unscanned;
+        draft.meta().has_pruned |= tally.has_pruned;
+    }
     let findings = chunks
         .iter_mut()
         .filter_map(|chunk| chunk.found.take())

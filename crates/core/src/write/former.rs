@@ -3,7 +3,8 @@
 //!
 //! Version 1 knew a record by its content if its reader found an id in it. Otherwise it went by the
 //! log's name, the content and the number of equal records before it. Which of these holds, and
-//! which field named the log, is not worked out again: every possibility is looked up.
+//! which field named the log, is not worked out again: every possibility is looked up. Each is tried
+//! with the record's credentials, and without them for the ids that `prune --credentials` gives.
 
 use foldhash::{HashMap, HashSet};
 use runlake_models::json::Json;
@@ -30,7 +31,7 @@ const NAME_FIELDS: [&str; 8] = [
 const NAMES: usize = 4;
 
 /// The ids in `record` that may have named a log, the outermost first.
-pub(super) fn possible_names(record: Json) -> Vec<Text> {
+pub(crate) fn possible_names(record: Json) -> Vec<Text> {
     let mut names = Vec::new();
     let mut level = vec![record];
     for _ in 0..4 {
@@ -54,6 +55,16 @@ pub(super) fn possible_names(record: Json) -> Vec<Text> {
 /// The index entry which says that the log that begins with a document has this name.
 pub(crate) fn name_entry(first: Id, name: &str) -> u128 {
     index::entry(Table::Index, first.and(name), 0)
+}
+
+/// The id of a record that has none of its own, after `repeat` equal ones in its log.
+pub(crate) fn event_id(log: &str, content: Id, repeat: u32) -> Id {
+    Id::of(log).and_id(content).and(repeat.to_le_bytes())
+}
+
+/// The name of a log whose first record has no id.
+pub(crate) fn log_name(file_name: &str, first: Id) -> Text {
+    format!("{file_name}-{:012x}", first.prefix() >> 16).into()
 }
 
 /// One log, as version 1 saw it.
@@ -90,7 +101,7 @@ impl Former {
         let mut found = Vec::new();
         for (ids, parsed) in possible.iter().zip(records) {
             let usable = if self.has_ended {
-                &ids[..usize::from(parsed.bundle.is_some())]
+                &ids[..parsed.bundle.map_or(0, |bundle| bundle.len())]
             } else {
                 ids
             };
@@ -112,36 +123,35 @@ impl Former {
         Ok((found, name.cloned()))
     }
 
-    /// The id of its bundle comes first, if it has one: version 1 stored some whole.
+    /// The ids of its bundle come first, if it has one: version 1 stored some whole.
     fn possible_ids(&mut self, parsed: &Parsed, file_name: &str) -> Vec<Id> {
-        let content = match &parsed.outcome {
+        let clean = match &parsed.outcome {
             _ if parsed.is_salvaged => return Vec::new(),
             Ok(record) => record.marks.content,
             Err(refusal) => Id::of(&refusal.bytes).and("reject"),
         };
+        let mut contents = vec![parsed.as_written, clean];
         if self.names.is_empty() && parsed.outcome.is_ok() {
-            let whole = parsed.bundle.unwrap_or(content);
+            let wholes = parsed.bundle.unwrap_or([parsed.as_written, clean]);
             self.names.clone_from(&parsed.former_names);
             self.names
-                .push(format!("{file_name}-{:012x}", whole.prefix() >> 16).into());
+                .extend(wholes.map(|whole| log_name(file_name, whole)));
+            self.names.dedup();
         }
-        let repeat = *self
-            .repeats
-            .entry(content.prefix())
-            .and_modify(|count| *count += 1)
-            .or_insert(0);
-        let event = |name: &str, content, repeat: u32| {
-            Id::of(name).and_id(content).and(repeat.to_le_bytes())
-        };
-        let mut ids = Vec::from_iter(parsed.bundle);
-        if self.names.is_empty() {
-            ids.push(event(file_name, content, repeat));
+        contents.dedup();
+        let mut ids: Vec<Id> = parsed.bundle.into_iter().flatten().collect();
+        for content in contents {
+            let repeat = self.repeats.entry(content.prefix());
+            let repeat = *repeat.and_modify(|count| *count += 1).or_insert(0);
+            if self.names.is_empty() {
+                ids.push(event_id(file_name, content, repeat));
+            }
+            for name in &self.names {
+                ids.push(event_id(name, content, repeat));
+                ids.extend(parsed.bundle.map(|[bundle, _]| event_id(name, bundle, 0)));
+            }
+            ids.push(content);
         }
-        for name in &self.names {
-            ids.push(event(name, content, repeat));
-            ids.extend(parsed.bundle.map(|bundle| event(name, bundle, 0)));
-        }
-        ids.push(content);
         ids
     }
 }

@@ -3,13 +3,14 @@
 
 use runlake_models::json::Node;
 
+use super::erased;
 use super::former::Former;
 use super::identity::Chain;
 use super::record::{Parsed, Record, Refusal};
 use crate::Result;
 use crate::id::Id;
 use crate::readers::{Arrival, Trail};
-use crate::schema::Reject;
+use crate::schema::{Reject, Table};
 use crate::store::View;
 use crate::text::Text;
 use crate::time::Time;
@@ -62,21 +63,26 @@ impl Log {
         self.position
     }
 
-    /// Takes the log's next records. `common` has the values that they all share, and `migrated`
-    /// is the store if it has the ids of format version 1.
+    /// Takes the log's next records. `common` has the values that they all share, and `past` is the
+    /// store if it has tombstones or the ids of format version 1.
     pub(super) fn place(
         &mut self,
         records: &mut [Parsed],
         nodes: &[Node],
         common: &Arrival,
-        migrated: Option<&View>,
+        past: Option<&View>,
         placed: &mut Placed,
     ) -> Result<()> {
+        let is_unnamed = self.name.is_none();
         let mut former_ids = Vec::new();
-        if let Some(view) = migrated.filter(|_| self.appending_after.is_none()) {
+        if let Some(view) = past.filter(|view| view.has_v1_ids() && self.appending_after.is_none())
+        {
             let name;
             (former_ids, name) = self.former.find(view, &self.trail.file_name, records)?;
             self.name = self.name.take().or(name);
+        }
+        if let Some(view) = past.filter(|_| is_unnamed) {
+            self.avoid_erased_name(records, view)?;
         }
         let mut former_ids = former_ids.into_iter();
         for parsed in records {
@@ -92,6 +98,21 @@ impl Log {
                         .push(self.reject(refusal, former_id, parsed.line, common))
                 }
             }
+        }
+        Ok(())
+    }
+
+    fn avoid_erased_name(&mut self, records: &[Parsed], view: &View) -> Result<()> {
+        let first = records.iter().find_map(|parsed| match &parsed.outcome {
+            Ok(record) => Some(&record.marks),
+            Err(refusal) => refusal.marks.as_ref(),
+        });
+        if let Some(name) = self.name.clone().or(first.map(|marks| marks.log_name()))
+            && !view
+                .present(Table::Tombstones, [erased::of_log(&name)])?
+                .is_empty()
+        {
+            self.name = Some(erased::new_name(&name));
         }
         Ok(())
     }
@@ -124,8 +145,7 @@ impl Log {
             ingested_at: common
                 .ingested_at
                 .max(earliest.unwrap_or(common.ingested_at)),
-            source: common.source.clone(),
-            given: common.given.clone(),
+            ..common.clone()
         }
     }
 
@@ -159,6 +179,8 @@ impl Log {
             position: self.position,
             log: self.name.clone(),
             given: common.given.clone(),
+            logged_at: None,
+            pruned_at: None,
         }
     }
 }

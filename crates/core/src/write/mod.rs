@@ -7,6 +7,7 @@
 
 pub(crate) mod chunk;
 pub(crate) mod commit;
+pub(crate) mod erased;
 pub(crate) mod former;
 pub(crate) mod identity;
 pub(crate) mod known;
@@ -25,7 +26,7 @@ pub use summary::{FormatSummary, IngestSummary, Rejected};
 use crate::Result;
 use crate::id::Id;
 use crate::resolve::{Edits, Merge, Rules};
-use crate::schema::Table;
+use crate::schema::{Embedding, Table};
 use crate::store::Store;
 
 pub(crate) fn commit_batch(
@@ -51,7 +52,7 @@ pub(crate) fn commit_batch(
 }
 
 /// Commits rows of a table that is not derived, except those whose `owner` was erased.
-pub fn add_rows<R: Merge + Default>(
+pub(crate) fn add_rows<R: Merge + Default>(
     store: &Store,
     rows: Vec<R>,
     owner: fn(&R) -> Option<Id>,
@@ -62,5 +63,20 @@ pub fn add_rows<R: Merge + Default>(
             .iter()
             .filter(|row| owner(row).is_none_or(|id| !erased.contains(&id)));
         Edits::merging(kept.cloned()).apply(draft)
+    })
+}
+
+/// Commits embeddings, except those of documents that were erased or pruned.
+pub fn add_embeddings(store: &Store, rows: Vec<Embedding>) -> Result<()> {
+    store.transact(|draft| {
+        let ids = || rows.iter().map(|row| row.doc_id);
+        let mut gone = draft.present(Table::Tombstones, ids())?;
+        gone.extend(crate::prune::pruned_among(draft, ids())?);
+        Edits::merging(
+            rows.iter()
+                .filter(|row| !gone.contains(&row.doc_id))
+                .cloned(),
+        )
+        .apply(draft)
     })
 }

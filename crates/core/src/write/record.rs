@@ -4,13 +4,14 @@
 use std::borrow::Cow;
 use std::collections::BTreeSet;
 
-use super::former;
 use super::identity::{self, Marks};
 use super::salvage::{Part, Parts};
+use super::{erased, former};
 use crate::id::Id;
 use crate::readers::{self, Arrival, Output, Reader};
 use crate::schema::Document;
 use crate::settings::{Settings, TypeOverride};
+use crate::store::View;
 use crate::text::Text;
 use crate::{Error, Result};
 use runlake_models::json::{self, Json, Node};
@@ -35,8 +36,8 @@ pub(crate) struct Record<'a> {
     /// The body under the name of the known type that it is like.
     retagged: Option<Box<Body<'static>>>,
     pub(crate) reader: &'static dyn Reader,
-    custom: Option<&'a TypeOverride>,
-    /// Of the record as it arrived, whatever the options and settings.
+    pub(crate) custom: Option<&'a TypeOverride>,
+    /// Of the record without its credentials, whatever the options and settings.
     pub(crate) marks: Marks,
 }
 
@@ -54,8 +55,10 @@ pub(crate) struct Parsed<'a> {
     pub(super) line: u64,
     /// It shared its line with damage.
     pub(super) is_salvaged: bool,
-    /// The hash of the bundle that it came in.
-    pub(super) bundle: Option<Id>,
+    /// Its hash with its credentials, which format version 1 knew it by. It is never stored.
+    pub(super) as_written: Id,
+    /// The hashes of the bundle that it came in, with and without credentials, if the store may have those.
+    pub(super) bundle: Option<[Id; 2]>,
     /// For the first record of a piece, what format version 1 may have called its log.
     pub(super) former_names: Vec<Text>,
 }
@@ -66,6 +69,10 @@ impl Record<'_> {
         (&self.body.text, self.raw.as_deref())
     }
 
+    pub(crate) fn body<'j>(&'j self, nodes: &'j [Node]) -> Json<'j> {
+        self.body.json(nodes)
+    }
+
     /// What its reader sees.
     pub(crate) fn json<'j>(&'j self, nodes: &'j [Node]) -> Json<'j> {
         self.retagged
@@ -73,7 +80,7 @@ impl Record<'_> {
             .map_or_else(|| self.body.json(nodes), |retagged| retagged.json(nodes))
     }
 
-    pub(super) fn read<'j>(&'j self, nodes: &'j [Node], arrival: Arrival, output: &mut Output<'j>) {
+    pub(crate) fn read<'j>(&'j self, nodes: &'j [Node], arrival: Arrival, output: &mut Output<'j>) {
         let json = self.json(nodes);
         output.begin(json, self.reader.name(), arrival);
         match self.custom.filter(|custom| custom.like.is_none()) {
@@ -88,6 +95,13 @@ impl Record<'_> {
     }
 }
 
+/// The text of `record` under the default rules, unless they change nothing.
+pub(crate) fn without_credentials(record: Json) -> Option<String> {
+    FieldOverrides::new()
+        .apply(record, &mut BTreeSet::new())
+        .map(|(text, _)| text)
+}
+
 pub(crate) struct Parser<'a> {
     settings: &'a Settings,
     /// `None` where nothing of the text will be kept or shown.
@@ -99,6 +113,8 @@ pub(crate) struct Parser<'a> {
     pub(super) matched_fields: BTreeSet<&'a str>,
     /// The next record may be the first of its log.
     pub(super) wants_name: bool,
+    /// The store has the ids of format version 1.
+    pub(super) wants_former_ids: bool,
     line: u64,
 }
 
@@ -116,6 +132,7 @@ impl<'a> Parser<'a> {
             credentials: 0,
             matched_fields: BTreeSet::new(),
             wants_name: true,
+            wants_former_ids: false,
             line: 0,
         }
     }
@@ -149,6 +166,7 @@ impl<'a> Parser<'a> {
 
     pub(super) fn refuse(&mut self, reason: String, bytes: &[u8], line: u64) {
         self.line = line;
+        let as_written = Id::of(bytes).and("reject");
         let (bytes, credentials) = self
             .fields
             .map_or_else(Default::default, |fields| fields.apply_to_broken(bytes));
@@ -159,6 +177,7 @@ impl<'a> Parser<'a> {
                 bytes,
                 marks: None,
             }),
+            as_written,
             None,
             Vec::new(),
         );
@@ -167,13 +186,15 @@ impl<'a> Parser<'a> {
     fn add(
         &mut self,
         outcome: Result<Record<'a>, Refusal>,
-        bundle: Option<Id>,
+        as_written: Id,
+        bundle: Option<[Id; 2]>,
         former_names: Vec<Text>,
     ) {
         self.found.push(Parsed {
             outcome,
             line: self.line,
             is_salvaged: false,
+            as_written,
             bundle,
             former_names,
         });
@@ -194,7 +215,7 @@ impl<'a> Parser<'a> {
         }
     }
 
-    fn accept(&mut self, mut body: Body<'a>, mut notes: json::Notes, bundle: Option<Id>) {
+    fn accept(&mut self, mut body: Body<'a>, mut notes: json::Notes, bundle: Option<[Id; 2]>) {
         let json = body.json(&self.nodes);
         let mut reader = readers::recognise(json);
         let mut refusal = reader
@@ -204,7 +225,13 @@ impl<'a> Parser<'a> {
             None => {}
             Some(Err(reason)) => refusal = Some(reason),
             Some(Ok(parts)) => {
-                let bundle = identity::content(json, notes.spaced);
+                let mut bundle = [Id::default(); 2];
+                if self.wants_former_ids {
+                    let as_written = identity::content(json, notes.spaced);
+                    let clean = without_credentials(json)
+                        .map(|text| Id::of(json::minify(&text, usize::MAX)));
+                    bundle = [as_written, clean.unwrap_or(as_written)];
+                }
                 self.nodes.truncate(body.first_node);
                 for part in parts {
                     let (part, notes) = self.reparse(part);
@@ -213,17 +240,26 @@ impl<'a> Parser<'a> {
                 return;
             }
         }
-        let marks = Marks::of(json, notes.spaced, self.wants_name);
+        let mut marks = Marks::of(json, notes.spaced, self.wants_name);
+        let as_written = marks.content;
         let former_names = if self.wants_name {
             former::possible_names(json)
         } else {
             Vec::new()
         };
 
-        if let Some((text, credentials)) = self
+        let edited = self
             .fields
-            .and_then(|fields| fields.apply(json, &mut self.matched_fields))
-        {
+            .and_then(|fields| fields.apply(json, &mut self.matched_fields));
+        // An id that hashed a credential would let others test guesses of it.
+        let clean = match self.fields {
+            Some(fields) if *fields != FieldOverrides::new() => without_credentials(json),
+            _ => edited.as_ref().map(|(text, _)| text.clone()),
+        };
+        if let Some(clean) = clean {
+            marks = Marks::of(json::Parsed::new(&clean).root(), true, self.wants_name);
+        }
+        if let Some((text, credentials)) = edited {
             self.credentials += credentials;
             (body, notes) = self.reparse(text);
             reader = readers::recognise(body.json(&self.nodes));
@@ -236,6 +272,7 @@ impl<'a> Parser<'a> {
                     bytes,
                     marks: Some(marks),
                 }),
+                as_written,
                 bundle,
                 former_names,
             );
@@ -247,7 +284,26 @@ impl<'a> Parser<'a> {
         }
         self.wants_name = false;
         let record = self.typed(body, raw, reader, marks);
-        self.add(Ok(record), bundle, former_names);
+        self.add(Ok(record), as_written, bundle, former_names);
+    }
+
+    /// Cuts what was erased from `view` out of the records that repeat it.
+    pub(super) fn leave_out_erased(&mut self, view: &View) -> Result<()> {
+        for place in 0..self.found.len() {
+            let Ok(record) = &self.found[place].outcome else {
+                continue;
+            };
+            let history = record.reader.history(record.body.json(&self.nodes));
+            let Some(list) = erased::without_erased(history, view)? else {
+                continue;
+            };
+            let text = json::splice(&record.body.text, &[(history.span(), list)]);
+            let reader = record.reader;
+            let marks = record.marks.clone();
+            let body = self.reparse(text).0;
+            self.found[place].outcome = Ok(self.typed(body, None, reader, marks));
+        }
+        Ok(())
     }
 
     /// The records that the store holds as `documents`.

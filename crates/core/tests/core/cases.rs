@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use crate::lake::*;
 
-fn folders(name: &str) -> Vec<(PathBuf, Value)> {
+pub fn folders(name: &str) -> Vec<(PathBuf, Value)> {
     let manifests = files(fixture(name))
         .into_iter()
         .filter(|path| path.ends_with("expected.json"));
@@ -19,7 +19,7 @@ fn folders(name: &str) -> Vec<(PathBuf, Value)> {
     folders
 }
 
-fn inputs(folder: &Path) -> Vec<PathBuf> {
+pub fn inputs(folder: &Path) -> Vec<PathBuf> {
     let is_input = |path: &PathBuf| {
         ["/expected", "/special/"]
             .iter()

@@ -4,9 +4,11 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use runlake_core::erase::{EraseSummary, Target, erase};
 use runlake_core::id::Id;
 use runlake_core::ingest::{IngestOptions, ingest};
+use runlake_core::prune::{PruneSummary, prune};
 use runlake_core::rebuild::{RebuildOptions, RebuildSummary, rebuild};
 use runlake_core::resolve::Wanted;
 use runlake_core::schema::Table;
@@ -25,7 +27,9 @@ pub const TINY: Sizes = Sizes {
     index_entries: 32,
 };
 /// Columns of `documents` and `rejects` that go to the first arrival.
-const PROVENANCE: [&str; 7] = [
+const PROVENANCE: [&str; 9] = [
+    "logged_at",
+    "pruned_at",
     "source",
     "ingested_at",
     "position",
@@ -34,6 +38,10 @@ const PROVENANCE: [&str; 7] = [
     "context",
     "follows",
 ];
+
+/// A time, in seconds, before which every record was written.
+pub const THE_END: i64 = 4_000_000_000;
+pub const NONE: [&str; 0] = [];
 
 pub type Tables = BTreeMap<&'static str, Vec<Value>>;
 
@@ -157,22 +165,60 @@ impl Lake {
     }
 
     pub fn erase(&self, key: &str) -> EraseSummary {
-        let of_key = self
-            .rows("documents")
-            .into_iter()
-            .filter(|row| row["key"] == key);
-        let ids = of_key
+        self.erase_where(|row| row["key"] == key, false)
+    }
+
+    pub fn erase_where(
+        &self,
+        is_chosen: impl Fn(&Value) -> bool,
+        keeps_usage: bool,
+    ) -> EraseSummary {
+        let chosen = self.rows("documents").into_iter().filter(is_chosen);
+        let ids = chosen
             .map(|row| Id::parse(row["doc_id"].as_str().unwrap()).unwrap())
             .collect();
-        erase(
+        erase(&self.store, &Target { ids, keeps_usage }, false).unwrap()
+    }
+
+    /// Prunes what is from before a time, in seconds.
+    pub fn prune(&self, until: i64) -> PruneSummary {
+        prune(
             &self.store,
-            &Target {
-                ids,
-                whole_keys: true,
-            },
+            chrono::DateTime::from_timestamp(until, 0).unwrap(),
             false,
         )
         .unwrap()
+    }
+
+    /// The files of the store, live or dead, and their columns, that hold `text`.
+    pub fn holders(&self, text: &str) -> Vec<String> {
+        let holds = |bytes: &[u8]| memchr::memmem::find(bytes, text.as_bytes()).is_some();
+        let mut holders = Vec::new();
+        for path in files(self.folder.path().join("store")) {
+            let bytes = std::fs::read(&path).unwrap();
+            let name = path.file_name().unwrap().to_string_lossy();
+            if holds(&bytes) {
+                holders.push(name.to_string());
+            }
+            if !name.ends_with(".parquet") {
+                continue;
+            }
+            let reader =
+                ParquetRecordBatchReaderBuilder::try_new(bytes::Bytes::from(bytes)).unwrap();
+            for batch in reader.build().unwrap().map(Result::unwrap) {
+                for (field, column) in batch.schema().fields().iter().zip(batch.columns()) {
+                    if column
+                        .to_data()
+                        .buffers()
+                        .iter()
+                        .any(|buffer| holds(buffer))
+                    {
+                        holders.push(format!("{name}: {}", field.name()));
+                    }
+                }
+            }
+        }
+        holders
     }
 
     /// The columns that users see, in stored order.

@@ -3,11 +3,13 @@
 mod cases;
 mod counting;
 mod damage;
+mod erase;
 mod identity;
 mod lake;
 mod laws;
 mod migration;
 mod prices;
+mod prune;
 mod ranges;
 #[allow(dead_code, reason = "the tests of the command share this file")]
 mod records;

@@ -22,6 +22,8 @@ use crate::json::{Json, splice};
 
 /// What stands in place of a credential.
 pub const MARKER: &str = "[REDACTED]";
+/// Raised whenever the rules find more credentials, so that stores say when `prune --credentials` is due.
+pub const RULES_VERSION: i64 = 2;
 
 /// Fields to keep although they hold credentials, and fields to drop.
 ///

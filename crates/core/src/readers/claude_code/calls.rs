@@ -111,7 +111,9 @@ fn reply(line: &Line, output: &mut Output) -> Vec<Sighting> {
         if !message.get("stop_reason").is_some() {
             own.traits.add(Traits::UNFINISHED);
             let written = |block: Json| block.first_of(&["text", "thinking", "input"]).raw().len();
-            let bytes: usize = message.get("content").items().map(written).sum();
+            let bytes: usize = output.of_text("bytes", || {
+                message.get("content").items().map(written).sum()
+            });
             let is_headless = line.json.get("session_id").exists();
             own.flags.set(
                 Flags::OUTPUT_PARTIAL,
@@ -132,10 +134,16 @@ fn tie_to_parent(sighting: &mut Sighting, agent: &str) {
 /// The result of a sub-agent's tool call restates that agent's last call, with its final counts.
 fn restated(line: &Line, output: &mut Output) {
     let result = line.json.first_of(&["toolUseResult", "tool_use_result"]);
-    let Some(agent) = result.get("agentId").name() else {
+    if !result.is_some() {
+        return;
+    }
+    let stated = output.of_text("sub_agent", || {
+        let agent = result.get("agentId").name()?.into_owned();
+        Some((agent, tokens(|name| result.get("usage").get(name))))
+    });
+    let Some((agent, used)) = stated else {
         return;
     };
-    let used = tokens(|name| result.get("usage").get(name));
     if !used.is_zero() {
         let mut sighting = output.stamp.sighting(
             Id::of("restated").and(&*agent).and_numbers([used.input]),
@@ -168,6 +176,7 @@ fn totals(line: &Line, output: &mut Output) -> Vec<Sighting> {
     let mut found = Vec::new();
     let mut add = |model: Option<&str>, used: Tokens, cost: Json, kind: Traits| {
         // `[1m]` marks the long context window, and is no part of the name that the API gives.
+        output.note_names(model.map(Cow::from));
         let model = model.map(|model| output.share(model.trim_end_matches("[1m]")));
         let id = super::line_id(line.json, output.stamp.doc_id).and(found.len().to_le_bytes());
         let mut sighting = output.stamp.sighting(id, model);

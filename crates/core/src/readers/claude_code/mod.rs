@@ -336,7 +336,11 @@ fn read_message(line: Json, claim: Claim, context: &Context, output: &mut Output
         }
     }
     let text = content_text(message.get("content"));
-    let title = if role == "user" { prompt(line) } else { None };
+    let title = if role == "user" {
+        output.prompt(prompt(line))
+    } else {
+        None
+    };
     if let Some(mut run) = output.stamp.run(title.as_deref()) {
         if is_assistant {
             let has_failed =

@@ -70,7 +70,7 @@ pub(super) enum Field {
     ToolCallId,
     Success,
     DurationMs,
-    /// Lists of messages, as JSON.
+    /// Lists of messages, as JSON. From here on, the fields hold text.
     InputMessages,
     OutputMessages,
     OutputText,
@@ -335,6 +335,14 @@ impl<'a> Fields<'a> {
 
     pub(super) fn get(&self, field: Field) -> Json<'a> {
         self.0[field as usize]
+    }
+
+    /// The values that are ids, names or counts, and say nothing of who made the call.
+    pub(super) fn names(&self) -> impl Iterator<Item = Cow<'a, str>> {
+        let others = [Usage, ProviderMetadata, Costs, Response, User, Organization]
+            .map(|field| field as usize);
+        let places = (0..InputMessages as usize).filter(move |place| !others.contains(place));
+        places.filter_map(|place| self.0[place].name())
     }
 
     pub(super) fn name(&self, field: Field) -> Option<Cow<'a, str>> {

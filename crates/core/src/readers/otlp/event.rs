@@ -40,7 +40,7 @@ pub(super) fn prompt<'a>(fields: &Fields<'a>) -> Option<Cow<'a, str>> {
     fields
         .get(Field::Prompt)
         .text_prefix(TITLE_BYTES)
-        .filter(|text| !text.contains("REDACTED"))
+        .filter(|text| text.trim_matches(['<', '>', '[', ']']) != "REDACTED")
 }
 
 struct Event<'a> {
@@ -202,6 +202,7 @@ pub(super) fn read(record: Json, output: &mut Output) {
         ],
     });
     output.tally.has_events_or_spans = true;
+    output.note_names(event.fields.names());
     event.read_call(output);
     if !output.wants_text() {
         return;

@@ -4,15 +4,23 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use runlake_models::json::{Json, Parsed};
+use serde::{Deserialize, Serialize};
 
 use super::attributes::Attributes;
 use super::dialects::{Field, Fields};
 use crate::readers::excerpt::{PREVIEW_BYTES, invocation, joined, preview};
-use crate::text::clip;
+use crate::text::{PRUNED, clip};
 
+/// A pruned span keeps the role alone.
+#[derive(Serialize, Deserialize)]
 pub(super) struct Said {
     pub(super) role: String,
+    #[serde(skip, default = "pruned")]
     pub(super) text: String,
+}
+
+fn pruned() -> String {
+    PRUNED.into()
 }
 
 /// The messages that a model call adds to its conversation: the input since the model last spoke, and the output.

@@ -197,10 +197,12 @@ impl<'a> Spelled<'a> {
             usage::tie_by_time(&mut sighting, &self.fields);
         }
         let resource = Attributes::of(self.json.get("resource"));
-        let process = PROCESS
-            .iter()
-            .filter_map(|name| resource.get(name).name())
-            .fold(Id::default(), |id, value| id.and(&*value));
+        let process = output.of_text("process", || {
+            PROCESS
+                .iter()
+                .filter_map(|name| resource.get(name).name())
+                .fold(Id::default(), |id, value| id.and(&*value))
+        });
         if process != Id::default() {
             sighting
                 .ties
@@ -326,6 +328,11 @@ pub(super) fn read(record: Json, output: &mut Output) {
         ..Head::default()
     });
     output.tally.has_events_or_spans = true;
+    output.note_names(
+        span.fields
+            .names()
+            .chain([span.name.clone(), span.scope.clone()]),
+    );
     let tokens = usage::tokens(&span.fields, &span.scope, output);
     let role = span.role(tokens);
     if tokens.total().is_some() || span.fields.get(Field::RolledUp).is_some() {
@@ -347,7 +354,9 @@ pub(super) fn read(record: Json, output: &mut Output) {
     };
     if output.wants_text() {
         let (input, reply) = match role {
-            Role::ModelCall => messages::added(Attributes::of(record), &span.fields),
+            Role::ModelCall => output.of_text("messages", || {
+                messages::added(Attributes::of(record), &span.fields)
+            }),
             Role::Tool | Role::Other => Default::default(),
         };
         let asked = input

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use runlake_models::json::{Json, Parsed};
+use serde::{Deserialize, Serialize};
 
 use super::dialects::{Field, Fields, INPUT_EXCLUDES_CACHE};
 use crate::id::{Id, is_strong};
@@ -167,14 +168,14 @@ pub(super) fn sighting(id: Id, fields: &Fields, tokens: Tokens, output: &mut Out
     let speed = fields.name(Field::Speed).filter(|speed| speed == "fast");
     sighting.service_tier = output.tier(speed.or(fields.name(Field::Tier)).as_deref());
     sighting.response_id = fields.name(Field::ResponseId).map(Cow::into_owned);
-    let response = fields.get(Field::Response).str().unwrap_or_default();
-    fill_from_response(&mut sighting, Parsed::new(&response).root(), output);
-    let metadata = fields
-        .get(Field::ProviderMetadata)
-        .str()
-        .unwrap_or_default();
-    for (_, of_provider) in Parsed::new(&metadata).root().entries() {
-        fill_from_response(&mut sighting, of_provider, output);
+    if fields
+        .get(Field::Response)
+        .or(fields.get(Field::ProviderMetadata))
+        .is_string()
+    {
+        output
+            .of_text("response", || Echoed::of(fields))
+            .fill(&mut sighting, output);
     }
     sighting.request_id = fields.name(Field::RequestId).map(Cow::into_owned);
     sighting.reported_cost = reported_cost(fields).and_then(Money::from_usd);
@@ -217,36 +218,68 @@ fn provider(name: &str) -> String {
     bare.to_lowercase()
 }
 
-/// Takes what the attributes leave out from a copy of the provider's response.
-fn fill_from_response(sighting: &mut Sighting, response: Json, output: &mut Output) {
-    if sighting.response_id.is_none() {
+/// What the copies of the provider's response say, which the attributes may leave out.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+struct Echoed {
+    id: Option<String>,
+    tier: Option<String>,
+    geography: Option<String>,
+    cache_write_1h: Option<i64>,
+    web_searches: Option<i64>,
+}
+
+impl Echoed {
+    fn of(fields: &Fields) -> Self {
+        let mut echoed = Self::default();
+        let response = fields.get(Field::Response).str().unwrap_or_default();
+        echoed.add(Parsed::new(&response).root());
+        let metadata = fields
+            .get(Field::ProviderMetadata)
+            .str()
+            .unwrap_or_default();
+        for (_, of_provider) in Parsed::new(&metadata).root().entries() {
+            echoed.add(of_provider);
+        }
+        echoed
+    }
+
+    fn add(&mut self, response: Json) {
         let id = RESPONSE_IDS
             .iter()
             .find_map(|pointer| response.pointer(pointer).str());
-        sighting.response_id = id.filter(|id| is_strong(id)).map(Cow::into_owned);
-    }
-    let body = response.get("llm_output").or(response);
-    let usage = body.get("usage");
-    if sighting.service_tier.is_none() {
+        let body = response.get("llm_output").or(response);
+        let usage = body.get("usage");
         let speed = usage.get("speed").str().filter(|speed| speed == "fast");
         let tier = body
             .first_of(&["service_tier", "serviceTier"])
-            .or(usage.get("service_tier"))
-            .str();
-        sighting.service_tier = output.tier(speed.or(tier).as_deref());
+            .or(usage.get("service_tier"));
+        for (slot, value) in [
+            (&mut self.id, id.filter(|id| is_strong(id))),
+            (&mut self.tier, speed.or(tier.str())),
+            (&mut self.geography, usage.get("inference_geo").str()),
+        ] {
+            *slot = slot.take().or(value.map(Cow::into_owned));
+        }
+        let for_an_hour = usage.get("cache_creation").get("ephemeral_1h_input_tokens");
+        self.cache_write_1h = self.cache_write_1h.or(for_an_hour.count());
+        let searches = usage.get("server_tool_use").get("web_search_requests");
+        self.web_searches = self.web_searches.or(searches.count());
     }
-    if sighting.inference_geo.is_none() {
-        sighting.inference_geo = output.geography(usage.get("inference_geo").str().as_deref());
+
+    fn fill(self, sighting: &mut Sighting, output: &mut Output) {
+        sighting.response_id = sighting.response_id.take().or(self.id);
+        sighting.service_tier = sighting
+            .service_tier
+            .take()
+            .or(output.tier(self.tier.as_deref()));
+        sighting.inference_geo = sighting
+            .inference_geo
+            .take()
+            .or(output.geography(self.geography.as_deref()));
+        sighting.cache_write_1h = sighting.cache_write_1h.or(self.cache_write_1h);
+        sighting.web_searches = sighting.web_searches.or(self.web_searches);
     }
-    let for_an_hour = usage
-        .get("cache_creation")
-        .get("ephemeral_1h_input_tokens")
-        .count();
-    sighting.cache_write_1h = sighting.cache_write_1h.or(for_an_hour);
-    sighting.web_searches = sighting.web_searches.or(usage
-        .get("server_tool_use")
-        .get("web_search_requests")
-        .count());
 }
 
 fn reported_cost(fields: &Fields) -> Option<f64> {

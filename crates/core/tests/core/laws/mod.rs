@@ -116,6 +116,34 @@ fn holds_for(scenes: &[fn(&mut World)]) {
             &format!("seed {seed}, rebuilt"),
         );
 
+        let figures = |lake: &Lake| {
+            let mut tables = lake.tables();
+            tables.retain(|table, _| ["usage", "tool_calls"].contains(table));
+            (
+                tables,
+                lake.select("runs", "run_id, status, calls, total_tokens, cost_usd"),
+            )
+        };
+        let (calls, runs) = figures(&fresh);
+        // The older half of the records, or all.
+        let mut times: Vec<Value> = fresh
+            .rows("documents")
+            .iter()
+            .map(|row| row["created_at"].clone())
+            .collect();
+        times.sort_by_key(Value::to_string);
+        let middle = times[times.len() / 2]
+            .as_str()
+            .map(|time| chrono::DateTime::parse_from_rfc3339(time).unwrap());
+        fresh.prune(
+            middle
+                .filter(|_| seed % 3 > 0)
+                .map_or(THE_END, |time| time.timestamp()),
+        );
+        fresh.rebuild();
+        assert_same(&figures(&fresh).0, &calls, &format!("seed {seed}, pruned"));
+        assert_eq!(figures(&fresh).1, runs, "seed {seed}, pruned");
+
         paths.reverse();
         let reversed = Lake::with_sizes(TINY);
         reversed.ingest(&paths);

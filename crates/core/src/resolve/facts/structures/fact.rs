@@ -158,6 +158,14 @@ impl Fact {
         }
     }
 
+    pub(in crate::resolve) fn texts_mut(&mut self) -> Vec<&mut Option<String>> {
+        match self {
+            Self::Dumped(run) => vec![&mut run.input, &mut run.output],
+            Self::Finish(finish) => vec![&mut finish.input, &mut finish.error],
+            Self::Start(_) | Self::Inside(_) => Vec::new(),
+        }
+    }
+
     /// The structure and time of a start or finish.
     pub(super) fn boundary(&self) -> Option<(&Text, Time)> {
         match self {
@@ -170,6 +178,24 @@ impl Fact {
     /// What stays of it and another with its id, as dumps overlap and events are delivered again.
     pub(super) fn merged(self, other: Self) -> Self {
         match (self, other) {
+            // The same document comes again only once it is pruned.
+            (Self::Dumped(first), Self::Dumped(again))
+                if first.stamp.doc_id == again.stamp.doc_id =>
+            {
+                Self::Dumped(Dumped {
+                    stamp: first.stamp,
+                    ..again
+                })
+            }
+            (Self::Finish(first), Self::Finish(again))
+                if first.stamp.doc_id == again.stamp.doc_id =>
+            {
+                Self::Finish(Finish {
+                    input: again.input,
+                    error: again.error,
+                    ..first
+                })
+            }
             (Self::Dumped(first), Self::Dumped(second)) => {
                 let rank = |run: &Dumped| {
                     (

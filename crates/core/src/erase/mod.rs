@@ -3,32 +3,31 @@
 //! Every table is derived again from the documents that stay. The commit stands alone, and then
 //! every older file and log entry is removed.
 
+mod gone;
+
 use std::collections::BTreeMap;
 use std::sync::Mutex;
 
 use foldhash::{HashMap, HashSet};
 
+use self::gone::Gone;
 use crate::Result;
 use crate::id::Id;
-use crate::readers::Given;
-use crate::rederive::{Plan, rederive};
+use crate::prune::{Cutter, Labels};
+use crate::rederive::{Amend, Plan, rederive};
 use crate::resolve::Findings;
-use crate::schema::{Call, Document, Message, Reject, Stored, Table, column};
-use crate::store::{Draft, Row, Store, Sweep, View};
+use crate::schema::{Call, Document, Embedding, Message, Reject, Table};
+use crate::store::{Draft, Row, Store, View};
 use crate::sync::lock;
 use crate::text::Text;
-use crate::write::chunk::{Chunk, Deriver};
-use crate::write::known::Standing;
-
-/// How many erased documents a summary describes.
-const SAMPLE: usize = 10;
+use crate::write::erased;
 
 /// What to erase.
 pub struct Target {
-    /// Documents and rejects.
+    /// Documents, rejects and calls.
     pub ids: HashSet<Id>,
-    /// They are whole keys, so rejects that can only be theirs go too.
-    pub whole_keys: bool,
+    /// The documents lose only their text and labels.
+    pub keeps_usage: bool,
 }
 
 /// The receipt of an erasure, or its preview.
@@ -37,6 +36,8 @@ pub struct Target {
 pub struct EraseSummary {
     /// The rows that each table loses.
     pub removed: BTreeMap<&'static str, u64>,
+    /// The documents that stay for their usage, without text and labels.
+    pub pruned: u64,
     /// Other keys that hold copies of erased messages or calls, with the number of such documents.
     /// The empty key stands for documents without one.
     pub surviving_copies: BTreeMap<String, u64>,
@@ -44,15 +45,44 @@ pub struct EraseSummary {
     pub sample: Vec<(String, String)>,
 }
 
-/// What the erased documents were.
-#[derive(Default)]
-struct Gone {
-    /// The keys and sources of which no document stays.
-    keys: HashSet<Text>,
-    sources: HashSet<Text>,
-    /// The messages and sightings that they gave.
-    findings: HashSet<Id>,
-    sample: Vec<(String, String)>,
+/// What becomes of the documents that stay.
+struct Survivors<'a> {
+    /// The logs that are named after an erased record.
+    renamed_logs: &'a HashSet<Text>,
+    /// The documents that lose their text and labels.
+    pruned: &'a HashSet<Id>,
+    cutter: Cutter<'a>,
+}
+
+impl Survivors<'_> {
+    fn log(&self, name: Text) -> Text {
+        if self.renamed_logs.contains(&name) {
+            erased::new_name(&name)
+        } else {
+            name
+        }
+    }
+}
+
+impl Amend for Survivors<'_> {
+    fn document(&self, document: &mut Document) -> Result<()> {
+        document.log = self.log(document.log.clone());
+        if self.pruned.contains(&document.doc_id) {
+            self.cutter.cut_stored(document)?;
+        }
+        Ok(())
+    }
+
+    fn reject(&self, reject: Reject) -> Reject {
+        Reject {
+            log: reject.log.map(|name| self.log(name)),
+            ..reject
+        }
+    }
+
+    fn embedding(&self, embedding: Embedding) -> Option<Embedding> {
+        (!self.pruned.contains(&embedding.doc_id)).then_some(embedding)
+    }
 }
 
 pub fn erase(store: &Store, target: &Target, dry_run: bool) -> Result<EraseSummary> {
@@ -67,20 +97,18 @@ pub fn erase(store: &Store, target: &Target, dry_run: bool) -> Result<EraseSumma
     })?;
     // Even with nothing to erase: an earlier erasure may have been stopped after its commit.
     if !dry_run {
-        store.vacuum(Sweep::Everything)?;
-        if store.storage().is_local() {
-            // Typed queries may quote what was erased.
-            store.storage().delete(crate::store::HISTORY)?;
-        }
+        store.forget_the_past()?;
     }
     Ok(summary)
 }
 
 fn erase_from(draft: &mut Draft, target: &Target) -> Result<EraseSummary> {
     let old = View::clone(draft);
-    let gone = Gone::find(&old, &target.ids)?;
+    let mut gone = Gone::find(&old, &target.ids)?;
+    draft.note_removal();
     // What today's readers and settings change must not be taken for an effect of the erasure.
-    let today = old.settings()?.digest();
+    let settings = old.settings()?;
+    let today = settings.digest();
     if old
         .state
         .meta
@@ -113,19 +141,31 @@ fn erase_from(draft: &mut Draft, target: &Target) -> Result<EraseSummary> {
             .filter(|(id, ..)| erased_rows.contains(id));
         lock(&copies).extend(repeats.map(|(_, key, doc_id)| (key.clone(), doc_id)));
     };
+    let mut erased = target.ids.clone();
+    erased.extend(old.pick(|reject: Reject| gone.owns(&reject).then_some(reject.reject_id))?);
+    erased.extend(&gone.entries);
+    let mut pruned = HashSet::default();
+    if target.keeps_usage {
+        pruned = old.present(Table::Documents, target.ids.iter().copied())?;
+        erased.retain(|id| !pruned.contains(id));
+        gone.logs.clear();
+    }
+    erased.extend(gone.logs.iter().map(|name| erased::of_log(name)));
+    let survivors = Survivors {
+        renamed_logs: &gone.logs,
+        pruned: &pruned,
+        cutter: Cutter::new(&settings, Labels::Erased),
+    };
     let mut plan = Plan {
-        erased: target.ids.clone(),
+        erased,
+        amend: Some(&survivors),
         watcher: Some(&watcher),
         ..Plan::default()
     };
-    if target.whole_keys {
-        plan.erased
-            .extend(old.pick(|reject: Reject| gone.owns(&reject).then_some(reject.reject_id))?);
-    }
     rederive(&old, draft, &plan)?;
     // A copy elsewhere must not bring an erased call back under another key.
     let revived = draft.pick(|call: Call| (!calls_before.had(&call)).then_some(call))?;
-    if !revived.is_empty() {
+    if !revived.is_empty() && !target.keeps_usage {
         plan.erased.extend(revived.iter().map(Row::id));
         rederive(&old, draft, &plan)?;
     }
@@ -137,13 +177,15 @@ fn erase_from(draft: &mut Draft, target: &Target) -> Result<EraseSummary> {
             .contains(&message.id())
             .then_some((message.key, message.doc_id))
     })?);
+    copies.retain(|(_, doc_id)| !pruned.contains(doc_id));
     let removed = rows_before
         .iter()
         .map(|(table, rows)| (table.name(), rows.saturating_sub(draft.count(*table))))
         .collect();
     let mut summary = EraseSummary {
         removed,
-        sample: gone.sample,
+        pruned: pruned.len() as u64,
+        sample: gone.sample.clone(),
         ..EraseSummary::default()
     };
     for (key, _) in copies {
@@ -176,87 +218,5 @@ impl CallsBefore {
             .into_iter()
             .filter_map(|id| self.0.get(&id));
         before.any(|(key, tokens)| *key == call.key && *tokens >= call.total_tokens)
-    }
-}
-
-impl Gone {
-    fn find(view: &View, ids: &HashSet<Id>) -> Result<Self> {
-        let settings = view.settings()?;
-        let deriver = Deriver::of_stored(&settings);
-        let mut gone = Self::default();
-        let mut kept_keys = HashSet::default();
-        let mut kept_sources = HashSet::default();
-        for file in view.state.files_of(Table::Documents) {
-            let source = view.source(file)?;
-            for group in source.row_groups() {
-                let places = source.row_group(group, Some(&["doc_id", "key", "source"]))?;
-                let is_erased: Vec<bool> = column::<Id>(&places, "doc_id")?
-                    .iter()
-                    .map(|id| ids.contains(id))
-                    .collect();
-                let places = column::<Option<Text>>(&places, "key")?
-                    .into_iter()
-                    .zip(column::<Text>(&places, "source")?);
-                for ((key, source), _) in
-                    places.zip(&is_erased).filter(|(_, is_erased)| !**is_erased)
-                {
-                    kept_keys.extend(key);
-                    kept_sources.insert(source);
-                }
-                if is_erased.contains(&true) {
-                    let erased = arrow::compute::filter_record_batch(
-                        &source.row_group(group, None)?,
-                        &is_erased.into(),
-                    )?;
-                    gone.add(&erased, &deriver)?;
-                }
-            }
-        }
-        gone.keys.retain(|key| !kept_keys.contains(key));
-        gone.sources.retain(|source| !kept_sources.contains(source));
-        Ok(gone)
-    }
-
-    fn add(&mut self, documents: &arrow::array::RecordBatch, deriver: &Deriver) -> Result<()> {
-        let mut chunk = Chunk::default();
-        deriver.stored(&mut chunk, documents, |ids| {
-            Ok(vec![Standing::New; ids.len()])
-        })?;
-        let found = chunk.found.unwrap_or_default();
-        self.findings
-            .extend(found.messages.iter().map(|(id, _)| id));
-        self.findings
-            .extend(found.sightings.iter().map(|(id, _)| id));
-        for Document {
-            key, source, title, ..
-        } in Document::decode(documents)?
-        {
-            if self.sample.len() < SAMPLE {
-                self.sample
-                    .push((key.as_deref().unwrap_or_default().into(), title.into()));
-            }
-            self.keys.extend(key);
-            self.sources.insert(source);
-        }
-        Ok(())
-    }
-
-    /// Whether a reject can only be of an erased key.
-    fn owns(&self, reject: &Reject) -> bool {
-        let given = reject
-            .given
-            .as_deref()
-            .and_then(|given| serde_json::from_str::<Given>(given).ok()?.key);
-        let is_of = |key: &Text| {
-            // A torn record may end before the closing quote.
-            let opened = format!("\"{key}");
-            let is_quoted = || {
-                reject.bytes.ends_with(opened.as_bytes())
-                    || memchr::memmem::find(&reject.bytes, format!("{opened}\"").as_bytes())
-                        .is_some()
-            };
-            reject.log.as_ref() == Some(key) || given.as_ref() == Some(key) || is_quoted()
-        };
-        self.sources.contains(&reject.source) || self.keys.iter().any(is_of)
     }
 }

@@ -1,0 +1,143 @@
+//! `erase` and `prune`: a preview, or with `--yes` a receipt.
+
+use runlake_core::storage::is_s3;
+use runlake_core::text::{counted, grouped, printable};
+
+use super::commands::Context;
+use super::summaries::aligned;
+use crate::{DocumentStore, Erase, EraseSummary, Prune, PruneSummary, Result};
+
+impl Context {
+    pub(super) async fn erase(
+        &mut self,
+        which: Erase<'_>,
+        keeps_usage: bool,
+        confirmed: bool,
+    ) -> Result<()> {
+        let mut summary = self
+            .store()?
+            .erase_or_preview(which, keeps_usage, !confirmed)
+            .await?;
+        if confirmed {
+            // A receipt may be filed, and must not keep what was erased.
+            summary.sample.clear();
+        }
+        let mut lines = erased(&summary, confirmed);
+        if lines.is_empty() {
+            lines.push("No document matches; nothing is erased.".into());
+        } else if confirmed {
+            lines.extend(self.what_is_left());
+        } else {
+            lines.push(
+                "Erased records cannot be ingested again, not even from their source files.".into(),
+            );
+            lines.push(
+                "Nothing was erased. Run the command again with --yes to erase for good.".into(),
+            );
+        }
+        self.console.summary(&summary, lines.join("\n")).await
+    }
+
+    pub(super) async fn prune(&mut self, what: Prune, confirmed: bool) -> Result<()> {
+        let summary =
+            DocumentStore::open_existing(&self.location)?.prune_or_preview(what, !confirmed)?;
+        let mut lines = pruned(&summary, confirmed);
+        let is_due = matches!(what, Prune::Credentials) && !confirmed && self.is_unscanned()?;
+        match (lines.is_empty(), what) {
+            (true, Prune::TextBefore(until)) => {
+                lines.push(format!(
+                    "No record from before {} UTC has its text; nothing is pruned.",
+                    until.format("%F %R")
+                ));
+            }
+            (true, _) if is_due => lines.push(
+                "No credential was found. Run the command again with --yes to record that.".into(),
+            ),
+            (true, _) => lines.push("No credential was found; nothing is pruned.".into()),
+            (false, _) if confirmed => lines.extend(self.what_is_left()),
+            (false, _) => {
+                lines.push("The totals stay. Ingesting the source files again will not bring back what is pruned.".into());
+                lines.push(
+                    "Nothing was pruned. Run the command again with --yes to prune for good."
+                        .into(),
+                );
+            }
+        }
+        self.console.summary(&summary, lines.join("\n")).await
+    }
+
+    fn is_unscanned(&self) -> Result<bool> {
+        DocumentStore::at(&self.location)?.credential_prune_is_due()
+    }
+
+    fn what_is_left(&self) -> Vec<String> {
+        let mut lines = vec!["Exports still hold it: run `runlake export` again for each. The source files are untouched.".into()];
+        if is_s3(&self.location).is_some() {
+            lines.push("A versioned bucket keeps its own copies of deleted objects; remove those versions too.".into());
+        }
+        lines
+    }
+}
+
+/// A table of the counts that are not zero, and the `sample`. No line if all are zero.
+fn listing<'a>(
+    heading: &str,
+    counts: impl IntoIterator<Item = (&'a str, u64)>,
+    sample: &[(String, String)],
+) -> Vec<String> {
+    let counts = counts.into_iter().filter(|(_, rows)| *rows > 0);
+    let rows: Vec<_> = counts
+        .map(|(table, rows)| vec![table.into(), grouped(rows)])
+        .collect();
+    if rows.is_empty() {
+        return Vec::new();
+    }
+    let mut lines = vec![aligned(&["table", heading], rows)];
+    if !sample.is_empty() {
+        lines.push("The first documents:".into());
+    }
+    lines.extend(
+        sample
+            .iter()
+            .map(|(key, title)| format!("  {}  {}", printable(key), printable(title))),
+    );
+    lines
+}
+
+fn erased(summary: &EraseSummary, done: bool) -> Vec<String> {
+    let removed = summary.removed.iter().map(|(table, rows)| (*table, *rows));
+    let counts = [("documents, only text and labels", summary.pruned)]
+        .into_iter()
+        .chain(removed);
+    let mut lines = listing(
+        if done { "rows erased" } else { "rows to erase" },
+        counts,
+        &summary.sample,
+    );
+    for (key, documents) in &summary.surviving_copies {
+        let place = if key.is_empty() {
+            "without a key".into()
+        } else {
+            format!("under the key {}", printable(key))
+        };
+        lines.push(format!(
+            "Copies survive in {} {place}.",
+            counted(documents, "document")
+        ));
+    }
+    lines
+}
+
+fn pruned(summary: &PruneSummary, done: bool) -> Vec<String> {
+    let counts = [
+        ("documents", summary.documents),
+        ("documents, for a new id", summary.new_ids),
+        ("rejects", summary.rejects),
+        ("embeddings", summary.embeddings),
+    ];
+    listing(
+        if done { "rows pruned" } else { "rows to prune" },
+        counts,
+        &summary.sample,
+    )
+}
