@@ -19,14 +19,15 @@ use datafusion_distributed::{
 use foldhash::HashMap;
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
-use tonic::codegen::http::HeaderMap;
+use tonic::codegen::Service;
+use tonic::codegen::http::{self, HeaderMap};
 use tonic::service::interceptor::InterceptedService;
 use tonic::transport::{Certificate, Channel, ClientTlsConfig, Identity, Server, ServerTlsConfig};
-use tonic::{Request, Status};
+use tonic::{Code, Request, Status};
 use url::{Host, Url};
 
 use crate::query::OrError;
-use crate::query::{Distributor, to_engine, with_functions};
+use crate::query::{Distributor, to_engine};
 use crate::{DocumentStore, Error, Result, Tls};
 use runlake_core::store::View;
 use runlake_core::sync::lock;
@@ -132,6 +133,30 @@ impl Workers {
             .or_error()
     }
 
+    /// Calls a method that no worker has. One that is well checks the secret and the store, and then says so.
+    async fn greet(&self, url: &Url, store_id: &str) -> Result<(), Status> {
+        let call = async {
+            let mut channel = self.connect(url).await.map_err(Status::from_error)?;
+            let request = http::Request::post("/worker.WorkerService/Greet")
+                .header("content-type", "application/grpc")
+                .header(TOKEN_HEADER, &self.token)
+                .header(STORE_HEADER, store_id)
+                .body(tonic::body::Body::empty());
+            let request = request.map_err(|error| Status::from_error(error.into()))?;
+            std::future::poll_fn(|context| channel.poll_ready(context))
+                .await
+                .map_err(|error| Status::from_error(error.into()))?;
+            let response = channel
+                .call(request)
+                .await
+                .map_err(|error| Status::from_error(error.into()))?;
+            Status::from_header_map(response.headers()).map_or(Ok(()), Err)
+        };
+        tokio::time::timeout(PATIENCE / 3, call)
+            .await
+            .unwrap_or(Err(Status::unavailable("it does not answer")))
+    }
+
     async fn connect(
         &self,
         url: &Url,
@@ -181,7 +206,47 @@ impl ChannelResolver for Workers {
     }
 }
 
+#[async_trait]
 impl Distributor for Workers {
+    async fn without_lost(&self, view: &View) -> Result<Option<Arc<dyn Distributor>>> {
+        let store_id = view.state.meta.store_id.to_string();
+        let answers =
+            futures::future::join_all(self.urls.iter().map(|url| self.greet(url, &store_id))).await;
+        let mut urls = Vec::new();
+        let mut last_lost = None;
+        for (url, answer) in self.urls.iter().zip(answers) {
+            match answer {
+                Err(status)
+                    if matches!(
+                        status.code(),
+                        Code::Unauthenticated | Code::FailedPrecondition
+                    ) =>
+                {
+                    return Err(Error::unavailable(format!(
+                        "the worker at {url} refused the query: {}",
+                        status.message()
+                    )));
+                }
+                Err(status) if status.code() != Code::Unimplemented => {
+                    tracing::warn!(%url, "a worker is lost");
+                    last_lost = Some(format!(
+                        "cannot reach the worker at {url}: {}",
+                        explained(&status)
+                    ));
+                }
+                _ => urls.push(url.clone()),
+            }
+        }
+        match last_lost {
+            None => Ok(None),
+            Some(reason) if urls.is_empty() => Err(Error::unavailable(reason)),
+            Some(_) => Ok(Some(Arc::new(Self {
+                urls,
+                channels: Arc::default(),
+                ..self.clone()
+            }))),
+        }
+    }
     fn distribute(&self, builder: SessionStateBuilder, view: &View) -> Result<SessionStateBuilder> {
         // Whoever names workers wants them used, however small the scan.
         Ok(self
@@ -241,11 +306,12 @@ impl DocumentStore {
                 ))
             }
         };
+        let engine = self.engine.clone();
         let session = move |query: WorkerQueryContext| {
             std::future::ready(
                 peers
                     .reach(query.builder, &own_id)
-                    .and_then(with_functions)
+                    .and_then(|builder| engine.with_functions(builder))
                     .map_err(to_engine),
             )
         };

@@ -44,7 +44,7 @@ pub(super) struct Cli {
         help_heading = "Common options"
     )]
     pub(super) format: TextFormat,
-    /// What one query may use before it spills to disk, such as 512MB
+    /// What all queries together may use before they spill to disk, such as 512MB
     #[arg(long, global = true, default_value = "2GB", value_parser = bytes, value_name = "SIZE", help_heading = "Common options")]
     pub(super) memory_limit: usize,
     #[command(subcommand)]

@@ -322,7 +322,7 @@ impl Context {
             cluster,
         }: args::Sql,
     ) -> Result<()> {
-        let store = on_cluster(self.source(&from, Needs::AllTables)?, &cluster)?;
+        let mut store = on_cluster(self.source(&from, Needs::AllTables)?, &cluster)?;
         let read = |name: &dyn std::fmt::Display, reader: std::io::Result<Reader>| {
             let mut text = String::new();
             reader
@@ -339,11 +339,14 @@ impl Context {
             )?,
             (None, None) if std::io::stdin().is_terminal() && output.is_none() => {
                 let history = store.history_file().filter(|_| from.paths.is_empty());
-                return prompt::run(&store, history.as_deref(), &mut self.console).await;
+                return prompt::run(store, history.as_deref(), &mut self.console).await;
             }
             (None, None) => read(&"standard input", Ok(Box::new(std::io::stdin())))?,
         };
-        let batches = store.session().await?.run(&query, Vec::new()).await?;
+        let Some(query) = store.engine.take_settings(&query)? else {
+            return Ok(());
+        };
+        let batches = store.session().await?.run(query, Vec::new()).await?;
         match output {
             Some(path) => note(format_args!(
                 "wrote {} to {}",

@@ -18,8 +18,7 @@ use args::{Cli, Command};
 use clap::Parser;
 use console::{Console, note};
 
-/// Planning a long query recurses deeply.
-const STACK_BYTES: usize = 64 << 20;
+use crate::query::STACK_BYTES;
 
 /// The exit statuses, from best to worst. Wrong arguments, 2, are clap's to report.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

@@ -14,7 +14,7 @@ const HELP: &str =
 
 /// `history` is kept with the store, since queries can hold what the store holds.
 pub(super) async fn run(
-    store: &DocumentStore,
+    mut store: DocumentStore,
     history: Option<&Path>,
     console: &mut Console,
 ) -> Result<()> {
@@ -68,8 +68,16 @@ pub(super) async fn run(
         if let Some(path) = history {
             editor.append_history(path).ok();
         }
+        let showing = async {
+            let Some(sql) = store.engine.take_settings(sql)? else {
+                return Ok(0);
+            };
+            console
+                .table(store.session().await?.run(sql, parameters).await?)
+                .await
+        };
         tokio::select! {
-            shown = async { console.table(store.session().await?.run(sql, parameters).await?).await } => match shown {
+            shown = showing => match shown {
                 Ok(rows) => note(format_args!("({})", counted(rows, "row"))),
                 Err(error) => note(format_args!("error: {error}")),
             },

@@ -74,10 +74,11 @@ impl DocumentStore {
         })
     }
 
-    /// Sets the memory that one query may use before it spills to disk. The default is 2 GiB.
+    /// Sets the memory that the queries of this handle and its clones may use together, before they spill to disk.
+    /// The default is 2 GiB.
     #[must_use]
     pub fn with_memory_limit(mut self, bytes: usize) -> Self {
-        self.engine.memory_limit = bytes;
+        self.engine.set_memory_limit(bytes);
         self
     }
 
@@ -180,9 +181,7 @@ impl DocumentStore {
         out: impl AsRef<Path>,
         options: &ExportOptions,
     ) -> Result<Vec<ExportedTable>> {
-        let store = self.store.clone();
-        let view = tokio::task::spawn_blocking(move || store.view()).await??;
-        export::export(view, &self.engine, out.as_ref(), options).await
+        export::export(self.view().await?, &self.engine, out.as_ref(), options).await
     }
 
     /// Derives every table again from `documents` with today's readers, settings and prices, and retries `rejects`. Blocks.

@@ -5,19 +5,23 @@ use std::path::Path;
 use arrow::array::RecordBatch;
 use datafusion::common::ScalarValue;
 use futures::StreamExt;
+use runlake_core::store::View;
 
 use super::DocumentStore;
 use crate::query::{Session, filter};
 use crate::{BatchStream, Parameter, Result, TimeRange, output};
 
 impl DocumentStore {
-    pub(crate) async fn session(&self) -> Result<Session> {
+    pub(crate) async fn view(&self) -> Result<View> {
         let store = self.store.clone();
-        let view = tokio::task::spawn_blocking(move || store.view()).await??;
-        self.engine.session(view).await
+        tokio::task::spawn_blocking(move || store.view()).await?
     }
 
-    /// Runs read-only SQL. Columns have the types that an export would give them.
+    pub(crate) async fn session(&self) -> Result<Session> {
+        self.engine.session(self.view().await?).await
+    }
+
+    /// Runs read-only SQL, which may follow a `SET TIME ZONE`. Columns have the types that an export would give them.
     ///
     /// ```
     /// let store = runlake::DocumentStore::temporary()?;
@@ -160,6 +164,13 @@ impl DocumentStore {
     }
 
     pub(crate) async fn run(&self, sql: &str, parameters: Vec<ScalarValue>) -> Result<BatchStream> {
-        Ok(self.session().await?.run(sql, parameters).await?.portable())
+        let mut engine = self.engine.clone();
+        let query = engine.take_settings(sql)?.unwrap_or(sql);
+        Ok(engine
+            .session(self.view().await?)
+            .await?
+            .run(query, parameters)
+            .await?
+            .portable())
     }
 }

@@ -10,7 +10,7 @@ use crate::Result;
 use crate::query::BatchStream;
 
 pub(super) async fn write(batches: BatchStream, sink: &mut (dyn Write + Send)) -> Result<usize> {
-    let mut batches = batches.portable();
+    let mut batches = batches.printable();
     let mut rows = 0;
     let mut line = String::new();
     let mut cell = String::new();

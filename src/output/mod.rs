@@ -58,7 +58,7 @@ async fn write_json<F: JsonFormat>(
     let mut writer = arrow::json::WriterBuilder::new()
         .with_explicit_nulls(true)
         .build::<_, F>(sink);
-    let mut batches = batches.portable();
+    let mut batches = batches.printable();
     let mut rows = 0;
     while let Some(batch) = batches.next_batch().await? {
         writer.write(&batch)?;

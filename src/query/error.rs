@@ -4,11 +4,13 @@ use datafusion::error::DataFusionError;
 
 use crate::{Error, ErrorKind, Result};
 
-/// Why a statement was not planned, as the source of its [`Error`].
+/// Why a statement was refused, as the source of its [`Error`].
 #[derive(Debug)]
 pub(crate) enum Refused {
     NotAQuery,
     NoSuchTable,
+    /// PostgreSQL's SQLSTATE for it.
+    With(&'static str),
 }
 
 impl std::fmt::Display for Refused {
@@ -16,6 +18,7 @@ impl std::fmt::Display for Refused {
         f.write_str(match self {
             Self::NotAQuery => "not a query",
             Self::NoSuchTable => "no such table",
+            Self::With(code) => code,
         })
     }
 }

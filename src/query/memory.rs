@@ -1,4 +1,4 @@
-//! A query's memory, divided so that spilling always has room to work.
+//! The memory of all queries, divided so that spilling always has room to work.
 //!
 //! In one pool a sort fills it before it spills, and then fails for want of memory to merge what it holds.
 
@@ -10,6 +10,7 @@ use datafusion::execution::memory_pool::{
 
 #[derive(Debug)]
 pub(super) struct DividedPool {
+    pub(super) limit: usize,
     spillable: FairSpillPool,
     rest: GreedyMemoryPool,
     /// For operators that only pass batches on. A repartition that spills can deadlock.
@@ -19,6 +20,7 @@ pub(super) struct DividedPool {
 impl DividedPool {
     pub(super) fn new(limit: usize) -> Self {
         Self {
+            limit,
             spillable: FairSpillPool::new(limit / 4),
             rest: GreedyMemoryPool::new(limit - limit / 4),
             passing: UnboundedMemoryPool::default(),

@@ -1,13 +1,18 @@
 //! Read-only SQL over one commit of a store.
 
+mod bounded;
+mod distribute;
 mod error;
+pub(crate) mod information;
 mod memory;
 mod objects;
 mod parameter;
 pub(crate) mod portable;
+pub(crate) mod postgres;
 mod provider;
-mod rewrite;
+pub(crate) mod script;
 mod stream;
+pub(crate) mod types;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -19,13 +24,14 @@ use datafusion::datasource::ViewTable;
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
 use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
-use datafusion::prelude::{SQLOptions, SessionConfig, SessionContext};
+use datafusion::prelude::{DataFrame, SQLOptions, SessionConfig, SessionContext};
 use datafusion::sql::parser::Statement;
+pub(crate) use distribute::Distributor;
 pub(crate) use error::{OrError, Refused, from_engine, to_engine};
 use futures::StreamExt;
 pub use parameter::Parameter;
 pub(crate) use parameter::filter;
-pub(crate) use rewrite::expression;
+use postgres::Names;
 pub use stream::BatchStream;
 pub(crate) use stream::texts;
 
@@ -36,17 +42,14 @@ use runlake_core::store::sealed::Files;
 use runlake_core::text::suggest;
 
 pub(crate) const CATALOG: &str = "runlake";
-
-/// A way to run parts of a query elsewhere.
-pub(crate) trait Distributor: std::fmt::Debug + Send + Sync {
-    fn distribute(&self, builder: SessionStateBuilder, view: &View) -> Result<SessionStateBuilder>;
-}
+/// Planning a long query recurses deeply.
+pub(crate) const STACK_BYTES: usize = 64 << 20;
 
 /// How queries are run.
 #[derive(Debug, Clone)]
 pub(crate) struct Engine {
-    /// What one query may use before it spills to disk or fails.
-    pub(crate) memory_limit: usize,
+    /// What all of its queries together may use before they spill to disk or fail.
+    memory: Arc<memory::DividedPool>,
     pub(crate) time_zone: String,
     pub(crate) workers: Option<Arc<dyn Distributor>>,
 }
@@ -54,7 +57,7 @@ pub(crate) struct Engine {
 impl Default for Engine {
     fn default() -> Self {
         Self {
-            memory_limit: 2 << 30,
+            memory: Arc::new(memory::DividedPool::new(2 << 30)),
             time_zone: "UTC".into(),
             workers: None,
         }
@@ -62,6 +65,19 @@ impl Default for Engine {
 }
 
 impl Engine {
+    pub(crate) fn set_memory_limit(&mut self, bytes: usize) {
+        self.memory = Arc::new(memory::DividedPool::new(bytes));
+    }
+
+    /// The state of a session that has every function.
+    pub(crate) fn with_functions(&self, builder: SessionStateBuilder) -> Result<SessionState> {
+        let mut state = builder.build();
+        datafusion_functions_json::register_all(&mut state).or_error()?;
+        postgres::register(&mut state)?;
+        bounded::register(&mut state, self.memory.limit / 4)?;
+        Ok(state)
+    }
+
     pub(crate) fn is_distributed(&self) -> bool {
         self.workers.is_some()
     }
@@ -73,19 +89,18 @@ impl Engine {
         // Without a bound, one merge of spilled runs takes the memory that the next one needs.
         let builder = builder.with_max_spill_merge_fan_in(8);
         builder
-            .with_memory_pool(Arc::new(memory::DividedPool::new(self.memory_limit)))
+            .with_memory_pool(self.memory.clone())
             .build_arc()
             .or_error()
     }
 
     pub(crate) async fn session(&self, view: View) -> Result<Session> {
-        let mut config = SessionConfig::new()
-            .with_default_catalog_and_schema(CATALOG, "public")
-            .with_information_schema(true);
+        let mut config = SessionConfig::new().with_default_catalog_and_schema(CATALOG, "public");
         // A few batches of whole documents must fit in the limit at once.
-        config = config.with_batch_size((self.memory_limit >> 18).clamp(256, 8192));
+        config = config.with_batch_size((self.memory.limit >> 18).clamp(256, 8192));
         let options = config.options_mut();
         options.sql_parser.dialect = Dialect::PostgreSQL;
+        options.sql_parser.parse_float_as_decimal = true;
         options.execution.time_zone = Some(self.time_zone.clone());
         options.execution.parquet.pushdown_filters = true;
         options.execution.parquet.reorder_filters = true;
@@ -96,12 +111,9 @@ impl Engine {
             .with_config(config)
             .with_runtime_env(self.runtime(view.files.clone())?)
             .with_default_features();
-        let builder = match &self.workers {
-            Some(workers) => workers.distribute(builder, &view)?,
-            None => builder,
-        };
         let view = Arc::new(view);
-        let context = SessionContext::new_with_state(with_functions(builder)?);
+        let context = SessionContext::new_with_state(self.with_functions(builder)?);
+        add_information(&context)?;
         for table in Table::PUBLIC {
             context
                 .register_table(
@@ -117,6 +129,7 @@ impl Engine {
         let mut session = Session {
             context,
             view,
+            workers: self.workers.clone(),
             broken_views: BTreeMap::new(),
         };
         session.add_views().await?;
@@ -124,15 +137,25 @@ impl Engine {
     }
 }
 
-pub(crate) fn with_functions(builder: SessionStateBuilder) -> Result<SessionState> {
-    let mut state = builder.build();
-    datafusion_functions_json::register_all(&mut state).or_error()?;
-    Ok(state)
+/// Gives `context` an `information_schema` that describes its present schema `public`.
+pub(crate) fn add_information(context: &SessionContext) -> Result<()> {
+    if let Some(catalog) = context.catalog(CATALOG)
+        && let Some(public) = catalog.schema("public")
+    {
+        catalog
+            .register_schema(
+                information::NAME,
+                Arc::new(information::Information(public)),
+            )
+            .or_error()?;
+    }
+    Ok(())
 }
 
 pub(crate) struct Session {
     pub(crate) context: SessionContext,
     pub(crate) view: Arc<View>,
+    workers: Option<Arc<dyn Distributor>>,
     /// Saved views that cannot be planned, with the reason. They fail only the queries that use them.
     broken_views: BTreeMap<String, Error>,
 }
@@ -145,7 +168,10 @@ impl Session {
             let mut failed = BTreeMap::new();
             for (name, query) in &waiting {
                 let plan = async { self.plan(self.parse(query)?).await }.await;
-                let table = plan.map(|plan| Arc::new(ViewTable::new(plan, Some(query.clone()))));
+                // The types of its columns are known only once all conversions are made.
+                let table = plan
+                    .and_then(|plan| self.analyzed(plan))
+                    .map(|plan| Arc::new(ViewTable::new(plan, Some(query.clone()))));
                 if let Err(error) = table
                     .and_then(|table| self.context.register_table(name.as_str(), table).or_error())
                 {
@@ -158,6 +184,14 @@ impl Session {
             }
             waiting.retain(|name, _| failed.contains_key(name));
         }
+    }
+
+    pub(crate) fn analyzed(&self, plan: LogicalPlan) -> Result<LogicalPlan> {
+        let state = self.context.state();
+        state
+            .analyzer()
+            .execute_and_check(plan, state.config_options(), |_, _| {})
+            .or_error()
     }
 
     pub(crate) fn table_names(&self) -> Vec<String> {
@@ -193,8 +227,28 @@ impl Session {
             .to_string())
     }
 
-    /// Plans a statement, and refuses it unless it only reads.
-    pub(crate) async fn plan(&self, mut statement: Statement) -> Result<LogicalPlan> {
+    /// Plans a statement with the meaning that it has in PostgreSQL.
+    pub(crate) async fn plan(&self, statement: Statement) -> Result<LogicalPlan> {
+        Ok(self.plan_with_names(statement).await?.0)
+    }
+
+    pub(crate) async fn plan_with_names(
+        &self,
+        mut statement: Statement,
+    ) -> Result<(LogicalPlan, Names)> {
+        let mut inner = &mut statement;
+        while let Statement::Explain(explain) = inner {
+            inner = &mut explain.statement;
+        }
+        let names = match inner {
+            Statement::Statement(statement) => postgres::rewrite(statement)?,
+            _ => Names::default(),
+        };
+        Ok((self.plan_as_written(statement).await?, names))
+    }
+
+    /// Plans a statement with DataFusion's meaning, and refuses it unless it only reads.
+    pub(crate) async fn plan_as_written(&self, statement: Statement) -> Result<LogicalPlan> {
         let read_only = || {
             Error::invalid("the store is read-only in SQL: only queries are allowed")
                 .with_source(Refused::NotAQuery)
@@ -204,9 +258,6 @@ impl Session {
             Statement::CopyTo(_) | Statement::CreateExternalTable(_)
         ) {
             return Err(read_only());
-        }
-        if let Statement::Statement(statement) = &mut statement {
-            rewrite::rewrite(statement);
         }
         let state = self.context.state();
         let tables = state.resolve_table_references(&statement).or_error()?;
@@ -242,10 +293,15 @@ impl Session {
     }
 
     pub(crate) async fn execute(&self, plan: LogicalPlan) -> Result<BatchStream> {
-        let batches = datafusion::dataframe::DataFrame::new(self.context.state(), plan)
-            .execute_stream()
-            .await
-            .or_error()?;
+        let batches = match &self.workers {
+            Some(workers) => {
+                distribute::execute(self.context.state(), plan, workers.clone(), &self.view).await?
+            }
+            None => DataFrame::new(self.context.state(), plan)
+                .execute_stream()
+                .await
+                .or_error()?,
+        };
         let schema = batches.schema();
         // The stream owns a view, which keeps the files of its commit on the disk while it is read.
         let start = (batches, self.view.clone());

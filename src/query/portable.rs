@@ -9,6 +9,9 @@ use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef, TimeUnit};
 use crate::{Error, Result};
 use runlake_core::schema::timestamp_type;
 
+/// The one type of computed decimals: that of money, with more room before the point.
+const COMPUTED: DataType = DataType::Decimal128(38, 9);
+
 fn portable_type(data_type: &DataType) -> DataType {
     use DataType::*;
     let inner = |field: &FieldRef| {
@@ -25,9 +28,12 @@ fn portable_type(data_type: &DataType) -> DataType {
         Float16 => Float32,
         Timestamp(..) => timestamp_type(),
         Date64 => Date32,
+        // A sum of counts.
+        Decimal128(38, 0) => Int64,
         Decimal32(precision, scale)
         | Decimal64(precision, scale)
-        | Decimal256(precision, scale) => Decimal128(*precision.min(&38), *scale.min(&38)),
+        | Decimal128(precision @ ..=18, scale @ 0..) => Decimal128(*precision, *scale),
+        Decimal128(..) | Decimal256(..) => COMPUTED,
         Dictionary(_, values) => portable_type(values),
         List(item)
         | LargeList(item)
@@ -53,6 +59,22 @@ pub(crate) fn schema(schema: &Schema) -> SchemaRef {
     };
     Arc::new(Schema::new(
         schema.fields().iter().map(field).collect::<Vec<_>>(),
+    ))
+}
+
+/// The same for text, in which a decimal keeps the places that it has.
+pub(crate) fn text_schema(own: &Schema) -> SchemaRef {
+    let portable = schema(own);
+    let field = |(own, portable): (&FieldRef, &FieldRef)| match own.data_type() {
+        DataType::Decimal128(_, 0..) => own.clone(),
+        _ => portable.clone(),
+    };
+    Arc::new(Schema::new(
+        own.fields()
+            .iter()
+            .zip(portable.fields())
+            .map(field)
+            .collect::<Vec<_>>(),
     ))
 }
 

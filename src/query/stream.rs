@@ -53,6 +53,16 @@ impl BatchStream {
     /// The same rows, in types that every Parquet reader takes.
     pub(crate) fn portable(self) -> Self {
         let schema = portable::schema(&self.schema);
+        self.with_types(schema)
+    }
+
+    /// The same rows, in types that CSV and JSON can show.
+    pub(crate) fn printable(self) -> Self {
+        let schema = portable::text_schema(&self.schema);
+        self.with_types(schema)
+    }
+
+    fn with_types(self, schema: SchemaRef) -> Self {
         Self::new(
             schema.clone(),
             self.batches

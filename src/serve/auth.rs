@@ -1,5 +1,6 @@
 //! Who gets in: the one user, by SCRAM, and over TLS if the server has a certificate.
 
+use std::collections::HashMap;
 use std::fmt::Debug;
 use std::sync::Arc;
 
@@ -8,11 +9,14 @@ use futures::Sink;
 use pgwire::api::auth::sasl::SASLAuthStartupHandler;
 use pgwire::api::auth::sasl::scram::{ScramAuth, gen_salted_password};
 use pgwire::api::auth::{
-    AuthSource, DefaultServerParameterProvider, LoginInfo, Password, StartupHandler,
+    AuthSource, DefaultServerParameterProvider, LoginInfo, Password, ServerParameterProvider,
+    StartupHandler,
 };
 use pgwire::api::{ClientInfo, PgWireConnectionState};
 use pgwire::error::{ErrorInfo, PgWireError, PgWireResult};
 use pgwire::messages::{PgWireBackendMessage, PgWireFrontendMessage};
+
+use runlake_core::sync::lock;
 
 use super::connection::Connection;
 use super::{USER, refusal, settings};
@@ -54,23 +58,34 @@ impl AuthSource for Verifier {
     }
 }
 
+/// The settings that a client is told when it is let in.
+struct Reported(Arc<Connection>);
+
+impl ServerParameterProvider for Reported {
+    fn server_parameters<C: ClientInfo>(&self, client: &C) -> Option<HashMap<String, String>> {
+        let mut parameters = DefaultServerParameterProvider::default();
+        parameters.server_version = settings::SERVER_VERSION.into();
+        parameters.is_superuser = false;
+        parameters.time_zone = lock(&self.0.settings).unreported_zone()?;
+        parameters.date_style = "ISO, MDY".into();
+        parameters.client_encoding = Some("UTF8".into());
+        parameters.server_parameters(client)
+    }
+}
+
 pub(super) struct Startup {
     connection: Arc<Connection>,
-    sasl: SASLAuthStartupHandler<DefaultServerParameterProvider>,
+    sasl: SASLAuthStartupHandler<Reported>,
 }
 
 impl Startup {
     pub(super) fn new(connection: Arc<Connection>) -> Self {
-        let mut parameters = DefaultServerParameterProvider::default();
-        parameters.server_version = settings::SERVER_VERSION.into();
-        parameters.is_superuser = false;
-        parameters.time_zone = "UTC".into();
-        parameters.date_style = "ISO, MDY".into();
         let mut scram = ScramAuth::new(connection.shared.verifier.clone());
         scram.set_iterations(ITERATIONS);
         Self {
+            sasl: SASLAuthStartupHandler::new(Arc::new(Reported(connection.clone())))
+                .with_scram(scram),
             connection,
-            sasl: SASLAuthStartupHandler::new(Arc::new(parameters)).with_scram(scram),
         }
     }
 }
@@ -95,7 +110,7 @@ impl StartupHandler for Startup {
                 ));
             }
             if let PgWireFrontendMessage::Startup(startup) = &message {
-                self.connection.configure(&startup.parameters)?;
+                lock(&self.connection.settings).configure(&startup.parameters)?;
             }
             self.sasl.on_startup(client, message).await?;
             if matches!(client.state(), PgWireConnectionState::ReadyForQuery) {

@@ -4,7 +4,7 @@
 //! into NULL. So they are applied only to statements that read the catalog and nothing else.
 
 use std::ops::ControlFlow;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use arrow::array::{AsArray, StringArray};
 use arrow::datatypes::{DataType, SchemaRef};
@@ -22,13 +22,16 @@ use datafusion::sql::sqlparser::parser::Parser;
 use datafusion_pg_catalog::pg_catalog::context::EmptyContextProvider;
 use datafusion_pg_catalog::pg_catalog::setup_pg_catalog;
 use datafusion_pg_catalog::sql::PostgresCompatibilityParser;
-use pgwire::error::PgWireResult;
+use pgwire::error::{ErrorInfo, PgWireResult};
+use runlake_core::sync::lock;
 
-use super::connection::Command;
-use super::reported;
+use super::command::{Command, Query};
 use super::settings::{SERVER_VERSION, Settings};
-use crate::query::OrError;
-use crate::query::{CATALOG, Session, check_size, from_engine, to_engine};
+use super::{absent, refusal, reported};
+use crate::query::script::statements;
+use crate::query::{
+    CATALOG, OrError, Session, add_information, check_size, from_engine, to_engine,
+};
 use crate::{DocumentStore, Error, Result};
 use runlake_core::schema::Table;
 
@@ -52,35 +55,57 @@ impl Catalog {
     }
 
     pub(super) fn parse(&self, sql: &str) -> PgWireResult<Vec<Command>> {
+        statements(sql)
+            .into_iter()
+            .map(|statement| self.command(statement))
+            .collect()
+    }
+
+    fn command(&self, sql: &str) -> PgWireResult<Command> {
         check_size(sql).map_err(reported)?;
+        if let Some(command) = Command::of_words(sql)? {
+            return Ok(command);
+        }
         let syntax = |error| reported(from_engine(DataFusionError::from(error)));
-        let plain = Parser::parse_sql(&PostgreSqlDialect {}, sql);
-        let mentions_catalog = sql.to_lowercase().contains("pg_") || sql.contains("::reg");
-        let is_catalog =
-            |statement: &Statement| mentions_catalog && reads_only_catalog(statement, sql);
-        // Some clients' queries parse only after the rewrite, which replaces them whole.
-        let statements = match plain {
-            Ok(statements) if !statements.iter().all(is_catalog) => statements
-                .into_iter()
-                .map(|statement| (statement, false))
-                .collect(),
-            Err(error) if !mentions_catalog => return Err(syntax(error)),
-            _ => self
-                .parser
-                .parse(sql)
-                .map_err(syntax)?
-                .into_iter()
-                .map(|statement| (statement, true))
-                .collect::<Vec<_>>(),
+        let only = |mut statements: Vec<Statement>| {
+            statements
+                .pop()
+                .ok_or_else(|| refusal("42601", "the statement is empty"))
         };
-        let command = |(statement, rewritten)| match Command::of(statement)? {
-            Command::Query(mut statement) if rewritten => {
-                super::absent::leave_out(&mut statement);
-                Ok(Command::CatalogQuery(statement))
+        let rewritten = |sql: &str| {
+            let mut statement = Box::new(only(self.parser.parse(sql).map_err(syntax)?)?);
+            absent::leave_out(&mut statement);
+            Ok(Query {
+                statement,
+                is_of_catalog: true,
+            })
+        };
+        let mentions_catalog = sql.to_lowercase().contains("pg_")
+            || sql.contains("::reg")
+            || sql.to_lowercase().contains("regclass");
+        let sort = |mut statement: Statement| {
+            absent::settle_places(&mut statement, sql);
+            if mentions_catalog && reads_only_catalog(&statement, sql) {
+                return rewritten(&statement.to_string());
             }
-            other => Ok(other),
+            Ok(Query {
+                statement: statement.into(),
+                is_of_catalog: false,
+            })
         };
-        statements.into_iter().map(command).collect()
+        match Parser::parse_sql(&PostgreSqlDialect {}, sql) {
+            Ok(statements) => match only(statements)? {
+                // Some clients' queries are replaced whole, and known by their very words.
+                query @ Statement::Query(_)
+                    if mentions_catalog && reads_only_catalog(&query, sql) =>
+                {
+                    rewritten(sql).map(Command::Query)
+                }
+                other => Command::of(other, sort),
+            },
+            Err(_) if mentions_catalog => rewritten(sql).map(Command::Query),
+            Err(error) => Err(syntax(error)),
+        }
     }
 
     /// Shows the catalog the tables and views of `session`, without keeping its commit alive.
@@ -104,14 +129,14 @@ impl Catalog {
                 .register_schema("public", Arc::new(public))
                 .or_error()?;
         }
-        Ok(())
+        add_information(&self.context)
     }
 
     /// Gives `session` the catalog's tables and functions or, for a catalog query, the catalog's own context.
     pub(super) async fn attach(
         &self,
         session: &mut Session,
-        settings: Settings,
+        settings: &Arc<Mutex<Settings>>,
         catalog_only: bool,
     ) -> Result<()> {
         self.describe(session).await?;
@@ -137,38 +162,70 @@ impl Catalog {
                 catalog.register_schema("pg_catalog", schema).or_error()?;
             }
         }
-        let version = format!(
-            "PostgreSQL {SERVER_VERSION} (runlake {})",
-            env!("CARGO_PKG_VERSION")
-        );
-        let version = move |_: &[ColumnarValue]| {
-            Ok(ColumnarValue::Scalar(ScalarValue::from(version.as_str())))
-        };
-        let setting = move |arguments: &[ColumnarValue]| {
-            let names = ColumnarValue::values_to_arrays(arguments)?.remove(0);
-            Ok(ColumnarValue::Array(Arc::new(
-                names
-                    .as_string::<i32>()
-                    .iter()
-                    .map(|name| settings.get(name?).ok())
-                    .collect::<StringArray>(),
-            )))
-        };
-        session.context.register_udf(create_udf(
-            "version",
+        add_server_functions(&session.context, settings);
+        Ok(())
+    }
+}
+
+/// The functions that tell of the server and the connection.
+fn add_server_functions(context: &SessionContext, settings: &Arc<Mutex<Settings>>) {
+    let version = format!(
+        "PostgreSQL {SERVER_VERSION} (runlake {})",
+        env!("CARGO_PKG_VERSION")
+    );
+    let constants: [(&str, ScalarValue); 4] = [
+        ("version", version.into()),
+        ("pg_is_in_recovery", false.into()),
+        ("pg_my_temp_schema", 0_i32.into()),
+        ("pg_advisory_unlock_all", "".into()),
+    ];
+    for (name, value) in constants {
+        let kind = value.data_type();
+        let give = move |_: &[ColumnarValue]| Ok(ColumnarValue::Scalar(value.clone()));
+        context.register_udf(create_udf(
+            name,
             Vec::new(),
-            DataType::Utf8,
+            kind,
             Volatility::Stable,
-            Arc::new(version),
+            Arc::new(give),
         ));
-        session.context.register_udf(create_udf(
-            "current_setting",
-            vec![DataType::Utf8],
+    }
+    // Both give the setting's value, and `set_config` changes it first.
+    for (name, takes, volatility) in [
+        ("current_setting", vec![DataType::Utf8], Volatility::Stable),
+        (
+            "set_config",
+            vec![DataType::Utf8, DataType::Utf8, DataType::Boolean],
+            Volatility::Volatile,
+        ),
+    ] {
+        let settings = settings.clone();
+        let setting = move |arguments: &[ColumnarValue]| {
+            let arguments = ColumnarValue::values_to_arrays(arguments)?;
+            let mut settings = lock(&settings);
+            let mut values = Vec::new();
+            for (row, name) in arguments[0].as_string::<i32>().iter().enumerate() {
+                if let ([_, value, is_local], Some(name)) = (&arguments[..], name) {
+                    let changed = settings.set(
+                        name,
+                        Some(value.as_string::<i32>().value(row)),
+                        is_local.as_boolean().value(row),
+                    );
+                    changed.map_err(|error| {
+                        to_engine(Error::invalid(ErrorInfo::from(error).message))
+                    })?;
+                }
+                values.push(name.and_then(|name| settings.get(name).ok().map(String::from)));
+            }
+            Ok(ColumnarValue::Array(Arc::new(StringArray::from(values))))
+        };
+        context.register_udf(create_udf(
+            name,
+            takes,
             DataType::Utf8,
-            Volatility::Stable,
+            volatility,
             Arc::new(setting),
         ));
-        Ok(())
     }
 }
 
@@ -179,10 +236,16 @@ fn reads_only_catalog(statement: &Statement, sql: &str) -> bool {
     let _: ControlFlow<()> = visit_relations(statement, |name| {
         let name = name.to_string().to_lowercase().replace('"', "");
         catalog |= name.starts_with("pg_");
+        other |= name.starts_with("public.");
         other |= Table::named(name.rsplit('.').next().unwrap_or_default()).is_some();
         ControlFlow::Continue(())
     });
-    !other && (catalog || sql.contains("pg_catalog.") || sql.contains("::reg"))
+    let sql = sql.to_lowercase();
+    !other
+        && (catalog
+            || sql.contains("pg_catalog.")
+            || sql.contains("::reg")
+            || sql.contains("as regclass"))
 }
 
 /// A table's columns and kind, without its rows.

@@ -1,153 +1,87 @@
-//! One client's statements: sorting them, planning them afresh for each execution, and running them under a guard.
+//! One client: its settings, transaction and cursors, and what each command does to them.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, OnceLock};
 
-use arrow::array::{ArrayRef, AsArray, RecordBatch, StringArray};
-use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
-use arrow_pg::datatypes::{arrow_schema_to_pg_fields, encode_recordbatch};
-use datafusion::common::ParamValues;
-use datafusion::logical_expr::LogicalPlan;
-use datafusion::sql::sqlparser::ast::{self, Set, Statement};
-use futures::future::BoxFuture;
-use futures::{FutureExt, StreamExt, TryStreamExt, stream};
+use arrow::array::{ArrayRef, RecordBatch, StringArray};
+use datafusion::sql::sqlparser::ast::Expr;
+use futures::SinkExt;
+use pgwire::api::Type;
 use pgwire::api::portal::Format;
-use pgwire::api::results::{FieldInfo, QueryResponse, Response, Tag};
-use pgwire::error::{PgWireError, PgWireResult};
-use pgwire::messages::startup::SecretKey;
+use pgwire::error::PgWireResult;
+use pgwire::messages::PgWireBackendMessage as Message;
+use pgwire::messages::extendedquery::PortalSuspended;
+use pgwire::messages::response::{CommandComplete, TransactionStatus};
+use pgwire::messages::startup::{ParameterStatus, SecretKey};
+use runlake_core::store::View;
+use runlake_core::sync::lock;
 use tokio_util::sync::CancellationToken;
 
+use super::command::{Command, Query};
+use super::cursor::{self, Client, Cursor, Planner, description};
+use super::encode::Heading;
+use super::parameters::{self, Implied};
 use super::settings::Settings;
+use super::task::Task;
 use super::{Shared, refusal, reported};
-use crate::query::{OrError, Session};
-use crate::{BatchStream, Error};
-use runlake_core::sync::lock;
 
-/// A statement, sorted by what is done with it.
-#[derive(Debug, Clone)]
-pub(super) enum Command {
-    Query(Box<Statement>),
-    /// A query of the catalog alone, already rewritten.
-    CatalogQuery(Box<Statement>),
-    /// A setting and its value; no value for the default, and no name for all.
-    Set(Option<String>, Option<String>),
-    Show(String),
-    Begin,
-    End(&'static str),
-    /// Nothing to do on a server that only reads, but for the tag to answer with.
-    Accepted(&'static str),
+/// A prepared statement. It keeps no plan, since each execution is to see the latest commit.
+#[derive(Clone)]
+pub(super) struct Prepared {
+    pub(super) command: Command,
+    pub(super) parameters: Vec<Type>,
+    /// Those of a query.
+    headings: Option<Vec<Heading>>,
 }
 
-impl Command {
-    pub(super) fn of(statement: Statement) -> PgWireResult<Self> {
-        let plain = |value: &ast::Expr| match value {
-            ast::Expr::Value(value) => value
-                .value
-                .clone()
-                .into_string()
-                .or_else(|| Some(value.to_string())),
-            other => Some(other.to_string())
-                .filter(|word| !["default", "local"].contains(&&*word.to_lowercase())),
-        };
-        Ok(match statement {
-            Statement::Set(Set::SingleAssignment {
-                variable, values, ..
-            }) => Self::Set(
-                Some(variable.to_string()),
-                values
-                    .iter()
-                    .map(plain)
-                    .collect::<Option<Vec<_>>>()
-                    .map(|values| values.join(", ")),
-            ),
-            Statement::Set(Set::SetTimeZone { value, .. }) => {
-                Self::Set(Some("timezone".into()), plain(&value))
-            }
-            Statement::Set(Set::SetNames { charset_name, .. }) => {
-                Self::Set(Some("client_encoding".into()), Some(charset_name.value))
-            }
-            Statement::Reset(ast::ResetStatement {
-                reset: ast::Reset::ConfigurationParameter(name),
-            }) => Self::Set(Some(name.to_string()), None),
-            Statement::Reset(_) | Statement::Discard { .. } => Self::Set(None, None),
-            Statement::ShowVariable { variable } => Self::Show(
-                variable
-                    .iter()
-                    .map(|word| word.value.to_lowercase())
-                    .collect::<Vec<_>>()
-                    .join(" "),
-            ),
-            Statement::StartTransaction { .. } => Self::Begin,
-            Statement::Commit { .. } => Self::End("COMMIT"),
-            Statement::Rollback {
-                savepoint: None, ..
-            } => Self::End("ROLLBACK"),
-            Statement::Rollback { .. } => Self::Accepted("ROLLBACK"),
-            Statement::Savepoint { .. } => Self::Accepted("SAVEPOINT"),
-            Statement::ReleaseSavepoint { .. } => Self::Accepted("RELEASE"),
-            Statement::Set(Set::SetTransaction { .. }) => Self::Accepted("SET"),
-            Statement::Deallocate { .. } => Self::Accepted("DEALLOCATE"),
-            Statement::Query(_)
-            | Statement::Explain { .. }
-            | Statement::ShowTables { .. }
-            | Statement::ShowColumns { .. } => Self::Query(statement.into()),
-            Statement::Declare { .. } | Statement::Fetch { .. } => {
-                return Err(refusal(
-                    "0A000",
-                    "cursors are not supported; results stream without one",
-                ));
-            }
-            _ => {
-                return Err(refusal(
-                    "25006",
-                    "this server is read-only: only queries are allowed",
-                ));
-            }
-        })
-    }
+/// How a command is to be run.
+pub(super) struct Execution<'a> {
+    /// The portal of the extended protocol. The simple one has none, and gets each result described.
+    pub(super) portal: Option<&'a str>,
+    pub(super) parameters: Vec<Expr>,
+    pub(super) format: &'a Format,
+    pub(super) most_rows: usize,
+}
+
+/// A cursor, or a portal that has more rows. The two share their names.
+struct Open {
+    cursor: Cursor,
+    is_binary: bool,
+    /// It outlives its transaction.
+    is_held: bool,
 }
 
 pub(super) struct Connection {
     pub(super) shared: Arc<Shared>,
     /// Set once the client has authenticated.
     key: OnceLock<(i32, SecretKey)>,
-    settings: Mutex<Settings>,
-    /// Cancels the statements that are running.
+    pub(super) settings: Arc<Mutex<Settings>>,
+    commit: Mutex<Option<View>>,
+    open: Mutex<BTreeMap<String, Open>>,
+    /// Cancels the statement that is running.
     running: Mutex<CancellationToken>,
 }
 
-/// Resolves when a statement is to stop.
-type Guard = BoxFuture<'static, PgWireError>;
+impl Prepared {
+    pub(super) fn unplanned(command: Command) -> Self {
+        Self {
+            command,
+            parameters: Vec::new(),
+            headings: None,
+        }
+    }
+}
 
 impl Connection {
     pub(super) fn new(shared: Arc<Shared>) -> Arc<Self> {
         Arc::new(Self {
             shared,
             key: OnceLock::new(),
-            settings: Mutex::default(),
+            settings: Arc::default(),
+            commit: Mutex::default(),
+            open: Mutex::default(),
             running: Mutex::default(),
         })
-    }
-
-    /// Takes the settings among a client's start-up parameters.
-    pub(super) fn configure(&self, parameters: &BTreeMap<String, String>) -> PgWireResult<()> {
-        let options = parameters
-            .get("options")
-            .into_iter()
-            .flat_map(|options| options.split_whitespace());
-        let options = options.filter_map(|option| {
-            option
-                .trim_start_matches("-c")
-                .trim_start_matches("--")
-                .split_once('=')
-        });
-        let direct = parameters
-            .iter()
-            .map(|(name, value)| (name.as_str(), value.as_str()))
-            .filter(|(name, _)| Settings::is_known(name));
-        direct
-            .chain(options)
-            .try_for_each(|(name, value)| lock(&self.settings).set(name, Some(value)))
     }
 
     pub(super) fn admit(self: &Arc<Self>, key: (i32, SecretKey)) {
@@ -175,204 +109,337 @@ impl Connection {
         }
     }
 
-    pub(super) fn parse(&self, sql: &str) -> PgWireResult<Vec<Command>> {
+    pub(super) async fn parse(&self, sql: &str) -> PgWireResult<Vec<Command>> {
         self.key
             .get()
             .ok_or_else(|| refusal("28000", "not authenticated"))?;
-        self.shared.catalog.parse(sql)
+        if sql.len() < 10_000 {
+            return self.shared.catalog.parse(sql);
+        }
+        let shared = self.shared.clone();
+        let sql = sql.to_string();
+        let parsed = tokio::task::spawn_blocking(move || shared.catalog.parse(&sql));
+        parsed.await.map_err(|error| reported(error.into()))?
     }
 
-    /// Plans a query against the latest commit. `None` for any other command.
-    pub(super) async fn plan(
+    fn planner(&self) -> Planner {
+        Planner {
+            shared: self.shared.clone(),
+            settings: self.settings.clone(),
+            commit: lock(&self.commit).clone(),
+        }
+    }
+
+    fn timeout(&self) -> Option<std::time::Duration> {
+        lock(&self.settings).timeout(self.shared.statement_timeout)
+    }
+
+    /// Finds the types of a command's parameters and columns.
+    pub(super) async fn prepare(
         &self,
-        command: &Command,
-    ) -> PgWireResult<Option<(Session, LogicalPlan)>> {
-        let (Command::Query(statement) | Command::CatalogQuery(statement)) = command else {
-            return Ok(None);
+        command: Command,
+        declared: Vec<Option<Type>>,
+    ) -> PgWireResult<Prepared> {
+        let Some(mut query) = command.query().cloned() else {
+            return Ok(Prepared::unplanned(command));
         };
-        let mut store = self.shared.store.clone();
-        let settings = lock(&self.settings).clone();
-        store.engine.time_zone = settings.time_zone();
-        let mut session = store.session().await.map_err(reported)?;
-        self.shared
-            .catalog
-            .attach(
-                &mut session,
-                settings,
-                matches!(command, Command::CatalogQuery(_)),
-            )
-            .await
-            .map_err(reported)?;
-        let plan = session
-            .plan(datafusion::sql::parser::Statement::Statement(
-                statement.clone(),
-            ))
-            .await
-            .map_err(reported)?;
-        Ok(Some((session, plan)))
-    }
-
-    fn guard(&self) -> Guard {
-        let cancelled = lock(&self.running).clone().cancelled_owned();
-        let timeout = lock(&self.settings).timeout(self.shared.statement_timeout);
-        let deadline = timeout.map_or_else(
-            || std::future::pending().boxed(),
-            |timeout| tokio::time::sleep(timeout).boxed(),
-        );
-        Box::pin(async move {
-            tokio::select! {
-                () = cancelled => refusal("57014", "canceling statement due to user request"),
-                () = deadline => refusal("57014", "canceling statement due to statement timeout"),
+        let planner = self.planner();
+        let mut task = Task::start(&self.shared.room, self.timeout(), async move |results| {
+            let session = planner.session(&query).await?;
+            let mut implied = Implied::by_syntax(&query.statement);
+            if implied.is_open(&declared)
+                && let Ok((plan, _)) = cursor::plan(&session, query.clone()).await
+            {
+                implied.add_plan(&plan);
             }
+            let kinds = implied.settle(&declared);
+            let values: Vec<Expr> = kinds.iter().map(parameters::stand_in).collect();
+            parameters::bind(&mut query.statement, &values);
+            let (plan, names) = cursor::plan(&session, query).await?;
+            let headings = cursor::headings(session.analyzed(plan)?.schema().as_arrow(), &names);
+            results.send(Ok((kinds, headings))).await.ok();
+            Ok(())
+        })?;
+        let cancelled = lock(&self.running).clone();
+        let (parameters, headings) = task.next(&cancelled).await?;
+        let headings = matches!(command, Command::Query(_)).then_some(headings);
+        Ok(Prepared {
+            command,
+            parameters,
+            headings,
         })
     }
 
-    /// Runs a command. Its rows get the types of `described`, if the client was already told of any.
-    pub(super) async fn execute(
-        &self,
-        command: &Command,
-        parameters: Option<ParamValues>,
-        described: Option<SchemaRef>,
-        format: &Format,
-    ) -> PgWireResult<Response> {
-        let mut guard = self.guard();
-        let start = async {
-            let Some((session, plan)) = self.plan(command).await? else {
-                return Ok(None);
-            };
-            let plan = parameters
-                .into_iter()
-                .try_fold(plan, LogicalPlan::with_param_values)
-                .or_error()
-                .map_err(reported)?;
-            Ok::<_, PgWireError>(Some(session.execute(plan).await.map_err(reported)?))
-        };
-        let batches = tokio::select! {
-            stop = &mut guard => return Err(stop),
-            batches = start => batches?,
-        };
-        let batches = match (command, batches) {
-            (_, Some(batches)) => batches,
-            (Command::Show(name), _) => {
-                let value: ArrayRef =
-                    Arc::new(StringArray::from(vec![lock(&self.settings).get(name)?]));
-                BatchStream::of(
-                    RecordBatch::try_new(shown(name), vec![value])
-                        .map_err(|error| reported(error.into()))?,
-                )
-            }
-            (Command::Set(name, value), _) => {
-                let mut settings = lock(&self.settings);
-                match name {
-                    Some(name) => settings.set(name, value.as_deref())?,
-                    None => *settings = Settings::default(),
-                }
-                return Ok(Response::Execution(Tag::new("SET")));
-            }
-            (Command::Begin, _) => return Ok(Response::TransactionStart(Tag::new("BEGIN"))),
-            (Command::End(tag), _) => return Ok(Response::TransactionEnd(Tag::new(tag))),
-            (Command::Accepted(tag), _) => return Ok(Response::Execution(Tag::new(tag))),
-            (Command::Query(_) | Command::CatalogQuery(_), None) => {
-                return Err(reported(Error::internal("a query has no plan")));
-            }
-        };
-
-        let schema = described.unwrap_or_else(|| wire_schema(&batches.schema()));
-        let fields = Arc::new(fields(&schema, format)?);
-        // The guard sits on the stream, which is where a query spends its time.
-        let guarded = stream::try_unfold((batches, guard), |(mut batches, mut guard)| async move {
-            let batch = tokio::select! {
-                biased;
-                stop = &mut guard => return Err(stop),
-                batch = batches.next_batch() => batch.map_err(reported)?,
-            };
-            Ok(batch.map(|batch| (batch, (batches, guard))))
-        });
-        let columns = fields.clone();
-        let rows = guarded.map(move |batch| {
-            Ok::<_, PgWireError>(stream::iter(encode_recordbatch(
-                columns.clone(),
-                wire_batch(&batch?, &schema).map_err(reported)?,
-            )))
-        });
-        Ok(Response::Query(QueryResponse::new(
-            fields,
-            rows.try_flatten(),
-        )))
-    }
-}
-
-/// The schema of the answer to `SHOW name`.
-pub(super) fn shown(name: &str) -> SchemaRef {
-    Arc::new(Schema::new(vec![Field::new(
-        name.replace("transaction isolation level", "transaction_isolation"),
-        DataType::Utf8,
-        true,
-    )]))
-}
-
-pub(super) fn fields(schema: &Schema, format: &Format) -> PgWireResult<Vec<FieldInfo>> {
-    if matches!(format, Format::Individual(codes) if codes.len() != schema.fields().len()) {
-        return Err(refusal(
-            "08P01",
-            "the number of result formats is not the number of columns",
-        ));
-    }
-    arrow_schema_to_pg_fields(schema, format, None)
-}
-
-/// `schema` in types that the encoder has.
-pub(super) fn wire_schema(schema: &Schema) -> SchemaRef {
-    fn wire_type(data_type: &DataType) -> DataType {
-        match data_type {
-            DataType::Null | DataType::Utf8View | DataType::LargeUtf8 => DataType::Utf8,
-            DataType::UInt64 => DataType::Int64,
-            DataType::Dictionary(_, values) => wire_type(values),
-            other => other.clone(),
+    /// The columns of the rows that a statement gives, if it gives any.
+    pub(super) fn headings(&self, prepared: &Prepared) -> Option<Vec<Heading>> {
+        match &prepared.command {
+            Command::Show(name) => Some(vec![Heading {
+                name: Settings::shown_name(name),
+                kind: Type::TEXT,
+            }]),
+            Command::Fetch {
+                name, sends: true, ..
+            } => self.headings_of_cursor(name),
+            _ => prepared.headings.clone(),
         }
     }
-    let fields = schema.fields().iter().map(|field| {
-        Field::clone(field)
-            .with_data_type(wire_type(field.data_type()))
-            .with_nullable(true)
-    });
-    Arc::new(Schema::new(fields.collect::<Vec<_>>()))
+
+    pub(super) fn headings_of_cursor(&self, name: &str) -> Option<Vec<Heading>> {
+        Some(lock(&self.open).get(name)?.cursor.headings.clone())
+    }
+
+    pub(super) fn close(&self, name: &str) {
+        lock(&self.open).remove(name);
+    }
+
+    /// Ends the transaction, which is an implicit one if no `BEGIN` came.
+    pub(super) fn end(&self, commits: bool) {
+        lock(&self.settings).end(commits);
+        lock(&self.open).retain(|_, open| open.is_held);
+        *lock(&self.commit) = None;
+    }
+
+    /// Tells the client of a new time zone, which it needs in order to show times.
+    pub(super) async fn report_zone(&self, client: &mut Client<'_>) -> PgWireResult<()> {
+        let Some(zone) = lock(&self.settings).unreported_zone() else {
+            return Ok(());
+        };
+        client
+            .feed(Message::ParameterStatus(ParameterStatus::new(
+                "TimeZone".into(),
+                zone,
+            )))
+            .await
+    }
+
+    /// Runs a command in a transaction that has `status`, and sends all of its answer.
+    pub(super) async fn execute(
+        &self,
+        prepared: &Prepared,
+        execution: Execution<'_>,
+        status: &mut TransactionStatus,
+        client: &mut Client<'_>,
+    ) -> PgWireResult<()> {
+        let cancelled = lock(&self.running).clone();
+        let open = async |query: &Query| {
+            let mut query = query.clone();
+            parameters::bind(&mut query.statement, &execution.parameters);
+            self.planner().open(query, &cancelled).await
+        };
+        let tag: String = match &prepared.command {
+            Command::Query(query) => {
+                let suspended = execution
+                    .portal
+                    .and_then(|name| lock(&self.open).remove(name));
+                let mut cursor = match suspended {
+                    Some(suspended) => self.resumed(suspended.cursor),
+                    None => open(query).await?,
+                };
+                cursor.headings = prepared.headings.clone().unwrap_or(cursor.headings);
+                let rows = self.send(&mut cursor, &execution, client).await?;
+                if let Some(name) = execution.portal {
+                    self.keep(
+                        name,
+                        Open {
+                            cursor,
+                            is_binary: false,
+                            is_held: false,
+                        },
+                    );
+                }
+                if rows == execution.most_rows {
+                    return client
+                        .feed(Message::PortalSuspended(PortalSuspended::new()))
+                        .await;
+                }
+                format!("SELECT {rows}")
+            }
+            Command::Copy(query, copy) => format!(
+                "COPY {}",
+                open(query).await?.copy(copy, client, &cancelled).await?
+            ),
+            Command::Declare {
+                name,
+                query,
+                is_binary,
+                is_held,
+            } => {
+                if self.headings_of_cursor(name).is_some() {
+                    return Err(refusal(
+                        "42P03",
+                        format!("cursor \"{name}\" already exists"),
+                    ));
+                }
+                self.keep(
+                    name,
+                    Open {
+                        cursor: open(query).await?,
+                        is_binary: *is_binary,
+                        is_held: *is_held,
+                    },
+                );
+                "DECLARE CURSOR".into()
+            }
+            Command::Fetch { name, rows, sends } => {
+                let open = lock(&self.open)
+                    .remove(name)
+                    .ok_or_else(|| no_cursor(name))?;
+                let mut cursor = self.resumed(open.cursor);
+                let format = if open.is_binary && execution.portal.is_none() {
+                    &Format::UnifiedBinary
+                } else {
+                    execution.format
+                };
+                let tag = if *sends {
+                    format!(
+                        "FETCH {}",
+                        self.send(
+                            &mut cursor,
+                            &Execution {
+                                format,
+                                most_rows: *rows,
+                                ..execution
+                            },
+                            client
+                        )
+                        .await?
+                    )
+                } else {
+                    format!(
+                        "MOVE {}",
+                        cursor.fetch(*rows, None, client, &cancelled).await?
+                    )
+                };
+                self.keep(name, Open { cursor, ..open });
+                tag
+            }
+            Command::Show(name) => {
+                let value: ArrayRef =
+                    Arc::new(StringArray::from(vec![lock(&self.settings).get(name)?]));
+                let batch = RecordBatch::try_from_iter([(Settings::shown_name(name), value)]);
+                self.send(
+                    &mut Cursor::of(batch.map_err(|error| reported(error.into()))?),
+                    &execution,
+                    client,
+                )
+                .await?;
+                "SHOW".into()
+            }
+            other => self.change(other, status).await?.into(),
+        };
+        client
+            .feed(Message::CommandComplete(CommandComplete::new(tag)))
+            .await
+    }
+
+    async fn send(
+        &self,
+        cursor: &mut Cursor,
+        execution: &Execution<'_>,
+        client: &mut Client<'_>,
+    ) -> PgWireResult<usize> {
+        if execution.portal.is_none() {
+            client
+                .feed(description(&cursor.headings, execution.format)?)
+                .await?;
+        }
+        let cancelled = lock(&self.running).clone();
+        cursor
+            .fetch(
+                execution.most_rows,
+                Some(execution.format),
+                client,
+                &cancelled,
+            )
+            .await
+    }
+
+    fn resumed(&self, cursor: Cursor) -> Cursor {
+        if let Some(task) = &cursor.task {
+            task.renew(self.timeout());
+        }
+        cursor
+    }
+
+    /// A cursor may wait for as long as the server lets a statement run.
+    fn keep(&self, name: &str, open: Open) {
+        if let Some(task) = &open.cursor.task {
+            task.renew(Some(self.shared.statement_timeout).filter(|timeout| !timeout.is_zero()));
+        }
+        lock(&self.open).insert(name.into(), open);
+    }
+
+    /// Runs a command that gives no rows, and returns its tag.
+    async fn change(
+        &self,
+        command: &Command,
+        status: &mut TransactionStatus,
+    ) -> PgWireResult<&'static str> {
+        if let Command::Begin { keeps_commit: true }
+        | Command::SetTransaction { keeps_commit: true } = command
+        {
+            let view = self.shared.store.view().await.map_err(reported)?;
+            lock(&self.commit).get_or_insert(view);
+        }
+        Ok(match command {
+            Command::Set {
+                name,
+                value,
+                is_local,
+            } => {
+                lock(&self.settings).set(name, value.as_deref(), *is_local)?;
+                "SET"
+            }
+            Command::ResetAll => {
+                lock(&self.settings).reset();
+                "RESET"
+            }
+            Command::DiscardAll if *status != TransactionStatus::Idle => {
+                return Err(refusal(
+                    "25001",
+                    "DISCARD ALL cannot run inside a transaction block",
+                ));
+            }
+            Command::DiscardAll => {
+                lock(&self.settings).reset();
+                lock(&self.open).clear();
+                "DISCARD ALL"
+            }
+            Command::Close(Some(name)) => {
+                lock(&self.open)
+                    .remove(name)
+                    .ok_or_else(|| no_cursor(name))?;
+                "CLOSE CURSOR"
+            }
+            Command::Close(None) => {
+                lock(&self.open).clear();
+                "CLOSE CURSOR ALL"
+            }
+            Command::Begin { .. } => {
+                *status = status.to_in_transaction_state();
+                "BEGIN"
+            }
+            Command::End { commits } => {
+                let commits = *commits && *status != TransactionStatus::Error;
+                self.end(commits);
+                *status = TransactionStatus::Idle;
+                if commits { "COMMIT" } else { "ROLLBACK" }
+            }
+            Command::Savepoint(name) => {
+                lock(&self.settings).save(name);
+                "SAVEPOINT"
+            }
+            Command::RollbackTo(name) => {
+                lock(&self.settings).roll_back_to(name)?;
+                *status = TransactionStatus::Transaction;
+                "ROLLBACK"
+            }
+            Command::Accepted(tag) => tag,
+            _ => "SET",
+        })
+    }
 }
 
-/// `batch` in the types of `schema`. PostgreSQL text cannot hold NUL, and clients would cut it off there.
-fn wire_batch(batch: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch, Error> {
-    if batch.num_columns() != schema.fields().len() {
-        return Err(Error::invalid(
-            "the statement's columns have changed since it was prepared",
-        ));
-    }
-    let options = arrow::compute::CastOptions {
-        safe: false,
-        ..Default::default()
-    };
-    let columns = batch
-        .columns()
-        .iter()
-        .zip(schema.fields())
-        .map(|(column, field)| {
-            let column = arrow::compute::cast_with_options(column, field.data_type(), &options)?;
-            Ok(
-                match column
-                    .as_string_opt::<i32>()
-                    .filter(|texts| texts.value_data().contains(&0))
-                {
-                    Some(texts) => Arc::new(
-                        texts
-                            .iter()
-                            .map(|text| Some(text?.replace('\0', "\u{fffd}")))
-                            .collect::<StringArray>(),
-                    ),
-                    None => column,
-                },
-            )
-        });
-    Ok(RecordBatch::try_new(
-        schema.clone(),
-        columns.collect::<Result<_, Error>>()?,
-    )?)
+fn no_cursor(name: &str) -> pgwire::error::PgWireError {
+    refusal("34000", format!("cursor \"{name}\" does not exist"))
 }

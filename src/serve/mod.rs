@@ -1,15 +1,20 @@
 //! The store, read-only, on the PostgreSQL wire protocol.
 //!
-//! pgwire frames the messages, arrow-pg encodes the rows and datafusion-pg-catalog supplies the
-//! catalog. Who gets in ([`auth`]), what may run and for how long ([`connection`]), per-connection
-//! [`settings`] and which statements are rewritten ([`catalog`]) are decided here.
+//! pgwire frames the messages and datafusion-pg-catalog supplies the [`catalog`]. A statement goes from
+//! [`protocol`] through [`command`] to its [`connection`]. A query then runs as a [`task`], and a
+//! [`cursor`] sends its rows.
 
 mod absent;
 mod auth;
 mod catalog;
+mod command;
 mod connection;
+mod cursor;
+mod encode;
+mod parameters;
 mod protocol;
 mod settings;
+mod task;
 
 use std::net::SocketAddr;
 use std::sync::{Arc, Mutex, Weak};
@@ -20,7 +25,9 @@ use datafusion::common::{DataFusionError, SchemaError};
 use pgwire::error::{ErrorInfo, PgWireError};
 use pgwire::tokio::TlsAcceptor;
 use runlake_core::error::cause;
-use tokio::net::TcpListener;
+use tokio::io::Interest;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::Semaphore;
 
 use crate::query::Refused;
 use crate::{DocumentStore, Error, ErrorKind, Result, Tls};
@@ -80,6 +87,8 @@ struct Shared {
     statement_timeout: Duration,
     /// For cancel requests, which come in on a connection of their own.
     connections: Mutex<Vec<Weak<Connection>>>,
+    /// A permit for each task that may run.
+    room: Arc<Semaphore>,
 }
 
 impl DocumentStore {
@@ -100,6 +109,7 @@ impl DocumentStore {
             requires_tls: acceptor.is_some(),
             statement_timeout: options.statement_timeout,
             connections: Mutex::default(),
+            room: Arc::new(Semaphore::new(task::MOST_TASKS)),
         };
         let failed = |error| Error::io("listen on", options.address, error);
         let listener = TcpListener::bind(options.address).await.map_err(failed)?;
@@ -131,17 +141,36 @@ impl Server {
             match self.listener.accept().await {
                 Ok((socket, _)) => {
                     let handlers = protocol::Handlers(Connection::new(self.shared.clone()));
-                    clients.spawn(pgwire::tokio::process_socket(
-                        socket,
-                        self.acceptor.clone(),
-                        handlers,
-                    ));
+                    clients.spawn(answer(socket, self.acceptor.clone(), handlers));
                 }
                 // Most likely there are too many open files, which passes.
                 Err(_) => tokio::time::sleep(Duration::from_millis(100)).await,
             }
             while clients.try_join_next().is_some() {}
         }
+    }
+}
+
+/// Answers one client until it leaves. Nothing is read while a statement runs, so a second handle on the socket watches for that.
+async fn answer(
+    socket: TcpStream,
+    acceptor: Option<TlsAcceptor>,
+    handlers: protocol::Handlers,
+) -> std::io::Result<()> {
+    let socket = socket.into_std()?;
+    let watched = TcpStream::from_std(socket.try_clone()?)?;
+    let has_left = async {
+        loop {
+            tokio::time::sleep(Duration::from_millis(250)).await;
+            if watched.ready(Interest::READABLE).await?.is_read_closed() {
+                return Ok(());
+            }
+        }
+    };
+    tokio::select! {
+        biased;
+        done = pgwire::tokio::process_socket(TcpStream::from_std(socket)?, acceptor, handlers) => done,
+        done = has_left => done,
     }
 }
 
@@ -170,6 +199,7 @@ fn code_of_invalid(error: &Error) -> &'static str {
     match cause::<Refused>(error) {
         Some(Refused::NotAQuery) => return "25006",
         Some(Refused::NoSuchTable) => return "42P01",
+        Some(Refused::With(code)) => return code,
         None => {}
     }
     match cause::<DataFusionError>(error).map(DataFusionError::find_root) {
@@ -180,6 +210,7 @@ fn code_of_invalid(error: &Error) -> &'static str {
         }
         Some(DataFusionError::SQL(..)) => "42601",
         Some(DataFusionError::ResourcesExhausted(_)) => "53200",
+        Some(DataFusionError::NotImplemented(_)) => "0A000",
         _ => "42000",
     }
 }

@@ -1,36 +1,31 @@
-//! The simple and extended query protocols, on top of [`Connection`].
+//! The simple and extended query protocols, on top of [`Connection`]. Rows stream in both.
 
 use std::fmt::Debug;
-use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, SchemaRef, TimeUnit};
-use arrow_pg::datatypes::df::deserialize_parameters_with_server_types;
-use arrow_pg::datatypes::into_pg_type;
 use async_trait::async_trait;
-use datafusion::common::ScalarValue;
-use datafusion::sql::sqlparser::ast::{Expr, visit_expressions};
-use futures::Sink;
+use futures::{Sink, SinkExt};
 use pgwire::api::auth::StartupHandler;
 use pgwire::api::cancel::CancelHandler;
-use pgwire::api::portal::{Format, Portal, PortalExecutionState};
-use pgwire::api::query::{ExtendedQueryHandler, SimpleQueryHandler, send_query_response};
+use pgwire::api::portal::{Format, Portal};
+use pgwire::api::query::{ExtendedQueryHandler, SimpleQueryHandler, send_ready_for_query};
 use pgwire::api::results::{FieldInfo, Response};
 use pgwire::api::stmt::QueryParser;
 use pgwire::api::store::{Entry, PortalStore};
 use pgwire::api::{ClientInfo, ClientPortalStore, DEFAULT_NAME, PgWireServerHandlers, Type};
 use pgwire::error::{PgWireError, PgWireResult};
-use pgwire::messages::PgWireBackendMessage;
+use pgwire::messages::PgWireBackendMessage as Message;
 use pgwire::messages::cancel::CancelRequest;
-use pgwire::messages::extendedquery::Execute;
+use pgwire::messages::data::{NoData, ParameterDescription};
+use pgwire::messages::extendedquery::{
+    self, Bind, BindComplete, Close, CloseComplete, Describe, Execute, TARGET_TYPE_BYTE_STATEMENT,
+};
+use pgwire::messages::response::{EmptyQueryResponse, TransactionStatus};
+use pgwire::messages::simplequery::Query;
 
-use super::connection::{Command, Connection, fields, shown, wire_schema};
-use super::{auth, refusal, reported};
-use crate::query::OrError;
-use runlake_core::schema::timestamp_type;
-
-/// The most rows that one `Execute` gathers; a client that asks for more gets the rest on its next.
-const FETCH_ROWS: i32 = 100_000;
+use super::connection::{Connection, Execution, Prepared};
+use super::cursor::description;
+use super::{absent, auth, parameters, refusal, reported};
 
 #[derive(Clone)]
 pub(super) struct Handlers(pub(super) Arc<Connection>);
@@ -60,76 +55,90 @@ impl CancelHandler for Handlers {
     }
 }
 
+/// For the methods that only pgwire's own way of answering calls.
+fn not_used() -> PgWireError {
+    reported(crate::Error::internal("results are sent as they come"))
+}
+
+impl Handlers {
+    async fn execute<C>(
+        &self,
+        client: &mut C,
+        prepared: &Prepared,
+        execution: Execution<'_>,
+    ) -> PgWireResult<()>
+    where
+        C: ClientInfo + Sink<Message> + Unpin + Send,
+        PgWireError: From<C::Error>,
+    {
+        let mut status = client.transaction_status();
+        let outcome = self
+            .0
+            .execute(
+                prepared,
+                execution,
+                &mut status,
+                &mut client.sink_map_err(PgWireError::from),
+            )
+            .await;
+        client.set_transaction_status(status);
+        if outcome.is_err() && status == TransactionStatus::Idle {
+            self.0.end(false);
+        }
+        outcome
+    }
+
+    /// Outside a transaction, what came since the client was last told to go on is one.
+    async fn be_ready<C>(&self, client: &mut C) -> PgWireResult<()>
+    where
+        C: ClientInfo + Sink<Message> + Unpin + Send + Sync,
+        C::Error: Debug,
+        PgWireError: From<C::Error>,
+    {
+        let status = client.transaction_status();
+        if status == TransactionStatus::Idle {
+            self.0.end(true);
+        }
+        self.0
+            .report_zone(&mut client.sink_map_err(PgWireError::from))
+            .await?;
+        send_ready_for_query(client, status).await
+    }
+}
+
 #[async_trait]
 impl SimpleQueryHandler for Handlers {
-    async fn do_query<C>(&self, _client: &mut C, query: &str) -> PgWireResult<Vec<Response>>
+    async fn on_query<C>(&self, client: &mut C, query: Query) -> PgWireResult<()>
+    where
+        C: ClientInfo + ClientPortalStore + Sink<Message> + Unpin + Send + Sync,
+        C::Error: Debug,
+        PgWireError: From<<C as Sink<Message>>::Error>,
+    {
+        let commands = self.0.parse(&query.query).await?;
+        if commands.is_empty() {
+            client
+                .feed(Message::EmptyQueryResponse(EmptyQueryResponse::new()))
+                .await?;
+        }
+        for command in commands {
+            let execution = Execution {
+                portal: None,
+                parameters: Vec::new(),
+                format: &Format::UnifiedText,
+                most_rows: usize::MAX,
+            };
+            self.execute(client, &Prepared::unplanned(command), execution)
+                .await?;
+        }
+        self.be_ready(client).await
+    }
+
+    async fn do_query<C>(&self, _: &mut C, _: &str) -> PgWireResult<Vec<Response>>
     where
         C: ClientInfo + Unpin + Send + Sync,
     {
-        let mut responses = Vec::new();
-        for command in self.0.parse(query)? {
-            match self
-                .0
-                .execute(&command, None, None, &Format::UnifiedText)
-                .await
-            {
-                Ok(response) => responses.push(response),
-                Err(error) => {
-                    return Ok(responses
-                        .into_iter()
-                        .chain([Response::Error(Box::new(error.into()))])
-                        .collect());
-                }
-            }
-        }
-        Ok(if responses.is_empty() {
-            vec![Response::EmptyQuery]
-        } else {
-            responses
-        })
+        Err(not_used())
     }
-}
-
-/// A prepared statement. It keeps no plan, since each execution is to see the latest commit.
-#[derive(Clone)]
-pub(super) struct Prepared {
-    command: Command,
-    parameters: Vec<Type>,
-    schema: Option<SchemaRef>,
-}
-
-/// The type that a parameter of a wire type will have.
-fn arrow_type(wire: &Type) -> DataType {
-    match *wire {
-        Type::BOOL => DataType::Boolean,
-        Type::INT2 | Type::INT4 | Type::INT8 | Type::OID => DataType::Int64,
-        Type::FLOAT4 | Type::FLOAT8 | Type::NUMERIC => DataType::Float64,
-        Type::DATE => DataType::Date32,
-        Type::TIMESTAMP => DataType::Timestamp(TimeUnit::Microsecond, None),
-        Type::TIMESTAMPTZ => timestamp_type(),
-        Type::INTERVAL => DataType::Interval(arrow::datatypes::IntervalUnit::MonthDayNano),
-        Type::BYTEA => DataType::Binary,
-        Type::INT2_ARRAY | Type::INT4_ARRAY | Type::INT8_ARRAY | Type::OID_ARRAY => {
-            DataType::new_list(DataType::Int64, true)
-        }
-        Type::FLOAT4_ARRAY | Type::FLOAT8_ARRAY => DataType::new_list(DataType::Float64, true),
-        Type::TEXT_ARRAY | Type::VARCHAR_ARRAY => DataType::new_list(DataType::Utf8, true),
-        _ => DataType::Utf8,
-    }
-}
-
-/// The parameters that stand in `= ANY($1)`, for which DataFusion implies no list.
-fn list_parameters(command: &Command) -> Vec<String> {
-    let mut names = Vec::new();
-    if let Command::Query(statement) = command {
-        let _: ControlFlow<()> = visit_expressions(statement, |expr| {
-            if let Expr::AnyOp { right, .. } | Expr::AllOp { right, .. } = expr {
-                names.push(right.to_string());
-            }
-            ControlFlow::Continue(())
-        });
-    }
-    names
 }
 
 #[async_trait]
@@ -138,14 +147,23 @@ impl QueryParser for Handlers {
 
     async fn parse_sql<C>(
         &self,
-        _client: &C,
+        _: &C,
         sql: &str,
         declared: &[Option<Type>],
     ) -> PgWireResult<Option<Prepared>>
     where
         C: ClientInfo + Unpin + Send + Sync,
     {
-        let mut commands = self.0.parse(sql)?;
+        let mut declared: Vec<_> = declared
+            .iter()
+            .map(|kind| kind.clone().filter(|kind| *kind != Type::UNKNOWN))
+            .collect();
+        let mut sql = sql;
+        if let Some(arrays) = absent::type_lookup(sql) {
+            sql = arrays;
+            declared = vec![Some(Type::OID_ARRAY)];
+        }
+        let mut commands = self.0.parse(sql).await?;
         let Some(command) = commands.pop() else {
             return Ok(None);
         };
@@ -155,73 +173,15 @@ impl QueryParser for Handlers {
                 "cannot insert multiple commands into a prepared statement",
             ));
         }
-        let Some((session, plan)) = self.0.plan(&command).await? else {
-            let schema = if let Command::Show(name) = &command {
-                Some(shown(name))
-            } else {
-                None
-            };
-            return Ok(Some(Prepared {
-                command,
-                parameters: Vec::new(),
-                schema,
-            }));
-        };
-        let implied = plan.get_parameter_types().or_error().map_err(reported)?;
-        let count = implied
-            .keys()
-            .filter_map(|name| name.get(1..)?.parse::<u16>().ok())
-            .max()
-            .map_or(0, usize::from)
-            .max(declared.len());
-        let lists = list_parameters(&command);
-        let parameter = |index: usize| {
-            let name = format!("${}", index + 1);
-            let implied = implied
-                .get(&name)
-                .and_then(|implied| into_pg_type(implied.as_ref()?).ok());
-            let list = lists.contains(&name).then_some(Type::TEXT_ARRAY);
-            let known = [declared.get(index).cloned().flatten(), list, implied];
-            known
-                .into_iter()
-                .flatten()
-                .find(|wire| *wire != Type::UNKNOWN)
-                .unwrap_or(Type::TEXT)
-        };
-        let parameters: Vec<_> = (0..count).map(parameter).collect();
-        // The columns' types are known only once the parameters' are, and all coercions are made.
-        let nulls = parameters
-            .iter()
-            .map(|wire| ScalarValue::try_from(arrow_type(wire)))
-            .collect::<Result<Vec<_>, _>>();
-        let typed = nulls
-            .and_then(|nulls| {
-                session
-                    .context
-                    .state()
-                    .optimize(&plan.with_param_values(nulls)?)
-            })
-            .or_error()
-            .map_err(reported)?;
-        Ok(Some(Prepared {
-            command,
-            parameters,
-            schema: Some(wire_schema(typed.schema().as_arrow())),
-        }))
+        self.0.prepare(command, declared).await.map(Some)
     }
 
-    fn get_parameter_types(&self, prepared: &Prepared) -> PgWireResult<Vec<Type>> {
-        Ok(prepared.parameters.clone())
+    fn get_parameter_types(&self, _: &Prepared) -> PgWireResult<Vec<Type>> {
+        Err(not_used())
     }
 
-    fn get_result_schema(
-        &self,
-        prepared: &Prepared,
-        format: Option<&Format>,
-    ) -> PgWireResult<Vec<FieldInfo>> {
-        prepared.schema.as_ref().map_or(Ok(Vec::new()), |schema| {
-            fields(schema, format.unwrap_or(&Format::UnifiedText))
-        })
+    fn get_result_schema(&self, _: &Prepared, _: Option<&Format>) -> PgWireResult<Vec<FieldInfo>> {
+        Err(not_used())
     }
 }
 
@@ -234,65 +194,163 @@ impl ExtendedQueryHandler for Handlers {
         Arc::new(self.clone())
     }
 
-    /// pgwire gathers all of a result before it sends any. When all rows are asked for, they stream instead.
-    async fn on_execute<C>(&self, client: &mut C, mut message: Execute) -> PgWireResult<()>
+    async fn on_bind<C>(&self, client: &mut C, message: Bind) -> PgWireResult<()>
     where
-        C: ClientInfo + ClientPortalStore + Sink<PgWireBackendMessage> + Unpin + Send + Sync,
+        C: ClientInfo + ClientPortalStore + Sink<Message> + Unpin + Send + Sync,
         C::PortalStore: PortalStore<Statement = Prepared>,
         C::Error: Debug,
-        PgWireError: From<<C as Sink<PgWireBackendMessage>>::Error>,
+        PgWireError: From<<C as Sink<Message>>::Error>,
     {
-        let portal = client
-            .portal_store()
-            .get_portal(message.name.as_deref().unwrap_or(DEFAULT_NAME));
-        if let Some(Entry::Value(portal)) = portal.filter(|_| message.max_rows <= 0) {
-            let state = portal.state();
-            let mut state = state.lock().await;
-            if portal.statement.statement.schema.is_some()
-                && matches!(*state, PortalExecutionState::Initial)
-            {
-                *state = PortalExecutionState::Finished;
-                if let Response::Query(rows) =
-                    ExtendedQueryHandler::do_query(self, client, &portal, 0).await?
+        let name = message.statement_name.as_deref().unwrap_or(DEFAULT_NAME);
+        let portal = message.portal_name.as_deref().unwrap_or(DEFAULT_NAME);
+        self.0.close(portal);
+        match client.portal_store().get_statement(name) {
+            Some(Entry::Value(statement)) => {
+                let count = message.parameters.len();
+                if count < statement.statement.parameters.len()
+                    || ![0, 1, count].contains(&message.parameter_format_codes.len())
                 {
-                    return send_query_response(client, rows, false).await;
+                    return Err(refusal(
+                        "08P01",
+                        "the bind message does not have the statement's parameters",
+                    ));
                 }
+                client
+                    .portal_store()
+                    .put_portal(Arc::new(Portal::try_new(&message, statement)?));
             }
+            Some(Entry::Empty) => client.portal_store().put_empty_portal(portal),
+            None => return Err(PgWireError::StatementNotFound(name.into())),
         }
-        message.max_rows = message.max_rows.clamp(0, FETCH_ROWS);
-        self._on_execute(client, message).await
+        Ok(client
+            .feed(Message::BindComplete(BindComplete::new()))
+            .await?)
     }
 
-    async fn do_query<C>(
-        &self,
-        _client: &mut C,
-        portal: &Portal<Prepared>,
-        _max_rows: usize,
-    ) -> PgWireResult<Response>
+    async fn on_describe<C>(&self, client: &mut C, message: Describe) -> PgWireResult<()>
+    where
+        C: ClientInfo + ClientPortalStore + Sink<Message> + Unpin + Send + Sync,
+        C::PortalStore: PortalStore<Statement = Prepared>,
+        C::Error: Debug,
+        PgWireError: From<<C as Sink<Message>>::Error>,
+    {
+        let name = message.name.as_deref().unwrap_or(DEFAULT_NAME);
+        let mut format = Format::UnifiedText;
+        let headings = if message.target_type == TARGET_TYPE_BYTE_STATEMENT {
+            let entry = client
+                .portal_store()
+                .get_statement(name)
+                .ok_or_else(|| PgWireError::StatementNotFound(name.into()))?;
+            let prepared = entry.value().map(|stored| &stored.statement);
+            let kinds = prepared
+                .iter()
+                .flat_map(|prepared| &prepared.parameters)
+                .map(Type::oid)
+                .collect();
+            client
+                .feed(Message::ParameterDescription(ParameterDescription::new(
+                    kinds,
+                )))
+                .await?;
+            prepared.and_then(|prepared| self.0.headings(prepared))
+        } else {
+            match client.portal_store().get_portal(name) {
+                Some(Entry::Value(portal)) => {
+                    format = portal.result_column_format.clone();
+                    self.0.headings(&portal.statement.statement)
+                }
+                Some(Entry::Empty) => None,
+                None => Some(
+                    self.0
+                        .headings_of_cursor(name)
+                        .ok_or_else(|| PgWireError::PortalNotFound(name.into()))?,
+                ),
+            }
+        };
+        let answer = headings.map_or(Ok(Message::NoData(NoData::new())), |headings| {
+            description(&headings, &format)
+        })?;
+        Ok(client.feed(answer).await?)
+    }
+
+    async fn on_execute<C>(&self, client: &mut C, message: Execute) -> PgWireResult<()>
+    where
+        C: ClientInfo + ClientPortalStore + Sink<Message> + Unpin + Send + Sync,
+        C::PortalStore: PortalStore<Statement = Prepared>,
+        C::Error: Debug,
+        PgWireError: From<<C as Sink<Message>>::Error>,
+    {
+        let name = message.name.as_deref().unwrap_or(DEFAULT_NAME);
+        let portal = match client.portal_store().get_portal(name) {
+            Some(Entry::Value(portal)) => portal,
+            Some(Entry::Empty) => {
+                return Ok(client
+                    .feed(Message::EmptyQueryResponse(EmptyQueryResponse::new()))
+                    .await?);
+            }
+            None => return Err(PgWireError::PortalNotFound(name.into())),
+        };
+        let prepared = &portal.statement.statement;
+        let values = portal
+            .parameters
+            .iter()
+            .zip(&prepared.parameters)
+            .enumerate();
+        let values = values.map(|(place, (bytes, kind))| {
+            parameters::decode(
+                bytes.as_deref(),
+                kind,
+                portal.parameter_format.is_binary(place),
+            )
+        });
+        let execution = Execution {
+            portal: Some(name),
+            parameters: values.collect::<PgWireResult<_>>()?,
+            format: &portal.result_column_format,
+            most_rows: usize::try_from(message.max_rows)
+                .ok()
+                .filter(|rows| *rows > 0)
+                .unwrap_or(usize::MAX),
+        };
+        self.execute(client, prepared, execution).await
+    }
+
+    async fn on_close<C>(&self, client: &mut C, message: Close) -> PgWireResult<()>
+    where
+        C: ClientInfo + ClientPortalStore + Sink<Message> + Unpin + Send + Sync,
+        C::PortalStore: PortalStore<Statement = Prepared>,
+        C::Error: Debug,
+        PgWireError: From<<C as Sink<Message>>::Error>,
+    {
+        let name = message.name.as_deref().unwrap_or(DEFAULT_NAME);
+        if message.target_type == TARGET_TYPE_BYTE_STATEMENT {
+            client.portal_store().rm_statement(name);
+        } else {
+            client.portal_store().rm_portal(name);
+            self.0.close(name);
+        }
+        Ok(client
+            .feed(Message::CloseComplete(CloseComplete::new()))
+            .await?)
+    }
+
+    async fn on_sync<C>(&self, client: &mut C, _: extendedquery::Sync) -> PgWireResult<()>
+    where
+        C: ClientInfo + ClientPortalStore + Sink<Message> + Unpin + Send + Sync,
+        C::PortalStore: PortalStore<Statement = Prepared>,
+        C::Error: Debug,
+        PgWireError: From<<C as Sink<Message>>::Error>,
+    {
+        if client.transaction_status() == TransactionStatus::Idle {
+            client.portal_store().clear_portals();
+        }
+        self.be_ready(client).await
+    }
+
+    async fn do_query<C>(&self, _: &mut C, _: &Portal<Prepared>, _: usize) -> PgWireResult<Response>
     where
         C: ClientInfo + Unpin + Send + Sync,
     {
-        let Prepared {
-            command,
-            parameters,
-            schema,
-        } = &portal.statement.statement;
-        let types: Vec<DataType> = parameters.iter().map(arrow_type).collect();
-        let (wire, implied): (Vec<_>, Vec<_>) = parameters
-            .iter()
-            .map(Some)
-            .zip(types.iter().map(Some))
-            .unzip();
-        let values = (!parameters.is_empty())
-            .then(|| deserialize_parameters_with_server_types(portal, &implied, &wire))
-            .transpose()?;
-        self.0
-            .execute(
-                command,
-                values,
-                schema.clone(),
-                &portal.result_column_format,
-            )
-            .await
+        Err(not_used())
     }
 }

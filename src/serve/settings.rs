@@ -6,6 +6,7 @@ use std::time::Duration;
 use pgwire::error::PgWireResult;
 
 use super::refusal;
+use crate::query::postgres::session_zone;
 
 /// The PostgreSQL release whose catalog clients are to expect.
 pub(super) const SERVER_VERSION: &str = "16.0";
@@ -19,7 +20,12 @@ enum Allowed {
 }
 use Allowed::{Anything, Only};
 
-const KNOWN: [(&str, &str, Allowed); 26] = [
+const KNOWN: [(&str, &str, Allowed); 31] = [
+    ("geqo", "on", Anything),
+    ("is_superuser", "off", Only(&[])),
+    ("lc_collate", "C", Only(&[])),
+    ("row_security", "on", Anything),
+    ("work_mem", "4MB", Anything),
     ("application_name", "", Anything),
     ("bytea_output", "hex", Only(&["hex"])),
     (
@@ -56,8 +62,25 @@ const KNOWN: [(&str, &str, Allowed); 26] = [
     ("transaction_read_only", "on", Anything),
 ];
 
-#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
-pub(super) struct Settings(BTreeMap<&'static str, String>);
+type Values = BTreeMap<&'static str, String>;
+
+/// What a transaction has set: for the session, and for itself alone.
+#[derive(Debug, Clone, Default)]
+struct Layers {
+    session: Values,
+    local: Values,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Settings {
+    /// What the client connected with, and `RESET` goes back to.
+    initial: Values,
+    /// As the last transaction left them.
+    committed: Values,
+    current: Layers,
+    savepoints: Vec<(String, Layers)>,
+    reported_zone: String,
+}
 
 fn known(name: &str) -> PgWireResult<&'static (&'static str, &'static str, Allowed)> {
     let name = name
@@ -94,72 +117,155 @@ fn duration(value: &str) -> Option<Duration> {
         .filter(|duration| duration.as_secs() < 1 << 31)
 }
 
+/// The name of a setting, and `value` as the setting has it.
+fn checked(name: &str, value: &str) -> PgWireResult<(&'static str, String)> {
+    let (name, default, allowed) = known(name)?;
+    // Some clients quote the value in their start-up message.
+    let value = value.trim_matches('\'');
+    let accepted = match (*name, allowed) {
+        ("timezone", _) => session_zone(value).ok().map(|zone| {
+            if zone.eq_ignore_ascii_case(value) {
+                zone
+            } else {
+                value.into()
+            }
+        }),
+        ("statement_timeout", _) => duration(value).map(|_| value.into()),
+        (_, Only(starts)) => {
+            let is_allowed = value == *default
+                || starts
+                    .iter()
+                    .any(|start| value.to_lowercase().starts_with(start));
+            is_allowed.then(|| value.into())
+        }
+        (_, Anything) => Some(value.into()),
+    };
+    Ok((
+        name,
+        accepted.ok_or_else(|| {
+            refusal(
+                "22023",
+                format!("this server cannot set \"{name}\" to \"{value}\""),
+            )
+        })?,
+    ))
+}
+
 impl Settings {
-    pub(super) fn is_known(name: &str) -> bool {
-        known(name).is_ok()
+    /// Takes the settings among a client's start-up parameters.
+    pub(super) fn configure(&mut self, parameters: &BTreeMap<String, String>) -> PgWireResult<()> {
+        let options = parameters
+            .get("options")
+            .into_iter()
+            .flat_map(|options| options.split_whitespace());
+        let options = options.filter_map(|option| {
+            option
+                .trim_start_matches("-c")
+                .trim_start_matches("--")
+                .split_once('=')
+        });
+        let direct = parameters
+            .iter()
+            .map(|(name, value)| (name.as_str(), value.as_str()));
+        for (name, value) in direct
+            .filter(|(name, _)| known(name).is_ok())
+            .chain(options)
+        {
+            self.initial.extend([checked(name, value)?]);
+        }
+        Ok(())
+    }
+
+    /// The column of `SHOW name`.
+    pub(super) fn shown_name(name: &str) -> String {
+        known(name)
+            .map_or(name, |known| known.0)
+            .replace("timezone", "TimeZone")
     }
 
     pub(super) fn get(&self, name: &str) -> PgWireResult<&str> {
         let (name, default, _) = known(name)?;
-        Ok(self.0.get(name).map_or(default, String::as_str))
+        let layers = [&self.current.local, &self.current.session, &self.initial];
+        Ok(layers
+            .iter()
+            .find_map(|values| values.get(name))
+            .map_or(default, String::as_str))
     }
 
     /// `None` sets it back to its default.
-    pub(super) fn set(&mut self, name: &str, value: Option<&str>) -> PgWireResult<()> {
-        let (name, default, allowed) = known(name)?;
-        let value = value.unwrap_or(default);
-        let accepted = match (*name, allowed) {
-            ("timezone", _) => zone(value),
-            ("statement_timeout", _) => duration(value).map(|_| value.into()),
-            (_, Only(starts)) => (value == *default
-                || starts
-                    .iter()
-                    .any(|start| value.to_lowercase().starts_with(start)))
-            .then(|| value.into()),
-            (_, Anything) => Some(value.into()),
-        };
-        self.0.insert(
+    pub(super) fn set(
+        &mut self,
+        name: &str,
+        value: Option<&str>,
+        is_local: bool,
+    ) -> PgWireResult<()> {
+        let (name, default, _) = known(name)?;
+        let (name, value) = checked(
             name,
-            accepted.ok_or_else(|| {
-                refusal(
-                    "22023",
-                    format!("this server cannot set \"{name}\" to \"{value}\""),
-                )
-            })?,
-        );
+            value
+                .or(self.initial.get(name).map(String::as_str))
+                .unwrap_or(default),
+        )?;
+        self.current.local.remove(name);
+        let Layers { session, local } = &mut self.current;
+        if is_local { local } else { session }.insert(name, value);
         Ok(())
     }
 
+    pub(super) fn reset(&mut self) {
+        self.current = Layers::default();
+    }
+
+    pub(super) fn save(&mut self, name: &str) {
+        self.savepoints.push((name.into(), self.current.clone()));
+    }
+
+    pub(super) fn roll_back_to(&mut self, name: &str) -> PgWireResult<()> {
+        let place = self
+            .savepoints
+            .iter()
+            .rposition(|savepoint| savepoint.0 == name);
+        let place = place
+            .ok_or_else(|| refusal("3B001", format!("savepoint \"{name}\" does not exist")))?;
+        self.savepoints.truncate(place + 1);
+        self.current = self.savepoints[place].1.clone();
+        Ok(())
+    }
+
+    /// Ends a transaction.
+    pub(super) fn end(&mut self, commits: bool) {
+        if commits {
+            self.committed.clone_from(&self.current.session);
+        }
+        self.current = Layers {
+            session: self.committed.clone(),
+            local: Values::new(),
+        };
+        self.savepoints.clear();
+    }
+
+    /// The time zone, if it has changed since the last call.
+    pub(super) fn unreported_zone(&mut self) -> Option<String> {
+        let zone = self.get("timezone").ok()?.to_string();
+        (std::mem::replace(&mut self.reported_zone, zone.clone()) != zone).then_some(zone)
+    }
+
+    /// As Arrow names it.
     pub(super) fn time_zone(&self) -> String {
-        self.0
-            .get("timezone")
-            .cloned()
-            .unwrap_or_else(|| "UTC".into())
+        self.get("timezone")
+            .ok()
+            .and_then(|zone| session_zone(zone).ok())
+            .unwrap_or("UTC".into())
     }
 
     /// The shorter of the connection's timeout and the server's, where zero is none.
     pub(super) fn timeout(&self, server: Duration) -> Option<Duration> {
-        self.0
-            .get("statement_timeout")
-            .and_then(|value| duration(value))
+        self.get("statement_timeout")
+            .ok()
+            .and_then(duration)
             .into_iter()
             .chain([server])
             .filter(|timeout| !timeout.is_zero())
             .min()
     }
-}
-
-/// A zone as Arrow names it. As in PostgreSQL, the sign in `GMT+02:00` is POSIX's: west is positive.
-fn zone(value: &str) -> Option<String> {
-    let named = crate::usage::time_zone(Some(value))
-        .ok()
-        .map(|zone| zone.name().into());
-    named.or_else(|| {
-        let west: chrono::FixedOffset = value
-            .trim_start_matches("GMT")
-            .trim_start_matches("UTC")
-            .parse()
-            .ok()?;
-        Some(chrono::FixedOffset::west_opt(west.local_minus_utc())?.to_string())
-    })
 }

@@ -64,6 +64,7 @@ fn a_worker_lost_in_mid_query_is_an_error() {
     assert_eq!(query.first_line(), "n");
     workers[1].0.kill().unwrap();
     query.finish().ends(1, "worker");
+    drop(workers);
     lake.run(&[
         "sql",
         "-o",
@@ -136,4 +137,65 @@ fn workers_speak_tls() {
         lake.ok(&[&query[..], &["--tls-ca", "cert.pem"]].concat()),
         lake.ok(&query[..2])
     );
+}
+
+#[test]
+fn a_worker_lost_before_the_first_row_is_done_without() {
+    let lake = with_secret(Lake::new());
+    let (workers, addresses) = two_workers(&lake);
+    let query = "SELECT model, count(*) FROM usage GROUP BY 1 ORDER BY 1";
+    let [lost, _other] = workers;
+    drop(lost);
+    assert_eq!(
+        lake.ok(&["sql", query, "--workers", &addresses]),
+        lake.ok(&["sql", query])
+    );
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn everyday_statements_agree_with_and_without_workers() {
+    let lake = with_secret(Lake::new());
+    let (_workers, addresses) = two_workers(&lake);
+    let alone = runlake::DocumentStore::open_existing(&lake.store).unwrap();
+    let workers = runlake::Workers::new(&Vec::from_iter(addresses.split(',')), "dummy-token", None);
+    let together = alone.clone().with_workers(workers.unwrap());
+    let rows = async |store: &runlake::DocumentStore, query: &str| {
+        let mut writer = arrow::json::ArrayWriter::new(Vec::new());
+        writer.write(&store.query(query).await.ok()?).unwrap();
+        writer.finish().unwrap();
+        // Floats depend on the order in which they are added.
+        let cell = |value: &Value| {
+            value
+                .as_f64()
+                .map_or(value.to_string(), |number| format!("{number:.9e}"))
+        };
+        let row = |row: &Value| json!(Vec::from_iter(row.as_object().unwrap().values().map(cell)));
+        Some(sorted(
+            serde_json::from_slice::<Vec<Value>>(&writer.into_inner())
+                .unwrap()
+                .iter()
+                .map(row)
+                .collect(),
+        ))
+    };
+    let statements: String = files(project("tests/fixtures/sql"))
+        .iter()
+        .map(read)
+        .collect();
+    let mut zone = "";
+    let mut answered = 0;
+    for statement in statements
+        .lines()
+        .filter(|line| line.starts_with("SET") || line.contains(" from "))
+    {
+        if statement.starts_with("SET") {
+            zone = statement;
+            continue;
+        }
+        let query = format!("{zone}; {statement}");
+        let expected = rows(&alone, &query).await;
+        answered += usize::from(expected.is_some());
+        assert_eq!(rows(&together, &query).await, expected, "{query}");
+    }
+    assert!(answered > 180, "{answered}");
 }

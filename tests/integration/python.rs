@@ -35,9 +35,21 @@ fn parquet_readers() {
 }
 
 #[test]
-#[ignore = "needs psycopg, SQLAlchemy, psql, Java and the JDBC driver"]
+#[ignore = "needs psql, and PostgreSQL's drivers for Python, Java and Node"]
 fn postgresql_clients() {
     pytest("test_clients.py");
+}
+
+#[test]
+#[ignore = "needs psycopg"]
+fn catalog_queries_of_other_tools() {
+    pytest("test_catalog.py");
+}
+
+#[test]
+#[ignore = "needs a PostgreSQL server"]
+fn answers_agree_with_postgresql() {
+    pytest("test_postgresql.py");
 }
 
 #[test]

@@ -275,3 +275,53 @@ fn a_saved_view_is_seen_by_sql_and_export() {
     lake.run(&["sql", "SELECT * FROM by_project"])
         .ends(1, "no table");
 }
+
+#[test]
+fn the_command_gives_postgresqls_answers_in_the_zone_that_is_set() {
+    let lake = Lake::new();
+    lake.write_lines(
+        "log.jsonl",
+        [
+            claude("s", 1, MORNING, 5, ""),
+            claude("s", 2, MORNING, 2, ""),
+        ],
+    )
+    .ingest(&["log.jsonl"]);
+    assert_eq!(
+        lake.csv(
+            "SELECT round(sum(output_tokens) / sum(input_tokens), 3), sum(output_tokens) FROM usage"
+        ),
+        "0.035,7"
+    );
+    let by_day = "SELECT created_at::date, count(*) FROM usage WHERE created_at < date '2026-07-20' GROUP BY 1";
+    assert_eq!(lake.csv(by_day), "");
+    assert_eq!(
+        lake.csv(&format!("SET TIME ZONE 'Pacific/Honolulu'; {by_day}")),
+        "2026-07-19,2"
+    );
+    lake.run(&["sql", "SELECT 1 EXCEPT ALL SELECT 2"])
+        .ends(1, "EXCEPT ALL is not supported");
+    lake.run(&[
+        "sql",
+        "SELECT 1 FROM documents WHERE body -> 'type' = 'assistant'",
+    ])
+    .ends(1, "->>");
+
+    let computed = "m=SELECT sum(cost_usd), avg(cost_usd), sum(cost_usd) * 0.85, round(max(cost_usd), 2), sum(total_tokens) FROM usage";
+    lake.ok(&["export", "--out", "out", "--query", computed]);
+    let schema = parquet(&files(lake.path("out/m"))[0])[0].schema();
+    let types: Vec<String> = schema
+        .fields()
+        .iter()
+        .map(|field| field.data_type().to_string())
+        .collect();
+    assert_eq!(types, [&["Decimal128(38, 9)"; 4][..], &["Int64"]].concat());
+}
+
+#[test]
+fn a_sum_past_38_digits_is_an_error() {
+    let query = "SELECT sum('1784534400123456789.5'::text::numeric + 0 * value) FROM generate_series(1, 500)";
+    Lake::with(&[&project("tests/fixtures/otel")])
+        .run(&["sql", query])
+        .ends(1, "verflow");
+}

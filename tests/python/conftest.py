@@ -32,6 +32,7 @@ class Lake:
         """Gives the connection string that the server prints."""
         command = [*self.command, "serve", "--listen", "127.0.0.1:0", *arguments]
         with subprocess.Popen(command, text=True, stdout=subprocess.PIPE, env=environment) as server:
+            self.server = server
             try:
                 yield server.stdout.readline().strip()
             finally:

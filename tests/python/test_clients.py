@@ -1,11 +1,17 @@
 """Real PostgreSQL clients against `runlake serve`."""
 
+import asyncio
+import json
+import os
 import subprocess
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from pathlib import Path
 from urllib.parse import urlsplit
 
+import adbc_driver_postgresql.dbapi
+import asyncpg
+import connectorx
 import psycopg
 import pytest
 import sqlalchemy
@@ -44,6 +50,9 @@ def test_the_queries_give_the_same_rows(sample, url, query, extended):
         ("created_at >= %s", date(2026, 8, 1), "'2026-08-01'"),
         ("created_at >= %s", "2026-08-01", "'2026-08-01'"),
         ("labels->>'project' = %s", "search", "'search'"),
+        ("total_tokens = ANY(%s)", [18837, 5], "[18837, 5]"),
+        ("created_at > now() - %s", timedelta(days=9999), "interval '9999 days'"),
+        ("cost_usd * %s > 1", Decimal("10000.50"), "10000.5"),
         ("model = ANY(%s)", ["gpt-5", "gpt-4o"], "['gpt-5', 'gpt-4o']"),
     ],
 )
@@ -80,8 +89,82 @@ def test_sqlalchemy_reflects(sample, url, driver):
 
 def test_jdbc(sample, url):
     parts, program = urlsplit(url), Path(__file__).parents[1] / "java/Browse.java"
-    command = ["java", "-cp", "/usr/share/java/postgresql.jar", program, str(parts.port), parts.password]
+    command = [
+        "java",
+        "-Duser.timezone=UTC",
+        "-cp",
+        "/usr/share/java/postgresql.jar",
+        program,
+        str(parts.port),
+        parts.password,
+    ]
     lines = subprocess.check_output(command, text=True).splitlines()
     assert {"TABLE usage", "VIEW project_usage", "column input_tokens int8", "column cost_usd numeric"} <= set(lines)
     query = "SELECT count(*), sum(cost_usd)::text FROM usage WHERE model = 'gpt-5' AND created_at >= '2026-07-20'"
     assert [line for line in lines if line.startswith("row")] == ["row {} {}".format(*sample.rows(query)[0])] * 8
+    assert {"limited 3", "most rows 250000", "fetched 250000"} <= set(lines)
+    assert "by date {}".format(*sample.rows("SELECT count(*) FROM usage WHERE created_at >= '2026-07-23'")[0]) in lines
+
+
+USAGE = "SELECT call_id, created_at, total_tokens, cost_usd FROM usage ORDER BY 1"
+
+
+def test_asyncpg_with_a_pool(sample, url):
+    async def read():
+        async with asyncpg.create_pool(url, min_size=1, max_size=2) as pool:
+            rows = await pool.fetch(USAGE)
+            assert (str, datetime, int, Decimal) in {tuple(map(type, row)) for row in rows}
+            assert plain(rows) == plain(sample.rows(USAGE))
+            query = "SELECT total_tokens * $1, ARRAY[1.5] FROM usage WHERE created_at > $2 AND cost_usd > $3 LIMIT $4"
+            rows = await pool.fetch(query, 2, datetime(2026, 1, 1, tzinfo=UTC), Decimal("0.001"), 3)
+            assert [row[1] for row in rows] == [[Decimal("1.5")]] * 3
+            async with pool.acquire() as connection, connection.transaction():
+                assert len([row async for row in connection.cursor(USAGE, prefetch=50)]) == len(sample.rows(USAGE))
+
+    asyncio.run(read())
+
+
+def test_adbc(sample, url):
+    with adbc_driver_postgresql.dbapi.connect(url) as connection, connection.cursor() as cursor:
+        cursor.execute(USAGE)
+        table = cursor.fetch_arrow_table()
+        assert "usage" in str(connection.adbc_get_objects(depth="tables").read_all().to_pylist())
+    assert [str(kind) for kind in table.schema.types[:3]] == ["string", "timestamp[us, tz=UTC]", "int64"]
+    # The driver gives any numeric as text.
+    rows = [[*row[:3], row[3] and Decimal(row[3])] for row in (list(row.values()) for row in table.to_pylist())]
+    assert plain(rows) == plain(sample.rows(USAGE))
+
+
+@pytest.mark.parametrize("protocol", ["binary", "csv", "cursor"])
+def test_connectorx(sample, url, protocol):
+    table = connectorx.read_sql(url, USAGE, return_type="arrow", protocol=protocol)
+    assert [str(kind)[:7] for kind in table.schema.types] == ["string", "timesta", "int64", "decimal"]
+    assert plain(row.values() for row in table.to_pylist()) == plain(sample.rows(USAGE))
+
+
+def test_node(sample, url):
+    program = """
+        const client = new (require("pg").Client)(process.argv[1]);
+        client.connect().then(() => client.query(process.argv[2] + " LIMIT $1", [1000])).then(({fields, rows}) => {
+            console.log(JSON.stringify([fields.map(field => field.dataTypeID), rows.map(Object.values)]));
+            client.end();
+        });"""
+    command = ["node", "-e", program, url, USAGE]
+    types, rows = json.loads(subprocess.check_output(command, cwd=os.environ["RUNLAKE_TEST_FRAMEWORKS"]))
+    assert types == [25, 1184, 20, 1700]
+    expected = [[name, tokens, cost] for name, _, tokens, cost in sample.rows(USAGE)]
+    assert [[name, tokens and int(tokens), cost and float(cost)] for name, _, tokens, cost in rows] == expected
+
+
+def test_a_named_cursor(url):
+    with psycopg.connect(url) as connection:
+        with connection.cursor("Rows") as cursor:
+            cursor.execute("SELECT g FROM generate_series(1, %s) g", [20_000])
+            assert cursor.fetchmany(2) == [(1,), (2,)]
+            cursor.scroll(10_000)
+            assert cursor.fetchall() == [(number,) for number in range(10_003, 20_001)]
+        connection.execute("DECLARE held CURSOR WITH HOLD FOR SELECT 1; DECLARE other CURSOR FOR SELECT 2")
+        connection.commit()
+        assert connection.execute("fetch 2048 in held").fetchall() == [(1,)]
+        with pytest.raises(psycopg.errors.InvalidCursorName):
+            connection.execute("FETCH other")

@@ -1,10 +1,13 @@
 """What `runlake serve` guarantees, one test for each thing that a ready-made server gets wrong."""
 
 import os
+import re
+import socket
 import subprocess
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import psycopg
 import pytest
@@ -158,3 +161,81 @@ def test_32_clients_get_whole_commits_during_ingest(lake):
         counts = [count for client in clients for count in client.result()]
     print(f"{len(counts)} queries during {first // 10} commits")
     assert max(counts) > 10
+
+
+def usage_of(server):
+    """The seconds of CPU that a process has used, and the most bytes that it has held."""
+    times = Path(f"/proc/{server.pid}/stat").read_text().split()[13:15]
+    peak = re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{server.pid}/status").read_text())[1]
+    return sum(map(int, times)) / os.sysconf("SC_CLK_TCK"), int(peak) * 1024
+
+
+def comes_to_rest(server):
+    for _ in range(60):
+        before = usage_of(server)[0]
+        time.sleep(0.5)
+        if usage_of(server)[0] - before < 0.05:
+            return True
+    return False
+
+
+def test_a_query_is_answered_while_others_plan_or_run_away(sample):
+    slow_to_plan = (
+        "SELECT " + ", ".join(f"sum({' + '.join(['input_tokens'] * 490)}) + {n}" for n in range(9)) + " FROM usage"
+    )
+    with sample.serving() as url:
+        busy = [connect(url) for _ in range(6)]
+        for connection, query in zip(busy, [slow_to_plan, ENDLESS] * 3, strict=True):
+            connection.pgconn.send_query(query.encode())
+        assert one(connect(url), "SELECT count(*) FROM usage") > 0
+        for connection in busy:
+            connection.pgconn.consume_input()
+            assert connection.pgconn.is_busy()
+        with pytest.raises(errors.StatementTooComplex):
+            connect(url).execute(f"SELECT {' + '.join(['1'] * 4900)}")
+        sample.server.terminate()
+        assert sample.server.wait(60) == 143
+
+
+def test_the_query_of_a_vanished_or_stalled_client_stops(sample):
+    with sample.serving("--statement-timeout", "0") as url:
+        vanishing = connect(url)
+        vanishing.pgconn.send_query(ENDLESS.encode())
+        time.sleep(1)
+        socket.fromfd(vanishing.fileno(), socket.AF_INET, socket.SOCK_STREAM).shutdown(socket.SHUT_RDWR)
+        assert comes_to_rest(sample.server)
+
+        # Its first half fills the socket, and its second has no end.
+        stalled = connect(url, options="-c statement_timeout=2s")
+        stalled.pgconn.send_query(f"SELECT value FROM generate_series(1, 1000000000) UNION ALL {ENDLESS}".encode())
+        time.sleep(1)
+        assert comes_to_rest(sample.server)
+
+
+def test_memory_is_bounded_for_the_whole_server(sample):
+    greedy = [
+        "SELECT repeat(body, 10000) FROM documents",
+        "SELECT range(0, 1000000000)",
+        "SELECT lpad('', 2000000000, 'x')",
+        "SELECT repeat('x', 30000000) FROM documents",
+        "SELECT array_agg(value) FROM generate_series(1, 1000000000)",
+    ]
+
+    def refused(query):
+        with connect(url) as connection, pytest.raises(errors.OutOfMemory):
+            connection.execute(query)
+
+    with sample.serving("--memory-limit", "256MB") as url, ThreadPoolExecutor(10) as pool:
+        list(pool.map(refused, greedy + greedy[-1:] * 5))
+        assert usage_of(sample.server)[1] < 800e6
+        assert one(connect(url), "SELECT 1") == 1
+
+
+def test_a_repeatable_read_keeps_to_one_commit(lake):
+    lake.ingest(call(0))
+    with lake.serving() as url, connect(url) as connection:
+        connection.execute("BEGIN ISOLATION LEVEL REPEATABLE READ")
+        lake.ingest(call(1))
+        assert one(connection, "SELECT count(*) FROM usage") == 1
+        connection.execute("COMMIT")
+        assert one(connection, "SELECT count(*) FROM usage") == 2

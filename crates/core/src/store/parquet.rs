@@ -270,9 +270,11 @@ impl Source {
         rows: usize,
     ) -> Result<impl Iterator<Item = Result<RecordBatch>> + use<>> {
         let schema = self.metadata.parquet_schema();
-        let mask = columns.map_or_else(ProjectionMask::all, |columns| {
-            ProjectionMask::columns(schema, columns.iter().copied())
-        });
+        // By position, since a name may hold a dot.
+        let fields = schema.root_schema().get_fields().iter().enumerate();
+        let roots = fields
+            .filter(|(_, field)| columns.is_none_or(|columns| columns.contains(&field.name())));
+        let mask = ProjectionMask::roots(schema, roots.map(|(position, _)| position));
         let mut ranges: Vec<Range<u64>> = Vec::new();
         for (_, column) in self
             .metadata
