@@ -277,7 +277,7 @@ impl DocumentStore {
     ) -> Result<()> {
         let mut server = Server::builder();
         if let Some(tls) = Tls::required_for(address, tls)? {
-            tls.acceptor()?;
+            tls.acceptor(&[])?;
             let identity = Identity::from_pem(read(&tls.certificate)?, read(&tls.key)?);
             server = server
                 .tls_config(ServerTlsConfig::new().identity(identity))

@@ -45,6 +45,7 @@ mod export;
 pub mod foundation_ai;
 mod output;
 mod query;
+mod receive;
 mod report;
 mod serve;
 mod tls;
@@ -56,6 +57,7 @@ pub use document_store::{DocumentStore, Erase, FromPathsOptions, PriceData, Prun
 pub use embed::{EmbedOptions, EmbedSummary};
 pub use export::{ExportOptions, ExportedTable};
 pub use query::{BatchStream, Parameter};
+pub use receive::{ReceiveOptions, Receiver};
 pub use runlake_core::erase::EraseSummary;
 pub use runlake_core::ingest::IngestOptions;
 pub use runlake_core::manifest::Partitioning;

@@ -36,7 +36,7 @@ impl Tls {
         deprecated,
         reason = "ring is the provider that the S3 client builds anyway"
     )]
-    pub(crate) fn acceptor(&self) -> Result<TlsAcceptor> {
+    pub(crate) fn acceptor(&self, protocols: &[&str]) -> Result<TlsAcceptor> {
         let load = || -> Result<ServerConfig, Box<dyn std::error::Error>> {
             let chain =
                 CertificateDer::pem_file_iter(&self.certificate)?.collect::<Result<_, _>>()?;
@@ -54,7 +54,10 @@ impl Tls {
             ))
         };
         let mut config = load().map_err(unusable)?;
-        config.alpn_protocols = vec![b"postgresql".to_vec()];
+        config.alpn_protocols = protocols
+            .iter()
+            .map(|protocol| protocol.as_bytes().into())
+            .collect();
         Ok(Arc::new(config).into())
     }
 }

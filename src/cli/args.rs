@@ -1,15 +1,14 @@
-//! Every command and flag, from which the help and the completions follow.
+//! Every command, from which the help and the completions follow.
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use chrono::{DateTime, Utc};
-use clap::{Args, Parser, Subcommand};
+use clap::{Parser, Subcommand};
 
-use super::values::{address, age, bound, bytes, pair, query, time, zone};
+pub(super) use super::flags::*;
+use super::values::{address, age, bytes, time};
 use crate::output::TextFormat;
-use crate::{Partitioning, TimeRange, Tls, UsageOptions};
-use runlake_core::time::parse_argument;
 
 /// Turns the JSON that AI agents leave behind into tables: token usage, cost, runs, messages and tool calls.
 #[derive(Parser)]
@@ -25,7 +24,7 @@ Examples:
 Exit status: 0 done, 1 failed, 2 wrong arguments, 3 done but some records were rejected."
 )]
 pub(super) struct Cli {
-    /// The store: a folder or an s3:// URL
+    /// The store: a folder, or an s3://, gs:// or az:// URL
     #[arg(
         long,
         global = true,
@@ -56,6 +55,9 @@ pub(super) enum Command {
     /// Add files, folders, exports or standard input to the store
     #[command(after_help = "Example:\n  runlake ingest logs/ more.jsonl.gz --label team=search")]
     Ingest(Ingest),
+    /// Store what is sent as OTLP, or as JSON to /v1/records (bearer token from RUNLAKE_RECEIVE_TOKEN)
+    #[command(after_help = "Example:\n  runlake receive --label env=prod --no-text")]
+    Receive(Receive),
     /// Print the token and cost table
     #[command(
         after_help = "Example:\n  runlake usage --by month,team --since 2026-07 --tz Europe/Paris"
@@ -240,239 +242,4 @@ pub(super) enum Prices {
         #[arg(long, value_name = "NAME")]
         provider: Option<String>,
     },
-}
-
-#[derive(Args)]
-pub(super) struct Ingest {
-    /// Files, folders, s3:// URLs, or - for standard input
-    #[arg(required = true, value_name = "PATH")]
-    pub(super) paths: Vec<PathBuf>,
-    /// The key of every record, in place of its own
-    #[arg(long)]
-    pub(super) key: Option<String>,
-    /// A label for every record (repeatable)
-    #[arg(long = "label", value_parser = pair, value_name = "NAME=VALUE")]
-    pub(super) labels: Vec<(String, String)>,
-    /// The model of calls that name none
-    #[arg(long, value_name = "NAME")]
-    pub(super) model: Option<String>,
-    /// The time of records that have none
-    #[arg(long, value_parser = time)]
-    pub(super) time: Option<DateTime<Utc>>,
-    /// Store this field, a name or a JSON pointer, although it holds credentials (repeatable)
-    #[arg(long, value_name = "FIELD", value_delimiter = ',')]
-    pub(super) keep_field: Vec<String>,
-    /// Leave this field, a name or a JSON pointer, out of the store (repeatable)
-    #[arg(long, value_name = "FIELD", value_delimiter = ',')]
-    pub(super) drop_field: Vec<String>,
-    /// Store ids, times, counts and names, and no prompt, reply or tool text
-    #[arg(long)]
-    pub(super) no_text: bool,
-}
-
-#[derive(Args)]
-pub(super) struct From {
-    /// Read these files or folders instead of the store, and keep nothing (repeatable)
-    #[arg(id = "from", long, value_name = "PATH")]
-    pub(super) paths: Vec<PathBuf>,
-}
-
-#[derive(Args)]
-pub(super) struct Filter {
-    /// Only this key
-    #[arg(long)]
-    pub(super) key: Option<String>,
-    /// Only from this time on, such as 2026, 2026-07, 2026-07-20, today, this-month, last-month or 30d
-    #[arg(long, value_parser = bound, value_name = "TIME")]
-    since: Option<String>,
-    /// Only before this time
-    #[arg(long, value_parser = bound, value_name = "TIME")]
-    until: Option<String>,
-}
-
-impl Filter {
-    /// Ends the process, as for any wrong argument, if the range ends before it starts.
-    pub(super) fn range(&self, zone: chrono_tz::Tz) -> TimeRange {
-        let now = Utc::now();
-        let read = |bound: &Option<String>| {
-            bound
-                .as_ref()
-                .map(|text| parse_argument(text, &zone, now))
-                .transpose()
-        };
-        let range = || {
-            let range = TimeRange {
-                since: read(&self.since)?,
-                until: read(&self.until)?,
-            };
-            range.check().map(|()| range)
-        };
-        range().unwrap_or_else(|error| {
-            clap::Error::raw(
-                clap::error::ErrorKind::ValueValidation,
-                format!("{error}\n"),
-            )
-            .exit()
-        })
-    }
-}
-
-#[derive(Args)]
-pub(super) struct Grouping {
-    /// Any mix of hour, day, week, month, model, provider, key, run, format and label names
-    #[arg(long, value_delimiter = ',', value_name = "NAMES")]
-    by: Vec<String>,
-    /// The time zone of the periods and of the range, such as America/New_York
-    #[arg(long, default_value = "UTC", value_parser = zone, value_name = "ZONE")]
-    tz: String,
-    #[command(flatten)]
-    filter: Filter,
-}
-
-impl Grouping {
-    pub(super) fn options(self, default: &[&str]) -> UsageOptions {
-        let by = self
-            .by
-            .iter()
-            .map(|name| name.trim())
-            .chain(default.iter().copied().filter(|_| self.by.is_empty()));
-        let by: indexmap::IndexSet<String> = by
-            .filter(|name| !name.is_empty())
-            .map(String::from)
-            .collect();
-        UsageOptions {
-            by: by.into_iter().collect(),
-            range: self
-                .filter
-                .range(crate::usage::time_zone(Some(&self.tz)).unwrap_or_default()),
-            key: self.filter.key,
-            time_zone: Some(self.tz),
-        }
-    }
-}
-
-#[derive(Args)]
-pub(super) struct Sql {
-    /// The query; with none, it is read from standard input or a prompt
-    #[arg(allow_hyphen_values = true, value_parser = query)]
-    pub(super) query: Option<String>,
-    /// Read the query from a file
-    #[arg(short, long, conflicts_with = "query")]
-    pub(super) file: Option<PathBuf>,
-    /// Write the result to a .parquet, .arrow, .csv, .json or .jsonl file
-    #[arg(short, long, value_name = "FILE")]
-    pub(super) output: Option<PathBuf>,
-    #[command(flatten)]
-    pub(super) from: From,
-    #[command(flatten)]
-    pub(super) cluster: Cluster,
-}
-
-#[derive(Args)]
-pub(super) struct Export {
-    /// Tables and views; by default all of them
-    #[arg(value_name = "TABLE")]
-    pub(super) tables: Vec<String>,
-    /// The folder or s3:// URL to keep up to date
-    #[arg(long, value_name = "DIR")]
-    pub(super) out: PathBuf,
-    /// How each table's folder is divided
-    #[arg(long, value_enum, default_value_t)]
-    pub(super) partition: Partition,
-    /// Export a query as a table (repeatable)
-    #[arg(long = "query", value_parser = pair, value_name = "NAME=SQL")]
-    pub(super) queries: Vec<(String, String)>,
-    /// Only these columns, each as column or table.column
-    #[arg(long, value_delimiter = ',')]
-    pub(super) columns: Vec<String>,
-    /// Not these columns
-    #[arg(long, value_delimiter = ',', value_name = "COLUMNS")]
-    pub(super) without: Vec<String>,
-    /// Replace what was exported with other options or from another store
-    #[arg(long)]
-    pub(super) replace: bool,
-    #[command(flatten)]
-    pub(super) filter: Filter,
-    #[command(flatten)]
-    pub(super) from: From,
-    #[command(flatten)]
-    pub(super) cluster: Cluster,
-}
-
-#[derive(Clone, Copy, Default, clap::ValueEnum)]
-pub(super) enum Partition {
-    /// Folders like `month=2026-07`
-    #[default]
-    Month,
-    /// Folders like `day=2026-07-20`
-    Day,
-    /// No folders
-    None,
-}
-
-impl Partition {
-    pub(super) fn partitioning(self) -> Partitioning {
-        match self {
-            Self::Month => Partitioning::Month,
-            Self::Day => Partitioning::Day,
-            Self::None => Partitioning::None,
-        }
-    }
-}
-
-#[derive(Args)]
-pub(super) struct Embed {
-    /// The server's base URL, ending in /v1
-    #[arg(long, env = "RUNLAKE_EMBED_ENDPOINT", value_name = "URL")]
-    pub(super) endpoint: String,
-    /// The embedding model
-    #[arg(long, value_name = "NAME")]
-    pub(super) model: String,
-    /// A query with the columns doc_id and text; by default each title and summary
-    #[arg(long, value_name = "SQL")]
-    pub(super) query: Option<String>,
-    /// The most texts in one request
-    #[arg(long, default_value_t = 64, value_parser = clap::value_parser!(u16).range(1..=2048), value_name = "N")]
-    pub(super) batch_size: u16,
-    /// Cut longer texts to this many bytes
-    #[arg(long, default_value_t = 8000, value_parser = clap::value_parser!(u32).range(4..), value_name = "N")]
-    pub(super) max_text_bytes: u32,
-    /// How many requests run at once
-    #[arg(long, default_value_t = 4, value_parser = clap::value_parser!(u16).range(1..), value_name = "N")]
-    pub(super) concurrency: u16,
-    /// How long one request may take
-    #[arg(long, default_value_t = 60, value_parser = clap::value_parser!(u32).range(1..), value_name = "SECONDS")]
-    pub(super) timeout: u32,
-    /// Count the texts that would be sent, and send nothing
-    #[arg(long)]
-    pub(super) dry_run: bool,
-}
-
-#[derive(Args)]
-pub(super) struct Cluster {
-    /// Run on these workers, each host:port (shared secret from RUNLAKE_CLUSTER_TOKEN)
-    #[arg(long, value_delimiter = ',', value_name = "ADDRS", conflicts_with = "from", hide = !cfg!(feature = "cluster"))]
-    pub(super) workers: Vec<String>,
-    /// A PEM file with the authority that signed the workers' certificates
-    #[arg(long, env = "RUNLAKE_CLUSTER_CA", value_name = "FILE", hide = !cfg!(feature = "cluster"))]
-    pub(super) tls_ca: Option<PathBuf>,
-}
-
-#[derive(Args)]
-pub(super) struct Certificate {
-    /// The certificate chain, as PEM
-    #[arg(long, requires = "tls_key", value_name = "FILE")]
-    tls_cert: Option<PathBuf>,
-    /// Its private key, as PEM
-    #[arg(long, requires = "tls_cert", value_name = "FILE")]
-    tls_key: Option<PathBuf>,
-}
-
-impl Certificate {
-    pub(super) fn files(self) -> Option<Tls> {
-        Some(Tls {
-            certificate: self.tls_cert?,
-            key: self.tls_key?,
-        })
-    }
 }

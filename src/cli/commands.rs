@@ -15,7 +15,7 @@ use super::{Status, prompt, summaries};
 use crate::output::{self, TextFormat};
 use crate::{
     BatchStream, DocumentStore, EmbedOptions, Erase, Error, ExportOptions, FromPathsOptions,
-    IngestOptions, IngestSummary, Prune, RebuildOptions, Result, ServeOptions,
+    IngestSummary, Prune, RebuildOptions, Result, ServeOptions,
 };
 use runlake_core::source::{Reader, decode};
 
@@ -34,12 +34,15 @@ pub(super) struct Context {
     pub(super) console: Console,
 
     pub(super) status: Status,
+    /// A signal cancels it, if the command winds down by itself.
+    pub(super) stop: crate::CancellationToken,
 }
 
 impl Context {
     pub(super) async fn run(&mut self, command: Command) -> Result<()> {
         match command {
             Command::Ingest(arguments) => self.ingest(arguments).await,
+            Command::Receive(arguments) => self.receive(arguments).await,
             Command::Sql(arguments) => self.sql(arguments).await,
             Command::Export(arguments) => self.export(arguments).await,
             Command::Embed(arguments) => self.embed(arguments).await,
@@ -265,7 +268,7 @@ impl Context {
         Ok(store.with_memory_limit(self.memory_limit))
     }
 
-    fn account_for(&mut self, summary: &IngestSummary) {
+    pub(super) fn account_for(&mut self, summary: &IngestSummary) {
         summaries::note_problems(summary);
         self.status = if !summary.failures.is_empty() {
             Status::Failed
@@ -274,42 +277,6 @@ impl Context {
         } else {
             Status::Done
         };
-    }
-
-    async fn ingest(
-        &mut self,
-        args::Ingest {
-            paths,
-            key,
-            labels,
-            model,
-            time,
-            keep_field,
-            drop_field,
-            no_text,
-        }: args::Ingest,
-    ) -> Result<()> {
-        let fields = keep_field
-            .into_iter()
-            .map(|field| (field, true))
-            .chain(drop_field.into_iter().map(|field| (field, false)))
-            .collect();
-        let mut options = IngestOptions::default()
-            .with_fields(fields)
-            .with_no_text(no_text)
-            .with_progress(progress(true));
-        options.key = key;
-        options.labels = labels.into_iter().collect();
-        options.model = model;
-        options.time = time;
-        let (store, summary) = DocumentStore::open_and_ingest(&self.location, &paths, &options)?;
-        // The progress bar goes before anything is printed.
-        drop(options);
-        self.account_for(&summary);
-        note_what_is_due(&store)?;
-        self.console
-            .summary(&summary, summaries::ingest(&summary))
-            .await
     }
 
     async fn sql(
@@ -367,6 +334,7 @@ impl Context {
             columns,
             without,
             replace,
+            verify,
             filter,
             from,
             cluster,
@@ -380,6 +348,7 @@ impl Context {
             columns,
             without,
             replace,
+            verify,
         };
         let only_usage = options.tables == ["usage"] && options.queries.is_empty();
         let store = on_cluster(
@@ -438,7 +407,7 @@ impl Context {
     }
 }
 
-fn note_what_is_due(store: &DocumentStore) -> Result<()> {
+pub(super) fn note_what_is_due(store: &DocumentStore) -> Result<()> {
     if store.rebuild_is_due()? {
         note(
             "note: settings or readers have changed since some rows were derived, so a rebuild is due; see `runlake rebuild --dry-run`",

@@ -32,9 +32,7 @@ pub(super) fn note(message: impl Display) {
 
 /// Writes the `tracing` events that `RUST_LOG` asks for to standard error, such as `runlake=debug`.
 pub(super) fn show_events() {
-    let Ok(wanted) = std::env::var("RUST_LOG") else {
-        return;
-    };
+    let wanted = std::env::var("RUST_LOG").unwrap_or_else(|_| "runlake_core=error".into());
     match wanted.parse::<Targets>() {
         Ok(targets) => {
             let layer = tracing_subscriber::fmt::layer().with_writer(io::stderr);

@@ -3,6 +3,8 @@
 mod args;
 mod commands;
 mod console;
+mod flags;
+mod intake;
 mod prices;
 mod prompt;
 mod removal;
@@ -55,16 +57,26 @@ async fn run(cli: Cli) -> Status {
     let scratch = Arc::new(signals::Scratch::new());
     let is_prompt = matches!(&cli.command, Command::Sql(sql) if sql.query.is_none() && sql.file.is_none())
         && std::io::stdin().is_terminal();
-    signals::watch(&scratch, !is_prompt);
+    let runs_until_stopped = matches!(
+        &cli.command,
+        Command::Receive(_) | Command::Ingest(args::Ingest { watch: true, .. })
+    );
+    // What was read from a pipe cannot be read again.
+    let reads_a_pipe = matches!(&cli.command, Command::Ingest(ingest) if ingest.paths.iter().any(|path| is_pipe(path)));
+    let signals = signals::Signals::watch(&scratch, !is_prompt, runs_until_stopped || reads_a_pipe);
     let console = Console::new(cli.format);
     let mut context = commands::Context {
         location: cli.store,
         memory_limit: cli.memory_limit,
         console,
         status: Status::Done,
+        stop: signals.stop.clone(),
     };
     let outcome = context.run(cli.command).await;
     scratch.remove();
+    if outcome.is_ok() && !runs_until_stopped {
+        signals.leave_if_stopped();
+    }
     match outcome {
         Ok(()) => context.status,
         // A reader that has seen enough, such as `head`, is no failure.
@@ -74,4 +86,11 @@ async fn run(cli: Cli) -> Status {
             Status::Failed
         }
     }
+}
+
+fn is_pipe(path: &std::path::Path) -> bool {
+    path == "-"
+        || path
+            .metadata()
+            .is_ok_and(|metadata| !metadata.is_file() && !metadata.is_dir())
 }

@@ -1,6 +1,6 @@
 //! `erase` and `prune`: a preview, or with `--yes` a receipt.
 
-use runlake_core::storage::is_s3;
+use runlake_core::storage::as_url;
 use runlake_core::text::{counted, grouped, printable};
 
 use super::commands::Context;
@@ -72,7 +72,7 @@ impl Context {
 
     fn what_is_left(&self) -> Vec<String> {
         let mut lines = vec!["Exports still hold it: run `runlake export` again for each. The source files are untouched.".into()];
-        if is_s3(&self.location).is_some() {
+        if as_url(&self.location).is_some() {
             lines.push("A versioned bucket keeps its own copies of deleted objects; remove those versions too.".into());
         }
         lines

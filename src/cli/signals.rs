@@ -1,11 +1,12 @@
 //! Leaving tidily when the command is interrupted.
 
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use runlake_core::sync::lock;
 use tempfile::TempDir;
 
 use super::console::note;
+use crate::CancellationToken;
 
 /// The folder that holds a command's temporary files, so that a signal can remove them all.
 pub(super) struct Scratch(Mutex<Option<TempDir>>);
@@ -33,11 +34,44 @@ impl Scratch {
     }
 }
 
-/// A commit is all or nothing, so an interrupted command need only say so and remove its temporary files.
-fn leave(scratch: &Scratch, status: i32) {
-    scratch.remove();
-    note("interrupted; the store is intact, with all that was committed");
-    std::process::exit(status)
+pub(super) struct Signals {
+    scratch: Arc<Scratch>,
+    /// The first signal only cancels `stop`, and the command ends by itself.
+    winds_down: bool,
+    pub(super) stop: CancellationToken,
+    /// The exit status that the first signal stands for.
+    status: OnceLock<i32>,
+}
+
+impl Signals {
+    pub(super) fn watch(scratch: &Arc<Scratch>, on_ctrl_c: bool, winds_down: bool) -> Arc<Self> {
+        let signals = Arc::new(Self {
+            scratch: scratch.clone(),
+            winds_down,
+            stop: CancellationToken::new(),
+            status: OnceLock::new(),
+        });
+        listen(&signals, on_ctrl_c);
+        signals
+    }
+
+    /// A commit is all or nothing, so an interrupted command need only say so and remove its temporary files.
+    fn hear(&self, status: i32) {
+        if self.winds_down && self.status.set(status).is_ok() {
+            return self.stop.cancel();
+        }
+        self.scratch.remove();
+        note("interrupted; the store is intact, with all that was committed");
+        std::process::exit(status)
+    }
+
+    /// For a command that wound down before its work was done.
+    pub(super) fn leave_if_stopped(&self) {
+        if let Some(status) = self.status.get() {
+            note("interrupted; all that was read is committed");
+            std::process::exit(*status)
+        }
+    }
 }
 
 /// False under `nohup`, which has the process ignore the signal. Only Linux shows that; `nohup` also takes the terminal away.
@@ -54,7 +88,7 @@ fn ends_at_hangup() -> bool {
 }
 
 #[cfg(unix)]
-pub(super) fn watch(scratch: &Arc<Scratch>, on_ctrl_c: bool) {
+fn listen(signals: &Arc<Signals>, on_ctrl_c: bool) {
     use tokio::signal::unix::{SignalKind, signal};
     const SIGXFSZ: i32 = 25;
     // With this caught, a file size limit is an error like a full disk, not a crash.
@@ -67,24 +101,24 @@ pub(super) fn watch(scratch: &Arc<Scratch>, on_ctrl_c: bool) {
         kinds.push(SignalKind::interrupt());
     }
     for kind in kinds {
-        let Ok(mut signals) = signal(kind) else {
+        let Ok(mut heard) = signal(kind) else {
             continue;
         };
-        let scratch = scratch.clone();
+        let signals = signals.clone();
         tokio::spawn(async move {
-            if signals.recv().await.is_some() {
-                leave(&scratch, 128 + kind.as_raw_value());
+            while heard.recv().await.is_some() {
+                signals.hear(128 + kind.as_raw_value());
             }
         });
     }
 }
 
 #[cfg(not(unix))]
-pub(super) fn watch(scratch: &Arc<Scratch>, on_ctrl_c: bool) {
-    let scratch = scratch.clone();
+fn listen(signals: &Arc<Signals>, on_ctrl_c: bool) {
+    let signals = signals.clone();
     tokio::spawn(async move {
-        if on_ctrl_c && tokio::signal::ctrl_c().await.is_ok() {
-            leave(&scratch, 130);
+        while on_ctrl_c && tokio::signal::ctrl_c().await.is_ok() {
+            signals.hear(130);
         }
     });
 }

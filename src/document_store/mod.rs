@@ -144,6 +144,17 @@ impl DocumentStore {
         ingest(&self.store, found, options, Wanted::Everything, None)
     }
 
+    /// Ingests what lies under `paths` into the store at `location`, and then whatever is added to them, until
+    /// the options' `stop` is cancelled. `report` is told the outcome of each round; one that fails is tried again. Blocks.
+    pub fn watch(
+        location: impl AsRef<Path>,
+        paths: &[impl AsRef<Path>],
+        options: &IngestOptions,
+        report: impl FnMut(Result<IngestSummary>),
+    ) -> Result<()> {
+        runlake_core::live::watch(|| Ok(Self::open(location)?.store), paths, options, report)
+    }
+
     /// The record as it arrived, less credentials and dropped fields. Blocks.
     pub fn get(&self, doc_id: &str) -> Result<Option<String>> {
         let Some(id) = Id::parse(doc_id) else {

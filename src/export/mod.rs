@@ -51,18 +51,21 @@ pub struct ExportOptions {
     pub without: Vec<String>,
     /// Replace what was exported with other options, or from another store.
     pub replace: bool,
+    /// Read the files that are there to their end, and write those again that fail their checksum.
+    pub verify: bool,
 }
 
 impl ExportOptions {
     runlake_core::builders! {
-        with_tables: tables = [impl Into<String>],
-        with_partition: partition = Partitioning,
-        with_key: key = Some(impl Into<String>),
-        with_range: range = impl Into<TimeRange>,
-        with_columns: columns = [impl Into<String>],
-        without_columns: without = [impl Into<String>],
-        with_replace: replace = bool,
-    }
+            with_tables: tables = [impl Into<String>],
+            with_partition: partition = Partitioning,
+            with_key: key = Some(impl Into<String>),
+            with_range: range = impl Into<TimeRange>,
+            with_columns: columns = [impl Into<String>],
+            without_columns: without = [impl Into<String>],
+            with_replace: replace = bool,
+    with_verify: verify = bool,
+        }
 
     /// Adds one of [`queries`](Self::queries).
     #[must_use]
@@ -98,8 +101,8 @@ pub(crate) async fn export(
     let outdated =
         tokio::task::spawn_blocking(move || outdated::find(&finding.0, &*finding.1)).await??;
     let to_remove = outdated::add(outdated, &view, engine, &mut planned).await?;
-    let replace = options.replace;
-    tokio::task::spawn_blocking(move || update(&view, &*storage, &planned, &to_remove, replace))
+    let options = options.clone();
+    tokio::task::spawn_blocking(move || update(&view, &*storage, &planned, &to_remove, &options))
         .await?
 }
 
@@ -122,7 +125,9 @@ fn update(
     storage: &dyn Storage,
     planned: &[Planned],
     to_remove: &BTreeSet<String>,
-    replace: bool,
+    &ExportOptions {
+        replace, verify, ..
+    }: &ExportOptions,
 ) -> Result<Vec<ExportedTable>> {
     // Makes the folder, so that it can be locked against another export.
     drop(storage.scratch()?);
@@ -224,16 +229,12 @@ fn update(
                 .filter(|partition| old.files.iter().all(|file| file.partition != **partition))
                 .cloned(),
         );
-        for files in old.files.chunk_by(|a, b| a.partition == b.partition) {
-            let present = storage.list(&folder(&layout.name, &files[0].partition))?;
-            if !files.iter().all(|file| {
-                present
-                    .iter()
-                    .any(|(name, bytes)| file.path.ends_with(name) && *bytes == file.bytes)
-            }) {
-                stale.insert(files[0].partition.clone());
-            }
-        }
+        stale.extend(outdated::damaged(
+            storage,
+            &layout.name,
+            &old.files,
+            verify,
+        )?);
         work.push((old, contents, now));
     }
     journal.tables.retain(|_, (_, stale)| !stale.is_empty());

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use runlake_core::manifest::{self, JOURNAL, Journal, Manifest, TableManifest};
+use runlake_core::manifest::{self, FileEntry, JOURNAL, Journal, Manifest, TableManifest, sha256};
 use runlake_core::storage::{MANIFEST, Storage};
 use runlake_core::store::View;
 
@@ -77,4 +77,30 @@ pub(super) async fn add(
         }
     }
     Ok(to_remove)
+}
+
+/// The partitions of `table` that have lost a file, or have one of another size or, with `verify`, content.
+pub(super) fn damaged(
+    storage: &dyn Storage,
+    table: &str,
+    files: &[FileEntry],
+    verify: bool,
+) -> Result<Vec<String>> {
+    let mut damaged = Vec::new();
+    for files in files.chunk_by(|a, b| a.partition == b.partition) {
+        let present = storage.list(&super::folder(table, &files[0].partition))?;
+        for file in files {
+            let mut is_whole = present
+                .iter()
+                .any(|(name, bytes)| file.path.ends_with(name) && *bytes == file.bytes);
+            if is_whole && verify {
+                let bytes = storage.read(&file.path, None)?.unwrap_or_default();
+                is_whole = sha256(&bytes[..]).is_ok_and(|sum| sum == file.sha256);
+            }
+            if !is_whole {
+                damaged.push(file.partition.clone());
+            }
+        }
+    }
+    Ok(damaged)
 }

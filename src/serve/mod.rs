@@ -95,7 +95,7 @@ impl DocumentStore {
     /// Starts listening for PostgreSQL clients.
     pub async fn serve(&self, options: &ServeOptions) -> Result<Server> {
         let acceptor = Tls::required_for(options.address, options.tls.as_ref())?
-            .map(Tls::acceptor)
+            .map(|tls| tls.acceptor(&["postgresql"]))
             .transpose()?;
         let password = options
             .password

@@ -228,3 +228,24 @@ fn columns_rows_and_queries_can_be_chosen() {
     lake.run(&["export", "--out", "more", "--without", "contnet"])
         .ends(1, "did you mean `content`");
 }
+
+#[test]
+fn verify_writes_a_damaged_file_again() {
+    let lake = Lake::with(&[&project("sample_data/responses")]);
+    lake.ok(&["export", "usage", "--out", "out"]);
+    let [file, ..] = &files(lake.path("out/usage"))[..] else {
+        panic!()
+    };
+    let mut bytes = std::fs::read(file).unwrap();
+    let whole = bytes.clone();
+    bytes[100] ^= 1;
+    std::fs::write(file, bytes).unwrap();
+    let written = [(); 2].map(|()| {
+        lake.json(&["export", "usage", "--out", "out", "--verify"])[0]["written"].clone()
+    });
+    assert_eq!(written, [1, 0]);
+    assert_eq!(
+        std::fs::read(&files(lake.path("out/usage"))[0]).unwrap(),
+        whole
+    );
+}

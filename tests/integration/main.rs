@@ -3,6 +3,7 @@
 
 #[macro_use]
 mod support;
+mod buckets;
 
 #[cfg(feature = "cluster")]
 mod cluster;
@@ -15,6 +16,8 @@ mod erase;
 mod export;
 mod input;
 mod library;
+#[cfg(unix)]
+mod live;
 mod prices;
 mod prune;
 mod python;

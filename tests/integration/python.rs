@@ -77,6 +77,12 @@ fn opentelemetry_sdk() {
 }
 
 #[test]
+#[ignore = "needs the OpenTelemetry SDKs for Python and JavaScript, and openssl"]
+fn opentelemetry_sdks_send_to_the_receiver() {
+    pytest("test_receive.py");
+}
+
+#[test]
 #[ignore = "needs Pydantic AI, LangGraph, Node and the Vercel AI SDK"]
 fn agent_frameworks() {
     pytest("test_frameworks.py");

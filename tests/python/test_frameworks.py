@@ -28,6 +28,7 @@ def test_runlake_gives_what_the_mock_served(tmp_path, framework):
     (tmp_path / "otlp").mkdir()
     mock = Mock(tmp_path / "otlp")
     environment = {"MOCK": mock.url, "NODE_PATH": str(INSTALLED / "node_modules"), "LANGSMITH_TRACING": "false"}
+    environment["OTEL_EXPORTER_OTLP_ENDPOINT"] = mock.url
     printed = subprocess.run(COMMANDS[framework], env=environment, stdout=subprocess.PIPE, check=True).stdout
     mock.shutdown()
     assert len(mock.served) == 4

@@ -6,7 +6,9 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use chrono::{DateTime, Utc};
 use runlake_models::FieldOverrides;
 use runlake_models::redact::RULES_VERSION;
+use tokio_util::sync::CancellationToken;
 
+use crate::live::Upkeep;
 use crate::readers::{Arrival, Given};
 use crate::resolve::Wanted;
 use crate::schema::Table;
@@ -15,7 +17,9 @@ use crate::store::Store;
 use crate::text::Text;
 use crate::time::Time;
 use crate::write::chunk::Deriver;
-use crate::write::{Account, IngestSummary, Log, commit_batch, pieces, pipeline};
+use crate::write::latest::Latest;
+use crate::write::pieces::{Job, Jobs};
+use crate::write::{Account, IngestSummary, Log, bookmark, commit_batch, pipeline};
 use crate::{Error, Progress, Result, migrate, prune, restore};
 
 /// What to add to, and leave out of, the records of one ingest. A record keeps what it first arrived with.
@@ -36,17 +40,20 @@ pub struct IngestOptions {
     pub no_text: bool,
     /// Is told the bytes read.
     pub progress: Progress,
+    /// Ends the ingest early, without an error. All that was read is committed, with what a pipe has at hand.
+    pub stop: CancellationToken,
 }
 
 impl IngestOptions {
     crate::builders! {
-        with_key: key = Some(impl Into<String>),
-        with_model: model = Some(impl Into<String>),
-        with_time: time = Some(DateTime<Utc>),
-        with_fields: fields = FieldOverrides,
-        with_no_text: no_text = bool,
-        with_progress: progress = Progress,
-    }
+            with_key: key = Some(impl Into<String>),
+            with_model: model = Some(impl Into<String>),
+            with_time: time = Some(DateTime<Utc>),
+            with_fields: fields = FieldOverrides,
+            with_no_text: no_text = bool,
+            with_progress: progress = Progress,
+    with_stop: stop = CancellationToken,
+        }
 
     /// Adds one of [`labels`](Self::labels).
     #[must_use]
@@ -65,8 +72,31 @@ impl IngestOptions {
     }
 }
 
-/// Ingests what was found. `resumed` is the state that the first input's log starts in.
+/// Ingests what was found, and does the upkeep that is due. `resumed` is the state that the first input's log starts in.
 pub fn ingest(
+    store: &Store,
+    found: Found,
+    options: &IngestOptions,
+    wanted: Wanted,
+    resumed: Option<Log>,
+) -> Result<IngestSummary> {
+    let summary = add(store, found, options, wanted, resumed)?;
+    if wanted == Wanted::Everything && !options.stop.is_cancelled() {
+        prune::by_retention(store)?;
+        store.compact(false)?;
+    }
+    tracing::info!(
+        files = summary.files,
+        new = summary.new,
+        known = summary.known,
+        rejected = summary.rejected,
+        "ingested"
+    );
+    Ok(summary)
+}
+
+/// [`ingest`] without the upkeep.
+pub(crate) fn add(
     store: &Store,
     found: Found,
     options: &IngestOptions,
@@ -97,14 +127,12 @@ pub fn ingest(
         restore::restore(store, &export, options, &mut account)?;
     }
 
-    let view = store.view()?;
-    let settings = view.settings()?;
+    let latest = Latest::new(store);
+    let settings = latest.view()?.settings()?;
     crate::readers::check_types(&settings.types)?;
-    let unchanged: foldhash::HashMap<_, _> = view
-        .lookup(
-            Table::Index,
-            inputs.iter().filter_map(|input| input.fingerprint),
-        )?
+    let fingerprints = || inputs.iter().filter_map(|input| input.fingerprint);
+    let unchanged: foldhash::HashMap<_, _> = latest
+        .ask(|view| view.lookup(Table::Index, fingerprints()))?
         .into_iter()
         .collect();
     inputs.retain(|input: &Input| {
@@ -127,51 +155,88 @@ pub fn ingest(
         credential_rules: Some(RULES_VERSION),
         ..Arrival::default()
     };
+    let bookmarks = latest.ask(|view| bookmark::find(view, &settings, &inputs))?;
     let deriver = Deriver {
         fields: &options.fields,
         wanted,
         common,
-        past: (view.has_v1_ids() || view.count(Table::Tombstones) > 0).then(|| view.clone()),
+        latest,
         without_text: options.no_text,
-        ..Deriver::of_stored(&settings)
+        ..Deriver::of_stored(&store.files, &settings)
     };
-    deriver.known.ask(view);
+    deriver.known.ask_again();
 
-    let done = AtomicU64::new(0);
+    let mut resumable: foldhash::HashMap<Text, Input> = inputs
+        .iter()
+        .filter_map(|input| {
+            Some((
+                input.source.as_str().into(),
+                input.again().filter(|_| !bookmarks.is_empty())?,
+            ))
+        })
+        .collect();
     let total = inputs.iter().map(|input| input.size).sum();
-    let work = |number, job: pieces::Job| {
+    let mut sizes = store.files.sizes;
+    if wanted != Wanted::Everything {
+        // Without documents to fill a row group, a job is best kept inside a core's cache.
+        sizes.job_bytes /= 4;
+    }
+    let mut jobs = Jobs::new(inputs, sizes);
+    jobs.resumed = resumed;
+    jobs.bookmarks = bookmarks;
+    let in_doubt = run(store, jobs, total, options, &deriver, &mut account)?;
+    if !in_doubt.is_empty() {
+        deriver.known.start_over();
+        let inputs = in_doubt
+            .iter()
+            .filter_map(|source| resumable.remove(source))
+            .collect();
+        run(
+            store,
+            Jobs::new(inputs, sizes),
+            None,
+            options,
+            &deriver,
+            &mut account,
+        )?;
+    }
+    Ok(account.close(&settings, &options.fields))
+}
+
+/// Commits `jobs`, which have `total` bytes. Returns the inputs that have to be read again from their start.
+fn run(
+    store: &Store,
+    mut jobs: Jobs,
+    total: Option<u64>,
+    options: &IngestOptions,
+    deriver: &Deriver,
+    account: &mut Account,
+) -> Result<Vec<Text>> {
+    let stop = options.stop.child_token();
+    jobs.stop = stop.clone();
+    let done = AtomicU64::new(0);
+    let work = |number, job: Job| {
         options.progress.report(
             done.fetch_add(job.progress, Ordering::Relaxed) + job.progress,
             total,
         );
-        store.files.check_cancellation()?;
-        deriver.job(number, job)
+        // An open pipe would keep a failed ingest from ending.
+        let chunk = store
+            .files
+            .check_cancellation()
+            .and_then(|()| deriver.job(number, job));
+        chunk.inspect_err(|_| stop.cancel())
     };
-    let sizes = store.files.sizes;
-    // Without documents to fill a row group, a job is best kept inside a core's cache.
-    let job_bytes = if wanted == Wanted::Everything {
-        sizes.job_bytes
-    } else {
-        sizes.job_bytes / 4
-    };
-    pipeline::run(
-        sizes.batch_bytes,
-        pieces::Jobs::new(inputs, resumed, job_bytes),
-        work,
-        |chunks| commit_batch(store, chunks, &deriver, &mut account),
-    )?;
-    drop(deriver);
-    let summary = account.close(&settings, &options.fields);
-    if wanted == Wanted::Everything {
-        prune::by_retention(store)?;
-        store.compact(false)?;
-    }
-    tracing::info!(
-        files = summary.files,
-        new = summary.new,
-        known = summary.known,
-        rejected = summary.rejected,
-        "ingested"
-    );
-    Ok(summary)
+    let mut in_doubt = Vec::new();
+    let mut upkeep = None;
+    pipeline::run(store.files.sizes.batch_bytes, jobs, work, |mut chunks| {
+        in_doubt.extend(chunks.iter_mut().flat_map(|chunk| chunk.in_doubt.drain(..)));
+        let is_paused = chunks.last().is_some_and(|chunk| chunk.is_urgent);
+        commit_batch(store, chunks, deriver, account).inspect_err(|_| stop.cancel())?;
+        if is_paused && deriver.wanted == Wanted::Everything {
+            upkeep.get_or_insert_with(|| Upkeep::start(store)).ask();
+        }
+        Ok(())
+    })?;
+    Ok(in_doubt)
 }

@@ -21,6 +21,7 @@ pub mod error;
 mod fault_tests;
 pub mod id;
 pub mod ingest;
+pub mod live;
 pub mod manifest;
 pub mod migrate;
 pub mod price;

@@ -10,7 +10,7 @@ use crate::resolve::Totals;
 use crate::schema::{Call, Table};
 use crate::store::{Store, View};
 use crate::write::unmatched_pointers;
-use crate::{Progress, Result};
+use crate::{ErrorKind, Progress, Result};
 
 /// How to rebuild.
 #[derive(Debug, Clone, Default)]
@@ -50,7 +50,7 @@ pub struct StoreTotals {
 #[derive(Debug, Clone, Default, serde::Serialize)]
 #[non_exhaustive]
 pub struct RebuildSummary {
-    /// The store before.
+    /// The store before. Its sums leave out any file that was damaged.
     pub before: StoreTotals,
     /// The store after.
     pub after: StoreTotals,
@@ -72,7 +72,11 @@ impl StoreTotals {
             .state
             .files_of(Table::Usage)
             .par_iter()
-            .map(|file| Ok(sum(&mut view.rows::<Call>(file)?.iter().map(Totals::of))))
+            .map(|file| match view.rows::<Call>(file) {
+                // This is what a rebuild mends.
+                Err(error) if error.kind() == ErrorKind::Damaged => Ok(Totals::default()),
+                calls => Ok(sum(&mut calls?.iter().map(Totals::of))),
+            })
             .collect::<Result<Vec<_>>>()?;
         let Totals {
             tokens,

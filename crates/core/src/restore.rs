@@ -66,13 +66,12 @@ pub(crate) fn restore(
         |_| None,
     )?;
 
-    let view = store.view()?;
-    let settings = view.settings()?;
+    let settings = store.view()?.settings()?;
     let deriver = Deriver {
         without_text: options.no_text,
-        ..Deriver::of_stored(&settings)
+        ..Deriver::of_stored(&store.files, &settings)
     };
-    deriver.known.ask(view);
+    deriver.known.ask_again();
     let done = AtomicU64::new(0);
     let total = files.iter().map(|file| file.bytes).sum();
     let jobs = files.iter().flat_map(|file| {
@@ -84,7 +83,7 @@ pub(crate) fn restore(
     let work = |number, documents: Result<_>| {
         let mut chunk = Chunk::default();
         deriver.stored(&mut chunk, &documents?, |ids| {
-            deriver.known.standings(number, ids)
+            deriver.known.standings(&deriver.latest, number, ids)
         })?;
         Ok(chunk)
     };

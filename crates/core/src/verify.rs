@@ -8,8 +8,8 @@ use rayon::prelude::*;
 use crate::id::Id;
 use crate::resolve::Totals;
 use crate::schema::{
-    Call, Embedding, Fact, Memory, Message, PriceFile, Reject, Run, Sighting, Table, Tombstone,
-    ToolCall, column,
+    Bookmark, Call, Embedding, Fact, Memory, Message, PriceFile, Reject, Run, Sighting, Table,
+    Tombstone, ToolCall, column,
 };
 use crate::store::{DataFile, FORMAT_VERSION, Row, Store, View, index, index_entries};
 use crate::text::Text;
@@ -90,6 +90,7 @@ fn is_indexed(view: &View, file: &DataFile) -> Result<bool> {
         Table::Facts => of_rows::<Fact>(view, file)?,
         Table::Tombstones => of_rows::<Tombstone>(view, file)?,
         Table::Prices => of_rows::<PriceFile>(view, file)?,
+        Table::Bookmarks => of_rows::<Bookmark>(view, file)?,
         Table::Sightings => of_rows::<Sighting>(view, file)?,
     };
     let schema = file.table.schema();

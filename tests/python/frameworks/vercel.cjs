@@ -1,4 +1,4 @@
-// Runs an agent twice against the mock, and exports its spans to the mock.
+// Runs an agent twice against the mock, and exports its spans to where the environment says.
 const { createAnthropic } = require("@ai-sdk/anthropic");
 const { createOpenAI } = require("@ai-sdk/openai");
 const { OTLPTraceExporter } = require("@opentelemetry/exporter-trace-otlp-http");
@@ -6,7 +6,7 @@ const { NodeTracerProvider, SimpleSpanProcessor } = require("@opentelemetry/sdk-
 const { generateText, stepCountIs, streamText, tool } = require("ai");
 const { z } = require("zod");
 
-const exporter = new OTLPTraceExporter({ url: `${process.env.MOCK}/v1/traces` });
+const exporter = new OTLPTraceExporter();
 const provider = new NodeTracerProvider({ spanProcessors: [new SimpleSpanProcessor(exporter)] });
 provider.register();
 

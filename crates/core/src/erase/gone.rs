@@ -87,6 +87,7 @@ impl Gone {
                 if is_erased.contains(&true) {
                     let all = source.row_group(group, None)?;
                     gone.add(
+                        view,
                         &arrow::compute::filter_record_batch(&all, &is_erased.into())?,
                         &settings,
                     )?;
@@ -110,13 +111,13 @@ impl Gone {
         Ok(gone)
     }
 
-    fn add(&mut self, batch: &RecordBatch, settings: &Settings) -> Result<()> {
+    fn add(&mut self, view: &View, batch: &RecordBatch, settings: &Settings) -> Result<()> {
         let documents = Document::decode(batch)?;
         let mut parser = Parser::new(settings, None, 0);
         let records = parser.stored(&documents)?;
         let mut chunk = Chunk::default();
         let arrivals = records.iter().zip(documents.iter().map(Arrival::of));
-        Deriver::of_stored(settings).fill(
+        Deriver::of_stored(&view.files, settings).fill(
             &mut chunk,
             arrivals,
             &vec![Standing::New; records.len()],

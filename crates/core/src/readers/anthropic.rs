@@ -66,7 +66,9 @@ impl Reader for Anthropic {
     }
 
     fn follow(&self, record: Json, doc_id: Id, trail: &mut Trail) -> Option<Text> {
-        trail.with(|stream: &mut Stream| stream.follow(record, doc_id))
+        trail.with("anthropic", |stream: &mut Stream| {
+            stream.follow(record, doc_id)
+        })
     }
 
     fn read(&self, record: Json, output: &mut Output) {
@@ -140,7 +142,7 @@ impl Reader for Anthropic {
 }
 
 /// The start of the stream that is open. A `message_delta` names no call: it amends the `message_start` before it.
-#[derive(Default)]
+#[derive(Default, serde::Serialize, serde::Deserialize)]
 pub(super) struct Stream(Option<Text>);
 
 impl Stream {

@@ -63,7 +63,7 @@ struct Context {
     answers: Option<(Text, Option<Id>)>,
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 struct State {
     context: Context,
     total: Option<Tokens>,
@@ -73,6 +73,7 @@ struct State {
     /// The id of the latest tool call.
     last_call: Option<Text>,
     /// Most lines have the context of the one before, and share its text.
+    #[serde(skip)]
     written: Option<(Context, Option<Text>)>,
 }
 
@@ -207,7 +208,7 @@ impl Reader for Codex {
     fn follow(&self, record: Json, doc_id: Id, trail: &mut Trail) -> Option<Text> {
         let kind = record.get("type");
         let payload = record.get("payload");
-        trail.with(|state: &mut State| {
+        trail.with("codex", |state: &mut State| {
             state.follow_settings(kind, payload);
             state.follow_tools(kind, payload, doc_id);
             let context = &mut state.context;

@@ -36,7 +36,9 @@ pub fn resume(trail: &mut Trail, record: Json, doc_id: Id, context: Option<&str>
     let context: Context = context
         .and_then(|text| serde_json::from_str(text).ok())
         .unwrap_or_default();
-    trail.with(|state: &mut State| state.series = context.series);
+    trail.with("foundation_ai", |state: &mut State| {
+        state.series = context.series
+    });
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -64,7 +66,7 @@ struct Context {
     answers: Option<Id>,
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 struct State {
     has_begun: bool,
     series: Option<Series>,
@@ -115,7 +117,7 @@ impl Reader for FoundationAi {
     fn follow(&self, record: Json, doc_id: Id, trail: &mut Trail) -> Option<Text> {
         let record = Record::of(record)?;
         let call_id = |id: Json| id.name().map(|id| Id::of(&*id));
-        let context = trail.with(|state: &mut State| {
+        let context = trail.with("foundation_ai", |state: &mut State| {
             let opens_log = !std::mem::replace(&mut state.has_begun, true);
             if !record.is_assistant() {
                 let is_result = record.kind == CONVERSATION && record.role() == "tool";

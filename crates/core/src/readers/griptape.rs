@@ -81,7 +81,7 @@ impl Reader for Griptape {
 
     /// Where the log tells which run an event is part of: the time and id of its start, and its structure.
     fn follow(&self, record: Json, doc_id: Id, trail: &mut Trail) -> Option<Text> {
-        trail.with(|open: &mut Vec<(Text, Text)>| {
+        trail.with("griptape", |open: &mut Vec<(Text, Text)>| {
             let Some(structure) = record.get("structure_id").name() else {
                 let [(_, only)] = &open[..] else { return None };
                 return is_event(record).then(|| only.clone());

@@ -16,7 +16,7 @@ mod griptape;
 mod hosts;
 mod korchestrator;
 mod openai;
-mod otlp;
+pub(crate) mod otlp;
 mod output;
 mod project;
 mod residue;

@@ -1,40 +1,76 @@
 //! What readers remember while they follow one log.
 
 use std::any::Any;
+use std::collections::BTreeMap;
 
 use foldhash::HashMap;
-use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize, Serializer};
+use serde_json::Value;
 
 use crate::id::{Id, is_strong};
 use crate::text::Text;
 
-#[derive(Default)]
+/// A reader's state is kept in bookmarks, so it must stay small and hold no prompt, reply or tool text.
+trait State: Any + Send {
+    fn to_json(&self) -> Value;
+}
+
+impl<S: Any + Send + Serialize> State for S {
+    fn to_json(&self) -> Value {
+        serde_json::to_value(self).unwrap_or_default()
+    }
+}
+
+#[derive(Default, Deserialize)]
 pub struct Trail {
     /// The file's name without folder or extension.
     pub(crate) file_name: Text,
-    states: Vec<Box<dyn Any + Send>>,
+    /// The states from a bookmark that no reader has asked for yet.
+    saved: BTreeMap<String, Value>,
+    #[serde(skip)]
+    states: Vec<(&'static str, Box<dyn State>)>,
+}
+
+impl Serialize for Trail {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut saved = self.saved.clone();
+        saved.extend(
+            self.states
+                .iter()
+                .map(|(reader, state)| (reader.to_string(), state.to_json())),
+        );
+        serde_json::json!({"file_name": self.file_name, "saved": saved}).serialize(serializer)
+    }
 }
 
 impl Trail {
     pub(crate) fn new(file_name: &str) -> Self {
         Self {
             file_name: file_name.into(),
-            states: Vec::new(),
+            ..Self::default()
         }
     }
 
-    /// Runs `step` on the reader's own state, which starts as the default.
-    pub(super) fn with<S: Any + Send + Default, T>(&mut self, step: impl FnOnce(&mut S) -> T) -> T {
-        if let Some(state) = self
-            .states
-            .iter_mut()
-            .find_map(|state| state.downcast_mut())
+    /// Runs `step` on the state of `reader`, which starts as the default.
+    pub(super) fn with<S: Any + Send + Default + Serialize + DeserializeOwned, T>(
+        &mut self,
+        reader: &'static str,
+        step: impl FnOnce(&mut S) -> T,
+    ) -> T {
+        let own = self.states.iter_mut().find(|(name, _)| *name == reader);
+        if let Some(state) =
+            own.and_then(|(_, state)| (&mut **state as &mut dyn Any).downcast_mut())
         {
             return step(state);
         }
-        let mut state = S::default();
+        let saved = self
+            .saved
+            .remove(reader)
+            .and_then(|saved| S::deserialize(saved).ok());
+        let mut state = saved.unwrap_or_default();
         let result = step(&mut state);
-        self.states.push(Box::new(state));
+        self.states.push((reader, Box::new(state)));
         result
     }
 }
@@ -48,7 +84,7 @@ pub(super) fn stored<C: Serialize + Default + PartialEq>(context: &C) -> Option<
 }
 
 /// The latest tool call with each weak id. Some servers call the first of every response `call_0`.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub(super) struct WeakCalls(HashMap<Id, Id>);
 
 impl WeakCalls {

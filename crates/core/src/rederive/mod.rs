@@ -80,7 +80,7 @@ pub(crate) fn rederive(old: &View, draft: &mut Draft, plan: &Plan) -> Result<Tal
         None => Some(reject),
     })?;
 
-    let deriver = Deriver::of_stored(&settings);
+    let deriver = Deriver::of_stored(&old.files, &settings);
     let earlier_prices = match plan.repricing {
         Repricing::None => Some(EarlierPrices::new(old, None)?),
         Repricing::Since(time) => Some(EarlierPrices::new(old, Some(time))?),

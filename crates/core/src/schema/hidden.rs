@@ -100,3 +100,14 @@ table! {
         providers: String,
     }
 }
+
+table! {
+    /// How far a large file has been read. Bookmarks only save work, so deriving the tables again drops them.
+    Bookmarks "bookmarks" => Bookmark {}
+    hidden {
+        /// The same for every name that the file has had.
+        id: Id,
+        /// JSON: the place in the file, and the state of its log there.
+        state: String,
+    }
+}

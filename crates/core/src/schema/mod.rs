@@ -46,6 +46,7 @@ pub enum Table {
     /// Has no files: the index lists under it which sources each tie has.
     Ties = 12,
     Prices = 13,
+    Bookmarks = 14,
 }
 
 /// What [`declared`] says of one table.
@@ -87,6 +88,7 @@ impl Table {
             Self::Tombstones => Tombstone::declaration(),
             Self::Sightings => Sighting::declaration(),
             Self::Prices => PriceFile::declaration(),
+            Self::Bookmarks => Bookmark::declaration(),
             Self::Index | Self::Ties => Declaration {
                 name: "index",
                 about: "",

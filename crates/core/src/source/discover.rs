@@ -1,15 +1,13 @@
 //! Finding the files to read under the paths that the user named.
 
-use std::fs::{File, Metadata};
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
 
 use foldhash::HashSet;
 use walkdir::WalkDir;
 
-use super::Reader;
+use super::input::{Content, Input, identity};
 use crate::id::Id;
-use crate::storage::{self, MANIFEST, MARKER, S3, is_s3};
+use crate::storage::{self, Bucket, MANIFEST, MARKER, as_url};
 use crate::{Error, Result};
 
 const JSON_EXTENSIONS: [&str; 4] = ["json", "jsonl", "ndjson", "jsonlines"];
@@ -30,43 +28,6 @@ const NOT_LOGS: [&str; 12] = [
     ".mcp.json",
     "opencode.json",
 ];
-
-/// One log to read.
-pub struct Input<'a> {
-    /// The name shown in `source`.
-    pub source: String,
-    /// Its size on disk, where known.
-    pub size: Option<u64>,
-    /// Changes whenever the content may have. `None` if that cannot be told.
-    pub fingerprint: Option<Id>,
-    /// It can be read again later, so an unfinished last record can wait.
-    pub rereadable: bool,
-    pub open: Box<dyn FnOnce() -> std::io::Result<Reader<'a>> + Send + 'a>,
-}
-
-impl<'a> Input<'a> {
-    pub fn stream(source: &str, reader: impl std::io::Read + Send + 'a) -> Self {
-        let open = Box::new(|| Ok(Box::new(reader) as Reader));
-        Self {
-            source: source.into(),
-            size: None,
-            fingerprint: None,
-            rereadable: false,
-            open,
-        }
-    }
-
-    fn file(path: PathBuf, metadata: &Metadata) -> Self {
-        let rereadable = metadata.is_file();
-        Self {
-            source: path.to_string_lossy().into(),
-            size: rereadable.then_some(metadata.len()),
-            fingerprint: fingerprint(&path, metadata).filter(|_| rereadable),
-            rereadable,
-            open: Box::new(|| Ok(Box::new(File::open(path)?))),
-        }
-    }
-}
 
 /// A file's name without folder and extensions, which moving, compressing and rotating keep.
 pub(crate) fn file_stem(source: &str) -> &str {
@@ -119,10 +80,12 @@ pub fn discover<'a>(paths: &[impl AsRef<Path>]) -> Result<Found<'a>> {
         );
         let mut repeats = 0;
         if path == Path::new("-") {
-            found.inputs.push(Input::stream("stdin", std::io::stdin()));
+            found
+                .inputs
+                .push(Input::pipe("stdin", || Ok(Box::new(std::io::stdin()))));
         } else if let Some(export) = export_at(path)? {
             found.exports.push(export.into());
-        } else if let Some(url) = is_s3(path) {
+        } else if let Some(url) = as_url(path) {
             found.add_objects(url)?;
         } else {
             let metadata = path
@@ -150,7 +113,7 @@ pub fn discover<'a>(paths: &[impl AsRef<Path>]) -> Result<Found<'a>> {
 }
 
 /// The export that `path` is, or whose `documents` folder it is.
-fn export_at(path: &Path) -> Result<Option<&Path>> {
+pub(crate) fn export_at(path: &Path) -> Result<Option<&Path>> {
     for folder in [
         Some(path),
         path.parent().filter(|_| path.ends_with("documents")),
@@ -167,7 +130,7 @@ fn export_at(path: &Path) -> Result<Option<&Path>> {
 
 impl Found<'_> {
     /// Adds a folder's files and returns how many of them were already found by another path.
-    fn add_folder(&mut self, folder: &Path, seen: &mut HashSet<Id>) -> usize {
+    pub(crate) fn add_folder(&mut self, folder: &Path, seen: &mut HashSet<Id>) -> usize {
         let mut repeats = 0;
         let mut walk = WalkDir::new(folder)
             .follow_links(true)
@@ -216,8 +179,8 @@ impl Found<'_> {
         repeats
     }
 
-    fn add_objects(&mut self, url: &str) -> Result<()> {
-        let (bucket, objects) = S3::find(url)?;
+    pub(crate) fn add_objects(&mut self, url: &str) -> Result<()> {
+        let (bucket, objects) = Bucket::find(url)?;
         let parent = |name: &str| {
             name.rsplit_once('/')
                 .map_or_else(String::new, |(folder, _)| format!("{folder}/"))
@@ -242,15 +205,12 @@ impl Found<'_> {
                 continue;
             }
             let fingerprint = object.e_tag.as_ref().map(|tag| Id::of(&source).and(tag));
-            let bucket = bucket.clone();
-            let size = Some(object.size);
-            let open = Box::new(move || Ok(Box::new(bucket.reader(object)) as Reader));
             self.inputs.push(Input {
                 source,
-                size,
+                size: Some(object.size),
                 fingerprint,
-                rereadable: true,
-                open,
+                content: Content::Object(Box::new(bucket.download(object))),
+                receipt: None,
             });
         }
         Ok(())
@@ -278,51 +238,5 @@ fn known_extension(name: &str, known: &[&str]) -> Option<usize> {
         known
             .iter()
             .any(|known| extension.eq_ignore_ascii_case(known))
-    })
-}
-
-/// The same for every path that leads to one file.
-fn identity(path: &Path, metadata: &Metadata) -> Id {
-    #[cfg(unix)]
-    if let inode @ 1.. = std::os::unix::fs::MetadataExt::ino(metadata) {
-        return Id::of(inode.to_le_bytes())
-            .and(std::os::unix::fs::MetadataExt::dev(metadata).to_le_bytes());
-    }
-    Id::of(
-        path.canonicalize()
-            .as_deref()
-            .unwrap_or(path)
-            .as_os_str()
-            .as_encoded_bytes(),
-    )
-}
-
-fn fingerprint(path: &Path, metadata: &Metadata) -> Option<Id> {
-    // Unlike the time of the last write, that of the last change cannot be set back by a program.
-    #[cfg(unix)]
-    let changed = {
-        use std::os::unix::fs::MetadataExt;
-        Duration::new(
-            metadata.ctime().try_into().ok()?,
-            metadata.ctime_nsec().try_into().ok()?,
-        )
-    };
-    #[cfg(not(unix))]
-    let changed = metadata
-        .modified()
-        .ok()?
-        .duration_since(SystemTime::UNIX_EPOCH)
-        .ok()?;
-    // A file changed within this tick of the file system's clock could change again unseen.
-    let tick = Duration::from_millis(if changed.subsec_nanos() == 0 {
-        2_000
-    } else {
-        20
-    });
-    let settled = SystemTime::UNIX_EPOCH.elapsed().ok()? > changed + tick;
-    let name = Id::of(path.as_os_str().as_encoded_bytes()).and_id(identity(path, metadata));
-    settled.then(|| {
-        name.and(metadata.len().to_le_bytes())
-            .and(changed.as_nanos().to_le_bytes())
     })
 }

@@ -3,6 +3,9 @@
 
 mod compressed;
 mod discover;
+mod input;
+mod pipe;
+pub(crate) mod place;
 mod protobuf;
 mod scan;
 mod split;
@@ -13,19 +16,23 @@ use std::io::{self, Cursor, Read};
 
 use bytes::Bytes;
 
-pub(crate) use discover::file_stem;
-pub use discover::{Failure, Found, Input, discover};
+pub use discover::{Failure, Found, discover};
+pub(crate) use discover::{export_at, file_stem};
+pub(crate) use input::{Content, Stamp, identity};
+pub use input::{Input, Receipt};
+pub(crate) use pipe::Pipe;
 pub(crate) use split::{Block, Cut, EXCERPT_BYTES, MAX_RECORD_BYTES, Splitter};
 
 pub type Reader<'a> = Box<dyn Read + Send + 'a>;
 
 /// Undoes gzip and zstd, turns OTLP protobuf into JSON lines, drops a byte order mark, and turns UTF-16 that has one into UTF-8.
 pub fn decode(reader: Reader<'_>) -> io::Result<Reader<'_>> {
-    let plain = protobuf::as_json(compressed::unpack(reader)?)?;
+    Ok(as_utf8(protobuf::as_json(compressed::unpack(reader)?)?))
+}
+
+pub(crate) fn as_utf8(reader: Reader<'_>) -> Reader<'_> {
     let mut builder = encoding_rs_io::DecodeReaderBytesBuilder::new();
-    Ok(Box::new(
-        builder.utf8_passthru(true).strip_bom(true).build(plain),
-    ))
+    Box::new(builder.utf8_passthru(true).strip_bom(true).build(reader))
 }
 
 /// The first `length` bytes of `reader`, or as many as it has, and a reader that still starts with them.

@@ -18,7 +18,12 @@ const PREFIX: usize = 4;
 pub(super) fn as_json(reader: Reader<'_>) -> io::Result<Reader<'_>> {
     let (head, reader) = peek(reader, PREFIX + 1)?;
     match head[..] {
-        [FIRST_TAG, ..] => {
+        [FIRST_TAG, length, ..] => {
+            // Text that starts with an empty line is told by its first bytes, since a pipe may not end.
+            let (first, reader) = peek(reader, 2 + usize::from(length))?;
+            if length.is_ascii() && !is_request(&first) {
+                return Ok(reader);
+            }
             let (request, reader) = peek(reader, MAX_RECORD_BYTES + 1)?;
             let line = json_line(&request).filter(|_| request.len() <= MAX_RECORD_BYTES);
             Ok(line.map_or(reader, |line| Box::new(Cursor::new(line))))
@@ -40,6 +45,12 @@ pub(super) fn as_json(reader: Reader<'_>) -> io::Result<Reader<'_>> {
 
 fn length(prefix: [u8; PREFIX]) -> Option<usize> {
     Some(u32::from_be_bytes(prefix) as usize).filter(|length| *length <= MAX_RECORD_BYTES)
+}
+
+fn is_request(bytes: &[u8]) -> bool {
+    TracesData::decode(bytes).is_ok()
+        || LogsData::decode(bytes).is_ok()
+        || MetricsData::decode(bytes).is_ok()
 }
 
 /// A request does not say which signal it holds. The three differ in the types of their fields.

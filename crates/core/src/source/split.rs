@@ -5,7 +5,8 @@
 //! commas of an array of objects are passed over like white space. Whether a record is valid
 //! JSON is left to the threads that parse it.
 
-use std::io::{self, Read};
+use std::cell::Cell;
+use std::io::{self, ErrorKind, Read};
 use std::ops::Range;
 
 use memchr::{memchr, memchr_iter, memchr2_iter, memmem};
@@ -18,6 +19,8 @@ pub(crate) const MAX_RECORD_BYTES: usize = 64 << 20;
 pub(crate) const EXCERPT_BYTES: usize = 1 << 10;
 /// The most records in a block. Each costs memory later on, however short it is.
 const BLOCK_RECORDS: usize = 16 << 10;
+/// How many of the bytes before a [`Mark`] are remembered.
+pub(super) const WINDOW_BYTES: usize = 16 << 10;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Cut {
@@ -43,6 +46,24 @@ pub(crate) struct Block {
     pub(crate) spans: Vec<Span>,
 }
 
+/// A point between two records.
+#[derive(Clone, Copy, serde::Serialize, serde::Deserialize)]
+pub(crate) struct Mark {
+    pub(crate) offset: u64,
+    line: u64,
+    in_array: bool,
+}
+
+impl Mark {
+    pub(super) fn start(offset: u64) -> Self {
+        Self {
+            offset,
+            line: 1,
+            in_array: false,
+        }
+    }
+}
+
 pub(crate) struct Splitter<R> {
     reader: R,
     /// Bytes read but not yet part of a record.
@@ -51,21 +72,55 @@ pub(crate) struct Splitter<R> {
     in_array: bool,
     at_end: bool,
     limit: usize,
+    /// Where the last whole record ended, and the bytes before that.
+    mark: Mark,
+    window: Vec<u8>,
+    /// Something was cut as damage that more input could have made a record.
+    has_guessed: Cell<bool>,
+    /// The reader has nothing more for now.
+    pub(crate) is_paused: bool,
     /// Why the input ended early. What was read before it still counts.
     pub(crate) failure: Option<io::Error>,
 }
 
 impl<R: Read> Splitter<R> {
     pub(crate) fn new(reader: R, limit: usize) -> Self {
+        Self::resume(reader, limit, Mark::start(0), Vec::new())
+    }
+
+    /// `reader` starts at `mark`, and `window` came before it.
+    pub(super) fn resume(reader: R, limit: usize, mark: Mark, window: Vec<u8>) -> Self {
         Self {
             reader,
             rest: Vec::new(),
-            line: 1,
-            in_array: false,
+            line: mark.line,
+            in_array: mark.in_array,
             at_end: false,
             limit,
+            mark,
+            window,
+            has_guessed: Cell::new(false),
+            is_paused: false,
             failure: None,
         }
+    }
+
+    /// The point up to which a longer input would be cut the same way, and the bytes before it.
+    pub(super) fn mark(&self) -> Option<(Mark, &[u8])> {
+        (!self.has_guessed.get()).then_some((self.mark, &self.window))
+    }
+
+    /// Moves the mark past `bytes`, to the start of `line`.
+    fn pass(&mut self, bytes: &[u8], line: u64) {
+        self.mark = Mark {
+            offset: self.mark.offset + bytes.len() as u64,
+            line,
+            in_array: self.in_array,
+        };
+        self.window
+            .extend(&bytes[bytes.len().saturating_sub(WINDOW_BYTES)..]);
+        self.window
+            .drain(..self.window.len().saturating_sub(WINDOW_BYTES));
     }
 
     pub(crate) fn is_done(&self) -> bool {
@@ -73,6 +128,7 @@ impl<R: Read> Splitter<R> {
     }
 
     /// Reads about `size` bytes, or more if the first record is larger, and returns the records in them.
+    /// At a pause it returns those that have come.
     pub(crate) fn next_block(&mut self, size: usize) -> Block {
         let mut block = Block {
             bytes: std::mem::take(&mut self.rest),
@@ -82,7 +138,15 @@ impl<R: Read> Splitter<R> {
         loop {
             self.fill(&mut block.bytes, wanted);
             let used = self.split(&mut block);
-            if !block.spans.is_empty() || self.at_end {
+            let unfinished = block
+                .spans
+                .last()
+                .filter(|span| span.cut == Cut::Unfinished);
+            let (whole, line) =
+                unfinished.map_or((used, self.line), |span| (span.range.start, span.line));
+            self.pass(&block.bytes[..whole], line);
+            let is_too_long = block.bytes.len() > self.limit + size;
+            if !block.spans.is_empty() || self.at_end || (self.is_paused && !is_too_long) {
                 self.rest = block.bytes.split_off(used);
                 return block;
             }
@@ -98,8 +162,11 @@ impl<R: Read> Splitter<R> {
         if !self.at_end {
             bytes.reserve_exact(wanted);
             let read = self.reader.by_ref().take(wanted as u64).read_to_end(bytes);
-            self.at_end = !matches!(read, Ok(length) if length == wanted);
-            self.failure = read.err();
+            self.is_paused = read
+                .as_ref()
+                .is_err_and(|error| error.kind() == ErrorKind::WouldBlock);
+            self.at_end = !self.is_paused && !matches!(read, Ok(length) if length == wanted);
+            self.failure = read.err().filter(|_| !self.is_paused);
         }
     }
 
@@ -217,6 +284,9 @@ impl<R: Read> Splitter<R> {
                 Cut::Unfinished
             },
         );
+        if self.at_end && end.map_or(is_finished, |_| is_open) {
+            self.has_guessed.set(true);
+        }
         end.map(|end| (end, Cut::Record))
             .or(self.at_end.then_some(last))
     }
@@ -241,7 +311,9 @@ impl<R: Read> Splitter<R> {
                 }
             };
             self.line += memchr_iter(b'\n', &bytes[..end.unwrap_or(bytes.len())]).count() as u64;
+            self.pass(&bytes[..end.unwrap_or(bytes.len())], self.line);
             if end.is_some() || self.at_end {
+                self.has_guessed.set(end.is_none());
                 self.rest = bytes.split_off(end.unwrap_or(bytes.len()));
                 return Block {
                     bytes: excerpt,

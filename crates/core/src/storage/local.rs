@@ -266,6 +266,17 @@ impl Storage for Local {
         Ok(entries.iter().filter_map(measured).collect())
     }
 
+    fn rename(&self, from: &str, to: &str) -> Result<bool> {
+        let from = self.root.join(from);
+        self.writing(to, |path| {
+            self.step(Step::Link(&from), path)?;
+            match fs::rename(&from, path) {
+                Err(error) if is_absent(&error) => Ok(false),
+                outcome => outcome.map(|()| true),
+            }
+        })
+    }
+
     fn delete(&self, name: &str) -> Result<()> {
         self.writing(name, |path| {
             self.step(Step::Delete, path)?;

@@ -1,19 +1,25 @@
 //! Named files in a folder or a bucket: the few operations that stores and exports are built on.
 
+mod bucket;
+mod clients;
+mod download;
 mod local;
-mod s3;
+mod profile;
+mod slashes;
 
 use std::fmt::Debug;
 use std::fs::File;
 use std::ops::Range;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
+pub(crate) use bucket::Bucket;
 use bytes::Bytes;
+pub(crate) use download::Download;
 #[cfg(test)]
 pub(crate) use local::Step;
 pub use local::{Local, temporary_folder};
-pub use s3::S3;
+use rayon::prelude::*;
 
 use crate::Result;
 
@@ -62,6 +68,11 @@ pub trait Storage: Debug + Send + Sync {
     /// The names and sizes of the files directly in `folder`, without the folder.
     fn list(&self, folder: &str) -> Result<Vec<(String, u64)>>;
 
+    /// Gives a file that nothing refers to another name, which is durable after [`Self::settle`]. False if that cannot be done.
+    fn rename(&self, _from: &str, _to: &str) -> Result<bool> {
+        Ok(false)
+    }
+
     /// Deletes a file, if it is there.
     fn delete(&self, name: &str) -> Result<()>;
 
@@ -69,20 +80,41 @@ pub trait Storage: Debug + Send + Sync {
     fn lock(&self, name: &str, lock: Lock) -> Option<File>;
 }
 
-/// The URL, if `location` is one on S3.
-pub fn is_s3(location: &Path) -> Option<&str> {
-    location.to_str().filter(|url| url.starts_with("s3://"))
+/// The URL, if `location` is one in a bucket.
+pub fn as_url(location: &Path) -> Option<&str> {
+    location.to_str().filter(|url| {
+        ["s3://", "gs://", "az://"]
+            .iter()
+            .any(|scheme| url.starts_with(scheme))
+    })
 }
 
 pub fn open(location: &Path) -> Result<Arc<dyn Storage>> {
-    Ok(match is_s3(location) {
-        Some(url) => Arc::new(S3::open(url)?),
+    Ok(match as_url(location) {
+        Some(url) => Arc::new(Bucket::open(url)?),
         None if location.to_string_lossy().contains("://") => {
             return Err(crate::Error::invalid(format!(
-                "{} is neither a path nor an s3:// URL",
+                "{} is neither a path nor an s3://, gs:// or az:// URL",
                 location.display()
             )));
         }
         None => Arc::new(Local::new(location.into())),
     })
+}
+
+/// Runs `read` on each of `items`: in turn on a disk, and many at a time where each waits for a server.
+pub(crate) fn read_each<I: Send, T: Send>(
+    storage: &dyn Storage,
+    items: Vec<I>,
+    read: impl Fn(I) -> Result<T> + Send + Sync,
+) -> Result<Vec<T>> {
+    static WAITERS: LazyLock<Option<rayon::ThreadPool>> =
+        LazyLock::new(|| rayon::ThreadPoolBuilder::new().num_threads(16).build().ok());
+    if !storage.is_local()
+        && items.len() > 1
+        && let Some(pool) = &*WAITERS
+    {
+        return pool.install(|| items.into_par_iter().with_max_len(1).map(read).collect());
+    }
+    items.into_iter().map(read).collect()
 }

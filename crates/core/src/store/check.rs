@@ -14,13 +14,19 @@ impl Store {
     /// Reads every entry of the log and every live file. Returns what is wrong with them.
     pub(crate) fn check_files(&self, view: &View) -> Result<Vec<String>> {
         let storage = self.storage();
-        let mut listed = log::versions(storage)?;
-        listed.sort_unstable();
-        let entries = (1..=listed.last().copied().unwrap_or(0))
+        let witnessed = log::witnessed(storage)?;
+        let listed = log::versions(storage)?;
+        let last = listed.iter().copied().chain(witnessed).max().unwrap_or(0);
+        // The entries before the view's base may be deleted at any time.
+        let needed = view.state.base..=last;
+        let earlier = listed
+            .into_iter()
+            .filter(|version| *version < view.state.base);
+        let entries = Vec::from_iter(earlier.chain(needed.clone().take(1 << 20)))
             .into_par_iter()
             .map(|version| {
                 Ok(match log::read(storage, version) {
-                    Ok(log::Slot::Free) => Some(Error::damaged(
+                    Ok(log::Slot::Free) if needed.contains(&version) => Some(Error::damaged(
                         storage.locate(&entry_name(version)),
                         "is missing",
                     )),

@@ -3,7 +3,7 @@
 use arrow::compute::concat_batches;
 use rayon::prelude::*;
 
-use super::{DataFile, Draft, Encoded, Store};
+use super::{DataFile, Draft, Encoded, Store, View};
 use crate::Result;
 use crate::schema::{Table, Values};
 
@@ -28,12 +28,23 @@ pub struct CompactSummary {
     pub files_removed: u64,
 }
 
+/// Files that were merged outside of a transaction.
+struct Merged {
+    old: Vec<DataFile>,
+    new: Vec<DataFile>,
+}
+
 impl Store {
     /// Merges what is due, or with `thorough` all that can be, and removes dead files.
     pub fn compact(&self, thorough: bool) -> Result<CompactSummary> {
+        let aside = self.merge_aside(thorough)?;
         let (files_before, files_after) = self.transact(|draft| {
             let before = draft.state.files.len() as u64;
-            let groups = groups(&draft.state.files, self.files.sizes, thorough);
+            for Merged { old, new } in &aside {
+                draft.take(old, new)?;
+            }
+            let mut groups = groups(&draft.state.files, self.files.sizes, thorough);
+            groups.retain(|group| !self.merges_aside(group));
             let merged = groups
                 .par_iter()
                 .map(|group| draft.merge(group))
@@ -51,6 +62,35 @@ impl Store {
             files_after,
             files_removed: self.vacuum(sweep)?,
         })
+    }
+
+    /// Merges of documents and of the index can take seconds, and ingests never rewrite their files. In a
+    /// bucket, files cannot be renamed for the commit that takes them.
+    fn merges_aside(&self, group: &[DataFile]) -> bool {
+        self.storage().is_local() && matches!(group[0].table, Table::Documents | Table::Index)
+    }
+
+    /// Writes merged files without holding up other writers.
+    fn merge_aside(&self, thorough: bool) -> Result<Vec<Merged>> {
+        let view = self.view()?;
+        let draft = Draft::after(&view.state, self.files.clone());
+        let mut groups = groups(&view.state.files, self.files.sizes, thorough);
+        groups.retain(|group| self.merges_aside(group));
+        let merge = |old: Vec<DataFile>| match draft.merge(&old) {
+            Ok(new) => Some(Ok(Merged { old, new })),
+            // Files that a rival's `erase` took away need no merging.
+            Err(_) if self.view().is_ok_and(|now| !now.holds(&old)) => None,
+            Err(error) => Some(Err(error)),
+        };
+        groups.into_par_iter().filter_map(merge).collect()
+    }
+}
+
+impl View {
+    fn holds(&self, files: &[DataFile]) -> bool {
+        files
+            .iter()
+            .all(|file| self.state.files_of(file.table).contains(file))
     }
 }
 
@@ -100,6 +140,25 @@ fn groups(files: &[DataFile], sizes: super::Sizes, thorough: bool) -> Vec<Vec<Da
 }
 
 impl Draft {
+    /// Puts `new` in the place of `old`, unless a rival has replaced any of those or swept away any of these.
+    fn take(&mut self, old: &[DataFile], new: &[DataFile]) -> Result<()> {
+        if !self.holds(old) {
+            return Ok(());
+        }
+        let mut taken = Vec::new();
+        for file in new {
+            let Some(name) = self.files.adopt(&file.name, self.state.version)? else {
+                return Ok(());
+            };
+            taken.push(DataFile {
+                name,
+                ..file.clone()
+            });
+        }
+        self.replace(old, taken);
+        Ok(())
+    }
+
     fn merge(&self, files: &[DataFile]) -> Result<Vec<DataFile>> {
         let (Some(first), Some(last)) = (files.first(), files.last()) else {
             return Ok(Vec::new());

@@ -225,11 +225,14 @@ impl Draft {
             )?)
     }
 
-    /// Deletes the draft's files, unless its entry may be one that was committed and has been emptied since.
+    /// Deletes the draft's files, unless its entry may be one that was committed and has been emptied or deleted since.
     pub(super) fn discard(self, before: &State) {
         if matches!(
             super::log::read(&*self.files.storage, before.version + 1),
             Ok(super::log::Slot::Free | super::log::Slot::Filled(_))
+        ) && matches!(
+            super::log::may_be_deleted(&*self.files.storage, before.version + 1),
+            Ok(false)
         ) {
             self.delete_own(self.state.files.iter());
         }

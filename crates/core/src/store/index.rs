@@ -19,12 +19,15 @@ use super::{DataFile, Draft, View};
 use crate::Result;
 use crate::id::Id;
 use crate::schema::Table;
+use crate::storage::read_each;
 
 const ENTRY: usize = 16;
 /// The columns by whose values rows can be found.
 pub(crate) const ALIASED: [&str; 2] = ["key", "run_id"];
 /// The most blocks fetched at once.
 const SPAN: usize = 64;
+/// An index with more entries gets no filters, which would take over 128 MB.
+const FILTERED_ENTRIES: u64 = 96 << 20;
 
 /// What `id` is filed under. Each table's keys lie together, so a lookup reads only its share.
 pub fn key(table: Table, id: Id) -> Id {
@@ -89,35 +92,44 @@ impl View {
     fn lookup_keys(&self, mut keys: Vec<(Id, Id)>) -> Result<Vec<(Id, u32)>> {
         keys.sort_unstable();
         keys.dedup();
-        let mut found = Vec::new();
-        for file in self.state.files_of(Table::Index) {
-            let Some((first, last)) = file.keys else {
-                continue;
-            };
-            let start = keys.partition_point(|(key, _)| *key < first);
-            let end = keys.partition_point(|(key, _)| *key <= last);
-            self.search(file, &keys[start..end], &mut found)?;
-        }
-        Ok(found)
+        let storage = &*self.files.storage;
+        let within = |file: &DataFile| {
+            let (first, last) = file.keys?;
+            keys.get(
+                keys.partition_point(|(key, _)| *key < first)
+                    ..keys.partition_point(|(key, _)| *key <= last),
+            )
+        };
+        let files = self
+            .state
+            .files_of(Table::Index)
+            .iter()
+            .filter_map(|file| Some((file, within(file)?)));
+        let files = files.filter(|(_, keys)| !keys.is_empty()).collect();
+        Ok(read_each(storage, files, |(file, keys)| self.search(file, keys))?.concat())
     }
 
-    /// Adds what one file has for `keys`, which are in order, each with the id that it stands for.
-    fn search(
-        &self,
-        file: &DataFile,
-        mut keys: &[(Id, Id)],
-        found: &mut Vec<(Id, u32)>,
-    ) -> Result<()> {
-        // On S3 a request costs more than its bytes do, so keys that lie far apart still share one.
-        let stride = if self.files.storage.is_local() {
-            2
-        } else {
-            SPAN
-        };
+    /// What one file has for `keys`, which are in order, each with the id that it stands for.
+    fn search(&self, file: &DataFile, keys: &[(Id, Id)]) -> Result<Vec<(Id, u32)>> {
+        let storage = &*self.files.storage;
+        let sealed = self.files.open(&file.name)?;
+        if self.count(Table::Index) <= FILTERED_ENTRIES {
+            let all = || Ok(entries(&sealed.read_body()?).map(Id::from_bits).collect());
+            sealed.filter.build_if_due(sealed.size, all)?;
+        }
+        let likely: Vec<_> = keys
+            .iter()
+            .copied()
+            .filter(|(key, _)| sealed.filter.may_hold(*key))
+            .collect();
+        // In a bucket a request costs more than its bytes do, so keys that lie far apart still share one.
+        let stride = if storage.is_local() { 2 } else { SPAN };
+        let mut reads = Vec::new();
+        let mut keys = &likely[..];
         while let Some(&(start, _)) = keys.first() {
-            let sealed = self.files.open(&file.name)?;
-            let keys_before = |block: usize| match entries(&sealed.footer).nth(block) {
-                Some(fence) => keys.partition_point(|(key, _)| *key < Id::from_bits(fence)),
+            let keys_before = |block: usize| match sealed.footer.as_chunks::<ENTRY>().0.get(block) {
+                Some(fence) => keys
+                    .partition_point(|(key, _)| *key < Id::from_bits(u128::from_be_bytes(*fence))),
                 None => keys.len(),
             };
             let mut span = blocks(&sealed, start, start);
@@ -125,17 +137,23 @@ impl View {
                 span.end += stride;
             }
             let (these, later) = keys.split_at(keys_before(span.end).max(1));
+            reads.push((span, these));
+            keys = later;
+        }
+        let found = read_each(storage, reads, |(span, keys)| {
             let bytes = read_blocks(&sealed, file.rows, span)?;
+            sealed.filter.note_read(bytes.len());
             let mut rest = bytes.as_chunks::<ENTRY>().0;
-            for &(key, id) in these {
+            let mut found = Vec::new();
+            for &(key, id) in keys {
                 rest = from_key(rest, key);
                 let same =
                     entries(rest.as_flattened()).take_while(|entry| Id::from_bits(*entry) == key);
                 found.extend(same.map(|entry| (id, entry as u32)));
             }
-            keys = later;
-        }
-        Ok(())
+            Ok(found)
+        });
+        Ok(found?.concat())
     }
 
     /// Those of `ids` that `table` has, or once had, a row for.

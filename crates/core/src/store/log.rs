@@ -3,15 +3,19 @@
 //! ```text
 //! log/<20 digits>.json   commit N: one line of JSON (an Entry), then a line with its XXH3 in hex
 //! log/latest             hint: "<latest base> <latest commit>"
+//! log/cleared            the first entry that has not been emptied
+//! LATEST                 witness: the latest commit and the XXH3 of that number
 //! ```
 //!
 //! Whoever creates entry N+1 has committed. A *base* entry lists every live file, so opening reads
-//! the hint, one base and fewer than [`BASE_EVERY`] entries after it. Entries that no reader needs
-//! are emptied but never deleted: a stalled writer must not find a number free again.
+//! the hint, one base and fewer than [`BASE_EVERY`] entries after it. Where the hint leads nowhere the
+//! log is listed, and the witness tells whether it has lost its end.
+//!
+//! Entries that no reader needs are emptied, and all but the last [`KEPT_EMPTY`] of those are deleted. A
+//! stalled writer may find such a number free again, so each looks at `log/cleared` once it has created its entry.
 
 use std::collections::BTreeSet;
 
-use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -25,6 +29,9 @@ use crate::{Error, ErrorKind, Result};
 
 pub(super) const FOLDER: &str = "log";
 const HINT: &str = "log/latest";
+pub(super) const CLEARED: &str = "log/cleared";
+const WITNESS: &str = "LATEST";
+pub(super) const KEPT_EMPTY: u64 = 32;
 /// The format that is written. Version 1 is read, and migrated by the first write.
 pub const FORMAT_VERSION: u32 = 2;
 const BASE_EVERY: u64 = 16;
@@ -218,49 +225,58 @@ impl State {
 
     /// The latest state; its version is 0 if there is no store. What `known` already holds is not read again.
     pub(super) fn load(storage: &dyn Storage, known: Self) -> Result<Self> {
-        let hint = storage.read(HINT, None)?.unwrap_or_default();
-        let hint = str::from_utf8(&hint).ok().and_then(|hint| {
-            let (base, latest) = hint.trim().split_once(' ')?;
-            Some((
-                base.parse::<u64>().ok()?.checked_sub(1)?,
-                latest.parse().ok()?,
-            ))
+        let hint = note(storage, HINT)?.and_then(|hint| {
+            let (base, latest) = hint.split_once(' ')?;
+            let (base, latest) = (base.parse::<u64>().ok()?, latest.parse::<u64>().ok()?);
+            (base > 0 && latest.checked_sub(base)? < BASE_EVERY).then_some((base, latest))
         });
-        let (before, latest) = match hint {
-            Some(hint) => hint,
-            None => {
-                // Listed first: a data file is only ever written after the first entry.
-                let has_data = storage
-                    .list(sealed::FOLDER)?
-                    .iter()
-                    .any(|(name, _)| Name::parse(name).is_some());
-                (
-                    0,
-                    versions(storage)?
-                        .into_iter()
-                        .max()
-                        .unwrap_or(has_data.into()),
-                )
+        if let Some((base, latest)) = hint {
+            let holds = known.version >= base
+                && matches!(read(storage, known.version), Ok(Slot::Filled(entry)) if entry.commit == known.commit);
+            let start = if holds { known } else { Self::before(base) };
+            match start.reaching(latest, storage) {
+                Err(error) if error.kind() == ErrorKind::Damaged => {}
+                outcome => return outcome,
             }
-        };
-        let holds = known.version > before
-            && matches!(read(storage, known.version)?, Slot::Filled(entry) if entry.commit == known.commit);
-        let mut state = if holds {
-            known
-        } else {
-            Self {
-                version: before,
-                ..Self::default()
-            }
-        };
-        state.catch_up(storage)?;
-        if state.version < latest || (state.base == 0 && state.version > 0) {
+        }
+        // Looked at before the log: a data file is only ever written after the first entry.
+        let has_data = storage
+            .list(sealed::FOLDER)?
+            .iter()
+            .any(|(name, _)| Name::parse(name).is_some());
+        let witnessed = witnessed(storage)?;
+        let listed = versions(storage)?
+            .into_iter()
+            .max()
+            .unwrap_or(has_data.into());
+        let hinted = hint
+            .filter(|(base, _)| *base <= listed + 1)
+            .map(|(_, latest)| latest);
+        let mut base = listed;
+        while base > 1 && matches!(read(storage, base)?, Slot::Filled(entry) if !entry.base) {
+            base -= 1;
+        }
+        Self::before(base.max(1)).reaching(witnessed.or(hinted).unwrap_or(0).max(listed), storage)
+    }
+
+    /// What to start from in order to read the entry `version` next.
+    pub(super) fn before(version: u64) -> Self {
+        Self {
+            version: version - 1,
+            ..Self::default()
+        }
+    }
+
+    /// Reads on to the latest commit, which is `latest` or a later one.
+    fn reaching(mut self, latest: u64, storage: &dyn Storage) -> Result<Self> {
+        self.catch_up(storage)?;
+        if self.version < latest || (self.base == 0 && self.version > 0) {
             return Err(Error::damaged(
-                storage.locate(&entry_name(state.version + 1)),
+                storage.locate(&entry_name(self.version + 1)),
                 "is missing",
             ));
         }
-        Ok(state)
+        Ok(self)
     }
 
     /// Tries to make `next` the state after this one. Returns false if another writer came first.
@@ -300,17 +316,22 @@ impl State {
         if !storage.create(
             &entry_name(next.version),
             format!("{json}\n{:016x}\n", xxh3_64(json.as_bytes())).into(),
-        )? {
+        )? || may_be_deleted(storage, next.version)?
+        {
             return Ok(false);
         }
         next.base = if base { next.version } else { self.base };
-        // The commit stands whether or not the hint can be written.
+        next.commit = entry.commit;
+        // The commit stands whether or not these can be written.
         storage
             .replace(
                 HINT,
-                Bytes::from(format!("{} {}\n", next.base, next.version)),
+                format!("{} {}\n", next.base, next.version).into(),
                 false,
             )
+            .ok();
+        storage
+            .replace(WITNESS, (witness(next.version) + "\n").into(), false)
             .ok();
         Ok(true)
     }
@@ -323,4 +344,49 @@ pub(super) fn versions(storage: &dyn Storage) -> Result<Vec<u64>> {
         .iter()
         .filter_map(|(name, _)| name.strip_suffix(".json")?.parse().ok())
         .collect())
+}
+
+/// The text of a small file that the store can do without.
+fn note(storage: &dyn Storage, name: &str) -> Result<Option<String>> {
+    let bytes = match storage.read(name, None) {
+        Err(_) if storage.is_local() => None,
+        bytes => bytes?,
+    };
+    Ok(bytes.map(|bytes| String::from_utf8_lossy(&bytes).trim().into()))
+}
+
+fn witness(version: u64) -> String {
+    format!("{version} {:016x}", xxh3_64(&version.to_le_bytes()))
+}
+
+/// A commit that is known to have been made.
+pub(super) fn witnessed(storage: &dyn Storage) -> Result<Option<u64>> {
+    Ok(note(storage, WITNESS)?.and_then(|text| {
+        let version = text.split(' ').next()?.parse().ok()?;
+        (text == witness(version)).then_some(version)
+    }))
+}
+
+pub(super) fn cleared(storage: &dyn Storage) -> Result<Option<u64>> {
+    Ok(note(storage, CLEARED)?
+        .and_then(|text| text.parse().ok())
+        .filter(|first| *first > 0))
+}
+
+/// Whether the entry `version` is so old that its number may have been free again.
+pub(super) fn may_be_deleted(storage: &dyn Storage, version: u64) -> Result<bool> {
+    // A number that is damaged has no entries to show for it.
+    Ok(
+        cleared(storage)?.is_some_and(|cleared| version + KEPT_EMPTY < cleared)
+            && versions(storage)?
+                .iter()
+                .any(|later| version + KEPT_EMPTY < *later),
+    )
+}
+
+/// The first of the `versions` that lead up to the last one without a gap.
+pub(super) fn unbroken_from(mut versions: Vec<u64>) -> u64 {
+    versions.sort_unstable();
+    let last = versions.chunk_by(|a, b| a + 1 == *b).next_back();
+    last.map_or(1, |last| last[0].max(1))
 }

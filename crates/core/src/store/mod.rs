@@ -6,6 +6,7 @@
 mod check;
 mod compact;
 mod draft;
+mod filter;
 mod finder;
 pub mod index;
 mod log;
@@ -51,6 +52,8 @@ pub struct Store {
     pub files: Arc<Files>,
     /// The state that was last read, from which the next read goes on.
     known: Arc<Mutex<State>>,
+    /// Held by the one of this handle's clones that is writing.
+    turn: Arc<Mutex<()>>,
 }
 
 /// The store as of one commit. On a local disk, its files stay for as long as it does.
@@ -137,9 +140,18 @@ impl Store {
     }
 
     pub fn with_sizes(storage: Arc<dyn Storage>, sizes: Sizes) -> Self {
+        Self::of(Arc::new(Files::new(
+            storage,
+            sizes,
+            CancellationToken::new(),
+        )))
+    }
+
+    pub(crate) fn of(files: Arc<Files>) -> Self {
         Self {
-            files: Arc::new(Files::new(storage, sizes, CancellationToken::new())),
+            files,
             known: Arc::default(),
+            turn: Arc::default(),
         }
     }
 
@@ -148,7 +160,7 @@ impl Store {
         let files = Files::new(self.files.storage.clone(), self.files.sizes, token);
         Self {
             files: Arc::new(files),
-            known: self.known.clone(),
+            ..self.clone()
         }
     }
 
@@ -238,6 +250,7 @@ impl Store {
     pub fn transact<T>(&self, mut change: impl FnMut(&mut Draft) -> Result<T>) -> Result<T> {
         let storage = self.storage();
         // The log alone keeps writers apart. Taking turns on one machine only spares them the retries.
+        let _turn = lock(&self.turn);
         let _writing = storage.lock(MARKER, Lock::Exclusive);
         for attempt in 0..ATTEMPTS {
             let before = self.view()?.state;
@@ -245,6 +258,7 @@ impl Store {
             let outcome =
                 change(&mut draft).and_then(|value| draft.write_index_run().map(|()| value));
             if outcome.is_ok() && draft.commit(&before)? {
+                self.files.forget_all_but(&draft.state.files);
                 tracing::debug!(
                     version = draft.state.version,
                     files = draft.state.files.len(),

@@ -137,6 +137,26 @@ impl Files {
         Ok(name)
     }
 
+    /// Renames a file that is not live yet as one written for the commit `version`. `None` if it is gone.
+    pub(super) fn adopt(&self, name: &str, version: u64) -> Result<Option<String>> {
+        let new = format!(
+            "{version}{}",
+            name.trim_start_matches(|digit: char| digit.is_ascii_digit())
+        );
+        Ok(self
+            .storage
+            .rename(&format!("{FOLDER}/{name}"), &format!("{FOLDER}/{new}"))?
+            .then_some(new))
+    }
+
+    /// Lets go of what is held of other files than `live`.
+    pub(super) fn forget_all_but(&self, live: &[super::DataFile]) {
+        let live: foldhash::HashSet<&str> = live.iter().map(|file| file.name.as_str()).collect();
+        lock(&self.open)
+            .0
+            .retain(|name, _| live.contains(name.as_str()));
+    }
+
     pub fn open(&self, name: &str) -> Result<Arc<Sealed>> {
         self.check_cancellation()?;
         if let Some(file) = lock(&self.open).0.get(name) {
@@ -145,7 +165,7 @@ impl Files {
         let file = Arc::new(Sealed::open(self.storage.clone(), name)?);
         let (open, bytes) = &mut *lock(&self.open);
         if *bytes > CACHE_BYTES {
-            open.clear();
+            open.retain(|_, file| file.filter.is_built());
             *bytes = 0;
         }
         *bytes += file.end.len();
@@ -164,6 +184,8 @@ pub struct Sealed {
     end: Bytes,
     sums: Bytes,
     pub(super) footer: Bytes,
+    /// For a file of the index.
+    pub(super) filter: super::filter::Filter,
 }
 
 impl Sealed {
@@ -186,6 +208,7 @@ impl Sealed {
             end: Bytes::new(),
             sums: Bytes::new(),
             footer: Bytes::new(),
+            filter: Default::default(),
         };
         let start = if size <= SMALL { 0 } else { body };
         // One byte more is asked for, to notice a file that has grown.

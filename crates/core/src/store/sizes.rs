@@ -12,6 +12,8 @@ pub struct Sizes {
     pub part_rows: usize,
     /// The most entries in one file of the index.
     pub index_entries: usize,
+    /// A smaller file gets no bookmark, and is read whole whenever it has changed.
+    pub bookmark_bytes: u64,
 }
 
 impl Default for Sizes {
@@ -21,6 +23,7 @@ impl Default for Sizes {
             batch_bytes: 72 << 20,
             part_rows: 32 << 10,
             index_entries: 1 << 20,
+            bookmark_bytes: 256 << 10,
         }
     }
 }

@@ -8,15 +8,13 @@
 use bytes::Bytes;
 use foldhash::HashSet;
 
-use super::log::{self, Slot, entry_name};
+use super::log::{self, CLEARED, KEPT_EMPTY, Slot, entry_name};
 use super::sealed::{self, Name};
 use super::{State, Store};
 use crate::Result;
 use crate::storage::{Local, Lock, MARKER};
 use crate::time::Time;
 
-/// Hint: the first entry that has not been emptied.
-const CLEARED: &str = "log/cleared";
 const GRACE_MICROS: i64 = 3_600_000_000;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -43,17 +41,16 @@ impl Store {
     pub(crate) fn vacuum(&self, sweep: Sweep) -> Result<u64> {
         let storage = self.storage();
         let writing = storage.lock(MARKER, Lock::Exclusive);
-        let hint = storage
-            .read(CLEARED, None)?
-            .and_then(|hint| str::from_utf8(&hint).ok()?.trim().parse::<u64>().ok());
-        let cleared = hint.filter(|&first| first > 0).unwrap_or(1);
+        let cleared = match log::cleared(storage)? {
+            Some(first) if matches!(log::read(storage, first)?, Slot::Filled(entry) if entry.base) => {
+                first
+            }
+            _ => log::unbroken_from(log::versions(storage)?),
+        };
         let mut horizon = if sweep == Sweep::Everything {
             self.latest()?
         } else {
-            State {
-                version: cleared - 1,
-                ..State::default()
-            }
+            State::before(cleared)
         };
         let mut at_latest = true;
         loop {
@@ -109,30 +106,41 @@ impl Store {
                 removed += 1;
             }
         }
-        if sweep != Sweep::IfDue {
-            for (name, size) in storage.list(log::FOLDER)? {
-                let version = name
-                    .strip_suffix(".json")
-                    .and_then(|version| version.parse::<u64>().ok());
-                if Local::is_scratch(&name) && writing.is_some() {
-                    storage.delete(&format!("{}/{name}", log::FOLDER))?;
-                } else if let Some(version) =
-                    version.filter(|&version| size > 0 && version < horizon.base)
-                {
-                    storage.replace(&entry_name(version), Bytes::new(), false)?;
-                }
-            }
-            storage.settle(sealed::FOLDER)?;
-            storage.settle(log::FOLDER)?;
-        } else {
-            (cleared..horizon.base).try_for_each(|version| {
-                storage.replace(&entry_name(version), Bytes::new(), false)
-            })?;
-        }
         if horizon.base != cleared {
             storage.replace(CLEARED, format!("{}\n", horizon.base).into(), false)?;
         }
+        if horizon.base != cleared || sweep != Sweep::IfDue {
+            self.clear_log(horizon.base, writing.is_some())?;
+        }
+        if sweep != Sweep::IfDue {
+            storage.settle(sealed::FOLDER)?;
+            storage.settle(log::FOLDER)?;
+        }
         tracing::debug!(removed, "removed dead files");
         Ok(removed)
+    }
+
+    /// Empties or deletes the entries before `base`. `is_alone` if no other writer is at work.
+    fn clear_log(&self, base: u64, is_alone: bool) -> Result<()> {
+        let storage = self.storage();
+        let mut listed = storage.list(log::FOLDER)?;
+        listed.sort_unstable();
+        for (name, size) in listed {
+            let path = format!("{}/{name}", log::FOLDER);
+            match name
+                .strip_suffix(".json")
+                .and_then(|version| version.parse::<u64>().ok())
+            {
+                Some(version) if version.saturating_add(KEPT_EMPTY) < base => {
+                    storage.delete(&path)?
+                }
+                Some(version) if version < base && size > 0 => {
+                    storage.replace(&path, Bytes::new(), false)?
+                }
+                None if is_alone && Local::is_scratch(&name) => storage.delete(&path)?,
+                _ => {}
+            }
+        }
+        Ok(())
     }
 }

@@ -1,25 +1,27 @@
 //! A worker's part: from a job's records, or from stored documents, to compressed documents and candidate rows.
 
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use arrow::array::RecordBatch;
 use foldhash::HashSet;
 use runlake_models::json::Node;
 use runlake_models::redact::FieldOverrides;
 
-use super::IngestSummary;
 use super::known::{Known, Standing};
+use super::latest::Latest;
 use super::log::Placed;
-use super::pieces::{After, Job, Piece};
+use super::pieces::{After, End, Job, Piece};
 use super::record::{Parser, Record};
+use super::{IngestSummary, Log, bookmark};
 use crate::id::Id;
 use crate::prune::{Cutter, Labels, date_rejects};
 use crate::readers::{Arrival, Output, Tally};
 use crate::resolve::{Findings, Wanted};
-use crate::schema::{Document, Reject, Stored, Table};
+use crate::schema::{Bookmark, Document, Reject, Stored, Table};
 use crate::settings::Settings;
 use crate::source::{Cut, MAX_RECORD_BYTES};
-use crate::store::{Encoded, View, index};
+use crate::store::sealed::Files;
+use crate::store::{Encoded, Store, View, index};
 use crate::sync::lock;
 use crate::text::Text;
 use crate::{Error, Result};
@@ -33,13 +35,25 @@ pub(crate) struct Chunk {
     pub found: Option<Findings>,
     pub tally: Tally,
     pub rejects: Vec<Reject>,
-    /// Each input that ends here and was taken whole, with the index entry of its fingerprint.
-    pub finished: Vec<(Text, u128)>,
+    /// The inputs that end here.
+    pub finished: Vec<Finished>,
+    /// The inputs that have to be read again from their start.
+    pub in_doubt: Vec<Text>,
+    /// Its input has nothing more for now, so it is to be committed at once.
+    pub is_urgent: bool,
     /// The rules of the field overrides that named a field.
     pub matched_fields: Vec<String>,
     pub summary: IngestSummary,
     /// About how much memory it holds.
     pub bytes: usize,
+}
+
+/// What spares the next ingest the reading of an input.
+pub(crate) struct Finished {
+    pub source: Text,
+    /// The index entry of its fingerprint, if it was taken whole.
+    pub entry: Option<u128>,
+    pub bookmark: Option<Bookmark>,
 }
 
 /// What all the workers of one ingest share.
@@ -50,8 +64,7 @@ pub(crate) struct Deriver<'a> {
     /// The time of the ingest and what was given with it.
     pub common: Arrival,
     pub known: Known,
-    /// The store, if it has tombstones or the ids of format version 1.
-    pub past: Option<View>,
+    pub latest: Latest,
     /// New records are pruned before they are stored.
     pub without_text: bool,
     /// The inputs that hold erased records. They are read every time, so that those are not reported as known.
@@ -60,7 +73,7 @@ pub(crate) struct Deriver<'a> {
 
 impl<'a> Deriver<'a> {
     /// For documents that have already arrived.
-    pub(crate) fn of_stored(settings: &'a Settings) -> Self {
+    pub(crate) fn of_stored(files: &Arc<Files>, settings: &'a Settings) -> Self {
         static DEFAULT: FieldOverrides = FieldOverrides::new();
         Self {
             settings,
@@ -68,21 +81,25 @@ impl<'a> Deriver<'a> {
             wanted: Wanted::Everything,
             common: Arrival::default(),
             known: Known::default(),
-            past: None,
+            latest: Latest::new(&Store::of(files.clone())),
             without_text: false,
             with_erased: Mutex::default(),
         }
     }
 
     pub(crate) fn job(&self, number: u32, job: Job) -> Result<Chunk> {
-        let mut chunk = Chunk::default();
+        let mut chunk = Chunk {
+            is_urgent: job.is_urgent,
+            ..Chunk::default()
+        };
         chunk.summary.failures = job.failures;
         let shows_text = self.wanted == Wanted::Everything
             || !self.settings.labels.is_empty()
             || !self.settings.types.is_empty();
         let bytes = job.pieces.iter().map(|piece| piece.block.bytes.len()).sum();
         let mut parser = Parser::new(self.settings, shows_text.then_some(self.fields), bytes);
-        parser.wants_former_ids = self.past.as_ref().is_some_and(View::has_v1_ids);
+        let view = self.latest.view()?;
+        parser.wants_former_ids = view.has_v1_ids();
         parser
             .found
             .reserve(job.pieces.iter().map(|piece| piece.block.spans.len()).sum());
@@ -93,45 +110,49 @@ impl<'a> Deriver<'a> {
             .iter()
             .map(|piece| parse_piece(&mut parser, piece))
             .collect();
-        if let Some(view) = &self.past {
-            parser.leave_out_erased(view)?;
+        if view.count(Table::Tombstones) > 0 {
+            self.latest.ask(|view| parser.leave_out_erased(view))?;
         }
         let mut placed = Placed::default();
         let mut start = 0;
+        let mut left_out = 0;
         for (piece, (end, is_pending)) in job.pieces.iter().zip(ends) {
             let mut log = piece
                 .log
                 .recv()
                 .map_err(|_| Error::internal("a worker thread stopped"))?;
-            let common = Arrival {
-                source: piece.source.clone(),
-                ..self.common.clone()
-            };
-            log.place(
-                &mut parser.found[start..end],
-                &parser.nodes,
-                &common,
-                self.past.as_ref(),
-                &mut placed,
-            )?;
+            let own = start - left_out..end - left_out;
             start = end;
-            if is_pending {
-                chunk.summary.pending.push(piece.source.to_string());
+            log.look_for_repeats(&parser.found[own.clone()], &self.latest)?;
+            if log.is_in_doubt {
+                left_out += parser.found.drain(own).count();
+            } else {
+                let common = Arrival {
+                    source: piece.source.clone(),
+                    ingested_at: piece.read_at.unwrap_or(self.common.ingested_at),
+                    ..self.common.clone()
+                };
+                let earlier = placed.rejects.len();
+                log.place(
+                    &mut parser.found[own],
+                    &parser.nodes,
+                    &common,
+                    &self.latest,
+                    &mut placed,
+                )?;
+                self.report(piece, &placed.rejects[earlier..], &mut chunk.summary)?;
+                if is_pending {
+                    chunk.summary.pending.push(piece.source.to_string());
+                }
             }
             match &piece.after {
                 After::More(next) => _ = next.send(log),
-                After::End { fingerprint } => {
-                    let records = u32::try_from(log.records())
-                        .ok()
-                        .filter(|_| !log.is_incomplete && !is_pending);
+                After::End(_) if log.is_in_doubt => chunk.in_doubt.push(piece.source.clone()),
+                After::End(end) => {
+                    chunk.summary.known += end.known;
                     chunk
                         .finished
-                        .extend(fingerprint.zip(records).map(|(input, records)| {
-                            (
-                                piece.source.clone(),
-                                index::entry(Table::Index, input, records),
-                            )
-                        }));
+                        .push(self.finish(&view, piece, end, log, is_pending));
                 }
             }
         }
@@ -142,13 +163,13 @@ impl<'a> Deriver<'a> {
             .map(|field| field.to_string())
             .collect();
         chunk.summary.credentials_replaced = parser.credentials;
-        chunk.summary.note_rejects(&chunk.rejects);
+
         let ids: Vec<Id> = placed
             .arrivals
             .iter()
             .map(|arrival| arrival.doc_id)
             .collect();
-        let standings = self.known.standings(number, &ids)?;
+        let standings = self.known.standings(&self.latest, number, &ids)?;
         let records = parser
             .found
             .iter()
@@ -160,6 +181,46 @@ impl<'a> Deriver<'a> {
             &parser.nodes,
         )?;
         Ok(chunk)
+    }
+
+    /// A bad line of a file is reported once. A file that is not JSON at all is reported every time.
+    fn report(&self, piece: &Piece, rejects: &[Reject], summary: &mut IngestSummary) -> Result<()> {
+        let mut seen = HashSet::default();
+        if piece.is_rereadable && !piece.is_refused() && !rejects.is_empty() {
+            seen = self.latest.seen(&Vec::from_iter(
+                rejects.iter().map(|reject| reject.reject_id),
+            ))?;
+        }
+        rejects
+            .iter()
+            .filter(|reject| !seen.contains(&reject.reject_id))
+            .for_each(|reject| summary.note_reject(reject));
+        Ok(())
+    }
+
+    fn finish(
+        &self,
+        view: &View,
+        piece: &Piece,
+        end: &End,
+        log: Log,
+        is_pending: bool,
+    ) -> Finished {
+        let receipt = log.receipt();
+        let records = u32::try_from(receipt.accepted).ok().filter(|_| !is_pending);
+        if let Some(slot) = &end.receipt {
+            slot.set(receipt).ok();
+        }
+        let terms = bookmark::terms(view, self.settings);
+        let place = end.place.clone().filter(|_| log.can_resume());
+        Finished {
+            source: piece.source.clone(),
+            entry: end
+                .fingerprint
+                .zip(records)
+                .map(|(input, records)| index::entry(Table::Index, input, records)),
+            bookmark: place.and_then(|place| bookmark::State { terms, place, log }.to_row()),
+        }
     }
 
     /// Derives `chunk` anew from those of the stored `documents` that `standings` calls new.
@@ -268,7 +329,7 @@ fn parse_piece<'a>(parser: &mut Parser<'a>, piece: &'a Piece) -> (usize, bool) {
     for span in &piece.block.spans {
         let bytes = &piece.block.bytes[span.range.clone()];
         match span.cut {
-            Cut::Unfinished if piece.rereadable => is_pending = true,
+            Cut::Unfinished if piece.is_rereadable => is_pending = true,
             Cut::Oversized => {
                 let reason = format!(
                     "larger than the limit of {} MiB for a record",

@@ -69,8 +69,9 @@ pub(crate) fn add(
         let finished = chunks
             .iter()
             .flat_map(|chunk| &chunk.finished)
-            .filter(|(source, _)| !with_erased.contains(source));
-        draft.add_to_index(finished.map(|(_, entry)| *entry));
+            .filter(|input| !with_erased.contains(&input.source));
+        draft.add_to_index(finished.clone().filter_map(|input| input.entry));
+        Edits::merging(finished.filter_map(|input| input.bookmark.clone())).apply(draft)?;
     }
     draft.write_index_run()?;
     Ok(Added { has_known, calls })

@@ -6,14 +6,15 @@
 //! which field named the log, is not worked out again: every possibility is looked up. Each is tried
 //! with the record's credentials, and without them for the ids that `prune --credentials` gives.
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 use runlake_models::json::Json;
 
+use super::latest::Latest;
 use super::record::Parsed;
 use crate::Result;
 use crate::id::Id;
 use crate::schema::Table;
-use crate::store::{View, index};
+use crate::store::index;
 use crate::text::{Text, clip};
 
 /// Fields that the name of a log came from, in its first record or in an object at most three levels inside it.
@@ -68,21 +69,27 @@ pub(crate) fn log_name(file_name: &str, first: Id) -> Text {
 }
 
 /// One log, as version 1 saw it.
-#[derive(Default)]
+#[derive(Default, serde::Serialize, serde::Deserialize)]
 pub(super) struct Former {
     /// What it may have been called. Empty before its first record.
     names: Vec<Text>,
+    #[serde(skip)]
     repeats: HashMap<u64, u32>,
     /// A record was not in the store, so those after it were not there either. An equal one is another log's.
     has_ended: bool,
 }
 
 impl Former {
+    /// Whether the ids of later records do not depend on `repeats`.
+    pub(super) fn is_past(&self) -> bool {
+        self.has_ended || self.repeats.is_empty()
+    }
+
     /// For each of the log's next records, the id that the store has it under. Also the log's
     /// stored name, if its first record is among them.
     pub(super) fn find(
         &mut self,
-        view: &View,
+        latest: &Latest,
         file_name: &str,
         records: &[Parsed],
     ) -> Result<(Vec<Option<Id>>, Option<Text>)> {
@@ -94,10 +101,7 @@ impl Former {
             .iter()
             .map(|parsed| self.possible_ids(parsed, file_name))
             .collect();
-        let mut stored = HashSet::default();
-        for table in [Table::Documents, Table::Rejects, Table::Tombstones] {
-            stored.extend(view.present(table, possible.iter().flatten().copied())?);
-        }
+        let stored = latest.seen(&possible.concat())?;
         let mut found = Vec::new();
         for (ids, parsed) in possible.iter().zip(records) {
             let usable = if self.has_ended {
@@ -112,10 +116,12 @@ impl Former {
         let Some(first) = first.and_then(|place| found[place]) else {
             return Ok((found, None));
         };
-        let marked = view.lookup(
-            Table::Index,
-            self.names.iter().map(|name| first.and(&**name)),
-        )?;
+        let marked = latest.ask(|view| {
+            view.lookup(
+                Table::Index,
+                self.names.iter().map(|name| first.and(&**name)),
+            )
+        })?;
         let name = self
             .names
             .iter()

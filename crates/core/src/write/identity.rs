@@ -175,15 +175,22 @@ fn is_telemetry_or_envelope(record: Json) -> bool {
 }
 
 /// What a log's records so far decide of the next one's id.
-#[derive(Default)]
+#[derive(Default, serde::Serialize, serde::Deserialize)]
 pub(crate) struct Chain {
     last: Id,
     /// The id of the log's first record that is not bare.
     origin: Option<Id>,
-    /// How often each timed record has come.
+    /// The content of that record.
+    origin_content: Id,
+    /// How often each timed record has come. It grows with the log, so a bookmark leaves it out.
+    #[serde(skip)]
     repeats: HashMap<u64, u32>,
     /// Short hashes of the latest distinct records, the last one first.
     history: Vec<u16>,
+}
+
+fn timed_id(origin: Id, marks: &Marks, count: u32) -> Id {
+    origin.and_id(marks.content).and(count.to_le_bytes())
 }
 
 impl Chain {
@@ -194,15 +201,12 @@ impl Chain {
             Shape::Timed => {
                 let count = self.repeats.entry(marks.content.prefix()).or_default();
                 *count += 1;
-                self.origin
-                    .unwrap_or(self.last)
-                    .and_id(marks.content)
-                    .and(count.to_le_bytes())
+                timed_id(self.origin.unwrap_or(self.last), marks, *count)
             }
             Shape::Bare => self.last.and_id(marks.content),
         };
-        if marks.shape != Shape::Bare {
-            self.origin.get_or_insert(self.last);
+        if marks.shape != Shape::Bare && self.origin.is_none() {
+            (self.origin, self.origin_content) = (Some(self.last), marks.content);
         }
         let follows = (marks.shape != Shape::Named).then(|| self.follows());
         let short = marks.content.prefix() as u16;
@@ -210,6 +214,18 @@ impl Chain {
         self.history.insert(0, short);
         self.history.truncate(HISTORY);
         (self.last, follows)
+    }
+
+    /// The id of a timed record's first copy in the log, unless that is among the records counted here.
+    pub(super) fn uncounted(&self, marks: &Marks) -> Option<Id> {
+        let is_uncounted =
+            marks.shape == Shape::Timed && !self.repeats.contains_key(&marks.content.prefix());
+        let origin = self.origin.filter(|_| is_uncounted)?;
+        Some(if marks.content == self.origin_content {
+            origin
+        } else {
+            timed_id(origin, marks, 1)
+        })
     }
 
     fn follows(&self) -> Text {

@@ -3,9 +3,12 @@
 //! This only saves work. The commit has the last word, and redoes any chunk that still holds one.
 
 use std::sync::Mutex;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
 
 use foldhash::HashMap;
 
+use super::latest::Latest;
 use crate::Result;
 use crate::id::Id;
 use crate::schema::Table;
@@ -44,31 +47,30 @@ pub(crate) fn standings(view: &View, ids: &[Id]) -> Result<Vec<Standing>> {
 
 #[derive(Default)]
 pub(crate) struct Known {
-    /// The store while it is worth asking, and how many jobs in a row found nothing there.
-    view: Mutex<(Option<View>, u32)>,
+    /// For how many more jobs with nothing known the store is asked.
+    patience: AtomicU32,
     /// The first job that each recent id came in; the newer generation first.
     recent: Mutex<[HashMap<Id, u32>; 2]>,
 }
 
 impl Known {
-    pub(crate) fn ask(&self, view: View) {
-        *lock(&self.view) = (Some(view), 0);
+    pub(crate) fn ask_again(&self) {
+        self.patience.store(PATIENCE, Relaxed);
     }
 
-    pub(crate) fn standings(&self, job: u32, ids: &[Id]) -> Result<Vec<Standing>> {
-        let view = lock(&self.view).0.clone();
-        let mut standings = view.as_ref().map_or_else(
-            || Ok(vec![Standing::New; ids.len()]),
-            |view| standings(view, ids),
-        )?;
-        if view.is_some() {
-            let (view, misses) = &mut *lock(&self.view);
-            *misses = if standings.iter().all(|standing| *standing == Standing::New) {
-                *misses + 1
-            } else {
-                0
-            };
-            view.take_if(|_| *misses >= PATIENCE);
+    /// For jobs that are numbered from 0 again.
+    pub(crate) fn start_over(&self) {
+        *lock(&self.recent) = Default::default();
+        self.ask_again();
+    }
+
+    pub(crate) fn standings(&self, latest: &Latest, job: u32, ids: &[Id]) -> Result<Vec<Standing>> {
+        let mut standings = vec![Standing::New; ids.len()];
+        if let patience @ 1.. = self.patience.load(Relaxed) {
+            standings = latest.ask(|view| self::standings(view, ids))?;
+            let is_all_new = standings.iter().all(|standing| *standing == Standing::New);
+            self.patience
+                .store(if is_all_new { patience - 1 } else { PATIENCE }, Relaxed);
         }
         let [newer, older] = &mut *lock(&self.recent);
         if newer.len() >= RECENT {

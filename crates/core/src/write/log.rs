@@ -5,12 +5,14 @@ use runlake_models::json::Node;
 
 use super::erased;
 use super::former::Former;
-use super::identity::Chain;
+use super::identity::{Chain, Marks};
+use super::latest::Latest;
 use super::record::{Parsed, Record, Refusal};
 use crate::Result;
 use crate::id::Id;
 use crate::readers::{Arrival, Trail};
 use crate::schema::{Reject, Table};
+use crate::source::Receipt;
 use crate::store::View;
 use crate::text::Text;
 use crate::time::Time;
@@ -18,7 +20,7 @@ use crate::time::Time;
 /// The `source` of records that a program appended one by one.
 pub const APPENDED: &str = "MessageApi";
 
-#[derive(Default)]
+#[derive(Default, serde::Serialize, serde::Deserialize)]
 pub struct Log {
     pub trail: Trail,
     /// What the log is known by, once its first record is seen.
@@ -30,8 +32,15 @@ pub struct Log {
     appending_after: Option<Time>,
     /// The id of the last record or reject. Damage is known by what it follows, and leaves the ids after it alone.
     last_id: Id,
-    /// A record was refused.
-    pub(super) is_incomplete: bool,
+    rejected: i64,
+    #[serde(skip)]
+    first_reason: Option<String>,
+    /// It was taken up at a bookmark.
+    #[serde(skip)]
+    pub(super) is_resumed: bool,
+    /// A record may repeat one from before the bookmark. Only reading the log from its start can tell.
+    #[serde(skip)]
+    pub(super) is_in_doubt: bool,
 }
 
 /// What became of the records of a piece.
@@ -39,6 +48,13 @@ pub struct Log {
 pub(super) struct Placed {
     pub(super) arrivals: Vec<Arrival>,
     pub(super) rejects: Vec<Reject>,
+}
+
+fn marks<'p>(parsed: &'p Parsed) -> Option<&'p Marks> {
+    match &parsed.outcome {
+        Ok(record) => Some(&record.marks),
+        Err(refusal) => refusal.marks.as_ref(),
+    }
 }
 
 impl Log {
@@ -59,30 +75,49 @@ impl Log {
         }
     }
 
-    pub(super) fn records(&self) -> i64 {
-        self.position
+    pub(super) fn receipt(&self) -> Receipt {
+        Receipt {
+            accepted: (self.position - self.rejected) as u64,
+            rejected: self.rejected as u64,
+            reason: self.first_reason.clone(),
+        }
     }
 
-    /// Takes the log's next records. `common` has the values that they all share, and `past` is the
-    /// store if it has tombstones or the ids of format version 1.
+    /// Whether a bookmark holds all that later records need.
+    pub(super) fn can_resume(&self) -> bool {
+        self.former.is_past()
+    }
+
+    /// Sets [`Self::is_in_doubt`] if the log's next `records` give cause.
+    pub(super) fn look_for_repeats(&mut self, records: &[Parsed], latest: &Latest) -> Result<()> {
+        if self.is_resumed && !self.is_in_doubt {
+            let first_copies: Vec<Id> = records
+                .iter()
+                .filter_map(|parsed| self.chain.uncounted(marks(parsed)?))
+                .collect();
+            self.is_in_doubt = !latest.seen(&first_copies)?.is_empty();
+        }
+        Ok(())
+    }
+
+    /// Takes the log's next records. `common` has the values that they all share.
     pub(super) fn place(
         &mut self,
         records: &mut [Parsed],
         nodes: &[Node],
         common: &Arrival,
-        past: Option<&View>,
+        latest: &Latest,
         placed: &mut Placed,
     ) -> Result<()> {
         let is_unnamed = self.name.is_none();
         let mut former_ids = Vec::new();
-        if let Some(view) = past.filter(|view| view.has_v1_ids() && self.appending_after.is_none())
-        {
+        if latest.view()?.has_v1_ids() && self.appending_after.is_none() {
             let name;
-            (former_ids, name) = self.former.find(view, &self.trail.file_name, records)?;
+            (former_ids, name) = self.former.find(latest, &self.trail.file_name, records)?;
             self.name = self.name.take().or(name);
         }
-        if let Some(view) = past.filter(|_| is_unnamed) {
-            self.avoid_erased_name(records, view)?;
+        if is_unnamed {
+            latest.ask(|view| self.avoid_erased_name(records, view))?;
         }
         let mut former_ids = former_ids.into_iter();
         for parsed in records {
@@ -103,10 +138,7 @@ impl Log {
     }
 
     fn avoid_erased_name(&mut self, records: &[Parsed], view: &View) -> Result<()> {
-        let first = records.iter().find_map(|parsed| match &parsed.outcome {
-            Ok(record) => Some(&record.marks),
-            Err(refusal) => refusal.marks.as_ref(),
-        });
+        let first = records.iter().find_map(marks);
         if let Some(name) = self.name.clone().or(first.map(|marks| marks.log_name()))
             && !view
                 .present(Table::Tombstones, [erased::of_log(&name)])?
@@ -156,7 +188,9 @@ impl Log {
         line: u64,
         common: &Arrival,
     ) -> Reject {
-        self.is_incomplete = true;
+        self.rejected += 1;
+        self.first_reason
+            .get_or_insert_with(|| format!("line {line}: {}", refusal.reason));
         let reject_id = match &refusal.marks {
             Some(marks) => {
                 self.name.get_or_insert_with(|| marks.log_name());

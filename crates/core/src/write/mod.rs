@@ -5,12 +5,14 @@
 //! 3. [`chunk`] has the readers emit their findings, and compresses the documents.
 //! 4. [`commit`] adds a batch of chunks to the store.
 
+pub(crate) mod bookmark;
 pub(crate) mod chunk;
 pub(crate) mod commit;
 pub(crate) mod erased;
 pub(crate) mod former;
 pub(crate) mod identity;
 pub(crate) mod known;
+pub(crate) mod latest;
 mod log;
 pub(crate) mod pieces;
 pub(crate) mod pipeline;
@@ -44,8 +46,9 @@ pub(crate) fn commit_batch(
         earlier_prices: None,
     };
     let added = store.transact(|draft| commit::add(draft, &mut chunks, deriver, rules))?;
+    deriver.latest.forget();
     if added.has_known {
-        deriver.known.ask(store.view()?);
+        deriver.known.ask_again();
     }
     account.add(chunks, added.calls);
     Ok(())

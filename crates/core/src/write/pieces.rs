@@ -1,19 +1,35 @@
 //! Reading inputs into jobs of about equal size: many small files make one, a large file makes many.
 
+use std::collections::VecDeque;
+use std::io::{self, Cursor};
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
+use std::sync::{Arc, OnceLock};
 
+use foldhash::HashMap;
+use tokio_util::sync::CancellationToken;
+
+use super::bookmark;
 use super::log::Log;
 use crate::Error;
 use crate::id::Id;
+use crate::source::place::{self, Place, PlainFile};
 use crate::source::{
-    Block, Failure, Input, MAX_RECORD_BYTES, Reader, Splitter, decode, file_stem, not_json,
+    Block, Content, Failure, Input, MAX_RECORD_BYTES, Pipe, Reader, Receipt, Splitter, decode,
+    file_stem, not_json,
 };
+use crate::store::Sizes;
 use crate::text::Text;
+use crate::time::Time;
+
+/// How many objects are fetched ahead of the one that is read.
+const AHEAD: usize = 16;
 
 /// Consecutive records of one input.
 pub(super) struct Piece {
     pub(super) source: Text,
-    pub(super) rereadable: bool,
+    pub(super) is_rereadable: bool,
+    /// When it came, if its input has paused since the ingest began.
+    pub(super) read_at: Option<Time>,
     pub(super) block: Block,
     /// Why the whole input is refused, or all that comes before `block`.
     pub(super) not_json: Option<String>,
@@ -22,10 +38,25 @@ pub(super) struct Piece {
     pub(super) after: After,
 }
 
+impl Piece {
+    /// Whether its input holds no JSON at all.
+    pub(super) fn is_refused(&self) -> bool {
+        self.not_json.is_some() && self.block.spans.is_empty()
+    }
+}
+
 /// What follows a piece.
 pub(super) enum After {
     More(SyncSender<Log>),
-    End { fingerprint: Option<Id> },
+    End(Box<End>),
+}
+
+pub(super) struct End {
+    pub(super) fingerprint: Option<Id>,
+    pub(super) place: Option<Place>,
+    pub(super) receipt: Option<Arc<OnceLock<Receipt>>>,
+    /// The records before the bookmark that the input was taken up at.
+    pub(super) known: u64,
 }
 
 #[derive(Default)]
@@ -33,126 +64,179 @@ pub(crate) struct Job {
     pub(super) pieces: Vec<Piece>,
     /// Inputs that could not be read, or not to their end.
     pub(super) failures: Vec<Failure>,
+    /// Its last input has nothing more for now.
+    pub(super) is_urgent: bool,
     /// How far it takes the progress, in bytes on disk.
     pub progress: u64,
 }
 
 struct Open<'a> {
     source: Text,
-    rereadable: bool,
-    fingerprint: Option<Id>,
+    is_rereadable: bool,
     /// The bytes on disk that progress has not counted yet.
     remaining: Option<u64>,
     splitter: Splitter<Reader<'a>>,
+    plain: Option<PlainFile>,
     log: Receiver<Log>,
+    end: End,
+    /// No record of it has been seen yet.
     is_new: bool,
 }
 
 pub(crate) struct Jobs<'a> {
-    inputs: std::vec::IntoIter<Input<'a>>,
+    inputs: VecDeque<Input<'a>>,
     open: Option<Open<'a>>,
+    sizes: Sizes,
+    has_paused: bool,
     /// The state to start the first input's log in.
-    resumed: Option<Log>,
-    bytes: usize,
+    pub resumed: Option<Log>,
+    pub bookmarks: HashMap<Id, bookmark::State>,
+    /// Ends the jobs, except for what a pipe has at hand.
+    pub stop: CancellationToken,
 }
 
 impl<'a> Jobs<'a> {
-    /// `bytes` is the size of a job.
-    pub(crate) fn new(inputs: Vec<Input<'a>>, resumed: Option<Log>, bytes: usize) -> Self {
+    pub(crate) fn new(inputs: Vec<Input<'a>>, sizes: Sizes) -> Self {
         Self {
-            inputs: inputs.into_iter(),
+            inputs: inputs.into(),
             open: None,
-            resumed,
-            bytes,
+            sizes,
+            has_paused: false,
+            resumed: None,
+            bookmarks: HashMap::default(),
+            stop: CancellationToken::new(),
         }
     }
 
-    fn open(&mut self, input: Input<'a>) -> Result<Open<'a>, Failure> {
-        let (first, log) = sync_channel(1);
-        first
-            .send(
-                self.resumed
-                    .take()
-                    .unwrap_or_else(|| Log::new(file_stem(&input.source))),
-            )
-            .ok();
-        let Input {
-            source,
-            size,
-            fingerprint,
-            rereadable,
-            open,
-        } = input;
-        let reader = open().and_then(decode).map_err(|error| Failure {
-            source: source.clone(),
+    fn open_next(&mut self) -> Option<Result<Open<'a>, Failure>> {
+        if self.stop.is_cancelled() {
+            self.open.take_if(|open| open.is_rereadable);
+            self.inputs.retain(|input| !input.is_rereadable());
+        }
+        if let Some(open) = self.open.take() {
+            return Some(Ok(open));
+        }
+        for input in self.inputs.iter_mut().take(AHEAD) {
+            if let Content::Object(download) = &mut input.content {
+                download.start();
+            }
+        }
+        let input = self.inputs.pop_front()?;
+        let source = input.source.clone();
+        Some(self.open(input).map_err(|error| Failure {
             error: Error::io("read", &source, error),
-        })?;
-        let splitter = Splitter::new(reader, MAX_RECORD_BYTES);
+            source,
+        }))
+    }
+
+    fn open(&mut self, input: Input<'a>) -> io::Result<Open<'a>> {
+        let is_rereadable = input.is_rereadable();
+        let mut log = self
+            .resumed
+            .take()
+            .unwrap_or_else(|| Log::new(file_stem(&input.source)));
+        let mut end = End {
+            fingerprint: input.fingerprint,
+            place: None,
+            receipt: input.receipt,
+            known: 0,
+        };
+        let mut remaining = input.size;
+        let mut plain = None;
+        let split = |reader: Reader<'a>| Splitter::new(reader, MAX_RECORD_BYTES);
+        let splitter = match input.content {
+            Content::Object(download) => split(decode(download)?),
+            Content::Pipe(open) => split(Box::new(Pipe::new(open, self.stop.clone())?)),
+            Content::Stream(reader) => split(decode(reader)?),
+            Content::Text(text) => split(Box::new(Cursor::new(text))),
+            Content::File(path, stamp) if stamp.size < self.sizes.bookmark_bytes => {
+                split(decode(Box::new(std::fs::File::open(path)?))?)
+            }
+            Content::File(path, stamp) => {
+                let bookmark = self.bookmarks.remove(&stamp.identity);
+                let opened = place::open(
+                    &path,
+                    stamp,
+                    bookmark.as_ref().map(|bookmark| &bookmark.place),
+                )?;
+                if let Some(bookmark) = bookmark.filter(|_| opened.is_resumed) {
+                    remaining = Some(stamp.size.saturating_sub(bookmark.place.mark.offset));
+                    log = bookmark.log;
+                    log.is_resumed = true;
+                    end.known = log.receipt().accepted;
+                }
+                plain = opened.plain;
+                opened.splitter
+            }
+        };
+        let is_new = !log.is_resumed;
+        let (first, receiver) = sync_channel(1);
+        first.send(log).ok();
         Ok(Open {
-            source: source.into(),
-            rereadable,
-            fingerprint,
-            remaining: size,
+            source: input.source.into(),
+            is_rereadable,
+            remaining,
             splitter,
-            log,
-            is_new: true,
+            plain,
+            log: receiver,
+            end,
+            is_new,
         })
     }
 
     fn read(&mut self, mut open: Open<'a>, job: &mut Job) {
+        let job_bytes = self.sizes.job_bytes;
         // A small file gets a small buffer; one byte more than it holds finds its end.
         let size = open
             .remaining
-            .filter(|_| open.is_new)
-            .map_or(self.bytes, |size| {
-                (size as usize).saturating_add(1).clamp(512, self.bytes)
+            .filter(|_| open.is_new || open.plain.is_some())
+            .map_or(job_bytes, |size| {
+                (size as usize).saturating_add(1).clamp(512, job_bytes)
             });
         let mut block = open.splitter.next_block(size);
-        let mut is_refused = false;
         let mut not_json = None;
-        if let Some(cause) = open.is_new.then(|| self::not_json(&block.bytes)).flatten() {
-            let json = skip_text(&mut open.splitter, &block, self.bytes);
-            is_refused = json.is_none();
-            block = json.unwrap_or_default();
+
+        let is_first = open.is_new && !(open.splitter.is_paused && block.spans.is_empty());
+        if let Some(cause) = is_first.then(|| self::not_json(&block.bytes)).flatten() {
+            block = skip_text(&mut open.splitter, &block, job_bytes).unwrap_or_default();
             not_json = Some(match block.spans.first() {
                 Some(span) => format!("the text before line {} is not JSON", span.line),
                 None => format!("the file is not JSON: {cause}"),
             });
         }
-        let is_last = open.splitter.is_done() || is_refused;
-        let counted = open.remaining.map_or(block.bytes.len() as u64, |left| {
-            if is_last {
-                left
-            } else {
-                left.min(block.bytes.len() as u64)
-            }
-        });
-        job.progress += counted;
+        open.is_new &= !is_first;
         let (more, next_log) = sync_channel(1);
-        let log = std::mem::replace(&mut open.log, next_log);
         let mut piece = Piece {
             source: open.source.clone(),
-            rereadable: open.rereadable,
+            is_rereadable: open.is_rereadable,
+            read_at: self.has_paused.then(Time::now),
             block,
             not_json,
-            log,
+            log: std::mem::replace(&mut open.log, next_log),
             after: After::More(more),
         };
-        if is_last {
-            let failure = open.splitter.failure.map(|error| Failure {
-                source: open.source.to_string(),
-                error: Error::io("read", format!("{} to its end", open.source), error),
-            });
-            piece.after = After::End {
-                fingerprint: open.fingerprint.filter(|_| failure.is_none()),
-            };
-            job.failures.extend(failure);
+        job.is_urgent = open.splitter.is_paused;
+        self.has_paused |= job.is_urgent;
+        let length = piece.block.bytes.len() as u64;
+        if open.splitter.is_done() || piece.is_refused() {
+            job.progress += open.remaining.unwrap_or(length);
+            let is_whole = open.splitter.failure.is_none() && !piece.is_refused();
+            open.end.fingerprint.take_if(|_| !is_whole);
+            open.end.place = open
+                .plain
+                .filter(|_| is_whole)
+                .and_then(|plain| plain.place(&open.splitter));
+            piece.after = After::End(Box::new(open.end));
+            job.failures
+                .extend(open.splitter.failure.map(|error| Failure {
+                    source: open.source.to_string(),
+                    error: Error::io("read", format!("{} to its end", open.source), error),
+                }));
         } else {
-            self.open = Some(Open {
-                remaining: open.remaining.map(|left| left - counted),
-                is_new: false,
-                ..open
-            });
+            let counted = open.remaining.map_or(length, |left| left.min(length));
+            job.progress += counted;
+            open.remaining = open.remaining.map(|left| left - counted);
+            self.open = Some(open);
         }
         job.pieces.push(piece);
     }
@@ -182,13 +266,8 @@ impl Iterator for Jobs<'_> {
     fn next(&mut self) -> Option<Job> {
         let mut job = Job::default();
         let mut bytes = 0;
-        while bytes < self.bytes * 3 / 4 {
-            let Some(open) = self
-                .open
-                .take()
-                .map(Ok)
-                .or_else(|| self.inputs.next().map(|input| self.open(input)))
-            else {
+        while bytes < self.sizes.job_bytes * 3 / 4 && !job.is_urgent {
+            let Some(open) = self.open_next() else {
                 break;
             };
             match open {

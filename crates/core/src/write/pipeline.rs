@@ -55,8 +55,9 @@ pub(crate) fn run<J>(
                     Err(error) => return full.send(Err(error)).ok(),
                 };
                 bytes += chunk.bytes;
+                let is_urgent = chunk.is_urgent;
                 batch.push(chunk);
-                if bytes >= batch_bytes {
+                if is_urgent || bytes >= batch_bytes {
                     full.send(Ok(std::mem::take(&mut batch))).ok()?;
                     bytes = 0;
                 }

@@ -58,7 +58,7 @@ pub struct IngestSummary {
     pub new: u64,
     /// Records that it had.
     pub known: u64,
-    /// Records that could not be read, and are in `rejects`.
+    /// Records that could not be read, and are in `rejects`. Those of a file count only the first time.
     pub rejected: u64,
     /// Records that were erased earlier and stay out.
     pub erased: u64,
@@ -91,14 +91,15 @@ pub struct IngestSummary {
 }
 
 impl IngestSummary {
-    pub(super) fn note_rejects(&mut self, rejects: &[Reject]) {
-        self.rejected += rejects.len() as u64;
-        self.rejects
-            .extend(rejects.iter().take(SHOWN_REJECTS).map(|reject| Rejected {
+    pub(super) fn note_reject(&mut self, reject: &Reject) {
+        self.rejected += 1;
+        if self.rejects.len() < SHOWN_REJECTS {
+            self.rejects.push(Rejected {
                 source: reject.source.to_string(),
                 line: reject.line as u64,
                 reason: reject.reason.clone(),
-            }));
+            });
+        }
     }
 }
 

@@ -25,6 +25,7 @@ pub const TINY: Sizes = Sizes {
     batch_bytes: 16 << 10,
     part_rows: 8,
     index_entries: 32,
+    bookmark_bytes: 0,
 };
 /// Columns of `documents` and `rejects` that go to the first arrival.
 const PROVENANCE: [&str; 9] = [

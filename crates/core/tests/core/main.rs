@@ -7,6 +7,8 @@ mod erase;
 mod identity;
 mod lake;
 mod laws;
+mod live;
+mod log;
 mod migration;
 mod prices;
 mod prune;

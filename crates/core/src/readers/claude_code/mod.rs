@@ -64,7 +64,7 @@ pub(super) struct Context {
     answers: Vec<(Text, Id)>,
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 struct State {
     session: Option<Text>,
     first_cwd: Option<Text>,
@@ -127,7 +127,7 @@ impl Reader for ClaudeCode {
 
     fn follow(&self, record: Json, doc_id: Id, trail: &mut Trail) -> Option<Text> {
         let named = session(record);
-        let mut context = trail.with(|state: &mut State| {
+        let mut context = trail.with("claude_code", |state: &mut State| {
             if named.is_some() && state.session.as_deref() != named.as_deref() {
                 state.session = named.as_deref().map(Text::from);
                 state.first_cwd = None;

@@ -67,6 +67,52 @@ fn nanos(time: Json) -> Option<Time> {
         .filter(|time| time.0 != 0)
 }
 
+/// A span or an event of a request.
+pub(crate) struct Item<'a> {
+    pub(crate) json: Json<'a>,
+    resource: Json<'a>,
+    scope: Json<'a>,
+}
+
+/// The spans or events under a request's list of resources.
+pub(crate) fn items(resources: Json<'_>) -> impl Iterator<Item = Item<'_>> {
+    resources.items().flat_map(|group| {
+        let resource = group.get("resource");
+        scopes(group).items().flat_map(move |group| {
+            let scope = group.first_of(&["scope", "instrumentationLibrary"]);
+            group
+                .first_of(&["spans", "logRecords"])
+                .items()
+                .map(move |json| Item {
+                    json,
+                    resource,
+                    scope,
+                })
+        })
+    })
+}
+
+impl Item<'_> {
+    /// The item with its resource and scope, unless it has no fields.
+    pub(crate) fn document(&self) -> Option<String> {
+        self.json.entries().next()?;
+        let fields = self.json.raw().strip_suffix('}')?;
+        let [resource, scope] = [self.resource, self.scope]
+            .map(|value| if value.is_object() { value.raw() } else { "{}" });
+        Some(
+            [
+                fields,
+                r#","resource":"#,
+                resource,
+                r#","scope":"#,
+                scope,
+                "}",
+            ]
+            .concat(),
+        )
+    }
+}
+
 impl Reader for Otlp {
     fn name(&self) -> &'static str {
         "otlp"
@@ -82,31 +128,18 @@ impl Reader for Otlp {
     }
 
     fn unbundle(&self, record: Json) -> Option<Result<Vec<String>, String>> {
-        fn object(value: Json<'_>) -> &str {
-            if value.is_object() { value.raw() } else { "{}" }
-        }
         let mut documents = Vec::new();
         let mut bytes = 0;
-        for group in resources(record).items() {
-            let resource = object(group.get("resource"));
-            for group in scopes(group).items() {
-                let scope = object(group.first_of(&["scope", "instrumentationLibrary"]));
-                for item in group.first_of(&["spans", "logRecords"]).items() {
-                    // With something other than a span or event in it, the line is kept whole, so that nothing is lost.
-                    item.entries().next()?;
-                    let fields = item.raw().strip_suffix('}')?;
-                    bytes += fields.len() + resource.len() + scope.len();
-                    if bytes > MAX_UNBUNDLED_BYTES {
-                        let limit = MAX_UNBUNDLED_BYTES >> 20;
-                        return Some(Err(format!(
-                            "its spans or events, each with its resource attributes, exceed the limit of {limit} MiB"
-                        )));
-                    }
-                    documents.push(format!(
-                        r#"{fields},"resource":{resource},"scope":{scope}}}"#
-                    ));
-                }
+        for item in items(resources(record)) {
+            let document = item.document()?;
+            bytes += document.len();
+            if bytes > MAX_UNBUNDLED_BYTES {
+                let limit = MAX_UNBUNDLED_BYTES >> 20;
+                return Some(Err(format!(
+                    "its spans or events, each with its resource attributes, exceed the limit of {limit} MiB"
+                )));
             }
+            documents.push(document);
         }
         (!documents.is_empty()).then_some(Ok(documents))
     }

@@ -1,0 +1,240 @@
+//! From the body of a request to the text that is ingested, within fixed bounds of memory.
+
+use std::io::{self, Read, Write};
+
+use opentelemetry_proto::tonic::logs::v1::LogsData;
+use opentelemetry_proto::tonic::metrics::v1::MetricsData;
+use opentelemetry_proto::tonic::trace::v1::TracesData;
+use prost::Message;
+use prost::encoding::{DecodeContext, WireType, decode_key, decode_varint, skip_field};
+use runlake_models::json::{self, Json};
+
+use crate::readers::otlp;
+use crate::source::as_utf8;
+
+/// The largest body, before and after it is unpacked.
+pub const MAX_BODY_BYTES: usize = 16 << 20;
+/// The most text that one body may become.
+pub const MAX_TEXT_BYTES: usize = 48 << 20;
+/// The most messages in a body of protobuf, at any depth. Two bytes can make one that takes 300 in memory.
+const MAX_MESSAGES: usize = 600_000;
+/// The deepest nesting that the decoder takes.
+const MAX_DEPTH: usize = 100;
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Signal {
+    Traces,
+    Logs,
+    Metrics,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Payload {
+    Protobuf(Signal),
+    Json(Signal),
+    /// Any JSON that `ingest` takes.
+    Records,
+}
+
+/// Why a request fails for good.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Refusal {
+    TooLarge(String),
+    Malformed(String),
+}
+
+#[derive(Debug, Default)]
+pub struct Decoded {
+    pub text: Vec<u8>,
+    /// The spans or events that were left out.
+    pub bad_items: u64,
+}
+
+/// What is wrong with [`Decoded::bad_items`].
+pub const BAD_ITEM: &str = "a span needs a trace id of 16 bytes and a span id of 8, neither all zeros, and a log record must not be empty";
+
+impl Refusal {
+    pub fn body_too_large() -> Self {
+        Self::TooLarge(format!(
+            "the body is larger than the limit of {} MiB, packed or unpacked; send smaller batches",
+            MAX_BODY_BYTES >> 20
+        ))
+    }
+
+    fn text_too_large() -> Self {
+        Self::TooLarge(format!(
+            "as JSON, with its resource in each item, the body exceeds the limit of {} MiB; send smaller batches",
+            MAX_TEXT_BYTES >> 20
+        ))
+    }
+}
+
+fn malformed(what: &str, error: impl std::fmt::Display) -> Refusal {
+    Refusal::Malformed(format!("the body is not {what}: {error}"))
+}
+
+/// `body` may be packed with gzip or zstd, which no request starts like.
+pub fn decode(body: Vec<u8>, payload: Payload) -> Result<Decoded, Refusal> {
+    let body = match body[..] {
+        [0x1F, 0x8B, ..] => read_whole(flate2::bufread::MultiGzDecoder::new(&body[..]), "gzip")?,
+        [0x28, 0xB5, 0x2F, 0xFD, ..] => {
+            let unreadable = |error| malformed("zstd", error);
+            let mut decoder = zstd::Decoder::with_buffer(&body[..]).map_err(unreadable)?;
+            decoder
+                .window_log_max(MAX_BODY_BYTES.ilog2() + 1)
+                .map_err(unreadable)?;
+            read_whole(decoder, "zstd")?
+        }
+        _ => body,
+    };
+    let text = || read_whole(as_utf8(Box::new(&body[..])), "text");
+    match payload {
+        Payload::Records => Ok(Decoded {
+            text: text()?,
+            bad_items: 0,
+        }),
+        Payload::Json(signal) => items(&text()?, signal),
+        Payload::Protobuf(signal) => {
+            let json = match signal {
+                Signal::Traces => as_json::<TracesData>(body),
+                Signal::Logs => as_json::<LogsData>(body),
+                Signal::Metrics => as_json::<MetricsData>(body),
+            };
+            items(&json?, signal)
+        }
+    }
+}
+
+fn read_whole(reader: impl Read, what: &str) -> Result<Vec<u8>, Refusal> {
+    let mut bytes = Vec::new();
+    reader
+        .take(MAX_BODY_BYTES as u64 + 1)
+        .read_to_end(&mut bytes)
+        .map_err(|error| malformed(what, error))?;
+    if bytes.len() > MAX_BODY_BYTES {
+        Err(Refusal::body_too_large())
+    } else {
+        Ok(bytes)
+    }
+}
+
+fn as_json<M: Message + Default + serde::Serialize>(body: Vec<u8>) -> Result<Vec<u8>, Refusal> {
+    if body.len() > 2 * MAX_MESSAGES && count_messages(&body, 0).0 > MAX_MESSAGES {
+        return Err(Refusal::TooLarge(format!(
+            "the body holds more than the limit of {MAX_MESSAGES} items, attributes and values; send smaller batches"
+        )));
+    }
+    let request =
+        M::decode(&body[..]).map_err(|error| malformed("an OTLP request in protobuf", error))?;
+    let mut text = Bounded(Vec::with_capacity(2 * body.len()));
+    drop(body);
+    serde_json::to_writer(&mut text, &request).map_err(|_| Refusal::text_too_large())?;
+    Ok(text.0)
+}
+
+/// How many messages `bytes` would hold if it were one, and whether it can be one. Without the
+/// schema, a string that reads as a message counts too.
+fn count_messages(mut bytes: &[u8], depth: usize) -> (usize, bool) {
+    let mut count = 0;
+    while !bytes.is_empty() {
+        let inner = match decode_key(&mut bytes) {
+            Ok((_, WireType::LengthDelimited)) if depth <= MAX_DEPTH => decode_varint(&mut bytes)
+                .ok()
+                .and_then(|length| bytes.split_off(..usize::try_from(length).ok()?)),
+            Ok((tag, kind))
+                if skip_field(kind, tag, &mut bytes, DecodeContext::default()).is_ok() =>
+            {
+                continue;
+            }
+            _ => None,
+        };
+        let Some(inner) = inner else {
+            return (count, false);
+        };
+        // The decoder builds what comes before a fault, too.
+        let (nested, is_message) = count_messages(inner, depth + 1);
+        count += nested + usize::from(is_message);
+    }
+    (count, true)
+}
+
+/// A line for each sound span or event of an OTLP request in JSON. Metrics stay one record.
+fn items(text: &[u8], signal: Signal) -> Result<Decoded, Refusal> {
+    let text = simdutf8::basic::from_utf8(text)
+        .map_err(|error| malformed("UTF-8", error))?
+        .trim_ascii();
+    let mut nodes = Vec::new();
+    let notes = json::parse(text, &mut nodes).map_err(|error| malformed("JSON", error))?;
+    let request = Json::new(text, &nodes);
+    let field = match signal {
+        Signal::Traces => "resourceSpans",
+        Signal::Logs => "resourceLogs",
+        Signal::Metrics => "resourceMetrics",
+    };
+    let groups = request.get(field);
+    let is_empty = request.is_object() && request.entries().all(|(_, value)| !value.is_some());
+    if notes.end < text.len() || !(groups.is_array() || is_empty) {
+        return Err(malformed(
+            "an OTLP request",
+            format_args!("it must be one object with the list `{field}`"),
+        ));
+    }
+    let mut lines = Bounded(Vec::with_capacity(text.len() + text.len() / 4));
+    let mut add = |record: &str| {
+        let written = if notes.spaced {
+            writeln!(lines, "{}", json::minify(record, usize::MAX))
+        } else {
+            writeln!(lines, "{record}")
+        };
+        written.map_err(|_| Refusal::text_too_large())
+    };
+    let mut bad_items = 0;
+    if signal == Signal::Metrics && groups.first().exists() {
+        add(text)?;
+    }
+    for item in otlp::items(groups) {
+        let is_sound = signal != Signal::Traces
+            || (is_id(item.json.get("traceId"), 16) && is_id(item.json.get("spanId"), 8));
+        match item.document().filter(|_| is_sound) {
+            Some(document) => add(&document)?,
+            None => bad_items += 1,
+        }
+    }
+    Ok(Decoded {
+        text: lines.0,
+        bad_items,
+    })
+}
+
+/// Ids are written in hex or, by senders that follow protobuf's own mapping, in base64.
+fn is_id(id: Json, bytes: usize) -> bool {
+    id.str().is_some_and(|id| {
+        let is_hex = id.len() == 2 * bytes && id.bytes().all(|digit| digit.is_ascii_hexdigit());
+        let is_base64 = id.len() == bytes.div_ceil(3) * 4 && id.ends_with('=');
+        (is_hex && id.bytes().any(|digit| digit != b'0'))
+            || (is_base64 && id.bytes().any(|digit| !b"A=".contains(&digit)))
+    })
+}
+
+/// Takes [`MAX_TEXT_BYTES`] at most.
+struct Bounded(Vec<u8>);
+
+impl Write for Bounded {
+    #[inline]
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.write_all(bytes).map(|()| bytes.len())
+    }
+
+    #[inline]
+    fn write_all(&mut self, bytes: &[u8]) -> io::Result<()> {
+        if self.0.len() + bytes.len() > MAX_TEXT_BYTES {
+            return Err(io::ErrorKind::FileTooLarge.into());
+        }
+        self.0.extend_from_slice(bytes);
+        Ok(())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,168 @@
+//! One log to read, and how to tell whether it has changed.
+
+use std::fs::{File, Metadata};
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, SystemTime};
+
+use super::Reader;
+use crate::id::Id;
+use crate::storage::Download;
+
+pub struct Input<'a> {
+    /// The name shown in `source`.
+    pub source: String,
+    /// Its size on disk, where known.
+    pub(crate) size: Option<u64>,
+    /// Changes whenever the content may have. `None` if that cannot be told.
+    pub(crate) fingerprint: Option<Id>,
+    pub(crate) content: Content<'a>,
+    /// Is filled once the input has been read to its end.
+    pub(crate) receipt: Option<Arc<OnceLock<Receipt>>>,
+}
+
+pub(crate) type Opener = Box<dyn FnOnce() -> io::Result<Reader<'static>> + Send>;
+
+pub(crate) enum Content<'a> {
+    File(PathBuf, Stamp),
+    Object(Box<Download>),
+    /// It may stay open and silent for any time.
+    Pipe(Opener),
+    Stream(Reader<'a>),
+    /// Needs no decoding.
+    Text(Vec<u8>),
+}
+
+/// What became of one input's records.
+#[derive(Debug, Clone, Default, PartialEq, serde::Serialize)]
+pub struct Receipt {
+    /// The records that the store now has, whether or not it had them before.
+    pub accepted: u64,
+    pub rejected: u64,
+    /// Why the first of those was.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+}
+
+/// A file as it was when it was found.
+#[derive(Debug, Clone, Copy, PartialEq, serde::Serialize, serde::Deserialize)]
+pub(crate) struct Stamp {
+    pub(crate) identity: Id,
+    pub(crate) size: u64,
+    changed: Option<Duration>,
+}
+
+impl<'a> Input<'a> {
+    pub fn stream(source: &str, reader: impl Read + Send + 'a) -> Self {
+        Self::once(source, Content::Stream(Box::new(reader)))
+    }
+
+    pub fn pipe(
+        source: &str,
+        open: impl FnOnce() -> io::Result<Reader<'static>> + Send + 'static,
+    ) -> Self {
+        Self::once(source, Content::Pipe(Box::new(open)))
+    }
+
+    /// What can be read only once.
+    pub(crate) fn once(source: &str, content: Content<'a>) -> Self {
+        Self {
+            source: source.into(),
+            size: None,
+            fingerprint: None,
+            content,
+            receipt: None,
+        }
+    }
+
+    pub(crate) fn file(path: PathBuf, metadata: &Metadata) -> Self {
+        let source = path.to_string_lossy().into_owned();
+        if !metadata.is_file() {
+            return Self::pipe(&source, || Ok(Box::new(File::open(path)?)));
+        }
+        let stamp = Stamp {
+            identity: identity(&path, metadata),
+            size: metadata.len(),
+            changed: changed(metadata),
+        };
+        Self {
+            source,
+            size: Some(stamp.size),
+            fingerprint: stamp.fingerprint(&path),
+            content: Content::File(path, stamp),
+            receipt: None,
+        }
+    }
+
+    /// The same input once more, if it is a file.
+    pub(crate) fn again(&self) -> Option<Self> {
+        let Content::File(path, stamp) = &self.content else {
+            return None;
+        };
+        Some(Self {
+            source: self.source.clone(),
+            content: Content::File(path.clone(), *stamp),
+            receipt: None,
+            ..*self
+        })
+    }
+
+    /// It can be read again later, so an unfinished last record can wait.
+    pub(crate) fn is_rereadable(&self) -> bool {
+        matches!(self.content, Content::File(..) | Content::Object(_))
+    }
+}
+
+impl Stamp {
+    fn fingerprint(&self, path: &Path) -> Option<Id> {
+        let changed = self.changed?;
+        // A file changed within this tick of the file system's clock could change again unseen.
+        let tick = Duration::from_millis(if changed.subsec_nanos() == 0 {
+            2_000
+        } else {
+            20
+        });
+        let is_settled = SystemTime::UNIX_EPOCH.elapsed().ok()? > changed + tick;
+        let name = Id::of(path.as_os_str().as_encoded_bytes()).and_id(self.identity);
+        is_settled.then(|| {
+            name.and(self.size.to_le_bytes())
+                .and(changed.as_nanos().to_le_bytes())
+        })
+    }
+}
+
+/// The same for every path that leads to one file.
+pub(crate) fn identity(path: &Path, metadata: &Metadata) -> Id {
+    #[cfg(unix)]
+    if let inode @ 1.. = std::os::unix::fs::MetadataExt::ino(metadata) {
+        return Id::of(inode.to_le_bytes())
+            .and(std::os::unix::fs::MetadataExt::dev(metadata).to_le_bytes());
+    }
+    Id::of(
+        path.canonicalize()
+            .as_deref()
+            .unwrap_or(path)
+            .as_os_str()
+            .as_encoded_bytes(),
+    )
+}
+
+/// Unlike the time of the last write, that of the last change cannot be set back by a program.
+#[cfg(unix)]
+fn changed(metadata: &Metadata) -> Option<Duration> {
+    use std::os::unix::fs::MetadataExt;
+    Some(Duration::new(
+        metadata.ctime().try_into().ok()?,
+        metadata.ctime_nsec().try_into().ok()?,
+    ))
+}
+
+#[cfg(not(unix))]
+fn changed(metadata: &Metadata) -> Option<Duration> {
+    metadata
+        .modified()
+        .ok()?
+        .duration_since(SystemTime::UNIX_EPOCH)
+        .ok()
+}

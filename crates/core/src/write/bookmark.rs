@@ -1,0 +1,76 @@
+//! Bookmarks, with which a file that has grown is read only from where the last ingest ended.
+
+use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
+
+use super::Log;
+use crate::Result;
+use crate::id::Id;
+use crate::resolve::Merge;
+use crate::schema::Bookmark;
+use crate::settings::Settings;
+use crate::source::place::Place;
+use crate::source::{Content, Input};
+use crate::store::{Row, View};
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct State {
+    /// See [`terms`].
+    pub(super) terms: Id,
+    pub(super) place: Place,
+    pub(super) log: Log,
+}
+
+impl Row for Bookmark {
+    fn id(&self) -> Id {
+        self.id
+    }
+
+    fn text_bytes(&self) -> usize {
+        self.state.len()
+    }
+}
+
+impl Merge for Bookmark {
+    /// Any bookmark is right, and the later one mostly saves more.
+    fn merge(&mut self, other: Self) {
+        *self = other;
+    }
+}
+
+/// Changes whenever the same records would leave a log in another state.
+pub(super) fn terms(view: &View, settings: &Settings) -> Id {
+    settings.reading_digest().and([u8::from(view.has_v1_ids())])
+}
+
+impl State {
+    pub(super) fn to_row(&self) -> Option<Bookmark> {
+        Some(Bookmark {
+            id: self.place.stamp.identity,
+            state: serde_json::to_string(self).ok()?,
+        })
+    }
+}
+
+/// The bookmarks that the store has in `inputs`, by the identity of their files.
+pub(crate) fn find(
+    view: &View,
+    settings: &Settings,
+    inputs: &[Input],
+) -> Result<HashMap<Id, State>> {
+    let files = inputs.iter().filter_map(|input| match &input.content {
+        Content::File(_, stamp) if stamp.size >= view.files.sizes.bookmark_bytes => {
+            Some(stamp.identity)
+        }
+        _ => None,
+    });
+    let terms = terms(view, settings);
+    let states = view
+        .rows_with::<Bookmark>(files)?
+        .into_iter()
+        .filter_map(|row| {
+            let state: State = serde_json::from_str(&row.state).ok()?;
+            (state.terms == terms).then_some((row.id, state))
+        });
+    Ok(states.collect())
+}

@@ -1,0 +1,211 @@
+//! Files that grow, pipes that stay open, and the bodies of requests.
+
+use std::io::Write;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use rand::prelude::*;
+use runlake_core::Progress;
+use runlake_core::ingest::{IngestOptions, ingest};
+use runlake_core::live::request::{MAX_BODY_BYTES, Payload, Refusal, Signal, decode};
+use runlake_core::resolve::Wanted;
+use runlake_core::source::{Found, Input};
+use runlake_core::store::Sizes;
+use runlake_core::verify::verify;
+
+use crate::lake::*;
+use crate::records::*;
+
+fn with_bookmarks() -> Lake {
+    Lake::with_sizes(Sizes {
+        bookmark_bytes: 0,
+        ..Sizes::default()
+    })
+}
+
+fn calls(numbers: std::ops::Range<usize>) -> String {
+    lines(&Vec::from_iter(
+        numbers.map(|number| claude("s", number, MORNING, 5, "text")),
+    ))
+}
+
+/// How many bytes an ingest of `content` as `log.jsonl` reads.
+fn bytes_read(lake: &Lake, content: &str) -> u64 {
+    let read = Arc::new(AtomicU64::new(0));
+    let counter = read.clone();
+    let progress = Progress::new(move |done, _| _ = counter.fetch_max(done, Ordering::Relaxed));
+    lake.ingest_with(
+        &[lake.write("log.jsonl", content)],
+        &IngestOptions::default().with_progress(progress),
+    );
+    read.load(Ordering::Relaxed)
+}
+
+#[test]
+fn a_file_read_as_it_grows_gives_what_it_gives_whole() {
+    let mut random = StdRng::seed_from_u64(1);
+    let mut logs: Vec<_> = files(fixture("../../sample_data"))
+        .into_iter()
+        .map(|path| {
+            (
+                path.file_name().unwrap().to_owned(),
+                std::fs::read(&path).unwrap(),
+            )
+        })
+        .collect();
+    let tick =
+        json!({"ts": 1, "model": "gpt-4o", "usage": {"prompt_tokens": 5, "completion_tokens": 1}});
+    let repeats = lines([&tick, &tick, &json!({"ts": 2}), &json!({}), &tick, &tick].repeat(3));
+    logs.push((
+        "repeats.jsonl".into(),
+        format!("\u{feff}{repeats}{{broken\n{repeats}").into(),
+    ));
+    let [growing, whole] = [with_bookmarks(), Lake::new()];
+    for (name, bytes) in logs {
+        let mut ends: Vec<usize> = (0..4)
+            .map(|_| random.random_range(8..bytes.len()))
+            .collect();
+        ends.sort_unstable();
+        for end in ends.into_iter().chain([bytes.len()]) {
+            // A line that is cut after an inner object would be damage, for any reader.
+            let end = (end..bytes.len())
+                .find(|end| bytes[end - 1] != b'}')
+                .unwrap_or(bytes.len());
+            growing.ingest(&[growing.write(&name, &bytes[..end])]);
+        }
+        whole.ingest(&[whole.write(&name, &bytes)]);
+    }
+    assert_same(&growing.tables(), &whole.tables(), "growing");
+    let places = "doc_id, position, context, follows";
+    assert_eq!(
+        growing.select("documents", places),
+        whole.select("documents", places)
+    );
+    verify(&growing.store).unwrap();
+}
+
+#[test]
+fn only_what_was_appended_is_read() {
+    let lake = with_bookmarks();
+    bytes_read(&lake, &calls(0..200));
+    assert_eq!(
+        bytes_read(&lake, &calls(0..201)),
+        calls(200..201).len() as u64
+    );
+    let summary = lake.add_bytes("log.jsonl", calls(0..202) + "{bad\n");
+    assert_eq!(
+        (summary.new, summary.known, summary.rejects[0].line),
+        (1, 201, 203)
+    );
+}
+
+#[test]
+fn a_file_that_was_rewritten_is_read_from_its_start() {
+    for (rewritten, expected) in [
+        (calls(200..450), 450),
+        (calls(200..210), 210),
+        (calls(0..100) + &calls(200..350), 350),
+        (calls(0..100) + &calls(900..901) + &calls(101..200), 201),
+    ] {
+        let lake = with_bookmarks();
+        lake.add_bytes("log.jsonl", calls(0..200));
+        // The clock of the file system moves on.
+        std::thread::sleep(Duration::from_millis(20));
+        lake.add_bytes("log.jsonl", rewritten);
+        assert_eq!(lake.count("usage"), expected);
+    }
+}
+
+#[test]
+fn a_bad_line_is_reported_once_and_a_file_that_is_not_json_every_time() {
+    let lake = Lake::new();
+    let log = |end| format!("{}{{bad\n{}", calls(0..2), calls(2..end));
+    let rejected = [3, 3, 4].map(|end| lake.add_bytes("log.jsonl", log(end)).rejected);
+    assert_eq!((rejected, lake.count("rejects")), ([1, 0, 0], 1));
+    assert_eq!(
+        [(); 2].map(|()| lake.add_bytes("a.json", "a,b\n1,2\n").rejected),
+        [1, 1]
+    );
+}
+
+#[test]
+fn erase_leaves_nothing_in_a_bookmark() {
+    let lake = with_bookmarks();
+    let log = |end| {
+        lines(&Vec::from_iter((0..end).map(|number| {
+            claude("a-secret-session", number, MORNING, 5, "text")
+        })))
+    };
+    lake.add_bytes("log.jsonl", log(3));
+    lake.erase_where(|_| true, false);
+    lake.add_bytes("log.jsonl", log(3));
+    assert_eq!(lake.holders("a-secret-session"), NONE);
+}
+
+#[test]
+fn an_open_pipe_is_committed_through_an_erase_and_a_stop() {
+    let lake = Lake::of([
+        claude("old", 1000, MORNING, 5, "x"),
+        claude("older", 1001, MORNING, 5, "x"),
+    ]);
+    lake.erase("older");
+    let (reader, mut writer) = std::io::pipe().unwrap();
+    let options = IngestOptions::default();
+    let await_calls = |count| {
+        let has_them = (0..600).any(|_| {
+            std::thread::sleep(Duration::from_millis(50));
+            lake.count("usage") == count
+        });
+        assert!(has_them, "{} of {count}", lake.count("usage"));
+    };
+    let summary = std::thread::scope(|scope| {
+        let _stop = options.stop.clone().drop_guard();
+        let ingesting = scope.spawn(|| {
+            let inputs = vec![Input::pipe("pipe", || Ok(Box::new(reader)))];
+            ingest(
+                &lake.store,
+                Found {
+                    inputs,
+                    ..Found::default()
+                },
+                &options,
+                Wanted::Everything,
+                None,
+            )
+        });
+        write!(writer, "\n{}", calls(0..10)).unwrap();
+        await_calls(11);
+        lake.erase("old");
+        lake.store.compact(true).unwrap();
+        write!(writer, "{}", calls(10..30)).unwrap();
+        await_calls(30);
+        write!(writer, "{}", calls(30..40).trim_end()).unwrap();
+        options.stop.cancel();
+        ingesting.join().unwrap().unwrap()
+    });
+    assert_eq!(
+        (summary.new, summary.rejected, lake.count("usage")),
+        (40, 0, 40)
+    );
+    verify(&lake.store).unwrap();
+}
+
+#[test]
+fn bodies_that_would_swell_are_refused() {
+    let is_too_large = |body, payload| matches!(decode(body, payload), Err(Refusal::TooLarge(_)));
+    assert!(is_too_large(
+        gzip(&vec![b' '; MAX_BODY_BYTES + 1]),
+        Payload::Records
+    ));
+    assert!(is_too_large(
+        [0x0A, 0].repeat(1 << 20),
+        Payload::Protobuf(Signal::Traces)
+    ));
+    let resource = json!({"attributes": attributes(&json!({"a": "x".repeat(1 << 20)}))});
+    let request = json!({"resourceLogs": [{"resource": resource, "scopeLogs": [{"logRecords": vec![json!({"flags": 1}); 100]}]}]});
+    assert!(is_too_large(
+        request.to_string().into(),
+        Payload::Json(Signal::Logs)
+    ));
+}

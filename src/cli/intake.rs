@@ -1,0 +1,175 @@
+//! The commands that add records: `ingest`, with or without `--watch`, and `receive`.
+
+use std::time::{Duration, Instant};
+
+use runlake_core::text::printable;
+
+use super::commands::{Context, note_what_is_due};
+use super::console::{note, progress};
+use super::{args, summaries};
+use crate::{DocumentStore, IngestOptions, IngestSummary, ReceiveOptions, Receiver, Result};
+
+impl Context {
+    fn ingest_options(&self, records: args::Records) -> IngestOptions {
+        let kept = records.keep_field.into_iter().map(|field| (field, true));
+        let dropped = records.drop_field.into_iter().map(|field| (field, false));
+        let mut options = IngestOptions::default()
+            .with_fields(kept.chain(dropped).collect())
+            .with_no_text(records.no_text)
+            .with_stop(self.stop.clone());
+        options.key = records.key;
+        options.labels = records.labels.into_iter().collect();
+        options.model = records.model;
+        options.time = records.time;
+        options
+    }
+
+    pub(super) async fn ingest(
+        &mut self,
+        args::Ingest {
+            paths,
+            watch,
+            records,
+        }: args::Ingest,
+    ) -> Result<()> {
+        let options = self.ingest_options(records);
+        if watch {
+            let mut journal = Journal::default();
+            let mut is_first = true;
+            return DocumentStore::watch(&self.location, &paths, &options, |outcome| {
+                if let Some(summary) = outcome
+                    .as_ref()
+                    .ok()
+                    .filter(|_| std::mem::take(&mut is_first))
+                {
+                    summaries::note_problems(summary);
+                    note(format_args!(
+                        "{}\nwatching; Ctrl-C stops",
+                        summaries::ingest(summary)
+                    ));
+                } else {
+                    journal.add(&outcome);
+                }
+            });
+        }
+        let options = options.with_progress(progress(true));
+        let (store, summary) = DocumentStore::open_and_ingest(&self.location, &paths, &options)?;
+        // The progress bar goes before anything is printed.
+        drop(options);
+        self.account_for(&summary);
+        note_what_is_due(&store)?;
+        self.console
+            .summary(&summary, summaries::ingest(&summary))
+            .await
+    }
+
+    pub(super) async fn receive(&mut self, arguments: args::Receive) -> Result<()> {
+        let options = ReceiveOptions {
+            address: arguments.listen,
+            grpc_address: arguments.grpc_listen,
+            token: std::env::var("RUNLAKE_RECEIVE_TOKEN")
+                .ok()
+                .filter(|token| !token.is_empty()),
+            tls: arguments.tls.files(),
+            ingest: self.ingest_options(arguments.records),
+        };
+        options.check()?;
+        let store = DocumentStore::open(&self.location)?;
+        note_what_is_due(&store)?;
+        let mut journal = Journal::default();
+        let receiver = store
+            .receive(&options, move |outcome| journal.add(outcome))
+            .await?;
+        self.console.print(variables(&receiver, &options))?;
+        note("receiving; Ctrl-C stops");
+        receiver.run().await;
+        Ok(())
+    }
+}
+
+/// What senders set, as lines for a shell. The token is named, not shown.
+fn variables(receiver: &Receiver, options: &ReceiveOptions) -> String {
+    let scheme = if options.tls.is_some() {
+        "https"
+    } else {
+        "http"
+    };
+    let (http, grpc) = (receiver.address(), receiver.grpc_address());
+    let mut lines = format!(
+        "export OTEL_EXPORTER_OTLP_ENDPOINT={scheme}://{http}\nexport OTEL_EXPORTER_OTLP_PROTOCOL=http/protobuf\n"
+    );
+    if options.token.is_some() {
+        lines +=
+            "export OTEL_EXPORTER_OTLP_HEADERS=\"authorization=Bearer%20$RUNLAKE_RECEIVE_TOKEN\"\n";
+    }
+    lines
+        + &format!(
+            "# for gRPC: OTEL_EXPORTER_OTLP_ENDPOINT={scheme}://{grpc} OTEL_EXPORTER_OTLP_PROTOCOL=grpc\n"
+        )
+}
+
+/// What a command that runs for long says of its commits: a line a minute, and each kind of trouble as often.
+#[derive(Default)]
+struct Journal {
+    /// What has come since the last line.
+    unsaid: IngestSummary,
+    said: Option<Instant>,
+    warned: Option<Instant>,
+    failed: Option<Instant>,
+}
+
+/// Whether a minute has passed since `last`, which then becomes now.
+fn is_due(last: &mut Option<Instant>) -> bool {
+    let is_due = last.is_none_or(|last| last.elapsed() > Duration::from_secs(60));
+    if is_due {
+        *last = Some(Instant::now());
+    }
+    is_due
+}
+
+impl Journal {
+    fn add(&mut self, outcome: &Result<IngestSummary>) {
+        match outcome {
+            Err(error) if is_due(&mut self.failed) => {
+                note(format_args!("error: {}", printable(&error.to_string())))
+            }
+            Err(_) => {}
+            Ok(summary) => {
+                let has_trouble = summary.rejected + summary.unread > 0;
+                if !summary.failures.is_empty() || (has_trouble && is_due(&mut self.warned)) {
+                    let mut summary = summary.clone();
+                    summary.pending.clear();
+                    summaries::note_problems(&summary);
+                }
+                self.unsaid.new += summary.new;
+                self.unsaid.calls += summary.calls;
+                self.unsaid.rejected += summary.rejected;
+                if self.unsaid.new > 0 && is_due(&mut self.said) {
+                    self.say();
+                }
+            }
+        }
+    }
+
+    fn say(&mut self) {
+        let IngestSummary {
+            new,
+            calls,
+            rejected,
+            ..
+        } = std::mem::take(&mut self.unsaid);
+        if new + rejected > 0 {
+            let calls = runlake_core::text::counted(calls, "call");
+            note(format_args!(
+                "{} {new} new, {calls}, {rejected} rejected",
+                chrono::Utc::now().format("%FT%TZ")
+            ));
+        }
+    }
+}
+
+impl Drop for Journal {
+    fn drop(&mut self) {
+        self.say();
+    }
+}
