@@ -136,7 +136,8 @@ def receive(command: list[str], seconds: float, rate: int) -> None:
 
 def line(number: int) -> str:
     usage = {"prompt_tokens": number, "completion_tokens": 1}
-    return json.dumps({"ts": 1784534400 + number, "model": "gpt-4o", "usage": usage, "text": "tide " * 300}) + "\n"
+    call = {"object": "chat.completion", "created": 1784534400 + number, "model": "gpt-4o", "usage": usage}
+    return json.dumps(call | {"text": "tide " * 300}) + "\n"
 
 
 def watch(command: list[str], work: Path, files: int, seconds: float) -> None:

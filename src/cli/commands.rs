@@ -408,12 +408,13 @@ impl Context {
 }
 
 pub(super) fn note_what_is_due(store: &DocumentStore) -> Result<()> {
-    if store.rebuild_is_due()? {
+    let view = store.store.view()?;
+    if crate::document_store::needs_rebuild(&view)? {
         note(
             "note: settings or readers have changed since some rows were derived, so a rebuild is due; see `runlake rebuild --dry-run`",
         );
     }
-    if store.credential_prune_is_due()? {
+    if view.has_unscanned() {
         note(
             "note: some records were stored under older credential rules, so `runlake prune --credentials` is due",
         );

@@ -68,7 +68,7 @@ impl Signals {
     /// For a command that wound down before its work was done.
     pub(super) fn leave_if_stopped(&self) {
         if let Some(status) = self.status.get() {
-            note("interrupted; all that was read is committed");
+            note("interrupted; the store is intact, with all that was read");
             std::process::exit(*status)
         }
     }

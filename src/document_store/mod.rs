@@ -20,7 +20,7 @@ use runlake_core::readers::check_types;
 use runlake_core::resolve::Wanted;
 use runlake_core::source::{Found, Input, discover};
 use runlake_core::storage::{self, Local};
-use runlake_core::store::{HISTORY, Store};
+use runlake_core::store::{HISTORY, Store, View};
 use runlake_core::verify::verify;
 
 use crate::query::{Engine, texts};
@@ -202,16 +202,7 @@ impl DocumentStore {
 
     /// Whether some rows were derived with other readers or settings than today's. Blocks.
     pub fn rebuild_is_due(&self) -> Result<bool> {
-        let view = self.store.view()?;
-        let settings = view.settings()?;
-        check_types(&settings.types)?;
-        let today = settings.digest();
-        Ok(view
-            .state
-            .meta
-            .derived_with
-            .iter()
-            .any(|digest| *digest != today))
+        needs_rebuild(&self.store.view()?)
     }
 
     /// Prunes what `[retention]` makes due, merges small files and removes dead ones. An ingest does this by itself when it is due. Blocks.
@@ -225,4 +216,16 @@ impl DocumentStore {
     pub fn verify(&self) -> Result<VerifySummary> {
         verify(&self.store)
     }
+}
+
+pub(crate) fn needs_rebuild(view: &View) -> Result<bool> {
+    let settings = view.settings()?;
+    check_types(&settings.types)?;
+    let today = settings.digest();
+    Ok(view
+        .state
+        .meta
+        .derived_with
+        .iter()
+        .any(|digest| *digest != today))
 }

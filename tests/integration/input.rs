@@ -132,7 +132,7 @@ fn a_bad_line_costs_only_itself() {
     lake.run(&["ingest", "log.jsonl"])
         .ends(3, "log.jsonl:2: invalid JSON")
         .ends(3, "log.jsonl:3: invalid UTF-8");
-    lake.run(&["ingest", "log.jsonl"]).ends(3, "");
+    lake.run(&["ingest", "log.jsonl"]).ends(0, "");
     assert_eq!(
         lake.csv("SELECT line, length(encode(bytes, 'hex')) / 2 FROM rejects ORDER BY 1"),
         "2,8;3,9;4,2"

@@ -85,7 +85,7 @@ fn sums(lake: &Lake) -> String {
 #[track_caller]
 fn await_calls(lake: &Lake, last: u64) {
     let expected = format!("{last},{}", last * (last + 1) / 2);
-    let has_them = (0..300).any(|_| {
+    let has_them = (0..150).any(|_| {
         std::thread::sleep(Duration::from_millis(100));
         sums(lake) == expected
     });
@@ -269,8 +269,13 @@ fn a_killed_receiver_loses_and_doubles_nothing() {
         for _ in 0..3 {
             scope.spawn(sender);
         }
-        for _ in 0..KILLS {
-            std::thread::sleep(Duration::from_millis(random.random_range(0..200)));
+        for kill in 0..KILLS {
+            // However slow the machine, some requests get through.
+            let before = *last.lock().unwrap();
+            while kill % 4 == 0 && *last.lock().unwrap() == before {
+                std::thread::sleep(Duration::from_millis(5));
+            }
+            std::thread::sleep(Duration::from_millis(random.random_range(0..150)));
             // No sender may reach the port once another test can have it.
             let mut address = address.lock().unwrap();
             receiver.0.kill().unwrap();
@@ -291,7 +296,7 @@ fn line(number: u64) -> String {
     let usage = json!({"prompt_tokens": number, "completion_tokens": 1});
     format!(
         "{}\n",
-        json!({"ts": MORNING as u64 + number, "model": "gpt-4o", "usage": usage, "text": "tide ".repeat(2000)})
+        json!({"object": "chat.completion", "created": MORNING as u64 + number, "model": "gpt-4o", "usage": usage, "text": "tide ".repeat(2000)})
     )
 }
 
@@ -334,8 +339,12 @@ fn a_killed_watch_loses_and_doubles_nothing() {
     std::fs::create_dir(lake.path("logs")).unwrap();
     let mut random = StdRng::seed_from_u64(1);
     let mut last = 0;
-    for _ in 0..KILLS {
+    for kill in 0..KILLS {
         let _watcher = lake.start(&["ingest", "--watch", "logs"]);
+        // However slow the machine, some rounds get through.
+        if kill % 10 == 9 {
+            await_calls(&lake, last);
+        }
         for _ in 0..random.random_range(0..12) {
             last += 1;
             let line = line(last);
@@ -372,6 +381,6 @@ fn a_pipe_is_committed_when_idle_and_at_a_signal() {
     await_calls(&lake, 20);
     (21..=100).for_each(|number| pipe.write_all(line(number).as_bytes()).unwrap());
     ingest.signal("TERM");
-    ingest.finish().ends(143, "all that was read is committed");
+    ingest.finish().ends(143, "with all that was read");
     assert_eq!(sums(&lake), "100,5050");
 }

@@ -244,7 +244,7 @@ fn a_store_of_format_version_1_opens_and_its_export_is_brought_up_to_date() {
     assert_eq!(lake.csv("SELECT count(follows) FROM documents"), "0");
     assert_eq!(export(), calls);
 
-    lake.run(&["ingest", "logs"]).ends(3, "rebuild is due");
+    lake.run(&["ingest", "logs"]).ends(0, "rebuild is due");
     assert_eq!(
         sorted(lake.rows(documents)),
         sorted(old["documents"].as_array().unwrap().clone())

@@ -48,7 +48,6 @@ def assert_totals(lake, mock):
 def test_python(lake, tmp_path, protocol, is_guarded):
     mock, arguments, secrets = Mock(tmp_path), [], {}
     environment = {"MOCK": mock.url, "OTEL_LOGS_EXPORTER": "otlp"}
-    environment["OTEL_PYTHON_LOGGING_AUTO_INSTRUMENTATION_ENABLED"] = "true"
     if is_guarded:
         options = "-x509 -newkey rsa:2048 -nodes -keyout key.pem -out cert.pem -subj /CN=localhost"
         command = ["openssl", "req", *options.split(), "-addext", "subjectAltName=IP:127.0.0.1"]

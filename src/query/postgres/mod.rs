@@ -17,6 +17,7 @@ mod json;
 mod names;
 mod number_template;
 mod numeric;
+mod operators;
 mod ordered;
 mod precedence;
 mod syntax;
