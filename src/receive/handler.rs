@@ -4,9 +4,8 @@
 //! need. Then it is decoded, a few at a time, and its text takes room in the queue until it is committed.
 
 use std::io::{Read, Seek, Write};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
@@ -19,6 +18,7 @@ use runlake_core::live::request::{
 use runlake_core::manifest::sha256;
 use runlake_core::source::Receipt;
 use runlake_core::store::Store;
+use runlake_core::sync::lock;
 use tempfile::SpooledTempFile;
 use tokio::sync::{Semaphore, oneshot};
 use tokio::time::timeout;
@@ -31,6 +31,10 @@ use crate::{IngestSummary, Result};
 const BODY_TIMEOUT: Duration = Duration::from_secs(120);
 /// How long a body waits for room before its sender is told to come back. Senders give up after ten seconds.
 const QUEUE_TIMEOUT: Duration = Duration::from_secs(5);
+/// How long a failed commit shows in `/health`. A balancer sends nothing meanwhile that could mend it.
+const UNHEALTHY: Duration = Duration::from_secs(30);
+/// The room in the queue that even an empty request takes.
+const LEAST_ROOM: usize = 4 << 10;
 /// A longer body is kept in a file.
 const IN_MEMORY_BYTES: usize = 16 << 10;
 /// How many bodies are decoded at a time.
@@ -64,7 +68,8 @@ pub(super) struct Handler {
     decoders: Arc<Semaphore>,
     /// A permit for each byte of text that may wait for its commit.
     room: Arc<Semaphore>,
-    is_failing: Arc<AtomicBool>,
+    /// When the last commit failed, if it did.
+    failed: Arc<Mutex<Option<Instant>>>,
 }
 
 fn header<'h>(head: &'h Parts, name: &str) -> &'h str {
@@ -81,10 +86,10 @@ impl Handler {
         options: &ReceiveOptions,
         mut report: impl FnMut(&Result<IngestSummary>) + Send + 'static,
     ) -> Result<Self> {
-        let is_failing = Arc::new(AtomicBool::new(false));
-        let health = is_failing.clone();
+        let failed = Arc::new(Mutex::new(None));
+        let health = failed.clone();
         let writer = Writer::start(store, &options.ingest, move |outcome| {
-            health.store(outcome.is_err(), Ordering::Relaxed);
+            *lock(&health) = outcome.is_err().then(Instant::now);
             report(outcome);
         })?;
         Ok(Self {
@@ -95,16 +100,18 @@ impl Handler {
                 .map(|token| sha256(token.as_bytes()).unwrap_or_default()),
             decoders: Arc::new(Semaphore::new(DECODERS)),
             room: Arc::new(Semaphore::new(MAX_TEXT_BYTES)),
-            is_failing,
+            failed,
         })
     }
 
     pub(super) async fn answer(&self, request: Request<Incoming>) -> Response {
         let (head, mut body) = request.into_parts();
         if head.uri.path() == "/health" && [Method::GET, Method::HEAD].contains(&head.method) {
-            return match self.is_failing.load(Ordering::Relaxed) {
-                true => plain(503, "the last commit failed\n"),
-                false => plain(200, "ok\n"),
+            let is_failing = lock(&self.failed).is_some_and(|failed| failed.elapsed() < UNHEALTHY);
+            return if is_failing {
+                plain(503, "the last commit failed\n")
+            } else {
+                plain(200, "ok\n")
             };
         }
         let media_type = header(&head, "content-type")
@@ -211,7 +218,9 @@ impl Handler {
                 tokio::task::spawn_blocking(move || (decode(spooled, protocol, payload), decoder));
             // The next body is decoded only once this one has room.
             let (decoded, _decoder) = decoding.await.ok()?;
-            let bytes = decoded.as_ref().map_or(0, |decoded| decoded.text.len());
+            let bytes = decoded
+                .as_ref()
+                .map_or(0, |decoded| decoded.text.len().max(LEAST_ROOM));
             Some((
                 decoded,
                 self.room

@@ -210,6 +210,32 @@ fn a_store_that_cannot_be_written_has_senders_try_again() {
 }
 
 #[test]
+fn a_full_queue_has_senders_try_again() {
+    let lake = Lake::new();
+    let (_receiver, address) = receive(&lake, &[]);
+    // Another writer has its turn, so nothing leaves the queue.
+    let turn = std::fs::File::open(lake.path(&lake.store).join("RUNLAKE")).unwrap();
+    turn.lock().unwrap();
+    let body = format!("{{}}{}", " ".repeat(13 << 20));
+    let (answer, answers) = std::sync::mpsc::channel();
+    std::thread::scope(|scope| {
+        for _ in 0..4 {
+            scope.spawn(|| answer.send(send(&address, "POST /v1/records", "", body.as_bytes())));
+        }
+        let (status, reply) = answers.recv().unwrap();
+        drop(turn);
+        assert!(
+            status == 503 && reply.contains("the queue is full"),
+            "{reply}"
+        );
+    });
+    assert_eq!(
+        Vec::from_iter(answers.try_iter().map(|(status, _)| status)),
+        [200; 3]
+    );
+}
+
+#[test]
 fn a_request_under_way_at_sigterm_is_answered() {
     let lake = Lake::new();
     let (receiver, address) = receive(&lake, &[]);

@@ -147,7 +147,7 @@ def test_32_clients_get_whole_commits_during_ingest(lake):
     def client(url):
         counts = [10]
         with connect(url) as connection:
-            while len(counts) == 1 or time.monotonic() < deadline:
+            while counts[-1] == 10 or time.monotonic() < deadline:
                 query = "SELECT count(*), sum(total_tokens), (SELECT count(*) FROM documents) FROM usage"
                 calls, tokens, documents = connection.execute(query).fetchone()
                 assert calls % 10 == 0 and calls >= counts[-1] and tokens == 100 * calls and documents == calls
@@ -160,7 +160,6 @@ def test_32_clients_get_whole_commits_during_ingest(lake):
             lake.ingest(*map(call, range(first, first := first + 10)))
         counts = [count for client in clients for count in client.result()]
     print(f"{len(counts)} queries during {first // 10} commits")
-    assert max(counts) > 10
 
 
 def usage_of(server):
