@@ -182,6 +182,26 @@ fn the_receiver_replies_as_otlp_says() {
 }
 
 #[test]
+fn requests_of_claude_code_give_what_their_files_give() {
+    let folder = project("tests/fixtures/captures/claude-code-protobuf/otlp");
+    let lake = Lake::new();
+    let (_receiver, address) = receive(&lake, &[]);
+    for (number, signal) in [(1, "traces"), (2, "logs"), (3, "metrics")] {
+        let body = std::fs::read(format!("{folder}/00{number}-{signal}.pb")).unwrap();
+        let headers = "content-type: application/x-protobuf\r\n";
+        assert_eq!(
+            send(&address, &format!("POST /v1/{signal}"), headers, &body).0,
+            200
+        );
+    }
+    assert_eq!(
+        lake.csv("SELECT count(*), sum(total_tokens) FROM usage"),
+        "2,14759"
+    );
+    assert_eq!(lake.ingest(&[&folder])["new"], 0);
+}
+
+#[test]
 fn another_address_needs_the_token_and_tls() {
     let lake = Lake::new();
     for flag in ["--listen", "--grpc-listen"] {
