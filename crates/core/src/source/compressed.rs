@@ -1,12 +1,15 @@
 //! gzip and zstd. A checksum comes after the bytes that it covers, so each member is unpacked
 //! twice: once to check it, and then for its records.
 
-use std::io::{self, BufRead, BufReader, ErrorKind, Read, Seek};
+use std::io::{self, BufRead, BufReader, ErrorKind, Read, Seek, Write};
+
+use tempfile::SpooledTempFile;
 
 use super::{Reader, peek};
 
 /// Compressed input beyond this size waits in a temporary file.
 const IN_MEMORY_BYTES: usize = 16 << 20;
+const READ_BYTES: usize = 64 << 10;
 
 #[derive(Clone, Copy)]
 enum Codec {
@@ -16,57 +19,91 @@ enum Codec {
 
 /// What `reader` holds, up to the first member that is damaged. There it fails.
 pub(super) fn unpack(reader: Reader<'_>) -> io::Result<Reader<'_>> {
-    let (magic, mut reader) = peek(reader, 4)?;
+    let (magic, reader) = peek(reader, 4)?;
     let codec = match magic[..] {
         [0x1F, 0x8B, ..] => Codec::Gzip,
         [0x28, 0xB5, 0x2F, 0xFD] | [0x50..=0x5F, 0x2A, 0x4D, 0x18] => Codec::Zstd,
         _ => return Ok(reader),
     };
-    let mut packed = tempfile::spooled_tempfile(IN_MEMORY_BYTES);
-    let length = io::copy(&mut reader, &mut packed)?;
-    let mut packed = BufReader::new(packed);
-    packed.rewind()?;
-    let mut sound = 0;
-    let mut damage = None;
-    while sound < length && damage.is_none() {
-        match codec.check_member(&mut packed) {
-            Ok(()) => sound = packed.stream_position()?,
-            // A file that is still being written, or was cut short, is right as far as it goes.
-            Err(error) if error.kind() == ErrorKind::UnexpectedEof => sound = length,
-            Err(error) if sound == 0 => return Err(error),
-            Err(error) => damage = Some(error),
+    let mut packed = BufReader::with_capacity(READ_BYTES, reader);
+    let member = codec.next_member(&mut packed)?;
+    Ok(Box::new(Members {
+        codec,
+        packed,
+        member,
+    }))
+}
+
+/// Yields each member as soon as it is checked, so a pipe need not end first.
+struct Members<'a> {
+    codec: Codec,
+    packed: BufReader<Reader<'a>>,
+    member: Reader<'static>,
+}
+
+impl Read for Members<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        loop {
+            let length = self.member.read(buffer)?;
+            if length > 0 || buffer.is_empty() || self.packed.fill_buf()?.is_empty() {
+                return Ok(length);
+            }
+            self.member = self.codec.next_member(&mut self.packed)?;
         }
     }
-    packed.rewind()?;
-    let members = packed.take(sound);
-    let plain: Reader = match codec {
-        Codec::Gzip => Box::new(flate2::bufread::MultiGzDecoder::new(members)),
-        Codec::Zstd => Box::new(zstd::Decoder::with_buffer(members)?),
-    };
-    Ok(Box::new(plain.chain(Ending(damage))))
 }
 
 impl Codec {
-    fn check_member(self, packed: impl BufRead) -> io::Result<()> {
-        match self {
-            Self::Gzip => io::copy(
-                &mut flate2::bufread::GzDecoder::new(packed),
-                &mut io::sink(),
-            ),
-            Self::Zstd => io::copy(
-                &mut zstd::Decoder::with_buffer(packed)?.single_frame(),
-                &mut io::sink(),
-            ),
+    fn next_member(self, packed: &mut BufReader<Reader>) -> io::Result<Reader<'static>> {
+        let mut copied = Copied {
+            packed,
+            copy: tempfile::spooled_tempfile(IN_MEMORY_BYTES),
+            outcome: Ok(()),
+        };
+        let checked = io::copy(&mut self.decoder(&mut copied)?, &mut io::sink());
+        copied.outcome?;
+        match checked {
+            // A file that is still being written, or was cut short, is right as far as it goes.
+            Err(error) if error.kind() != ErrorKind::UnexpectedEof => return Err(error),
+            _ => copied.copy.rewind()?,
         }
-        .map(drop)
+        self.decoder(BufReader::with_capacity(READ_BYTES, copied.copy))
+    }
+
+    /// Reads one member.
+    fn decoder<'a>(self, packed: impl BufRead + Send + 'a) -> io::Result<Reader<'a>> {
+        Ok(match self {
+            Self::Gzip => Box::new(flate2::bufread::GzDecoder::new(packed)),
+            Self::Zstd => Box::new(zstd::Decoder::with_buffer(packed)?.single_frame()),
+        })
     }
 }
 
-/// Holds no bytes, and fails if it has an error.
-struct Ending(Option<io::Error>);
+/// Keeps a copy of just the bytes that a decoder takes.
+struct Copied<'p, 'a> {
+    packed: &'p mut BufReader<Reader<'a>>,
+    copy: SpooledTempFile,
+    /// Whether the copy could be written.
+    outcome: io::Result<()>,
+}
 
-impl Read for Ending {
-    fn read(&mut self, _: &mut [u8]) -> io::Result<usize> {
-        self.0.take().map_or(Ok(0), Err)
+impl BufRead for Copied<'_, '_> {
+    fn fill_buf(&mut self) -> io::Result<&[u8]> {
+        self.packed.fill_buf()
+    }
+
+    fn consume(&mut self, length: usize) {
+        if self.outcome.is_ok() {
+            self.outcome = self.copy.write_all(&self.packed.buffer()[..length]);
+        }
+        self.packed.consume(length);
+    }
+}
+
+impl Read for Copied<'_, '_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let length = self.fill_buf()?.read(buffer)?;
+        self.consume(length);
+        Ok(length)
     }
 }

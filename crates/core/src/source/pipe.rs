@@ -1,7 +1,7 @@
 //! Reading a pipe that may stay open, in such a way that what has come can be committed meanwhile.
 
 use std::io::{self, ErrorKind, Read};
-use std::sync::mpsc::{Receiver, RecvTimeoutError, SyncSender, TryRecvError, sync_channel};
+use std::sync::mpsc::{Receiver, RecvTimeoutError, SyncSender, sync_channel};
 use std::time::{Duration, Instant};
 
 use bytes::{Buf, Bytes};
@@ -16,66 +16,105 @@ const IDLE: Duration = Duration::from_millis(100);
 const PATIENCE: Duration = Duration::from_secs(1);
 const READ_BYTES: usize = 64 << 10;
 
+type Part = io::Result<Bytes>;
+
 /// Yields a pipe's decoded bytes, and fails with [`ErrorKind::WouldBlock`] once at each pause.
 /// After `stop`, it ends as soon as the writer has nothing more at hand.
 pub(crate) struct Pipe {
-    parts: Receiver<io::Result<Bytes>>,
+    parts: Receiver<Part>,
     part: Bytes,
     /// When the first bytes since the last pause came.
     since: Option<Instant>,
+}
+
+/// A pipe's own bytes. They end at `stop`, so that a decoder gives up all that it holds.
+struct UntilStop {
+    parts: Receiver<Part>,
+    part: Bytes,
     stop: CancellationToken,
     stopped: Option<Instant>,
 }
 
 impl Pipe {
     pub(crate) fn new(open: Opener, stop: CancellationToken) -> io::Result<Self> {
-        let (sender, parts) = sync_channel(64);
-        // A read cannot be interrupted, so nobody waits for this thread.
-        std::thread::Builder::new().spawn(move || {
-            if let Err(error) = pump(open, &sender) {
-                sender.send(Err(error)).ok();
-            }
-        })?;
-        // The inputs before this one are waiting to be committed too.
-        Ok(Self {
-            parts,
+        let raw = UntilStop {
+            parts: in_background(open)?,
             part: Bytes::new(),
-            since: Some(Instant::now()),
             stop,
             stopped: None,
+        };
+        Ok(Self {
+            parts: in_background(Box::new(|| decode(Box::new(raw))))?,
+            part: Bytes::new(),
+            // The inputs before this one are waiting to be committed too.
+            since: Some(Instant::now()),
         })
     }
 
     /// `None` at the end.
-    fn next_part(&mut self) -> Option<io::Result<Bytes>> {
-        loop {
-            if self.stop.is_cancelled() {
-                let is_in_time = self.stopped.get_or_insert_with(Instant::now).elapsed() < PATIENCE;
-                return self.parts.recv_timeout(IDLE).ok().filter(|_| is_in_time);
-            }
-            match self.parts.try_recv() {
-                Ok(part) => return Some(part),
-                Err(TryRecvError::Disconnected) => return None,
-                Err(TryRecvError::Empty) => {}
-            }
-            let is_overdue = self.since.is_some_and(|since| since.elapsed() > PATIENCE);
-            match self
-                .parts
-                .recv_timeout(if is_overdue { Duration::ZERO } else { IDLE })
-            {
-                Ok(part) => return Some(part),
-                Err(RecvTimeoutError::Disconnected) => return None,
-                Err(RecvTimeoutError::Timeout) if self.since.take().is_some() => {
-                    return Some(Err(ErrorKind::WouldBlock.into()));
-                }
-                Err(RecvTimeoutError::Timeout) => {}
+    fn next_part(&mut self) -> Option<Part> {
+        let Some(since) = self.since else {
+            return self.parts.recv().ok();
+        };
+        let wait = if since.elapsed() > PATIENCE {
+            Duration::ZERO
+        } else {
+            IDLE
+        };
+        match self.parts.recv_timeout(wait) {
+            Ok(part) => Some(part),
+            Err(RecvTimeoutError::Disconnected) => None,
+            Err(RecvTimeoutError::Timeout) => {
+                self.since = None;
+                Some(Err(ErrorKind::WouldBlock.into()))
             }
         }
     }
 }
 
-fn pump(open: Opener, parts: &SyncSender<io::Result<Bytes>>) -> io::Result<()> {
-    let mut reader = decode(open()?)?;
+impl Read for Pipe {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.part.is_empty()
+            && let Some(part) = self.next_part()
+        {
+            self.part = part?;
+            self.since.get_or_insert_with(Instant::now);
+        }
+        (&mut self.part).reader().read(buffer)
+    }
+}
+
+impl Read for UntilStop {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        while self.part.is_empty() {
+            if self.stop.is_cancelled()
+                && self.stopped.get_or_insert_with(Instant::now).elapsed() > PATIENCE
+            {
+                break;
+            }
+            match self.parts.recv_timeout(IDLE) {
+                Ok(part) => self.part = part?,
+                Err(RecvTimeoutError::Timeout) if self.stopped.is_none() => {}
+                Err(_) => break,
+            }
+        }
+        (&mut self.part).reader().read(buffer)
+    }
+}
+
+/// A read cannot be interrupted, so it is left to a thread that nobody waits for.
+fn in_background(open: Opener) -> io::Result<Receiver<Part>> {
+    let (sender, parts) = sync_channel(64);
+    std::thread::Builder::new().spawn(move || {
+        if let Err(error) = pump(open, &sender) {
+            sender.send(Err(error)).ok();
+        }
+    })?;
+    Ok(parts)
+}
+
+fn pump(open: Opener, parts: &SyncSender<Part>) -> io::Result<()> {
+    let mut reader = open()?;
     let mut buffer = vec![0; READ_BYTES];
     loop {
         let length = match reader.read(&mut buffer) {
@@ -94,17 +133,5 @@ fn pump(open: Opener, parts: &SyncSender<io::Result<Bytes>>) -> io::Result<()> {
         {
             return Ok(());
         }
-    }
-}
-
-impl Read for Pipe {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        if self.part.is_empty()
-            && let Some(part) = self.next_part()
-        {
-            self.part = part?;
-            self.since.get_or_insert_with(Instant::now);
-        }
-        (&mut self.part).reader().read(buffer)
     }
 }

@@ -1,50 +1,80 @@
 //! Taking up a file where an earlier read of it ended.
 
 use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom};
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::Xxh3Default;
 
-use super::split::{Mark, WINDOW_BYTES};
+use super::split::Mark;
 use super::{MAX_RECORD_BYTES, Reader, Splitter, Stamp, decode};
 use crate::id::Id;
 
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
-/// A point between two records of a file. Files are also rewritten, so it has hashes of the bytes
-/// at the start and just before it.
+/// How much of a file's start is checked for edits. Beyond that, a log is taken to be only appended to.
+const HEAD_BYTES: u64 = 64 << 20;
+/// How many of the bytes just before a place are checked too.
+const WINDOW_BYTES: usize = 16 << 10;
+
+/// A point between two records of a file. Files are also rewritten, so it has hashes of the bytes before it.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Place {
     pub(crate) stamp: Stamp,
-    head: (usize, Id),
-    window: (usize, Id),
+    hashes: [Id; 2],
     pub(crate) mark: Mark,
 }
 
-/// A file of plain UTF-8, in which places can be marked.
-pub(crate) struct PlainFile {
+/// The bytes before a [`Mark`] in a file of plain UTF-8.
+pub(super) struct Passed {
     stamp: Stamp,
-    head: (usize, Id),
+    head: Box<Xxh3Default>,
+    window: Vec<u8>,
+}
+
+impl Passed {
+    /// Leaves `file` at `offset`.
+    fn read(mut file: &File, stamp: Stamp, offset: u64) -> io::Result<Self> {
+        let mut head = Box::new(Xxh3Default::new());
+        file.rewind()?;
+        let mut start = BufReader::with_capacity(128 << 10, file.take(offset.min(HEAD_BYTES)));
+        while let bytes @ [_, ..] = start.fill_buf()? {
+            head.update(bytes);
+            let length = bytes.len();
+            start.consume(length);
+        }
+        let length = offset.min(WINDOW_BYTES as u64);
+        let window = read_at(file, offset - length, length as usize)?;
+        Ok(Self {
+            stamp,
+            head,
+            window,
+        })
+    }
+
+    /// Adds `bytes`, which lie at `offset`.
+    pub(super) fn add(&mut self, offset: u64, bytes: &[u8]) {
+        let in_head = HEAD_BYTES.saturating_sub(offset).min(bytes.len() as u64);
+        self.head.update(&bytes[..in_head as usize]);
+        self.window
+            .extend(&bytes[bytes.len().saturating_sub(WINDOW_BYTES)..]);
+        self.window
+            .drain(..self.window.len().saturating_sub(WINDOW_BYTES));
+    }
+
+    pub(super) fn place(&self, mark: Mark) -> Place {
+        Place {
+            stamp: self.stamp,
+            hashes: [Id::from_bits(self.head.digest128()), Id::of(&self.window)],
+            mark,
+        }
+    }
 }
 
 pub(crate) struct Opened {
     pub(crate) splitter: Splitter<Reader<'static>>,
-    pub(crate) plain: Option<PlainFile>,
     pub(crate) is_resumed: bool,
-}
-
-impl PlainFile {
-    /// Where the next read can go on from, now that `splitter` is done.
-    pub(crate) fn place<R: Read>(&self, splitter: &Splitter<R>) -> Option<Place> {
-        let (mark, window) = splitter.mark()?;
-        Some(Place {
-            stamp: self.stamp,
-            head: self.head,
-            window: (window.len(), Id::of(window)),
-            mark,
-        })
-    }
 }
 
 fn read_at(mut file: &File, offset: u64, length: usize) -> io::Result<Vec<u8>> {
@@ -55,15 +85,13 @@ fn read_at(mut file: &File, offset: u64, length: usize) -> io::Result<Vec<u8>> {
 }
 
 impl Place {
-    /// The bytes before it, if the file has only grown since. Leaves the file at the place.
-    fn window_in(&self, file: &File, stamp: Stamp, head: &[u8]) -> io::Result<Option<Vec<u8>>> {
-        let only_grew = stamp.size > self.stamp.size || stamp == self.stamp;
-        if !only_grew || head.get(..self.head.0).map(Id::of) != Some(self.head.1) {
+    /// The bytes before it, if the file has only grown since.
+    fn passed_in(&self, file: &File, stamp: Stamp) -> io::Result<Option<Passed>> {
+        if stamp.size <= self.stamp.size && stamp != self.stamp {
             return Ok(None);
         }
-        let length = self.window.0.min(WINDOW_BYTES);
-        let window = read_at(file, self.mark.offset.saturating_sub(length as u64), length)?;
-        Ok((Id::of(&window) == self.window.1).then_some(window))
+        let passed = Passed::read(file, stamp, self.mark.offset)?;
+        Ok((passed.place(self.mark).hashes == self.hashes).then_some(passed))
     }
 }
 
@@ -78,26 +106,23 @@ pub(crate) fn open(path: &Path, stamp: Stamp, place: Option<&Place>) -> io::Resu
         let splitter = Splitter::new(decode(Box::new(file))?, MAX_RECORD_BYTES);
         return Ok(Opened {
             splitter,
-            plain: None,
             is_resumed: false,
         });
     }
     let resumed = match place {
         Some(place) => place
-            .window_in(&file, stamp, &head)?
-            .map(|window| (place.mark, window)),
+            .passed_in(&file, stamp)?
+            .map(|passed| (place.mark, passed)),
         None => None,
     };
     let is_resumed = resumed.is_some();
-    let (mark, window) =
-        resumed.unwrap_or((Mark::start((head.len() - text.len()) as u64), Vec::new()));
-    file.seek(SeekFrom::Start(mark.offset))?;
+    let start = (head.len() - text.len()) as u64;
+    let (mark, passed) = match resumed {
+        Some(resumed) => resumed,
+        None => (Mark::start(start), Passed::read(&file, stamp, start)?),
+    };
     Ok(Opened {
-        splitter: Splitter::resume(Box::new(file), MAX_RECORD_BYTES, mark, window),
-        plain: Some(PlainFile {
-            stamp,
-            head: (head.len(), Id::of(&head)),
-        }),
+        splitter: Splitter::resume(Box::new(file), MAX_RECORD_BYTES, mark, passed),
         is_resumed,
     })
 }

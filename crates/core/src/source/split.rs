@@ -11,6 +11,7 @@ use std::ops::Range;
 
 use memchr::{memchr, memchr_iter, memchr2_iter, memmem};
 
+use super::place::{Passed, Place};
 use super::scan::{Scan, Scanned};
 
 /// The largest record accepted.
@@ -19,8 +20,6 @@ pub(crate) const MAX_RECORD_BYTES: usize = 64 << 20;
 pub(crate) const EXCERPT_BYTES: usize = 1 << 10;
 /// The most records in a block. Each costs memory later on, however short it is.
 const BLOCK_RECORDS: usize = 16 << 10;
-/// How many of the bytes before a [`Mark`] are remembered.
-pub(super) const WINDOW_BYTES: usize = 16 << 10;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Cut {
@@ -72,9 +71,10 @@ pub(crate) struct Splitter<R> {
     in_array: bool,
     at_end: bool,
     limit: usize,
-    /// Where the last whole record ended, and the bytes before that.
+    /// Where the last whole record ended.
     mark: Mark,
-    window: Vec<u8>,
+    /// There if the input can be taken up again.
+    passed: Option<Passed>,
     /// Something was cut as damage that more input could have made a record.
     has_guessed: Cell<bool>,
     /// The reader has nothing more for now.
@@ -85,42 +85,53 @@ pub(crate) struct Splitter<R> {
 
 impl<R: Read> Splitter<R> {
     pub(crate) fn new(reader: R, limit: usize) -> Self {
-        Self::resume(reader, limit, Mark::start(0), Vec::new())
-    }
-
-    /// `reader` starts at `mark`, and `window` came before it.
-    pub(super) fn resume(reader: R, limit: usize, mark: Mark, window: Vec<u8>) -> Self {
         Self {
             reader,
             rest: Vec::new(),
-            line: mark.line,
-            in_array: mark.in_array,
+            line: 1,
+            in_array: false,
             at_end: false,
             limit,
-            mark,
-            window,
+            mark: Mark::start(0),
+            passed: None,
             has_guessed: Cell::new(false),
             is_paused: false,
             failure: None,
         }
     }
 
-    /// The point up to which a longer input would be cut the same way, and the bytes before it.
-    pub(super) fn mark(&self) -> Option<(Mark, &[u8])> {
-        (!self.has_guessed.get()).then_some((self.mark, &self.window))
+    /// `reader` starts at `mark`.
+    pub(super) fn resume(reader: R, limit: usize, mark: Mark, passed: Passed) -> Self {
+        Self {
+            line: mark.line,
+            in_array: mark.in_array,
+            mark,
+            passed: Some(passed),
+            ..Self::new(reader, limit)
+        }
+    }
+
+    /// Whether it reads a file's own bytes.
+    pub(crate) fn is_plain(&self) -> bool {
+        self.passed.is_some()
+    }
+
+    /// The point up to which a longer file would be cut the same way.
+    pub(crate) fn place(&self) -> Option<Place> {
+        let passed = self.passed.as_ref().filter(|_| !self.has_guessed.get())?;
+        Some(passed.place(self.mark))
     }
 
     /// Moves the mark past `bytes`, to the start of `line`.
     fn pass(&mut self, bytes: &[u8], line: u64) {
+        if let Some(passed) = &mut self.passed {
+            passed.add(self.mark.offset, bytes);
+        }
         self.mark = Mark {
             offset: self.mark.offset + bytes.len() as u64,
             line,
             in_array: self.in_array,
         };
-        self.window
-            .extend(&bytes[bytes.len().saturating_sub(WINDOW_BYTES)..]);
-        self.window
-            .drain(..self.window.len().saturating_sub(WINDOW_BYTES));
     }
 
     pub(crate) fn is_done(&self) -> bool {

@@ -12,7 +12,7 @@ use super::bookmark;
 use super::log::Log;
 use crate::Error;
 use crate::id::Id;
-use crate::source::place::{self, Place, PlainFile};
+use crate::source::place::{self, Place};
 use crate::source::{
     Block, Content, Failure, Input, MAX_RECORD_BYTES, Pipe, Reader, Receipt, Splitter, decode,
     file_stem, not_json,
@@ -76,7 +76,7 @@ struct Open<'a> {
     /// The bytes on disk that progress has not counted yet.
     remaining: Option<u64>,
     splitter: Splitter<Reader<'a>>,
-    plain: Option<PlainFile>,
+
     log: Receiver<Log>,
     end: End,
     /// No record of it has been seen yet.
@@ -142,7 +142,7 @@ impl<'a> Jobs<'a> {
             known: 0,
         };
         let mut remaining = input.size;
-        let mut plain = None;
+
         let split = |reader: Reader<'a>| Splitter::new(reader, MAX_RECORD_BYTES);
         let splitter = match input.content {
             Content::Object(download) => split(decode(download)?),
@@ -165,7 +165,7 @@ impl<'a> Jobs<'a> {
                     log.is_resumed = true;
                     end.known = log.receipt().accepted;
                 }
-                plain = opened.plain;
+
                 opened.splitter
             }
         };
@@ -177,7 +177,6 @@ impl<'a> Jobs<'a> {
             is_rereadable,
             remaining,
             splitter,
-            plain,
             log: receiver,
             end,
             is_new,
@@ -189,7 +188,7 @@ impl<'a> Jobs<'a> {
         // A small file gets a small buffer; one byte more than it holds finds its end.
         let size = open
             .remaining
-            .filter(|_| open.is_new || open.plain.is_some())
+            .filter(|_| open.is_new || open.splitter.is_plain())
             .map_or(job_bytes, |size| {
                 (size as usize).saturating_add(1).clamp(512, job_bytes)
             });
@@ -222,10 +221,7 @@ impl<'a> Jobs<'a> {
             job.progress += open.remaining.unwrap_or(length);
             let is_whole = open.splitter.failure.is_none() && !piece.is_refused();
             open.end.fingerprint.take_if(|_| !is_whole);
-            open.end.place = open
-                .plain
-                .filter(|_| is_whole)
-                .and_then(|plain| plain.place(&open.splitter));
+            open.end.place = open.splitter.place().filter(|_| is_whole);
             piece.after = After::End(Box::new(open.end));
             job.failures
                 .extend(open.splitter.failure.map(|error| Failure {

@@ -30,6 +30,15 @@ fn calls(numbers: std::ops::Range<usize>) -> String {
     ))
 }
 
+#[track_caller]
+fn await_calls(lake: &Lake, count: u64) {
+    let has_them = (0..600).any(|_| {
+        std::thread::sleep(Duration::from_millis(50));
+        lake.count("usage") == count
+    });
+    assert!(has_them, "{} of {count}", lake.count("usage"));
+}
+
 /// How many bytes an ingest of `content` as `log.jsonl` reads.
 fn bytes_read(lake: &Lake, content: &str) -> u64 {
     let read = Arc::new(AtomicU64::new(0));
@@ -107,6 +116,7 @@ fn a_file_that_was_rewritten_is_read_from_its_start() {
         (calls(200..210), 210),
         (calls(0..100) + &calls(200..350), 350),
         (calls(0..100) + &calls(900..901) + &calls(101..200), 201),
+        (calls(0..100) + &calls(900..901) + &calls(101..201), 202),
     ] {
         let lake = with_bookmarks();
         lake.add_bytes("log.jsonl", calls(0..200));
@@ -152,13 +162,6 @@ fn an_open_pipe_is_committed_through_an_erase_and_a_stop() {
     lake.erase("older");
     let (reader, mut writer) = std::io::pipe().unwrap();
     let options = IngestOptions::default();
-    let await_calls = |count| {
-        let has_them = (0..600).any(|_| {
-            std::thread::sleep(Duration::from_millis(50));
-            lake.count("usage") == count
-        });
-        assert!(has_them, "{} of {count}", lake.count("usage"));
-    };
     let summary = std::thread::scope(|scope| {
         let _stop = options.stop.clone().drop_guard();
         let ingesting = scope.spawn(|| {
@@ -175,11 +178,11 @@ fn an_open_pipe_is_committed_through_an_erase_and_a_stop() {
             )
         });
         write!(writer, "\n{}", calls(0..10)).unwrap();
-        await_calls(11);
+        await_calls(&lake, 11);
         lake.erase("old");
         lake.store.compact(true).unwrap();
         write!(writer, "{}", calls(10..30)).unwrap();
-        await_calls(30);
+        await_calls(&lake, 30);
         write!(writer, "{}", calls(30..40).trim_end()).unwrap();
         options.stop.cancel();
         ingesting.join().unwrap().unwrap()
@@ -189,6 +192,36 @@ fn an_open_pipe_is_committed_through_an_erase_and_a_stop() {
         (40, 0, 40)
     );
     verify(&lake.store).unwrap();
+}
+
+#[test]
+fn a_compressed_pipe_is_taken_by_the_member_and_loses_nothing_at_a_stop() {
+    let lake = Lake::new();
+    let (reader, mut writer) = std::io::pipe().unwrap();
+    let options = IngestOptions::default();
+    std::thread::scope(|scope| {
+        let _stop = options.stop.clone().drop_guard();
+        let ingesting = scope.spawn(|| {
+            let inputs = vec![Input::pipe("pipe", || Ok(Box::new(reader)))];
+            ingest(
+                &lake.store,
+                Found {
+                    inputs,
+                    ..Found::default()
+                },
+                &options,
+                Wanted::Everything,
+                None,
+            )
+        });
+        writer.write_all(&gzip(calls(0..10).as_bytes())).unwrap();
+        await_calls(&lake, 10);
+        let mut unfinished = flate2::write::GzEncoder::new(&writer, Default::default());
+        unfinished.write_all(calls(10..20).as_bytes()).unwrap();
+        unfinished.flush().unwrap();
+        options.stop.cancel();
+        assert_eq!(ingesting.join().unwrap().unwrap().new, 20);
+    });
 }
 
 #[test]
