@@ -66,7 +66,7 @@ pub use runlake_core::prices::PriceUpdateSummary;
 pub use runlake_core::prune::PruneSummary;
 pub use runlake_core::readers::Unread;
 pub use runlake_core::rebuild::{RebuildOptions, RebuildSummary, StoreTotals};
-pub use runlake_core::source::Failure;
+pub use runlake_core::source::{AgentPath, Failure, agent_paths};
 pub use runlake_core::store::CompactSummary;
 pub use runlake_core::time::TimeRange;
 pub use runlake_core::verify::VerifySummary;

@@ -18,6 +18,7 @@ use crate::output::TextFormat;
     max_term_width = 110,
     after_help = "\
 Examples:
+  runlake usage --local                           what your coding agents have cost
   runlake usage --from logs --by day,model        a cost table, keeping nothing
   runlake ingest logs && runlake export --out bi  keep the records, then write Parquet
 

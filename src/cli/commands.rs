@@ -10,6 +10,7 @@ use clap::CommandFactory;
 
 use super::args::{self, Cli, Command};
 use super::console::{Console, note, progress};
+use super::intake::with_local;
 
 use super::{Status, prompt, summaries};
 use crate::output::{self, TextFormat};
@@ -254,15 +255,16 @@ impl Context {
 
     /// The store or, with `--from`, a temporary one that has its settings and those files.
     fn source(&mut self, from: &args::From, needs: Needs) -> Result<DocumentStore> {
-        if from.paths.is_empty() {
+        if from.is_store() {
             return self.store();
         }
+        let paths = with_local(from.paths.clone(), from.local, false)?;
         let options = FromPathsOptions::default()
             .with_settings_of(&self.location)
             .with_only_usage(needs == Needs::Usage)
             .with_progress(progress(true));
 
-        let (store, summary) = DocumentStore::from_paths(&from.paths, &options)?;
+        let (store, summary) = DocumentStore::from_paths(&paths, &options)?;
         drop(options);
         self.account_for(&summary);
         Ok(store.with_memory_limit(self.memory_limit))
@@ -305,7 +307,7 @@ impl Context {
                 std::fs::File::open(&file).map(|file| Box::new(file) as _),
             )?,
             (None, None) if std::io::stdin().is_terminal() && output.is_none() => {
-                let history = store.history_file().filter(|_| from.paths.is_empty());
+                let history = store.history_file().filter(|_| from.is_store());
                 return prompt::run(store, history.as_deref(), &mut self.console).await;
             }
             (None, None) => read(&"standard input", Ok(Box::new(std::io::stdin())))?,

@@ -13,8 +13,11 @@ use crate::{Partitioning, TimeRange, Tls, UsageOptions};
 #[derive(Args)]
 pub(super) struct Ingest {
     /// Files, folders, s3:// URLs, or - for standard input
-    #[arg(required = true, value_name = "PATH")]
+    #[arg(required_unless_present = "local", value_name = "PATH")]
     pub(super) paths: Vec<PathBuf>,
+    /// Read this user's sessions of Claude Code, Codex, Gemini CLI and OpenCode
+    #[arg(long)]
+    pub(super) local: bool,
     /// Keep following them, through growth, rotation and new files, until stopped
     #[arg(long)]
     pub(super) watch: bool,
@@ -67,6 +70,15 @@ pub(super) struct From {
     /// Read these files or folders instead of the store, and keep nothing (repeatable)
     #[arg(id = "from", long, value_name = "PATH")]
     pub(super) paths: Vec<PathBuf>,
+    /// Like --from, with this user's sessions of Claude Code, Codex, Gemini CLI and OpenCode
+    #[arg(long)]
+    pub(super) local: bool,
+}
+
+impl From {
+    pub(super) fn is_store(&self) -> bool {
+        self.paths.is_empty() && !self.local
+    }
 }
 
 #[derive(Args)]
@@ -246,7 +258,7 @@ pub(super) struct Embed {
 #[derive(Args)]
 pub(super) struct Cluster {
     /// Run on these workers, each host:port (shared secret from RUNLAKE_CLUSTER_TOKEN)
-    #[arg(long, value_delimiter = ',', value_name = "ADDRS", conflicts_with = "from", hide = !cfg!(feature = "cluster"))]
+    #[arg(long, value_delimiter = ',', value_name = "ADDRS", conflicts_with_all = ["from", "local"], hide = !cfg!(feature = "cluster"))]
     pub(super) workers: Vec<String>,
     /// A PEM file with the authority that signed the workers' certificates
     #[arg(long, env = "RUNLAKE_CLUSTER_CA", value_name = "FILE", hide = !cfg!(feature = "cluster"))]

@@ -1,5 +1,6 @@
 //! The commands that add records: `ingest`, with or without `--watch`, and `receive`.
 
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use runlake_core::text::printable;
@@ -7,7 +8,9 @@ use runlake_core::text::printable;
 use super::commands::{Context, note_what_is_due};
 use super::console::{note, progress};
 use super::{args, summaries};
-use crate::{DocumentStore, IngestOptions, IngestSummary, ReceiveOptions, Receiver, Result};
+use crate::{
+    DocumentStore, Error, ErrorKind, IngestOptions, IngestSummary, ReceiveOptions, Receiver, Result,
+};
 
 impl Context {
     fn ingest_options(&self, records: args::Records) -> IngestOptions {
@@ -28,10 +31,12 @@ impl Context {
         &mut self,
         args::Ingest {
             paths,
+            local,
             watch,
             records,
         }: args::Ingest,
     ) -> Result<()> {
+        let paths = with_local(paths, local, watch)?;
         let options = self.ingest_options(records);
         if watch {
             let mut journal = Journal::default();
@@ -85,6 +90,37 @@ impl Context {
         receiver.run().await;
         Ok(())
     }
+}
+
+/// `paths` and, if `local`, those of the coding agents, which it names. Only a watch wants those that are still empty.
+pub(super) fn with_local(
+    mut paths: Vec<PathBuf>,
+    local: bool,
+    watch: bool,
+) -> Result<Vec<PathBuf>> {
+    if !local {
+        return Ok(paths);
+    }
+    for found in crate::agent_paths() {
+        let is_empty = || {
+            runlake_core::source::discover(&[&found.path])
+                .is_err_and(|error| error.kind() == ErrorKind::NotFound)
+        };
+        if watch || !is_empty() {
+            note(format_args!(
+                "reading {}: {}",
+                found.agent,
+                found.path.display()
+            ));
+            paths.push(found.path);
+        }
+    }
+    if paths.is_empty() {
+        return Err(Error::not_found(
+            "--local found no sessions of Claude Code, Codex, Gemini CLI or OpenCode; name the folder that has your logs",
+        ));
+    }
+    Ok(paths)
 }
 
 /// What senders set, as lines for a shell. The token is named, not shown.

@@ -11,6 +11,12 @@ use runlake_core::text::clip;
 
 const KEY_VARIABLE: &str = "RUNLAKE_EMBED_API_KEY";
 const ATTEMPTS: u32 = 7;
+/// How long a server that throttles is waited for, unless it says. Most count by the minute.
+const THROTTLED: Duration = Duration::from_secs(75);
+/// How often a request may fail with a 500 before its texts are suspected.
+const SUSPECT_AFTER: u32 = 2;
+/// A text that any server takes.
+pub(super) const PROBE: &str = "test";
 /// A server that asks for a longer wait than this is not waited for.
 const LONGEST_WAIT: Duration = Duration::from_secs(600);
 
@@ -32,7 +38,8 @@ struct Answer {
 
 #[derive(Deserialize)]
 struct Item {
-    index: usize,
+    /// Gemini leaves out a zero.
+    index: Option<usize>,
     embedding: Vec<f32>,
 }
 
@@ -40,7 +47,11 @@ enum Attempt {
     Done(Vec<Vec<f32>>),
     /// The request as it stands will never be taken.
     Refused(String),
-    Retry(String, Option<Duration>),
+    Retry {
+        reason: String,
+        status: Option<StatusCode>,
+        asked: Option<Duration>,
+    },
 }
 
 /// The key to send to `url`, from the environment. OpenAI's goes only to OpenAI, and none goes in clear over a network.
@@ -105,29 +116,47 @@ impl Client {
     }
 
     async fn request(&self, texts: &[String]) -> Result<Result<Vec<Vec<f32>>, String>> {
+        let mut waited = Duration::ZERO;
         for attempt in 1.. {
-            let (reason, asked) = match self.attempt(texts).await? {
+            let (reason, status, asked) = match self.attempt(texts).await? {
                 Attempt::Done(vectors) => return Ok(Ok(vectors)),
                 Attempt::Refused(reason) => return Ok(Err(reason)),
-                Attempt::Retry(reason, asked) => (reason, asked),
+                Attempt::Retry {
+                    reason,
+                    status,
+                    asked,
+                } => (reason, status, asked),
             };
-            if attempt == ATTEMPTS || asked > Some(LONGEST_WAIT) {
+            // Ollama fails at some texts every time. A server that is down fails at any.
+            if status == Some(StatusCode::INTERNAL_SERVER_ERROR)
+                && attempt >= SUSPECT_AFTER
+                && let Attempt::Done(_) = self.attempt(&[PROBE.into()]).await?
+            {
+                match self.attempt(texts).await? {
+                    Attempt::Done(vectors) => return Ok(Ok(vectors)),
+                    Attempt::Retry { status: again, .. } if again != status => {}
+                    _ => return Ok(Err(reason)),
+                }
+            }
+            let is_throttled = status == Some(StatusCode::TOO_MANY_REQUESTS) && waited < THROTTLED;
+            if (attempt >= ATTEMPTS && !is_throttled) || asked > Some(LONGEST_WAIT) {
                 return Err(self.failure(&format!("{reason} (tried {attempt} times)")));
             }
-            tokio::time::sleep(
-                asked.unwrap_or_else(|| {
-                    Duration::from_millis(rand::random_range(100..200) << attempt)
-                }),
-            )
-            .await;
+            let backoff =
+                Duration::from_millis(rand::random_range(100..200) << attempt.min(ATTEMPTS - 1));
+            let wait = asked.filter(|asked| !asked.is_zero()).unwrap_or(backoff);
+            tokio::time::sleep(wait).await;
+            waited += wait;
         }
         Err(Error::internal("the attempts ran out"))
     }
 
     async fn attempt(&self, texts: &[String]) -> Result<Attempt> {
-        let request = self.http.post(self.url.clone()).json(
-            &serde_json::json!({"model": self.model, "input": texts, "encoding_format": "float"}),
-        );
+        // Floats are the default, and Voyage refuses to be asked for them.
+        let request = self
+            .http
+            .post(self.url.clone())
+            .json(&serde_json::json!({"model": self.model, "input": texts}));
         let request = self
             .key
             .iter()
@@ -151,10 +180,11 @@ impl Client {
                         error.source()
                     })
                     .last();
-                return Ok(Attempt::Retry(
-                    cause.map(ToString::to_string).unwrap_or_default(),
-                    None,
-                ));
+                return Ok(Attempt::Retry {
+                    reason: cause.map(ToString::to_string).unwrap_or_default(),
+                    status: None,
+                    asked: None,
+                });
             }
         };
         if status.is_success() {
@@ -164,7 +194,11 @@ impl Client {
                 })?
                 .data;
             items.sort_by_key(|item| item.index);
-            if !items.iter().map(|item| item.index).eq(0..texts.len()) {
+            if !items
+                .iter()
+                .map(|item| item.index.unwrap_or(0))
+                .eq(0..texts.len())
+            {
                 return Err(self.failure(&format!(
                     "it returned a wrong count or wrong indexes: {} vectors for {} texts",
                     items.len(),
@@ -189,7 +223,11 @@ impl Client {
             | StatusCode::UNPROCESSABLE_ENTITY => Ok(Attempt::Refused(reason)),
             StatusCode::INTERNAL_SERVER_ERROR if too_long => Ok(Attempt::Refused(reason)),
             _ if status.is_server_error() || matches!(status.as_u16(), 408 | 409 | 429) => {
-                Ok(Attempt::Retry(reason, wait))
+                Ok(Attempt::Retry {
+                    reason,
+                    status: Some(status),
+                    asked: wait,
+                })
             }
             StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => {
                 Err(self.failure(&format!("{reason} (the key is read from {KEY_VARIABLE})")))

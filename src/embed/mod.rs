@@ -390,7 +390,7 @@ impl Job<'_> {
         ) {
             let probe = self
                 .client
-                .embed(&["test".into()])
+                .embed(&[client::PROBE.into()])
                 .await?
                 .pop()
                 .and_then(Result::ok);

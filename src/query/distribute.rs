@@ -33,6 +33,10 @@ fn is_distributable(plan: &LogicalPlan) -> Result<bool> {
                 TreeNodeRecursion::Continue
             }
             LogicalPlan::TableScan(_) | LogicalPlan::RecursiveQuery(_) => TreeNodeRecursion::Stop,
+            // Without a key to divide its sides by, each worker would join only its own share of both.
+            LogicalPlan::Join(join) if join.on.is_empty() => TreeNodeRecursion::Stop,
+            // It becomes such a join.
+            LogicalPlan::Subquery(_) => TreeNodeRecursion::Stop,
             _ => TreeNodeRecursion::Continue,
         })
     });

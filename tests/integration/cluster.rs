@@ -6,7 +6,7 @@ fn with_secret(mut lake: Lake) -> Lake {
     lake.environment
         .push(("RUNLAKE_CLUSTER_TOKEN", "dummy-token".into()));
     files(project("sample_data"))
-        .chunks(13)
+        .chunks(15)
         .for_each(|files| _ = lake.ingest(&strs(files)));
     lake
 }
@@ -155,6 +155,8 @@ fn a_worker_lost_before_the_first_row_is_done_without() {
 #[tokio::test(flavor = "multi_thread")]
 async fn everyday_statements_agree_with_and_without_workers() {
     let lake = with_secret(Lake::new());
+    // Some workers then get no rows of a table.
+    lake.ok(&["compact"]);
     let (_workers, addresses) = two_workers(&lake);
     let alone = runlake::DocumentStore::open_existing(&lake.store).unwrap();
     let workers = runlake::Workers::new(&Vec::from_iter(addresses.split(',')), "dummy-token", None);

@@ -147,6 +147,8 @@ fn cases_give_their_totals_when_read_directly() {
     let cases: Vec<&str> = cases
         .iter()
         .filter_map(|path| path.strip_suffix("/expected.json"))
+        // Its database has to be built first.
+        .filter(|case| !case.ends_with("opencode-database"))
         .collect();
     assert!(cases.len() > 30);
     for case in cases {
@@ -203,6 +205,7 @@ fn the_sample_data_has_every_format() {
         .csv("SELECT DISTINCT format FROM documents ORDER BY 1");
     assert_eq!(
         formats,
-        "anthropic;bedrock;claude_code;codex;foundation_ai;gemini;griptape;json;korchestrator;openai;otlp"
+        "anthropic;bedrock;bedrock_logs;claude_code;codex;foundation_ai;gemini;gemini_cli;griptape;json;korchestrator;\
+        langfuse;langsmith;litellm;openai;opencode;otlp"
     );
 }

@@ -145,6 +145,60 @@ fn throttling_failures_and_lost_connections_are_retried() {
 }
 
 #[test]
+fn gemini_leaves_out_an_index_of_zero_and_voyage_refuses_floats() {
+    let mock = Mock::new(|_, _, request| {
+        let body: Value = serde_json::from_slice(&request.body).unwrap();
+        Some(match body["encoding_format"].as_str() {
+            Some("float") => response(400, "", "accepted values are 'base64'"),
+            _ => response(
+                200,
+                "",
+                json!({"data": [{"index": 1, "embedding": [0, 1]}, {"embedding": [1, 0]}]}),
+            ),
+        })
+    });
+    let lake = titled(&["a", "b"]);
+    lake.ok(&mock.arguments("m"));
+    assert_eq!(
+        lake.csv(
+            "SELECT title FROM embeddings JOIN documents USING (doc_id) WHERE embedding[1] = 1"
+        ),
+        "a"
+    );
+}
+
+#[test]
+fn a_text_at_which_ollama_always_fails_is_passed_over() {
+    let mock = Mock::new(|_, texts, _| {
+        texts
+            .contains(&"b".into())
+            .then(|| response(500, "", "unsupported value: NaN"))
+    });
+    let lake = titled(&["a", "b", "c", "aa"]);
+    lake.run(&mock.arguments("m")).ends(3, "NaN");
+    assert_eq!(
+        lake.csv("SELECT title FROM embeddings JOIN documents USING (doc_id) ORDER BY 1"),
+        "a;aa;c"
+    );
+}
+
+#[test]
+fn throttling_without_retry_after_is_waited_out_for_a_minute() {
+    let first = std::sync::OnceLock::new();
+    let mock = Mock::new(move |_, _, _| {
+        (first
+            .get_or_init(std::time::Instant::now)
+            .elapsed()
+            .as_secs()
+            < 60)
+            .then(|| response(429, "", "slow down"))
+    });
+    let lake = titled(&["a"]);
+    lake.ok(&mock.arguments("m"));
+    assert_eq!(mock.take(), "a");
+}
+
+#[test]
 fn a_wrong_count_or_dimension_is_an_error() {
     let answering =
         |data: Value| Mock::new(move |_, _, _| Some(response(200, "", json!({"data": data}))));

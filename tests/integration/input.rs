@@ -177,7 +177,7 @@ fn a_file_that_is_not_json_gets_one_message() {
         ("a,b\n1,2\n", "CSV"),
         ("<html>\n<p>\n", "HTML"),
         ("{'a': 1}\n", "Python"),
-        ("PAR1\0\0\n", "Parquet"),
+        ("SQLite format 3\0\n", "SQLite"),
     ];
     for (content, cause) in files {
         let output = lake

@@ -18,6 +18,7 @@ mod input;
 mod library;
 #[cfg(unix)]
 mod live;
+mod local;
 mod prices;
 mod prune;
 mod python;

@@ -127,14 +127,16 @@ fn merged_stores_count_nothing_twice_and_keep_settings_and_erasures() {
 }
 
 #[test]
-fn other_parquet_is_refused() {
+fn only_a_whole_export_of_documents_restores() {
     let lake = Lake::with(&[&project("sample_data/codex")]);
     lake.ok(&["export", "usage", "--out", "out"]);
     lake.run(&["ingest", "out"])
         .ends(1, "only an export of `documents`");
-    lake.run(&["ingest", &files(lake.path("out/usage"))[0]])
-        .ends(3, "it is Parquet");
     lake.ok(&["export", "documents", "--out", "out"]);
+    for table in ["out/usage", "out/documents"] {
+        lake.run(&["ingest", &files(lake.path(table))[0]])
+            .ends(1, "the folder of the whole export");
+    }
     std::fs::write(&files(lake.path("out/documents"))[0], "PAR1").unwrap();
     lake.run(&["ingest", "out", "--store", "other"])
         .ends(1, "fails its checksum");

@@ -32,6 +32,8 @@ class Handler(BaseHTTPRequestHandler):
             extension = "json" if "json" in self.headers["content-type"] else "pb"
             (self.server.folder / f"{secrets.token_hex(4)}.{extension}").write_bytes(body)
             return self.answer(self.headers["content-type"], "{}" if extension == "json" else "")
+        if b"Overload" in body:
+            return self.answer("application/json", '{"error": {"message": "slow down"}}', 429)
         request, has_result = json.loads(body), b"At six in" in body
         if "chat/completions" in self.path:
             return self.answer("application/json", json.dumps(self.completion(request, has_result)))
@@ -50,8 +52,8 @@ class Handler(BaseHTTPRequestHandler):
         self.rfile.readline()
         return body
 
-    def answer(self, kind, text):
-        self.send_response(200)
+    def answer(self, kind, text, status=200):
+        self.send_response(status)
         self.send_header("content-type", kind)
         self.send_header("content-length", str(len(text.encode())))
         self.send_header("request-id", f"req_{secrets.token_hex(12)}")

@@ -7,7 +7,18 @@ import pyarrow.parquet
 import pytest
 from values import plain
 
-TABLES = ["documents", "usage", "messages", "tool_calls", "runs", "memory", "rejects", "embeddings", "project_usage"]
+TABLES = [
+    "documents",
+    "usage",
+    "failed_calls",
+    "messages",
+    "tool_calls",
+    "runs",
+    "memory",
+    "rejects",
+    "embeddings",
+    "project_usage",
+]
 
 
 @pytest.fixture(scope="module")

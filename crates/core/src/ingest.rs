@@ -12,7 +12,7 @@ use crate::live::Upkeep;
 use crate::readers::{Arrival, Given};
 use crate::resolve::Wanted;
 use crate::schema::Table;
-use crate::source::{Found, Input};
+use crate::source::{Content, Failure, Found, Input, database};
 use crate::store::Store;
 use crate::text::Text;
 use crate::time::Time;
@@ -104,7 +104,7 @@ pub(crate) fn add(
     resumed: Option<Log>,
 ) -> Result<IngestSummary> {
     let Found {
-        mut inputs,
+        inputs,
         exports,
         passed_over,
         failures,
@@ -127,6 +127,7 @@ pub(crate) fn add(
         restore::restore(store, &export, options, &mut account)?;
     }
 
+    let mut inputs = with_sessions(inputs, &mut account.summary.failures);
     let latest = Latest::new(store);
     let settings = latest.view()?.settings()?;
     crate::readers::check_types(&settings.types)?;
@@ -168,12 +169,8 @@ pub(crate) fn add(
 
     let mut resumable: foldhash::HashMap<Text, Input> = inputs
         .iter()
-        .filter_map(|input| {
-            Some((
-                input.source.as_str().into(),
-                input.again().filter(|_| !bookmarks.is_empty())?,
-            ))
-        })
+        .filter(|_| !bookmarks.is_empty())
+        .filter_map(|input| Some((input.source.as_str().into(), input.again()?)))
         .collect();
     let total = inputs.iter().map(|input| input.size).sum();
     let mut sizes = store.files.sizes;
@@ -201,6 +198,25 @@ pub(crate) fn add(
         )?;
     }
     Ok(account.close(&settings, &options.fields))
+}
+
+/// `inputs`, with the sessions of each database in its place.
+fn with_sessions<'a>(inputs: Vec<Input<'a>>, failures: &mut Vec<Failure>) -> Vec<Input<'a>> {
+    let mut all = Vec::with_capacity(inputs.len());
+    for input in inputs {
+        let Content::Database(path) = &input.content else {
+            all.push(input);
+            continue;
+        };
+        match database::sessions(path, &input.source) {
+            Ok(sessions) => all.extend(sessions),
+            Err(error) => failures.push(Failure {
+                error: Error::io("read", &input.source, error),
+                source: input.source,
+            }),
+        }
+    }
+    all
 }
 
 /// Commits `jobs`, which have `total` bytes. Returns the inputs that have to be read again from their start.

@@ -14,7 +14,7 @@ use crate::{Error, Result};
 pub const FILE: &str = "settings.toml";
 
 /// Raised whenever a reader would derive other rows from the same documents.
-const READERS_VERSION: u32 = 2;
+const READERS_VERSION: u32 = 3;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]

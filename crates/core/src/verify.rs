@@ -8,8 +8,8 @@ use rayon::prelude::*;
 use crate::id::Id;
 use crate::resolve::Totals;
 use crate::schema::{
-    Bookmark, Call, Embedding, Fact, Memory, Message, PriceFile, Reject, Run, Sighting, Table,
-    Tombstone, ToolCall, column,
+    Bookmark, Call, Embedding, Fact, FailedCall, Memory, Message, PriceFile, Reject, Run, Sighting,
+    Table, Tombstone, ToolCall, column,
 };
 use crate::store::{DataFile, FORMAT_VERSION, Row, Store, View, index, index_entries};
 use crate::text::Text;
@@ -81,6 +81,7 @@ fn is_indexed(view: &View, file: &DataFile) -> Result<bool> {
         // Format version 1 gave other ids to derived rows, and its migration makes them anew.
         _ if view.state.format_version < FORMAT_VERSION => return Ok(true),
         Table::Usage => of_rows::<Call>(view, file)?,
+        Table::FailedCalls => of_rows::<FailedCall>(view, file)?,
         Table::Messages => of_rows::<Message>(view, file)?,
         Table::ToolCalls => of_rows::<ToolCall>(view, file)?,
         Table::Runs => of_rows::<Run>(view, file)?,

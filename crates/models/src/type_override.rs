@@ -36,7 +36,7 @@ pub struct TypeOverride {
     pub provider: Option<String>,
     /// Pointer to the input count.
     pub input_tokens: Option<String>,
-    /// Pointer to the output count, reasoning included.
+    /// Pointer to the output count.
     pub output_tokens: Option<String>,
     /// Pointer to the count of cache reads.
     pub cache_read_tokens: Option<String>,
@@ -48,6 +48,26 @@ pub struct TypeOverride {
     pub cost_usd: Option<String>,
     /// The input count leaves cache reads and writes out, as Anthropic's does.
     pub input_excludes_cache: bool,
+    /// The output count leaves reasoning out, as Gemini's does.
+    pub output_excludes_reasoning: bool,
+    /// Pointer to the role of a message.
+    pub role: Option<String>,
+    /// Pointer to the text of a message. A record that has one is a row of `messages`.
+    pub text: Option<String>,
+    /// Pointer to the name of a tool. A record that has one is a row of `tool_calls`.
+    pub tool: Option<String>,
+    /// Pointer to the id of that tool call. Records that share one in a run are one row.
+    pub tool_call_id: Option<String>,
+    /// Pointer to the tool's arguments.
+    pub tool_arguments: Option<String>,
+    /// Pointer to the tool's result.
+    pub tool_result: Option<String>,
+    /// Pointer to the status of the tool call, or else of the call and the run.
+    pub status: Option<String>,
+    /// Pointer to what went wrong.
+    pub error: Option<String>,
+    /// Pointer to how long the tool call or call took, in milliseconds.
+    pub duration_ms: Option<String>,
 }
 
 impl TypeOverride {
@@ -69,27 +89,45 @@ impl TypeOverride {
 
     /// Every pointer that is set, apart from those of `when`.
     pub fn pointers(&self) -> impl Iterator<Item = &String> {
-        let about = [
+        let names = [
             &self.key,
-            &self.title,
-            &self.summary,
             &self.time,
             &self.run_id,
             &self.call_id,
             &self.model,
             &self.provider,
+            &self.role,
+            &self.tool,
+            &self.tool_call_id,
+            &self.status,
         ];
-        let counts = [
+        let figures = [
             &self.input_tokens,
             &self.output_tokens,
             &self.cache_read_tokens,
             &self.cache_write_tokens,
             &self.reasoning_tokens,
+            &self.cost_usd,
+            &self.duration_ms,
         ];
-        about
+        names
             .into_iter()
-            .chain(counts)
-            .chain([&self.cost_usd])
+            .chain(figures)
             .flatten()
+            .chain(self.text_pointers())
+    }
+
+    /// Those of the pointers that lead to text, which `prune` removes.
+    pub fn text_pointers(&self) -> impl Iterator<Item = &String> {
+        [
+            &self.title,
+            &self.summary,
+            &self.text,
+            &self.tool_arguments,
+            &self.tool_result,
+            &self.error,
+        ]
+        .into_iter()
+        .flatten()
     }
 }

@@ -14,9 +14,10 @@ use arrow::array::RecordBatch;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 pub use serde_json::{Value, json};
 
-pub const TABLES: [&str; 7] = [
+pub const TABLES: [&str; 8] = [
     "documents",
     "usage",
+    "failed_calls",
     "messages",
     "tool_calls",
     "runs",

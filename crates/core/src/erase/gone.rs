@@ -25,6 +25,7 @@ const NAME_DISTANCE: usize = 6;
 #[derive(Default)]
 struct Owners {
     keys: HashSet<Text>,
+    logs: HashSet<Text>,
     /// Each source, with what was given at its ingest.
     sources: HashSet<(Text, Option<Text>)>,
     /// The values of the `labels` column.
@@ -45,7 +46,7 @@ pub(super) struct Gone {
     owners: Owners,
     /// The same for labels: for each value, the fields that it may stand under in a record.
     label_fields: HashMap<String, Vec<String>>,
-    /// The logs that have their name from an erased record, and are nobody's key.
+    /// The logs that have their name from an erased record, and are no remaining document's key.
     pub(super) logs: HashSet<Text>,
     /// The messages and sightings that they gave.
     pub(super) findings: HashSet<Id>,
@@ -62,8 +63,10 @@ impl Gone {
         for file in view.state.files_of(Table::Documents) {
             let source = view.source(file)?;
             for group in source.row_groups() {
-                let places = source
-                    .row_group(group, Some(&["doc_id", "key", "labels", "source", "given"]))?;
+                let places = source.row_group(
+                    group,
+                    Some(&["doc_id", "key", "labels", "source", "given", "log"]),
+                )?;
                 let is_erased: Vec<bool> = column::<Id>(&places, "doc_id")?
                     .iter()
                     .map(|id| ids.contains(id))
@@ -72,6 +75,7 @@ impl Gone {
                 let labels = column::<Text>(&places, "labels")?;
                 let sources = column::<Text>(&places, "source")?;
                 let given = column::<Option<Text>>(&places, "given")?;
+                let logs = column::<Text>(&places, "log")?;
                 for (row, is_erased) in is_erased.iter().enumerate() {
                     let owners = if *is_erased {
                         &mut gone.owners
@@ -79,6 +83,7 @@ impl Gone {
                         &mut kept
                     };
                     owners.keys.extend(keys[row].clone());
+                    owners.logs.insert(logs[row].clone());
                     owners.labels.insert(labels[row].clone());
                     owners
                         .sources
@@ -94,8 +99,9 @@ impl Gone {
                 }
             }
         }
-        gone.logs
-            .retain(|log| !gone.owners.keys.contains(log) && !kept.keys.contains(log));
+        gone.logs.retain(|log| {
+            !kept.keys.contains(log) && (kept.logs.contains(log) || !gone.owners.keys.contains(log))
+        });
         gone.owners.keys.retain(|key| !kept.keys.contains(key));
         gone.owners
             .sources

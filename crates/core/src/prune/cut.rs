@@ -16,7 +16,14 @@ use crate::time::Time;
 use crate::write::record::{Parser, Record};
 
 /// The formats in which anyone may add any field.
-const OPEN_FORMATS: [&str; 2] = ["json", "otlp"];
+const OPEN_FORMATS: [&str; 6] = [
+    "json",
+    "otlp",
+    "litellm",
+    "langfuse",
+    "langsmith",
+    "bedrock_logs",
+];
 
 /// What becomes of a document's labels, and of the values in it that they come from.
 #[derive(Clone, Copy, PartialEq)]
@@ -92,6 +99,19 @@ impl<'a> Cutter<'a> {
         } else {
             erased.extend(labels.filter(|value| !names.contains(value)));
         }
+        let texts = record
+            .custom
+            .into_iter()
+            .flat_map(|custom| custom.text_pointers());
+        let erased_labels = self
+            .settings
+            .labels
+            .values()
+            .filter(|_| self.labels == Labels::Erased);
+        let erased_places = texts
+            .chain(erased_labels)
+            .map(|pointer| json.pointer(pointer).span())
+            .collect();
         let skeleton = Skeleton {
             names: &names,
             erased: &erased,
@@ -100,15 +120,7 @@ impl<'a> Cutter<'a> {
                 .filter(|value| value.exists())
                 .map(|value| value.span())
                 .collect(),
-            erased_places: match self.labels {
-                Labels::Kept => Vec::new(),
-                Labels::Erased => self
-                    .settings
-                    .labels
-                    .values()
-                    .map(|pointer| json.pointer(pointer).span())
-                    .collect(),
-            },
+            erased_places,
             is_open: OPEN_FORMATS.contains(&record.reader.name()),
         };
         let body = skeleton.of(json);
@@ -145,10 +157,10 @@ fn pointed_at<'j>(record: &Record, json: Json<'j>) -> Vec<Json<'j>> {
     let Some(custom) = record.custom else {
         return Vec::new();
     };
-    let texts = [custom.title.as_ref(), custom.summary.as_ref()];
+
     let pointers = custom
         .pointers()
-        .filter(|pointer| !texts.contains(&Some(pointer)));
+        .filter(|pointer| !custom.text_pointers().any(|text| text == *pointer));
     let conditions = custom
         .when
         .iter()

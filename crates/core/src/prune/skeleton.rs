@@ -21,7 +21,10 @@ const NAMES: [&str; 32] = [
     "unit", "mode", "operation", "service", "tenant", "team", "project", "environment",
 ];
 /// Those of the fields that hold times.
-const TIMES: [&str; 9] = [
+const TIMES: [&str; 12] = [
+    "updated",
+    "starttime",
+    "endtime",
     "time",
     "timestamp",
     "ts",
@@ -269,9 +272,10 @@ impl Skeleton<'_> {
         let text = value.str().unwrap_or_default();
         if text.starts_with('{') {
             let parsed = Parsed::new(&text);
-            let is_usage = mentions(place.field, &["usage", "cost"]);
+            let is_described = mentions(place.field, &["usage", "cost", "token_details"])
+                || ["metadata", "extra"].contains(&place.field);
             return parsed.root().exists()
-                && (is_usage || (self.is_open && holds_counts(parsed.root())));
+                && (is_described || (self.is_open && holds_counts(parsed.root())));
         }
         if text.len() > 8 * NAME_BYTES {
             return false;
@@ -291,13 +295,15 @@ impl Skeleton<'_> {
             return false;
         }
         let is_outcome = match word {
+            "finish" => true,
             "reason" => mentions(place.field, &["stop", "finish"]),
             "code" => mentions(place.field, &["status", "error"]) || place.owner == "status",
             _ => false,
         };
         let is_path = word == "name" && text.contains('/');
-        // The project is named after the working directory.
-        place.field == "cwd"
+        // The project is named after the working directory, and the user after an identity on AWS.
+        ["cwd", "directory"].contains(&place.field)
+            || (place.owner == "identity" && place.field == "arn")
             || ["[REDACTED]", "<REDACTED>"].contains(&&*text)
             || (TIMES.contains(&word)
                 && (value.number().is_some() || value.time().or(http_date(value)).is_some()))

@@ -122,10 +122,11 @@ impl Reader for Anthropic {
         for block in message.get("content").items() {
             if let Some((id, name)) = block.get("id").name().zip(output.name(block.get("name"))) {
                 let identity = WeakCalls::identity(&id, output.stamp.doc_id);
-                output
-                    .found
-                    .tool_calls
-                    .add(output.stamp.tool_call(id, identity, Some(name)));
+                output.tool(
+                    output.stamp.tool_call(id, identity, Some(name)),
+                    block.get("input"),
+                    Json::default(),
+                );
             }
         }
         match content_text(message.get("content")) {

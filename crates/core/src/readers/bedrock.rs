@@ -6,7 +6,7 @@ use std::borrow::Cow;
 use runlake_models::json::Json;
 
 use super::excerpt::{invocation, joined};
-use super::tokens::Counts;
+use super::tokens::{Counts, Tokens};
 use super::trail::WeakCalls;
 use super::{Head, Output, Reader};
 use crate::time::http_date;
@@ -29,6 +29,26 @@ fn body(record: Json<'_>) -> Json<'_> {
     } else {
         record
     }
+}
+
+/// The counts of a `usage` object.
+pub(super) fn tokens(usage: Json) -> Tokens {
+    let for_an_hour = usage
+        .get("cacheDetails")
+        .items()
+        .find(|part| part.get("ttl").is("1h"));
+    let counts = Counts {
+        input: usage.get("inputTokens"),
+        output: usage.get("outputTokens"),
+        cache_read: usage.first_of(&["cacheReadInputTokens", "cacheReadInputTokenCount"]),
+        cache_write: usage.first_of(&["cacheWriteInputTokens", "cacheWriteInputTokenCount"]),
+        cache_write_1h: for_an_hour.unwrap_or_default().get("inputTokens"),
+        ..Counts::default()
+    };
+    counts
+        .read()
+        .with_cache_added()
+        .checked(usage.get("totalTokens"))
 }
 
 impl Reader for Bedrock {
@@ -61,23 +81,7 @@ impl Reader for Bedrock {
             created_at,
             ..Head::default()
         });
-        let usage = body.get("usage");
-        let for_an_hour = usage
-            .get("cacheDetails")
-            .items()
-            .find(|part| part.get("ttl").is("1h"));
-        let counts = Counts {
-            input: usage.get("inputTokens"),
-            output: usage.get("outputTokens"),
-            cache_read: usage.first_of(&["cacheReadInputTokens", "cacheReadInputTokenCount"]),
-            cache_write: usage.first_of(&["cacheWriteInputTokens", "cacheWriteInputTokenCount"]),
-            cache_write_1h: for_an_hour.unwrap_or_default().get("inputTokens"),
-            ..Counts::default()
-        };
-        let tokens = counts
-            .read()
-            .with_cache_added()
-            .checked(usage.get("totalTokens"));
+        let tokens = tokens(body.get("usage"));
         let id = record
             .get("ResponseMetadata")
             .get("RequestId")
@@ -92,6 +96,7 @@ impl Reader for Bedrock {
                 body.get("serviceTier").get("type").str()
             };
             sighting.service_tier = output.tier(tier.as_deref());
+            sighting.duration_ms = body.get("metrics").get("latencyMs").count();
             tokens.write_to(&mut sighting);
             output.sight(sighting);
         }
@@ -107,10 +112,11 @@ impl Reader for Bedrock {
                 .zip(output.name(call.get("name")))
             {
                 let identity = WeakCalls::identity(&id, output.stamp.doc_id);
-                output
-                    .found
-                    .tool_calls
-                    .add(output.stamp.tool_call(id, identity, Some(name)));
+                output.tool(
+                    output.stamp.tool_call(id, identity, Some(name)),
+                    call.get("input"),
+                    Json::default(),
+                );
                 pieces.push(invocation(call.get("name"), call.get("input")));
             }
             pieces.extend(block.get("text").text().map(Cow::into_owned));

@@ -28,6 +28,9 @@ const TYPES: [&str; 6] = [
     "compacted",
 ];
 
+/// Where a sub-agent's `session_meta` names the thread that started it.
+const SPAWNER: &str = "/source/subagent/thread_spawn/parent_thread_id";
+
 pub(super) struct Codex;
 
 /// Lets a log event pair with a line whose file has lost its head, and so names no thread.
@@ -138,9 +141,8 @@ fn message(payload: Json<'_>) -> Option<(Cow<'_, str>, String)> {
 
 /// The thread whose history a `session_meta`'s own begins with.
 fn parent(meta: Json) -> Option<Text> {
-    let spawner = meta.pointer("/source/subagent/thread_spawn/parent_thread_id");
     meta.get("forked_from_id")
-        .or(spawner)
+        .or(meta.pointer(SPAWNER))
         .name()
         .map(Text::from)
 }
@@ -389,6 +391,9 @@ fn read_run(payload: Json, said: Option<&(Cow<str>, String)>, output: &mut Outpu
     let Some(mut run) = output.stamp.run(asked.as_deref()) else {
         return;
     };
+    if payload.get("id").is(&run.run_id) {
+        run.parent_run_id = output.name(payload.pointer(SPAWNER));
+    }
     let error = match payload.get("type").raw().trim_matches('"') {
         "error" => payload.get("message").text(),
         "task_complete" => payload
@@ -422,10 +427,11 @@ fn read_history(record: Json, context: &Context, output: &mut Output) {
             if answered.is_some() || is_strong(&id) {
                 let code = output.of_text("exit_code", || exit_code(payload.get("output")));
                 let is_error = code.map(|code| code != 0.0);
-                output
-                    .found
-                    .tool_calls
-                    .add(output.stamp.tool_result(&*id, answered, is_error));
+                output.tool(
+                    output.stamp.tool_result(&*id, answered, is_error),
+                    Json::default(),
+                    payload.get("output"),
+                );
             }
             let text = preview(payload.get("output"));
             output.describe_chat("tool", text.as_deref());
@@ -442,18 +448,13 @@ fn read_history(record: Json, context: &Context, output: &mut Output) {
             let tool = payload.first_of(&["name", "type"]);
             let name = output.name(tool);
             let identity = WeakCalls::identity(&id, output.stamp.doc_id);
-            output
-                .found
-                .tool_calls
-                .add(output.stamp.tool_call(&*id, identity, name));
-            output.chat(
-                Some(id),
-                "assistant",
-                Some(invocation(
-                    tool,
-                    payload.first_of(&["arguments", "input", "action"]),
-                )),
+            let arguments = payload.first_of(&["arguments", "input", "action"]);
+            output.tool(
+                output.stamp.tool_call(&*id, identity, name),
+                arguments,
+                Json::default(),
             );
+            output.chat(Some(id), "assistant", Some(invocation(tool, arguments)));
         }
         (None, None) => {
             // Newer models call one tool, which runs commands. Only these lines say how those ended.

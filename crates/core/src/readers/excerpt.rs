@@ -33,3 +33,14 @@ pub(super) fn joined<S: Into<String> + AsRef<str>>(
     let first: String = pieces.next()?.into();
     Some(pieces.fold(first, |text, piece| text + "\n" + piece.as_ref()))
 }
+
+/// The text of a tool's result, which may be a list of blocks, until more than `limit` bytes are known.
+pub(super) fn result_text(result: Json, limit: usize) -> Option<String> {
+    let is_blocks = result.first().get("text").is_string();
+    let blocks = result
+        .items()
+        .filter(|_| is_blocks)
+        .map(|block| block.get("text").or(block));
+    joined(blocks.filter_map(|block| block.text_prefix(limit)))
+        .or_else(|| Some(result.text_prefix(limit)?.into()))
+}

@@ -312,7 +312,7 @@ fn read_message(record: Record, answers: Option<Id>, output: &mut Output) {
     let role = record.role();
     let fields = record.fields;
     let (kind, content) = record.content();
-    let text = content.first_of(&["content", "thinking"]).or(content);
+    let whole = content.first_of(&["content", "thinking"]).or(content);
     let text = match kind {
         "toolcall" => {
             let id = content
@@ -321,14 +321,15 @@ fn read_message(record: Record, answers: Option<Id>, output: &mut Output) {
                 .map_or_else(|| output.stamp.doc_id.to_string(), Cow::into_owned);
             let name = output.name(content.get("name"));
             let identity = (!is_strong(&id)).then_some(output.stamp.doc_id);
-            output
-                .found
-                .tool_calls
-                .add(output.stamp.tool_call(id, identity, name));
+            output.tool(
+                output.stamp.tool_call(id, identity, name),
+                content.get("arguments"),
+                Json::default(),
+            );
             Some(invocation(content.get("name"), content.get("arguments")))
         }
-        "text" | "other" if role == "tool" => preview(text),
-        "text" | "other" => text.text().map(Cow::into_owned),
+        "text" | "other" if role == "tool" => preview(whole),
+        "text" | "other" => whole.text().map(Cow::into_owned),
         placeholder => Some(placeholder.into()),
     };
     if role == "tool" {
@@ -343,10 +344,11 @@ fn read_message(record: Record, answers: Option<Id>, output: &mut Output) {
             .is_some()
             .then(|| fields.get("error_detail").is_some());
         let name = output.name(fields.get("name"));
-        output.found.tool_calls.add(ToolCall {
+        let row = ToolCall {
             name,
             ..output.stamp.tool_result(id, identity, is_error)
-        });
+        };
+        output.tool(row, Json::default(), whole);
     }
     output.run(text.as_deref().filter(|_| role == "user"));
     output.chat(fields.get("id").name(), &role, text);

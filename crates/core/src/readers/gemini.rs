@@ -85,10 +85,11 @@ impl Reader for Gemini {
             let call = field(part, "functionCall");
             if let Some(name) = output.name(call.get("name")) {
                 let id = format!("{}:{index}", output.stamp.doc_id);
-                output
-                    .found
-                    .tool_calls
-                    .add(output.stamp.tool_call(id, None, Some(name)));
+                output.tool(
+                    output.stamp.tool_call(id, None, Some(name)),
+                    call.get("args"),
+                    Json::default(),
+                );
                 pieces.push(invocation(call.get("name"), call.get("args")));
             }
             pieces.extend(part.get("text").text().map(Cow::into_owned));

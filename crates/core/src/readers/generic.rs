@@ -4,11 +4,15 @@ use std::borrow::Cow;
 
 use super::tokens::Counts;
 use super::{Head, Output, Reader};
-use crate::id::Id;
-use crate::schema::{Money, Trust};
+use crate::id::{Id, is_strong};
+use crate::schema::{Money, ToolCall, Trust};
 use crate::settings::TypeOverride;
-use crate::text::{SUMMARY_BYTES, TITLE_BYTES};
+use crate::text::{SUMMARY_BYTES, TITLE_BYTES, clip};
+use crate::time::Time;
 use runlake_models::json::Json;
+
+/// How a status that means failure begins.
+const FAILURES: [&str; 6] = ["err", "fail", "false", "timeout", "timed", "exception"];
 
 pub(crate) struct Generic;
 
@@ -64,12 +68,8 @@ pub(crate) fn read_by_pointers(record: Json, custom: &TypeOverride, output: &mut
     for pointer in custom.pointers() {
         output.at(record, pointer);
     }
-    let at = |pointer: &Option<String>| {
-        pointer
-            .as_deref()
-            .map(|pointer| record.pointer(pointer))
-            .unwrap_or_default()
-    };
+    let typed = Typed { record, custom };
+    let at = |pointer| typed.at(pointer);
     let times = [
         at(&custom.time),
         promoted(record, &["created_at"]),
@@ -91,7 +91,7 @@ pub(crate) fn read_by_pointers(record: Json, custom: &TypeOverride, output: &mut
     let title = at(&custom.title)
         .or(promoted(record, &["title"]))
         .text_prefix(TITLE_BYTES);
-    output.run(title.as_deref());
+
     let stand_in = || {
         record
             .first_of(&["name", "message", "msg", "event"])
@@ -101,46 +101,180 @@ pub(crate) fn read_by_pointers(record: Json, custom: &TypeOverride, output: &mut
     let summary = at(&custom.summary)
         .or(promoted(record, &["summary"]))
         .text_prefix(SUMMARY_BYTES);
-    output.describe(title.or_else(stand_in), summary);
+    let said = |limit| at(&custom.text).text_prefix(limit);
+    output.describe(
+        title
+            .clone()
+            .or_else(|| said(TITLE_BYTES))
+            .or_else(stand_in),
+        summary.or_else(|| said(SUMMARY_BYTES)),
+    );
 
-    let counts = Counts {
-        input: at(&custom.input_tokens),
-        output: at(&custom.output_tokens),
-        cache_read: at(&custom.cache_read_tokens),
-        cache_write: at(&custom.cache_write_tokens),
-        reasoning: at(&custom.reasoning_tokens),
-        ..Counts::default()
-    };
-    if custom.input_tokens.is_none() && custom.output_tokens.is_none() {
-        return;
+    let outcome = output.of_text("outcome", || typed.outcome());
+    if !typed.read_tool_call(outcome, output) {
+        typed.read_call(outcome, output);
+        typed.read_status(outcome, output);
     }
-    if !(counts.input.exists() || counts.output.exists() || at(&custom.model).is_some()) {
-        return;
+    let role = at(&custom.role).name();
+    let text = at(&custom.text).text();
+    let prompt = text.as_deref().filter(|_| role.as_deref() == Some("user"));
+    output.run(title.as_deref().or(prompt));
+    if let Some(text) = text.filter(|_| output.wants_text()) {
+        let role = role.map(|role| output.share(&role));
+        let message = output.stamp.message(None, role, Some(text.into()));
+        output.found.messages.add(message);
     }
-    let tokens = counts.read();
-    let tokens = if custom.input_excludes_cache {
-        tokens.with_cache_added()
-    } else {
-        tokens.corrected(Json::default())
-    };
-    let call_id = at(&custom.call_id).name();
-    let own_id = call_id.as_ref().map(|id| format!("{}:{id}", custom.name));
-    let model = output.name(at(&custom.model));
-    let mut sighting = output
-        .stamp
-        .sighting(own_id.as_ref().map_or(output.stamp.doc_id, Id::of), model);
-    if own_id.is_none() {
-        output.tie_to_other_logs(&mut sighting);
+}
+
+/// A record with its type.
+struct Typed<'a> {
+    record: Json<'a>,
+    custom: &'a TypeOverride,
+}
+
+impl<'a> Typed<'a> {
+    fn at(&self, pointer: &Option<String>) -> Json<'a> {
+        pointer
+            .as_deref()
+            .map(|pointer| self.record.pointer(pointer))
+            .unwrap_or_default()
     }
-    sighting.source = output.share(&format!("json/{}", custom.name));
-    sighting.trust = Trust::Telemetry;
-    // If the id is the provider's, other sources have it too.
-    sighting.request_id = call_id.map(Cow::into_owned);
-    sighting.own_id = own_id;
-    sighting.provider = at(&custom.provider)
-        .name()
-        .map(|name| output.share(&name.to_lowercase()));
-    sighting.reported_cost = at(&custom.cost_usd).number().and_then(Money::from_usd);
-    tokens.write_to(&mut sighting);
-    output.sight(sighting);
+
+    fn error(&self) -> Option<Cow<'a, str>> {
+        let error = self.at(&self.custom.error);
+        error
+            .get("message")
+            .or(error)
+            .text()
+            .filter(|text| !["false", "{}"].contains(&&**text))
+    }
+
+    /// Whether it failed, if it says.
+    fn outcome(&self) -> Option<bool> {
+        let status = self.at(&self.custom.status);
+        let word = status.text().unwrap_or_default().to_lowercase();
+        if self.error().is_some()
+            || status.count() >= Some(400)
+            || FAILURES.iter().any(|start| word.starts_with(start))
+        {
+            return Some(true);
+        }
+        let is_under_way = ["pending", "running", "started"].contains(&&*word);
+        (!is_under_way && (status.is_some() || self.custom.error.is_some())).then_some(false)
+    }
+
+    fn duration_ms(&self) -> Option<i64> {
+        self.at(&self.custom.duration_ms).count()
+    }
+
+    /// Returns whether the record is one.
+    fn read_tool_call(&self, outcome: Option<bool>, output: &mut Output) -> bool {
+        let Some(name) = output.name(self.at(&self.custom.tool)) else {
+            return false;
+        };
+        let doc_id = output.stamp.doc_id;
+        let id = self
+            .at(&self.custom.tool_call_id)
+            .name()
+            .map_or_else(|| doc_id.to_string(), Cow::into_owned);
+        let scope = output
+            .stamp
+            .run_id
+            .clone()
+            .unwrap_or_else(|| output.log_key());
+        let identity = (!is_strong(&id)).then(|| Id::of(&*scope).and(&id));
+        let start = output.stamp.created_at;
+        let result = self
+            .at(&self.custom.tool_result)
+            .or(self.at(&self.custom.error));
+        let call = ToolCall {
+            is_error: outcome,
+            ended_at: start.zip(self.duration_ms()).and_then(|(start, ms)| {
+                Time::from_micros(i128::from(start.0) + i128::from(ms) * 1_000)
+            }),
+            duration_ms: self.duration_ms(),
+            result_doc_id: (outcome.is_some() || result.is_some() || self.duration_ms().is_some())
+                .then_some(doc_id),
+            ..output.stamp.tool_call(id, identity, Some(name))
+        };
+        output.tool(call, self.at(&self.custom.tool_arguments), result);
+        true
+    }
+
+    fn read_status(&self, outcome: Option<bool>, output: &mut Output) {
+        let status = self
+            .at(&self.custom.status)
+            .text()
+            .or((outcome == Some(true)).then_some("failed".into()));
+        if let Some(mut run) = output
+            .stamp
+            .run(None)
+            .filter(|_| outcome.is_some() || status.is_some())
+        {
+            run.status = status.map(|status| output.share(&clip(&status, TITLE_BYTES)));
+            run.error = self
+                .error()
+                .filter(|_| outcome == Some(true))
+                .map(|error| clip(&error, SUMMARY_BYTES).into());
+            run.status_rank = output.stamp.latest_first();
+            output.found.runs.add(run);
+        }
+    }
+
+    fn read_call(&self, outcome: Option<bool>, output: &mut Output) {
+        let custom = self.custom;
+        let at = |pointer| self.at(pointer);
+        let counts = Counts {
+            input: at(&custom.input_tokens),
+            output: at(&custom.output_tokens),
+            cache_read: at(&custom.cache_read_tokens),
+            cache_write: at(&custom.cache_write_tokens),
+            reasoning: at(&custom.reasoning_tokens),
+            ..Counts::default()
+        };
+        let has_counts = custom.input_tokens.is_some() || custom.output_tokens.is_some();
+        if !has_counts
+            || !(counts.input.exists() || counts.output.exists() || at(&custom.model).is_some())
+        {
+            return;
+        }
+        let mut tokens = counts.read();
+        if custom.input_excludes_cache {
+            tokens = tokens.with_cache_added();
+        }
+        if custom.output_excludes_reasoning {
+            tokens = tokens.with_reasoning_added();
+        }
+        let call_id = at(&custom.call_id).name();
+        let own_id = call_id.as_ref().map(|id| format!("{}:{id}", custom.name));
+        let model = output.name(at(&custom.model));
+        let mut sighting = output
+            .stamp
+            .sighting(own_id.as_ref().map_or(output.stamp.doc_id, Id::of), model);
+        if own_id.is_none() {
+            output.tie_to_other_logs(&mut sighting);
+        }
+        sighting.source = output.share(&format!("json/{}", custom.name));
+        sighting.trust = Trust::Telemetry;
+        // If the id is the provider's, other sources have it too.
+        sighting.request_id = call_id.map(Cow::into_owned);
+        sighting.own_id = own_id;
+        sighting.provider = at(&custom.provider)
+            .name()
+            .map(|name| output.share(&name.to_lowercase()));
+        sighting.reported_cost = at(&custom.cost_usd).number().and_then(Money::from_usd);
+        sighting.duration_ms = self.duration_ms();
+        if outcome == Some(true) && tokens.is_zero() {
+            let kind = at(&custom.error).first_of(&["type", "kind", "code"]);
+            output.fail(
+                &mut sighting,
+                at(&custom.status),
+                kind,
+                &self.error().unwrap_or_default(),
+            );
+        } else {
+            tokens.corrected(Json::default()).write_to(&mut sighting);
+        }
+        output.sight(sighting);
+    }
 }

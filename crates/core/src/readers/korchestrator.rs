@@ -145,12 +145,16 @@ fn read_message(message: Json, position: i64, claim: Claim, output: &mut Output)
         let result_doc_id = Some(stamp.doc_id);
         let name = output.name(metadata.get("tool"));
         let is_error = metadata.get("ok").bool().map(|ok| !ok);
-        output.found.tool_calls.add(ToolCall {
+        let row = ToolCall {
             is_error,
             result_doc_id,
-
             ..stamp.tool_call(&*id, identity, name)
-        });
+        };
+        output.tool(
+            row,
+            metadata.first_of(&["args", "arguments"]),
+            message.get("content"),
+        );
     }
     let content = if is_tool {
         preview(message.get("content"))

@@ -6,26 +6,38 @@
 mod anthropic;
 mod arrival;
 mod bedrock;
+mod bedrock_logs;
+mod chat;
 mod claude_code;
 mod codex;
+mod echoed;
+mod embedded;
 mod excerpt;
 pub mod foundation_ai;
 mod gemini;
+mod gemini_cli;
 mod generic;
 mod griptape;
 mod hosts;
 mod korchestrator;
+mod labels;
+mod langfuse;
+mod langsmith;
+mod litellm;
 mod openai;
+mod opencode;
 pub(crate) mod otlp;
 mod output;
 mod project;
 mod residue;
+mod sighting;
 mod tally;
 mod tokens;
+mod traced;
 mod trail;
 mod unread;
 
-use runlake_models::json::Json;
+use runlake_models::json::{Json, Parsed, minify};
 
 pub(crate) use arrival::{Arrival, Given};
 pub(crate) use generic::{Generic, find_override, read_by_pointers};
@@ -48,6 +60,12 @@ const ALL: &[&dyn Reader] = &[
     &korchestrator::Korchestrator,
     &codex::Codex,
     &otlp::Otlp,
+    &gemini_cli::GeminiCli,
+    &opencode::OpenCode,
+    &litellm::LiteLlm,
+    &langfuse::Langfuse,
+    &langsmith::LangSmith,
+    &bedrock_logs::BedrockLogs,
     &bedrock::Bedrock,
     &gemini::Gemini,
     &openai::OpenAi,
@@ -109,6 +127,34 @@ pub(crate) trait Reader: Sync {
 
     /// Describes the record and emits what it holds. It calls [`Output::head`] first.
     fn read(&self, record: Json, output: &mut Output);
+
+    /// Reads the parts of a bundle in place, and returns whether the record is one. Format version 1
+    /// stored bundles whole, and they keep their ids.
+    fn read_parts(&self, record: Json, output: &mut Output) -> bool {
+        let Some(Ok(parts)) = self.unbundle(record) else {
+            return false;
+        };
+        for part in &parts {
+            let part = Parsed::new(part);
+            if self.recognises(part.root()) && self.unbundle(part.root()).is_none() {
+                self.read(part.root(), output);
+            }
+        }
+        output.head(Head {
+            record_type: Some("page".into()),
+            ..Head::default()
+        });
+        output.describe(None, None);
+        true
+    }
+}
+
+/// The objects in a list, each as a record of its own.
+fn page(list: Json) -> Vec<String> {
+    list.items()
+        .filter(|item| item.is_object())
+        .map(|item| minify(item.raw(), usize::MAX))
+        .collect()
 }
 
 pub(crate) fn recognise(record: Json) -> &'static dyn Reader {

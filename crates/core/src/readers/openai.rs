@@ -152,7 +152,7 @@ fn host(record: Json, body: Json) -> Option<&'static str> {
 }
 
 /// The details of the input and of the output in a `usage` object.
-fn details(usage: Json<'_>) -> (Json<'_>, Json<'_>) {
+pub(super) fn details(usage: Json<'_>) -> (Json<'_>, Json<'_>) {
     (
         usage.first_of(&[
             "prompt_tokens_details",
@@ -167,7 +167,7 @@ fn details(usage: Json<'_>) -> (Json<'_>, Json<'_>) {
     )
 }
 
-fn read_other_counts(body: Json, usage: Json, sighting: &mut Sighting) {
+pub(super) fn read_other_counts(body: Json, usage: Json, sighting: &mut Sighting) {
     // Hosted tools show only as items of the output. Opening a page or looking in it is free.
     let calls_of = |tool: &str| {
         let is_billed = |item: &Json| {
@@ -224,7 +224,7 @@ pub(super) fn tokens(usage: Json) -> Tokens {
             "cached_tokens",
         ])),
         cache_write: inputs
-            .get("cache_write_tokens")
+            .first_of(&["cache_write_tokens", "cache_creation_tokens"])
             .or(usage.get("cache_creation_input_tokens")),
         cache_write_1h: lifetimes
             .entries()
@@ -272,10 +272,11 @@ fn read_reply(record: Json, id: Option<Cow<str>>, output: &mut Output) {
             .zip(output.name(function.get("name")))
         {
             let identity = WeakCalls::identity(&call_id, response);
-            output
-                .found
-                .tool_calls
-                .add(output.stamp.tool_call(call_id, identity, Some(name)));
+            output.tool(
+                output.stamp.tool_call(call_id, identity, Some(name)),
+                function.get("arguments"),
+                Json::default(),
+            );
             pieces.push(invocation(function.get("name"), function.get("arguments")));
         }
     }

@@ -1,34 +1,23 @@
 //! Where a reader puts what it finds in a record.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
 
 use foldhash::HashSet;
 use runlake_models::json::{Json, readable};
 use runlake_models::redact::RULES_VERSION;
 use serde::de::DeserializeOwned;
 
-use super::excerpt::{CHAT_SUMMARY_BYTES, CHAT_TITLE_BYTES};
+use super::excerpt::{CHAT_SUMMARY_BYTES, CHAT_TITLE_BYTES, result_text};
 use super::residue::Residue;
 use super::tally::note;
-use super::{Arrival, Given, Tally, Unread, hosts, unread};
+use super::{Arrival, Generic, Given, Reader, Tally, Unread, bedrock_logs, unread};
 use crate::id::{Id, is_strong};
 use crate::resolve::{Findings, Stamp, Wanted};
-use crate::schema::{Document, Memory, Message, Sighting, TieKind, Trust};
+use crate::schema::{Document, Memory, Message, ToolCall};
 use crate::settings::Settings;
+use crate::store::Row;
 use crate::text::{PRUNED, SUMMARY_BYTES, TITLE_BYTES, Text, clip};
 use crate::time::Time;
-
-/// What providers call the tier that has no price of its own.
-const STANDARD_TIERS: [&str; 7] = [
-    "unspecified",
-    "",
-    "default",
-    "auto",
-    "standard",
-    "on_demand",
-    "standard_only",
-];
 
 /// What a reader says of a record as a whole.
 #[derive(Default)]
@@ -40,7 +29,16 @@ pub(crate) struct Head<'a> {
     pub(super) record_type: Option<Cow<'a, str>>,
     pub(super) created_at: Option<Time>,
     /// The labels that the format offers.
-    pub(super) labels: &'a [(&'static str, Option<&'a str>)],
+    pub(super) labels: &'a [(&'a str, Option<&'a str>)],
+}
+
+/// The whole of a tool call's arguments and result, as far as one record has them.
+#[allow(dead_code)]
+pub(crate) struct ToolText {
+    /// The id of the row in `tool_calls`.
+    pub(crate) call: Id,
+    pub(crate) arguments: Option<String>,
+    pub(crate) result: Option<String>,
 }
 
 /// What is known of the record being read.
@@ -68,9 +66,13 @@ pub(crate) struct Output<'a> {
     pub(super) residue: Residue,
     pub(super) shared: HashSet<Text>,
     wanted: Wanted,
-    given: (Option<Text>, Given),
+    pub(super) given: (Option<Text>, Given),
     /// The labels that the last record was offered, which `stamp` still holds as JSON.
-    offered: Option<Vec<(&'static str, String)>>,
+    pub(super) offered: Option<Vec<(String, String)>>,
+    /// Those of its labels that it hands down to the spans below it.
+    pub(super) handed_labels: Option<Text>,
+    /// Is filled if it is there.
+    pub(crate) tool_texts: Option<Vec<ToolText>>,
     current: Current<'a>,
 }
 
@@ -88,6 +90,8 @@ impl<'a> Output<'a> {
             wanted,
             given: Default::default(),
             offered: None,
+            handed_labels: None,
+            tool_texts: None,
             current: Current::default(),
         }
     }
@@ -189,6 +193,7 @@ impl<'a> Output<'a> {
             note(&mut self.tally.used_types, name);
         }
         if !self.current.is_counted
+            && bedrock_logs::request_of_body(&self.arrival.source).is_none()
             && let Some(field) = unread::find(self.current.json)
         {
             self.tally.unread += 1;
@@ -239,34 +244,6 @@ impl<'a> Output<'a> {
         Some(self.share(&value.name()?))
     }
 
-    /// A service tier in our words, unless it is the standard one.
-    pub(super) fn tier(&mut self, name: Option<&str>) -> Option<Text> {
-        let name = name
-            .filter(|name| !STANDARD_TIERS.contains(name))?
-            .to_lowercase();
-        // Google writes `ON_DEMAND_FLEX` and `SERVICE_TIER_FLEX`.
-        let name = ["on_demand_", "service_tier_", "traffic_type_"]
-            .iter()
-            .find_map(|start| name.strip_prefix(start))
-            .unwrap_or(&name);
-        (!STANDARD_TIERS.contains(&name)).then(|| self.share(name))
-    }
-
-    /// The country that inference was kept in, if it was.
-    pub(super) fn geography(&mut self, name: Option<&str>) -> Option<Text> {
-        name.filter(|name| !["", "global", "not_available"].contains(name))
-            .map(|name| self.share(name))
-    }
-
-    /// The value at one of the settings' pointers.
-    pub(super) fn at<'j>(&mut self, record: Json<'j>, pointer: &str) -> Json<'j> {
-        let value = record.pointer(pointer);
-        if value.exists() {
-            note(&mut self.tally.used_pointers, pointer);
-        }
-        value
-    }
-
     /// Sets what all rows of the record share.
     pub(super) fn head(&mut self, head: Head) {
         fn set(slot: &mut Option<Text>, text: Option<&str>) {
@@ -287,51 +264,7 @@ impl<'a> Output<'a> {
         self.current.record_type = record_type.map(|name| self.share(&clip(&name, TITLE_BYTES)));
         self.stamp.created_at = head.created_at.or(self.given.1.time);
         self.stamp.time_is_given = head.created_at.is_none() && self.given.1.time.is_some();
-        self.label(head.labels);
-    }
-
-    /// What was given overrides the settings' pointers, which override what the format offers.
-    fn label(&mut self, offered: &[(&'static str, Option<&str>)]) {
-        let offered = offered
-            .iter()
-            .filter_map(|(name, value)| Some((*name, (*value)?)));
-        let is_as_before = |before: &Vec<(&str, String)>| {
-            before.len() == offered.clone().count()
-                && before
-                    .iter()
-                    .zip(offered.clone())
-                    .all(|(a, b)| a.0 == b.0 && a.1 == b.1)
-        };
-        if self.settings.labels.is_empty() && self.offered.as_ref().is_some_and(is_as_before) {
-            return;
-        }
-        self.offered = Some(
-            offered
-                .clone()
-                .map(|(name, value)| (name, value.into()))
-                .collect(),
-        );
-        let mut labels: BTreeMap<&str, Cow<str>> =
-            offered.map(|(name, value)| (name, value.into())).collect();
-        for (name, pointer) in &self.settings.labels {
-            labels.extend(
-                self.at(self.current.json, pointer)
-                    .text()
-                    .map(|value| (&**name, value)),
-            );
-        }
-        labels.extend(
-            self.given
-                .1
-                .labels
-                .iter()
-                .map(|(name, value)| (&**name, value.into())),
-        );
-        if self.given.1.unlabelled {
-            labels.clear();
-        }
-        let text = serde_json::to_string(&labels).unwrap_or_default();
-        self.stamp.labels = self.share(&text);
+        self.label(self.current.json, head.labels);
     }
 
     /// Sets the title and summary. Where there is none, the type and the start of the record stand in.
@@ -401,60 +334,38 @@ impl<'a> Output<'a> {
         self.found.memory.add(memory);
     }
 
-    /// A sighting in a provider's own response, without its counts.
-    pub(super) fn response(
-        &mut self,
-        id: Id,
-        response_id: Option<&str>,
-        model: Option<Text>,
-    ) -> Sighting {
-        let mut sighting = self.stamp.sighting(id, model);
-        sighting.trust = Trust::Provider;
-        sighting.response_id = response_id.map(String::from);
-        tie_by_weak_id(&mut sighting);
-        self.tie_to_other_logs(&mut sighting);
-        sighting
+    /// The record as it arrived.
+    pub(super) fn record(&self) -> Json<'a> {
+        self.current.json
     }
 
-    /// A record without an id is another document in a log that begins elsewhere. This lets the two be one call.
-    pub(super) fn tie_to_other_logs(&mut self, sighting: &mut Sighting) {
-        if self.arrival.follows.is_some() {
-            let record = self.current.json.raw();
-            let content = self.of_text("content", || Id::of(readable(record, usize::MAX)));
-            sighting
-                .ties
-                .add(TieKind::Overlap, content, Id::of(&*self.arrival.log));
-            sighting.follows = self.arrival.follows.clone();
-        }
+    /// Reads a record that only looked like this reader's.
+    pub(super) fn read_as_json(&mut self, record: Json) {
+        self.current.reader = Generic.name();
+        Generic.read(record, self);
     }
 
-    pub(super) fn sight(&mut self, mut sighting: Sighting) {
-        self.note_host(&mut sighting);
-        self.current.is_counted |= sighting.total().is_some();
-        self.found.sightings.add(sighting);
+    /// Emits a tool's call, its result or both, and returns the id of the row.
+    pub(super) fn tool(&mut self, mut call: ToolCall, arguments: Json, result: Json) -> Id {
+        call.measure();
+        self.note_tool(&call, arguments, result);
+        let id = call.id();
+        self.found.tool_calls.add(call);
+        id
     }
 
-    /// An SDK names the maker whichever host it calls, but a host's ids give it away.
-    pub(super) fn note_host(&mut self, sighting: &mut Sighting) {
-        if let Some(host) = sighting
-            .response_id
-            .as_deref()
-            .and_then(hosts::of_response_id)
-        {
-            sighting.provider = Some(self.share(host));
+    pub(super) fn note_tool(&mut self, call: &ToolCall, arguments: Json, result: Json) {
+        if let Some(texts) = &mut self.tool_texts {
+            texts.push(ToolText {
+                call: call.id(),
+                arguments: arguments.text().map(Cow::into_owned),
+                result: result_text(result, usize::MAX),
+            });
         }
     }
 
     /// Says that whatever counts the record holds are accounted for, so that it is not reported as unread.
     pub(super) fn account_for_counts(&mut self) {
         self.current.is_counted = true;
-    }
-}
-
-pub(super) fn tie_by_weak_id(sighting: &mut Sighting) {
-    if let Some(weak) = sighting.response_id.as_deref().filter(|id| !is_strong(id)) {
-        sighting
-            .ties
-            .add(TieKind::WeakId, Id::of("weak").and(weak), Id::default());
     }
 }

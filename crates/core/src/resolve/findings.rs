@@ -1,6 +1,6 @@
 //! What the readers found in some records.
 
-use super::facts::{spans, structures, threads};
+use super::facts::{shadows, spans, steps, structures, threads};
 use super::{Candidates, WORST_RANK};
 use crate::schema::{Memory, Message, Run, Sighting, ToolCall};
 use crate::text::PRUNED;
@@ -15,13 +15,19 @@ pub struct Findings {
     pub spans: Vec<spans::Span>,
     pub thread_facts: Vec<threads::Fact>,
     pub structure_facts: Vec<structures::Fact>,
+    pub step_facts: Vec<steps::Fact>,
+    pub shadow_facts: Vec<shadows::Fact>,
 }
 
 impl Findings {
     /// About how much memory they take by the end of their commit.
     pub fn bytes(&self) -> usize {
         const FACT_BYTES: usize = 1_500;
-        let facts = self.spans.len() + self.thread_facts.len() + self.structure_facts.len();
+        let facts = self.spans.len()
+            + self.thread_facts.len()
+            + self.structure_facts.len()
+            + self.step_facts.len()
+            + self.shadow_facts.len();
         let dumped: usize = self
             .structure_facts
             .iter()
@@ -46,6 +52,8 @@ impl Findings {
         self.spans.extend(other.spans);
         self.thread_facts.extend(other.thread_facts);
         self.structure_facts.extend(other.structure_facts);
+        self.step_facts.extend(other.step_facts);
+        self.shadow_facts.extend(other.shadow_facts);
     }
 
     /// Takes the text out of the findings of one record, which has `skeleton`. A title stays if it `is_name`.

@@ -4,8 +4,8 @@ use std::cmp::Reverse;
 
 use crate::id::Id;
 use crate::schema::{
-    Call, Claim, Embedding, Fact, Flags, Memory, Message, PriceFile, Reject, Run, Sighting, Tie,
-    TieKind, Tombstone, ToolCall, Traits,
+    Call, Claim, Embedding, Fact, FailedCall, Flags, Memory, Message, PriceFile, Reject, Run,
+    Sighting, Tie, TieKind, Tombstone, ToolCall, Traits,
 };
 use crate::store::Row;
 use crate::text::PRUNED;
@@ -41,6 +41,14 @@ impl Row for Call {
 
 impl Merge for Call {}
 
+impl Row for FailedCall {
+    fn id(&self) -> Id {
+        Id::of(&self.call_id)
+    }
+}
+
+impl Merge for FailedCall {}
+
 impl Sighting {
     /// Input plus output, if either is known.
     pub fn total(&self) -> Option<i64> {
@@ -48,6 +56,10 @@ impl Sighting {
             (None, None) => None,
             (input, output) => Some(input.unwrap_or(0) + output.unwrap_or(0)),
         }
+    }
+
+    pub(crate) fn has_failed(&self) -> bool {
+        self.traits.has(Traits::FAILED)
     }
 
     /// Orders the snapshots of one stream, the final one last.
@@ -73,7 +85,7 @@ impl Sighting {
             names_model,
             &self.model,
             (&self.other_counts, self.web_searches, &self.inference_geo),
-            self.reported_cost,
+            (self.reported_cost, self.duration_ms),
             self.doc_id,
         )
     }
@@ -200,11 +212,12 @@ impl Merge for Message {
 }
 
 impl ToolCall {
-    /// Sets `duration_ms` from the two times.
+    /// Sets `duration_ms` from the two times, if it has both.
     pub fn measure(&mut self) {
-        let times = self.created_at.zip(self.ended_at);
-        let times = times.filter(|(start, end)| self.claim != Claim::ResultOnly && start <= end);
-        self.duration_ms = times.map(|(start, end)| (end.0 - start.0 + 500) / 1_000);
+        if let Some((start, end)) = self.created_at.zip(self.ended_at) {
+            let is_span = self.claim != Claim::ResultOnly && start <= end;
+            self.duration_ms = is_span.then(|| (end.0 - start.0 + 500) / 1_000);
+        }
     }
 }
 
@@ -240,6 +253,7 @@ impl Merge for ToolCall {
             self.result_doc_id = other.result_doc_id;
             self.ended_at = other.ended_at;
             self.is_error = other.is_error;
+            self.duration_ms = other.duration_ms.filter(|_| other.ended_at.is_none());
         }
         self.measure();
     }
@@ -304,6 +318,7 @@ impl Merge for Run {
         self.started_at = earliest(self.started_at, other.started_at);
         self.ended_at = self.ended_at.max(other.ended_at);
         self.presence = self.presence.max(other.presence);
+        self.parent_run_id = self.parent_run_id.take().max(other.parent_run_id);
     }
 }
 

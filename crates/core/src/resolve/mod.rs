@@ -29,7 +29,7 @@ pub(crate) use stamp::with_labels;
 
 use foldhash::HashMap;
 
-use self::facts::{spans, structures, threads};
+use self::facts::{shadows, spans, steps, structures, threads};
 use crate::Result;
 use crate::id::Id;
 use crate::schema::{Call, Fact, Memory, Message, Run, Sighting, ToolCall};
@@ -62,8 +62,8 @@ struct Changes {
     runs: Edits<Run>,
     memory: Edits<Memory>,
     facts: Edits<Fact>,
-    /// For a message or tool call of a span: its trace, and the session that the span inherits.
-    sessions: HashMap<Id, (Text, Text)>,
+    /// For a message or tool call of a span: its trace, and the labels that the span inherits.
+    labels: HashMap<Id, (Text, Text)>,
 }
 
 /// Brings every derived table of `draft` up to date with `findings`.
@@ -72,6 +72,8 @@ pub fn apply(draft: &mut Draft, findings: Vec<Findings>, rules: Rules) -> Result
     let mut new_spans = Vec::new();
     let mut thread_facts = Vec::new();
     let mut structure_facts = Vec::new();
+    let mut step_facts = Vec::new();
+    let mut shadow_facts = Vec::new();
     for found in findings {
         changes.sightings.merge_all(found.sightings);
         changes.messages.merge_all(found.messages);
@@ -81,10 +83,14 @@ pub fn apply(draft: &mut Draft, findings: Vec<Findings>, rules: Rules) -> Result
         new_spans.extend(found.spans);
         thread_facts.extend(found.thread_facts);
         structure_facts.extend(found.structure_facts);
+        step_facts.extend(found.step_facts);
+        shadow_facts.extend(found.shadow_facts);
     }
     spans::resolve(draft, new_spans, &mut changes)?;
     threads::resolve(draft, thread_facts, &mut changes)?;
     structures::resolve(draft, structure_facts, &mut changes)?;
+    steps::resolve(draft, step_facts, &mut changes)?;
+    shadows::resolve(draft, shadow_facts, &mut changes)?;
 
     let Changes {
         sightings,
@@ -93,23 +99,19 @@ pub fn apply(draft: &mut Draft, findings: Vec<Findings>, rules: Rules) -> Result
         runs,
         memory,
         mut facts,
-        sessions,
+        labels: inherited,
     } = changes;
     let (totals, calls) = calls::update(draft, sightings, rules)?;
     if rules.wanted == Wanted::Everything {
-        let inherit_session = |id: Id, run_id: &Option<Text>, labels: &mut Text| {
-            if let Some((trace, session)) = sessions.get(&id)
+        let inherit = |id: Id, run_id: &Option<Text>, labels: &mut Text| {
+            if let Some((trace, more)) = inherited.get(&id)
                 && run_id.as_ref() == Some(trace)
             {
-                *labels = stamp::with_session(labels, session);
+                *labels = with_labels(labels, more);
             }
         };
-        messages.apply_with(draft, |row| {
-            inherit_session(row.id(), &row.run_id, &mut row.labels)
-        })?;
-        tool_calls.apply_with(draft, |row| {
-            inherit_session(row.id(), &row.run_id, &mut row.labels)
-        })?;
+        messages.apply_with(draft, |row| inherit(row.id(), &row.run_id, &mut row.labels))?;
+        tool_calls.apply_with(draft, |row| inherit(row.id(), &row.run_id, &mut row.labels))?;
         memory.apply(draft)?;
         runs::update(draft, runs, totals, &mut facts)?;
     }

@@ -91,6 +91,7 @@ impl Run {
             cost_usd: None,
             uncounted_calls: 0,
             unpriced_calls: 0,
+            parent_run_id: None,
             origin_rank: WORST_RANK,
             title_rank: WORST_RANK,
             status_rank: WORST_RANK,

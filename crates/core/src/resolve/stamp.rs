@@ -76,6 +76,9 @@ impl Stamp {
             inference_geo: None,
             other_counts: None,
             reported_cost: None,
+            duration_ms: None,
+            status: None,
+            error_kind: None,
         }
     }
 
@@ -185,11 +188,4 @@ pub(crate) fn with_labels(labels: &Text, more: &Text) -> Text {
     let mut all: Labels = serde_json::from_str(more).unwrap_or_default();
     all.extend(serde_json::from_str::<Labels>(labels).unwrap_or_default());
     serde_json::to_string(&all).unwrap_or_default().into()
-}
-
-pub(super) fn with_session(labels: &Text, session: &str) -> Text {
-    with_labels(
-        labels,
-        &serde_json::json!({ "session": session }).to_string().into(),
-    )
 }

@@ -110,6 +110,38 @@ table! {
         inference_geo: Option<Text>,
         /// A JSON object of other counts with rates of their own: audio, image and video tokens, and `file_searches`.
         other_counts: Option<Text>,
+        /// From the request to the end of the response, where a source says.
+        duration_ms: Option<i64>,
+    }
+}
+
+table! {
+    /// One row per request to a model that failed and was not billed. Each retry is one.
+    FailedCalls "failed_calls" => FailedCall {
+        /// Unique: the provider's id for the request, or else the source's own.
+        call_id: String,
+        /// The document that reports it.
+        doc_id: Id,
+        /// As in `documents`.
+        key: Option<Text>,
+        /// As in `usage`.
+        format: Text,
+        /// As in `usage`.
+        labels: Text,
+        /// The run that made the request.
+        run_id: Option<Text>,
+        /// As in `usage`.
+        created_at: Option<Time>,
+        /// What the record says.
+        provider: Option<Text>,
+        /// The model, as the record spells it.
+        model: Option<Text>,
+        /// The HTTP status, such as 429.
+        status: Option<i64>,
+        /// The producer's one word for the error, such as `RateLimitError`.
+        error_kind: Option<Text>,
+        /// From the request to the failure.
+        duration_ms: Option<i64>,
     }
 }
 
@@ -214,6 +246,8 @@ table! {
         uncounted_calls: i64,
         /// The calls that `cost_usd` leaves out.
         unpriced_calls: i64,
+        /// For a sub-agent, the run that started it.
+        parent_run_id: Option<Text>,
     }
     hidden {
         /// Of the candidates, the one with the lowest gives the key and labels.

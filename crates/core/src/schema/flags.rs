@@ -50,6 +50,7 @@ flags! {
     18 OUTPUT_ESTIMATED "output_estimated" "The output count is what its session's total leaves over. The session's sum is exact.";
     19 CACHE_UNKNOWN "cache_unknown" "The model has a cache rate and the source gives no cache count, so the cost is an upper bound.";
     20 TIER_RATE_ASSUMED "tier_rate_assumed" "The price data lacks the service tier on that date; the multiple that the provider states was applied.";
+    21 REASONING_ASSUMED "reasoning_assumed" "Reasoning was added to an output count that, at that date, may have held it already.";
 }
 
 impl Flags {

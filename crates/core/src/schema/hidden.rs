@@ -66,6 +66,10 @@ table! {
         other_counts: Option<Text>,
         reported_cost: Option<Money>,
         flags: Flags,
+        duration_ms: Option<i64>,
+        /// As in `failed_calls`.
+        status: Option<i64>,
+        error_kind: Option<Text>,
     }
 }
 

@@ -47,6 +47,7 @@ pub enum Table {
     Ties = 12,
     Prices = 13,
     Bookmarks = 14,
+    FailedCalls = 15,
 }
 
 /// What [`declared`] says of one table.
@@ -59,9 +60,10 @@ pub struct Declaration {
 
 impl Table {
     /// The tables that SQL and exports see.
-    pub const PUBLIC: [Self; 8] = [
+    pub const PUBLIC: [Self; 9] = [
         Self::Documents,
         Self::Usage,
+        Self::FailedCalls,
         Self::Messages,
         Self::ToolCalls,
         Self::Runs,
@@ -78,6 +80,7 @@ impl Table {
         match self {
             Self::Documents => Document::declaration(),
             Self::Usage => Call::declaration(),
+            Self::FailedCalls => FailedCall::declaration(),
             Self::Messages => Message::declaration(),
             Self::ToolCalls => ToolCall::declaration(),
             Self::Runs => Run::declaration(),
@@ -126,9 +129,12 @@ impl Table {
     /// The column that time ranges and partitions go by.
     pub fn time_column(self) -> Option<&'static str> {
         match self {
-            Self::Documents | Self::Usage | Self::Messages | Self::ToolCalls | Self::Memory => {
-                Some("created_at")
-            }
+            Self::Documents
+            | Self::Usage
+            | Self::FailedCalls
+            | Self::Messages
+            | Self::ToolCalls
+            | Self::Memory => Some("created_at"),
             Self::Runs => Some("started_at"),
             _ => None,
         }

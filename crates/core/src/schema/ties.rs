@@ -19,6 +19,8 @@ impl Traits {
     pub(crate) const SUBTOTAL: Self = Self(8);
     /// It is no call, but the sum of all its session's calls of one model so far.
     pub(crate) const RUNNING_TOTAL: Self = Self(16);
+    /// The request failed, and has no counts.
+    pub(crate) const FAILED: Self = Self(32);
 
     /// Whether it has any of `traits`.
     pub fn has(self, traits: Self) -> bool {

@@ -6,40 +6,10 @@ use foldhash::HashSet;
 use walkdir::WalkDir;
 
 use super::input::{Content, Input, identity};
+use super::names::{self, Condition};
 use crate::id::Id;
 use crate::storage::{self, Bucket, MANIFEST, MARKER, as_url};
 use crate::{Error, Result};
-
-const JSON_EXTENSIONS: [&str; 4] = ["json", "jsonl", "ndjson", "jsonlines"];
-const PROTOBUF_EXTENSIONS: [&str; 3] = ["pb", "binpb", "protobuf"];
-
-/// The credentials and settings that agents keep beside their logs. Backups have a further ending.
-const NOT_LOGS: [&str; 12] = [
-    "auth.json",
-    "mcp-auth.json",
-    ".credentials.json",
-    "credentials.json",
-    "oauth_creds.json",
-    "mcp-oauth-tokens.json",
-    "google_accounts.json",
-    "settings.json",
-    "settings.local.json",
-    ".claude.json",
-    ".mcp.json",
-    "opencode.json",
-];
-
-/// A file's name without folder and extensions, which moving, compressing and rotating keep.
-pub(crate) fn file_stem(source: &str) -> &str {
-    let name = source
-        .rsplit(std::path::is_separator)
-        .next()
-        .unwrap_or_default();
-    let end = known_extension(name, &JSON_EXTENSIONS)
-        .or_else(|| name.rfind('.'))
-        .filter(|&end| end > 0);
-    &name[..end.unwrap_or(name.len())]
-}
 
 /// A file or folder that could not be read, or not to its end.
 #[derive(Debug, Clone)]
@@ -102,7 +72,7 @@ pub fn discover<'a>(paths: &[impl AsRef<Path>]) -> Result<Found<'a>> {
         if found.inputs.len() + found.exports.len() + repeats == before.0 {
             return Err(Error::not_found(found.failures.get(before.2).map(Failure::to_string).unwrap_or_else(|| {
                 format!(
-                    "nothing to read in {}: no .json, .jsonl, .ndjson or .pb file, and not a runlake export ({} passed over)",
+                    "nothing to read in {}: no .json, .jsonl, .ndjson, .log, .pb or .parquet file, and not a runlake export ({} passed over)",
                     path.display(),
                     found.passed_over - before.1
                 )
@@ -155,9 +125,7 @@ impl Found<'_> {
                     continue;
                 }
             };
-            let is_json = path
-                .file_name()
-                .is_some_and(|name| is_named_like_a_log(&name.to_string_lossy()));
+            let condition = names::condition(&path.to_string_lossy());
             if metadata.is_dir() {
                 let ours = [MARKER, MANIFEST]
                     .iter()
@@ -168,12 +136,17 @@ impl Found<'_> {
                 if ours || again {
                     walk.skip_current_dir();
                 }
-            } else if !metadata.is_file() || !is_json {
-                self.passed_over += 1;
-            } else if seen.insert(identity(&path, &metadata)) {
-                self.inputs.push(Input::file(path, &metadata));
+            } else if let Some(condition) = condition.filter(|_| metadata.is_file()) {
+                if seen.insert(identity(&path, &metadata)) {
+                    self.inputs.push(Input {
+                        condition,
+                        ..Input::file(path, &metadata)
+                    });
+                } else {
+                    repeats += 1;
+                }
             } else {
-                repeats += 1;
+                self.passed_over += 1;
             }
         }
         repeats
@@ -194,16 +167,18 @@ impl Found<'_> {
         let ours: Vec<String> = marked(MARKER).chain(marked(MANIFEST)).collect();
         for object in objects {
             let source = bucket.url_of(object.location.as_ref());
-            let is_json =
-                source == url || object.location.filename().is_some_and(is_named_like_a_log);
-            if !is_json
-                || ours
-                    .iter()
-                    .any(|folder| object.location.as_ref().starts_with(folder))
-            {
+            let is_ours = ours
+                .iter()
+                .any(|folder| object.location.as_ref().starts_with(folder));
+            let condition = if source == url {
+                Some(Condition::None)
+            } else {
+                names::condition(object.location.as_ref())
+            };
+            let Some(condition) = condition.filter(|_| !is_ours) else {
                 self.passed_over += 1;
                 continue;
-            }
+            };
             let fingerprint = object.e_tag.as_ref().map(|tag| Id::of(&source).and(tag));
             self.inputs.push(Input {
                 source,
@@ -211,32 +186,9 @@ impl Found<'_> {
                 fingerprint,
                 content: Content::Object(Box::new(bucket.download(object))),
                 receipt: None,
+                condition,
             });
         }
         Ok(())
     }
-}
-
-fn is_named_like_a_log(name: &str) -> bool {
-    let is_copy_of = |known: &&str| {
-        name.strip_prefix(known)
-            .is_some_and(|rest| !rest.starts_with('l'))
-    };
-    // macOS leaves a `._` file beside each one on other disks.
-    if name.starts_with("._") || NOT_LOGS.iter().any(is_copy_of) {
-        return false;
-    }
-    known_extension(name, &JSON_EXTENSIONS)
-        .or_else(|| known_extension(name, &PROTOBUF_EXTENSIONS))
-        .is_some()
-}
-
-/// Where one of the `known` extensions starts in a name, whatever follows it (`.gz`, `.1`, `-20260720`).
-fn known_extension(name: &str, known: &[&str]) -> Option<usize> {
-    name.match_indices('.').map(|(at, _)| at).find(|&at| {
-        let extension = name[at + 1..].split(['.', '-']).next().unwrap_or_default();
-        known
-            .iter()
-            .any(|known| extension.eq_ignore_ascii_case(known))
-    })
 }

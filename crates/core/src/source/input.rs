@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, SystemTime};
 
-use super::Reader;
+use super::{Condition, Reader, database};
 use crate::id::Id;
 use crate::storage::Download;
 
@@ -20,6 +20,7 @@ pub struct Input<'a> {
     pub(crate) content: Content<'a>,
     /// Is filled once the input has been read to its end.
     pub(crate) receipt: Option<Arc<OnceLock<Receipt>>>,
+    pub(crate) condition: Condition,
 }
 
 pub(crate) type Opener = Box<dyn FnOnce() -> io::Result<Reader<'static>> + Send>;
@@ -27,6 +28,10 @@ pub(crate) type Opener = Box<dyn FnOnce() -> io::Result<Reader<'static>> + Send>
 pub(crate) enum Content<'a> {
     File(PathBuf, Stamp),
     Object(Box<Download>),
+    /// It is read as the inputs that [`database::sessions`] gives.
+    Database(PathBuf),
+    /// Lines of JSON that are made from rows.
+    Rows(Opener),
     /// It may stay open and silent for any time.
     Pipe(Opener),
     Stream(Reader<'a>),
@@ -73,6 +78,7 @@ impl<'a> Input<'a> {
             fingerprint: None,
             content,
             receipt: None,
+            condition: Condition::None,
         }
     }
 
@@ -81,17 +87,23 @@ impl<'a> Input<'a> {
         if !metadata.is_file() {
             return Self::pipe(&source, || Ok(Box::new(File::open(path)?)));
         }
-        let stamp = Stamp {
-            identity: identity(&path, metadata),
-            size: metadata.len(),
-            changed: changed(metadata),
+        let stamp = Stamp::of(&path, metadata);
+        let mut fingerprint = stamp.fingerprint(&path);
+        let content = if is_database(&path) {
+            // New rows wait in the journal.
+            if let Ok(metadata) = journal(&path).metadata() {
+                fingerprint = fingerprint
+                    .zip(Stamp::of(&path, &metadata).fingerprint(&path))
+                    .map(|(a, b)| a.and_id(b));
+            }
+            Content::Database(path)
+        } else {
+            Content::File(path, stamp)
         };
         Self {
-            source,
             size: Some(stamp.size),
-            fingerprint: stamp.fingerprint(&path),
-            content: Content::File(path, stamp),
-            receipt: None,
+            fingerprint,
+            ..Self::once(&source, content)
         }
     }
 
@@ -110,11 +122,42 @@ impl<'a> Input<'a> {
 
     /// It can be read again later, so an unfinished last record can wait.
     pub(crate) fn is_rereadable(&self) -> bool {
-        matches!(self.content, Content::File(..) | Content::Object(_))
+        matches!(
+            self.content,
+            Content::File(..) | Content::Object(_) | Content::Rows(_)
+        )
     }
 }
 
+/// The write-ahead log of a SQLite database.
+pub(super) fn journal(database: &Path) -> PathBuf {
+    let mut path = database.as_os_str().to_owned();
+    path.push("-wal");
+    path.into()
+}
+
+fn is_database(path: &Path) -> bool {
+    let is_named_so = path.extension().is_some_and(|extension| {
+        ["db", "sqlite", "sqlite3"]
+            .iter()
+            .any(|known| extension == *known)
+    });
+    let mut magic = [0; database::MAGIC.len()];
+    is_named_so
+        && File::open(path)
+            .and_then(|mut file| file.read_exact(&mut magic))
+            .is_ok()
+        && magic == database::MAGIC
+}
+
 impl Stamp {
+    fn of(path: &Path, metadata: &Metadata) -> Self {
+        Self {
+            identity: identity(path, metadata),
+            size: metadata.len(),
+            changed: changed(metadata),
+        }
+    }
     fn fingerprint(&self, path: &Path) -> Option<Id> {
         let changed = self.changed?;
         // A file changed within this tick of the file system's clock could change again unseen.

@@ -2,8 +2,12 @@
 //! into UTF-8, and [`Splitter`] cuts that into records.
 
 mod compressed;
+pub(crate) mod database;
 mod discover;
 mod input;
+mod local;
+mod names;
+mod parquet;
 mod pipe;
 pub(crate) mod place;
 mod protobuf;
@@ -12,14 +16,17 @@ mod split;
 #[cfg(test)]
 mod tests;
 
-use std::io::{self, Cursor, Read};
+use std::fs::File;
+use std::io::{self, Cursor, Read, Seek};
 
 use bytes::Bytes;
 
+pub(crate) use discover::export_at;
 pub use discover::{Failure, Found, discover};
-pub(crate) use discover::{export_at, file_stem};
 pub(crate) use input::{Content, Stamp, identity};
 pub use input::{Input, Receipt};
+pub use local::{AgentPath, agent_paths};
+pub(crate) use names::{Condition, file_stem};
 pub(crate) use pipe::Pipe;
 pub(crate) use split::{Block, Cut, EXCERPT_BYTES, MAX_RECORD_BYTES, Splitter};
 
@@ -28,6 +35,32 @@ pub type Reader<'a> = Box<dyn Read + Send + 'a>;
 /// Undoes gzip and zstd, turns OTLP protobuf into JSON lines, drops a byte order mark, and turns UTF-16 that has one into UTF-8.
 pub fn decode(reader: Reader<'_>) -> io::Result<Reader<'_>> {
     Ok(as_utf8(protobuf::as_json(compressed::unpack(reader)?)?))
+}
+
+/// [`decode`] for an input, which may also be Parquet. Firehose packs again what CloudWatch has packed.
+pub(crate) fn records(reader: Reader<'_>) -> io::Result<Reader<'_>> {
+    let (magic, mut reader) = peek(compressed::unpack(reader)?, parquet::MAGIC.len())?;
+    if magic != parquet::MAGIC {
+        return decode(reader);
+    }
+    // Its index comes last.
+    let mut whole = tempfile::tempfile()?;
+    io::copy(&mut reader, &mut whole)?;
+    parquet::rows(whole)
+}
+
+/// [`records`], which needs no copy of Parquet.
+pub(crate) fn records_of_file(mut file: File) -> io::Result<Reader<'static>> {
+    let mut magic = Vec::new();
+    file.by_ref()
+        .take(parquet::MAGIC.len() as u64)
+        .read_to_end(&mut magic)?;
+    file.rewind()?;
+    if magic == parquet::MAGIC {
+        parquet::rows(file)
+    } else {
+        records(Box::new(file))
+    }
 }
 
 pub(crate) fn as_utf8(reader: Reader<'_>) -> Reader<'_> {
@@ -69,8 +102,8 @@ pub(crate) fn not_json(head: &[u8]) -> Option<&'static str> {
         .next()
         .unwrap_or_default();
     Some(match start {
-        [b'P', b'A', b'R', b'1', ..] => {
-            "it is Parquet; of Parquet, only the folder of a runlake export can be ingested"
+        _ if start.starts_with(database::MAGIC) => {
+            "it is a SQLite database; OpenCode's is read from a local file named .db"
         }
         [b'P', b'K', 3, 4, ..] => "it is a zip archive or a spreadsheet; unpack it first",
         [b'{' | b'[', 0, ..] | [0, b'{' | b'[', ..] => {

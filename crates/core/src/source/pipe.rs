@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 use bytes::{Buf, Bytes};
 use tokio_util::sync::CancellationToken;
 
-use super::decode;
 use super::input::Opener;
+use super::records;
 
 /// A silence of this length is a pause.
 const IDLE: Duration = Duration::from_millis(100);
@@ -44,7 +44,7 @@ impl Pipe {
             stopped: None,
         };
         Ok(Self {
-            parts: in_background(Box::new(|| decode(Box::new(raw))))?,
+            parts: in_background(Box::new(|| records(Box::new(raw))))?,
             part: Bytes::new(),
             // The inputs before this one are waiting to be committed too.
             since: Some(Instant::now()),

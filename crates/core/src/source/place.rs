@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::Xxh3Default;
 
 use super::split::Mark;
-use super::{MAX_RECORD_BYTES, Reader, Splitter, Stamp, decode};
+use super::{MAX_RECORD_BYTES, Reader, Splitter, Stamp, records_of_file};
 use crate::id::Id;
 
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
@@ -103,7 +103,7 @@ pub(crate) fn open(path: &Path, stamp: Stamp, place: Option<&Place>) -> io::Resu
     if !matches!(text.trim_ascii_start(), [b'{' | b'[', 1..=u8::MAX, ..]) || text.starts_with(b"\n")
     {
         file.rewind()?;
-        let splitter = Splitter::new(decode(Box::new(file))?, MAX_RECORD_BYTES);
+        let splitter = Splitter::new(records_of_file(file)?, MAX_RECORD_BYTES);
         return Ok(Opened {
             splitter,
             is_resumed: false,

@@ -93,6 +93,7 @@ impl<'a> Deriver<'a> {
             ..Chunk::default()
         };
         chunk.summary.failures = job.failures;
+        chunk.summary.passed_over = job.passed_over;
         let shows_text = self.wanted == Wanted::Everything
             || !self.settings.labels.is_empty()
             || !self.settings.types.is_empty();

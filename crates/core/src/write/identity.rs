@@ -127,15 +127,23 @@ impl Marks {
         let is_chunk = || {
             record.get("choices").first().get("delta").exists() && !record.get("usage").is_some()
         };
+        // A session's file may repeat the messages of another, which do not say whose they are.
+        let is_of_session = || {
+            (record.get("type").is("gemini") || record.get("type").is("user"))
+                && record.get("content").exists()
+                && record.get("timestamp").exists()
+        };
         let has_id = fields.has_strong_id() || (fields.id.is_some() && fields.has_time);
-        let shape =
-            if uuid.is_string() || (has_id && !is_chunk()) || is_telemetry_or_envelope(record) {
-                Shape::Named
-            } else if fields.has_time {
-                Shape::Timed
-            } else {
-                Shape::Bare
-            };
+        let shape = if uuid.is_string()
+            || (has_id && !is_chunk() && !is_of_session())
+            || is_telemetry_or_envelope(record)
+        {
+            Shape::Named
+        } else if fields.has_time {
+            Shape::Timed
+        } else {
+            Shape::Bare
+        };
         let name = fields
             .id
             .name()

@@ -6,16 +6,18 @@ use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::sync::{Arc, OnceLock};
 
 use foldhash::HashMap;
+use runlake_models::json::{Json, Parsed};
 use tokio_util::sync::CancellationToken;
 
 use super::bookmark;
 use super::log::Log;
 use crate::Error;
 use crate::id::Id;
+use crate::readers::{Generic, Reader as _, holds_counts, recognise};
 use crate::source::place::{self, Place};
 use crate::source::{
-    Block, Content, Failure, Input, MAX_RECORD_BYTES, Pipe, Reader, Receipt, Splitter, decode,
-    file_stem, not_json,
+    Block, Condition, Content, Failure, Input, MAX_RECORD_BYTES, Pipe, Reader, Receipt, Splitter,
+    file_stem, not_json, records, records_of_file,
 };
 use crate::store::Sizes;
 use crate::text::Text;
@@ -23,6 +25,8 @@ use crate::time::Time;
 
 /// How many objects are fetched ahead of the one that is read.
 const AHEAD: usize = 16;
+/// How many records a file is judged by, if its name does not say what it holds.
+const SAMPLE_RECORDS: usize = 1_000;
 
 /// Consecutive records of one input.
 pub(super) struct Piece {
@@ -64,6 +68,8 @@ pub(crate) struct Job {
     pub(super) pieces: Vec<Piece>,
     /// Inputs that could not be read, or not to their end.
     pub(super) failures: Vec<Failure>,
+    /// Inputs that did not meet their condition.
+    pub(super) passed_over: u64,
     /// Its last input has nothing more for now.
     pub(super) is_urgent: bool,
     /// How far it takes the progress, in bytes on disk.
@@ -81,6 +87,7 @@ struct Open<'a> {
     end: End,
     /// No record of it has been seen yet.
     is_new: bool,
+    condition: Condition,
 }
 
 pub(crate) struct Jobs<'a> {
@@ -145,12 +152,14 @@ impl<'a> Jobs<'a> {
 
         let split = |reader: Reader<'a>| Splitter::new(reader, MAX_RECORD_BYTES);
         let splitter = match input.content {
-            Content::Object(download) => split(decode(download)?),
+            Content::Object(download) => split(records(download)?),
+            Content::Rows(open) => split(open()?),
+            Content::Database(_) => return Err(io::Error::other("its sessions were not listed")),
             Content::Pipe(open) => split(Box::new(Pipe::new(open, self.stop.clone())?)),
-            Content::Stream(reader) => split(decode(reader)?),
+            Content::Stream(reader) => split(records(reader)?),
             Content::Text(text) => split(Box::new(Cursor::new(text))),
             Content::File(path, stamp) if stamp.size < self.sizes.bookmark_bytes => {
-                split(decode(Box::new(std::fs::File::open(path)?))?)
+                split(records_of_file(std::fs::File::open(path)?)?)
             }
             Content::File(path, stamp) => {
                 let bookmark = self.bookmarks.remove(&stamp.identity);
@@ -180,6 +189,7 @@ impl<'a> Jobs<'a> {
             log: receiver,
             end,
             is_new,
+            condition: input.condition,
         })
     }
 
@@ -193,6 +203,11 @@ impl<'a> Jobs<'a> {
                 (size as usize).saturating_add(1).clamp(512, job_bytes)
             });
         let mut block = open.splitter.next_block(size);
+        if open.is_new && !meets(&block, open.condition) {
+            job.passed_over += 1;
+            job.progress += open.remaining.unwrap_or(0);
+            return;
+        }
         let mut not_json = None;
 
         let is_first = open.is_new && !(open.splitter.is_paused && block.spans.is_empty());
@@ -235,6 +250,33 @@ impl<'a> Jobs<'a> {
             self.open = Some(open);
         }
         job.pieces.push(piece);
+    }
+}
+
+/// Whether the file that starts with `block` is worth reading.
+fn meets(block: &Block, condition: Condition) -> bool {
+    let texts = block
+        .spans
+        .iter()
+        .take(SAMPLE_RECORDS)
+        .map(|span| String::from_utf8_lossy(&block.bytes[span.range.clone()]));
+    let is_known = |record: Json| recognise(record).name() != Generic.name();
+    match condition {
+        Condition::None => true,
+        Condition::Json => {
+            let mut objects = 0;
+            for text in texts {
+                let parsed = Parsed::new(&text);
+                if is_known(parsed.root()) || holds_counts(parsed.root()) {
+                    return true;
+                }
+                objects += usize::from(parsed.root().is_object());
+            }
+            2 * objects > block.spans.len().min(SAMPLE_RECORDS)
+        }
+        Condition::KnownFormat => texts
+            .into_iter()
+            .any(|text| is_known(Parsed::new(&text).root())),
     }
 }
 

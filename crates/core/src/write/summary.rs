@@ -76,7 +76,7 @@ pub struct IngestSummary {
     pub metrics_advice: Vec<&'static str>,
     /// Files and streams read, or found unchanged.
     pub files: u64,
-    /// Files in a folder that are not named like logs, and stores or exports inside it.
+    /// Files in a folder that are no logs, and stores or exports inside it.
     pub passed_over: u64,
     /// Credentials that were replaced by a marker.
     pub credentials_replaced: u64,
@@ -124,6 +124,8 @@ impl Account {
             all.known += summary.known;
             all.rejected += summary.rejected;
             all.erased += summary.erased;
+            all.passed_over += summary.passed_over;
+            all.files = all.files.saturating_sub(summary.passed_over);
             all.credentials_replaced += summary.credentials_replaced;
             all.pending.extend(summary.pending);
             all.failures.extend(summary.failures);

@@ -21,9 +21,9 @@ pub fn folders(name: &str) -> Vec<(PathBuf, Value)> {
 
 pub fn inputs(folder: &Path) -> Vec<PathBuf> {
     let is_input = |path: &PathBuf| {
-        ["/expected", "/special/"]
+        ["/expected", "/special/", "/."]
             .iter()
-            .all(|part| !path.to_string_lossy().contains(part))
+            .all(|part| !path.to_string_lossy()[folder.as_os_str().len()..].contains(part))
     };
     files(folder).into_iter().filter(is_input).collect()
 }
@@ -69,6 +69,13 @@ fn mistakes(lake: &Lake, expected: &Value) -> Vec<String> {
 /// Ingests `inputs` at once, file by file in both orders, and rebuilds. Returns the first store.
 fn check(folder: &Path, inputs: &[PathBuf], expected: &Value, wrong: &mut Vec<String>) -> Lake {
     let at_once = Lake::new();
+    // A `.sql` file stands for the database that it builds.
+    let built = |path: &PathBuf| match path.extension().is_some_and(|extension| extension == "sql")
+    {
+        true => at_once.database(&std::fs::read_to_string(path).unwrap()).0,
+        false => path.clone(),
+    };
+    let inputs = &Vec::from_iter(inputs.iter().map(built));
     let summary = at_once.ingest(inputs);
     let mut found = mistakes(&at_once, expected);
     found.extend(summary.first_unread.map(|unread| format!("{unread:?}")));
@@ -150,8 +157,9 @@ fn captures_give_what_the_mock_served() {
                 .into_iter()
                 .filter(|_| paths.contains(&json!("input")))
             {
-                if capture[table]
+                if expected[table]
                     .as_u64()
+                    .or(capture[table].as_u64())
                     .is_some_and(|rows| rows != lake.count(table))
                 {
                     wrong.push(format!(

@@ -137,6 +137,18 @@ impl Lake {
         path
     }
 
+    /// Builds `opencode.db`, and keeps it open as OpenCode does.
+    pub fn database(&self, sql: &str) -> (PathBuf, rusqlite::Connection) {
+        let path = self.write("opencode/opencode.db", "");
+        let connection = rusqlite::Connection::open(&path).unwrap();
+        connection
+            .execute_batch(&format!(
+                "PRAGMA journal_mode = WAL; PRAGMA foreign_keys = OFF; {sql}"
+            ))
+            .unwrap();
+        (path, connection)
+    }
+
     /// Writes a log and ingests it.
     pub fn add(&self, name: &str, records: impl IntoIterator<Item = Value>) -> IngestSummary {
         self.add_bytes(name, lines(&Vec::from_iter(records)))

@@ -16,4 +16,6 @@ mod ranges;
 #[allow(dead_code, reason = "the tests of the command share this file")]
 mod records;
 mod runs;
+mod services;
+mod sources;
 mod verify;

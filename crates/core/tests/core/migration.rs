@@ -142,3 +142,27 @@ fn an_export_restores() {
     assert_eq!(summary.calls, lake.count("usage") as i64);
     assert_logs_add_nothing(&lake);
 }
+
+/// `tests/fixtures/v1/services` has read the folders below, and kept their pages and records as `json`.
+#[test]
+fn records_that_it_kept_as_json_become_calls_and_are_not_stored_again() {
+    let names = [
+        "bedrock-invocation-logs",
+        "gemini-cli-sessions",
+        "langfuse-exports",
+        "langsmith-runs",
+        "litellm-logs",
+        "opencode-database",
+    ];
+    let inputs = names.map(|name| fixture(&format!("cases/{name}/input")));
+    let fresh = Lake::new();
+    fresh.ingest(&inputs);
+    let lake = Lake::copy_of(&fixture("v1/services"));
+    assert!(lake.count("usage") < 10);
+    lake.rebuild();
+    assert_eq!(lake.totals(), fresh.totals());
+    assert_eq!(lake.ingest(&inputs).new, 0);
+    lake.prune(THE_END);
+    lake.rebuild();
+    assert_eq!(lake.totals(), fresh.totals());
+}

@@ -59,6 +59,15 @@ fn mark(value: &mut Value, field: &str) {
 /// Marked copies of the files below `folder`. One that is not plain, valid JSON stays as it is.
 fn marked(lake: &Lake, folder: &Path) -> Vec<PathBuf> {
     let copy = |path: PathBuf| {
+        if path.extension().is_some_and(|extension| extension == "sql") {
+            return lake
+                .database(
+                    &std::fs::read_to_string(path)
+                        .unwrap()
+                        .replace(r#""text":""#, &format!(r#""text":"{MARK} "#)),
+                )
+                .0;
+        }
         let bytes = std::fs::read(&path).unwrap();
         let records: Result<Vec<Value>, _> = serde_json::Deserializer::from_slice(&bytes)
             .into_iter()
@@ -78,7 +87,9 @@ fn marked(lake: &Lake, folder: &Path) -> Vec<PathBuf> {
 /// What pruning must leave as it is.
 fn figures(lake: &Lake) -> Tables {
     let mut tables = lake.tables();
-    tables.retain(|table, _| ["usage", "tool_calls", "runs", "documents"].contains(table));
+    tables.retain(|table, _| {
+        ["usage", "failed_calls", "tool_calls", "runs", "documents"].contains(table)
+    });
     for rows in tables.values_mut() {
         for row in rows.iter_mut() {
             let texts = ["title", "summary", "error", "body", "raw", "residue"];

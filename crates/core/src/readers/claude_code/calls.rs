@@ -28,7 +28,11 @@ pub(super) struct Line<'a> {
 
 pub(super) fn read(line: &Line, output: &mut Output) {
     let kind = line.json.get("type");
-    let found = if kind.is("assistant") {
+    let gives_up = line.json.get("isApiErrorMessage").bool() == Some(true)
+        && tokens(|name| line.json.get("message").get("usage").get(name)).is_zero();
+    let found = if gives_up || line.json.get("subtype").is("api_error") {
+        vec![failure(line, output)]
+    } else if kind.is("assistant") {
         reply(line, output)
     } else if kind.is("stream_event") {
         read_event(
@@ -239,4 +243,34 @@ fn model_tokens(usage: Json) -> Tokens {
         reasoning: usage.get("thinkingTokens"),
     };
     counts.read().with_cache_added()
+}
+
+/// A request that will be tried again, or the made-up reply with which Claude Code gives up.
+fn failure(line: &Line, output: &mut Output) -> Sighting {
+    let error = line.json.get("error");
+    let mut sighting = output.stamp.sighting(
+        super::line_id(line.json, output.stamp.doc_id),
+        line.context.model.clone(),
+    );
+    let request = output.of_text("request", || {
+        error
+            .get("requestId")
+            .or(line.json.get("requestId"))
+            .name()
+            .map(Cow::into_owned)
+    });
+    sighting.request_id = request;
+    let message = line
+        .json
+        .pointer("/message/content/0/text")
+        .or(error.get("message"))
+        .text()
+        .unwrap_or_default();
+    output.fail(
+        &mut sighting,
+        error.get("status").or(line.json.get("apiErrorStatus")),
+        error,
+        &message,
+    );
+    sighting
 }

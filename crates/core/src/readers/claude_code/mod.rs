@@ -53,7 +53,7 @@ pub(super) struct Context {
     /// The folder that the session began in, if the line names another or none.
     #[serde(skip_serializing_if = "is_default")]
     cwd: Option<Text>,
-    /// For the outcome of a compaction, the model that it was sent to.
+    /// For the outcome of a compaction, the model that it was sent to. For a failure, that of the last reply.
     #[serde(skip_serializing_if = "is_default")]
     model: Option<Text>,
     /// For a stream's delta, its start.
@@ -69,6 +69,7 @@ struct State {
     session: Option<Text>,
     first_cwd: Option<Text>,
     sent_to: Option<Text>,
+    replied: Option<Text>,
     /// Sub-agents stream side by side, each under the id of its tool call.
     streams: foldhash::HashMap<Id, Stream>,
     weak_calls: WeakCalls,
@@ -150,6 +151,16 @@ impl Reader for ClaudeCode {
             if attachment.get("came").is_object() {
                 context.model = state.sent_to.clone();
             }
+            if record.get("subtype").is("api_error")
+                || record.get("isApiErrorMessage").bool() == Some(true)
+            {
+                context.model = state.replied.clone();
+            } else if let Some(model) = record.get("message").get("model").name()
+                && state.replied.as_deref() != Some(&model)
+                && model != "<synthetic>"
+            {
+                state.replied = Some(model.into());
+            }
             if record.get("event").is_object() {
                 let stream = state
                     .streams
@@ -224,6 +235,15 @@ impl Reader for ClaudeCode {
         );
         if !output.wants_text() {
             return;
+        }
+        if agent.is_some()
+            && !session.is_empty()
+            && let Some(run) = output.stamp.run(None)
+        {
+            output.found.runs.add(Run {
+                parent_run_id: Some(session.into()),
+                ..run
+            });
         }
         if line.get("message").is_object() {
             read_message(line, claim, &context, output);
@@ -318,10 +338,11 @@ fn read_message(line: Json, claim: Claim, context: &Context, output: &mut Output
                 .find(|(weak, _)| **weak == *id)
                 .map(|(_, identity)| *identity);
             if identity.is_some() || is_strong(&id) {
-                output
-                    .found
-                    .tool_calls
-                    .add(output.stamp.tool_result(id, identity, Some(is_error)));
+                output.tool(
+                    output.stamp.tool_result(id, identity, Some(is_error)),
+                    Json::default(),
+                    block.get("content"),
+                );
             }
             if !is_assistant {
                 role = "tool".into();
@@ -329,10 +350,11 @@ fn read_message(line: Json, claim: Claim, context: &Context, output: &mut Output
         } else if let Some((id, name)) = block.get("id").name().zip(output.name(block.get("name")))
         {
             let identity = WeakCalls::identity(&id, line_id(line, output.stamp.doc_id));
-            output.found.tool_calls.add(ToolCall {
+            let call = ToolCall {
                 claim,
                 ..output.stamp.tool_call(id, identity, Some(name))
-            });
+            };
+            output.tool(call, block.get("input"), Json::default());
         }
     }
     let text = content_text(message.get("content"));

@@ -70,11 +70,17 @@ pub(super) enum Field {
     ToolCallId,
     Success,
     DurationMs,
+    /// The HTTP status of a request that failed.
+    Status,
+    ErrorKind,
     /// Lists of messages, as JSON. From here on, the fields hold text.
     InputMessages,
     OutputMessages,
     OutputText,
     OutputToolCalls,
+    ToolArguments,
+    ToolResult,
+    ErrorMessage,
     /// What the user asked, as text.
     Prompt,
 }
@@ -118,6 +124,7 @@ const DIALECTS: &[Dialect] = &[
         (ToolCallId, "gen_ai.tool.call.id"),
         (InputMessages, "gen_ai.input.messages"),
         (OutputMessages, "gen_ai.output.messages"),
+        (ToolArguments, "gen_ai.tool.call.arguments"), (ToolResult, "gen_ai.tool.call.result"),
     ] },
     // Their older names, and OpenLLMetry's.
     Dialect { only_for: &[], names: &[
@@ -153,13 +160,14 @@ const DIALECTS: &[Dialect] = &[
         (Operation, "openinference.span.kind"),
         (Response, "output.value"),
         (ToolName, "tool.name"),
-        (ToolCallId, "tool.id"),
+        (ToolCallId, "tool.id"), (ToolArguments, "input.value"),
     ] },
     // Traceloop.
     Dialect { only_for: &[], names: &[
         (Operation, "llm.request.type"),
         (Operation, "traceloop.span.kind"),
         (ToolName, "traceloop.entity.name"),
+        (ToolArguments, "traceloop.entity.input"), (ToolResult, "traceloop.entity.output"),
     ] },
     // Anthropic's SDK.
     Dialect { only_for: &[], names: &[
@@ -191,6 +199,7 @@ const DIALECTS: &[Dialect] = &[
         (OutputText, "ai.response.text"),
         (OutputText, "ai.response.object"),
         (OutputToolCalls, "ai.response.toolCalls"),
+        (ToolArguments, "ai.toolCall.args"), (ToolResult, "ai.toolCall.result"),
     ] },
     // Langfuse's SDK.
     Dialect { only_for: &[], names: &[
@@ -212,6 +221,7 @@ const DIALECTS: &[Dialect] = &[
         (Reasoning, "gen_ai.usage.details.thoughts_tokens"),
         (RolledUp, "gen_ai.aggregated_usage.input_tokens"),
         (Cost, "operation.cost"),
+        (ToolArguments, "tool_arguments"), (ToolResult, "tool_response"),
         (InputAudio, "gen_ai.usage.details.input_audio_tokens"),
         (OutputAudio, "gen_ai.usage.details.output_audio_tokens"),
         (InputAudio, "gen_ai.usage.details.audio_prompt_tokens"),
@@ -239,6 +249,7 @@ const DIALECTS: &[Dialect] = &[
         (ToolCallId, "tool_use_id"),
         (Prompt, "prompt"),
         (Prompt, "user_prompt"),
+        (ToolArguments, "tool_input"), (ToolArguments, "tool_parameters"),
     ] },
     Dialect { only_for: &["codex", "handle_responses", "try_run_sampling_request", "run_turn", "session_task."], names: &[
         (Input, "input_token_count"),
@@ -253,8 +264,8 @@ const DIALECTS: &[Dialect] = &[
         (Tier, "service_tier"),
         (Session, "conversation.id"),
         (ToolName, "tool_name"),
-        (ToolCallId, "call_id"),
-        (Prompt, "prompt"),
+        (ToolCallId, "call_id"), (Prompt, "prompt"),
+        (ToolArguments, "arguments"), (ToolResult, "output"),
     ] },
     Dialect { only_for: &["gemini_cli."], names: &[
         (Input, "input_token_count"),
@@ -263,7 +274,7 @@ const DIALECTS: &[Dialect] = &[
         (CacheRead, "cached_content_token_count"),
         (Reasoning, "thoughts_token_count"),
         (Model, "model"),
-        (ToolName, "function_name"),
+        (ToolName, "function_name"), (ToolArguments, "function_args"),
         (Prompt, "prompt"),
     ] },
     // What many share.
@@ -276,6 +287,8 @@ const DIALECTS: &[Dialect] = &[
         (Organization, "organization.id"),
         (Success, "success"),
         (DurationMs, "duration_ms"),
+        (Status, "http.response.status_code"), (Status, "status_code"), (Status, "error.code"),
+        (ErrorKind, "error.type"), (ErrorMessage, "error.message"), (ErrorMessage, "error"),
     ] },
 ];
 
@@ -339,8 +352,16 @@ impl<'a> Fields<'a> {
 
     /// The values that are ids, names or counts, and say nothing of who made the call.
     pub(super) fn names(&self) -> impl Iterator<Item = Cow<'a, str>> {
-        let others = [Usage, ProviderMetadata, Costs, Response, User, Organization]
-            .map(|field| field as usize);
+        let others = [
+            Usage,
+            ProviderMetadata,
+            Costs,
+            Response,
+            User,
+            Organization,
+            ErrorKind,
+        ]
+        .map(|field| field as usize);
         let places = (0..InputMessages as usize).filter(move |place| !others.contains(place));
         places.filter_map(|place| self.0[place].name())
     }

@@ -11,6 +11,7 @@ use super::{nanos, span, usage};
 use crate::id::{Id, is_strong};
 use crate::readers::{Head, Output};
 use crate::resolve::WORST_RANK;
+use crate::resolve::facts::shadows;
 use crate::schema::{Claim, Presence, TieKind, ToolCall, Trust};
 use crate::text::{SUMMARY_BYTES, TITLE_BYTES};
 use crate::time::Time;
@@ -98,7 +99,11 @@ impl<'a> Event<'a> {
             .iter()
             .any(|(agent, call)| self.agent == Some(agent) && self.is(call));
         let tokens = usage::tokens(&self.fields, "", output);
-        if tokens.is_zero() || !(is_agents || self.name == INFERENCE) {
+        let has_failed = self.is("api_error")
+            || (self.name == "codex.api_request"
+                && (self.fields.get(Field::ErrorMessage).is_some()
+                    || self.fields.get(Field::Status).count() >= Some(400)));
+        if !has_failed && (tokens.is_zero() || !(is_agents || self.name == INFERENCE)) {
             return;
         }
         // A batch that is delivered again has all of this the same.
@@ -125,10 +130,29 @@ impl<'a> Event<'a> {
         let mut sighting = usage::sighting(id, &self.fields, tokens, output);
         sighting.source = output.share(&format!("otlp/{}", self.name));
         sighting.claim = sighting.claim.max(Claim::Event);
-        if is_agents {
+        sighting.duration_ms = self.fields.get(Field::DurationMs).count();
+        if let Some(session) = self.fields.name(Field::Session) {
+            sighting
+                .ties
+                .add(TieKind::Session, Id::of(&*session), Id::default());
+        }
+        if is_agents || has_failed {
             usage::tie_by_time(&mut sighting, &self.fields);
         }
-        if self.agent == Some("gemini_cli") {
+        if has_failed {
+            let message = self
+                .fields
+                .get(Field::ErrorMessage)
+                .text()
+                .unwrap_or_default();
+            output.fail(
+                &mut sighting,
+                self.fields.get(Field::Status),
+                self.fields.get(Field::ErrorKind),
+                &message,
+            );
+        } else if self.agent == Some("gemini_cli") {
+            crate::readers::gemini_cli::tie_to_any_session(&mut sighting);
             // It logs each response twice: once with all the counts, and once with its id.
             sighting.link = Some(moment);
             sighting.trust = if is_agents {
@@ -166,8 +190,34 @@ impl<'a> Event<'a> {
             claim: Claim::Event,
             ..output.stamp.tool_call(id, identity, name)
         };
-        call.measure();
-        output.found.tool_calls.add(call);
+        let is_unnamed =
+            self.agent == Some("gemini_cli") && !self.fields.get(Field::ToolCallId).is_some();
+        match self
+            .fields
+            .name(Field::Session)
+            .zip(ended_at)
+            .filter(|_| is_unnamed)
+        {
+            Some((session, time)) => {
+                call.measure();
+                output.note_tool(
+                    &call,
+                    self.fields.get(Field::ToolArguments),
+                    Json::default(),
+                );
+                output
+                    .found
+                    .shadow_facts
+                    .push(shadows::Fact::event(&session, time, call));
+            }
+            None => {
+                _ = output.tool(
+                    call,
+                    self.fields.get(Field::ToolArguments),
+                    self.fields.get(Field::ToolResult),
+                )
+            }
+        }
     }
 }
 

@@ -4,28 +4,21 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use runlake_models::json::{Json, Parsed};
-use serde::{Deserialize, Serialize};
 
 use super::attributes::Attributes;
 use super::dialects::{Field, Fields};
-use crate::readers::excerpt::{PREVIEW_BYTES, invocation, joined, preview};
-use crate::text::{PRUNED, clip};
+use crate::readers::chat::{Exchange, Said};
+use crate::readers::excerpt::{invocation, joined};
 
-/// A pruned span keeps the role alone.
-#[derive(Serialize, Deserialize)]
-pub(super) struct Said {
-    pub(super) role: String,
-    #[serde(skip, default = "pruned")]
-    pub(super) text: String,
-}
-
-fn pruned() -> String {
-    PRUNED.into()
-}
-
-/// The messages that a model call adds to its conversation: the input since the model last spoke, and the output.
-pub(super) fn added(attributes: Attributes, fields: &Fields) -> (Vec<Said>, Vec<Said>) {
-    let mut input = listed(fields.get(Field::InputMessages), "user");
+pub(super) fn exchange(attributes: Attributes, fields: &Fields) -> Exchange {
+    let [request, reply, calls] = [
+        Field::InputMessages,
+        Field::OutputMessages,
+        Field::OutputToolCalls,
+    ]
+    .map(|field| fields.get(field).text().unwrap_or_default());
+    let mut exchange = Exchange::of(Parsed::new(&request).root(), Parsed::new(&reply).root());
+    let input = &mut exchange.input.said;
     input.extend(numbered(
         attributes,
         ["llm.input_messages.", "gen_ai.prompt."],
@@ -36,87 +29,27 @@ pub(super) fn added(attributes: Attributes, fields: &Fields) -> (Vec<Said>, Vec<
         .rposition(|said| said.role == "assistant")
         .map_or(0, |last| last + 1);
     input.drain(..known);
+    input.retain(|said| !said.text.is_empty());
 
-    let mut output = listed(fields.get(Field::OutputMessages), "assistant");
-    output.extend(numbered(
+    let reply = &mut exchange.reply.said;
+    reply.extend(numbered(
         attributes,
         ["llm.output_messages.", "gen_ai.completion."],
         "assistant",
     ));
-    if output.is_empty() {
-        let calls = fields
-            .get(Field::OutputToolCalls)
-            .text()
-            .unwrap_or_default();
+    if reply.is_empty() {
         let calls = Parsed::new(&calls);
+        let requests = calls
+            .root()
+            .items()
+            .map(|call| invocation(call.get("toolName"), call.first_of(&["input", "args"])));
         let text = fields.get(Field::OutputText).text().map(Cow::into_owned);
-        output.extend(
-            joined(text.into_iter().chain(calls.root().items().map(request)))
-                .map(|text| said("assistant", text)),
+        reply.extend(
+            joined(text.into_iter().chain(requests)).map(|text| Said::new("assistant", text)),
         );
     }
-    input.retain(|said| !said.text.is_empty());
-    output.retain(|said| !said.text.is_empty());
-    (input, output)
-}
-
-fn said(role: &str, text: String) -> Said {
-    let role = match role {
-        "model" | "ai" => "assistant",
-        "human" => "user",
-        "function" => "tool",
-        other => other,
-    };
-    let text = if role == "tool" {
-        clip(&text, PREVIEW_BYTES).into()
-    } else {
-        text
-    };
-    Said {
-        role: role.into(),
-        text,
-    }
-}
-
-fn request(call: Json) -> String {
-    let call = call.get("function").or(call);
-    invocation(
-        call.first_of(&["name", "toolName"]),
-        call.first_of(&["arguments", "input", "args"]),
-    )
-}
-
-/// Messages written as one JSON attribute. A tool's result is a message of its own, whichever it is part of.
-fn listed(attribute: Json, default_role: &str) -> Vec<Said> {
-    let text = attribute.text().unwrap_or_default();
-    let parsed = Parsed::new(&text);
-    let list = parsed.root().get("messages").or(parsed.root());
-    let mut messages = Vec::new();
-    for message in list.items().chain(list.is_object().then_some(list)) {
-        let content = message.first_of(&["parts", "content"]);
-        let mut pieces = Vec::from_iter(content.str().map(Cow::into_owned));
-        for part in content.items() {
-            match part.get("type").raw().trim_matches('"') {
-                "tool_call" | "tool-call" | "tool_use" => pieces.push(request(part)),
-                "tool_call_response" | "tool-result" | "tool_result" => {
-                    let result = part.first_of(&["response", "result", "output", "content"]);
-                    messages.push(said(
-                        "tool",
-                        preview(result.get("value").or(result)).unwrap_or_default(),
-                    ));
-                }
-                _ => pieces.extend(
-                    part.first_of(&["content", "text"])
-                        .text()
-                        .map(Cow::into_owned),
-                ),
-            }
-        }
-        pieces.extend(message.get("tool_calls").items().map(request));
-        let role = message.get("role").name().unwrap_or(default_role.into());
-        messages.push(said(&role, joined(pieces.into_iter()).unwrap_or_default()));
-    }
-    messages
+    reply.retain(|said| !said.text.is_empty());
+    exchange
 }
 
 /// One message that is written as numbered attributes.
@@ -184,7 +117,7 @@ fn numbered(attributes: Attributes, prefixes: [&str; 2], default_role: &str) -> 
         } else {
             message.role.name().unwrap_or(default_role.into())
         };
-        said(&role, joined(texts.chain(requests)).unwrap_or_default())
+        Said::new(&role, joined(texts.chain(requests)).unwrap_or_default())
     };
     messages.into_values().map(whole).collect()
 }

@@ -10,7 +10,7 @@ mod messages;
 mod span;
 mod usage;
 
-use runlake_models::json::{Json, Parsed};
+use runlake_models::json::Json;
 
 use self::attributes::Attributes;
 use super::{Head, Output, Reader};
@@ -151,17 +151,7 @@ impl Reader for Otlp {
         if span::is_span(record) {
             return span::read(record, output);
         }
-        // Format version 1 stored some requests whole. They keep their ids, and are read in place.
-        let parts = self
-            .unbundle(record)
-            .and_then(Result::ok)
-            .unwrap_or_default();
-        for part in &parts {
-            let parsed = Parsed::new(part);
-            if event::is_event(parsed.root()) || span::is_span(parsed.root()) {
-                self.read(parsed.root(), output);
-            }
-        }
+        self.read_parts(record, output);
         read_whole(record, output);
     }
 }

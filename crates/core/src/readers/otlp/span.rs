@@ -7,16 +7,14 @@ use runlake_models::json::Json;
 
 use super::attributes::Attributes;
 use super::dialects::{Field, Fields, PROVIDER_SDKS};
-use super::messages::{self, Said};
-use super::{event, nanos, usage};
-use crate::id::{Id, is_strong};
+use super::{event, messages, nanos, usage};
+use crate::id::Id;
 use crate::readers::tokens::Tokens;
-use crate::readers::{Head, Output};
-use crate::resolve::WORST_RANK;
-use crate::resolve::facts::spans::{Role, Span, node_id};
-use crate::schema::{Claim, Message, Presence, Sighting, TieKind, ToolCall, Trust};
-use crate::store::Row;
-use crate::text::{SUMMARY_BYTES, TITLE_BYTES, clip, counted};
+use crate::readers::traced::{Tool, Traced};
+use crate::readers::{Head, Output, litellm};
+use crate::resolve::facts::spans::{Role, node_id};
+use crate::schema::{Claim, Sighting, TieKind, Trust};
+use crate::text::{SUMMARY_BYTES, TITLE_BYTES, clip};
 use crate::time::Time;
 
 const TOOLS: [&str; 3] = ["execute_tool", "tool", "ai.toolcall"];
@@ -35,8 +33,6 @@ const OTHER_WRAPPERS: [&str; 12] = [
     "event",
     "interaction",
 ];
-/// What frameworks call every trace.
-const STOCK_NAMES: [&str; 3] = ["Agent workflow", "LangGraph", "agent run"];
 /// The resource attributes that together tell one process from another.
 const PROCESS: [&str; 4] = [
     "service.instance.id",
@@ -155,16 +151,36 @@ impl<'a> Spelled<'a> {
     }
 
     fn sighting(&self, role: Role, tokens: Tokens, output: &mut Output) -> Option<Sighting> {
-        let is_uncounted = tokens.total().is_none()
-            && role == Role::ModelCall
-            && self.error.is_none()
-            && self.fields.get(Field::Model).is_some();
-        if tokens.is_zero() && !is_uncounted {
+        let is_request = role == Role::ModelCall && self.fields.get(Field::Model).is_some();
+        let is_uncounted = is_request && tokens.total().is_none() && self.error.is_none();
+        let has_failed = is_request && tokens.is_zero() && self.error.is_some();
+        let is_cached = self
+            .fields
+            .name(Field::ResponseId)
+            .is_some_and(|id| litellm::is_cache_hit(&id));
+        if is_cached || (tokens.is_zero() && !is_uncounted && !has_failed) {
             return None;
         }
         let mut sighting =
             usage::sighting(node_id(&self.trace, &self.id), &self.fields, tokens, output);
-        sighting.own_id = Some(format!("{}:{}", self.trace, self.id));
+        if has_failed {
+            let thrown = self
+                .json
+                .get("events")
+                .items()
+                .map(|event| Attributes::of(event).get("exception.type"))
+                .find(|kind| kind.is_some());
+            let kind = self
+                .fields
+                .get(Field::ErrorKind)
+                .or(thrown.unwrap_or_default());
+            output.fail(
+                &mut sighting,
+                self.fields.get(Field::Status),
+                kind,
+                self.error.as_deref().unwrap_or_default(),
+            );
+        }
         sighting.source = output.share(&format!(
             "otlp/{}",
             if self.scope.is_empty() {
@@ -173,7 +189,7 @@ impl<'a> Spelled<'a> {
                 &self.scope
             }
         ));
-        sighting.ended_at = self.ended_at;
+
         sighting.trust = if self.is_of_provider_sdk() {
             Trust::Provider
         } else {
@@ -189,11 +205,12 @@ impl<'a> Spelled<'a> {
             sighting.response_id = None;
             sighting.ties.0.retain(|tie| tie.kind != TieKind::WeakId);
         }
+        // Langfuse keeps the ids of the spans that it is sent.
         sighting
             .ties
-            .add(TieKind::Concurrent, Id::of(&self.trace), Id::default());
+            .add(TieKind::Restatement, Id::of(&self.trace), Id::of(&self.id));
         // Gemini CLI's spans have no counts, or not all of them.
-        if is_uncounted || (role == Role::ModelCall && self.scope == "gemini-cli") {
+        if is_uncounted || has_failed || (role == Role::ModelCall && self.scope == "gemini-cli") {
             usage::tie_by_time(&mut sighting, &self.fields);
         }
         let resource = Attributes::of(self.json.get("resource"));
@@ -209,104 +226,6 @@ impl<'a> Spelled<'a> {
                 .add(TieKind::Concurrent, process, Id::default());
         }
         Some(sighting)
-    }
-
-    /// Emits the messages and returns their ids. Wrappers and other instrumentations of the call repeat
-    /// them, so a message is known by its text and the call's counts.
-    fn emit_messages(
-        &self,
-        input: Vec<Said>,
-        reply: Vec<Said>,
-        tokens: Tokens,
-        output: &mut Output,
-    ) -> Vec<Id> {
-        let call = match tokens.total() {
-            Some(_) => Id::of(&self.trace).and_numbers([tokens.input, tokens.output]),
-            None => node_id(&self.trace, &self.id),
-        };
-        let start = output.stamp.created_at.map_or(0, |time| time.0);
-        let mut ids = Vec::new();
-        for (Said { role, text }, number) in input.into_iter().chain(reply).zip(0..) {
-            let mut identity = call.and(&role).and(&text);
-            while ids.contains(&identity) {
-                identity = identity.and("again");
-            }
-            ids.push(identity);
-            let role = Some(output.share(&role));
-            let message = output.stamp.message(
-                Some(format!("{}:{}:{number}", self.trace, self.id).into()),
-                role,
-                Some(text),
-            );
-            output.found.messages.add(Message {
-                identity: Some(identity),
-                position: start + number,
-                ..message
-            });
-        }
-        ids
-    }
-
-    fn emit_tool_call(&self, output: &mut Output) -> Id {
-        let id = self
-            .fields
-            .name(Field::ToolCallId)
-            .map_or_else(|| format!("{}:{}", self.trace, self.id), Cow::into_owned);
-        let identity = (!is_strong(&id)).then(|| node_id(&self.trace, &self.id));
-        let name = output.name(self.fields.get(Field::ToolName).or(self.json.get("name")));
-        let mut call = ToolCall {
-            is_error: Some(self.error.is_some()),
-            result_doc_id: Some(output.stamp.doc_id),
-            ended_at: self.ended_at,
-            claim: Claim::Span,
-            ..output.stamp.tool_call(id, identity, name)
-        };
-        call.measure();
-        let id = call.id();
-        output.found.tool_calls.add(call);
-        id
-    }
-
-    /// What the span says of its trace as a run.
-    fn emit_run(&self, role: Role, prompt: Option<&str>, has_rows: bool, output: &mut Output) {
-        let is_root = self.parent.is_none();
-        let Some(mut run) = output.stamp.run(prompt.or(Some(&self.name))) else {
-            return;
-        };
-        run.presence = if has_rows {
-            Presence::UnlessRepeat
-        } else {
-            Presence::WithCalls
-        };
-        run.ended_at = self.ended_at;
-        if is_root {
-            run.origin_rank = i64::MIN;
-        }
-        // After any prompt comes the root's name, then the earliest other name, and last a stock one.
-        if prompt.is_none() {
-            run.title_rank = match output.stamp.created_at {
-                _ if STOCK_NAMES.contains(&&*self.name) => WORST_RANK - 1,
-                _ if is_root => WORST_RANK / 2,
-                time => WORST_RANK / 4 * 3 + time.map_or(0, |time| time.0),
-            };
-        }
-        // A root that failed settles it. Some show nothing when their agent dies, so else the last agent or call to end does.
-        let is_agent = self
-            .operation()
-            .is_some_and(|operation| AGENTS.contains(&&*operation));
-        let ended = self.ended_at.map_or(0, |time| -time.0);
-        run.status_rank = match (is_root, &self.error) {
-            (true, Some(_)) => i64::MIN,
-            (true, None) => WORST_RANK - 1,
-            (false, Some(_)) if is_agent => 2 * ended - 1,
-            (false, None) if role == Role::ModelCall => 2 * ended,
-            (false, _) => WORST_RANK,
-        };
-        if run.status_rank != WORST_RANK {
-            run.status = Some(output.share(if self.error.is_some() { "error" } else { "ok" }));
-            run.error = self.error.clone().filter(|error| !error.is_empty());
-        }
-        output.found.runs.add(run);
     }
 }
 
@@ -338,60 +257,43 @@ pub(super) fn read(record: Json, output: &mut Output) {
     if tokens.total().is_some() || span.fields.get(Field::RolledUp).is_some() {
         output.account_for_counts();
     }
-    let mut fact = Span {
-        trace: output.stamp.run_id.clone().unwrap_or_default(),
-        id: node_id(&span.trace, &span.id),
+    let sighting = span.sighting(role, tokens, output);
+    let fields = &span.fields;
+    let traced = Traced {
+        trace: &span.trace,
+        id: &span.id,
+        node: node_id(&span.trace, &span.id),
         parent: span
             .parent
             .as_ref()
             .map(|parent| node_id(&span.trace, parent)),
+        is_root: span.parent.is_none(),
+        is_agent: span
+            .operation()
+            .is_some_and(|operation| AGENTS.contains(&&*operation)),
         role,
-        sighting: span.sighting(role, tokens, output).map(Box::new),
-        session: session.map(|session| output.share(&session)),
-        model: output.name(span.fields.get(Field::ModelBelow)),
-        doc_id: output.stamp.doc_id,
-        ..Span::default()
+        name: &span.name,
+        ended_at: span.ended_at,
+        error: span.error.as_deref(),
+        session: session.as_deref(),
+        model: output.name(fields.get(Field::ModelBelow)),
+        prompt: event::prompt(fields),
+        tool: Tool {
+            id: fields.get(Field::ToolCallId),
+            name: fields.get(Field::ToolName).or(record.get("name")),
+            arguments: fields
+                .get(Field::ToolArguments)
+                .or(fields.get(Field::InputMessages)),
+            result: fields
+                .get(Field::ToolResult)
+                .or(fields.get(Field::Response))
+                .or(fields.get(Field::OutputMessages)),
+        },
+        is_alone: false,
     };
-    if output.wants_text() {
-        let (input, reply) = match role {
-            Role::ModelCall => output.of_text("messages", || {
-                messages::added(Attributes::of(record), &span.fields)
-            }),
-            Role::Tool | Role::Other => Default::default(),
-        };
-        let asked = input
-            .iter()
-            .find(|said| said.role == "user")
-            .map(|said| clip(&said.text, TITLE_BYTES).into_owned().into());
-        let prompt = asked.or_else(|| event::prompt(&span.fields));
-        let last_said = input
-            .iter()
-            .chain(&reply)
-            .last()
-            .map(|said| clip(&said.text, SUMMARY_BYTES).into_owned());
-        let summary = span
-            .error
-            .clone()
-            .filter(|error| !error.is_empty())
-            .or(last_said);
-        let summary = summary.or(tokens.total().map(|total| counted(total, "token")));
-        let summary = summary.unwrap_or_else(|| {
-            format!(
-                "span {} of {}",
-                span.id,
-                service.as_deref().unwrap_or(&span.trace)
-            )
-        });
-        output.describe(Some(span.name.clone()), Some(summary.into()));
-
-        fact.messages = span.emit_messages(input, reply, tokens, output);
-        fact.tool_call = (role == Role::Tool).then(|| span.emit_tool_call(output));
-        span.emit_run(
-            role,
-            prompt.as_deref(),
-            !fact.messages.is_empty() || fact.tool_call.is_some(),
-            output,
-        );
-    }
-    output.found.spans.push(fact);
+    traced.emit(
+        sighting,
+        || messages::exchange(Attributes::of(record), fields),
+        output,
+    );
 }

@@ -2,27 +2,16 @@
 
 use std::borrow::Cow;
 
-use runlake_models::json::{Json, Parsed};
-use serde::{Deserialize, Serialize};
+use runlake_models::json::Parsed;
 
 use super::dialects::{Field, Fields, INPUT_EXCLUDES_CACHE};
-use crate::id::{Id, is_strong};
+use crate::id::Id;
+use crate::readers::echoed::Echoed;
 use crate::readers::hosts;
 use crate::readers::tokens::other_counts;
 use crate::readers::tokens::{Counts, Tokens, sum};
-use crate::readers::{Output, anthropic, openai};
+use crate::readers::{Output, anthropic, langfuse};
 use crate::schema::{Flags, Money, Sighting, TieKind};
-
-/// Where a response, or LangChain's wrapping of one, has the provider's id.
-const RESPONSE_IDS: [&str; 7] = [
-    "/id",
-    "/response_id",
-    "/responseId",
-    "/llm_output/id",
-    "/generations/0/0/message/kwargs/response_metadata/id",
-    "/raw/id",
-    "/0/id",
-];
 
 /// `scope` is the instrumentation scope's name.
 pub(super) fn tokens(fields: &Fields, scope: &str, output: &Output) -> Tokens {
@@ -42,7 +31,7 @@ pub(super) fn tokens(fields: &Fields, scope: &str, output: &Output) -> Tokens {
     if tokens.total().is_none()
         && let Some(usage) = fields.get(Field::Usage).text()
     {
-        return of_usage_object(Parsed::new(&usage).root());
+        return langfuse::tokens(Parsed::new(&usage).root());
     }
     if fields.get(Field::CacheLifetime).is("1h") {
         tokens.cache_write_1h = tokens.cache_write_1h.or(tokens.cache_write);
@@ -105,37 +94,6 @@ fn of_provider_metadata(fields: &Fields, stated: Tokens) -> Option<Tokens> {
     })
 }
 
-/// A usage object in a provider's shape or in Langfuse's, whose parts do not overlap.
-fn of_usage_object(usage: Json) -> Tokens {
-    if usage
-        .first_of(&["prompt_tokens", "input_tokens_details"])
-        .exists()
-    {
-        return openai::tokens(usage);
-    }
-    if usage.get("input_tokens").exists() {
-        return anthropic::tokens(|name| usage.get(name));
-    }
-    let mut tokens = Tokens::default();
-    for (name, value) in usage.entries() {
-        let name = name.raw();
-        let count = value.count();
-        if name.contains("input") {
-            tokens.input = sum(tokens.input, count);
-        } else if name.contains("output") {
-            tokens.output = sum(tokens.output, count);
-        }
-        if name.contains("reasoning") {
-            tokens.reasoning = sum(tokens.reasoning, count);
-        } else if name.contains("cache_creation") || name.contains("cache_write") {
-            tokens.cache_write = sum(tokens.cache_write, count);
-        } else if name.contains("cache") {
-            tokens.cache_read = sum(tokens.cache_read, count);
-        }
-    }
-    tokens.checked(usage.get("total"))
-}
-
 /// A sighting with all that the attributes say.
 pub(super) fn sighting(id: Id, fields: &Fields, tokens: Tokens, output: &mut Output) -> Sighting {
     let model = fields
@@ -174,17 +132,12 @@ pub(super) fn sighting(id: Id, fields: &Fields, tokens: Tokens, output: &mut Out
         .is_string()
     {
         output
-            .of_text("response", || Echoed::of(fields))
+            .of_text("response", || echoed(fields))
             .fill(&mut sighting, output);
     }
     sighting.request_id = fields.name(Field::RequestId).map(Cow::into_owned);
     sighting.reported_cost = reported_cost(fields).and_then(Money::from_usd);
-    if let Some(session) = fields.name(Field::Session) {
-        sighting
-            .ties
-            .add(TieKind::Session, Id::of(&*session), Id::default());
-    }
-    crate::readers::output::tie_by_weak_id(&mut sighting);
+    crate::readers::sighting::tie_by_weak_id(&mut sighting);
     output.note_host(&mut sighting);
     sighting
 }
@@ -218,68 +171,17 @@ fn provider(name: &str) -> String {
     bare.to_lowercase()
 }
 
-/// What the copies of the provider's response say, which the attributes may leave out.
-#[derive(Default, Serialize, Deserialize)]
-#[serde(default)]
-struct Echoed {
-    id: Option<String>,
-    tier: Option<String>,
-    geography: Option<String>,
-    cache_write_1h: Option<i64>,
-    web_searches: Option<i64>,
-}
-
-impl Echoed {
-    fn of(fields: &Fields) -> Self {
-        let mut echoed = Self::default();
-        let response = fields.get(Field::Response).str().unwrap_or_default();
-        echoed.add(Parsed::new(&response).root());
-        let metadata = fields
-            .get(Field::ProviderMetadata)
-            .str()
-            .unwrap_or_default();
-        for (_, of_provider) in Parsed::new(&metadata).root().entries() {
-            echoed.add(of_provider);
-        }
-        echoed
+fn echoed(fields: &Fields) -> Echoed {
+    let response = fields.get(Field::Response).str().unwrap_or_default();
+    let mut echoed = Echoed::of(Parsed::new(&response).root());
+    let metadata = fields
+        .get(Field::ProviderMetadata)
+        .str()
+        .unwrap_or_default();
+    for (_, of_provider) in Parsed::new(&metadata).root().entries() {
+        echoed.add(of_provider);
     }
-
-    fn add(&mut self, response: Json) {
-        let id = RESPONSE_IDS
-            .iter()
-            .find_map(|pointer| response.pointer(pointer).str());
-        let body = response.get("llm_output").or(response);
-        let usage = body.get("usage");
-        let speed = usage.get("speed").str().filter(|speed| speed == "fast");
-        let tier = body
-            .first_of(&["service_tier", "serviceTier"])
-            .or(usage.get("service_tier"));
-        for (slot, value) in [
-            (&mut self.id, id.filter(|id| is_strong(id))),
-            (&mut self.tier, speed.or(tier.str())),
-            (&mut self.geography, usage.get("inference_geo").str()),
-        ] {
-            *slot = slot.take().or(value.map(Cow::into_owned));
-        }
-        let for_an_hour = usage.get("cache_creation").get("ephemeral_1h_input_tokens");
-        self.cache_write_1h = self.cache_write_1h.or(for_an_hour.count());
-        let searches = usage.get("server_tool_use").get("web_search_requests");
-        self.web_searches = self.web_searches.or(searches.count());
-    }
-
-    fn fill(self, sighting: &mut Sighting, output: &mut Output) {
-        sighting.response_id = sighting.response_id.take().or(self.id);
-        sighting.service_tier = sighting
-            .service_tier
-            .take()
-            .or(output.tier(self.tier.as_deref()));
-        sighting.inference_geo = sighting
-            .inference_geo
-            .take()
-            .or(output.geography(self.geography.as_deref()));
-        sighting.cache_write_1h = sighting.cache_write_1h.or(self.cache_write_1h);
-        sighting.web_searches = sighting.web_searches.or(self.web_searches);
-    }
+    echoed
 }
 
 fn reported_cost(fields: &Fields) -> Option<f64> {

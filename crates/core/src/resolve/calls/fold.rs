@@ -6,9 +6,16 @@ use super::Folded;
 use super::group::Group;
 use crate::id::Id;
 use crate::resolve::with_labels;
-use crate::schema::{Call, Flags, Sighting, Traits, Trust};
+use crate::schema::{Call, FailedCall, Flags, Sighting, Traits, Trust};
 
 impl Sighting {
+    /// Whether its model is a profile on Bedrock, whose name says nothing of the model behind it.
+    fn names_profile(&self) -> bool {
+        self.model
+            .as_deref()
+            .is_some_and(|model| model.contains("application-inference-profile/"))
+    }
+
     /// A name that no other sighting has.
     pub(super) fn own_name(&self) -> String {
         match (&self.own_id, &self.response_id) {
@@ -31,6 +38,7 @@ pub(super) fn fold(sightings: &[Box<Sighting>], group: Group) -> Option<Folded> 
         (
             is_hearsay(one),
             one.total().is_none(),
+            one.has_failed(),
             one.trust,
             Reverse(one.progress()),
             one.id,
@@ -43,7 +51,7 @@ pub(super) fn fold(sightings: &[Box<Sighting>], group: Group) -> Option<Folded> 
     let named = ranked
         .iter()
         .filter(|one| one.model.is_some())
-        .min_by_key(|one| one.flags.has(Flags::MODEL_GIVEN));
+        .min_by_key(|one| (one.flags.has(Flags::MODEL_GIVEN), one.names_profile()));
 
     let mut call = Box::new(Call {
         call_id: call_id(witnesses, &group.repeated_ids),
@@ -72,6 +80,7 @@ pub(super) fn fold(sightings: &[Box<Sighting>], group: Group) -> Option<Folded> 
             .clone(),
         inference_geo: ranked.iter().find_map(|one| one.inference_geo.clone()),
         other_counts: witnesses.iter().find_map(|one| one.other_counts.clone()),
+        duration_ms: ranked.iter().find_map(|one| one.duration_ms),
         cost_usd: None,
         reported_cost_usd: ranked.iter().find_map(|one| one.reported_cost),
         price_source: None,
@@ -80,7 +89,8 @@ pub(super) fn fold(sightings: &[Box<Sighting>], group: Group) -> Option<Folded> 
     let mut is_unfinished = best.traits.has(Traits::UNFINISHED);
     for other in &ranked[1..] {
         // A wrapper's counts may be those of several calls.
-        if !is_hearsay(other) || other.input == call.input_tokens {
+        let is_same_request = other.request_id.is_some() && other.request_id == best.request_id;
+        if !is_hearsay(other) || is_same_request || other.input == call.input_tokens {
             fill_in(&mut call, other, &mut is_unfinished);
         }
     }
@@ -94,6 +104,31 @@ pub(super) fn fold(sightings: &[Box<Sighting>], group: Group) -> Option<Folded> 
         members: group.members,
         is_unfinished,
     })
+}
+
+impl Folded {
+    /// Its row of `failed_calls`, if a source says that it failed and none has counts for it.
+    pub(super) fn failure(&self, sightings: &[Box<Sighting>]) -> Option<FailedCall> {
+        let members = || self.members.iter().map(|member| &sightings[*member]);
+        if self.call.total_tokens.is_some() || !members().any(|one| one.has_failed()) {
+            return None;
+        }
+        let call = (*self.call).clone();
+        Some(FailedCall {
+            call_id: call.call_id,
+            doc_id: call.doc_id,
+            key: call.key,
+            format: call.format,
+            labels: call.labels,
+            run_id: call.run_id,
+            created_at: call.created_at,
+            provider: call.provider,
+            model: call.model,
+            status: members().filter_map(|one| one.status).max(),
+            error_kind: members().filter_map(|one| one.error_kind.clone()).max(),
+            duration_ms: call.duration_ms,
+        })
+    }
 }
 
 impl Call {
@@ -110,7 +145,9 @@ fn call_id(witnesses: &[&Sighting], repeated_ids: &[Id]) -> String {
     let responses = witnesses
         .iter()
         .filter_map(|one| one.response_id.as_deref());
-    let requests = witnesses.iter().filter_map(|one| one.request_id.as_deref());
+    let mut by_claim = witnesses.to_vec();
+    by_claim.sort_by_key(|one| one.credit());
+    let requests = by_claim.iter().filter_map(|one| one.request_id.as_deref());
     let is_unique = |id: &&str| crate::id::is_strong(id) && !repeated_ids.contains(&Id::of(id));
     if let Some(id) = responses.chain(requests).find(is_unique) {
         return id.into();

@@ -41,7 +41,10 @@ impl Sighting {
 
     /// What it shares with every sighting that it could pair with by `tie`.
     pub(super) fn buckets(&self, tie: &Tie) -> impl Iterator<Item = Id> + use<> {
-        let scope = tie.scope.and([tie.kind as u8]);
+        let mut scope = tie.scope.and([tie.kind as u8]);
+        if self.has_failed() {
+            scope = scope.and("failed");
+        }
         let bucket = match tie.kind {
             TieKind::Overlap | TieKind::BareSequel | TieKind::During => scope,
             TieKind::Restatement | TieKind::Sequel | TieKind::Echo => scope.and_id(tie.detail),

@@ -1,4 +1,4 @@
-//! From sightings to the rows of `usage`.
+//! From sightings to the rows of `usage` and `failed_calls`.
 //!
 //! 1. [`gather`] fetches the stored sightings that the new ones could belong with.
 //! 2. [`group`] joins those that share a strong id or a link, and [`pair`] those that a tie matches.
@@ -23,7 +23,7 @@ use super::{Edits, Rules};
 use crate::Result;
 use crate::id::Id;
 use crate::price::{Pricer, Prices};
-use crate::schema::{Call, Sighting, Table};
+use crate::schema::{Call, FailedCall, Sighting, Table};
 use crate::store::{Draft, Row, View};
 use crate::text::Text;
 
@@ -54,6 +54,28 @@ pub(super) fn update(
         .into_par_iter()
         .filter_map(|group| fold::fold(&sightings, group))
         .collect();
+    let mut call_of = vec![None; sightings.len()];
+    let mut failures = Edits::<FailedCall>::default();
+    for sighting in sightings
+        .iter()
+        .chain(&replaced)
+        .filter(|one| one.has_failed())
+    {
+        if let Some(id) = sighting.call {
+            failures.remove(id);
+        }
+    }
+    calls.retain(|folded| {
+        let Some(failure) = folded.failure(&sightings) else {
+            return true;
+        };
+        for member in &folded.members {
+            call_of[*member] = Some(failure.id());
+        }
+        failures.replace(failure);
+        false
+    });
+    failures.apply(draft)?;
     sessions::add_remainders(&sightings, &mut calls);
     drop_erased(draft, &sightings, &mut calls)?;
     let earlier = match rules.earlier_prices {
@@ -67,7 +89,6 @@ pub(super) fn update(
         .chain(&replaced)
         .filter_map(|sighting| sighting.call)
         .collect();
-    let mut call_of = vec![None; sightings.len()];
     for Folded { call, members, .. } in calls {
         let id = call.id();
         for member in members {
@@ -83,7 +104,7 @@ pub(super) fn update(
 
     let mut changes = RunChanges::default();
     let mut count = |sighting: &Sighting, change: i64| {
-        if let Some(run_id) = &sighting.run_id {
+        if let Some(run_id) = sighting.run_id.as_ref().filter(|_| !sighting.has_failed()) {
             changes
                 .entry((sighting.format.clone(), run_id.clone()))
                 .or_default()

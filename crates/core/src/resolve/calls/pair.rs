@@ -190,6 +190,10 @@ impl Bucket<'_> {
                 first.times().is_some() && second.times().is_some()
             }
             // Without counts, only the times can show that two are one.
+            TieKind::Session if first.has_failed() => first
+                .times()
+                .zip(second.times())
+                .is_some_and(|((_, end), (start, _))| start <= end),
             TieKind::Session => first.total().is_some(),
             TieKind::Sequel | TieKind::BareSequel => {
                 let starts_later = first.times().is_some()

@@ -1,11 +1,13 @@
-//! Rows that depend on other records: the [`spans`] of a trace, the [`threads`] of Codex and the
-//! [`structures`] of Griptape.
+//! Rows that depend on other records: the [`spans`] of a trace, the [`threads`] of Codex, the
+//! [`structures`] of Griptape, the [`steps`] of OpenCode, and the events that an agent's files [`shadows`].
 //!
 //! Each keeps its facts in the hidden table `facts`, filed under the keys by which a later record
 //! will look for them. So a commit reads the neighbours of what it adds, and never a whole trace,
 //! family of forks or day.
 
+pub mod shadows;
 pub mod spans;
+pub mod steps;
 pub mod structures;
 pub mod threads;
 

@@ -14,8 +14,7 @@ use serde::{Deserialize, Serialize};
 use super::{Facts, Filed};
 use crate::Result;
 use crate::id::Id;
-use crate::resolve::Changes;
-use crate::resolve::stamp::with_session;
+use crate::resolve::{Changes, with_labels};
 use crate::schema::{Flags, Sighting, TieKind, Trust, is_default};
 use crate::store::{ById, View};
 use crate::text::Text;
@@ -46,11 +45,13 @@ pub struct Span {
     pub session: Option<Text>,
     #[serde(skip_serializing_if = "is_default")]
     pub model: Option<Text>,
-    /// The rows that it gave, which inherit a session.
+    #[serde(skip_serializing_if = "is_default")]
+    pub labels: Option<Text>,
+    /// The rows that it gave, which inherit labels.
     #[serde(skip_serializing_if = "is_default")]
     pub messages: Vec<Id>,
     #[serde(skip_serializing_if = "is_default")]
-    pub tool_call: Option<Id>,
+    pub tool_calls: Vec<Id>,
     pub doc_id: Id,
 }
 
@@ -59,6 +60,22 @@ pub(crate) fn node_id(trace: &str, span: &str) -> Id {
 }
 
 impl Span {
+    /// Stands in for an ancestor that only its descendant names, until that arrives itself.
+    pub(crate) fn placeholder(id: Id, parent: Option<Id>) -> Self {
+        Self {
+            id,
+            parent,
+            doc_id: Id::from_bits(u128::MAX),
+            ..Self::default()
+        }
+    }
+
+    fn has_failed(&self) -> bool {
+        self.sighting
+            .as_ref()
+            .is_some_and(|sighting| sighting.has_failed())
+    }
+
     fn tokens(&self) -> Option<i64> {
         self.sighting.as_ref()?.total()
     }
@@ -85,6 +102,9 @@ struct Counted {
     unnamed: i64,
     /// Calls without counts, which are not among `calls`.
     uncounted: i64,
+    /// Nor are requests that failed.
+    #[serde(skip_serializing_if = "is_default")]
+    failed: i64,
 }
 
 impl Counted {
@@ -93,6 +113,7 @@ impl Counted {
         self.tokens = self.tokens.saturating_add(sign * other.tokens);
         self.unnamed += sign * other.unnamed;
         self.uncounted += sign * other.uncounted;
+        self.failed += sign * other.failed;
     }
 }
 
@@ -112,6 +133,8 @@ struct Inherited {
     session: Option<Text>,
     #[serde(skip_serializing_if = "is_default")]
     model: Option<Text>,
+    #[serde(skip_serializing_if = "is_default")]
+    labels: Option<Text>,
     /// One of them reports more tokens than the calls below it have.
     #[serde(skip_serializing_if = "is_default")]
     is_exceeded: bool,
@@ -169,6 +192,7 @@ impl Node {
         };
         let below = self.below.direct;
         match span.tokens() {
+            None if span.has_failed() => below == Counted::default(),
             None => below.calls == 0 && below.uncounted == 0,
             Some(_) if span.role != Role::ModelCall => self.below.all.calls == 0,
             Some(_) if below.calls == 0 => true,
@@ -193,10 +217,11 @@ impl Node {
                     calls: 1,
                     tokens,
                     unnamed: span.response_key().is_none().into(),
-                    uncounted: 0,
+                    ..Counted::default()
                 },
                 None => Counted {
-                    uncounted: 1,
+                    uncounted: (!span.has_failed()).into(),
+                    failed: span.has_failed().into(),
                     ..Counted::default()
                 },
             };
@@ -217,6 +242,10 @@ impl Node {
         Inherited {
             session: span.session.clone().or_else(|| inherited.session.clone()),
             model: span.model.clone().or_else(|| inherited.model.clone()),
+            labels: match (&span.labels, &inherited.labels) {
+                (Some(own), Some(more)) => Some(with_labels(own, more)),
+                (own, more) => own.clone().or(more.clone()),
+            },
             is_exceeded: inherited.is_exceeded || exceeds,
             is_counted: match span.role {
                 Role::ModelCall => inherited.is_counted || span.tokens().is_some(),
@@ -283,6 +312,7 @@ fn add(nodes: &mut Facts<Node>, mut span: Span) {
             (
                 span.tokens(),
                 span.sighting.as_ref().map(|one| Reverse(one.trust)),
+                span.labels.as_ref().map(|labels| labels.len()),
                 Reverse(span.doc_id),
             )
         };
@@ -430,16 +460,16 @@ fn emit(node: &Node, inherited: &Inherited, changes: &mut Changes) {
         .session
         .as_ref()
         .filter(|_| span.session.is_none());
-    if let Some(session) = session {
-        for &id in span.messages.iter().chain(&span.tool_call) {
+    if let Some(labels) = &inherited.labels {
+        for &id in span.messages.iter().chain(&span.tool_calls) {
             changes
-                .sessions
-                .insert(id, (span.trace.clone(), session.clone()));
+                .labels
+                .insert(id, (span.trace.clone(), labels.clone()));
         }
         for &id in &span.messages {
             changes.messages.touch(id);
         }
-        if let Some(id) = span.tool_call {
+        for &id in &span.tool_calls {
             changes.tool_calls.touch(id);
         }
     }
@@ -448,7 +478,7 @@ fn emit(node: &Node, inherited: &Inherited, changes: &mut Changes) {
         return;
     };
     let tokens = span.tokens();
-    let is_call = node.is_call && (tokens.is_some() || !inherited.is_counted);
+    let is_call = node.is_call && (tokens.is_some() || span.has_failed() || !inherited.is_counted);
     if !is_call {
         // A wrapper around one call may know more of it, such as its cost.
         let below = node.below.direct;
@@ -460,8 +490,10 @@ fn emit(node: &Node, inherited: &Inherited, changes: &mut Changes) {
         sighting.trust = Trust::Hearsay;
         sighting.source = format!("{} (wrapper)", sighting.source).into();
     }
+    if let Some(labels) = &inherited.labels {
+        sighting.labels = with_labels(&sighting.labels, labels);
+    }
     if let Some(session) = session {
-        sighting.labels = with_session(&sighting.labels, session);
         sighting
             .ties
             .add(TieKind::Session, Id::of(&**session), Id::default());

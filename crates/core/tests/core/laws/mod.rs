@@ -2,6 +2,7 @@
 
 mod agents;
 mod providers;
+mod services;
 mod world;
 
 use std::path::PathBuf;
@@ -118,7 +119,7 @@ fn holds_for(scenes: &[fn(&mut World)]) {
 
         let figures = |lake: &Lake| {
             let mut tables = lake.tables();
-            tables.retain(|table, _| ["usage", "tool_calls"].contains(table));
+            tables.retain(|table, _| ["usage", "failed_calls", "tool_calls"].contains(table));
             (
                 tables,
                 lake.select("runs", "run_id, status, calls, total_tokens, cost_usd"),
@@ -182,6 +183,12 @@ scenes!(
     agents::griptape,
     agents::foundation_ai,
     agents::korchestrator,
+    services::litellm,
+    services::langfuse,
+    services::langsmith,
+    services::bedrock_logs,
+    services::gemini_cli,
+    services::opencode,
     providers::anthropic_streams,
     providers::openai_streams,
     providers::short_ids,

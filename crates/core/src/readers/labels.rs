@@ -1,0 +1,71 @@
+//! A record's labels. What was given overrides the settings' pointers, which override what the format offers.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
+use runlake_models::json::Json;
+
+use super::Output;
+use super::tally::note;
+
+impl Output<'_> {
+    /// The value at one of the settings' pointers.
+    pub(super) fn at<'j>(&mut self, record: Json<'j>, pointer: &str) -> Json<'j> {
+        let value = record.pointer(pointer);
+        if value.exists() {
+            note(&mut self.tally.used_pointers, pointer);
+        }
+        value
+    }
+
+    pub(super) fn label(&mut self, record: Json, offered: &[(&str, Option<&str>)]) {
+        let offered = offered
+            .iter()
+            .filter_map(|(name, value)| Some((*name, (*value)?)));
+        let is_as_before = self.offered.as_ref().is_some_and(|before| {
+            before.len() == offered.clone().count()
+                && before
+                    .iter()
+                    .zip(offered.clone())
+                    .all(|(a, b)| a.0 == b.0 && a.1 == b.1)
+        });
+        if self.settings.labels.is_empty() && is_as_before {
+            return;
+        }
+        self.offered = Some(
+            offered
+                .clone()
+                .map(|(name, value)| (name.into(), value.into()))
+                .collect(),
+        );
+        let mut labels: BTreeMap<&str, Cow<str>> =
+            offered.map(|(name, value)| (name, value.into())).collect();
+        for (name, pointer) in &self.settings.labels {
+            labels.extend(
+                self.at(record, pointer)
+                    .text()
+                    .map(|value| (&**name, value)),
+            );
+        }
+        let given = &self.given.1;
+        if given.unlabelled {
+            labels.clear();
+        }
+        // Each span names its own service.
+        let handed: BTreeMap<_, _> = labels
+            .iter()
+            .filter(|(name, _)| **name != "service")
+            .collect();
+        let handed =
+            (!handed.is_empty()).then(|| serde_json::to_string(&handed).unwrap_or_default());
+        labels.extend(
+            given
+                .labels
+                .iter()
+                .map(|(name, value)| (&**name, value.into())),
+        );
+        let all = serde_json::to_string(&labels).unwrap_or_default();
+        self.stamp.labels = self.share(&all);
+        self.handed_labels = handed.map(|handed| self.share(&handed));
+    }
+}

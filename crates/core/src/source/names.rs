@@ -1,0 +1,83 @@
+//! What a file's name says of its content.
+
+const JSON_EXTENSIONS: [&str; 4] = ["json", "jsonl", "ndjson", "jsonlines"];
+const BINARY_EXTENSIONS: [&str; 4] = ["pb", "binpb", "protobuf", "parquet"];
+
+/// The credentials and settings that agents keep beside their logs. Backups have a further ending.
+const NOT_LOGS: [&str; 12] = [
+    "auth.json",
+    "mcp-auth.json",
+    ".credentials.json",
+    "credentials.json",
+    "oauth_creds.json",
+    "mcp-oauth-tokens.json",
+    "google_accounts.json",
+    "settings.json",
+    "settings.local.json",
+    ".claude.json",
+    ".mcp.json",
+    "opencode.json",
+];
+
+/// A file's name without folder and extensions, which moving, compressing and rotating keep.
+pub(crate) fn file_stem(source: &str) -> &str {
+    let name = source
+        .rsplit(std::path::is_separator)
+        .next()
+        .unwrap_or_default();
+    let end = known_extension(name, &JSON_EXTENSIONS)
+        .or_else(|| name.rfind('.'))
+        .filter(|&end| end > 0);
+    &name[..end.unwrap_or(name.len())]
+}
+
+/// What a file in a folder must hold to be read.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Condition {
+    /// Its name says that it holds records.
+    None,
+    /// It is named `.log`, and most such files are text.
+    Json,
+    /// It has no extension, as Firehose's and LiteLLM's objects do, but so do many programs' private files.
+    KnownFormat,
+}
+
+/// Whether the file at `path` is read when it is found in a folder.
+pub(super) fn condition(path: &str) -> Option<Condition> {
+    let name = path.rsplit(std::path::is_separator).next()?;
+    let is_copy_of = |known: &&str| {
+        name.strip_prefix(known)
+            .is_some_and(|rest| !rest.starts_with('l'))
+    };
+    // macOS leaves a `._` file beside each one on other disks, and Hadoop a checksum.
+    if name.starts_with("._") || name.ends_with(".crc") || NOT_LOGS.iter().any(is_copy_of) {
+        return None;
+    }
+    let has = |known: &[&str]| known_extension(name, known).is_some();
+    let is_of_git = path
+        .split(std::path::is_separator)
+        .any(|step| step == ".git");
+    if has(&JSON_EXTENSIONS) || has(&BINARY_EXTENSIONS) || is_database(name) {
+        Some(Condition::None)
+    } else if has(&["log"]) {
+        Some(Condition::Json)
+    } else {
+        let stem = name.trim_end_matches(".gz").trim_end_matches(".zst");
+        (!stem.contains('.') && !is_of_git).then_some(Condition::KnownFormat)
+    }
+}
+
+/// Whether it is named as OpenCode names its database.
+pub(super) fn is_database(name: &str) -> bool {
+    name.starts_with("opencode") && name.ends_with(".db")
+}
+
+/// Where one of the `known` extensions starts in a name, whatever follows it (`.gz`, `.1`, `-20260720`).
+fn known_extension(name: &str, known: &[&str]) -> Option<usize> {
+    name.match_indices('.').map(|(at, _)| at).find(|&at| {
+        let extension = name[at + 1..].split(['.', '-']).next().unwrap_or_default();
+        known
+            .iter()
+            .any(|known| extension.eq_ignore_ascii_case(known))
+    })
+}

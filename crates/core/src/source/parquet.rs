@@ -1,0 +1,137 @@
+//! Other tools' Parquet: each row becomes a line of JSON, without its nulls.
+
+use std::fs::File;
+use std::io::{self, Cursor, Read};
+use std::sync::Arc;
+
+use arrow::array::{Array, AsArray, BinaryArray};
+use arrow::datatypes::{DataType, FieldRef};
+use arrow::error::ArrowError;
+use arrow::json::writer::{
+    Encoder, EncoderFactory, EncoderOptions, LineDelimited, NullableEncoder, WriterBuilder,
+};
+use base64::Engine;
+use parquet::arrow::arrow_reader::{ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder};
+
+use super::Reader;
+
+pub(super) const MAGIC: &[u8] = b"PAR1";
+/// About how much is decoded at a time, and in how many rows at most.
+const BATCH_BYTES: i64 = 4 << 20;
+const BATCH_ROWS: i64 = 128;
+
+pub(super) fn rows(file: File) -> io::Result<Reader<'static>> {
+    let builder = ParquetRecordBatchReaderBuilder::try_new(file).map_err(io::Error::other)?;
+    let has = |column| builder.schema().column_with_name(column).is_some();
+    if ["doc_id", "key", "format", "labels"].into_iter().all(has) {
+        return Err(io::Error::other(
+            "it is one file of runlake's own tables; ingest the folder of the whole export",
+        ));
+    }
+    let groups = builder.metadata().row_groups().iter();
+    let row_bytes = groups
+        .map(|group| group.total_byte_size() / group.num_rows().max(1))
+        .max()
+        .unwrap_or(0);
+    let batch_rows = (BATCH_BYTES / row_bytes.max(1)).clamp(1, BATCH_ROWS);
+    let batches = builder
+        .with_batch_size(batch_rows as usize)
+        .build()
+        .map_err(io::Error::other)?;
+    Ok(Box::new(Rows {
+        batches,
+        lines: Cursor::default(),
+    }))
+}
+
+struct Rows {
+    batches: ParquetRecordBatchReader,
+    lines: Cursor<Vec<u8>>,
+}
+
+impl Rows {
+    /// `None` at the end.
+    fn next_lines(&mut self) -> Result<Option<Vec<u8>>, ArrowError> {
+        let Some(batch) = self.batches.next().transpose()? else {
+            return Ok(None);
+        };
+        let mut writer = WriterBuilder::new()
+            .with_encoder_factory(Arc::new(BytesAsText))
+            .build::<_, LineDelimited>(Vec::new());
+        writer.write(&batch)?;
+        Ok(Some(writer.into_inner()))
+    }
+}
+
+impl Read for Rows {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.lines.position() == self.lines.get_ref().len() as u64 {
+            // The decoder trusts some of the lengths in a page.
+            let lines =
+                std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| self.next_lines()));
+            let lines = lines.map_err(|_| io::Error::other("a page of it is damaged"))?;
+            self.lines = Cursor::new(lines.map_err(io::Error::other)?.unwrap_or_default());
+        }
+        self.lines.read(buffer)
+    }
+}
+
+/// ClickHouse writes its strings as bytes, and warehouses write a UUID as sixteen of them.
+#[derive(Debug)]
+struct BytesAsText;
+
+struct Texts {
+    values: BinaryArray,
+    are_uuids: bool,
+}
+
+impl EncoderFactory for BytesAsText {
+    fn make_default_encoder<'a>(
+        &self,
+        _: &'a FieldRef,
+        array: &'a dyn Array,
+        _: &'a EncoderOptions,
+    ) -> Result<Option<NullableEncoder<'a>>, ArrowError> {
+        let are_uuids = *array.data_type() == DataType::FixedSizeBinary(16);
+        if !are_uuids
+            && !matches!(
+                array.data_type(),
+                DataType::Binary | DataType::LargeBinary | DataType::BinaryView
+            )
+        {
+            return Ok(None);
+        }
+        let values = arrow::compute::cast(array, &DataType::Binary)?
+            .as_binary()
+            .clone();
+        Ok(Some(NullableEncoder::new(
+            Box::new(Texts { values, are_uuids }),
+            array.nulls().cloned(),
+        )))
+    }
+}
+
+impl Encoder for Texts {
+    fn encode(&mut self, index: usize, out: &mut Vec<u8>) {
+        let bytes = self.values.value(index);
+        let text = match str::from_utf8(bytes) {
+            _ if self.are_uuids => {
+                let dash = |place| {
+                    if [4, 6, 8, 10].contains(&place) {
+                        "-"
+                    } else {
+                        ""
+                    }
+                };
+                bytes
+                    .iter()
+                    .enumerate()
+                    .map(|(place, byte)| format!("{}{byte:02x}", dash(place)))
+                    .collect()
+            }
+            Ok(text) => text.into(),
+            Err(_) => base64::prelude::BASE64_STANDARD.encode(bytes),
+        };
+        out.extend(serde_json::Value::String(text).to_string().bytes());
+    }
+}
