@@ -48,12 +48,13 @@ mod query;
 mod receive;
 mod report;
 mod serve;
+mod sheet;
 mod tls;
 mod usage;
 
 #[cfg(feature = "cluster")]
 pub use cluster::Workers;
-pub use document_store::{DocumentStore, Erase, FromPathsOptions, PriceData, Prune};
+pub use document_store::{DocumentStore, Erase, FromPathsOptions, MapSummary, PriceData, Prune};
 pub use embed::{EmbedOptions, EmbedSummary};
 pub use export::{ExportOptions, ExportedTable};
 pub use query::{BatchStream, Parameter};
@@ -69,6 +70,7 @@ pub use runlake_core::rebuild::{RebuildOptions, RebuildSummary, StoreTotals};
 pub use runlake_core::source::{AgentPath, Failure, agent_paths};
 pub use runlake_core::store::CompactSummary;
 pub use runlake_core::time::TimeRange;
+pub use runlake_core::transcript::{Step, Transcript};
 pub use runlake_core::verify::VerifySummary;
 pub use runlake_core::write::{FormatSummary, IngestSummary, Rejected};
 pub use runlake_core::{Error, ErrorKind, Progress, Result};

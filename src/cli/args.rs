@@ -22,7 +22,7 @@ Examples:
   runlake usage --from logs --by day,model        a cost table, keeping nothing
   runlake ingest logs && runlake export --out bi  keep the records, then write Parquet
 
-Exit status: 0 done, 1 failed, 2 wrong arguments, 3 done but some records were rejected."
+Exit status: 0 done, 1 failed, 2 wrong arguments, 3 some records were rejected, 4 over the budget."
 )]
 pub(super) struct Cli {
     /// The store: a folder, or an s3://, gs:// or az:// URL
@@ -61,17 +61,28 @@ pub(super) enum Command {
     Receive(Receive),
     /// Print the token and cost table
     #[command(
-        after_help = "Example:\n  runlake usage --by month,team --since 2026-07 --tz Europe/Paris"
+        after_help = "Examples:\n  runlake usage --by team,model --since last-month --until this-month --tz Europe/Berlin -o cost.xlsx\n  runlake usage --by team --since this-month --compare --budget 500"
     )]
-    Usage {
+    Usage(Usage),
+    /// Print one run as a conversation, with its tool calls, sub-agents and costs
+    #[command(after_help = "Example:\n  runlake show 4274a3eb --full")]
+    Show {
+        /// The run's id, or any unique start of it
+        run: String,
+        /// Cut no long text
+        #[arg(long)]
+        full: bool,
         #[command(flatten)]
         from: From,
-        #[command(flatten)]
-        grouping: Grouping,
     },
+    /// Give labels to stored records, or keep a map of labels for old and future ones
+    #[command(
+        after_help = "Examples:\n  runlake label --map teams.csv\n  runlake label team=search --where \"labels->>'team' = 'serach'\""
+    )]
+    Label(Label),
     /// Run read-only SQL, or open a prompt
     #[command(
-        after_help = "Examples:\n  runlake sql \"SELECT model, sum(cost_usd) FROM usage GROUP BY 1\"\n  runlake sql -f queries/failed_runs.sql -o failed.parquet"
+        after_help = format!("Examples:\n  runlake sql \"SELECT model, sum(cost_usd) FROM usage GROUP BY 1\"\n  runlake sql failed_runs -o failed.parquet\n\nQueries by name: {}", super::queries::names().join(", "))
     )]
     Sql(Sql),
     /// Make a folder of Parquet equal to the tables, rewriting only what changed

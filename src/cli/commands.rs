@@ -1,6 +1,5 @@
 //! One arm for each command.
 
-use std::io::{IsTerminal, Read};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,19 +11,18 @@ use super::args::{self, Cli, Command};
 use super::console::{Console, note, progress};
 use super::intake::with_local;
 
-use super::{Status, prompt, summaries};
-use crate::output::{self, TextFormat};
+use super::{Status, summaries};
+use crate::output;
 use crate::{
     BatchStream, DocumentStore, EmbedOptions, Erase, Error, ExportOptions, FromPathsOptions,
     IngestSummary, Prune, RebuildOptions, Result, ServeOptions,
 };
-use runlake_core::source::{Reader, decode};
 
 use runlake_core::text::{counted, grouped};
 
 /// The tables that a command reads.
 #[derive(PartialEq)]
-enum Needs {
+pub(super) enum Needs {
     Usage,
     AllTables,
 }
@@ -48,22 +46,9 @@ impl Context {
             Command::Export(arguments) => self.export(arguments).await,
             Command::Embed(arguments) => self.embed(arguments).await,
             Command::Prices(command) => self.prices(command).await,
-            Command::Usage { from, grouping } => {
-                let options = grouping.options(&["model"]);
-                let table = self.source(&from, Needs::Usage)?.usage(&options)?;
-                match self.console.format {
-                    TextFormat::Table => self
-                        .console
-                        .print(table.render(self.console.width().map(|width| width.max(160))))?,
-                    _ => drop(
-                        self.console
-                            .table(BatchStream::of(table.to_batch()?))
-                            .await?,
-                    ),
-                }
-                table.notes().into_iter().for_each(note);
-                Ok(())
-            }
+            Command::Usage(arguments) => self.usage(arguments).await,
+            Command::Show { run, full, from } => self.show(&run, full, &from),
+            Command::Label(arguments) => self.label(arguments).await,
             Command::Get { doc_id } => {
                 let record = DocumentStore::open_existing(&self.location)?.get(&doc_id)?;
                 self.console.print(
@@ -254,7 +239,7 @@ impl Context {
     }
 
     /// The store or, with `--from`, a temporary one that has its settings and those files.
-    fn source(&mut self, from: &args::From, needs: Needs) -> Result<DocumentStore> {
+    pub(super) fn source(&mut self, from: &args::From, needs: Needs) -> Result<DocumentStore> {
         if from.is_store() {
             return self.store();
         }
@@ -281,52 +266,6 @@ impl Context {
         };
     }
 
-    async fn sql(
-        &mut self,
-        args::Sql {
-            query,
-            file,
-            output,
-            from,
-            cluster,
-        }: args::Sql,
-    ) -> Result<()> {
-        let mut store = on_cluster(self.source(&from, Needs::AllTables)?, &cluster)?;
-        let read = |name: &dyn std::fmt::Display, reader: std::io::Result<Reader>| {
-            let mut text = String::new();
-            reader
-                .and_then(decode)
-                .and_then(|mut reader| reader.read_to_string(&mut text))
-                .map(|_| text)
-                .map_err(|error| Error::io("read", name, error))
-        };
-        let query = match (query, file) {
-            (Some(query), _) => query,
-            (None, Some(file)) => read(
-                &file.display(),
-                std::fs::File::open(&file).map(|file| Box::new(file) as _),
-            )?,
-            (None, None) if std::io::stdin().is_terminal() && output.is_none() => {
-                let history = store.history_file().filter(|_| from.is_store());
-                return prompt::run(store, history.as_deref(), &mut self.console).await;
-            }
-            (None, None) => read(&"standard input", Ok(Box::new(std::io::stdin())))?,
-        };
-        let Some(query) = store.engine.take_settings(&query)? else {
-            return Ok(());
-        };
-        let batches = store.session().await?.run(query, Vec::new()).await?;
-        match output {
-            Some(path) => note(format_args!(
-                "wrote {} to {}",
-                counted(output::write_file(batches, &path).await?, "row"),
-                path.display()
-            )),
-            None => drop(self.console.table(batches).await?),
-        }
-        Ok(())
-    }
-
     async fn export(&mut self, arguments: args::Export) -> Result<()> {
         let args::Export {
             tables,
@@ -337,6 +276,7 @@ impl Context {
             without,
             replace,
             verify,
+            mode,
             filter,
             from,
             cluster,
@@ -351,6 +291,7 @@ impl Context {
             without,
             replace,
             verify,
+            mode,
         };
         let only_usage = options.tables == ["usage"] && options.queries.is_empty();
         let store = on_cluster(
@@ -433,7 +374,7 @@ fn workers(cluster: &args::Cluster) -> Result<crate::Workers> {
     )
 }
 
-fn on_cluster(store: DocumentStore, cluster: &args::Cluster) -> Result<DocumentStore> {
+pub(super) fn on_cluster(store: DocumentStore, cluster: &args::Cluster) -> Result<DocumentStore> {
     if cluster.workers.is_empty() {
         return Ok(store);
     }

@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 use std::io::{self, BufWriter, IsTerminal, Stdout, Write};
+use std::process::{Command, Stdio};
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
@@ -18,6 +19,8 @@ pub(super) struct Console {
     is_terminal: bool,
     /// The reader of standard output has gone away.
     pub(super) closed: bool,
+    /// Tables are shown as a line for each column.
+    pub(super) is_expanded: bool,
 }
 
 /// Writes a message of any number of lines to standard error.
@@ -73,6 +76,7 @@ impl Console {
             stdout: BufWriter::with_capacity(64 << 10, io::stdout()),
             is_terminal: io::stdout().is_terminal(),
             closed: false,
+            is_expanded: false,
         }
     }
 
@@ -88,7 +92,43 @@ impl Console {
     }
 
     pub(super) async fn table(&mut self, batches: BatchStream) -> Result<usize> {
-        output::write_text(batches, self.format, self.width(), self).await
+        if !self.is_expanded {
+            return output::write_text(batches, self.format, self.width(), self).await;
+        }
+        let rows = output::table::write(batches, self.width(), true, self).await?;
+        self.print("").map(|()| rows)
+    }
+
+    /// Prints `text`, which has no control characters, through `PAGER` if it is longer than the terminal.
+    pub(super) fn page(&mut self, text: &str) -> Result<()> {
+        let size = terminal_size::terminal_size_of(io::stdout());
+        let is_long = size.is_some_and(|(width, height)| {
+            text.lines()
+                .map(|line| 1 + line.len() / usize::from(width.0.max(1)))
+                .sum::<usize>()
+                >= height.0.into()
+        });
+        let pager = std::env::var("PAGER").unwrap_or_else(|_| "less".into());
+        let mut words = pager.split_whitespace().filter(|_| is_long);
+        let started = words.next().and_then(|program| {
+            Command::new(program)
+                .args(words)
+                .stdin(Stdio::piped())
+                .spawn()
+                .ok()
+        });
+        let Some(mut pager) = started else {
+            return self.print(text);
+        };
+        // The reader may leave before the end.
+        pager
+            .stdin
+            .take()
+            .map(|mut input| input.write_all(text.as_bytes()));
+        pager
+            .wait()
+            .map(drop)
+            .map_err(|error| Error::io("run", "the pager", error))
     }
 
     /// Prints `text` for people, or `summary` in the format that was asked for.

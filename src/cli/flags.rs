@@ -7,7 +7,7 @@ use chrono::{DateTime, Utc};
 use clap::Args;
 use runlake_core::time::parse_argument;
 
-use super::values::{address, bound, pair, query, time, zone};
+use super::values::{address, bound, budget, mode, pair, query, time, zone};
 use crate::{Partitioning, TimeRange, Tls, UsageOptions};
 
 #[derive(Args)]
@@ -151,18 +151,59 @@ impl Grouping {
                 .range(crate::usage::time_zone(Some(&self.tz)).unwrap_or_default()),
             key: self.filter.key,
             time_zone: Some(self.tz),
+            compare: false,
         }
     }
 }
 
 #[derive(Args)]
+pub(super) struct Usage {
+    #[command(flatten)]
+    pub(super) from: From,
+    #[command(flatten)]
+    pub(super) grouping: Grouping,
+    /// Only the calls for which this SQL condition on the table usage holds
+    #[arg(long = "where", value_name = "SQL")]
+    pub(super) condition: Option<String>,
+    /// Set each row beside the period before, and say where the change came from
+    #[arg(long)]
+    pub(super) compare: bool,
+    /// End with status 4 if a row costs more than this many dollars
+    #[arg(long, value_parser = budget, value_name = "USD")]
+    pub(super) budget: Option<f64>,
+    /// Write the table to an .xlsx, .csv, .parquet, .arrow, .json or .jsonl file
+    #[arg(short, long, value_name = "FILE")]
+    pub(super) output: Option<PathBuf>,
+}
+
+#[derive(Args)]
+#[command(group = clap::ArgGroup::new("what").required(true))]
+pub(super) struct Label {
+    /// The labels to set; an empty value removes one
+    #[arg(group = "what", requires = "condition", value_parser = pair, value_name = "NAME=VALUE")]
+    pub(super) labels: Vec<(String, String)>,
+    /// The documents to set them on, as an SQL condition
+    #[arg(long = "where", conflicts_with_all = ["map", "unmap"], value_name = "SQL")]
+    pub(super) condition: Option<String>,
+    /// A CSV file whose first column names a label, key or model; the others become labels
+    #[arg(long, group = "what", value_name = "FILE")]
+    pub(super) map: Option<PathBuf>,
+    /// Remove the map whose first column had this name
+    #[arg(long, group = "what", value_name = "NAME")]
+    pub(super) unmap: Option<String>,
+}
+
+#[derive(Args)]
 pub(super) struct Sql {
-    /// The query; with none, it is read from standard input or a prompt
+    /// The query, or the name of one listed below; with none, it is read from standard input or a prompt
     #[arg(allow_hyphen_values = true, value_parser = query)]
     pub(super) query: Option<String>,
     /// Read the query from a file
     #[arg(short, long, conflicts_with = "query")]
     pub(super) file: Option<PathBuf>,
+    /// Read a CSV or Parquet file as a table (repeatable)
+    #[arg(long = "table", value_parser = pair, value_name = "NAME=FILE")]
+    pub(super) tables: Vec<(String, String)>,
     /// Write the result to a .parquet, .arrow, .csv, .json or .jsonl file
     #[arg(short, long, value_name = "FILE")]
     pub(super) output: Option<PathBuf>,
@@ -198,6 +239,9 @@ pub(super) struct Export {
     /// Check the files that are there against their checksums, and write damaged ones again
     #[arg(long)]
     pub(super) verify: bool,
+    /// Who may read the files, such as 640 or 644; later exports keep it [default: 600]
+    #[arg(long, value_parser = mode, value_name = "OCTAL")]
+    pub(super) mode: Option<u32>,
     #[command(flatten)]
     pub(super) filter: Filter,
     #[command(flatten)]

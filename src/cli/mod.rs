@@ -5,11 +5,16 @@ mod commands;
 mod console;
 mod flags;
 mod intake;
+mod labels;
 mod prices;
 mod prompt;
+mod queries;
 mod removal;
+mod show;
 mod signals;
+mod sql;
 mod summaries;
+mod usage;
 mod values;
 
 use std::io::IsTerminal;
@@ -27,6 +32,7 @@ use crate::query::STACK_BYTES;
 enum Status {
     Done,
     SomeRejected,
+    OverBudget,
     Failed,
 }
 
@@ -49,6 +55,7 @@ pub fn main() -> ExitCode {
     {
         Ok(Ok(Status::Done)) => ExitCode::SUCCESS,
         Ok(Ok(Status::SomeRejected)) => ExitCode::from(3),
+        Ok(Ok(Status::OverBudget)) => ExitCode::from(4),
         _ => ExitCode::FAILURE,
     }
 }

@@ -2,15 +2,69 @@
 
 use std::path::Path;
 
-use rustyline::DefaultEditor;
+use rustyline::completion::Completer;
 use rustyline::error::ReadlineError;
+use rustyline::history::DefaultHistory;
+use rustyline::{CompletionType, Config, Context, Editor};
 
 use super::console::{Console, note};
+use super::queries;
+use crate::query::texts;
 use crate::{DocumentStore, Error, Result};
-use runlake_core::text::counted;
+use runlake_core::text::{counted, printable};
 
-const HELP: &str =
-    "End a query with `;`.  \\d lists the tables, \\d NAME a table's columns, and \\q quits.";
+const HELP: &str = "End a query with `;`.  \\d lists the tables and \\d NAME a table's columns, \\x shows rows whole, \\q quits.  Tab completes names.";
+
+/// The names of the tables, views and columns.
+struct Names(Vec<String>);
+
+impl Names {
+    async fn of(store: &DocumentStore) -> Result<Self> {
+        let columns = "FROM information_schema.columns WHERE table_schema = 'public'";
+        let names = store
+            .query(&format!(
+                "SELECT table_name {columns} UNION SELECT column_name {columns} ORDER BY 1"
+            ))
+            .await?;
+        Ok(Self(
+            texts(&names, 0)
+                .flatten()
+                .map(|name| printable(name).into())
+                .collect(),
+        ))
+    }
+}
+
+impl Completer for Names {
+    type Candidate = String;
+
+    fn complete(
+        &self,
+        line: &str,
+        cursor: usize,
+        _: &Context,
+    ) -> rustyline::Result<(usize, Vec<String>)> {
+        let start = line[..cursor]
+            .trim_end_matches(|c: char| c.is_alphanumeric() || c == '_')
+            .len();
+        let typed = line[start..cursor].to_lowercase();
+        Ok((
+            start,
+            self.0
+                .iter()
+                .filter(|name| name.starts_with(&typed))
+                .cloned()
+                .collect(),
+        ))
+    }
+}
+
+impl rustyline::Helper for Names {}
+impl rustyline::highlight::Highlighter for Names {}
+impl rustyline::validate::Validator for Names {}
+impl rustyline::hint::Hinter for Names {
+    type Hint = String;
+}
 
 /// `history` is kept with the store, since queries can hold what the store holds.
 pub(super) async fn run(
@@ -18,7 +72,12 @@ pub(super) async fn run(
     history: Option<&Path>,
     console: &mut Console,
 ) -> Result<()> {
-    let mut editor = DefaultEditor::new().map_err(Error::unavailable)?;
+    let config = Config::builder()
+        .completion_type(CompletionType::List)
+        .build();
+    let mut editor =
+        Editor::<Names, DefaultHistory>::with_config(config).map_err(Error::unavailable)?;
+    editor.set_helper(Some(Names::of(&store).await?));
     if let Some(path) = history {
         editor.load_history(path).ok();
     }
@@ -50,6 +109,19 @@ pub(super) async fn run(
                 "SELECT column_name AS name, data_type AS type FROM information_schema.columns WHERE table_name = $1 ORDER BY ordinal_position",
                 vec![table.into()],
             ),
+            ["\\x"] => {
+                console.is_expanded = !console.is_expanded;
+                note(if console.is_expanded {
+                    "rows are shown whole"
+                } else {
+                    "rows are shown as a table"
+                });
+                query.clear();
+                continue;
+            }
+            [name] if queries::named(name).is_some() => {
+                (queries::named(name).unwrap_or_default(), vec![])
+            }
             [first, ..] if !first.starts_with('\\') && first != "help" => {
                 match query.trim_end().ends_with(';') {
                     true => (query.as_str(), vec![]),

@@ -79,3 +79,14 @@ pub(super) fn bytes(text: &str) -> Result<usize, &'static str> {
         .map(|size| size as usize)
         .ok_or("write a size of at least 1MB, such as 512MB or 4GB")
 }
+
+pub(super) fn mode(text: &str) -> Result<u32, &'static str> {
+    u32::from_str_radix(text, 8).map_err(|_| "write it in octal, such as 640 or 644")
+}
+
+pub(super) fn budget(text: &str) -> Result<f64, &'static str> {
+    let dollars = text.trim_start_matches('$').parse().ok();
+    dollars
+        .filter(|dollars| (0.0..1e15).contains(dollars))
+        .ok_or("write a number of dollars, such as 500 or 12.50")
+}

@@ -141,7 +141,11 @@ fn rejects_as_documents(known: &[(&str, &str)]) -> String {
     format!("(SELECT {} FROM rejects)", columns.join(", "))
 }
 
-async fn ids(session: &Session, query: &str, parameters: Vec<ScalarValue>) -> Result<HashSet<Id>> {
+pub(super) async fn ids(
+    session: &Session,
+    query: &str,
+    parameters: Vec<ScalarValue>,
+) -> Result<HashSet<Id>> {
     let mut batches = session.run(query, parameters).await?.portable();
     let mut ids = HashSet::default();
     while let Some(batch) = batches.next_batch().await? {

@@ -2,6 +2,7 @@
 
 mod erase;
 mod from_paths;
+mod label;
 mod prices;
 mod settings;
 mod sql;
@@ -12,6 +13,7 @@ use std::sync::Arc;
 
 pub use erase::{Erase, Prune};
 pub use from_paths::FromPathsOptions;
+pub use label::MapSummary;
 pub use prices::PriceData;
 use runlake_core::id::Id;
 use runlake_core::ingest::ingest;
@@ -26,8 +28,8 @@ use runlake_core::verify::verify;
 use crate::query::{Engine, texts};
 use crate::{
     CancellationToken, CompactSummary, ExportOptions, ExportedTable, IngestOptions, IngestSummary,
-    Progress, RebuildOptions, RebuildSummary, Result, UsageOptions, UsageTable, VerifySummary,
-    export, usage,
+    Progress, RebuildOptions, RebuildSummary, Result, Transcript, UsageOptions, UsageTable,
+    VerifySummary, export, usage,
 };
 
 /// A store of agent records, in a folder or under an `s3://` URL.
@@ -184,6 +186,22 @@ impl DocumentStore {
     /// The token and cost table. Blocks.
     pub fn usage(&self, options: &UsageOptions) -> Result<UsageTable> {
         usage::usage(&self.store.view()?, options)
+    }
+
+    /// [`Self::usage`], of the calls for which an SQL condition on the table `usage` holds.
+    pub async fn usage_where(&self, condition: &str, options: &UsageOptions) -> Result<UsageTable> {
+        usage::usage_where(&self.session().await?, condition, options).await
+    }
+
+    /// One run as it happened. Any unique start of its id will do. Blocks.
+    pub fn transcript(&self, run_id: &str) -> Result<Transcript> {
+        runlake_core::transcript::transcript(&self.store.view()?, run_id)
+    }
+
+    /// Lets this handle's queries read a CSV or Parquet file as the table `name`. The file is read now, into memory. Blocks.
+    pub fn with_table(mut self, name: &str, file: impl AsRef<Path>) -> Result<Self> {
+        self.engine.add_table(name, file.as_ref())?;
+        Ok(self)
     }
 
     /// Makes the folder or `s3://` prefix `out` equal to the tables, rewriting only what changed.

@@ -6,12 +6,14 @@
 //! 3. The partitions that differ are entered in a journal, then written by [`partition`].
 //! 4. The [`manifest`] is written, and the journal removed.
 
+mod mode;
 mod outdated;
 mod partition;
 mod plan;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
+use std::sync::Arc;
 
 use partition::{Layout, folder, is_our_file};
 use plan::Planned;
@@ -53,6 +55,8 @@ pub struct ExportOptions {
     pub replace: bool,
     /// Read the files that are there to their end, and write those again that fail their checksum.
     pub verify: bool,
+    /// The Unix permissions of the files, such as `0o640`; folders follow. With none, those of the last export, and at first `0o600`.
+    pub mode: Option<u32>,
 }
 
 impl ExportOptions {
@@ -65,6 +69,7 @@ impl ExportOptions {
             without_columns: without = [impl Into<String>],
             with_replace: replace = bool,
     with_verify: verify = bool,
+        with_mode: mode = Some(u32),
         }
 
     /// Adds one of [`queries`](Self::queries).
@@ -96,22 +101,35 @@ pub(crate) async fn export(
     options: &ExportOptions,
 ) -> Result<Vec<ExportedTable>> {
     let mut planned = plan::plan(&view, engine, options).await?;
-    let storage = storage::open(out)?;
+    let mode = mode::of(out, options.mode)?;
+    let local = mode.map(|mode| Arc::new(Local::with_mode(out.into(), mode)));
+    let storage = match &local {
+        Some(local) => local.clone(),
+        None => storage::open(out)?,
+    };
+    let changes_mode = options.mode.is_some();
     let finding = (view.clone(), storage.clone());
     let outdated =
         tokio::task::spawn_blocking(move || outdated::find(&finding.0, &*finding.1)).await??;
     let to_remove = outdated::add(outdated, &view, engine, &mut planned).await?;
     let options = options.clone();
-    tokio::task::spawn_blocking(move || update(&view, &*storage, &planned, &to_remove, &options))
-        .await?
+    tokio::task::spawn_blocking(move || {
+        let tables = update(&view, &*storage, &planned, &to_remove, &options)?;
+        if let Some(local) = local.filter(|_| changes_mode) {
+            mode::apply(&local)?;
+        }
+        Ok(tables)
+    })
+    .await?
 }
 
 /// Whether a table that was exported with `earlier` is the one that `now` asks for.
 fn is_same(earlier: &Selection, now: &Selection) -> bool {
     /// A list of columns from format version 1 can neither have these nor have left them out.
     #[rustfmt::skip]
-    const SINCE_2: [&str; 7] = [
+    const SINCE_2: [&str; 9] = [
         "follows", "pruned_at", "residue", "credential_rules", "inference_geo", "other_counts", "logged_at",
+        "duration_ms", "parent_run_id",
     ];
     let mut as_in_1 = now.clone();
     if let Some(columns) = &mut as_in_1.columns {

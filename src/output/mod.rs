@@ -38,7 +38,7 @@ pub(crate) async fn write_text(
     sink: &mut (dyn Write + Send),
 ) -> Result<usize> {
     let rows = match format {
-        TextFormat::Table => table::write(batches, width, sink).await?,
+        TextFormat::Table => table::write(batches, width, false, sink).await?,
         TextFormat::Csv => csv::write(batches, sink).await?,
         TextFormat::Jsonl => write_json::<LineDelimited>(batches, sink).await?,
         TextFormat::Json => {
@@ -108,7 +108,7 @@ pub(crate) async fn write_file(batches: BatchStream, path: &Path) -> Result<usiz
         "json" => write_text(batches, TextFormat::Json, None, sink).await,
         "jsonl" | "ndjson" => write_text(batches, TextFormat::Jsonl, None, sink).await,
         _ => Err(Error::invalid(format!(
-            "cannot tell the format of {}; end it in .parquet, .arrow, .csv, .json or .jsonl",
+            "cannot tell the format of {}; end it in .parquet, .arrow, .csv, .json or .jsonl (`usage` also writes .xlsx)",
             path.display()
         ))),
     })

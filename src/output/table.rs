@@ -20,11 +20,18 @@ const NARROWEST_CUT: usize = 8;
 pub(crate) struct Layout {
     widths: Vec<usize>,
     numeric: Vec<bool>,
-    cut: bool,
+    /// The columns whose text may be cut.
+    may_cut: Vec<bool>,
+}
+
+/// Whether a column of that name holds ids, which are of no use in part.
+fn holds_ids(name: &str) -> bool {
+    name.ends_with("_id") || ["id", "key", "run"].contains(&name)
 }
 
 impl Layout {
-    /// Fits `rows` to `terminal` columns, if given, by cutting the widest text. Numbers are never cut.
+    /// Fits `rows` to `terminal` columns, if given, by cutting the widest text. The first row has the headings.
+    /// Numbers and ids are never cut.
     pub(crate) fn new(rows: &[Vec<String>], numeric: Vec<bool>, terminal: Option<usize>) -> Self {
         let widest = |column: usize| {
             rows.iter()
@@ -32,16 +39,22 @@ impl Layout {
                 .max()
                 .unwrap_or(0)
         };
-        let mut widths: Vec<usize> = (0..numeric.len())
-            .map(|column| widest(column).min(terminal.unwrap_or(WIDEST_PADDING)))
+        let may_cut: Vec<bool> = (0..numeric.len())
+            .map(|column| terminal.is_some() && !numeric[column] && !holds_ids(&rows[0][column]))
             .collect();
-        while terminal.is_some_and(|terminal| {
-            widths.iter().map(|width| width + 2).sum::<usize>() > terminal + 2
-        }) {
+        let limit = |column: usize| {
+            terminal
+                .filter(|_| may_cut[column])
+                .unwrap_or(WIDEST_PADDING)
+        };
+        let mut widths: Vec<usize> = (0..numeric.len())
+            .map(|column| widest(column).min(limit(column)))
+            .collect();
+        while terminal.is_some_and(|terminal| span(&widths) > terminal) {
             let texts = widths
                 .iter_mut()
-                .zip(&numeric)
-                .filter(|(width, numeric)| !**numeric && **width > NARROWEST_CUT);
+                .zip(&may_cut)
+                .filter(|(width, may_cut)| **may_cut && **width > NARROWEST_CUT);
             let Some((widest, _)) = texts.max() else {
                 break;
             };
@@ -50,28 +63,25 @@ impl Layout {
         Self {
             widths,
             numeric,
-            cut: terminal.is_some(),
+            may_cut,
         }
     }
 
     pub(crate) fn line(&self, cells: &[String]) -> String {
-        let cells =
-            cells
-                .iter()
-                .zip(&self.widths)
-                .zip(&self.numeric)
-                .map(|((text, &width), &numeric)| {
-                    let mut text = text.clone();
-                    if self.cut && !numeric && text.width() > width {
-                        text = cut(&text, width);
-                    }
-                    let padding = " ".repeat(width.saturating_sub(text.width()));
-                    if numeric {
-                        padding + &text
-                    } else {
-                        text + &padding
-                    }
-                });
+        let cells = cells.iter().enumerate().map(|(column, text)| {
+            let (width, numeric) = (self.widths[column], self.numeric[column]);
+            let text = if self.may_cut[column] {
+                cut(text, width)
+            } else {
+                text.clone()
+            };
+            let padding = " ".repeat(width.saturating_sub(text.width()));
+            if numeric {
+                padding + &text
+            } else {
+                text + &padding
+            }
+        });
         cells.collect::<Vec<_>>().join("  ").trim_end().to_owned() + "\n"
     }
 
@@ -86,8 +96,39 @@ impl Layout {
     }
 }
 
-/// As much of `text` as fits in `width` columns with an ellipsis.
+/// The width of columns side by side.
+fn span(widths: &[usize]) -> usize {
+    widths
+        .iter()
+        .map(|width| width + 2)
+        .sum::<usize>()
+        .saturating_sub(2)
+}
+
+/// A row as a line for each column, as `\x` shows it. With `limit`, all but ids are cut to that many columns.
+fn record(names: &[String], row: &[String], limit: Option<usize>) -> String {
+    let width = names.iter().map(|name| name.width()).max().unwrap_or(0);
+    let line = |(name, text): (&String, &String)| {
+        let room = limit
+            .filter(|_| !holds_ids(name))
+            .map_or(usize::MAX, |limit| {
+                limit.saturating_sub(width + 2).max(NARROWEST_CUT)
+            });
+        let line = format!(
+            "{name}{}  {}",
+            " ".repeat(width - name.width()),
+            cut(text, room)
+        );
+        line.trim_end().to_owned() + "\n"
+    };
+    names.iter().zip(row).map(line).collect::<String>() + "\n"
+}
+
+/// `text`, or as much of it as fits in `width` columns with an ellipsis.
 fn cut(text: &str, width: usize) -> String {
+    if text.width() <= width {
+        return text.into();
+    }
     let mut kept = String::new();
     let mut used = 1;
     for character in text.chars() {
@@ -119,9 +160,11 @@ fn cells(batch: &RecordBatch) -> Result<Vec<Vec<String>>> {
     Ok(rows)
 }
 
-pub(super) async fn write(
+/// A table that cannot be made to fit the `terminal` is shown as records, which are whole if it `is_expanded`.
+pub(crate) async fn write(
     mut batches: BatchStream,
     terminal: Option<usize>,
+    is_expanded: bool,
     sink: &mut (dyn Write + Send),
 ) -> Result<usize> {
     let schema = batches.schema();
@@ -162,10 +205,22 @@ pub(super) async fn write(
         terminal,
     );
     let mut print = |line: String| sink.write_all(line.as_bytes()).map_err(failed);
-    print(layout.line(&rows.remove(0)) + &layout.rule())?;
+    let names = rows.remove(0);
+    let as_records =
+        is_expanded || terminal.is_some_and(|terminal| span(&layout.widths) > terminal);
+    if !as_records {
+        print(layout.line(&names) + &layout.rule())?;
+    }
+    let shown = |row: &Vec<String>| {
+        if as_records {
+            record(&names, row, terminal.filter(|_| !is_expanded))
+        } else {
+            layout.line(row)
+        }
+    };
     let mut count = 0;
     loop {
-        rows.iter().try_for_each(|row| print(layout.line(row)))?;
+        rows.iter().try_for_each(|row| print(shown(row)))?;
         count += rows.len();
         let Some(batch) = next else { return Ok(count) };
         rows = cells(&batch)?;

@@ -1,8 +1,10 @@
 //! Read-only SQL over one commit of a store.
 
+mod attribute;
 mod bounded;
 mod distribute;
 mod error;
+mod files;
 pub(crate) mod information;
 mod memory;
 mod objects;
@@ -20,7 +22,7 @@ use std::sync::Arc;
 use arrow::datatypes::DataType;
 use datafusion::common::config::Dialect;
 use datafusion::common::{Column, ScalarValue};
-use datafusion::datasource::ViewTable;
+use datafusion::datasource::{MemTable, ViewTable};
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
 use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
@@ -51,6 +53,8 @@ pub(crate) struct Engine {
     /// What all of its queries together may use before they spill to disk or fail.
     memory: Arc<memory::DividedPool>,
     pub(crate) time_zone: String,
+    /// The user's own files, by the names of their tables.
+    tables: BTreeMap<String, Arc<MemTable>>,
     pub(crate) workers: Option<Arc<dyn Distributor>>,
 }
 
@@ -59,6 +63,7 @@ impl Default for Engine {
         Self {
             memory: Arc::new(memory::DividedPool::new(2 << 30)),
             time_zone: "UTC".into(),
+            tables: BTreeMap::new(),
             workers: None,
         }
     }
@@ -74,6 +79,7 @@ impl Engine {
         let mut state = builder.build();
         datafusion_functions_json::register_all(&mut state).or_error()?;
         postgres::register(&mut state)?;
+        attribute::register(&mut state)?;
         bounded::register(&mut state, self.memory.limit / 4)?;
         Ok(state)
     }
@@ -124,6 +130,11 @@ impl Engine {
                         &self.time_zone,
                     )),
                 )
+                .or_error()?;
+        }
+        for (name, table) in &self.tables {
+            context
+                .register_table(name.as_str(), table.clone())
                 .or_error()?;
         }
         let mut session = Session {

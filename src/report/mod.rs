@@ -1,22 +1,32 @@
 //! The report: one HTML page that holds its data, styles and charting library, and so opens offline.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use arrow::array::RecordBatch;
+use datafusion::common::ScalarValue;
+use indexmap::IndexSet;
 use serde_json::{Value, json};
 
 use crate::query::Session;
 use crate::query::filter;
-use crate::usage::{Cell, Sums, usage};
+use crate::usage::{Cell, Dimension, Line, Sums, UsageTable, usage};
 use crate::{DocumentStore, Error, Result, UsageOptions};
-use runlake_models::json::Parsed;
 
-/// How many rows a list of runs, tools or label values shows.
+/// How many rows a list of runs or label values shows, and one of models or tools. One more has the sum of the rest.
 const TOP: usize = 10;
+const LONG_TOP: usize = 30;
+const PERIODS: [(&str, i64); 4] = [
+    ("hour", 2),
+    ("day", 100),
+    ("week", 550),
+    ("month", i64::MAX),
+];
 
 impl DocumentStore {
     /// The report as HTML, for the calls, runs and tool calls that `options` selects.
-    /// `by` may name the period of the charts, which is otherwise chosen to suit, and the labels to show.
+    /// `by` may name the period of the charts, which is otherwise chosen to suit, a column to divide them by in
+    /// place of `model`, and the labels to show.
     pub async fn report(&self, options: &UsageOptions) -> Result<String> {
         let data = data(&self.session().await?, options).await?;
         // With `<` escaped, no text in the data can end its script element.
@@ -37,34 +47,149 @@ fn figures(sums: &Sums) -> Value {
     json!({"calls": sums.calls, "input": input, "output": output, "cacheRead": cache_read, "tokens": tokens, "cost": cost, "unpriced": sums.unpriced})
 }
 
-/// The groups from the dearest down, each as its names and figures.
-fn ranked<'a>(groups: impl IntoIterator<Item = (Vec<Option<&'a str>>, Sums)>) -> Vec<Value> {
-    let mut groups: Vec<_> = groups.into_iter().collect();
-    groups.sort_by_key(|(_, sums)| std::cmp::Reverse((sums.cost, sums.tokens[5])));
-    groups
-        .iter()
-        .map(|(names, sums)| json!({"names": names, "figures": figures(sums)}))
-        .collect()
+fn named(cells: &[Cell], sums: &Sums) -> Value {
+    json!({"names": Vec::from_iter(cells.iter().map(Cell::text)), "figures": figures(sums)})
 }
 
-fn named(groups: &BTreeMap<Vec<Cell>, Sums>) -> impl Iterator<Item = (Vec<Option<&str>>, Sums)> {
-    groups
+/// The `top` dearest of the groups whose first value is known, the sum of the others, and that of the unknown.
+fn ranking(groups: &BTreeMap<Vec<Cell>, Sums>, top: usize) -> Value {
+    let (mut known, unknown): (Vec<_>, Vec<_>) = groups
         .iter()
-        .map(|(cells, sums)| (cells.iter().map(Cell::text).collect(), *sums))
+        .partition(|(cells, _)| cells[0].text().is_some());
+    known.sort_by_key(|(_, sums)| Reverse((sums.cost, sums.tokens[5])));
+    let others = known.split_off(top.min(known.len()));
+    let sum = |groups: &[(&Vec<Cell>, &Sums)]| {
+        let mut total = Sums::default();
+        groups.iter().for_each(|(_, sums)| total.add(sums));
+        figures(&total)
+    };
+    json!({"rows": Vec::from_iter(known.iter().map(|(cells, sums)| named(cells, sums))), "omitted": others.len(), "others": sum(&others), "unknown": sum(&unknown)})
 }
+
+struct Source<'a> {
+    session: &'a Session,
+    options: &'a UsageOptions,
+}
+
+impl Source<'_> {
+    fn by(&self, names: &[&str]) -> Result<UsageTable> {
+        usage(
+            &self.session.view,
+            &self
+                .options
+                .clone()
+                .with_by(names.iter().copied())
+                .with_compare(false),
+        )
+    }
+
+    async fn query(&self, query: &str, parameters: Vec<ScalarValue>) -> Result<Value> {
+        rows(
+            self.session
+                .run(query, parameters)
+                .await?
+                .portable()
+                .into_batch()
+                .await?,
+        )
+    }
+
+    /// The rows of a query in which `{filter}` stands for the key and the range.
+    async fn filtered(&self, query: &str, time_column: &str) -> Result<Value> {
+        let (condition, parameters) =
+            filter(self.options.key.as_deref(), self.options.range, time_column);
+        self.query(&query.replace("{filter}", &condition), parameters)
+            .await
+    }
+
+    /// A ranking for each label that was asked for, or else for all.
+    fn labels(&self) -> Result<Vec<Value>> {
+        let sets = self.by(&["labels"])?;
+        let mut labels = BTreeMap::<String, BTreeMap<Vec<Cell>, Sums>>::new();
+        let parsed = |cells: &[Cell]| {
+            serde_json::from_str::<BTreeMap<String, String>>(cells[0].text().unwrap_or_default())
+                .unwrap_or_default()
+        };
+        labels.extend(
+            sets.groups
+                .keys()
+                .flat_map(|cells| parsed(cells).into_keys())
+                .map(|name| (name, BTreeMap::new())),
+        );
+        let is_chosen = |name: &String| {
+            self.options
+                .by
+                .iter()
+                .any(|chosen| chosen.trim_start_matches("label:") == name)
+        };
+        if labels.keys().any(is_chosen) {
+            labels.retain(|name, _| is_chosen(name));
+        }
+        for (cells, sums) in &sets.groups {
+            let set = parsed(cells);
+            for (name, values) in &mut labels {
+                values
+                    .entry(vec![Cell::of(set.get(name).map(String::as_str))])
+                    .or_default()
+                    .add(sums);
+            }
+        }
+        Ok(labels
+            .iter()
+            .map(|(name, values)| json!({"name": name, "ranking": ranking(values, TOP)}))
+            .collect())
+    }
+
+    async fn runs(&self) -> Result<Value> {
+        let mut runs = ranking(&self.by(&["run", "format"])?.groups, TOP);
+        for run in runs["rows"].as_array_mut().into_iter().flatten() {
+            let names = (0..2)
+                .map(|place| run["names"][place].as_str().into())
+                .collect();
+            let about = self
+                .query(
+                    "SELECT title, status, started_at FROM runs WHERE run_id = $1 AND format = $2",
+                    names,
+                )
+                .await?;
+            run["about"] = about[0].clone();
+        }
+        Ok(runs)
+    }
+
+    /// The change from the period before, if the range has a start.
+    fn change(&self, dimension: &str) -> Result<Value> {
+        if self.options.range.since.is_none() {
+            return Ok(Value::Null);
+        }
+        let table = usage(
+            &self.session.view,
+            &self.options.clone().with_by([dimension]).with_compare(true),
+        )?;
+        let lines = table.lines();
+        let usd = |nanos: i128| nanos as f64 / 1e9;
+        let shown = |line: &Line| json!({"name": line.cells[0].text(), "before": usd(line.before.cost), "change": usd(line.change()), "causes": line.causes.map(usd)});
+        let (top, others) = lines.split_at(TOP.min(lines.len()));
+        Ok(json!({
+            "scope": table.scope.last(), "rows": Vec::from_iter(top.iter().map(shown)), "omitted": others.len(),
+            "others": shown(&table.total_line(others)), "total": shown(&table.total_line(&lines)),
+        }))
+    }
+}
+
+const RUN_OUTCOMES: &str = "SELECT format AS name, count(*) AS total, count(status) AS known, \
+    count(*) FILTER (WHERE status IN ('failed', 'error', 'timed_out')) AS failed FROM runs WHERE {filter} GROUP BY 1 ORDER BY 1";
+const TOOL_OUTCOMES: &str = "SELECT name, count(*) AS total, count(is_error) AS known, \
+    count(*) FILTER (WHERE is_error) AS failed FROM tool_calls WHERE {filter} GROUP BY 1 ORDER BY 1";
+const LATENCY: &str = "SELECT model AS name, count(*) AS timed, percentile_disc(0.5) WITHIN GROUP (ORDER BY duration_ms) AS median, \
+    percentile_disc(0.95) WITHIN GROUP (ORDER BY duration_ms) AS p95 \
+    FROM usage WHERE {filter} AND duration_ms IS NOT NULL GROUP BY 1 ORDER BY 2 DESC, 1";
 
 async fn data(session: &Session, options: &UsageOptions) -> Result<Value> {
-    let by = |names: &[&str]| {
-        usage(
-            &session.view,
-            &UsageOptions {
-                by: names.iter().map(|name| name.to_string()).collect(),
-                ..options.clone()
-            },
-        )
-    };
-    usage(&session.view, options)?;
-    let daily = by(&["day"])?;
+    let source = Source { session, options };
+    // Refuses a name that no call has.
+    source.by(&Vec::from_iter(options.by.iter().map(String::as_str)))?;
+    let daily = source.by(&["day"])?;
     let days: Vec<chrono::NaiveDate> = daily
         .groups
         .keys()
@@ -74,104 +199,44 @@ async fn data(session: &Session, options: &UsageOptions) -> Result<Value> {
         .first()
         .zip(days.last())
         .map_or(0, |(first, last)| (*last - *first).num_days());
-    let periods = [
-        ("hour", 2),
-        ("day", 100),
-        ("week", 550),
-        ("month", i64::MAX),
-    ];
-    let asked = periods
+    let asked = PERIODS
         .iter()
         .find(|(period, _)| options.by.iter().any(|name| name == period));
     let period = asked
-        .or_else(|| periods.iter().find(|(_, longest)| span <= *longest))
+        .or_else(|| PERIODS.iter().find(|(_, longest)| span <= *longest))
         .map_or("month", |period| period.0);
 
-    let label_sets = by(&["labels"])?;
-    let mut labels = BTreeMap::<String, BTreeMap<Vec<Cell>, Sums>>::new();
-    for (cells, sums) in &label_sets.groups {
-        for (name, value) in Parsed::new(cells[0].text().unwrap_or_default())
-            .root()
-            .entries()
-        {
-            let value = vec![Cell::Known(0, value.text().unwrap_or_default().into())];
-            labels
-                .entry(name.str().unwrap_or_default().into())
-                .or_default()
-                .entry(value)
-                .or_default()
-                .add(sums);
-        }
-    }
-    let chosen = |name: &String| {
-        options
-            .by
-            .iter()
-            .any(|chosen| chosen.trim_start_matches("label:") == name)
-    };
-    if labels.keys().any(chosen) {
-        labels.retain(|name, _| chosen(name));
-    }
-    let labels = labels.iter().map(|(name, values)| json!({"name": name, "count": values.len(), "values": &ranked(named(values))[..values.len().min(TOP)]}));
-    let labels: Vec<Value> = labels.collect();
-
-    let by_run = by(&["run", "format"])?;
-    let mut runs = ranked(named(&by_run.groups).filter(|(names, _)| names[0].is_some()));
-    runs.truncate(TOP);
-    for run in &mut runs {
-        let names = (0..2)
-            .map(|index| run["names"][index].as_str().into())
-            .collect();
-        run["about"] = rows(
-            session
-                .run(
-                    "SELECT title, status FROM runs WHERE run_id = $1 AND format = $2",
-                    names,
-                )
-                .await?
-                .portable()
-                .into_batch()
-                .await?,
-        )?
-        .get(0)
-        .cloned()
-        .into();
-    }
-
-    let count = async |query: String, time_column| {
-        let (condition, parameters) = filter(options.key.as_deref(), options.range, time_column);
-        rows(
-            session
-                .run(&query.replace("{filter}", &condition), parameters)
-                .await?
-                .portable()
-                .into_batch()
-                .await?,
-        )
-    };
-    let failed = "count(*) FILTER (WHERE status IN ('failed', 'error', 'timed_out'))";
-    let run_failures = format!(
-        "SELECT format AS name, count(*) AS total, {failed} AS failed FROM runs WHERE {{filter}} AND status IS NOT NULL GROUP BY 1 ORDER BY 3 DESC, 2 DESC, 1"
-    );
-    let tool_failures = format!(
-        "SELECT name, count(*) AS total, count(*) FILTER (WHERE is_error) AS failed FROM tool_calls WHERE {{filter}} AND is_error IS NOT NULL GROUP BY 1 ORDER BY 3 DESC, 2 DESC, 1 LIMIT {TOP}"
-    );
-    let series: Vec<Value> = named(&by(&[period, "model"])?.groups)
-        .map(|(names, sums)| json!({"names": names, "figures": figures(&sums)}))
+    let is_column = |name: &&str| matches!(Dimension::named(name), Dimension::Column(_));
+    let columns: IndexSet<&str> = options
+        .by
+        .iter()
+        .map(String::as_str)
+        .filter(is_column)
+        .chain(["model"])
         .collect();
+    let mut rankings = Vec::new();
+    for name in &columns {
+        rankings
+            .push(json!({"name": name, "ranking": ranking(&source.by(&[name])?.groups, LONG_TOP)}));
+    }
+    rankings.extend(source.labels()?);
+    let series = source.by(&[period, columns[0]])?.groups;
+    let models = source.by(&["model"])?.groups;
     Ok(json!({
         "total": figures(&daily.total()),
         "notes": daily.notes(),
         "days": [days.first(), days.last()],
+        "scope": daily.scope.join(", "),
         "zone": options.time_zone.as_deref().unwrap_or("UTC"),
-        "key": options.key,
         "period": period,
-        "series": series,
-        "models": ranked(named(&by(&["model"])?.groups)),
-        "labels": labels,
-        "runs": runs,
-        "runFailures": count(run_failures, "started_at").await?,
-        "toolFailures": count(tool_failures, "created_at").await?,
+        "series": Vec::from_iter(series.iter().map(|(cells, sums)| named(cells, sums))),
+        "rankings": rankings,
+        "change": source.change(columns[0])?,
+        "runs": source.runs().await?,
+        "runOutcomes": source.filtered(RUN_OUTCOMES, "started_at").await?,
+        "toolOutcomes": source.filtered(TOOL_OUTCOMES, "created_at").await?,
+        "latency": source.filtered(LATENCY, "created_at").await?,
+        "unpriced": Vec::from_iter(models.iter().filter(|(_, sums)| sums.unpriced > 0).map(|(cells, sums)| named(cells, sums))),
     }))
 }
 

@@ -22,7 +22,7 @@ pub(crate) enum Cell {
 }
 
 impl Cell {
-    fn of(text: Option<&str>) -> Self {
+    pub(crate) fn of(text: Option<&str>) -> Self {
         text.map_or(Self::Unknown, |text| Self::Known(0, text.into()))
     }
 
@@ -34,7 +34,7 @@ impl Cell {
     }
 }
 
-pub(super) enum Dimension {
+pub(crate) enum Dimension {
     Hour,
     Day,
     /// Named by its Monday.
@@ -61,7 +61,7 @@ impl Dimension {
         "labels",
     ];
 
-    pub(super) fn named(name: &str) -> Self {
+    pub(crate) fn named(name: &str) -> Self {
         match Self::NAMES.into_iter().find(|known| *known == name) {
             Some("hour") => Self::Hour,
             Some("day") => Self::Day,

@@ -2,22 +2,29 @@
 //!
 //! It reads the files directly. The sums are simple, and starting an SQL engine would take longer than they do.
 
+mod compare;
 mod dimension;
 mod notes;
 mod present;
+mod workbook;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use arrow::array::{Array, AsArray, RecordBatch};
 use arrow::datatypes::{Decimal128Type, Int64Type, TimestampMicrosecondType};
 use chrono_tz::Tz;
+use compare::{Basis, Comparison};
 pub(crate) use dimension::Cell;
-use dimension::{Dimension, coded};
+pub(crate) use dimension::Dimension;
+use dimension::coded;
 pub(crate) use notes::unread;
+pub(crate) use present::Line;
 pub(crate) use present::dollars;
 use rayon::prelude::*;
 
+use crate::query::Session;
 use crate::{Error, Result};
+use runlake_core::price::Prices;
 use runlake_core::schema::{Flags, Table};
 use runlake_core::store::View;
 use runlake_core::text::suggest;
@@ -46,6 +53,8 @@ pub struct UsageOptions {
     pub key: Option<String>,
     /// The IANA time zone of the periods; UTC if none.
     pub time_zone: Option<String>,
+    /// Set each row beside the period before. That is the row's own if `by` has a period, and else the range's.
+    pub compare: bool,
 }
 
 impl UsageOptions {
@@ -54,6 +63,7 @@ impl UsageOptions {
         with_range: range = impl Into<TimeRange>,
         with_key: key = Some(impl Into<String>),
         with_time_zone: time_zone = Some(impl Into<String>),
+        with_compare: compare = bool,
     }
 }
 
@@ -67,6 +77,8 @@ pub(crate) struct Sums {
     pub(crate) timeless: i64,
     /// For each of `tokens`, whether any call has that count.
     pub(crate) is_counted: [bool; 6],
+    /// Only when periods are compared.
+    basis: Basis,
 }
 
 impl Sums {
@@ -80,6 +92,7 @@ impl Sums {
         self.unpriced += other.unpriced;
         self.uncounted += other.uncounted;
         self.timeless += other.timeless;
+        self.basis.add(&other.basis);
         self.is_counted =
             std::array::from_fn(|column| self.is_counted[column] || other.is_counted[column]);
     }
@@ -98,6 +111,12 @@ pub struct UsageTable {
     unread: u64,
     /// The models of the calls that have counts and a standard tier, and no price.
     unpriced_models: BTreeSet<String>,
+    /// The groups of the period before, if that was asked for.
+    before: Option<BTreeMap<Vec<Cell>, Sums>>,
+    /// The names of the labels that its calls have.
+    labels: BTreeSet<String>,
+    /// Which calls it has, in words.
+    pub(crate) scope: Vec<String>,
 }
 
 impl UsageTable {
@@ -117,6 +136,14 @@ impl UsageTable {
         }
         self.unpriced_models.extend(other.unpriced_models);
         self.left_out += other.left_out;
+        self.labels.extend(other.labels);
+        for (cells, sums) in other.before.into_iter().flatten() {
+            self.before
+                .get_or_insert_default()
+                .entry(cells)
+                .or_default()
+                .add(&sums);
+        }
     }
 }
 
@@ -139,66 +166,146 @@ pub(crate) fn time_zone(name: Option<&str>) -> Result<Tz> {
 }
 
 pub(crate) fn usage(view: &View, options: &UsageOptions) -> Result<UsageTable> {
-    options.range.check()?;
-    let zone = time_zone(options.time_zone.as_deref())?;
-    let dimensions: Vec<Dimension> = options
-        .by
-        .iter()
-        .map(|name| Dimension::named(name))
-        .collect();
-    let mut columns = vec!["created_at", "cost_usd", "flags", "model"];
-    columns.extend(
-        TOKENS
-            .into_iter()
-            .chain(dimensions.iter().map(Dimension::column))
-            .chain(options.key.as_ref().map(|_| "key")),
-    );
+    let rates = if options.compare {
+        view.settings()?.prices
+    } else {
+        Vec::new()
+    };
+    let prices = options
+        .compare
+        .then(|| Prices::new(view, &rates))
+        .transpose()?;
+    let adder = Adder::new(options, prices.as_ref())?;
+    let columns = adder.columns();
     // Even a file outside the range is read, for its calls without a time.
+    let of_file = |file| {
+        let mut table = UsageTable::default();
+        for batch in view.source(file)?.scan(columns.as_deref()) {
+            table.merge(adder.sum(&batch?)?);
+        }
+        Ok(table)
+    };
     let parts = view
         .state
         .files_of(Table::Usage)
         .par_iter()
-        .map(|file| {
-            let mut table = UsageTable::default();
-            let mut labels = BTreeSet::new();
-            for batch in view.source(file)?.scan(Some(&columns)) {
-                table.merge(
-                    sum_batch(&batch?, &dimensions, options, zone, &mut labels)
-                        .ok_or_else(|| Error::internal("`usage` lacks a column"))?,
-                );
-            }
-            Ok((table, labels))
-        })
+        .map(of_file)
         .collect::<Result<Vec<_>>>()?;
-    let names = options
-        .by
-        .iter()
-        .map(|name| name.trim_start_matches("label:").into())
-        .collect();
-    let mut table = UsageTable {
-        names,
-        unread: view.state.meta.unread,
-        ..UsageTable::default()
-    };
-    let mut labels = BTreeSet::new();
-    for (part, found) in parts {
-        table.merge(part);
-        labels.extend(found);
+    let mut table = UsageTable::default();
+    parts.into_iter().for_each(|part| table.merge(part));
+    adder.finish(table, view)
+}
+
+pub(crate) async fn usage_where(
+    session: &Session,
+    condition: &str,
+    options: &UsageOptions,
+) -> Result<UsageTable> {
+    let rates = session.view.settings()?.prices;
+    let prices = options
+        .compare
+        .then(|| Prices::new(&session.view, &rates))
+        .transpose()?;
+    let adder = Adder::new(options, prices.as_ref())?;
+    let columns = adder
+        .columns()
+        .map_or("*".into(), |columns| columns.join(", "));
+    let query = format!(
+        "SELECT {columns} FROM usage WHERE {}",
+        session.condition(condition)?
+    );
+    let mut batches = session.run(&query, Vec::new()).await?.portable();
+    let mut table = UsageTable::default();
+    while let Some(batch) = batches.next_batch().await? {
+        table.merge(adder.sum(&batch)?);
     }
-    for (name, dimension) in options.by.iter().zip(&dimensions) {
-        // A name written as `label:x` is no typo, even if no call has it.
-        let is_typo = matches!(dimension, Dimension::Label(label) if label == name && !labels.contains(label));
-        if is_typo && !table.groups.is_empty() {
-            let known = Dimension::NAMES
-                .into_iter()
-                .chain(labels.iter().map(String::as_str));
-            let advice = suggest(name, known);
-            return Err(Error::invalid(format!(
-                "cannot group by `{name}`: no call has such a label{advice}"
-            )));
-        }
-    }
+    let mut table = adder.finish(table, &session.view)?;
+    table.scope.push(format!("where {condition}"));
     Ok(table)
+}
+
+/// Sums batches of `usage` as the options say.
+struct Adder<'a> {
+    options: &'a UsageOptions,
+    zone: Tz,
+    dimensions: Vec<Dimension>,
+    comparison: Option<Comparison<'a>>,
+}
+
+impl<'a> Adder<'a> {
+    /// With `prices`, it compares.
+    fn new(options: &'a UsageOptions, prices: Option<&'a Prices<'a>>) -> Result<Self> {
+        options.range.check()?;
+        let zone = time_zone(options.time_zone.as_deref())?;
+        let dimensions: Vec<Dimension> = options
+            .by
+            .iter()
+            .map(|name| Dimension::named(name))
+            .collect();
+        let comparison = prices
+            .map(|prices| Comparison::new(prices, options.range, &dimensions, zone))
+            .transpose()?;
+        Ok(Self {
+            options,
+            zone,
+            dimensions,
+            comparison,
+        })
+    }
+
+    /// Those that it needs, unless it needs all.
+    fn columns(&self) -> Option<Vec<&'static str>> {
+        let mut columns = BTreeSet::from(["created_at", "cost_usd", "flags", "model"]);
+        columns.extend(TOKENS);
+        columns.extend(self.dimensions.iter().map(Dimension::column));
+        columns.extend(self.options.key.as_ref().map(|_| "key"));
+        self.comparison
+            .is_none()
+            .then(|| columns.into_iter().collect())
+    }
+
+    fn sum(&self, batch: &RecordBatch) -> Result<UsageTable> {
+        let sum = |batch: &RecordBatch, bases: &[Basis]| {
+            sum_batch(batch, &self.dimensions, self.options, self.zone, bases)
+                .ok_or_else(|| Error::internal("`usage` lacks a column"))
+        };
+        let Some(comparison) = &self.comparison else {
+            return sum(batch, &[]);
+        };
+        let (calls, bases) = comparison.present(batch)?;
+        let mut table = sum(&calls, &bases)?;
+        let (calls, bases) = comparison.past(batch)?;
+        table.before = Some(sum(&calls, &bases)?.groups);
+        Ok(table)
+    }
+
+    fn finish(&self, mut table: UsageTable, view: &View) -> Result<UsageTable> {
+        table.names = self
+            .options
+            .by
+            .iter()
+            .map(|name| name.trim_start_matches("label:").into())
+            .collect();
+        table.unread = view.state.meta.unread;
+        table.scope = notes::scope(self.options, self.zone);
+        if let Some(comparison) = &self.comparison {
+            comparison.finish(&mut table, &self.dimensions);
+        }
+        for (name, dimension) in self.options.by.iter().zip(&self.dimensions) {
+            // A name written as `label:x` is no typo, even if no call has it.
+            let is_typo = matches!(dimension, Dimension::Label(label) if label == name && !table.labels.contains(label));
+            if is_typo && !table.groups.is_empty() {
+                let known = Dimension::NAMES
+                    .into_iter()
+                    .chain(table.labels.iter().map(String::as_str));
+                let advice = suggest(name, known);
+                return Err(Error::invalid(format!(
+                    "cannot group by `{name}`: no call has such a label{advice}"
+                )));
+            }
+        }
+        Ok(table)
+    }
 }
 
 fn sum_batch(
@@ -206,13 +313,14 @@ fn sum_batch(
     dimensions: &[Dimension],
     options: &UsageOptions,
     zone: Tz,
-    labels: &mut BTreeSet<String>,
+    bases: &[Basis],
 ) -> Option<UsageTable> {
+    let mut table = UsageTable::default();
     // Each row's group is numbered a dimension at a time, so no key is built for a row.
     let mut group_of = vec![0; batch.num_rows()];
     let mut groups = vec![Vec::new()];
     for dimension in dimensions {
-        let (codes, cells) = dimension.codes(batch, zone, labels)?;
+        let (codes, cells) = dimension.codes(batch, zone, &mut table.labels)?;
         let extended = |(group, code): (u32, u32)| {
             groups[group as usize]
                 .iter()
@@ -242,7 +350,6 @@ fn sum_batch(
     });
     let models = batch.column_by_name("model")?.as_string_opt::<i32>()?;
     let mut by_flags = vec![Sums::default(); flags.len()];
-    let mut table = UsageTable::default();
     let mut sums = vec![Sums::default(); groups.len()];
     let whole = options.range == TimeRange::default();
     for ((row, time), cost) in times.iter().enumerate().zip(costs) {
@@ -267,6 +374,7 @@ fn sum_batch(
             uncounted: counts[5].is_null(row).into(),
             timeless: time.is_none().into(),
             is_counted: std::array::from_fn(|column| counts[column].is_valid(row)),
+            basis: bases.get(row).copied().unwrap_or_default(),
         };
         sums[group_of[row] as usize].add(&call);
         by_flags[flags_of[row] as usize].add(&call);

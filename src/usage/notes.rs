@@ -1,13 +1,19 @@
 //! What the token and cost table leaves out, and what in it is only a bound or an estimate.
 
+use chrono::{DateTime, NaiveTime, Utc};
+use chrono_tz::Tz;
 use runlake_core::schema::Flags;
 use runlake_core::text::{counted, printable};
 
-use super::{Sums, UsageTable, dollars};
+use super::{Sums, UsageOptions, UsageTable, dollars};
 
 const SHOWN_MODELS: usize = 8;
 /// The flags that put a total in doubt, each with what to say of its calls.
-const DOUBTS: [(Flags, &str); 12] = [
+const DOUBTS: [(Flags, &str); 13] = [
+    (
+        Flags::REASONING_ASSUMED,
+        "whose output may have held their reasoning already: an upper bound",
+    ),
     (
         Flags::CACHE_UNKNOWN,
         "with no cache count, charged in full: an upper bound",
@@ -127,4 +133,32 @@ pub(crate) fn unread(records: u64) -> String {
         "{} {verb} token counts that were not read",
         counted(records, "record")
     )
+}
+
+/// A time as the zone's clocks show it, and midnight as its date alone.
+pub(super) fn local(time: DateTime<Utc>, zone: Tz) -> String {
+    let time = time.with_timezone(&zone);
+    time.format(if time.time() == NaiveTime::MIN {
+        "%F"
+    } else {
+        "%F %H:%M"
+    })
+    .to_string()
+}
+
+/// Which calls `options` select, in words.
+pub(super) fn scope(options: &UsageOptions, zone: Tz) -> Vec<String> {
+    let range = match [options.range.since, options.range.until]
+        .map(|bound| bound.map(|time| local(time, zone)))
+    {
+        [Some(since), Some(until)] => format!("from {since} to before {until}"),
+        [Some(since), None] => format!("from {since} on"),
+        [None, Some(until)] => format!("before {until}"),
+        [None, None] => "at any time".into(),
+    };
+    let key = options.key.as_ref().map(|key| format!("of the key {key}"));
+    [format!("{range} ({zone})")]
+        .into_iter()
+        .chain(key)
+        .collect()
 }

@@ -249,3 +249,32 @@ fn verify_writes_a_damaged_file_again() {
         whole
     );
 }
+
+#[cfg(unix)]
+#[test]
+fn a_mode_reaches_old_and_later_files_and_their_folders() {
+    use std::os::unix::fs::PermissionsExt;
+    let lake = Lake::with(&[&project("sample_data/codex")]);
+    let modes = |arguments: &[&str]| {
+        lake.ok(&[&["export", "usage", "--out", "out"], arguments].concat());
+        let mode = |entry: walkdir::Result<walkdir::DirEntry>| {
+            entry.unwrap().metadata().unwrap().permissions().mode() & 0o777
+        };
+        Vec::from_iter(std::collections::BTreeSet::from_iter(
+            walkdir::WalkDir::new(lake.path("out"))
+                .into_iter()
+                .map(mode),
+        ))
+    };
+    assert_eq!(modes(&[]), [0o600, 0o700]);
+    assert_eq!(modes(&["--mode", "640"]), [0o640, 0o750]);
+    lake.write_lines(
+        "later.jsonl",
+        [records::chat("a", "gpt-4o", 1_900_000_000, 1, 1)],
+    )
+    .ingest(&["later.jsonl"]);
+    assert_eq!(modes(&[]), [0o640, 0o750]);
+    assert_eq!(modes(&["--mode", "600"]), [0o600, 0o700]);
+    lake.run(&["export", "--out", "out", "--mode", "444"])
+        .ends(1, "owner");
+}

@@ -15,6 +15,7 @@ mod envelopes;
 mod erase;
 mod export;
 mod input;
+mod labels;
 mod library;
 #[cfg(unix)]
 mod live;
@@ -25,6 +26,7 @@ mod python;
 mod reprocess;
 mod s3;
 mod serve;
+mod show;
 mod silence;
 mod sql;
 mod store;

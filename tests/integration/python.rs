@@ -41,6 +41,12 @@ fn postgresql_clients() {
 }
 
 #[test]
+#[ignore = "needs openpyxl"]
+fn workbooks() {
+    pytest("test_workbook.py");
+}
+
+#[test]
 #[ignore = "needs psycopg"]
 fn catalog_queries_of_other_tools() {
     pytest("test_catalog.py");

@@ -325,3 +325,66 @@ fn a_sum_past_38_digits_is_an_error() {
         .run(&["sql", query])
         .ends(1, "verflow");
 }
+
+#[test]
+fn the_queries_run_by_name() {
+    let lake = Lake::with(&[&project("sample_data")]);
+    for path in queries() {
+        let name = std::path::Path::new(&path)
+            .file_stem()
+            .unwrap()
+            .to_str()
+            .unwrap();
+        assert_eq!(lake.ok(&["sql", name]), lake.ok(&["sql", "-f", &path]));
+    }
+    assert_eq!(
+        lake.ok(&["sql", "-f", "queries/failed_runs.sql"]),
+        lake.ok(&["sql", "failed_runs"])
+    );
+    lake.run(&["sql", "failed_run"])
+        .ends(1, "did you mean `failed_runs`");
+}
+
+#[test]
+fn a_providers_bill_is_joined_and_reconciled() {
+    let lake = Lake::new();
+    lake.write_lines(
+        "log.jsonl",
+        [records::chat("a", "gpt-4o", records::MORNING, 100_000, 0)],
+    )
+    .ingest(&["log.jsonl"]);
+    lake.write("bill.csv", "\u{feff}Costs in July\r\n\r\nDay;Model;Cost_USD;Account\r\n2026-07-20;gpt-4o;0.30;007\r\n2026-07-21;gpt-4o;1;007\r\n");
+    let with_bill = |file: &str, query: &str| {
+        lake.ok(&[
+            "sql",
+            "--format",
+            "csv",
+            "--table",
+            &format!("bill={file}"),
+            query,
+        ])
+    };
+    lake.ok(&[
+        "sql",
+        "--table",
+        "bill=bill.csv",
+        "SELECT * FROM bill",
+        "-o",
+        "bill.parquet",
+    ]);
+    for file in ["bill.csv", "bill.parquet"] {
+        let rows = with_bill(file, "reconcile_bill");
+        assert!(
+            rows.ends_with(
+                "2026-07-21,gpt-4o,1.0000,,1.0000,\n2026-07-20,gpt-4o,0.3000,0.2500,0.0500,0\n"
+            ),
+            "{rows}"
+        );
+        assert_eq!(
+            with_bill(file, "SELECT DISTINCT account FROM bill"),
+            "account\n007\n"
+        );
+    }
+    lake.run(&["sql", "--table", "usage=bill.csv", "SELECT 1"])
+        .ends(1, "usage");
+}

@@ -133,3 +133,111 @@ fn usage_agrees_with_sql() {
         table
     );
 }
+
+/// 2026-06-20, a month before `MORNING`.
+const JUNE: i64 = records::MORNING - 30 * 86_400;
+
+#[test]
+fn a_comparison_says_where_each_change_came_from() {
+    let lake = Lake::new();
+    let mut number = 0;
+    let mut calls = |team: &str, month: i64, count: usize, model: &str, input: i64, cached: i64| {
+        let call = |_| {
+            number += 1;
+            let mut call = records::chat(format!("chatcmpl-{number:020}"), model, month, input, 0);
+            call["usage"]["prompt_tokens_details"] = json!({"cached_tokens": cached});
+            call
+        };
+        lake.write_lines("log.jsonl", (0..count).map(call))
+            .ingest(&["log.jsonl", "--label", &format!("team={team}")]);
+    };
+    // A million tokens of gpt-4o cost $2.50, half that from the cache, and $0.15 of gpt-4o-mini.
+    for (team, cached) in [
+        ("more", 0),
+        ("larger", 0),
+        ("colder", 100_000),
+        ("cheaper", 0),
+        ("gone", 0),
+    ] {
+        calls(team, JUNE, 1, "gpt-4o", 100_000, cached);
+    }
+    calls("more", records::MORNING, 4, "gpt-4o", 100_000, 0);
+    calls("larger", records::MORNING, 1, "gpt-4o", 300_000, 0);
+    calls("colder", records::MORNING, 1, "gpt-4o", 100_000, 0);
+    calls("cheaper", records::MORNING, 1, "gpt-4o-mini", 100_000, 0);
+    let parts = |arguments: &[&str]| {
+        let rows = lake.json(&[&["usage", "--compare"], arguments].concat());
+        let figures = |row: &Value| {
+            [
+                "change_usd",
+                "from_calls_usd",
+                "from_size_usd",
+                "from_caching_usd",
+                "from_rates_usd",
+            ]
+            .map(|name| row[name].as_f64().unwrap())
+        };
+        Vec::from_iter(
+            rows.as_array()
+                .unwrap()
+                .iter()
+                .map(|row| (row["team"].as_str().unwrap().to_owned(), figures(row))),
+        )
+    };
+    let expected = [
+        ("more", [0.75, 0.75, 0.0, 0.0, 0.0]),
+        ("larger", [0.5, 0.0, 0.5, 0.0, 0.0]),
+        ("gone", [-0.25, -0.25, 0.0, 0.0, 0.0]),
+        ("cheaper", [-0.235, 0.0, 0.0, 0.0, -0.235]),
+        ("colder", [0.125, 0.0, 0.0, 0.125, 0.0]),
+    ]
+    .map(|(team, figures)| (team.to_owned(), figures));
+    let july = [
+        "--by",
+        "team",
+        "--since",
+        "2026-07",
+        "--until",
+        "2026-08",
+        "--tz",
+        "Europe/Berlin",
+    ];
+    assert_eq!(parts(&july), expected);
+    assert_eq!(
+        parts(&["--by", "month,team", "--since", "2026-07"]),
+        expected
+    );
+    assert_eq!(
+        parts(&[&july[..], &["--where", "labels->>'team' = 'more'"]].concat()),
+        expected[..1]
+    );
+    assert!(
+        lake.ok(&[&["usage", "--compare"], &july[..]].concat())
+            .contains("+$0.8900")
+    );
+    lake.run(&["usage", "--compare"])
+        .ends(1, "no period to compare");
+}
+
+#[test]
+fn a_condition_selects_calls_and_a_budget_sets_the_status() {
+    let lake = Lake::with(&[&project("sample_data")]);
+    let condition = "input_tokens > 50000 AND model LIKE 'claude%'";
+    let row = &lake.json(&["usage", "--by", "", "--where", condition])[0];
+    assert_eq!(
+        format!("{},{}", row["calls"], row["total_tokens"]),
+        lake.csv(&format!(
+            "SELECT count(*), sum(total_tokens) FROM usage WHERE {condition}"
+        ))
+    );
+    lake.run(&["usage", "--where", "true; SELECT 1"])
+        .ends(1, "");
+    let over = lake
+        .run(&["usage", "--budget", "5", "-o", "cost.csv"])
+        .ends(4, "over the budget: claude-sonnet-4-5");
+    assert!(
+        over.stderr.matches("over the budget").count() == 1
+            && read(lake.path("cost.csv")).starts_with("model,calls")
+    );
+    lake.ok(&["usage", "--budget", "6"]);
+}

@@ -1,5 +1,6 @@
 """The report in headless Chromium."""
 
+import re
 import shutil
 
 import pytest
@@ -29,7 +30,7 @@ def opened(browser, lake, *arguments, width=1280):
     return page
 
 
-@pytest.mark.parametrize("width", [1280, 375])
+@pytest.mark.parametrize("width", [1280, 390])
 def test_the_charts_add_up_to_the_table(browser, sample, width):
     page = opened(browser, sample, "--since", "2026-07-13", width=width)
     [[cost]] = sample.rows("SELECT sum(cost_usd) FROM usage WHERE created_at >= '2026-07-13'")
@@ -57,3 +58,64 @@ def test_a_script_in_a_title_is_shown_as_text(browser, lake):
 def test_any_amount_of_data_draws(browser, lake, days, models):
     lake.ingest({}, *(call(day, f"model-{day % models}", 1784534400 + day * 86_400) for day in range(days)))
     assert opened(browser, lake, width=375).locator("canvas").count() == (3 if days else 0)
+
+
+def figures(section):
+    """For each row of its table, the first cell and the figures."""
+    rows = section.evaluate(
+        "section => [...section.querySelectorAll('tbody tr, tfoot tr')]"
+        ".map(row => [...row.querySelectorAll('td > span')].map(cell => cell.textContent))"
+    )
+    return [[name, *(float(re.sub("[$,%+]", "", cell).replace("–", "0")) for cell in rest)] for name, *rest in rows]
+
+
+def test_every_table_adds_up_and_no_cell_is_cut(browser, sample):
+    page = opened(browser, sample, "--since", "2026-07-01", "--until", "2026-08-01", width=390)
+    page.evaluate("document.querySelectorAll('details').forEach(details => details.open = true)")
+    where = "created_at >= '2026-07-01' AND created_at < '2026-08-01'"
+    [headline] = sample.rows(f"SELECT count(*), sum(total_tokens), sum(cost_usd) FROM usage WHERE {where}")
+    checked = 0
+    for section in page.locator("section:has(tfoot)").all():
+        *rows, total = figures(section)
+        headings = section.locator("th").all_text_contents()
+        for place in (place for place, heading in enumerate(headings) if place and heading != "Rate"):
+            assert sum(row[place] for row in rows) == pytest.approx(total[place], abs=0.005 * len(rows)), headings
+        if headings[1:] == ["Calls", "Tokens", "Cost"]:
+            checked += 1
+            assert total[1:] == pytest.approx(headline, abs=0.005)
+            costs = section.locator("td:last-child > span").all_text_contents()
+            assert len({len(cost.split(".")[1]) for cost in costs if "." in cost}) == 1
+    assert checked > 8
+    cut = "box => box.scrollWidth > box.clientWidth + 1 || box.scrollHeight > box.clientHeight + 1"
+    assert page.evaluate(f"[...document.querySelectorAll('section, td, th')].filter({cut}).length") == 0
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390
+    [[run_id]] = sample.rows(
+        f"SELECT run_id FROM usage WHERE {where} AND run_id > '' GROUP BY 1 ORDER BY -sum(cost_usd) LIMIT 1"
+    )
+    assert page.get_by_text(f"runlake show {run_id}").is_visible()
+    assert {"Change from the period before", "Latency by model"} <= set(page.locator("h2").all_inner_texts())
+
+
+def test_a_tool_that_always_fails_is_never_left_out(browser, lake):
+    def use(number, tool):
+        span = {"traceId": "ab", "spanId": f"{number + 1:x}", "name": tool, "status": {"code": 2}, "scope": {}}
+        return span | {"endTimeUnixNano": "1", "attributes": {"gen_ai.operation.name": "execute_tool"}}
+
+    lake.ingest(*(use(number, f"tool-{number % 12}") for number in range(24)), use(24, "rare"))
+    assert "rare" in opened(browser, lake).locator("section", has_text="Failed tool calls").inner_text()
+
+
+def test_an_empty_range_is_named(browser, sample):
+    page = opened(browser, sample, "--since", "2020", "--until", "2021")
+    assert page.inner_text("#scope") == "No calls from 2020-01-01 to before 2021-01-01 (UTC)."
+
+
+def test_hours_follow_the_clocks_and_charts_go_by_provider(browser, lake):
+    midnight = 1792879200  # in Berlin on 2026-10-25, when 02:00 comes twice
+    lake.ingest(call(0, "gpt-4o", midnight + 3600), call(1, "gpt-4o", midnight + 5 * 3600))
+    page = opened(browser, lake, "--tz", "Europe/Berlin", "--by", "provider")
+    chart = page.evaluate(
+        "(({labels, datasets}) => [labels, datasets[0].label])(Object.values(Chart.instances)[0].data)"
+    )
+    hours = ["01:00 GMT+2", "02:00 GMT+2", "02:00 GMT+1", "03:00 GMT+1", "04:00 GMT+1"]
+    assert chart == [[f"10-25 {hour}" for hour in hours], "openai"]

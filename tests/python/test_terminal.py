@@ -32,3 +32,26 @@ def test_wide_text_is_cut_and_control_characters_are_shown(lake):
 def test_ingest_shows_progress(lake):
     (lake.folder / "log.json").write_text("{}")
     assert "2 B/2 B" in spawn(lake, "ingest", lake.folder / "log.json").read()
+
+
+def test_a_table_never_wraps_or_cuts_an_id(sample):
+    [[run_id]] = sample.rows("SELECT max(run_id) FROM runs WHERE format = 'codex'")
+    for columns in ["run_id, title", "*"]:
+        shown = spawn(sample, "sql", f"SELECT {columns} FROM runs WHERE run_id = '{run_id}'").read()
+        assert run_id in shown and max(map(len, shown.splitlines())) <= 60
+
+
+def test_the_prompt_completes_names_and_expands_rows(sample):
+    prompt = spawn(sample, "sql")
+    for typed, answer in [("\\x", "whole"), ("SELECT repeat('ab', 50) AS text FROM failed_c\t;", "text  " + "ab" * 50)]:
+        prompt.expect("runlake> ")
+        prompt.sendline(typed)
+        prompt.expect_exact(answer)
+    prompt.close()
+
+
+def test_a_long_run_is_paged(sample):
+    [[run_id]] = sample.rows("SELECT run_id FROM runs ORDER BY calls DESC LIMIT 1")
+    command = [*map(str, sample.command), "show", run_id]
+    paged = pexpect.spawn(command[0], command[1:], dimensions=(10, 60), env={"PAGER": "/usr/bin/tr a-z A-Z"}).read()
+    assert paged.startswith(b"RUN ")

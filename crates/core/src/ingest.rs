@@ -148,7 +148,7 @@ pub(crate) fn add(
         labels: options.labels.clone(),
         model: options.model.as_deref().map(Text::from),
         time: options.time.map(Time::from),
-        unlabelled: false,
+        ..Given::default()
     };
     let common = Arrival {
         ingested_at: Time::now(),

@@ -21,6 +21,7 @@ pub mod error;
 mod fault_tests;
 pub mod id;
 pub mod ingest;
+pub mod label;
 pub mod live;
 pub mod manifest;
 pub mod migrate;
@@ -41,6 +42,7 @@ pub mod store;
 pub mod sync;
 pub mod text;
 pub mod time;
+pub mod transcript;
 pub mod verify;
 pub mod write;
 

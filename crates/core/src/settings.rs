@@ -8,6 +8,7 @@ pub use runlake_models::TypeOverride;
 use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::id::Id;
+use crate::label::LabelMap;
 use crate::{Error, Result};
 
 /// The file, in the store's folder, that users edit.
@@ -28,6 +29,9 @@ pub struct Settings {
     pub retention: Retention,
     /// View names, each with its query.
     pub views: BTreeMap<String, String>,
+    /// What `label --map` has kept.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub label_maps: Vec<LabelMap>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -170,6 +174,7 @@ impl Settings {
             ours.extend(missing);
         }
         fill(&mut self.types, &other.types, |a, b| a.name == b.name);
+        fill(&mut self.label_maps, &other.label_maps, |a, b| a.by == b.by);
         fill(&mut self.prices, &other.prices, |a, b| {
             (&a.model, &a.provider, a.from) == (&b.model, &b.provider, b.from)
         });
@@ -206,6 +211,7 @@ impl Settings {
             &self.types,
             &self.prices,
             &self.otlp,
+            &self.label_maps,
         );
         Id::of(serde_json::to_vec(&deriving).unwrap_or_default())
     }

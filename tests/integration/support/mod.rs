@@ -380,7 +380,8 @@ impl Lake {
 
 /// The files of `queries/`.
 pub fn queries() -> Vec<String> {
-    let queries = files(project("queries"));
+    let mut queries = files(project("queries"));
+    queries.retain(|query| !query.contains("with_table"));
     assert!(queries.len() >= 10);
     queries
 }

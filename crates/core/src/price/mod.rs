@@ -62,7 +62,7 @@ impl<'a> Prices<'a> {
         Ok(prices)
     }
 
-    pub(crate) fn pricer(&self) -> Pricer<'_> {
+    pub fn pricer(&self) -> Pricer<'_> {
         Pricer {
             prices: self,
             listings: Listings::default(),
@@ -101,6 +101,32 @@ pub struct Pricer<'a> {
 }
 
 impl<'a> Pricer<'a> {
+    /// What the input and the output of a priced call would have cost without a cache, in billionths of a dollar.
+    pub fn without_cache(&mut self, call: &Call) -> Option<[f64; 2]> {
+        let mut cost = |call: &Call| {
+            let mut call = call.clone();
+            self.price(&mut call, std::iter::empty());
+            Some(call.cost_usd?.0 as f64)
+        };
+        let stored = call.cost_usd?.0 as f64;
+        let uncached = Call {
+            cache_read_tokens: None,
+            cache_write_tokens: None,
+            cache_write_1h_tokens: None,
+            ..call.clone()
+        };
+        let input = Call {
+            output_tokens: Some(0),
+            reasoning_tokens: None,
+            web_searches: None,
+            ..uncached.clone()
+        };
+        // The call may have been priced on other terms than today's.
+        let scale = stored / cost(call).filter(|today| *today > 0.0)?;
+        let [whole, input] = [cost(&uncached)?, cost(&input)?];
+        Some([scale * input, scale * (whole - input)])
+    }
+
     /// Sets the call's provider, cost, price source and pricing flags. What is not known stays null.
     /// If one of the `earlier` rows was billed alike, its price stands.
     pub fn price<'c>(&mut self, call: &mut Call, mut earlier: impl Iterator<Item = &'c Call>) {

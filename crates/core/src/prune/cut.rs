@@ -177,6 +177,7 @@ fn erase_labels(document: &mut Document) {
     let given = Given::parse(document.given.as_deref());
     document.given = Given {
         labels: BTreeMap::new(),
+        set: BTreeMap::new(),
         unlabelled: true,
         ..given
     }

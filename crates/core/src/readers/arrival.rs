@@ -21,6 +21,9 @@ pub(crate) struct Given {
     pub(crate) model: Option<Text>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) time: Option<Time>,
+    /// The labels that were set afterwards. An empty value removes one.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) set: BTreeMap<String, String>,
     /// Its labels were erased, and no setting gives it any.
     #[serde(skip_serializing_if = "crate::schema::is_default")]
     pub(crate) unlabelled: bool,

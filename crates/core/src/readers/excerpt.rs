@@ -5,7 +5,7 @@ use runlake_models::json::Json;
 use crate::text::clip;
 
 /// How much of a tool's arguments or result a message shows.
-pub(super) const PREVIEW_BYTES: usize = 200;
+pub(crate) const PREVIEW_BYTES: usize = 200;
 /// A chat message has no title or summary of its own, and a short start of it does for each.
 pub(super) const CHAT_TITLE_BYTES: usize = 56;
 pub(super) const CHAT_SUMMARY_BYTES: usize = 160;

@@ -286,14 +286,15 @@ fn read_event(event: Json, output: &mut Output) {
                 .name(action.get("tag"))
                 .map_or_else(|| index.to_string(), |tag| tag.to_string());
             let identity = Some(Id::of(&*task).and(&tag));
+            let result = answer.get("value").items().nth(index).unwrap_or(answer);
             let mut tool = if answer.is_some() {
-                let is_error =
-                    failed(answer) || answer.get("value").items().nth(index).is_some_and(failed);
+                let is_error = failed(answer) || failed(result);
                 output.stamp.tool_result(tag, identity, Some(is_error))
             } else {
                 output.stamp.tool_call(tag, identity, None)
             };
             tool.name = Some(parts.join(".").into());
+            output.note_tool(&tool, action.get("input"), result.get("value"));
             output.found.structure_facts.push(Fact::Inside(Inside {
                 start: start.clone(),
                 row: Creditable::Tool(tool.into()),

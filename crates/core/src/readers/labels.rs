@@ -1,12 +1,13 @@
-//! A record's labels. What was given overrides the settings' pointers, which override what the format offers.
+//! A record's labels. Each of these overrides those before it: what the format offers, the settings'
+//! pointers, what was given at ingest, the store's maps, and what was set since.
 
-use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use runlake_models::json::Json;
 
 use super::Output;
 use super::tally::note;
+use crate::label::{Labels, settle};
 
 impl Output<'_> {
     /// The value at one of the settings' pointers.
@@ -29,7 +30,9 @@ impl Output<'_> {
                     .zip(offered.clone())
                     .all(|(a, b)| a.0 == b.0 && a.1 == b.1)
         });
-        if self.settings.labels.is_empty() && is_as_before {
+        let maps = &self.settings.label_maps;
+        if self.settings.labels.is_empty() && maps.iter().all(|map| map.by != "key") && is_as_before
+        {
             return;
         }
         self.offered = Some(
@@ -38,32 +41,40 @@ impl Output<'_> {
                 .map(|(name, value)| (name.into(), value.into()))
                 .collect(),
         );
-        let mut labels: BTreeMap<&str, Cow<str>> =
-            offered.map(|(name, value)| (name, value.into())).collect();
+        let mut labels: Labels = offered
+            .map(|(name, value)| (name.into(), value.into()))
+            .collect();
         for (name, pointer) in &self.settings.labels {
             labels.extend(
                 self.at(record, pointer)
                     .text()
-                    .map(|value| (&**name, value)),
+                    .map(|value| (name.into(), value)),
             );
         }
         let given = &self.given.1;
         if given.unlabelled {
             labels.clear();
         }
-        // Each span names its own service.
-        let handed: BTreeMap<_, _> = labels
-            .iter()
-            .filter(|(name, _)| **name != "service")
-            .collect();
-        let handed =
-            (!handed.is_empty()).then(|| serde_json::to_string(&handed).unwrap_or_default());
         labels.extend(
             given
                 .labels
                 .iter()
-                .map(|(name, value)| (&**name, value.into())),
+                .map(|(name, value)| (name.into(), value.into())),
         );
+        settle(
+            &mut labels,
+            &given.set,
+            maps,
+            self.stamp.key.as_deref(),
+            None,
+        );
+        // Each span names its own service, and has its own of what was given.
+        let is_handed = |name: &str| {
+            name != "service" && !given.labels.contains_key(name) && !given.set.contains_key(name)
+        };
+        let handed: BTreeMap<_, _> = labels.iter().filter(|(name, _)| is_handed(name)).collect();
+        let handed =
+            (!handed.is_empty()).then(|| serde_json::to_string(&handed).unwrap_or_default());
         let all = serde_json::to_string(&labels).unwrap_or_default();
         self.stamp.labels = self.share(&all);
         self.handed_labels = handed.map(|handed| self.share(&handed));

@@ -40,6 +40,7 @@ mod unread;
 use runlake_models::json::{Json, Parsed, minify};
 
 pub(crate) use arrival::{Arrival, Given};
+pub(crate) use excerpt::PREVIEW_BYTES;
 pub(crate) use generic::{Generic, find_override, read_by_pointers};
 use output::Head;
 pub(crate) use output::Output;

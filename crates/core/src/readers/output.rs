@@ -33,7 +33,6 @@ pub(crate) struct Head<'a> {
 }
 
 /// The whole of a tool call's arguments and result, as far as one record has them.
-#[allow(dead_code)]
 pub(crate) struct ToolText {
     /// The id of the row in `tool_calls`.
     pub(crate) call: Id,
@@ -104,6 +103,10 @@ impl<'a> Output<'a> {
                 Given::parse(arrival.given.as_deref()),
             );
             self.stamp.given_model = self.given.1.model.clone();
+            let set = Some(&self.given.1.set).filter(|set| !set.is_empty());
+            self.stamp.set_labels = set
+                .and_then(|set| serde_json::to_string(set).ok())
+                .map(Text::from);
             self.offered = None;
         }
         self.stamp.doc_id = arrival.doc_id;

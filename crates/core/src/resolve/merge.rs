@@ -137,6 +137,7 @@ impl Merge for Sighting {
             self.service_tier = other.service_tier.take();
         }
         self.call = self.call.or(other.call);
+        self.set_labels = self.set_labels.take().max(other.set_labels.take());
         self.traits
             .add(other.traits.among(Traits::HAS_START.and(Traits::HAS_END)));
 

@@ -1,12 +1,12 @@
 //! What all rows from one record have in common, and the blank row of each table made from it.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
 use super::WORST_RANK;
 use crate::id::Id;
+use crate::label::Labels;
 use crate::schema::{Claim, Flags, Message, Presence, Run, Sighting, ToolCall};
 use crate::text::{TITLE_BYTES, Text, clip};
 use crate::time::Time;
@@ -24,6 +24,8 @@ pub struct Stamp {
     /// The model and the time were given at ingest, for records that have none.
     pub given_model: Option<Text>,
     pub time_is_given: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub set_labels: Option<Text>,
 }
 
 impl Stamp {
@@ -79,6 +81,7 @@ impl Stamp {
             duration_ms: None,
             status: None,
             error_kind: None,
+            set_labels: self.set_labels.clone(),
         }
     }
 
@@ -177,8 +180,6 @@ impl Stamp {
         -self.created_at.map_or(self.position, |time| time.0)
     }
 }
-
-type Labels<'a> = BTreeMap<Cow<'a, str>, Cow<'a, str>>;
 
 /// `labels`, and those of `more` whose names it lacks. Both are JSON objects.
 pub(crate) fn with_labels(labels: &Text, more: &Text) -> Text {

@@ -72,7 +72,7 @@ pub(super) fn field<'a, C: Column<'a>>(name: &str) -> Field {
 }
 
 /// One column of a batch that need not have the others.
-pub(crate) fn column<'a, C: Column<'a>>(batch: &'a RecordBatch, name: &str) -> Result<Vec<C>> {
+pub fn column<'a, C: Column<'a>>(batch: &'a RecordBatch, name: &str) -> Result<Vec<C>> {
     let values: Option<_> = values::<C>(batch, name)?.map(C::from_value).collect();
     values.ok_or_else(|| Error::invalid(format!("the column `{name}` lacks a required value")))
 }

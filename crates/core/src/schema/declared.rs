@@ -44,7 +44,7 @@ table! {
         context: Option<Text>,
         /// For a record without an id, short hashes of those before it, by which overlapping logs are matched.
         follows: Option<Text>,
-        /// The key, labels, model and time given at ingest, as JSON.
+        /// The key, labels, model and time given at ingest, and the labels set since, as JSON.
         given: Option<Text>,
         /// The record as it arrived, less credentials, dropped fields and pruned text. Always valid JSON.
         body: Cow<'a, str>,

@@ -70,6 +70,8 @@ table! {
         /// As in `failed_calls`.
         status: Option<i64>,
         error_kind: Option<Text>,
+        /// The labels that were set on its document after the ingest, which win over those of all other sightings.
+        set_labels: Option<Text>,
     }
 }
 

@@ -14,7 +14,7 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 pub use column::{Column, Ids, Money, Value, Values, timestamp_type};
-pub(crate) use declare::column;
+pub use declare::column;
 pub use declared::*;
 pub use flags::Flags;
 pub use hidden::*;

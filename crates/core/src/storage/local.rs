@@ -32,6 +32,8 @@ pub struct Local {
     /// A folder that goes when this does, so nothing in it needs syncing.
     temporary: Option<TempDir>,
     watcher: Option<Watcher>,
+    /// The permissions of the files that are installed or replaced, where they are not for the owner only.
+    mode: Option<u32>,
 }
 
 impl std::fmt::Debug for Local {
@@ -46,7 +48,41 @@ impl Local {
             root,
             temporary: None,
             watcher: None,
+            mode: None,
         }
+    }
+
+    /// A folder whose files get the permissions `mode`. Whoever may read them may enter its folders.
+    pub fn with_mode(root: PathBuf, mode: u32) -> Self {
+        Self {
+            mode: Some(mode),
+            ..Self::new(root)
+        }
+    }
+
+    /// Gives the file or folder `name` its permissions.
+    pub fn permit(&self, name: &str) -> Result<()> {
+        self.writing(name, |path| self.set_mode(path))
+    }
+
+    fn set_mode(&self, path: &Path) -> io::Result<()> {
+        #[cfg(unix)]
+        if let Some(mode) = self.mode {
+            use std::os::unix::fs::PermissionsExt;
+            let metadata = path.metadata()?;
+            // A folder's set-group-id bit is how its files come to belong to the readers' group.
+            let wanted = if metadata.is_dir() {
+                mode | (mode & 0o444) >> 2 | metadata.permissions().mode() & 0o2000
+            } else {
+                mode
+            };
+            if metadata.permissions().mode() & 0o7777 != wanted {
+                fs::set_permissions(path, fs::Permissions::from_mode(wanted))?;
+            }
+        }
+        #[cfg(not(unix))]
+        let _ = (path, self.mode);
+        Ok(())
     }
 
     pub fn temporary() -> Result<Self> {
@@ -55,6 +91,7 @@ impl Local {
             root: folder.path().into(),
             temporary: Some(folder),
             watcher: None,
+            mode: None,
         })
     }
 
@@ -67,6 +104,7 @@ impl Local {
             root,
             temporary: None,
             watcher: Some(Box::new(watcher)),
+            mode: None,
         }
     }
 
@@ -108,6 +146,7 @@ impl Local {
             #[cfg(unix)]
             std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
             builder.recursive(true).create(folder)?;
+            self.set_mode(folder)?;
             self.sync_folder(above)?;
         }
         Ok(folder)
@@ -119,6 +158,7 @@ impl Local {
             .tempfile_in(self.folder_of(path)?)?;
         self.step(Step::Write, file.path())?;
         file.as_file_mut().write_all(bytes)?;
+        self.set_mode(file.path())?;
         if durable {
             self.sync(file.as_file(), file.path())?;
         }

@@ -162,16 +162,32 @@ impl<'a> Json<'a> {
         Self::default()
     }
 
-    /// The value at a JSON pointer (RFC 6901).
+    /// The value at a JSON pointer (RFC 6901). In a list of OTLP attributes, a step is the key of one.
     pub fn pointer(self, pointer: &str) -> Self {
         pointer
             .split('/')
             .skip(1)
             .fold(self, |value, step| match step.parse() {
                 Ok(index) if value.is_array() => value.items().nth(index).unwrap_or_default(),
-                _ if step.contains('~') => value.get(&step.replace("~1", "/").replace("~0", "~")),
-                _ => value.get(step),
+                _ if step.contains('~') => {
+                    value.member(&step.replace("~1", "/").replace("~0", "~"))
+                }
+                _ => value.member(step),
             })
+    }
+
+    /// A field of an object, or the attribute with that key out of OTLP's wrappers.
+    pub fn member(self, name: &str) -> Self {
+        if !self.first().get("key").is_string() {
+            return self.get(name);
+        }
+        let wrapped = self
+            .items()
+            .find(|pair| pair.get("key").is(name))
+            .unwrap_or_default()
+            .get("value");
+        let value = wrapped.entries().next().map_or(wrapped, |(_, value)| value);
+        value.get("values").or(value)
     }
 
     fn children(self, wanted: bool) -> impl Iterator<Item = Self> + Clone {

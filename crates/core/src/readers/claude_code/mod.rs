@@ -245,7 +245,10 @@ impl Reader for ClaudeCode {
                 ..run
             });
         }
-        if line.get("message").is_object() {
+        // The lines that keep a copy of each request repeat its messages.
+        if line.get("message").is_object()
+            && !BOOKKEEPING.iter().any(|kind| record.get("type").is(kind))
+        {
             read_message(line, claim, &context, output);
         } else {
             read_note(record, output);

@@ -1,12 +1,15 @@
 //! One row of `usage` from the sightings of one call. Each field comes from the best source that has it.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 
 use super::Folded;
 use super::group::Group;
 use crate::id::Id;
+use crate::label::{LabelMap, Labels, settle};
 use crate::resolve::with_labels;
 use crate::schema::{Call, FailedCall, Flags, Sighting, Traits, Trust};
+use crate::text::Text;
 
 impl Sighting {
     /// Whether its model is a profile on Bedrock, whose name says nothing of the model behind it.
@@ -107,6 +110,30 @@ pub(super) fn fold(sightings: &[Box<Sighting>], group: Group) -> Option<Folded> 
 }
 
 impl Folded {
+    /// Only now are its model, its key and all its labels known, which the maps go by.
+    pub(super) fn settled_labels(&self, sightings: &[Box<Sighting>], maps: &[LabelMap]) -> Text {
+        let mut sets: Vec<&Text> = self
+            .members
+            .iter()
+            .filter_map(|member| sightings[*member].set_labels.as_ref())
+            .collect();
+        if sets.is_empty() && maps.is_empty() {
+            return self.call.labels.clone();
+        }
+        sets.sort_unstable();
+        let parsed =
+            |set: &Text| serde_json::from_str::<BTreeMap<String, String>>(set).unwrap_or_default();
+        let set = sets.into_iter().flat_map(parsed).collect();
+        let mut labels: Labels = serde_json::from_str(&self.call.labels).unwrap_or_default();
+        settle(
+            &mut labels,
+            &set,
+            maps,
+            self.call.key.as_deref(),
+            self.call.model.as_deref(),
+        );
+        serde_json::to_string(&labels).unwrap_or_default().into()
+    }
     /// Its row of `failed_calls`, if a source says that it failed and none has counts for it.
     pub(super) fn failure(&self, sightings: &[Box<Sighting>]) -> Option<FailedCall> {
         let members = || self.members.iter().map(|member| &sightings[*member]);

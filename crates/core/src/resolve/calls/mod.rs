@@ -54,6 +54,7 @@ pub(super) fn update(
         .into_par_iter()
         .filter_map(|group| fold::fold(&sightings, group))
         .collect();
+    let maps = &rules.settings.label_maps;
     let mut call_of = vec![None; sightings.len()];
     let mut failures = Edits::<FailedCall>::default();
     for sighting in sightings
@@ -66,9 +67,10 @@ pub(super) fn update(
         }
     }
     calls.retain(|folded| {
-        let Some(failure) = folded.failure(&sightings) else {
+        let Some(mut failure) = folded.failure(&sightings) else {
             return true;
         };
+        failure.labels = folded.settled_labels(&sightings, maps);
         for member in &folded.members {
             call_of[*member] = Some(failure.id());
         }
@@ -78,6 +80,9 @@ pub(super) fn update(
     failures.apply(draft)?;
     sessions::add_remainders(&sightings, &mut calls);
     drop_erased(draft, &sightings, &mut calls)?;
+    calls
+        .par_iter_mut()
+        .for_each(|folded| folded.call.labels = folded.settled_labels(&sightings, maps));
     let earlier = match rules.earlier_prices {
         Some(prices) => prices.rows_for(&sightings, &calls)?,
         None => HashMap::default(),

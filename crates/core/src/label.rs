@@ -1,0 +1,156 @@
+//! Labels that are given after the ingest: by a map that the store keeps, or to some documents.
+//! Either way every table is derived again, and calls keep their prices.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use foldhash::HashSet;
+use serde::{Deserialize, Serialize};
+
+use crate::id::Id;
+use crate::readers::Given;
+use crate::rederive::{Amend, Plan, rederive};
+use crate::schema::{Document, Embedding, Reject};
+use crate::store::{Store, View};
+use crate::{Error, Progress, Result};
+
+pub(crate) type Labels<'a> = BTreeMap<Cow<'a, str>, Cow<'a, str>>;
+
+/// Labels that follow from another label, or from the key or the model.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct LabelMap {
+    /// A label's name, `key` or `model`, in lower case.
+    pub by: String,
+    /// For each value in lower case, the labels that it gives.
+    pub rows: Arc<BTreeMap<String, BTreeMap<String, String>>>,
+}
+
+impl LabelMap {
+    /// The labels that `value` gives, in whatever case it is written.
+    pub fn get(&self, value: &str) -> Option<&BTreeMap<String, String>> {
+        self.rows.get(&value.trim().to_lowercase())
+    }
+}
+
+/// Applies the `maps` to the `labels` of a row. What was `set` wins, and an empty value there removes a label.
+pub(crate) fn settle<'a>(
+    labels: &mut Labels<'a>,
+    set: &'a BTreeMap<String, String>,
+    maps: &'a [LabelMap],
+    key: Option<&str>,
+    model: Option<&str>,
+) {
+    for (name, value) in set {
+        if value.is_empty() {
+            labels.remove(&**name);
+        } else {
+            labels.insert(name.into(), value.into());
+        }
+    }
+    // One map may go by a label that another gives.
+    for map in maps.iter().cycle().take(maps.len() * maps.len()) {
+        let value = match &*map.by {
+            "key" => key,
+            "model" => model,
+            by => labels
+                .iter()
+                .find(|(name, _)| name.to_lowercase() == by)
+                .map(|(_, value)| &**value),
+        };
+        let given = value.and_then(|value| map.get(value)).into_iter().flatten();
+        labels.extend(
+            given
+                .filter(|(name, _)| !set.contains_key(*name))
+                .map(|(name, value)| (name.into(), value.into())),
+        );
+    }
+}
+
+/// Keeps `map` in place of any that goes by the same name. One without rows only removes that.
+pub fn keep_map(store: &Store, map: &LabelMap, progress: &Progress) -> Result<()> {
+    store.transact(|draft| {
+        let before = draft.settings()?.digest();
+        let maps = &mut draft.meta().settings.label_maps;
+        let earlier = maps
+            .iter()
+            .position(|other| other.by == map.by)
+            .map(|place| maps.remove(place));
+        if !map.rows.is_empty() {
+            maps.push(map.clone());
+            maps.sort_by(|a, b| a.by.cmp(&b.by));
+        } else if earlier.is_none() {
+            return Err(Error::not_found(format!(
+                "the store has no map by `{}`",
+                map.by
+            )));
+        }
+        let old = View::clone(draft);
+        rederive(
+            &old,
+            draft,
+            &Plan {
+                progress: progress.clone(),
+                ..Plan::default()
+            },
+        )?;
+        // A map changes no price, so it makes no rebuild due.
+        if before != draft.settings()?.digest() {
+            draft.meta().derived_with.remove(&before);
+        }
+        Ok(())
+    })?;
+    store.compact(false).map(drop)
+}
+
+struct Setting<'a> {
+    documents: &'a HashSet<Id>,
+    labels: &'a BTreeMap<String, String>,
+}
+
+impl Amend for Setting<'_> {
+    fn document(&self, document: &mut Document) -> Result<()> {
+        if self.documents.contains(&document.doc_id) {
+            let mut given = Given::parse(document.given.as_deref());
+            given
+                .labels
+                .retain(|name, _| !self.labels.contains_key(name));
+            given.set.extend(self.labels.clone());
+            document.given = given.text();
+        }
+        Ok(())
+    }
+
+    fn reject(&self, reject: Reject) -> Reject {
+        reject
+    }
+
+    fn embedding(&self, embedding: Embedding) -> Option<Embedding> {
+        Some(embedding)
+    }
+}
+
+/// Sets `labels` on `documents` and their rows. An empty value removes one.
+pub fn set(
+    store: &Store,
+    documents: &HashSet<Id>,
+    labels: &BTreeMap<String, String>,
+    progress: &Progress,
+) -> Result<()> {
+    let setting = Setting { documents, labels };
+    store.transact(|draft| {
+        let old = View::clone(draft);
+        rederive(
+            &old,
+            draft,
+            &Plan {
+                amend: Some(&setting),
+                progress: progress.clone(),
+                ..Plan::default()
+            },
+        )
+        .map(drop)
+    })?;
+    store.compact(false).map(drop)
+}

@@ -1,0 +1,43 @@
+//! The files in `queries`, which the command can run by name.
+
+macro_rules! queries {
+    ($($path:literal),*) => {
+        [$(($path, include_str!(concat!("../../queries/", $path, ".sql")))),*]
+    };
+}
+
+const ALL: &[(&str, &str)] = &queries![
+    "cache_hit_rate",
+    "cost_by_project",
+    "dearest_runs",
+    "error_rate_by_model",
+    "failed_runs",
+    "latency_by_model",
+    "run_timeline",
+    "slow_tools",
+    "stop_reasons",
+    "text_search",
+    "tokens_by_day_and_model",
+    "tool_loops",
+    "unpriced_calls",
+    "with_table/reconcile_bill"
+];
+
+fn stem(path: &str) -> &str {
+    path.rsplit('/')
+        .next()
+        .unwrap_or(path)
+        .trim_end_matches(".sql")
+}
+
+/// The query that `name` stands for: `failed_runs`, or `queries/failed_runs.sql`.
+pub(super) fn named(name: &str) -> Option<&'static str> {
+    let name = name.trim_start_matches("queries/").trim_end_matches(".sql");
+    ALL.iter()
+        .find(|(path, _)| *path == name || stem(path) == name)
+        .map(|(_, query)| *query)
+}
+
+pub(super) fn names() -> Vec<&'static str> {
+    ALL.iter().map(|(path, _)| stem(path)).collect()
+}

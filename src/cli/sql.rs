@@ -1,0 +1,90 @@
+//! The command `sql`.
+
+use std::io::{IsTerminal, Read};
+use std::path::Path;
+
+use runlake_core::source::{Reader, decode};
+use runlake_core::text::{counted, suggest};
+
+use super::commands::{Context, Needs, on_cluster};
+use super::console::note;
+use super::{args, prompt, queries};
+use crate::{Error, Result, output};
+
+fn read(name: impl std::fmt::Display, reader: std::io::Result<Reader>) -> Result<String> {
+    let mut text = String::new();
+    reader
+        .and_then(decode)
+        .and_then(|mut reader| reader.read_to_string(&mut text))
+        .map_err(|error| Error::io("read", name, error))?;
+    Ok(text)
+}
+
+/// A file that is not there may be one of those that the command has.
+fn of_file(file: &Path) -> Result<String> {
+    match file
+        .to_str()
+        .and_then(queries::named)
+        .filter(|_| !file.exists())
+    {
+        Some(query) => Ok(query.into()),
+        None => read(
+            file.display(),
+            std::fs::File::open(file).map(|file| Box::new(file) as _),
+        ),
+    }
+}
+
+/// One word is no query, so it is the name of one.
+fn of_argument(text: String) -> Result<String> {
+    let is_word = !text.is_empty() && text.chars().all(|c| c.is_alphanumeric() || c == '_');
+    match queries::named(&text) {
+        Some(query) => Ok(query.into()),
+        None if is_word => Err(Error::invalid(format!(
+            "no query is called `{text}`{}",
+            suggest(&text, queries::names())
+        ))),
+        None => Ok(text),
+    }
+}
+
+impl Context {
+    pub(super) async fn sql(
+        &mut self,
+        args::Sql {
+            query,
+            file,
+            tables,
+            output,
+            from,
+            cluster,
+        }: args::Sql,
+    ) -> Result<()> {
+        let mut store = on_cluster(self.source(&from, Needs::AllTables)?, &cluster)?;
+        for (name, file) in tables {
+            store = store.with_table(&name, file)?;
+        }
+        let query = match (query, file) {
+            (Some(query), _) => of_argument(query)?,
+            (None, Some(file)) => of_file(&file)?,
+            (None, None) if std::io::stdin().is_terminal() && output.is_none() => {
+                let history = store.history_file().filter(|_| from.is_store());
+                return prompt::run(store, history.as_deref(), &mut self.console).await;
+            }
+            (None, None) => read("standard input", Ok(Box::new(std::io::stdin())))?,
+        };
+        let Some(query) = store.engine.take_settings(&query)? else {
+            return Ok(());
+        };
+        let batches = store.session().await?.run(query, Vec::new()).await?;
+        match output {
+            Some(path) => note(format_args!(
+                "wrote {} to {}",
+                counted(output::write_file(batches, &path).await?, "row"),
+                path.display()
+            )),
+            None => drop(self.console.table(batches).await?),
+        }
+        Ok(())
+    }
+}

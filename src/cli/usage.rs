@@ -1,0 +1,88 @@
+//! The command `usage`.
+
+use std::path::Path;
+
+use super::commands::{Context, Needs};
+use super::console::note;
+use super::{Status, args};
+use crate::output::{self, TextFormat};
+use crate::{BatchStream, Error, Result, UsageTable};
+
+/// How many of the rows that are over the budget are named.
+const SHOWN_ROWS: usize = 20;
+
+impl Context {
+    pub(super) async fn usage(&mut self, arguments: args::Usage) -> Result<()> {
+        let options = arguments
+            .grouping
+            .options(&["model"])
+            .with_compare(arguments.compare);
+        let table = match &arguments.condition {
+            None => self
+                .source(&arguments.from, Needs::Usage)?
+                .usage(&options)?,
+            Some(condition) => {
+                let has_subquery = condition.to_lowercase().contains("select");
+                let store = self.source(
+                    &arguments.from,
+                    if has_subquery {
+                        Needs::AllTables
+                    } else {
+                        Needs::Usage
+                    },
+                )?;
+                store.usage_where(condition, &options).await?
+            }
+        };
+        let over = arguments
+            .budget
+            .map(|usd| table.over_budget(usd))
+            .unwrap_or_default();
+        if !over.is_empty() {
+            self.status = self.status.max(Status::OverBudget);
+        }
+        match (&arguments.output, self.console.format) {
+            (Some(path), _) => write(&table, path).await?,
+            (None, TextFormat::Table) => self
+                .console
+                .print(table.render(self.console.width().map(|width| width.max(160))))?,
+            (None, _) => drop(
+                self.console
+                    .table(BatchStream::of(table.to_batch()?))
+                    .await?,
+            ),
+        }
+        if options.compare {
+            note(format_args!("calls {}", table.scope.join(", ")));
+        }
+        table.notes().into_iter().for_each(note);
+        for row in over.iter().take(SHOWN_ROWS) {
+            note(format_args!("over the budget: {row}"));
+        }
+        if over.len() > SHOWN_ROWS {
+            note(format_args!(
+                "over the budget: {} more",
+                over.len() - SHOWN_ROWS
+            ));
+        }
+        Ok(())
+    }
+}
+
+async fn write(table: &UsageTable, path: &Path) -> Result<()> {
+    if path
+        .extension()
+        .is_some_and(|extension| extension.eq_ignore_ascii_case("xlsx"))
+    {
+        let bytes = table.to_workbook()?;
+        output::with_file(path, async |sink| {
+            sink.write_all(&bytes)
+                .map_err(|error| Error::io("write", path.display(), error))
+        })
+        .await?;
+    } else {
+        output::write_file(BatchStream::of(table.to_batch()?), path).await?;
+    }
+    note(format_args!("wrote {}", path.display()));
+    Ok(())
+}
