@@ -12,6 +12,8 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+import peers_spans
+
 Rows = list[list[object]]
 
 # The fields that each job reads, in the type letters of TYPES.
@@ -103,31 +105,46 @@ def totals(source: str) -> str:
     return f"SELECT d, m, count(*), sum(i), sum(o) FROM {source} GROUP BY d, m"
 
 
-def statements(peer: str, job: str, workload: str, logs: str, out: str) -> list[str]:
-    """The last statement gives the totals; for the archive job it is not timed."""
-    fields = {name: spelled(peer, kind) for name, kind in FIELDS[workload, job].items()}
-    listed, files = ", ".join(f"{name} {kind}" for name, kind in fields.items()), f"'{logs}/*.jsonl'"
-    if job == "usage":
-        duckdb = f"read_ndjson({files}, columns={fields}, filename=true)"
-        source = duckdb if peer == "duckdb" else f"file({files}, JSONEachRow, '{listed}')"
-        return [totals(f"({calls(workload, f'(SELECT {columns(peer, workload, str())} FROM {source})')})")]
-    selected = f"{promoted(workload)}, {columns(peer, workload, 'r.')}, body"
-    documents, usage = f"'{out}/documents.parquet'", f"'{out}/usage.parquet'"
+def lines_usage(peer: str, workload: str, files: str) -> str:
+    fields = {name: spelled(peer, kind) for name, kind in FIELDS[workload, "usage"].items()}
+    listed = ", ".join(f"{name} {kind}" for name, kind in fields.items())
+    duckdb = f"read_ndjson({files}, columns={fields}, filename=true)"
+    source = duckdb if peer == "duckdb" else f"file({files}, JSONEachRow, '{listed}')"
+    return calls(workload, f"(SELECT {columns(peer, workload, '')} FROM {source})")
+
+
+def lines_documents(peer: str, workload: str, files: str) -> str:
+    listed = ", ".join(f"{name} {spelled(peer, kind)}" for name, kind in FIELDS[workload, "archive"].items())
     if peer == "duckdb":
-        options = "(FORMAT parquet, COMPRESSION zstd, COMPRESSION_LEVEL 1)"
         parse = f"json_transform(json, '\"STRUCT({listed})\"')"
         source = f"SELECT json AS body, filename, {parse} AS r FROM read_ndjson_objects({files}, filename=true)"
+    else:
+        parse = f"JSONExtract(line, 'Tuple({listed})')"
+        source = f"SELECT line AS body, _file, {parse} AS r FROM file({files}, LineAsString)"
+    return f"SELECT {promoted(workload)}, {columns(peer, workload, 'r.')}, body FROM ({source})"
+
+
+def statements(peer: str, job: str, workload: str, logs: str, out: str) -> list[str]:
+    """The last statement gives the totals; for the archive job it is not timed."""
+    files, is_spans = f"'{logs}/*.jsonl'", workload == "spans"
+    if job == "usage":
+        return [totals(f"({peers_spans.usage(peer, files) if is_spans else lines_usage(peer, workload, files)})")]
+    documents, usage = f"'{out}/documents.parquet'", f"'{out}/usage.parquet'"
+    written = documents if peer == "duckdb" else f"file({documents})"
+    records = peers_spans.documents(peer, files) if is_spans else lines_documents(peer, workload, files)
+    counted = peers_spans.leaves(peer, written) if is_spans else calls(workload, written)
+    if peer == "duckdb":
+        options = "(FORMAT parquet, COMPRESSION zstd, COMPRESSION_LEVEL 1)"
         return [
             "SET preserve_insertion_order = false",
-            f"COPY (SELECT {selected} FROM ({source})) TO {documents} {options}",
-            f"COPY ({calls(workload, documents)}) TO {usage} {options}",
+            f"COPY ({records}) TO {documents} {options}",
+            f"COPY ({counted}) TO {usage} {options}",
             totals(usage),
         ]
     options = "SETTINGS output_format_parquet_compression_method = 'zstd', output_format_compression_level = 1"
-    source = f"SELECT line AS body, _file, JSONExtract(line, 'Tuple({listed})') AS r FROM file({files}, LineAsString)"
     return [
-        f"INSERT INTO FUNCTION file({documents}) SELECT {selected} FROM ({source}) {options}",
-        f"INSERT INTO FUNCTION file({usage}) {calls(workload, f'file({documents})')} {options}",
+        f"INSERT INTO FUNCTION file({documents}) {records} {options}",
+        f"INSERT INTO FUNCTION file({usage}) {counted} {options}",
         totals(f"file({usage})"),
     ]
 

@@ -69,6 +69,13 @@ class Bench:
     def export(self) -> Result:
         return self.runlake("export", "--out", emptied(self.out))
 
+    def export_from(self, *tables: str) -> Result:
+        result = self.runlake("export", *tables, "--from", self.logs, "--out", emptied(self.out))
+        calls = next(table["rows"] for table in json.loads(result.output) if table["table"] == "usage")
+        if calls != self.truth.calls:
+            sys.exit(f"runlake exported {calls} calls; the truth is {self.truth.calls}")
+        return result
+
     def usage(self, *arguments: str | Path) -> Result:
         result = self.runlake("usage", "--by", "day,model", *arguments)
         rows = [[row["calls"], row["input_tokens"], row["output_tokens"]] for row in json.loads(result.output)]
@@ -81,13 +88,17 @@ class Bench:
         return result
 
     def peers(self) -> None:
-        ours, *theirs = in_turn(self.rounds, self.ingest, *(partial(self.peer, name, "archive") for name in PEERS))
+        exports = partial(self.export_from, "documents", "usage"), self.export_from
+        archives = (partial(self.peer, name, "archive") for name in PEERS)
+        ours, two_tables, all_tables, *theirs = in_turn(self.rounds, self.ingest, *exports, *archives)
         sizes = [megabytes(self.work / name) for name in PEERS]
         for name, result, size in zip(PEERS, theirs, sizes, strict=True):
             report(f"{name} archive", result, f"writes {size:.0f} MB")
         speed, size = min(one.seconds for one in theirs) / ours.seconds, megabytes(self.store)
         rate = f"{megabytes(self.logs) / ours.seconds:.0f} MB/s"
         report("ingest", ours, f"{speed:.2f}x as fast, {rate}; writes {size:.0f} MB, {size / min(sizes):.2f}x")
+        for job, result in [("export documents usage --from", two_tables), ("export --from", all_tables)]:
+            report(job, result, f"{min(one.seconds for one in theirs) / result.seconds:.2f}x as fast")
         (again,) = in_turn(self.rounds, partial(self.runlake, "ingest", self.logs))
         report("ingest, unchanged", again, f"{again.seconds / ours.seconds:.1%} of the first")
 

@@ -141,10 +141,74 @@ def foundation_log(seed: int) -> tuple[list[list[str]], Totals]:
     return [lines], totals
 
 
+def attributes(values: dict[str, str | int]) -> str:
+    """OTLP's list. A string is JSON already."""
+    pairs = (
+        f'{{"key":"{key}","value":{{"intValue":"{value}"}}}}'
+        if isinstance(value, int)
+        else f'{{"key":"{key}","value":{{"stringValue":{value}}}}}'
+        for key, value in values.items()
+    )
+    return f'"attributes":[{",".join(pairs)}]'
+
+
+def span_export(seed: int) -> tuple[list[list[str]], Totals]:
+    """What a collector writes for one process: a line for each batch of small traces, whose roots sum their calls."""
+    rng, totals, lines = random.Random(seed), Totals(), list[str]()
+    clock, model = START + rng.uniform(0, DAYS * 86_400), rng.choice(['"gpt-4o"', '"gpt-4o-mini"', '"gpt-5"'])
+    about: dict[str, str | int] = {f"k8s.pod.label.name{n}": f'"{rng.getrandbits(64):016x}"' for n in range(39)}
+    resource = attributes({"service.name": f'"agent-{seed % 12}"', **about})
+
+    def span(trace: str, own: str, parent: str, name: str, start: float, values: dict[str, str | int]) -> str:
+        ids = f'"traceId":"{trace}","spanId":"{own or f"{rng.getrandbits(64):016x}"}","parentSpanId":"{parent}"'
+        times = f'"startTimeUnixNano":"{int(start * 1e9)}","endTimeUnixNano":"{int(clock * 1e9)}"'
+        listed = attributes({"gen_ai.operation.name": f'"{name}"', **values})
+        return f'{{{ids},"name":"{name}","kind":3,{times},{listed},"status":{{}}}}'
+
+    def messages(role: str, median: float) -> str:
+        return json.dumps(f'[{{"role":"{role}","parts":[{{"type":"text","content":{text(rng, median)}}}]}}]')
+
+    def counts(used: Totals) -> dict[str, str | int]:
+        return {"gen_ai.usage.input_tokens": used.input_tokens, "gen_ai.usage.output_tokens": used.output_tokens}
+
+    def trace() -> list[str]:
+        nonlocal clock
+        own, root, begun = f"{rng.getrandbits(128):032x}", f"{rng.getrandbits(64):016x}", clock
+        spans, summed = list[str](), Totals()
+        for step in range(rng.randint(1, 4)):
+            if step:
+                start, clock = clock, clock + rng.uniform(0.01, 1)
+                tool: dict[str, str | int] = {
+                    "gen_ai.tool.name": f'"{rng.choice(TOOLS)}"',
+                    "gen_ai.tool.call.id": f'"call_{rng.getrandbits(96):024x}"',
+                }
+                spans.append(span(own, "", root, "execute_tool", start, tool))
+            start, clock = clock, clock + rng.uniform(0.5, 5)
+            used = Totals(1, rng.randint(200, 9_000), rng.randint(20, 900))
+            call: dict[str, str | int] = {
+                "gen_ai.provider.name": '"openai"',
+                "gen_ai.request.model": model,
+                "gen_ai.response.id": f'"chatcmpl-{rng.getrandbits(112):028x}"',
+                "gen_ai.input.messages": messages("user", 1_200),
+                "gen_ai.output.messages": messages("assistant", 400),
+            }
+            spans.append(span(own, "", root, "chat", start, call | counts(used)))
+            summed.add(used)
+        totals.add(summed)
+        return [*spans, span(own, root, "", "invoke_agent", begun, counts(summed))]
+
+    for _ in range(rng.randint(10, 60)):
+        spans = ",".join(one for _ in range(rng.randint(1, 8)) for one in trace())
+        scope = f'"scope":{{"name":"agent","version":"1.0"}},"spans":[{spans}]'
+        lines.append(f'{{"resourceSpans":[{{"resource":{{{resource}}},"scopeSpans":[{{{scope}}}]}}]}}\n')
+    return [lines], totals
+
+
 POWERS_OF_36 = [36**place for place in range(24, -1, -1)]
 WORKLOADS: dict[str, Callable[[int], tuple[list[list[str]], Totals]]] = {
     "transcripts": transcript,
     "foundation_ai": foundation_log,
+    "spans": span_export,
 }
 
 

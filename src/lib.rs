@@ -54,7 +54,9 @@ mod usage;
 
 #[cfg(feature = "cluster")]
 pub use cluster::Workers;
-pub use document_store::{DocumentStore, Erase, FromPathsOptions, MapSummary, PriceData, Prune};
+pub use document_store::{
+    DocumentStore, Erase, FromPathsOptions, MapSummary, PriceData, Prune, Query,
+};
 pub use embed::{EmbedOptions, EmbedSummary};
 pub use export::{ExportOptions, ExportedTable};
 pub use query::{BatchStream, Parameter};

@@ -4,5 +4,5 @@
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> std::process::ExitCode {
-    runlake::cli::main()
+    runlake::cli::main(std::env::args_os()).into()
 }

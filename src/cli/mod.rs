@@ -17,15 +17,16 @@ mod summaries;
 mod usage;
 mod values;
 
+use std::ffi::OsString;
 use std::io::IsTerminal;
-use std::process::ExitCode;
 use std::sync::Arc;
 
 use args::{Cli, Command};
 use clap::Parser;
 use console::{Console, note};
 
-use crate::query::STACK_BYTES;
+pub use crate::query::STACK_BYTES;
+pub use crate::usage::time_zone;
 
 /// The exit statuses, from best to worst. Wrong arguments, 2, are clap's to report.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -36,9 +37,9 @@ enum Status {
     Failed,
 }
 
-/// Runs the command that the process was started with.
-pub fn main() -> ExitCode {
-    let cli = Cli::parse();
+/// Runs the command of a command line, and returns its exit status.
+pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
+    let cli = Cli::parse_from(arguments);
     console::show_events();
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .enable_all()
@@ -53,10 +54,10 @@ pub fn main() -> ExitCode {
         .inspect_err(|error| note(format_args!("error: cannot start: {error}")))
         .map(|thread| thread.join())
     {
-        Ok(Ok(Status::Done)) => ExitCode::SUCCESS,
-        Ok(Ok(Status::SomeRejected)) => ExitCode::from(3),
-        Ok(Ok(Status::OverBudget)) => ExitCode::from(4),
-        _ => ExitCode::FAILURE,
+        Ok(Ok(Status::Done)) => 0,
+        Ok(Ok(Status::SomeRejected)) => 3,
+        Ok(Ok(Status::OverBudget)) => 4,
+        _ => 1,
     }
 }
 

@@ -24,6 +24,7 @@ use runlake_core::source::{Found, Input, discover};
 use runlake_core::storage::{self, Local};
 use runlake_core::store::{HISTORY, Store, View};
 use runlake_core::verify::verify;
+pub use sql::Query;
 
 use crate::query::{Engine, texts};
 use crate::{

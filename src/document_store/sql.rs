@@ -8,7 +8,7 @@ use futures::StreamExt;
 use runlake_core::store::View;
 
 use super::DocumentStore;
-use crate::query::{Session, filter};
+use crate::query::{Engine, Session, filter};
 use crate::{BatchStream, Parameter, Result, TimeRange, output};
 
 impl DocumentStore {
@@ -163,13 +163,50 @@ impl DocumentStore {
         self.sql_with(query, parameters).await?.into_batch().await
     }
 
-    pub(crate) async fn run(&self, sql: &str, parameters: Vec<ScalarValue>) -> Result<BatchStream> {
+    /// A query with its `parameters`, fixed to the latest commit so that it can be run many times.
+    pub async fn prepare(
+        &self,
+        query: &str,
+        parameters: impl IntoIterator<Item = Parameter>,
+    ) -> Result<Query> {
+        self.prepare_values(
+            query,
+            parameters.into_iter().map(Parameter::into_value).collect(),
+        )
+        .await
+    }
+
+    async fn prepare_values(&self, sql: &str, parameters: Vec<ScalarValue>) -> Result<Query> {
         let mut engine = self.engine.clone();
-        let query = engine.take_settings(sql)?.unwrap_or(sql);
-        Ok(engine
-            .session(self.view().await?)
-            .await?
-            .run(query, parameters)
+        let sql = engine.take_settings(sql)?.unwrap_or(sql).into();
+        Ok(Query {
+            engine,
+            view: self.view().await?,
+            sql,
+            parameters,
+        })
+    }
+
+    pub(crate) async fn run(&self, sql: &str, parameters: Vec<ScalarValue>) -> Result<BatchStream> {
+        self.prepare_values(sql, parameters).await?.run().await
+    }
+}
+
+/// What [`DocumentStore::prepare`] gives. On a local disk, the files of its commit stay for as long as it does.
+#[derive(Debug, Clone)]
+pub struct Query {
+    engine: Engine,
+    view: View,
+    sql: String,
+    parameters: Vec<ScalarValue>,
+}
+
+impl Query {
+    /// Runs it, on the same rows each time.
+    pub async fn run(&self) -> Result<BatchStream> {
+        let session = self.engine.session(self.view.clone()).await?;
+        Ok(session
+            .run(&self.sql, self.parameters.clone())
             .await?
             .portable())
     }

@@ -31,6 +31,7 @@ use runlake_core::id::Id;
 use runlake_core::schema::{Table, Tombstone};
 use runlake_core::storage::{self, Local, Lock, MANIFEST, Storage};
 use runlake_core::store::View;
+use runlake_core::sync::with_own_threads;
 use runlake_core::time::TimeRange;
 
 /// What to export.
@@ -61,16 +62,16 @@ pub struct ExportOptions {
 
 impl ExportOptions {
     runlake_core::builders! {
-            with_tables: tables = [impl Into<String>],
-            with_partition: partition = Partitioning,
-            with_key: key = Some(impl Into<String>),
-            with_range: range = impl Into<TimeRange>,
-            with_columns: columns = [impl Into<String>],
-            without_columns: without = [impl Into<String>],
-            with_replace: replace = bool,
-    with_verify: verify = bool,
+        with_tables: tables = [impl Into<String>],
+        with_partition: partition = Partitioning,
+        with_key: key = Some(impl Into<String>),
+        with_range: range = impl Into<TimeRange>,
+        with_columns: columns = [impl Into<String>],
+        without_columns: without = [impl Into<String>],
+        with_replace: replace = bool,
+        with_verify: verify = bool,
         with_mode: mode = Some(u32),
-        }
+    }
 
     /// Adds one of [`queries`](Self::queries).
     #[must_use]
@@ -109,12 +110,14 @@ pub(crate) async fn export(
     };
     let changes_mode = options.mode.is_some();
     let finding = (view.clone(), storage.clone());
-    let outdated =
-        tokio::task::spawn_blocking(move || outdated::find(&finding.0, &*finding.1)).await??;
+    let outdated = tokio::task::spawn_blocking(move || {
+        with_own_threads(|| outdated::find(&finding.0, &*finding.1))
+    })
+    .await??;
     let to_remove = outdated::add(outdated, &view, engine, &mut planned).await?;
     let options = options.clone();
     tokio::task::spawn_blocking(move || {
-        let tables = update(&view, &*storage, &planned, &to_remove, &options)?;
+        let tables = with_own_threads(|| update(&view, &*storage, &planned, &to_remove, &options))?;
         if let Some(local) = local.filter(|_| changes_mode) {
             mode::apply(&local)?;
         }
@@ -149,7 +152,13 @@ fn update(
 ) -> Result<Vec<ExportedTable>> {
     // Makes the folder, so that it can be locked against another export.
     drop(storage.scratch()?);
-    let _exporting = storage.lock("", Lock::Exclusive);
+    let exporting = storage.lock("", Lock::Exclusive);
+    if exporting.is_none() && storage.is_local() {
+        return Err(Error::unavailable(format!(
+            "cannot lock {} against another export; its disk has no file locks",
+            storage.locate("")
+        )));
+    }
     for (name, _) in storage
         .list("")?
         .iter()
@@ -420,10 +429,10 @@ fn sweep(
         storage.settle(&folder)?;
     }
     if partitions.is_empty() {
-        Ok(())
-    } else {
-        storage.settle(table)
+        return Ok(());
     }
+    storage.settle(table)?;
+    storage.settle("")
 }
 
 fn carried(view: &View) -> Result<Carried> {

@@ -132,5 +132,6 @@ pub(crate) async fn with_file<T>(
         .map_err(|error| Error::io("write", path.display(), error))?;
     drop(sink);
     folder.install(name, file)?;
+    folder.settle("")?;
     Ok(result)
 }

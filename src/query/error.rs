@@ -46,6 +46,15 @@ pub(crate) fn from_engine(error: DataFusionError) -> Error {
         return Error::unavailable(message).with_source(error);
     }
     let mut message = error.strip_backtrace();
+    // Of a failure to read a file's footer, the Parquet reader keeps only the words.
+    if let Some((_, ours)) = message.split_once("Generic runlake error: ") {
+        let kind = if ours.starts_with("the store is damaged") {
+            ErrorKind::Damaged
+        } else {
+            ErrorKind::Unavailable
+        };
+        return Error::carried_by(error, kind, ours);
+    }
     if matches!(error.find_root(), DataFusionError::ResourcesExhausted(_)) {
         message += "; raise --memory-limit";
     }

@@ -45,7 +45,7 @@ use runlake_core::text::suggest;
 
 pub(crate) const CATALOG: &str = "runlake";
 /// Planning a long query recurses deeply.
-pub(crate) const STACK_BYTES: usize = 64 << 20;
+pub const STACK_BYTES: usize = 64 << 20;
 
 /// How queries are run.
 #[derive(Debug, Clone)]

@@ -24,7 +24,7 @@ impl BatchStream {
     ) -> Self {
         Self {
             schema,
-            batches: batches.boxed(),
+            batches: batches.fuse().boxed(),
         }
     }
 

@@ -147,7 +147,8 @@ impl UsageTable {
     }
 }
 
-pub(crate) fn time_zone(name: Option<&str>) -> Result<Tz> {
+/// The IANA time zone of that name; UTC if none.
+pub fn time_zone(name: Option<&str>) -> Result<Tz> {
     let Some(name) = name else { return Ok(Tz::UTC) };
     let names = || chrono_tz::TZ_VARIANTS.iter().map(|zone| zone.name());
     chrono_tz::TZ_VARIANTS

@@ -215,6 +215,24 @@ fn a_folder_is_walked_once_and_stores_and_exports_in_it_are_passed_over() {
 }
 
 #[test]
+fn only_a_store_is_taken_for_one_and_the_side_files_of_macos_are_no_logs() {
+    let lake = Lake::new();
+    lake.write("logs/with-a-folder/RUNLAKE/a.json", r#"{"a": 1}"#)
+        .write("logs/with-a-folder/b.json", r#"{"b": 1}"#)
+        .write(
+            "logs/with-the-program/RUNLAKE",
+            b"\x7fELF and so on, for more bytes than a marker has",
+        )
+        .write("logs/with-the-program/c.jsonl", r#"{"c": 1}"#)
+        .write(
+            "logs/with-the-program/._c.jsonl",
+            b"\0\x05\x16\x07\0\x02\0\0Mac OS X",
+        );
+    let summary = lake.ingest(&["logs"]);
+    assert_eq!([&summary["new"], &summary["rejected"]], [3, 0]);
+}
+
+#[test]
 fn a_record_past_a_limit_is_refused_and_the_next_is_read() {
     let nested = |depth: usize| format!("{}1{}\n", "{\"a\":".repeat(depth), "}".repeat(depth));
     let huge = format!("{{\"a\":\"{}\"}}\n", "x".repeat(64 << 20));

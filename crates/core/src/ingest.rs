@@ -46,14 +46,14 @@ pub struct IngestOptions {
 
 impl IngestOptions {
     crate::builders! {
-            with_key: key = Some(impl Into<String>),
-            with_model: model = Some(impl Into<String>),
-            with_time: time = Some(DateTime<Utc>),
-            with_fields: fields = FieldOverrides,
-            with_no_text: no_text = bool,
-            with_progress: progress = Progress,
-    with_stop: stop = CancellationToken,
-        }
+        with_key: key = Some(impl Into<String>),
+        with_model: model = Some(impl Into<String>),
+        with_time: time = Some(DateTime<Utc>),
+        with_fields: fields = FieldOverrides,
+        with_no_text: no_text = bool,
+        with_progress: progress = Progress,
+        with_stop: stop = CancellationToken,
+    }
 
     /// Adds one of [`labels`](Self::labels).
     #[must_use]

@@ -8,8 +8,19 @@ use walkdir::WalkDir;
 use super::input::{Content, Input, identity};
 use super::names::{self, Condition};
 use crate::id::Id;
-use crate::storage::{self, Bucket, MANIFEST, MARKER, as_url};
+use crate::storage::{self, Bucket, MANIFEST, MARKER, MARKER_TEXT, as_url};
 use crate::{Error, Result};
+
+/// The marker's name is not enough: on a disk that ignores case, the program itself has it.
+fn is_store(folder: &Path) -> bool {
+    let marker = folder.join(MARKER);
+    let mut start = [0; MARKER_TEXT.len()];
+    marker.is_file()
+        && std::fs::File::open(marker)
+            .and_then(|mut file| std::io::Read::read_exact(&mut file, &mut start))
+            .is_ok()
+        && start == MARKER_TEXT.as_bytes()
+}
 
 /// A file or folder that could not be read, or not to its end.
 #[derive(Debug, Clone)]
@@ -127,9 +138,7 @@ impl Found<'_> {
             };
             let condition = names::condition(&path.to_string_lossy());
             if metadata.is_dir() {
-                let ours = [MARKER, MANIFEST]
-                    .iter()
-                    .any(|marker| path.join(marker).exists());
+                let ours = is_store(&path) || path.join(MANIFEST).is_file();
                 self.passed_over += u64::from(ours);
                 let again = !seen.insert(identity(&path, &metadata));
                 repeats += usize::from(again && !ours);

@@ -1,10 +1,9 @@
 //! A prefix in a bucket of S3, Google Cloud Storage or Azure.
 
 use std::fs::File;
-use std::io;
 use std::ops::Range;
+use std::sync::Arc;
 use std::sync::mpsc::{Receiver, channel};
-use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -15,6 +14,7 @@ use tempfile::NamedTempFile;
 
 use super::clients::Clients;
 use super::{Download, Lock, Storage, slashes};
+use crate::sync::PerProcess;
 use crate::{Error, Result};
 
 /// A longer transfer may take any link more time than a small request is given.
@@ -22,7 +22,7 @@ const QUICK_BYTES: u64 = 256 << 10;
 
 #[derive(Clone)]
 pub(crate) struct Bucket {
-    clients: Arc<Clients>,
+    clients: Arc<PerProcess<Clients>>,
     /// The URL of the bucket itself.
     root: String,
     /// Empty, or ending in `/`.
@@ -76,8 +76,10 @@ impl Bucket {
             prefix => format!("{prefix}/"),
         };
         let root = format!("{scheme}://{bucket}");
+        let clients = Arc::new(PerProcess::new());
+        clients.get(|| Clients::new(&root))?;
         Ok(Self {
-            clients: Arc::new(Clients::new(&root)?),
+            clients,
             root,
             prefix,
         })
@@ -125,22 +127,26 @@ impl Bucket {
     where
         F: Future<Output = object_store::Result<T>> + Send + 'static,
     {
-        static RUNTIME: LazyLock<io::Result<tokio::runtime::Runtime>> = LazyLock::new(|| {
-            tokio::runtime::Builder::new_multi_thread()
-                .enable_all()
-                .build()
-        });
+        static RUNTIME: PerProcess<tokio::runtime::Runtime> = PerProcess::new();
         let (sender, answer) = channel();
-        match (Path::parse(format!("{}{name}", self.prefix)), &*RUNTIME) {
-            (Ok(path), Ok(runtime)) => {
-                let request = request(self.clients.clone(), path);
+        let ready = || -> Result<_, Box<dyn std::error::Error + Send + Sync>> {
+            let runtime = RUNTIME.get(tokio::runtime::Runtime::new)?;
+            let clients = self.clients.get(|| Clients::new(&self.root))?;
+            Ok((
+                runtime,
+                clients,
+                Path::parse(format!("{}{name}", self.prefix))?,
+            ))
+        };
+        match ready() {
+            Ok((runtime, clients, path)) => {
+                let request = request(clients, path);
                 runtime.spawn(async move { sender.send(request.await).ok() });
             }
-            (Err(error), _) => _ = sender.send(Err(error.into())),
-            (_, Err(error)) => {
+            Err(source) => {
                 _ = sender.send(Err(object_store::Error::Generic {
                     store: "bucket",
-                    source: error.into(),
+                    source,
                 }))
             }
         }

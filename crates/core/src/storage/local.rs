@@ -1,6 +1,6 @@
 //! A folder on a local disk. `object_store` never syncs, so the writes are done here.
 
-use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
+use std::fs::{self, DirBuilder, File, OpenOptions};
 use std::io::{self, ErrorKind, Read, Seek, SeekFrom, Write};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -8,7 +8,8 @@ use std::path::{Path, PathBuf};
 use bytes::Bytes;
 use tempfile::{NamedTempFile, TempDir};
 
-use super::{Lock, Storage};
+use super::{Lock, Storage, system};
+use crate::sync::leave_to_parent;
 use crate::{Error, Result};
 
 /// What scratch files start with. Readers of an export take no notice of such a name.
@@ -29,8 +30,8 @@ type Watcher = Box<dyn Fn(Step, &Path) -> io::Result<()> + Send + Sync>;
 
 pub struct Local {
     root: PathBuf,
-    /// A folder that goes when this does, so nothing in it needs syncing.
-    temporary: Option<TempDir>,
+    /// A folder that goes when this does, so nothing in it needs syncing, and the process that made it.
+    temporary: Option<(u32, TempDir)>,
     watcher: Option<Watcher>,
     /// The permissions of the files that are installed or replaced, where they are not for the owner only.
     mode: Option<u32>,
@@ -39,6 +40,12 @@ pub struct Local {
 impl std::fmt::Debug for Local {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         self.root.fmt(f)
+    }
+}
+
+impl Drop for Local {
+    fn drop(&mut self) {
+        leave_to_parent(&mut self.temporary);
     }
 }
 
@@ -54,10 +61,9 @@ impl Local {
 
     /// A folder whose files get the permissions `mode`. Whoever may read them may enter its folders.
     pub fn with_mode(root: PathBuf, mode: u32) -> Self {
-        Self {
-            mode: Some(mode),
-            ..Self::new(root)
-        }
+        let mut local = Self::new(root);
+        local.mode = Some(mode);
+        local
     }
 
     /// Gives the file or folder `name` its permissions.
@@ -89,7 +95,7 @@ impl Local {
         let folder = temporary_folder()?;
         Ok(Self {
             root: folder.path().into(),
-            temporary: Some(folder),
+            temporary: Some((std::process::id(), folder)),
             watcher: None,
             mode: None,
         })
@@ -117,7 +123,7 @@ impl Local {
     fn sync(&self, file: &File, path: &Path) -> io::Result<()> {
         self.step(Step::Sync, path)?;
         if self.temporary.is_none() {
-            file.sync_all()
+            system::sync(file)
         } else {
             Ok(())
         }
@@ -130,38 +136,65 @@ impl Local {
             folder
         };
         if cfg!(unix) {
-            self.sync(&File::open(folder)?, folder)
+            system::unless_refused(self.sync(&File::open(folder)?, folder))
         } else {
             Ok(())
         }
     }
 
+    /// The two flushes of a commit: of all that it refers to, and then of its own name.
+    fn publish(
+        &self,
+        file: NamedTempFile,
+        path: &Path,
+        link: impl FnOnce(NamedTempFile) -> io::Result<()>,
+    ) -> io::Result<()> {
+        let handle = file.as_file().try_clone()?;
+        let flush_drive = || match self.temporary {
+            Some(_) => Ok(()),
+            None => system::flush_drive(&handle),
+        };
+        self.sync(&handle, file.path())?;
+        flush_drive()?;
+        self.step(Step::Link(file.path()), path)?;
+        link(file)?;
+        self.sync_folder(self.folder_of(path, true)?)?;
+        flush_drive()
+    }
+
     /// Creates the folder that `path` lies in, and those above it, for the owner only.
-    fn folder_of<'p>(&self, path: &'p Path) -> io::Result<&'p Path> {
+    fn folder_of<'p>(&self, path: &'p Path, durable: bool) -> io::Result<&'p Path> {
         let folder = path.parent().unwrap_or(path);
         if !folder.as_os_str().is_empty() && !folder.is_dir() {
-            let above = self.folder_of(folder)?;
+            let above = self.folder_of(folder, durable)?;
             self.step(Step::CreateFolder, folder)?;
             let mut builder = DirBuilder::new();
             #[cfg(unix)]
             std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
             builder.recursive(true).create(folder)?;
             self.set_mode(folder)?;
-            self.sync_folder(above)?;
+            if self.mode.is_none() && (folder == self.root || above == self.root) {
+                system::keep_to_owner(folder)?;
+            }
+            if durable {
+                self.sync_folder(above)?;
+            }
         }
         Ok(folder)
     }
 
-    fn staged(&self, path: &Path, bytes: &[u8], durable: bool) -> io::Result<NamedTempFile> {
+    fn staged(&self, path: &Path, bytes: &[u8]) -> io::Result<NamedTempFile> {
+        let folder = self.folder_of(path, true)?;
         let mut file = tempfile::Builder::new()
             .prefix(SCRATCH_PREFIX)
-            .tempfile_in(self.folder_of(path)?)?;
+            .tempfile_in(folder)?;
+        // The folder at the top may be one that others can read.
+        if self.mode.is_none() && folder == self.root {
+            system::keep_to_owner(file.path())?;
+        }
         self.step(Step::Write, file.path())?;
         file.as_file_mut().write_all(bytes)?;
         self.set_mode(file.path())?;
-        if durable {
-            self.sync(file.as_file(), file.path())?;
-        }
         Ok(file)
     }
 
@@ -230,7 +263,7 @@ impl Storage for Local {
 
     fn write(&self, name: &str, parts: Vec<Bytes>) -> Result<()> {
         self.writing(name, |path| {
-            self.folder_of(path)?;
+            self.folder_of(path, true)?;
             self.step(Step::Write, path)?;
             let mut options = OpenOptions::new();
             #[cfg(unix)]
@@ -253,40 +286,35 @@ impl Storage for Local {
 
     fn create(&self, name: &str, bytes: Bytes) -> Result<bool> {
         self.writing(name, |path| {
-            let file = self.staged(path, &bytes, true)?;
-            self.step(Step::Link(file.path()), path)?;
-            match file.persist_noclobber(path) {
-                Ok(_) => self.sync_folder(self.folder_of(path)?).map(|()| true),
-                Err(refusal) if refusal.error.kind() == ErrorKind::AlreadyExists => Ok(false),
-                Err(refusal) => Err(refusal.error),
+            let link = |file: NamedTempFile| Ok(file.persist_noclobber(path).map(drop)?);
+            match self.publish(self.staged(path, &bytes)?, path, link) {
+                Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(false),
+                outcome => outcome.map(|()| true),
             }
         })
     }
 
     fn replace(&self, name: &str, bytes: Bytes, durable: bool) -> Result<()> {
         self.writing(name, |path| {
-            let file = self.staged(path, &bytes, durable)?;
-            self.step(Step::Link(file.path()), path)?;
-            file.persist(path)?;
+            let file = self.staged(path, &bytes)?;
             if durable {
-                self.sync_folder(self.folder_of(path)?)
-            } else {
-                Ok(())
+                return self.publish(file, path, |file| system::replace(file, path));
             }
+            self.step(Step::Link(file.path()), path)?;
+            system::replace(file, path)
         })
     }
 
     fn scratch(&self) -> Result<NamedTempFile> {
-        self.writing(SCRATCH_PREFIX, |path| self.staged(path, &[], false))
+        self.writing(SCRATCH_PREFIX, |path| self.staged(path, &[]))
     }
 
     fn install(&self, name: &str, file: NamedTempFile) -> Result<()> {
         self.writing(name, |path| {
-            let folder = self.folder_of(path)?;
+            self.folder_of(path, false)?;
             self.sync(file.as_file(), file.path())?;
             self.step(Step::Link(file.path()), path)?;
-            file.persist(path)?;
-            self.sync_folder(folder)
+            system::replace(file, path)
         })
     }
 
@@ -336,12 +364,6 @@ impl Storage for Local {
     }
 
     fn lock(&self, name: &str, lock: Lock) -> Option<File> {
-        let file = File::open(self.root.join(name)).ok()?;
-        match lock {
-            Lock::Shared => file.lock_shared().ok()?,
-            Lock::Exclusive => file.lock().ok()?,
-            Lock::Try => file.try_lock().map_err(|_: TryLockError| ()).ok()?,
-        }
-        Some(file)
+        system::lock(&self.root, name, lock).ok()
     }
 }

@@ -6,12 +6,13 @@ mod download;
 mod local;
 mod profile;
 mod slashes;
+mod system;
 
 use std::fmt::Debug;
 use std::fs::File;
 use std::ops::Range;
 use std::path::Path;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 pub(crate) use bucket::Bucket;
 use bytes::Bytes;
@@ -21,10 +22,14 @@ pub(crate) use local::Step;
 pub use local::{Local, temporary_folder};
 use rayon::prelude::*;
 
+use crate::sync::PerProcess;
+
 use crate::Result;
 
 /// The file by which a folder is known to be a store.
 pub const MARKER: &str = "RUNLAKE";
+/// What that file starts with.
+pub(crate) const MARKER_TEXT: &str = "This folder is a runlake store.";
 /// The file by which a folder is known to be an export. Spark and Hive pass over such a name.
 pub const MANIFEST: &str = "_runlake_manifest.json";
 
@@ -62,7 +67,7 @@ pub trait Storage: Debug + Send + Sync {
     /// A new local file, to be filled and given to [`Self::install`].
     fn scratch(&self) -> Result<tempfile::NamedTempFile>;
 
-    /// Makes `file` the content of `name`, all at once.
+    /// Makes `file` the content of `name`, all at once. It is durable after [`Self::settle`] of each folder above it.
     fn install(&self, name: &str, file: tempfile::NamedTempFile) -> Result<()>;
 
     /// The names and sizes of the files directly in `folder`, without the folder.
@@ -108,11 +113,10 @@ pub(crate) fn read_each<I: Send, T: Send>(
     items: Vec<I>,
     read: impl Fn(I) -> Result<T> + Send + Sync,
 ) -> Result<Vec<T>> {
-    static WAITERS: LazyLock<Option<rayon::ThreadPool>> =
-        LazyLock::new(|| rayon::ThreadPoolBuilder::new().num_threads(16).build().ok());
+    static WAITERS: PerProcess<rayon::ThreadPool> = PerProcess::new();
     if !storage.is_local()
         && items.len() > 1
-        && let Some(pool) = &*WAITERS
+        && let Ok(pool) = WAITERS.get(|| rayon::ThreadPoolBuilder::new().num_threads(16).build())
     {
         return pool.install(|| items.into_par_iter().with_max_len(1).map(read).collect());
     }

@@ -38,7 +38,7 @@ use self::parquet::Source;
 use crate::id::Id;
 use crate::schema::{PriceFile, Stored, Table};
 use crate::settings::{self, Settings};
-use crate::storage::{Lock, MARKER, Storage};
+use crate::storage::{Lock, MARKER, MARKER_TEXT, Storage};
 use crate::sync::lock;
 use crate::{Error, Result};
 
@@ -179,12 +179,7 @@ impl Store {
     pub fn create(&self) -> Result<()> {
         let storage = self.storage();
         let state = self.latest()?;
-        let mark = || {
-            storage.create(
-                MARKER,
-                format!("This folder is a runlake store. {}\n", Id::random()).into(),
-            )
-        };
+        let mark = || storage.create(MARKER, format!("{MARKER_TEXT} {}\n", Id::random()).into());
         if state.version == 0 || !storage.is_local() {
             // The second attempt is the test: a server that lets it through would let two writers both commit.
             if mark()? && !storage.is_local() && mark()? {

@@ -1,0 +1,175 @@
+"""A store, and the two ways to get one."""
+
+import atexit
+import json
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import date, datetime, timedelta, timezone
+from decimal import Decimal
+from itertools import chain
+from typing import Literal, TypeAlias
+
+from . import _records, _runlake, _summaries
+from ._progress import Progress, reporting
+from ._result import Result
+from ._summaries import ExportedTable, IngestSummary
+from .errors import InvalidError
+
+Path: TypeAlias = str | os.PathLike[str]
+Time: TypeAlias = str | date | None
+Parameter: TypeAlias = str | int | float | Decimal | date | None
+
+EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
+
+
+def time_text(time: Time) -> str | None:
+    return time.isoformat() if isinstance(time, date) else time
+
+
+def names(given: str | Iterable[str]) -> list[str]:
+    return [name.strip() for name in given.split(",") if name.strip()] if isinstance(given, str) else list(given)
+
+
+def bound(value: Parameter) -> object:
+    if isinstance(value, date):
+        time = value if isinstance(value, datetime) else datetime(value.year, value.month, value.day)
+        return ((time.replace(tzinfo=time.tzinfo or timezone.utc) - EPOCH) // timedelta(microseconds=1),)
+    if value is None or isinstance(value, str) or hasattr(value, "__float__"):
+        return value
+    raise InvalidError(f"a parameter cannot be a {type(value).__name__}")
+
+
+class Store:
+    """A store of agent records, from `runlake.open` or `runlake.read`. Every call sees the latest commit.
+
+    A time is a `date`, a `datetime`, or text such as `"2026-07"` or `"last-month"`. A range has `since` in it, and
+    ends before `until`.
+    """
+
+    def __init__(self, store: _runlake.Store, progress: Progress) -> None:
+        self._store = store
+        self._progress = progress
+
+    @property
+    def location(self) -> str:
+        """Its folder or URL."""
+        return self._store.location()
+
+    def __repr__(self) -> str:
+        return f"<runlake.Store {self.location!r}>"
+
+    def ingest(
+        self,
+        *sources: object,
+        key: str | None = None,
+        labels: Mapping[str, str] | None = None,
+        model: str | None = None,
+        time: Time = None,
+        no_text: bool = False,
+    ) -> IngestSummary:
+        """Stores files, folders, URLs and records, or iterables of those.
+
+        A record is a dict, JSON as `bytes`, or an object with `to_json`, `to_dict` or `model_dump`. `key` replaces
+        each record's own. `model` and `time` are for records that have none. `no_text` stores no prompts or replies.
+        """
+        options = {"key": key, "labels": dict(labels or {}), "model": model, "time": time_text(time)}
+        return self._ingest(sources, {**options, "no_text": no_text})
+
+    def _ingest(self, sources: Iterable[object], options: dict[str, object]) -> IngestSummary:
+        paths: list[str] = []
+        lines = _records.lines(sources, paths)
+        parts = []
+        with reporting(self._progress, "ingesting") as report:
+            if (first := next(lines, None)) is not None:
+                parts.append(self._store.ingest_chunks(_records.chunks(chain([first], lines)), options, report))
+            if paths:
+                parts.append(self._store.ingest_paths(paths, options, report))
+        return _summaries.of_ingests([json.loads(part) for part in parts])
+
+    def sql(self, query: str, params: Sequence[Parameter] = ()) -> Result:
+        """Runs read-only SQL, in which `$1`, `$2` and so on stand for `params`. A time with no zone is in UTC."""
+        if isinstance(params, (str, Mapping)):
+            raise InvalidError("params must be a list or tuple, with the value of $1 first")
+        with reporting(self._progress, "querying") as report:
+            return Result(self._store.sql(query, [bound(value) for value in params], report), self._progress)
+
+    def usage(
+        self,
+        by: str | Iterable[str] = "model",
+        *,
+        since: Time = None,
+        until: Time = None,
+        key: str | None = None,
+        where: str | None = None,
+        tz: str = "UTC",
+        compare: bool = False,
+    ) -> Result:
+        """The token and cost table, as the command `usage` gives it. The result's `notes` say what it leaves out.
+
+        `by` is any mix of `hour`, `day`, `week`, `month`, `model`, `provider`, `key`, `run`, `format` and label
+        names. `where` is an SQL condition on the table `usage`. `tz` is the zone of periods, and of times without one.
+        """
+        options = {"by": names(by), "range": (time_text(since), time_text(until)), "key": key, "time_zone": tz}
+        with reporting(self._progress, "adding up") as report:
+            rows, notes = self._store.usage({**options, "compare": compare}, where, report)
+        return Result(rows, self._progress, notes)
+
+    def export(
+        self,
+        out: Path,
+        tables: str | Iterable[str] = (),
+        *,
+        queries: Mapping[str, str] | None = None,
+        partition: Literal["month", "day", "none"] = "month",
+        since: Time = None,
+        until: Time = None,
+        key: str | None = None,
+        replace: bool = False,
+        mode: int | None = None,
+    ) -> list[ExportedTable]:
+        """Makes the folder `out` hold the tables as Parquet, and rewrites only what changed. By default, all tables."""
+        options: dict[str, object] = {
+            "tables": names(tables),
+            "queries": dict(queries or {}),
+            "partition": partition,
+            "range": (time_text(since), time_text(until)),
+            "key": key,
+            "replace": replace,
+            "mode": mode,
+        }
+        with reporting(self._progress, "exporting") as report:
+            exported = self._store.export(os.path.expanduser(out), options, report)
+        return [ExportedTable(**table) for table in json.loads(exported)]
+
+    def export_as_arrow(self, key: str, since: Time = None, until: Time = None) -> Result:
+        """The `doc_id`, `title`, `summary`, `record_type` and `created_at` of a key's documents, in time order."""
+        with reporting(self._progress, "querying") as report:
+            rows = self._store.export_as_arrow(key, (time_text(since), time_text(until)), report)
+        return Result(rows, self._progress)
+
+
+def open(
+    path: Path = ".runlake", *, create: bool = True, memory_limit: int | None = None, progress: Progress = None
+) -> Store:
+    """Opens the store in a folder or at a URL, and makes one if there is none and `create` is true.
+
+    `memory_limit` is the bytes that queries use before they spill to disk. `progress` is whether long work shows a
+    line on standard error, by default in a terminal or notebook, or a function of the bytes read and their total.
+    """
+    return Store(_runlake.Store(os.path.expanduser(path), create, memory_limit), progress)
+
+
+def read(*sources: object, memory_limit: int | None = None, progress: Progress = None) -> Store:
+    """A temporary store of what `Store.ingest` takes. It is deleted when it and its results are no longer in use."""
+    store = Store(_runlake.Store(None, True, memory_limit), progress)
+    atexit.register(remove, store.location, os.getpid())
+    store._ingest(sources, {"key": None, "labels": {}, "model": None, "time": None, "no_text": False})
+    return store
+
+
+def remove(folder: str, maker: int) -> None:
+    """Python need not drop its objects when it ends."""
+    import shutil
+
+    if os.getpid() == maker:
+        shutil.rmtree(folder, ignore_errors=True)
