@@ -20,12 +20,8 @@ use crate::{
 
 use runlake_core::text::{counted, grouped};
 
-/// The tables that a command reads.
-#[derive(PartialEq)]
-pub(super) enum Needs {
-    Usage,
-    AllTables,
-}
+/// For a command that may read any table.
+pub(super) const ALL_TABLES: &[&str] = &[];
 
 pub(super) struct Context {
     pub(super) location: PathBuf,
@@ -63,10 +59,7 @@ impl Context {
                 grouping,
             } => {
                 let options = grouping.options(&[]);
-                let page = self
-                    .source(&from, Needs::AllTables)?
-                    .report(&options)
-                    .await?;
+                let page = self.source(&from, ALL_TABLES)?.report(&options).await?;
                 output::with_file(&output, async |sink| {
                     sink.write_all(page.as_bytes())
                         .map_err(|error| Error::io("write", output.display(), error))
@@ -238,15 +231,15 @@ impl Context {
         Ok(store)
     }
 
-    /// The store or, with `--from`, a temporary one that has its settings and those files.
-    pub(super) fn source(&mut self, from: &args::From, needs: Needs) -> Result<DocumentStore> {
+    /// The store or, with `--from`, a temporary one that has its settings and those `tables` of the files.
+    pub(super) fn source(&mut self, from: &args::From, tables: &[&str]) -> Result<DocumentStore> {
         if from.is_store() {
             return self.store();
         }
         let paths = with_local(from.paths.clone(), from.local, false)?;
         let options = FromPathsOptions::default()
             .with_settings_of(&self.location)
-            .with_only_usage(needs == Needs::Usage)
+            .with_tables(tables.iter().copied())
             .with_progress(progress(true));
 
         let (store, summary) = DocumentStore::from_paths(&paths, &options)?;
@@ -293,18 +286,13 @@ impl Context {
             verify,
             mode,
         };
-        let only_usage = options.tables == ["usage"] && options.queries.is_empty();
-        let store = on_cluster(
-            self.source(
-                &from,
-                if only_usage {
-                    Needs::Usage
-                } else {
-                    Needs::AllTables
-                },
-            )?,
-            &cluster,
-        )?;
+        let named: Vec<&str> = options.tables.iter().map(String::as_str).collect();
+        let read = if options.queries.is_empty() {
+            &named
+        } else {
+            ALL_TABLES
+        };
+        let store = on_cluster(self.source(&from, read)?, &cluster)?;
         let tables = store.export(out, &options).await?;
         self.console
             .summary(&tables, summaries::export(&tables))

@@ -4,7 +4,7 @@ use chrono::{DateTime, Utc};
 use runlake_core::text::{counted, grouped, printable};
 
 use super::args;
-use super::commands::{Context, Needs};
+use super::commands::{ALL_TABLES, Context};
 use crate::output::TextFormat;
 use crate::usage::dollars;
 use crate::{Error, Result, Step, Transcript};
@@ -15,7 +15,7 @@ const SHOWN_LINES: usize = 12;
 
 impl Context {
     pub(super) fn show(&mut self, run: &str, is_full: bool, from: &args::From) -> Result<()> {
-        let transcript = self.source(from, Needs::AllTables)?.transcript(run)?;
+        let transcript = self.source(from, ALL_TABLES)?.transcript(run)?;
         match self.console.format {
             TextFormat::Table => {
                 let mut page = Page {

@@ -6,7 +6,7 @@ use std::path::Path;
 use runlake_core::source::{Reader, decode};
 use runlake_core::text::{counted, suggest};
 
-use super::commands::{Context, Needs, on_cluster};
+use super::commands::{ALL_TABLES, Context, on_cluster};
 use super::console::note;
 use super::{args, prompt, queries};
 use crate::{Error, Result, output};
@@ -60,7 +60,7 @@ impl Context {
             cluster,
         }: args::Sql,
     ) -> Result<()> {
-        let mut store = on_cluster(self.source(&from, Needs::AllTables)?, &cluster)?;
+        let mut store = on_cluster(self.source(&from, ALL_TABLES)?, &cluster)?;
         for (name, file) in tables {
             store = store.with_table(&name, file)?;
         }

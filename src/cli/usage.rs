@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::commands::{Context, Needs};
+use super::commands::{ALL_TABLES, Context};
 use super::console::note;
 use super::{Status, args};
 use crate::output::{self, TextFormat};
@@ -18,18 +18,12 @@ impl Context {
             .options(&["model"])
             .with_compare(arguments.compare);
         let table = match &arguments.condition {
-            None => self
-                .source(&arguments.from, Needs::Usage)?
-                .usage(&options)?,
+            None => self.source(&arguments.from, &["usage"])?.usage(&options)?,
             Some(condition) => {
                 let has_subquery = condition.to_lowercase().contains("select");
                 let store = self.source(
                     &arguments.from,
-                    if has_subquery {
-                        Needs::AllTables
-                    } else {
-                        Needs::Usage
-                    },
+                    if has_subquery { ALL_TABLES } else { &["usage"] },
                 )?;
                 store.usage_where(condition, &options).await?
             }

@@ -3,10 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use runlake_core::id::Id;
-use runlake_core::ingest::ingest;
 use runlake_core::resolve::{Edits, Wanted};
 use runlake_core::settings::Settings;
 use runlake_core::source::discover;
+use runlake_core::{ingest, prune};
 
 use super::DocumentStore;
 use crate::{CancellationToken, IngestOptions, IngestSummary, Progress, Result};
@@ -17,8 +17,9 @@ use crate::{CancellationToken, IngestOptions, IngestSummary, Progress, Result};
 pub struct FromPathsOptions {
     /// A store, or a folder with a `settings.toml`, whose settings apply. It need not exist.
     pub settings_of: Option<PathBuf>,
-    /// Build only the table `usage`, which is several times quicker.
-    pub only_usage: bool,
+    /// The only tables that will be read; with none, all. It is quicker with only `documents` and `usage`, and
+    /// several times so with `usage` alone. Others may then be empty.
+    pub tables: Vec<String>,
     /// Is told the bytes read.
     pub progress: Progress,
     /// Stops the reading, and all later work of the store.
@@ -28,7 +29,7 @@ pub struct FromPathsOptions {
 impl FromPathsOptions {
     runlake_core::builders! {
         with_settings_of: settings_of = Some(impl Into<PathBuf>),
-        with_only_usage: only_usage = bool,
+        with_tables: tables = [impl Into<String>],
         with_progress: progress = Progress,
         with_cancellation: cancellation = CancellationToken,
     }
@@ -40,7 +41,7 @@ impl DocumentStore {
     /// ```
     /// use runlake::{DocumentStore, FromPathsOptions, UsageOptions};
     ///
-    /// let options = FromPathsOptions::default().with_only_usage(true);
+    /// let options = FromPathsOptions::default().with_tables(["usage"]);
     /// let (store, summary) = DocumentStore::from_paths(&["sample_data"], &options)?;
     /// assert!(summary.failures.is_empty());
     /// println!("{}", store.usage(&UsageOptions::default().with_by(["month", "model"]))?);
@@ -61,13 +62,25 @@ impl DocumentStore {
             draft.meta().settings = settings.clone();
             Edits::merging(prices.clone()).apply(draft)
         })?;
-        let wanted = if options.only_usage {
+        let is_within = |tables: &[&str]| {
+            !options.tables.is_empty()
+                && options
+                    .tables
+                    .iter()
+                    .all(|table| tables.contains(&table.as_str()))
+        };
+        let wanted = if is_within(&["usage"]) {
             Wanted::Calls
+        } else if is_within(&["documents", "usage"]) && settings.retention == Default::default() {
+            Wanted::Documents
         } else {
             Wanted::Everything
         };
         let reading = IngestOptions::default().with_progress(options.progress.clone());
-        let summary = ingest(&store.store, found, &reading, wanted, None)?;
+        let summary = ingest::add(&store.store, found, &reading, wanted, None)?;
+        if wanted == Wanted::Everything {
+            prune::by_retention(&store.store)?;
+        }
         Ok((store, summary))
     }
 }

@@ -5,7 +5,7 @@ use std::io::Seek;
 use std::sync::Mutex;
 
 use arrow::array::{Array, AsArray, RecordBatch, UInt32Array};
-use arrow::compute::{concat_batches, take_record_batch};
+use arrow::compute::take_record_batch;
 use arrow::datatypes::{SchemaRef, TimestampMicrosecondType};
 use arrow::row::{RowConverter, SortField};
 use rayon::prelude::*;
@@ -16,7 +16,9 @@ use crate::{Error, Result};
 use runlake_core::id::Id;
 use runlake_core::manifest::{Contents, FileEntry, Selection, sha256};
 use runlake_core::storage::Storage;
-use runlake_core::store::parquet::{self, Joiner, Source};
+use runlake_core::store::join::Joiner;
+use runlake_core::store::parquet::Source;
+use runlake_core::store::portable::{self, Rows};
 use runlake_core::sync::lock;
 use runlake_core::time::{MICROS_PER_DAY, Time};
 
@@ -75,21 +77,13 @@ impl Layout {
             .collect()
     }
 
-    /// The selected rows of one row group, by partition, with `columns` in that order.
-    fn split(
-        &self,
-        source: &Source,
-        group: usize,
-        columns: &[&str],
-    ) -> Result<Vec<(String, RecordBatch)>> {
+    /// Which rows of a row group each partition gets, and how many rows it has.
+    fn places(&self, source: &Source, group: usize) -> Result<(BTreeMap<String, Vec<u32>>, usize)> {
         let filters = self
             .time_column
             .into_iter()
             .chain(self.selection.key.as_ref().map(|_| "key"));
-        let batch = source.row_group(
-            group,
-            Some(&columns.iter().copied().chain(filters).collect::<Vec<_>>()),
-        )?;
+        let batch = source.row_group(group, Some(&Vec::from_iter(filters)))?;
         let times = self.time_column.and_then(|name| {
             batch
                 .column_by_name(name)?
@@ -125,6 +119,43 @@ impl Layout {
                 }
             }
         }
+        Ok((rows, batch.num_rows()))
+    }
+
+    /// The rows of one row group that belong in those partitions that are `wanted`.
+    fn rows(
+        &self,
+        source: &Source,
+        group: usize,
+        wanted: impl Fn(&str) -> bool,
+    ) -> Result<Vec<(String, Rows)>> {
+        let (mut places, count) = self.places(source, group)?;
+        places.retain(|partition, _| wanted(partition));
+        if let Some((partition, _)) = places.iter().find(|(_, rows)| rows.len() == count)
+            && let Some(rows) = Rows::copied(source, group, count, &self.schema)?
+        {
+            return Ok(vec![(partition.clone(), rows)]);
+        }
+        let with_types = |batch: RecordBatch| {
+            RecordBatch::try_new(self.schema.clone(), batch.columns().to_vec())
+        };
+        Self::split(source, group, &self.columns(), places)?
+            .into_iter()
+            .map(|(partition, batch)| Ok((partition, Rows::of(&with_types(batch)?)?)))
+            .collect()
+    }
+
+    /// The `rows` of one row group, by partition, with `columns` in that order.
+    fn split(
+        source: &Source,
+        group: usize,
+        columns: &[&str],
+        rows: BTreeMap<String, Vec<u32>>,
+    ) -> Result<Vec<(String, RecordBatch)>> {
+        if rows.is_empty() {
+            return Ok(Vec::new());
+        }
+        let batch = source.row_group(group, Some(columns))?;
         let batch = batch.project(
             &columns
                 .iter()
@@ -152,7 +183,9 @@ impl Layout {
         }
         let mut contents = Contents::new();
         for group in source.row_groups() {
-            for (partition, batch) in self.split(source, group, &columns)? {
+            for (partition, batch) in
+                Self::split(source, group, &columns, self.places(source, group)?.0)?
+            {
                 let converter = RowConverter::new(
                     batch
                         .columns()
@@ -207,22 +240,25 @@ impl Layout {
             groups
                 .par_chunks(groups.len().div_ceil(runlake_core::sync::cores()).max(1))
                 .map(|groups| {
-                    let mut buffers = BTreeMap::<String, (usize, Vec<RecordBatch>)>::new();
-                    let columns = self.columns();
-                    let flush = |partition: &str, batches: &[RecordBatch]| {
-                        let batch = concat_batches(&self.schema, batches)?;
-                        let encoded = parquet::encode_portably(&batch)?;
-                        lock(&writers[partition]).append(&encoded, batch.num_rows())
+                    let mut buffers = BTreeMap::<String, (usize, Vec<Rows>)>::new();
+                    let flush = |partition: &str, all: &[Rows]| {
+                        let encoded = portable::encode(&self.schema, all)?;
+                        lock(&writers[partition])
+                            .append(&encoded, all.iter().map(Rows::count).sum())
                     };
+                    let mut opened = None;
                     for (open_source, group) in groups {
-                        for (partition, batch) in self
-                            .split(&open_source()?, *group, &columns)?
-                            .into_iter()
-                            .filter(|(partition, _)| writers.contains_key(&**partition))
-                        {
-                            let (bytes, batches) = buffers.entry(partition).or_default();
-                            *bytes += batch.get_array_memory_size();
-                            batches.push(batch);
+                        // A file's groups come in a row, and its footer is parsed once for them.
+                        let source = match opened.take().filter(|_| *group > 0) {
+                            Some(source) => source,
+                            None => open_source()?,
+                        };
+                        let source = opened.insert(source);
+                        let is_open = |partition: &str| writers.contains_key(partition);
+                        for (partition, rows) in self.rows(source, *group, is_open)? {
+                            let (bytes, all) = buffers.entry(partition).or_default();
+                            *bytes += rows.decoded_bytes();
+                            all.push(rows);
                         }
                         while buffers.values().map(|(bytes, _)| bytes).sum::<usize>() > BUFFER_BYTES
                         {
@@ -312,10 +348,7 @@ impl<'a> Writer<'a> {
     fn finish(&mut self) -> Result<Vec<FileEntry>> {
         // An empty table still shows its schema.
         if self.open.is_none() && self.done.is_empty() {
-            self.append(
-                &parquet::encode_portably(&RecordBatch::new_empty(self.layout.schema.clone()))?,
-                0,
-            )?;
+            self.append(&portable::encode(&self.layout.schema, &[])?, 0)?;
         }
         if let Some((joiner, rows)) = self.open.take() {
             self.close(joiner, rows)?;

@@ -240,13 +240,8 @@ async fn spooled(batches: crate::BatchStream) -> Result<Unit> {
             .map(|()| Bytes::from(bytes))
             .map_err(failed)
     };
-    let length = read(size - 8..size - 4)?
-        .iter()
-        .rev()
-        .fold(0, |length, byte| length << 8 | u64::from(*byte));
-    let footer = read(size - 8 - length..size)?;
     Ok(Unit {
         name: None,
-        open: Box::new(move || Source::new(&footer, read.clone())),
+        open: Box::new(move || Source::ranged(size, read.clone())),
     })
 }

@@ -1,6 +1,7 @@
 //! Read-only SQL over one commit of a store.
 
 mod attribute;
+mod batch;
 mod bounded;
 mod distribute;
 mod error;
@@ -102,8 +103,7 @@ impl Engine {
 
     pub(crate) async fn session(&self, view: View) -> Result<Session> {
         let mut config = SessionConfig::new().with_default_catalog_and_schema(CATALOG, "public");
-        // A few batches of whole documents must fit in the limit at once.
-        config = config.with_batch_size((self.memory.limit >> 18).clamp(256, 8192));
+        config = config.with_batch_size(batch::usual_rows(self.memory.limit));
         let options = config.options_mut();
         options.sql_parser.dialect = Dialect::PostgreSQL;
         options.sql_parser.parse_float_as_decimal = true;
@@ -141,6 +141,7 @@ impl Engine {
             context,
             view,
             workers: self.workers.clone(),
+            memory_limit: self.memory.limit,
             broken_views: BTreeMap::new(),
         };
         session.add_views().await?;
@@ -167,6 +168,7 @@ pub(crate) struct Session {
     pub(crate) context: SessionContext,
     pub(crate) view: Arc<View>,
     workers: Option<Arc<dyn Distributor>>,
+    memory_limit: usize,
     /// Saved views that cannot be planned, with the reason. They fail only the queries that use them.
     broken_views: BTreeMap<String, Error>,
 }
@@ -304,11 +306,12 @@ impl Session {
     }
 
     pub(crate) async fn execute(&self, plan: LogicalPlan) -> Result<BatchStream> {
+        let mut state = self.context.state();
+        let rows = batch::rows(&plan, &self.view, self.memory_limit);
+        *state.config_mut() = state.config().clone().with_batch_size(rows);
         let batches = match &self.workers {
-            Some(workers) => {
-                distribute::execute(self.context.state(), plan, workers.clone(), &self.view).await?
-            }
-            None => DataFrame::new(self.context.state(), plan)
+            Some(workers) => distribute::execute(state, plan, workers.clone(), &self.view).await?,
+            None => DataFrame::new(state, plan)
                 .execute_stream()
                 .await
                 .or_error()?,

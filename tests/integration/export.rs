@@ -278,3 +278,48 @@ fn a_mode_reaches_old_and_later_files_and_their_folders() {
     lake.run(&["export", "--out", "out", "--mode", "444"])
         .ends(1, "owner");
 }
+
+#[test]
+fn an_export_from_files_is_that_of_a_store_whichever_tables_it_asks_for() {
+    for seed in 0..2 {
+        let mut random = StdRng::seed_from_u64(seed);
+        // Large enough to be cut by month, with repeats, and with records that have no time.
+        let mut line = |_| {
+            let number = random.random_range(0..300);
+            let text = format!("{number} ").repeat(1_500);
+            let mut line = claude(
+                &format!("s{}", number % 7),
+                number,
+                month(i64::from(number as u8 % 3)),
+                5,
+                &text,
+            );
+            if number % 5 == 0 {
+                line.as_object_mut().unwrap().remove("timestamp");
+            }
+            line
+        };
+        let lake = Lake::new();
+        lake.write_lines("logs/a.jsonl", (0..400).map(&mut line))
+            .ingest(&["logs"]);
+        let stored = without_provenance(lake.tables());
+        for asked in [&["usage"][..], &["documents", "usage"], &TABLES] {
+            lake.ok(&[&["export", "--from", "logs", "--out", "out"], asked].concat());
+            let found = without_provenance(
+                asked
+                    .iter()
+                    .map(|table| (*table, exported(&lake, table)))
+                    .collect(),
+            );
+            for table in asked {
+                assert!(
+                    found[table] == stored[table],
+                    "{table} of {asked:?}, seed {seed}"
+                );
+            }
+            std::fs::remove_dir_all(lake.path("out")).unwrap();
+        }
+        lake.ok(&["export", "--out", "out", "--partition", "none"]);
+        assert_current(&lake, "with each row group's text copied");
+    }
+}

@@ -247,7 +247,7 @@ fn a_store_over_paths_takes_anothers_settings_and_leaves_nothing() {
     lake.write_lines("log.jsonl", [chat(1, "m", MORNING, 6, 7)]);
     let options = FromPathsOptions::default()
         .with_settings_of(&lake.store)
-        .with_only_usage(true);
+        .with_tables(["usage"]);
     let (store, _) = DocumentStore::from_paths(&[lake.path("log.jsonl")], &options).unwrap();
     let table = store
         .usage(&UsageOptions::default().with_by(["kind"]))

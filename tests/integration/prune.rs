@@ -109,14 +109,18 @@ fn export_of_version_1(lake: &Lake, logs: &[(&str, Vec<Value>)]) -> Vec<Value> {
         "tests/fixtures/v1/export/_runlake_manifest.json",
     )));
     let mut documents = manifest["tables"]["documents"].take();
-    let path = documents["files"][0]["path"].as_str().unwrap();
+    let path = documents["files"][0]["path"].as_str().unwrap().to_owned();
     let schema = parquet(&project(&format!("tests/fixtures/v1/export/{path}")))[0].schema();
     let mut decoder = arrow::json::ReaderBuilder::new(schema)
         .build_decoder()
         .unwrap();
     decoder.serialize(&rows).unwrap();
-    let file =
-        runlake_core::store::parquet::encode_portably(&decoder.flush().unwrap().unwrap()).unwrap();
+    let batch = decoder.flush().unwrap().unwrap();
+    let mut writer =
+        runlake::parquet::arrow::ArrowWriter::try_new(Vec::new(), batch.schema(), None).unwrap();
+    writer.write(&batch).unwrap();
+    let file = writer.into_inner().unwrap();
+    documents["files"][0]["bytes"] = file.len().into();
     lake.write(&format!("old/{path}"), &file);
     documents["files"][0]["sha256"] = runlake_core::manifest::sha256(&file[..]).unwrap().into();
     manifest["tables"] = json!({"documents": documents});

@@ -148,6 +148,32 @@ fn a_sort_larger_than_the_memory_limit_spills() {
 }
 
 #[test]
+fn a_sort_of_long_bodies_spills() {
+    let lake = Lake::new();
+    let record =
+        |number: usize| json!({"n": 1000 + number * 7 % 1500, "text": "long ".repeat(6_000)});
+    lake.write_lines("log.jsonl", (0..1500).map(record))
+        .ingest(&["log.jsonl"]);
+    lake.ok(&[
+        "sql",
+        "--memory-limit",
+        "128MB",
+        "-o",
+        "sorted.parquet",
+        "SELECT body FROM documents ORDER BY body",
+    ]);
+    let batches = parquet(lake.path("sorted.parquet").to_str().unwrap());
+    let bodies = batches
+        .iter()
+        .flat_map(|batch| arrow::array::AsArray::as_string::<i32>(batch.column(0)).iter());
+    assert!(
+        bodies
+            .map(|body| body.unwrap()[5..9].parse::<usize>().unwrap())
+            .eq(1000..2500)
+    );
+}
+
+#[test]
 fn a_grouping_larger_than_the_memory_limit_spills() {
     let query = "SELECT count(*) FROM (SELECT repeat('x', 200) || value, count(*) FROM generate_series(1, 200000) GROUP BY 1)";
     assert_eq!(

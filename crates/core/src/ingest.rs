@@ -96,7 +96,7 @@ pub fn ingest(
 }
 
 /// [`ingest`] without the upkeep.
-pub(crate) fn add(
+pub fn add(
     store: &Store,
     found: Found,
     options: &IngestOptions,
@@ -174,7 +174,7 @@ pub(crate) fn add(
         .collect();
     let total = inputs.iter().map(|input| input.size).sum();
     let mut sizes = store.files.sizes;
-    if wanted != Wanted::Everything {
+    if wanted == Wanted::Calls {
         // Without documents to fill a row group, a job is best kept inside a core's cache.
         sizes.job_bytes /= 4;
     }

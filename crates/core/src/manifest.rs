@@ -21,6 +21,8 @@ use crate::{Error, Result};
 /// There only while an export is under way, or after one was interrupted.
 pub const JOURNAL: &str = "_runlake_unfinished";
 pub const FORMAT_VERSION: u32 = 2;
+/// About how much of an export is decoded at a time.
+const BATCH_BYTES: usize = 3 << 20;
 
 /// How a table's folder is divided. Days and months are in UTC.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -137,11 +139,15 @@ pub fn sha256(mut reader: impl Read) -> std::io::Result<String> {
     while let length @ 1.. = reader.read(&mut buffer)? {
         hasher.update(&buffer[..length]);
     }
-    Ok(hasher
+    Ok(hex(hasher))
+}
+
+fn hex(hasher: Sha256) -> String {
+    hasher
         .finalize()
         .iter()
         .map(|byte| format!("{byte:02x}"))
-        .collect())
+        .collect()
 }
 
 /// An export, opened to restore from.
@@ -194,27 +200,38 @@ impl Exported {
         &self,
         file: &FileEntry,
     ) -> Box<dyn Iterator<Item = Result<RecordBatch>> + Send> {
+        let (storage, path) = (self.storage.clone(), file.path.clone());
+        let damaged = Error::invalid(format!(
+            "{} is missing or fails its checksum",
+            storage.locate(&path)
+        ));
+        let missing = damaged.clone();
+        let read = move |range| {
+            storage
+                .read(&path, Some(range))?
+                .ok_or_else(|| missing.clone())
+        };
         let open = || {
-            let bytes = self
-                .storage
-                .read(&file.path, None)?
-                .filter(|bytes| sha256(&bytes[..]).is_ok_and(|sum| sum == file.sha256));
-            Source::in_memory(bytes.ok_or_else(|| {
-                Error::invalid(format!(
-                    "{} is missing or fails its checksum",
-                    self.storage.locate(&file.path)
-                ))
-            })?)
+            let mut hasher = Sha256::new();
+            for start in (0..file.bytes).step_by(2 * BATCH_BYTES) {
+                hasher.update(read(start..file.bytes.min(start + 2 * BATCH_BYTES as u64))?);
+            }
+            if hex(hasher) != file.sha256 {
+                return Err(damaged);
+            }
+            Source::ranged(file.bytes, read)
         };
         let source = match open() {
             Ok(source) => source,
             Err(error) => return Box::new(std::iter::once(Err(error))),
         };
         Box::new(source.row_groups().flat_map(move |group| {
-            let (batches, error) = source.batches(group, None, 4_096).map_or_else(
-                |error| (None, Some(Err(error))),
-                |batches| (Some(batches), None),
-            );
+            let (batches, error) = source
+                .batches(group, None, source.rows_in(group, BATCH_BYTES))
+                .map_or_else(
+                    |error| (None, Some(Err(error))),
+                    |batches| (Some(batches), None),
+                );
             batches.into_iter().flatten().chain(error)
         }))
     }

@@ -85,7 +85,7 @@ pub(crate) fn restore(
         deriver.stored(&mut chunk, &documents?, |ids| {
             deriver.known.standings(&deriver.latest, number, ids)
         })?;
-        Ok(chunk)
+        Ok(vec![chunk])
     };
     pipeline::run(store.files.sizes.batch_bytes, jobs, work, |chunks| {
         commit_batch(store, chunks, &deriver, account)

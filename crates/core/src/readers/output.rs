@@ -213,7 +213,7 @@ impl<'a> Output<'a> {
 
     /// Whether anything but calls is wanted. If not, a reader may skip the rest.
     pub(super) fn wants_text(&self) -> bool {
-        self.wanted == Wanted::Everything
+        self.wanted != Wanted::Calls
     }
 
     /// The context that the reader's `follow` gave the record.

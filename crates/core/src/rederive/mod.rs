@@ -110,7 +110,7 @@ pub(crate) fn rederive(old: &View, draft: &mut Draft, plan: &Plan) -> Result<Tal
             done.fetch_add(rows, Ordering::Relaxed) + rows,
             Some(old.count(Table::Documents)),
         );
-        Ok(chunk)
+        Ok(vec![chunk])
     };
     let mut tally = Tally::default();
     let jobs = order::Jobs::new(old, retried.into_documents(old)?)?;

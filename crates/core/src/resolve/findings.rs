@@ -22,7 +22,7 @@ pub struct Findings {
 impl Findings {
     /// About how much memory they take by the end of their commit.
     pub fn bytes(&self) -> usize {
-        const FACT_BYTES: usize = 1_500;
+        const FACT_BYTES: usize = 2_500;
         let facts = self.spans.len()
             + self.thread_facts.len()
             + self.structure_facts.len()
@@ -33,14 +33,22 @@ impl Findings {
             .iter()
             .map(structures::Fact::text_bytes)
             .sum();
-        // A sighting's call is about as large as the sighting is.
+        // A sighting's call is about as large as the sighting is, and a run's totals as the run.
         2 * self.sightings.bytes()
             + self.messages.bytes()
             + self.tool_calls.bytes()
-            + self.runs.bytes()
+            + 2 * self.runs.bytes()
             + self.memory.bytes()
             + facts * FACT_BYTES
             + 3 * dumped
+    }
+
+    /// Drops the candidates that no call depends on.
+    pub(crate) fn keep_to_calls(&mut self) {
+        self.messages = Candidates::default();
+        self.tool_calls = Candidates::default();
+        self.runs = Candidates::default();
+        self.memory = Candidates::default();
     }
 
     pub(crate) fn append(&mut self, other: Self) {

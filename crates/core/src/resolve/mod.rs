@@ -41,6 +41,8 @@ use crate::text::Text;
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Wanted {
     Everything,
+    /// `documents` and `usage`.
+    Documents,
     /// `usage` alone.
     Calls,
 }

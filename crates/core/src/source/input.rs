@@ -182,6 +182,8 @@ pub(crate) fn identity(path: &Path, metadata: &Metadata) -> Id {
         return Id::of(inode.to_le_bytes())
             .and(std::os::unix::fs::MetadataExt::dev(metadata).to_le_bytes());
     }
+    #[cfg(not(unix))]
+    let _ = metadata;
     Id::of(
         path.canonicalize()
             .as_deref()

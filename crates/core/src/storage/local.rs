@@ -242,6 +242,10 @@ impl Storage for Local {
         true
     }
 
+    fn is_temporary(&self) -> bool {
+        self.temporary.is_some()
+    }
+
     fn read(&self, name: &str, range: Option<Range<u64>>) -> Result<Option<Bytes>> {
         let path = self.root.join(name);
         let read = || {

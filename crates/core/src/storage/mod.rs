@@ -49,6 +49,11 @@ pub trait Storage: Debug + Send + Sync {
     /// Whether every reader and writer is on this machine and shows itself by a lock.
     fn is_local(&self) -> bool;
 
+    /// Whether it goes when this process is done with it.
+    fn is_temporary(&self) -> bool {
+        false
+    }
+
     /// A file or a part of it, which may end early. `None` if there is no such file.
     fn read(&self, name: &str, range: Option<Range<u64>>) -> Result<Option<Bytes>>;
 

@@ -154,19 +154,8 @@ impl Draft {
 
     /// Writes one file with a row group for each of `pieces`. It is not live until [`Self::replace`] adds it.
     pub fn write(&self, table: Table, parts: (u32, u32), pieces: &[Encoded]) -> Result<DataFile> {
-        let file = match pieces {
-            [only] => only.parquet.clone(),
-            [first, rest @ ..] => {
-                let size: usize = pieces.iter().map(|piece| piece.parquet.len()).sum();
-                let mut joiner =
-                    parquet::Joiner::new(Vec::with_capacity(size + size / 64), &first.parquet)?;
-                rest.iter()
-                    .try_for_each(|piece| joiner.append(&piece.parquet))?;
-                joiner.finish()?.into()
-            }
-            [] => return Err(crate::Error::internal("a file without rows")),
-        };
-        let (body, footer) = parquet::split_footer(file)?;
+        let (body, footer) =
+            super::join::join(&Vec::from_iter(pieces.iter().map(|piece| &piece.parquet)))?;
         let times = pieces
             .iter()
             .filter_map(|piece| piece.times)

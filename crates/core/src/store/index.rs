@@ -258,7 +258,7 @@ impl Draft {
         let name = self.files.write(
             self.state.version,
             Table::Index,
-            bytes(1).into(),
+            vec![bytes(1).into()],
             &bytes(BLOCK / ENTRY),
         )?;
         let keys = entries

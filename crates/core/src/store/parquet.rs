@@ -1,11 +1,9 @@
-//! Parquet for the store's own files: encoding a batch, joining files without decoding them, and
-//! reading them back a row group at a time.
+//! Parquet for the store's own files: encoding a batch, and reading it back a row group at a time.
 
-use std::io::Write;
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{RecordBatch, new_null_array};
+use arrow::array::{RecordBatch, RecordBatchOptions, new_null_array};
 use arrow::datatypes::{DataType, FieldRef, Schema, SchemaRef};
 use bytes::{Buf, Bytes};
 use parquet::arrow::arrow_reader::{
@@ -19,8 +17,8 @@ use parquet::errors::ParquetError;
 use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, ParquetMetaDataReader};
 use parquet::file::properties::{EnabledStatistics, WriterProperties, WriterPropertiesBuilder};
 use parquet::file::reader::{ChunkReader, Length};
-use parquet::file::writer::SerializedFileWriter;
 
+use super::portable::Pages;
 use super::sealed::Sealed;
 use super::strings::StringWriter;
 use crate::schema::{Table, Values};
@@ -108,14 +106,15 @@ pub(super) fn encode(schema: SchemaRef, columns: &[Values]) -> Result<Bytes> {
     Ok(Bytes::copy_from_slice(&file.into_inner()?))
 }
 
-/// A file of one row group, in the encodings that every reader takes.
-pub fn encode_portably(batch: &RecordBatch) -> Result<Bytes> {
-    let mut writer = writer(batch.schema(), properties(&batch.schema()))?;
-    writer.write(batch)?;
-    Ok(writer.into_inner()?.into())
+/// Whether `field` is text that seldom repeats, and so is written as plain pages.
+pub(super) fn is_plain_text(field: &FieldRef) -> bool {
+    *field.data_type() == DataType::Utf8 && UNIQUE.contains(&field.name().as_str())
 }
 
-fn writer(schema: SchemaRef, properties: WriterPropertiesBuilder) -> Result<ArrowWriter<Vec<u8>>> {
+pub(super) fn writer(
+    schema: SchemaRef,
+    properties: WriterPropertiesBuilder,
+) -> Result<ArrowWriter<Vec<u8>>> {
     let options = ArrowWriterOptions::new()
         .with_properties(properties.set_max_row_group_row_count(None).build())
         .with_skip_arrow_metadata(true);
@@ -139,60 +138,24 @@ pub(super) fn closed(metadata: ColumnChunkMetaData, rows_written: u64) -> Column
     }
 }
 
-/// Writes one file from the row groups of others, which have one schema, without decoding them.
-pub struct Joiner<W: Write + Send>(SerializedFileWriter<W>);
-
-impl<W: Write + Send> Joiner<W> {
-    pub fn new(sink: W, first: &Bytes) -> Result<Self> {
-        let schema = ParquetMetaDataReader::new()
-            .parse_and_finish(first)?
-            .file_metadata()
-            .schema_descr()
-            .root_schema_ptr();
-        let properties = WriterProperties::builder()
-            .set_offset_index_disabled(true)
-            .build();
-        let mut joiner = Self(SerializedFileWriter::new(
-            sink,
-            schema,
-            Arc::new(properties),
-        )?);
-        joiner.append(first)?;
-        Ok(joiner)
-    }
-
-    pub fn append(&mut self, file: &Bytes) -> Result<()> {
-        for group in ParquetMetaDataReader::new()
-            .parse_and_finish(file)?
-            .row_groups()
-        {
-            let mut copy = self.0.next_row_group()?;
-            for column in group.columns() {
-                copy.append_column(file, closed(column.clone(), group.num_rows() as u64))?;
-            }
-            copy.close()?;
+/// Where `columns` lie in their file. Those with at most `gap` bytes between them share a range.
+pub(super) fn ranges<'c>(
+    columns: impl Iterator<Item = &'c ColumnChunkMetaData>,
+    gap: u64,
+) -> Vec<Range<u64>> {
+    let mut ranges: Vec<Range<u64>> = Vec::new();
+    for (start, length) in columns.map(ColumnChunkMetaData::byte_range) {
+        match ranges.last_mut() {
+            Some(last) if (last.end..=last.end + gap).contains(&start) => last.end = start + length,
+            _ => ranges.push(start..start + length),
         }
-        Ok(())
     }
-
-    pub fn bytes_written(&self) -> usize {
-        self.0.bytes_written()
-    }
-
-    pub fn finish(self) -> Result<W> {
-        Ok(self.0.into_inner()?)
-    }
+    ranges
 }
 
-/// Cuts a file into all that comes before its metadata, and the rest.
-pub(super) fn split_footer(mut file: Bytes) -> Result<(Bytes, Bytes)> {
-    let length = file
-        .last_chunk::<8>()
-        .map(|end| u32::from_le_bytes([end[0], end[1], end[2], end[3]]) as usize + 8);
-    let body = length
-        .and_then(|length| file.len().checked_sub(length))
-        .ok_or_else(|| Error::internal("not a Parquet file"))?;
-    Ok((file.split_to(body), file))
+pub(super) fn slice(file: &Bytes, range: Range<u64>) -> Result<Bytes> {
+    let bytes = file.get(range.start as usize..range.end as usize);
+    Ok(file.slice_ref(bytes.ok_or_else(|| Error::invalid("a Parquet file is cut short"))?))
 }
 
 /// A Parquet file whose bytes come from anywhere.
@@ -218,14 +181,22 @@ impl Source {
     }
 
     pub(crate) fn in_memory(file: Bytes) -> Result<Self> {
-        Self::new(&file.clone(), move |range| {
-            let range = range.start as usize..range.end as usize;
-            if range.end <= file.len() {
-                Ok(file.slice(range))
-            } else {
-                Err(Error::invalid("a Parquet file is cut short"))
-            }
-        })
+        Self::new(&file.clone(), move |range| slice(&file, range))
+    }
+
+    /// A file of `size` bytes, whose footer is yet to be found.
+    pub fn ranged(
+        size: u64,
+        read: impl Fn(Range<u64>) -> Result<Bytes> + Send + Sync + 'static,
+    ) -> Result<Self> {
+        let end = read(size.saturating_sub(8)..size)?;
+        let length = end
+            .first_chunk()
+            .map_or(0, |length| u32::from_le_bytes(*length));
+        Self::new(
+            &read(size.saturating_sub(8 + u64::from(length))..size)?,
+            read,
+        )
     }
 
     pub fn sealed(file: Arc<Sealed>) -> Result<Self> {
@@ -258,6 +229,41 @@ impl Source {
         self.metadata.metadata().row_group(group).total_byte_size() as usize
     }
 
+    /// How many rows of a row group make about `bytes` once they are decoded.
+    pub(crate) fn rows_in(&self, group: usize, bytes: usize) -> usize {
+        let rows = self.metadata.metadata().row_group(group).num_rows() as usize;
+        (rows.saturating_mul(bytes) / self.decoded_bytes(group).max(1)).max(1)
+    }
+
+    /// A column's pages as they are, if they can follow those of any other row group in a column like `field`.
+    pub(super) fn pages(&self, group: usize, field: &FieldRef) -> Result<Option<Pages>> {
+        let is_alike = |column: &&ColumnChunkMetaData| {
+            column.column_path().parts() == [field.name().as_str()]
+                && column.column_type() == parquet::basic::Type::BYTE_ARRAY
+                && column.column_descr().max_def_level() == i16::from(field.is_nullable())
+                && matches!(column.compression(), Compression::ZSTD(_))
+                && column
+                    .encodings()
+                    .all(|encoding| matches!(encoding, Encoding::PLAIN | Encoding::RLE))
+                && column.dictionary_page_offset().is_none()
+        };
+        let Some(column) = self
+            .metadata
+            .metadata()
+            .row_group(group)
+            .columns()
+            .iter()
+            .find(is_alike)
+        else {
+            return Ok(None);
+        };
+        let (start, length) = column.byte_range();
+        Ok(Some(Pages {
+            bytes: (self.read)(start..start + length)?,
+            decoded_bytes: column.uncompressed_size() as usize,
+        }))
+    }
+
     pub fn row_groups(&self) -> Range<usize> {
         0..self.metadata.metadata().num_row_groups()
     }
@@ -275,24 +281,15 @@ impl Source {
         let roots = fields
             .filter(|(_, field)| columns.is_none_or(|columns| columns.contains(&field.name())));
         let mask = ProjectionMask::roots(schema, roots.map(|(position, _)| position));
-        let mut ranges: Vec<Range<u64>> = Vec::new();
-        for (_, column) in self
+        let leaves = self
             .metadata
             .metadata()
             .row_group(group)
             .columns()
             .iter()
-            .enumerate()
-            .filter(|(leaf, _)| mask.leaf_included(*leaf))
-        {
-            let (start, length) = column.byte_range();
-            match ranges.last_mut() {
-                Some(last) if (last.end..last.end + (16 << 10)).contains(&start) => {
-                    last.end = start + length
-                }
-                _ => ranges.push(start..start + length),
-            }
-        }
+            .enumerate();
+        let leaves = leaves.filter(|(leaf, _)| mask.leaf_included(*leaf));
+        let ranges = ranges(leaves.map(|(_, column)| column), 16 << 10);
         let fetched = Fetched(
             ranges
                 .into_iter()
@@ -346,9 +343,10 @@ fn with_columns(batch: &RecordBatch, fields: &[FieldRef]) -> Result<RecordBatch>
         Some(column) => column.clone(),
         None => new_null_array(field.data_type(), batch.num_rows()),
     };
-    Ok(RecordBatch::try_new(
+    Ok(RecordBatch::try_new_with_options(
         Arc::new(Schema::new(fields)),
         fields.iter().map(column).collect(),
+        &RecordBatchOptions::new().with_row_count(Some(batch.num_rows())),
     )?)
 }
 

@@ -110,30 +110,28 @@ impl Files {
         &self,
         version: u64,
         table: Table,
-        body: Bytes,
+        mut body: Vec<Bytes>,
         footer: &[u8],
     ) -> Result<String> {
         self.check_cancellation()?;
-        let tail: Vec<u8> = body
-            .chunks(BLOCK)
-            .flat_map(sum)
-            .chain(footer.iter().copied())
-            .collect();
+        let mut tail = sums(&body);
+        tail.extend_from_slice(footer);
+        let length: usize = body.iter().map(Bytes::len).sum();
         let extension = if table == Table::Index {
             "index"
         } else {
             "parquet"
         };
         let random = rand::random::<u32>();
-        let size = body.len() + tail.len();
+        let size = length + tail.len();
         let name = format!(
             "{version}-{}-{random:08x}-{}-{size}-{:016x}.{extension}",
             table.name(),
-            body.len(),
+            length,
             xxh3_64(&tail)
         );
-        self.storage
-            .write(&format!("{FOLDER}/{name}"), vec![body, tail.into()])?;
+        body.push(tail.into());
+        self.storage.write(&format!("{FOLDER}/{name}"), body)?;
         Ok(name)
     }
 
@@ -275,4 +273,26 @@ impl Sealed {
     pub(super) fn read_body(&self) -> Result<Bytes> {
         self.read(0..self.body)
     }
+}
+
+/// The sums of the blocks of a body that comes in parts.
+fn sums(parts: &[Bytes]) -> Vec<u8> {
+    let mut sums = Vec::new();
+    let mut begun = Vec::with_capacity(BLOCK);
+    for part in parts {
+        let missing = (BLOCK - begun.len()) % BLOCK;
+        let (end, rest) = part.split_at(missing.min(part.len()));
+        begun.extend_from_slice(end);
+        if begun.len() == BLOCK {
+            sums.extend(sum(&begun));
+            begun.clear();
+        }
+        let (blocks, start) = rest.as_chunks::<BLOCK>();
+        sums.extend(blocks.iter().flat_map(|block| sum(block)));
+        begun.extend_from_slice(start);
+    }
+    if !begun.is_empty() {
+        sums.extend(sum(&begun));
+    }
+    sums
 }

@@ -3,6 +3,7 @@
 use std::sync::{Arc, Mutex};
 
 use arrow::array::RecordBatch;
+use chrono::Datelike;
 use foldhash::HashSet;
 use runlake_models::json::Node;
 use runlake_models::redact::FieldOverrides;
@@ -12,6 +13,7 @@ use super::latest::Latest;
 use super::log::Placed;
 use super::pieces::{After, End, Job, Piece};
 use super::record::{Parser, Record};
+use super::rest::{Rest, Taken};
 use super::{IngestSummary, Log, bookmark};
 use crate::id::Id;
 use crate::prune::{Cutter, Labels, date_rejects};
@@ -19,7 +21,6 @@ use crate::readers::{Arrival, Output, Tally};
 use crate::resolve::{Findings, Wanted};
 use crate::schema::{Bookmark, Document, Reject, Stored, Table};
 use crate::settings::Settings;
-use crate::source::{Cut, MAX_RECORD_BYTES};
 use crate::store::sealed::Files;
 use crate::store::{Encoded, Store, View, index};
 use crate::sync::lock;
@@ -30,7 +31,7 @@ use crate::{Error, Result};
 pub(crate) struct Chunk {
     /// The ids of `documents`, in order.
     pub ids: Vec<Id>,
-    pub documents: Option<Encoded>,
+    pub documents: Vec<Encoded>,
     /// Taken by the first attempt to commit.
     pub found: Option<Findings>,
     pub tally: Tally,
@@ -87,41 +88,59 @@ impl<'a> Deriver<'a> {
         }
     }
 
-    pub(crate) fn job(&self, number: u32, job: Job) -> Result<Chunk> {
-        let mut chunk = Chunk {
-            is_urgent: job.is_urgent,
-            ..Chunk::default()
+    /// One chunk, or more if the job's bundles hold far more than their own length.
+    pub(crate) fn job(&self, number: u32, job: Job) -> Result<Vec<Chunk>> {
+        let mut rest = Rest {
+            pieces: &job.pieces,
+            first_span: 0,
+            log: None,
         };
-        chunk.summary.failures = job.failures;
-        chunk.summary.passed_over = job.passed_over;
-        let shows_text = self.wanted == Wanted::Everything
+        let mut chunks = Vec::new();
+        let mut last = self.next_chunk(number, &mut rest)?;
+        while !rest.pieces.is_empty() {
+            chunks.push(std::mem::replace(
+                &mut last,
+                self.next_chunk(number, &mut rest)?,
+            ));
+        }
+        last.is_urgent = job.is_urgent;
+        last.summary.failures = job.failures;
+        last.summary.passed_over = job.passed_over;
+        chunks.push(last);
+        Ok(chunks)
+    }
+
+    fn next_chunk(&self, number: u32, rest: &mut Rest) -> Result<Chunk> {
+        let mut chunk = Chunk::default();
+        let shows_text = self.wanted != Wanted::Calls
             || !self.settings.labels.is_empty()
             || !self.settings.types.is_empty();
-        let bytes = job.pieces.iter().map(|piece| piece.block.bytes.len()).sum();
+        let pieces = rest.pieces;
+        let bytes = pieces.iter().map(|piece| piece.block.bytes.len()).sum();
         let mut parser = Parser::new(self.settings, shows_text.then_some(self.fields), bytes);
         let view = self.latest.view()?;
         parser.wants_former_ids = view.has_v1_ids();
         parser
             .found
-            .reserve(job.pieces.iter().map(|piece| piece.block.spans.len()).sum());
+            .reserve(pieces.iter().map(|piece| piece.block.spans.len()).sum());
 
         // All parsing comes first, since the next step may have to wait for another worker.
-        let ends: Vec<(usize, bool)> = job
-            .pieces
-            .iter()
-            .map(|piece| parse_piece(&mut parser, piece))
-            .collect();
+        let taken = rest.parse(&mut parser, 4 * view.files.sizes.job_bytes);
         if view.count(Table::Tombstones) > 0 {
             self.latest.ask(|view| parser.leave_out_erased(view))?;
         }
         let mut placed = Placed::default();
         let mut start = 0;
         let mut left_out = 0;
-        for (piece, (end, is_pending)) in job.pieces.iter().zip(ends) {
-            let mut log = piece
-                .log
-                .recv()
-                .map_err(|_| Error::internal("a worker thread stopped"))?;
+        for Taken {
+            piece,
+            end,
+            is_pending,
+            is_whole,
+        } in taken
+        {
+            let log = rest.log.take().or_else(|| piece.log.recv().ok());
+            let mut log = log.ok_or_else(|| Error::internal("a worker thread stopped"))?;
             let own = start - left_out..end - left_out;
             start = end;
             log.look_for_repeats(&parser.found[own.clone()], &self.latest)?;
@@ -147,6 +166,7 @@ impl<'a> Deriver<'a> {
                 }
             }
             match &piece.after {
+                _ if !is_whole => rest.log = Some(log),
                 After::More(next) => _ = next.send(log),
                 After::End(_) if log.is_in_doubt => chunk.in_doubt.push(piece.source.clone()),
                 After::End(end) => {
@@ -286,7 +306,7 @@ impl<'a> Deriver<'a> {
         nodes: &'r [Node],
     ) -> Result<()> {
         let mut output = Output::new(self.settings, self.wanted);
-        if self.wanted == Wanted::Everything {
+        if self.wanted != Wanted::Calls {
             output.documents.reserve(records.len());
         }
         for (record, arrival) in records {
@@ -294,25 +314,29 @@ impl<'a> Deriver<'a> {
         }
         date_rejects(&mut chunk.rejects, &output.documents);
         let Output {
-            documents,
-            found,
+            mut documents,
+            mut found,
             tally,
             ..
         } = output;
+        if self.wanted != Wanted::Everything {
+            found.keep_to_calls();
+        }
+        let files = &self.latest.view()?.files;
+        let groups = row_groups(&mut documents, files);
+        chunk.documents = groups.into_iter().map(Encoded::of).collect::<Result<_>>()?;
         chunk.ids = documents.iter().map(|document| document.doc_id).collect();
-        chunk.documents = (!documents.is_empty())
-            .then(|| Encoded::of(&documents))
-            .transpose()?;
         // Ids and rejects take more at the commit than they do here.
         let rejected: usize = chunk
             .rejects
             .iter()
             .map(|reject| 1024 + 2 * reject.bytes.len())
             .sum();
-        let compressed = chunk
+        let compressed: usize = chunk
             .documents
-            .as_ref()
-            .map_or(0, |documents| documents.parquet.len());
+            .iter()
+            .map(|group| group.parquet.len())
+            .sum();
         chunk.bytes = found.bytes() + rejected + compressed + 96 * chunk.ids.len();
         chunk.found = Some(found);
         chunk.tally = tally;
@@ -320,26 +344,21 @@ impl<'a> Deriver<'a> {
     }
 }
 
-/// Returns how many things `parser` has found by the end of `piece`, and whether its last record is yet to be finished.
-fn parse_piece<'a>(parser: &mut Parser<'a>, piece: &'a Piece) -> (usize, bool) {
-    parser.wants_name = true;
-    if let Some(reason) = &piece.not_json {
-        parser.refuse(reason.clone(), &[], 1);
-    }
-    let mut is_pending = false;
-    for span in &piece.block.spans {
-        let bytes = &piece.block.bytes[span.range.clone()];
-        match span.cut {
-            Cut::Unfinished if piece.is_rereadable => is_pending = true,
-            Cut::Oversized => {
-                let reason = format!(
-                    "larger than the limit of {} MiB for a record",
-                    MAX_RECORD_BYTES >> 20
-                );
-                parser.refuse(reason, bytes, span.line);
-            }
-            Cut::Record | Cut::Unfinished => parser.parse(bytes, span.line),
+/// One group; or in a temporary store one for each month, which an export can copy without decoding it.
+/// A store that stays keeps the order of arrival, in which a rebuild reads it.
+fn row_groups<'d, 'r>(documents: &'d mut [Document<'r>], files: &Files) -> Vec<&'d [Document<'r>]> {
+    const MOST_MONTHS: usize = 8;
+    let bytes: usize = documents.iter().map(|document| document.body.len()).sum();
+    if files.storage.is_temporary() && bytes >= files.sizes.job_bytes / 4 {
+        let month = |document: &Document| {
+            let time = document.created_at?.utc();
+            Some((time.year(), time.month()))
+        };
+        let months: HashSet<_> = documents.iter().map(month).collect();
+        if months.len() <= MOST_MONTHS {
+            documents.sort_by_cached_key(month);
+            return documents.chunk_by(|a, b| month(a) == month(b)).collect();
         }
     }
-    (parser.found.len(), is_pending)
+    documents.chunks(documents.len().max(1)).collect()
 }

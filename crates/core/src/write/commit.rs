@@ -1,5 +1,6 @@
 //! Adding a batch of chunks to a draft.
 
+use arrow::compute::concat_batches;
 use foldhash::HashSet;
 use rayon::prelude::*;
 
@@ -30,7 +31,7 @@ pub(crate) fn add(
     let has_known = drop_known(draft, chunks, deriver)?;
     let documents: Vec<Encoded> = chunks
         .iter()
-        .filter_map(|chunk| chunk.documents.clone())
+        .flat_map(|chunk| chunk.documents.clone())
         .collect();
     if !documents.is_empty() {
         let part = draft.new_parts(1);
@@ -102,14 +103,14 @@ fn drop_known(draft: &Draft, chunks: &mut [Chunk], deriver: &Deriver) -> Result<
         .collect::<Vec<_>>()
         .into_par_iter()
         .map(|(chunk, own)| {
-            let Some(documents) = chunk.documents.take() else {
+            let groups = std::mem::take(&mut chunk.documents).into_iter();
+            let decoded = groups.map(|group| Source::in_memory(group.parquet)?.row_group(0, None));
+            let batches = decoded.collect::<Result<Vec<_>>>()?;
+            let Some(first) = batches.first() else {
                 return Ok(());
             };
-            deriver.stored(
-                chunk,
-                &Source::in_memory(documents.parquet)?.row_group(0, None)?,
-                |_| Ok(own.to_vec()),
-            )
+            let documents = concat_batches(&first.schema(), &batches)?;
+            deriver.stored(chunk, &documents, |_| Ok(own.to_vec()))
         })
         .collect::<Result<Vec<_>>>()?;
     Ok(all.iter().any(|standing| *standing != Standing::New))

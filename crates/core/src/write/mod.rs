@@ -17,6 +17,7 @@ mod log;
 pub(crate) mod pieces;
 pub(crate) mod pipeline;
 pub(crate) mod record;
+mod rest;
 mod salvage;
 mod summary;
 

@@ -17,10 +17,10 @@ use crate::{Error, Result};
 pub(crate) fn run<J>(
     batch_bytes: usize,
     jobs: impl Iterator<Item = J> + Send,
-    work: impl Fn(u32, J) -> Result<Chunk> + Sync,
+    work: impl Fn(u32, J) -> Result<Vec<Chunk>> + Sync,
     mut commit: impl FnMut(Vec<Chunk>) -> Result<()>,
 ) -> Result<()> {
-    let (promises, promised) = sync_channel::<Receiver<Result<Chunk>>>(2 * cores());
+    let (promises, promised) = sync_channel::<Receiver<Result<Vec<Chunk>>>>(2 * cores());
     let queue = Mutex::new((jobs.zip(0..), Some(promises)));
     // A job's place in the order is taken along with the job, under one lock.
     let take = || {
@@ -47,19 +47,21 @@ pub(crate) fn run<J>(
             let mut batch = Vec::new();
             let mut bytes = 0;
             for promise in promised {
-                let chunk = match promise
+                let chunks = match promise
                     .recv()
                     .unwrap_or_else(|_| Err(Error::internal("a worker thread panicked")))
                 {
-                    Ok(chunk) => chunk,
+                    Ok(chunks) => chunks,
                     Err(error) => return full.send(Err(error)).ok(),
                 };
-                bytes += chunk.bytes;
-                let is_urgent = chunk.is_urgent;
-                batch.push(chunk);
-                if is_urgent || bytes >= batch_bytes {
-                    full.send(Ok(std::mem::take(&mut batch))).ok()?;
-                    bytes = 0;
+                for chunk in chunks {
+                    bytes += chunk.bytes;
+                    let is_urgent = chunk.is_urgent;
+                    batch.push(chunk);
+                    if is_urgent || bytes >= batch_bytes {
+                        full.send(Ok(std::mem::take(&mut batch))).ok()?;
+                        bytes = 0;
+                    }
                 }
             }
             full.send(Ok(batch)).ok()

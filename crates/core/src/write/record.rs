@@ -109,6 +109,8 @@ pub(crate) struct Parser<'a> {
     pub(crate) nodes: Vec<Node>,
     pub(crate) found: Vec<Parsed<'a>>,
     pub(super) credentials: u64,
+    /// The length of all the parts of bundles.
+    pub(super) unbundled: usize,
     /// The rules of `fields` that named a field.
     pub(super) matched_fields: BTreeSet<&'a str>,
     /// The next record may be the first of its log.
@@ -130,6 +132,7 @@ impl<'a> Parser<'a> {
             nodes: Vec::with_capacity(bytes / 16),
             found: Vec::new(),
             credentials: 0,
+            unbundled: 0,
             matched_fields: BTreeSet::new(),
             wants_name: true,
             wants_former_ids: false,
@@ -141,6 +144,8 @@ impl<'a> Parser<'a> {
     pub(crate) fn parse(&mut self, bytes: &'a [u8], line: u64) {
         self.line = line;
         let before = self.found.len();
+        // Room that is never written costs nothing, and growing the list of a huge record would hold it three times.
+        self.nodes.try_reserve(bytes.len() / 2).ok();
         let mut parts = Parts::new(bytes);
         while let Some(part) = parts.next(&mut self.nodes) {
             match part {
@@ -234,6 +239,7 @@ impl<'a> Parser<'a> {
                 }
                 self.nodes.truncate(body.first_node);
                 for part in parts {
+                    self.unbundled += part.len();
                     let (part, notes) = self.reparse(part);
                     self.accept(part, notes, Some(bundle));
                 }

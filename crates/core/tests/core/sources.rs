@@ -192,3 +192,31 @@ fn another_database_is_refused_by_name() {
     let summary = lake.ingest(&[lake.database("CREATE TABLE other (id)").0]);
     assert!(summary.failures[0].to_string().contains("not OpenCode's"));
 }
+
+#[test]
+fn spans_that_share_a_large_resource_are_read_a_few_requests_at_a_time() {
+    let resource =
+        json!({"attributes": [{"key": "note", "value": {"stringValue": "x".repeat(600)}}]});
+    let request = |number: u32| {
+        let span = |place: u32| json!({"traceId": format!("{number:032}"), "spanId": format!("{place:016}")});
+        let spans = Vec::from_iter((1..=40).map(span));
+        json!({"resourceSpans": [{"resource": resource, "scopeSpans": [{"spans": spans}]}]})
+    };
+    let log = lines(&Vec::from_iter((1..=6).map(request))) + "{broken}\n" + &lines(&[request(7)]);
+    // The log is one job, which swells to several times its room.
+    let sliced = Lake::with_sizes(runlake_core::store::Sizes {
+        job_bytes: 32 << 10,
+        ..TINY
+    });
+    let whole = Lake::new();
+    for lake in [&sliced, &whole] {
+        let summary = lake.add_bytes("log.jsonl", &log);
+        assert_eq!((summary.new, summary.rejected, summary.files), (280, 1, 1));
+        assert_eq!(lake.add_bytes("again.jsonl", &log).new, 0);
+    }
+    assert_same(&sliced.tables(), &whole.tables(), "in slices");
+    assert_eq!(
+        sliced.select("documents", "doc_id, position"),
+        whole.select("documents", "doc_id, position")
+    );
+}

@@ -12,19 +12,16 @@ impl<'a> Attributes<'a> {
 
     /// Each name with its value, out of OTLP's wrapper.
     pub(super) fn pairs(self) -> impl Iterator<Item = (Json<'a>, Json<'a>)> {
-        let unwrapped = |pair: Json<'a>| {
-            (
-                pair.get("key"),
-                pair.get("value").entries().next().unwrap_or_default().1,
-            )
-        };
+        let unwrapped = |pair: Json<'a>| (pair.get("key"), value(pair));
         self.0.items().map(unwrapped).chain(self.0.entries())
     }
 
     pub(super) fn get(self, name: &str) -> Json<'a> {
-        self.pairs()
-            .find(|(key, _)| key.is(name))
-            .unwrap_or_default()
-            .1
+        let listed = self.0.items().find(|pair| pair.get("key").is(name));
+        listed.map_or_else(|| self.0.get(name), value)
     }
+}
+
+fn value(pair: Json<'_>) -> Json<'_> {
+    pair.get("value").entries().next().unwrap_or_default().1
 }

@@ -59,8 +59,11 @@ struct Spelled<'a> {
 fn hex_id(id: Json) -> Option<String> {
     let id = id.name()?;
     let id = id.trim_start_matches("0x");
-    let hex = match base64::prelude::BASE64_STANDARD.decode(id) {
-        Ok(bytes) if id.ends_with('=') => bytes.iter().map(|byte| format!("{byte:02x}")).collect(),
+    let decoded = id
+        .ends_with('=')
+        .then(|| base64::prelude::BASE64_STANDARD.decode(id));
+    let hex = match decoded {
+        Some(Ok(bytes)) => bytes.iter().map(|byte| format!("{byte:02x}")).collect(),
         _ if id.bytes().all(|digit| digit.is_ascii_hexdigit()) => id.to_ascii_lowercase(),
         _ => id.into(),
     };

@@ -1,0 +1,160 @@
+//! Parquet in the encodings that every reader takes, for exports.
+//!
+//! Nearly all of a table's bytes are plain pages of text, which the store already has in that form. So text is held
+//! as compressed pages, and a row group's are laid end to end. Only the other columns are encoded again.
+
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
+use arrow::datatypes::SchemaRef;
+use bytes::Bytes;
+use parquet::arrow::ArrowSchemaConverter;
+use parquet::arrow::arrow_writer::compute_leaves;
+use parquet::basic::{Compression, Encoding, ZstdLevel};
+use parquet::file::metadata::ColumnChunkMetaData;
+
+use super::parquet::{Source, closed, is_plain_text, properties, writer};
+use super::strings::StringWriter;
+use crate::{Error, Result};
+
+/// Compressed pages of plain text.
+pub(super) struct Pages {
+    pub(super) bytes: Bytes,
+    pub(super) decoded_bytes: usize,
+}
+
+enum Column {
+    Pages(Pages),
+    Array(ArrayRef),
+}
+
+/// Some rows on their way into a row group.
+pub struct Rows {
+    count: usize,
+    columns: Vec<Column>,
+}
+
+impl Rows {
+    pub fn of(batch: &RecordBatch) -> Result<Self> {
+        let schema = batch.schema();
+        let mut strings = StringWriter::new()?;
+        let mut columns = Vec::new();
+        for (place, (field, array)) in schema.fields().iter().zip(batch.columns()).enumerate() {
+            let Some(texts) = array
+                .as_string_opt::<i32>()
+                .filter(|_| is_plain_text(field))
+            else {
+                columns.push(Column::Array(array.clone()));
+                continue;
+            };
+            let leaf = ArrowSchemaConverter::new()
+                .convert(&schema.project(&[place])?)?
+                .column(0);
+            let (bytes, closed) = strings.write(leaf, &Vec::from_iter(texts), true)?;
+            let decoded_bytes = closed.metadata.uncompressed_size() as usize;
+            columns.push(Column::Pages(Pages {
+                bytes,
+                decoded_bytes,
+            }));
+        }
+        Ok(Self {
+            count: batch.num_rows(),
+            columns,
+        })
+    }
+
+    /// All `count` rows of a row group, with its text as it is. `None` if that is in another form.
+    pub fn copied(
+        source: &Source,
+        group: usize,
+        count: usize,
+        schema: &SchemaRef,
+    ) -> Result<Option<Self>> {
+        let others = schema.fields().iter().filter(|field| !is_plain_text(field));
+        let others = source.row_group(
+            group,
+            Some(&Vec::from_iter(others.map(|field| field.name().as_str()))),
+        )?;
+        let mut columns = Vec::new();
+        for field in schema.fields() {
+            let column = if is_plain_text(field) {
+                source.pages(group, field)?.map(Column::Pages)
+            } else {
+                others
+                    .column_by_name(field.name())
+                    .cloned()
+                    .map(Column::Array)
+            };
+            let Some(column) = column else {
+                return Ok(None);
+            };
+            columns.push(column);
+        }
+        Ok(Some(Self { count, columns }))
+    }
+
+    pub fn count(&self) -> usize {
+        self.count
+    }
+
+    /// The memory that they take once a reader has decoded them.
+    pub fn decoded_bytes(&self) -> usize {
+        let bytes = |column: &Column| match column {
+            Column::Pages(pages) => pages.decoded_bytes,
+            Column::Array(array) => array.get_array_memory_size(),
+        };
+        self.columns.iter().map(bytes).sum()
+    }
+}
+
+/// A file with `all` as its one row group, or with none if there are no rows.
+pub fn encode(schema: &SchemaRef, all: &[Rows]) -> Result<Bytes> {
+    let (mut file, factory) =
+        writer(schema.clone(), properties(schema))?.into_serialized_writer()?;
+    let count: usize = all.iter().map(Rows::count).sum();
+    if count == 0 {
+        return Ok(file.into_inner()?.into());
+    }
+    let descriptor = file.schema_descr().clone();
+    let mut writers = factory
+        .create_column_writers(0)?
+        .into_iter()
+        .enumerate()
+        .peekable();
+    let mut group = file.next_row_group()?;
+    for (place, field) in schema.fields().iter().enumerate() {
+        // A nested column has a writer for each of its leaves.
+        let is_own = |(leaf, _): &(usize, _)| descriptor.get_column_root_idx(*leaf) == place;
+        let mut own: Vec<_> = std::iter::from_fn(|| writers.next_if(is_own)).collect();
+        let mut pages = Vec::new();
+        for column in all.iter().filter_map(|rows| rows.columns.get(place)) {
+            match column {
+                Column::Pages(more) => pages.push(more),
+                Column::Array(array) => {
+                    for ((_, writer), leaf) in own.iter_mut().zip(compute_leaves(field, array)?) {
+                        writer.write(&leaf)?;
+                    }
+                }
+            }
+        }
+        if pages.is_empty() {
+            for (_, writer) in own {
+                writer.close()?.append_to_row_group(&mut group)?;
+            }
+            continue;
+        }
+        let (leaf, _) = own
+            .first()
+            .ok_or_else(|| Error::internal("a column without a leaf"))?;
+        let bytes =
+            Bytes::from(Vec::from_iter(pages.iter().map(|pages| &pages.bytes[..])).concat());
+        let decoded_bytes: usize = pages.iter().map(|pages| pages.decoded_bytes).sum();
+        let metadata = ColumnChunkMetaData::builder(descriptor.column(*leaf))
+            .set_encodings(vec![Encoding::PLAIN, Encoding::RLE])
+            .set_compression(Compression::ZSTD(ZstdLevel::default()))
+            .set_num_values(count as i64)
+            .set_total_compressed_size(bytes.len() as i64)
+            .set_total_uncompressed_size(decoded_bytes as i64);
+        group.append_column(&bytes, closed(metadata.build()?, count as u64))?;
+    }
+    group.close()?;
+    Ok(file.into_inner()?.into())
+}
