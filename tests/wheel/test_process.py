@@ -106,7 +106,9 @@ def test_a_deep_query_needs_little_of_the_callers_stack():
                 print("refused")
 
         threading.stack_size(256 << 10)
-        threading.Thread(target=work).start()
+        thread = threading.Thread(target=work)
+        thread.start()
+        thread.join()
         """
     )
     assert done.stdout == "2\n100\nrefused\n"

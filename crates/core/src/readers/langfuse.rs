@@ -93,6 +93,12 @@ pub(super) fn tokens(usage: Json) -> Tokens {
     let mut tokens = Tokens::default();
     for (name, value) in usage.entries() {
         let has = |word: &str| name.raw().contains(word);
+        if has("Cost") || value.is_object() {
+            continue;
+        }
+        if (has("input") || has("output")) && value.is_some() && value.count().is_none() {
+            tokens.flags.add(Flags::BAD_COUNT);
+        }
         let add = |slot: &mut Option<i64>| *slot = sum(*slot, value.count());
         if has("input") {
             add(&mut tokens.input);

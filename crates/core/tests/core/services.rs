@@ -289,3 +289,26 @@ fn a_failed_request_is_one_row_whoever_saw_it() {
         );
     }
 }
+
+#[test]
+fn langfuse_flags_a_count_that_is_no_number_and_takes_no_cost_for_one() {
+    let observation = |id: &str, usage: Value| {
+        json!({"id": id, "traceId": "trace", "projectId": "project", "type": "GENERATION", "startTime": "2026-07-20T08:00:00Z",
+            "model": "gpt-4o", "usage": usage})
+    };
+    let lake = Lake::of([
+        observation("a", json!({"input": "n/a", "output": 5, "unit": "TOKENS"})),
+        observation(
+            "b",
+            json!({"input": 900_000, "output": 7, "unit": "TOKENS", "inputCost": 2.25}),
+        ),
+    ]);
+    assert_eq!(
+        lake.select("usage", "input_tokens, output_tokens"),
+        ",5;900000,7"
+    );
+    assert_eq!(
+        lake.select("usage", "flags").matches("bad_count").count(),
+        1
+    );
+}
