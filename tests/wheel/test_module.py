@@ -104,6 +104,15 @@ def test_a_result_shows_as_a_table_in_which_text_stays_text(sample):
     assert repr(result) == "<i>\n---------------\n<script>\\x1b[2J\n1 row"
     assert "<th>&lt;i&gt;</th>" in result._repr_html_() and "<td>&lt;script&gt;" in result._repr_html_()
     assert "3 calls unpriced" in sample.usage()._repr_html_()
+    assert "\x1b" not in repr(runlake.read({**response(1), "model": "\x1b[2J"}).usage())
+
+
+def test_a_store_stays_the_same_when_the_working_folder_changes(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    store = runlake.open()
+    store.ingest(response(1))
+    monkeypatch.chdir(tmp_path / ".runlake")
+    assert store.ingest(response(1)).known == 1
 
 
 def test_the_objects_of_real_libraries_go_straight_in():

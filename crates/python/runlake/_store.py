@@ -72,7 +72,8 @@ class Store:
         A record is a dict, JSON as `bytes`, or an object with `to_json`, `to_dict` or `model_dump`. `key` replaces
         each record's own. `model` and `time` are for records that have none. `no_text` stores no prompts or replies.
         """
-        options = {"key": key, "labels": dict(labels or {}), "model": model, "time": time_text(time)}
+        texts = {name: str(value) for name, value in (labels or {}).items()}
+        options = {"key": key, "labels": texts, "model": model, "time": time_text(time)}
         return self._ingest(sources, {**options, "no_text": no_text})
 
     def _ingest(self, sources: Iterable[object], options: dict[str, object]) -> IngestSummary:
@@ -156,7 +157,10 @@ def open(
     `memory_limit` is the bytes that queries use before they spill to disk. `progress` is whether long work shows a
     line on standard error, by default in a terminal or notebook, or a function of the bytes read and their total.
     """
-    return Store(_runlake.Store(os.path.expanduser(path), create, memory_limit), progress)
+    location = os.path.expanduser(path)
+    # It stays the same store when the working folder changes.
+    fixed = location if "://" in location else os.path.join(os.getcwd(), location)
+    return Store(_runlake.Store(fixed, create, memory_limit), progress)
 
 
 def read(*sources: object, memory_limit: int | None = None, progress: Progress = None) -> Store:
