@@ -147,11 +147,7 @@ impl DocumentStore {
         query: &str,
         parameters: impl IntoIterator<Item = Parameter>,
     ) -> Result<BatchStream> {
-        self.run(
-            query,
-            parameters.into_iter().map(Parameter::into_value).collect(),
-        )
-        .await
+        self.prepare(query, parameters).await?.run().await
     }
 
     /// [`Self::sql_with`], with the whole result as one batch.

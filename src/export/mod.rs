@@ -3,27 +3,32 @@
 //! 1. [`plan`] settles which tables and columns are exported, and [`outdated`] adds those that must be.
 //! 2. Each partition's content is summed up, reading only the store's files that are new since the
 //!    last export. Late, corrected and erased rows all change a sum; compaction changes none.
-//! 3. The partitions that differ are entered in a journal, then written by [`partition`].
+//! 3. The partitions that differ are entered in a journal, and [`write`] writes those of their files that
+//!    [`renewal`] cannot keep.
 //! 4. The [`manifest`] is written, and the journal removed.
 
 mod mode;
 mod outdated;
 mod partition;
 mod plan;
+mod renewal;
+mod write;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::Arc;
 
-use partition::{Layout, folder, is_our_file};
-use plan::Planned;
+use partition::{Layout, folder};
 pub(crate) use plan::check_name;
+use plan::{Planned, Unit};
 use rayon::prelude::*;
+use renewal::Stale;
 use runlake_core::manifest::{
     self, Carried, ColumnEntry, Contents, JOURNAL, Journal, Manifest, Partitioning, Selection,
     TableManifest,
 };
 use serde::Serialize;
+use write::{TableWriter, is_our_file};
 
 use crate::query::Engine;
 use crate::{Error, Result};
@@ -234,35 +239,33 @@ fn update(
         let old = manifest.tables.remove(&layout.name).unwrap_or_default();
         let contents = units
             .par_iter()
-            .map(
-                |unit| match unit.name.as_ref().and_then(|name| old.sources.get(name)) {
-                    Some(known) => Ok(known.clone()),
-                    None => layout.contents(&(unit.open)()?),
-                },
-            )
+            .map(|unit| contents_of(unit, layout, &old))
             .collect::<Result<Vec<_>>>()?;
-        let (selection, stale) = journal.tables.entry(layout.name.clone()).or_default();
+        let (selection, unfinished) = journal.tables.entry(layout.name.clone()).or_default();
         *selection = layout.selection.clone();
         let was = sums(layout, old.sources.values());
         let now = sums(layout, contents.iter());
-        stale.extend(
-            was.keys()
+        let has_changed = |partition: &&String| {
+            was.get(*partition) != now.get(*partition)
+                || old.files.iter().all(|file| file.partition != **partition)
+        };
+        let known = was.keys().filter(|_| !old.files.is_empty());
+        let mut stale = Stale {
+            changed: known
                 .chain(now.keys())
-                .filter(|partition| was.get(*partition) != now.get(*partition))
-                .cloned(),
-        );
-        stale.extend(
-            now.keys()
-                .filter(|partition| old.files.iter().all(|file| file.partition != **partition))
-                .cloned(),
-        );
-        stale.extend(outdated::damaged(
+                .filter(has_changed)
+                .cloned()
+                .collect(),
+            spoiled: unfinished.clone(),
+        };
+        stale.spoiled.extend(outdated::damaged(
             storage,
             &layout.name,
             &old.files,
             verify,
         )?);
-        work.push((old, contents, now));
+        *unfinished = stale.all();
+        work.push((old, contents, stale));
     }
     journal.tables.retain(|_, (_, stale)| !stale.is_empty());
     journal.origin = origin;
@@ -283,33 +286,20 @@ fn update(
             units,
             query,
         },
-        (old, contents, now),
+        (old, contents, stale),
     ) in planned.iter().zip(work)
     {
-        let stale = journal.tables.remove(&layout.name).unwrap_or_default().1;
-        let sources: Vec<_> = contents
-            .iter()
-            .zip(units)
-            .map(|(contents, unit)| (contents, &*unit.open as _))
-            .collect();
-        let mut files = layout.write(
-            storage,
-            &stale
-                .iter()
-                .filter(|partition| now.contains_key(*partition))
-                .cloned()
-                .collect(),
-            &sources,
-        )?;
-        sweep(storage, &layout.name, &stale, |path| {
+        journal.tables.remove(&layout.name);
+        let (mut files, mut stretches) = renewal::plan(old.files, &stale, units, &contents);
+        if files.is_empty() && stretches.is_empty() {
+            stretches.push([(layout.partition_of(None), Vec::new())].into());
+        }
+        let new = TableWriter::new(layout, storage, units, &files).write(&stretches)?;
+        let written = new.len() as u64;
+        files.extend(new);
+        sweep(storage, &layout.name, &stale.all(), |path| {
             files.iter().any(|file| file.path == path)
         })?;
-        let written = files.len() as u64;
-        files.extend(
-            old.files
-                .into_iter()
-                .filter(|file| !stale.contains(&file.partition)),
-        );
         files.sort_by(|a, b| a.path.cmp(&b.path));
         let rows = files.iter().map(|file| file.rows).sum();
         tracing::info!(table = layout.name, rows, written, "exported");
@@ -389,6 +379,14 @@ fn columns(layout: &Layout) -> Vec<ColumnEntry> {
             data_type: field.data_type().to_string(),
         })
         .collect()
+}
+
+fn contents_of(unit: &Unit, layout: &Layout, old: &TableManifest) -> Result<Contents> {
+    match unit.name.as_ref().map(|name| (name, old.sources.get(name))) {
+        Some((_, Some(known))) => Ok(known.clone()),
+        Some((name, None)) if !unit.is_compared => layout.contents_by_name(&(unit.open)()?, name),
+        _ => layout.contents(&(unit.open)()?),
+    }
 }
 
 /// The content of each partition. A table without rows has one, for its schema.

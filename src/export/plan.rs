@@ -13,7 +13,7 @@ use crate::{Error, Result, output};
 use runlake_core::manifest::Selection;
 use runlake_core::schema::{Table, timestamp_type};
 use runlake_core::store::parquet::Source;
-use runlake_core::store::{View, index};
+use runlake_core::store::{DataFile, View, index};
 use runlake_core::sync::lock;
 use runlake_core::text::suggest;
 use runlake_core::time::TimeRange;
@@ -29,6 +29,10 @@ pub(super) struct Planned {
 pub(super) struct Unit {
     /// A file of the store keeps its name for as long as its content. A query's result has none.
     pub(super) name: Option<String>,
+    /// About what its rows take in an export.
+    pub(super) bytes: u64,
+    /// Whether to read its rows to see if they have changed. Those of a temporary store's texts are rather written again.
+    pub(super) is_compared: bool,
     pub(super) open: Box<dyn Fn() -> Result<Source> + Send + Sync>,
 }
 
@@ -211,17 +215,22 @@ fn stored(view: &View, table: Table, selection: &Selection) -> Result<Vec<Unit>>
         Some(key) => view.files_with(table, [index::alias("key", key)])?,
         None => view.state.files_of(table).to_vec(),
     };
-    let unit = |name: String| {
-        let files = view.files.clone();
+    let is_compared = !view.files.storage.is_temporary() || view.assembler(table).is_none();
+    let view = Arc::new(view.clone());
+    let unit = |file: DataFile| {
+        let view = view.clone();
         Unit {
-            name: Some(name.clone()),
-            open: Box::new(move || Ok(Source::sealed(files.open(&name)?)?.of_table(table))),
+            name: Some(file.name.clone()),
+            // A file of `messages` holds little of its text.
+            bytes: file.size().max(file.text_bytes / 4),
+            is_compared,
+            open: Box::new(move || view.source(&file)),
         }
     };
     Ok(files
         .into_iter()
         .filter(|file| selection.range.overlaps(file.times))
-        .map(|file| unit(file.name))
+        .map(unit)
         .collect())
 }
 
@@ -242,6 +251,8 @@ async fn spooled(batches: crate::BatchStream) -> Result<Unit> {
     };
     Ok(Unit {
         name: None,
+        bytes: size,
+        is_compared: true,
         open: Box::new(move || Source::ranged(size, read.clone())),
     })
 }

@@ -1,5 +1,6 @@
 //! Read-only SQL over one commit of a store.
 
+mod assemble;
 mod attribute;
 mod batch;
 mod bounded;
@@ -21,6 +22,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow::datatypes::DataType;
+#[cfg(feature = "cluster")]
+pub(crate) use assemble::AssembleExec;
 use datafusion::common::config::Dialect;
 use datafusion::common::{Column, ScalarValue};
 use datafusion::datasource::{MemTable, ViewTable};

@@ -19,11 +19,12 @@ use datafusion::logical_expr::{
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::empty::EmptyExec;
 
+use super::assemble::AssembleExec;
 use crate::Result;
 use runlake_core::id::Id;
 use runlake_core::schema::Table;
 use runlake_core::store::sealed::Name;
-use runlake_core::store::{DataFile, View, index};
+use runlake_core::store::{DataFile, View, index, texts};
 use runlake_core::time::Time;
 
 #[derive(Debug, Clone)]
@@ -31,6 +32,8 @@ pub(super) struct StoreTable {
     view: Arc<View>,
     table: Table,
     schema: SchemaRef,
+    /// `schema`, followed by the hidden columns that some of its columns are assembled from.
+    stored: SchemaRef,
 }
 
 impl StoreTable {
@@ -44,17 +47,19 @@ impl StoreTable {
             }
             _ => Field::clone(field),
         };
+        let public = table.schema();
+        let names = Vec::from_iter(public.fields().iter().map(|field| field.name().as_str()));
+        let needed = texts::with_ingredients(table, &names);
+        let all = table.stored_schema();
+        let stored = all
+            .fields()
+            .iter()
+            .filter(|field| needed.contains(&field.name().as_str()));
         Self {
             view,
             table,
-            schema: Arc::new(Schema::new(
-                table
-                    .schema()
-                    .fields()
-                    .iter()
-                    .map(viewed)
-                    .collect::<Vec<_>>(),
-            )),
+            schema: Schema::new(Vec::from_iter(public.fields().iter().map(viewed))).into(),
+            stored: Schema::new(Vec::from_iter(stored.map(viewed))).into(),
         }
     }
 
@@ -127,7 +132,7 @@ impl StoreTable {
     }
 
     fn statistics(&self, files: &[DataFile]) -> Statistics {
-        let mut statistics = Statistics::new_unknown(&self.schema);
+        let mut statistics = Statistics::new_unknown(&self.stored);
         statistics.num_rows = Precision::Exact(files.iter().map(|file| file.rows as usize).sum());
         statistics.total_byte_size =
             Precision::Inexact(files.iter().map(|file| file.size() as usize).sum());
@@ -187,12 +192,19 @@ impl TableProvider for StoreTable {
             .map_err(crate::Error::from)
             .flatten()
             .map_err(super::to_engine)?;
+        let schema = project_schema(&self.schema, projection)?;
         if files.is_empty() {
-            return Ok(Arc::new(EmptyExec::new(project_schema(
-                &self.schema,
-                projection,
-            )?)));
+            return Ok(Arc::new(EmptyExec::new(schema)));
         }
+        let wanted = Vec::from_iter(schema.fields().iter().map(|field| field.name().as_str()));
+        let read = texts::with_ingredients(self.table, &wanted).into_iter();
+        let read: Vec<usize> = read
+            .map(|name| self.stored.index_of(name))
+            .collect::<Result<_, _>>()?;
+        let assembler = self
+            .view
+            .assembler(self.table)
+            .filter(|_| read.len() > wanted.len());
         let partitioned = files.iter().map(|file| {
             let footer = Name::parse(&file.name).map_or(0, |name| name.footer_length());
             let statistics = Arc::new(self.statistics(std::slice::from_ref(file)));
@@ -209,14 +221,18 @@ impl TableProvider for StoreTable {
             runtime.object_store(&url)?,
             runtime.cache_manager.get_file_metadata_cache(),
         );
-        let source = ParquetSource::new(self.schema.clone())
+        let source = ParquetSource::new(self.stored.clone())
             .with_table_parquet_options(state.default_table_options().parquet)
             .with_parquet_file_reader_factory(Arc::new(readers));
         let config = FileScanConfigBuilder::new(url, Arc::new(source))
             .with_file_groups(groups)
             .with_statistics(self.statistics(&files))
-            .with_projection_indices(projection.cloned())?
+            .with_projection_indices(Some(read))?
             .with_limit(limit);
-        Ok(DataSourceExec::from_data_source(config.build()))
+        let scan = DataSourceExec::from_data_source(config.build());
+        match assembler {
+            Some(assembler) => AssembleExec::plan(scan, assembler, wanted.len()),
+            None => Ok(scan),
+        }
     }
 }

@@ -175,12 +175,14 @@ pub fn add(
     let total = inputs.iter().map(|input| input.size).sum();
     let mut sizes = store.files.sizes;
     if wanted == Wanted::Calls {
-        // Without documents to fill a row group, a job is best kept inside a core's cache.
+        // Without documents to fill a row group, jobs and batches are best kept near the cores' caches.
         sizes.job_bytes /= 4;
+        sizes.batch_bytes /= 2;
     }
     let mut jobs = Jobs::new(inputs, sizes);
     jobs.resumed = resumed;
     jobs.bookmarks = bookmarks;
+    jobs.keeps_places = wanted == Wanted::Everything;
     let in_doubt = run(store, jobs, total, options, &deriver, &mut account)?;
     if !in_doubt.is_empty() {
         deriver.known.start_over();
@@ -245,7 +247,7 @@ fn run(
     };
     let mut in_doubt = Vec::new();
     let mut upkeep = None;
-    pipeline::run(store.files.sizes.batch_bytes, jobs, work, |mut chunks| {
+    pipeline::run(jobs.sizes.batch_bytes, jobs, work, |mut chunks| {
         in_doubt.extend(chunks.iter_mut().flat_map(|chunk| chunk.in_doubt.drain(..)));
         let is_paused = chunks.last().is_some_and(|chunk| chunk.is_urgent);
         commit_batch(store, chunks, deriver, account).inspect_err(|_| stop.cancel())?;

@@ -103,6 +103,9 @@ pub struct FileEntry {
     pub rows: u64,
     pub bytes: u64,
     pub sha256: String,
+    /// The store's files that its rows come from. It shares them only with files that have the same list.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub sources: Vec<String>,
 }
 
 /// By partition, the sum of the hashes of its rows, which no order or split of them changes.
@@ -142,7 +145,7 @@ pub fn sha256(mut reader: impl Read) -> std::io::Result<String> {
     Ok(hex(hasher))
 }
 
-fn hex(hasher: Sha256) -> String {
+pub fn hex(hasher: Sha256) -> String {
     hasher
         .finalize()
         .iter()

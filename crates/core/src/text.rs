@@ -16,15 +16,21 @@ pub(crate) const SUMMARY_BYTES: usize = 500;
 
 /// `text` cut to `limit` bytes, with an ellipsis where something was left out.
 pub fn clip(text: &str, limit: usize) -> Cow<'_, str> {
-    if text.len() <= limit {
-        return text.into();
+    match clipped(text, limit) {
+        (whole, "") => whole.into(),
+        (start, ellipsis) => [start, ellipsis].concat().into(),
     }
-    [
+}
+
+/// The two parts of [`clip`].
+pub(crate) fn clipped(text: &str, limit: usize) -> (&str, &'static str) {
+    if text.len() <= limit {
+        return (text, "");
+    }
+    (
         &text[..text.floor_char_boundary(limit - '…'.len_utf8())],
         "…",
-    ]
-    .concat()
-    .into()
+    )
 }
 
 /// `text` with every character that could drive a terminal or reorder a line written as an escape.

@@ -32,6 +32,16 @@ impl Store {
             control,
         )
     }
+
+    fn for_ingest(
+        &self,
+        options: Ingest,
+    ) -> PyResult<(DocumentStore, Control, runlake::IngestOptions)> {
+        let (store, control) = self.controlled();
+        let options = options.options().map_err(exception)?;
+        let options = options.with_progress(control.progress());
+        Ok((store, control, options))
+    }
 }
 
 #[pymethods]
@@ -67,11 +77,7 @@ impl Store {
         options: Ingest,
         progress: &Bound<PyAny>,
     ) -> PyResult<String> {
-        let (store, control) = self.controlled();
-        let options = options
-            .options()
-            .map_err(exception)?
-            .with_progress(control.progress());
+        let (store, control, options) = self.for_ingest(options)?;
         let work = control.block(move || json(&store.ingest(&paths, &options)?));
         work.map_err(exception)?.wait(py, Some(progress))
     }
@@ -84,11 +90,7 @@ impl Store {
         options: Ingest,
         progress: &Bound<PyAny>,
     ) -> PyResult<String> {
-        let (store, control) = self.controlled();
-        let options = options
-            .options()
-            .map_err(exception)?
-            .with_progress(control.progress());
+        let (store, control, options) = self.for_ingest(options)?;
         let (sender, receiver) = sync_channel(2);
         let reader = Chunks {
             receiver,

@@ -196,7 +196,7 @@ fn items(text: &[u8], signal: Signal) -> Result<Decoded, Refusal> {
         let is_sound = signal != Signal::Traces
             || (is_id(item.json.get("traceId"), 16) && is_id(item.json.get("spanId"), 8));
         match item.document().filter(|_| is_sound) {
-            Some(document) => add(&document)?,
+            Some(document) => add(&document.text())?,
             None => bad_items += 1,
         }
     }

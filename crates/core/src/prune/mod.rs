@@ -23,6 +23,7 @@ use crate::rederive::{Plan, rederive};
 use crate::resolve::facts::structures::Fact;
 use crate::resolve::{self, Edits, Findings, Rules, Wanted};
 use crate::schema::{Document, Embedding, Reject, Stored, Table, Tombstone, column};
+use crate::store::texts::Separator;
 use crate::store::{DataFile, Draft, Encoded, Row, Store, View};
 use crate::time::Time;
 use crate::write::erased;
@@ -238,16 +239,24 @@ fn prune_file(
     if due.iter().all(Vec::is_empty) {
         return Ok(None);
     }
+    // The other rows keep their `texts` as they are, since messages refer to them.
+    let schema = Table::Documents.stored_schema();
+    let columns = schema.fields().iter().map(|field| field.name().as_str());
+    let columns = Vec::from_iter(columns.filter(|name| *name != "holes"));
     let prune_group = |(group, due): (usize, &Vec<usize>)| {
         view.files.check_cancellation()?;
-        let batch = source.row_group(group, None)?;
+        let batch = source.row_group(group, Some(&columns))?;
         let mut documents = Document::decode(&batch)?;
         let mut found = Findings::default();
         for &row in due {
             found.append(cutter.cut_stored(&mut documents[row])?.into_text_holders());
         }
         let ids: Vec<Id> = due.iter().map(|row| documents[*row].doc_id).collect();
-        Ok((Encoded::of(&documents)?, ids, found))
+        let mut separator = Separator::new(documents.len(), source.decoded_bytes(group));
+        for document in &mut documents {
+            separator.add(document, std::iter::empty());
+        }
+        Ok((separator.encode(&documents)?, ids, found))
     };
     let mut pruned = Pruned::default();
     for (group, ids, found) in due

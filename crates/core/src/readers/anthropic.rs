@@ -7,7 +7,7 @@ use runlake_models::json::{Json, Parsed, minify};
 use super::excerpt::{invocation, joined, preview};
 use super::tokens::{Counts, Tokens, sum};
 use super::trail::WeakCalls;
-use super::{Head, Output, Reader, Trail};
+use super::{Carried, Head, Output, Reader, Trail};
 use crate::id::{Id, is_strong};
 use crate::schema::{Flags, Sighting, TieKind, Traits};
 use crate::text::Text;
@@ -65,10 +65,12 @@ impl Reader for Anthropic {
             || is_vertex_batch_line(record)
     }
 
-    fn follow(&self, record: Json, doc_id: Id, trail: &mut Trail) -> Option<Text> {
-        trail.with("anthropic", |stream: &mut Stream| {
-            stream.follow(record, doc_id)
-        })
+    fn follow(&self, record: Json, doc_id: Id, trail: &mut Trail) -> Option<Carried> {
+        trail
+            .with("anthropic", |stream: &mut Stream| {
+                stream.follow(record, doc_id)
+            })
+            .map(Carried::Stored)
     }
 
     fn read(&self, record: Json, output: &mut Output) {
@@ -88,7 +90,7 @@ impl Reader for Anthropic {
             .iter()
             .any(|event| record.get("type").is(event))
         {
-            let start = output.arrival.context.clone();
+            let start = output.context_text();
             for mut sighting in
                 read_event(record, start.as_deref(), Id::of("anthropic stream"), output)
             {

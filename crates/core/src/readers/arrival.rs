@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::Carried;
 use crate::id::Id;
 use crate::schema::Document;
 use crate::text::Text;
@@ -52,7 +53,7 @@ pub(crate) struct Arrival {
     pub(crate) source: Text,
     pub(crate) position: i64,
     pub(crate) log: Text,
-    pub(crate) context: Option<Text>,
+    pub(crate) context: Option<Carried>,
     pub(crate) follows: Option<Text>,
     pub(crate) given: Option<Text>,
     pub(crate) pruned_at: Option<Time>,
@@ -68,7 +69,7 @@ impl Arrival {
             source: document.source.clone(),
             position: document.position,
             log: document.log.clone(),
-            context: document.context.clone(),
+            context: document.context.clone().map(Carried::Stored),
             follows: document.follows.clone(),
             given: document.given.clone(),
             pruned_at: document.pruned_at,

@@ -9,7 +9,7 @@ use super::chat::Exchange;
 use super::echoed::Echoed;
 use super::embedded::Embedded;
 use super::tokens::{Counts, Tokens};
-use super::{Head, Output, Reader, anthropic, bedrock, openai};
+use super::{Head, Member, Output, Reader, anthropic, bedrock, openai};
 use crate::id::{Id, is_strong};
 use crate::schema::Trust;
 
@@ -59,12 +59,12 @@ impl Reader for BedrockLogs {
         is_invocation(record) || events(record).any(|event| in_event(event).is_some())
     }
 
-    fn unbundle(&self, record: Json) -> Option<Result<Vec<String>, String>> {
+    fn unbundle<'j>(&self, record: Json<'j>) -> Option<Result<Vec<Member<'j>>, String>> {
         let part = |event: Json| in_event(event).unwrap_or_else(|| event.raw().into());
         (!is_invocation(record)).then(|| {
             Ok(events(record)
                 .filter(|event| event.is_object())
-                .map(part)
+                .map(|event| Member::Text(part(event)))
                 .collect())
         })
     }

@@ -85,8 +85,10 @@ pub(super) struct Exchange {
 }
 
 fn list(value: Json<'_>) -> Vec<Json<'_>> {
+    let is_list = value.first().get("role").exists();
     let found = LISTS
         .iter()
+        .take_while(|_| !is_list)
         .map(|pointer| value.pointer(pointer))
         .find(|list| list.is_some());
     let list = found

@@ -13,7 +13,7 @@ use super::excerpt::{invocation, joined, preview};
 use super::project::project;
 use super::tokens::{Counts, Tokens};
 use super::trail::{WeakCalls, stored};
-use super::{Head, Output, Reader, Trail};
+use super::{Carried, Head, Output, Reader, Trail};
 use crate::id::{Id, is_strong};
 use crate::resolve::facts::threads::{Count, Fact, Figures, Kind, Thread};
 use crate::schema::{Claim, Flags, Message, Sighting, TieKind, is_default};
@@ -207,35 +207,37 @@ impl Reader for Codex {
         record.get("payload").is_object() && (is_known() || is_numbered())
     }
 
-    fn follow(&self, record: Json, doc_id: Id, trail: &mut Trail) -> Option<Text> {
+    fn follow(&self, record: Json, doc_id: Id, trail: &mut Trail) -> Option<Carried> {
         let kind = record.get("type");
         let payload = record.get("payload");
-        trail.with("codex", |state: &mut State| {
-            state.follow_settings(kind, payload);
-            state.follow_tools(kind, payload, doc_id);
-            let context = &mut state.context;
-            let info = payload.get("info");
-            context.previous_total = state
-                .total
-                .filter(|_| info.is_object() && !info.get("last_token_usage").is_some());
-            if info.get("total_token_usage").is_object() {
-                state.total = Some(tokens(info.get("total_token_usage")));
-            }
-            let said = message(payload)
-                .map(|(role, text)| (Id::of(&*role).and(text), kind.is("event_msg")));
-            context.restates = said
-                .zip(state.message)
-                .is_some_and(|(this, last)| this.0 == last.0 && this.1 != last.1);
-            state.message = said.or(state.message).filter(|_| !context.restates);
-            if state
-                .written
-                .as_ref()
-                .is_none_or(|(written, _)| written != context)
-            {
-                state.written = Some((context.clone(), stored(context)));
-            }
-            state.written.as_ref()?.1.clone()
-        })
+        trail
+            .with("codex", |state: &mut State| {
+                state.follow_settings(kind, payload);
+                state.follow_tools(kind, payload, doc_id);
+                let context = &mut state.context;
+                let info = payload.get("info");
+                context.previous_total = state
+                    .total
+                    .filter(|_| info.is_object() && !info.get("last_token_usage").is_some());
+                if info.get("total_token_usage").is_object() {
+                    state.total = Some(tokens(info.get("total_token_usage")));
+                }
+                let said = message(payload)
+                    .map(|(role, text)| (Id::of(&*role).and(text), kind.is("event_msg")));
+                context.restates = said
+                    .zip(state.message)
+                    .is_some_and(|(this, last)| this.0 == last.0 && this.1 != last.1);
+                state.message = said.or(state.message).filter(|_| !context.restates);
+                if state
+                    .written
+                    .as_ref()
+                    .is_none_or(|(written, _)| written != context)
+                {
+                    state.written = Some((context.clone(), stored(context)));
+                }
+                state.written.as_ref()?.1.clone()
+            })
+            .map(Carried::Stored)
     }
 
     fn read(&self, record: Json, output: &mut Output) {

@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 
 use super::excerpt::{CHAT_SUMMARY_BYTES, invocation, preview};
 use super::tokens::Counts;
-use super::trail::stored;
+use super::trail::Carried;
 use super::{Head, Output, Reader, Trail};
 use crate::id::{Id, is_strong};
 use crate::schema::{Claim, Money, SEQUEL_MICROS, TieKind, ToolCall, Traits, Trust, is_default};
@@ -52,7 +52,7 @@ struct Series {
 }
 
 /// What a record needs from those before it.
-#[derive(Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 struct Context {
     /// For an assistant message, the series that it is in.
@@ -114,7 +114,7 @@ impl Reader for FoundationAi {
         ))
     }
 
-    fn follow(&self, record: Json, doc_id: Id, trail: &mut Trail) -> Option<Text> {
+    fn follow(&self, record: Json, doc_id: Id, trail: &mut Trail) -> Option<Carried> {
         let record = Record::of(record)?;
         let call_id = |id: Json| id.name().map(|id| Id::of(&*id));
         let context = trail.with("foundation_ai", |state: &mut State| {
@@ -152,7 +152,7 @@ impl Reader for FoundationAi {
                 ..Context::default()
             }
         });
-        stored(&context)
+        Carried::own(context)
     }
 
     fn read(&self, json: Json, output: &mut Output) {

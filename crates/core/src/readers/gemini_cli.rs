@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::excerpt::{invocation, joined, preview};
 use super::tokens::{Counts, sum};
 use super::trail::stored;
-use super::{Head, Output, Reader, Trail};
+use super::{Carried, Head, Output, Reader, Trail};
 use crate::id::{Id, is_strong};
 use crate::resolve::facts::shadows;
 use crate::schema::{Claim, Message, Sighting, TieKind, ToolCall};
@@ -95,15 +95,17 @@ impl Reader for GeminiCli {
         inner(record)
     }
 
-    fn follow(&self, record: Json, _doc_id: Id, trail: &mut Trail) -> Option<Text> {
-        trail.with("gemini_cli", |context: &mut Context| {
-            if is_header(record) {
-                *context = Context::of(record);
-            } else if let Some(session) = record.get("$set").get("sessionId").name() {
-                context.session = Some(session.into());
-            }
-            stored(context)
-        })
+    fn follow(&self, record: Json, _doc_id: Id, trail: &mut Trail) -> Option<Carried> {
+        trail
+            .with("gemini_cli", |context: &mut Context| {
+                if is_header(record) {
+                    *context = Context::of(record);
+                } else if let Some(session) = record.get("$set").get("sessionId").name() {
+                    context.session = Some(session.into());
+                }
+                stored(context)
+            })
+            .map(Carried::Stored)
     }
 
     fn read(&self, record: Json, output: &mut Output) {

@@ -10,7 +10,7 @@ use runlake_models::json::Json;
 use runlake_models::shapes::griptape::{ERROR_ARTIFACT, MEMORY_FIELD, STRUCTURES, artifact_text};
 
 use super::tokens::Counts;
-use super::{Head, Output, Reader, Trail};
+use super::{Carried, Head, Output, Reader, Trail};
 use crate::id::{Id, is_strong};
 use crate::resolve::facts::structures::{Creditable, Dumped, Fact, Finish, Inside, Start};
 use crate::text::{SUMMARY_BYTES, TITLE_BYTES, Text, clip};
@@ -80,28 +80,30 @@ impl Reader for Griptape {
     }
 
     /// Where the log tells which run an event is part of: the time and id of its start, and its structure.
-    fn follow(&self, record: Json, doc_id: Id, trail: &mut Trail) -> Option<Text> {
-        trail.with("griptape", |open: &mut Vec<(Text, Text)>| {
-            let Some(structure) = record.get("structure_id").name() else {
-                let [(_, only)] = &open[..] else { return None };
-                return is_event(record).then(|| only.clone());
-            };
-            let start = open
-                .iter()
-                .position(|run| *run.0 == *structure)
-                .map(|index| open.remove(index).1);
-            if !record.get("input_task_input").exists() {
-                return start;
-            }
-            open.drain(..open.len().saturating_sub(OPEN_RUNS - 1));
-            let at = record
-                .get("timestamp")
-                .time()
-                .map_or("-".into(), |time| time.0.to_string());
-            let start = format!("{at} {} {structure}", event_id(record, doc_id));
-            open.push((structure.into(), start.into()));
-            None
-        })
+    fn follow(&self, record: Json, doc_id: Id, trail: &mut Trail) -> Option<Carried> {
+        trail
+            .with("griptape", |open: &mut Vec<(Text, Text)>| {
+                let Some(structure) = record.get("structure_id").name() else {
+                    let [(_, only)] = &open[..] else { return None };
+                    return is_event(record).then(|| only.clone());
+                };
+                let start = open
+                    .iter()
+                    .position(|run| *run.0 == *structure)
+                    .map(|index| open.remove(index).1);
+                if !record.get("input_task_input").exists() {
+                    return start;
+                }
+                open.drain(..open.len().saturating_sub(OPEN_RUNS - 1));
+                let at = record
+                    .get("timestamp")
+                    .time()
+                    .map_or("-".into(), |time| time.0.to_string());
+                let start = format!("{at} {} {structure}", event_id(record, doc_id));
+                open.push((structure.into(), start.into()));
+                None
+            })
+            .map(Carried::Stored)
     }
 
     fn read(&self, record: Json, output: &mut Output) {
@@ -222,7 +224,7 @@ fn read_event(event: Json, output: &mut Output) {
     );
 
     let id = event_id(event, output.stamp.doc_id);
-    let start = output.arrival.context.as_deref().and_then(start);
+    let start = output.context_text().as_deref().and_then(start);
     let failed = |artifact: Json| artifact.get("type").is(ERROR_ARTIFACT);
     // Other events repeat the conversation so far, with its usage.
     output.account_for_counts();

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use runlake_models::json::{Json, minify, splice};
+use runlake_models::json::{Json, splice};
 
 use super::chat::Exchange;
 use super::echoed::Echoed;
@@ -10,7 +10,7 @@ use super::embedded::Embedded;
 use super::sighting::{estimated_cost, tie_by_weak_id};
 use super::tokens::{Tokens, sum};
 use super::traced::{Tool, Traced};
-use super::{Head, Output, Reader, anthropic, openai, page};
+use super::{Head, Member, Output, Reader, anthropic, openai, page};
 use crate::id::Id;
 use crate::resolve::facts::spans::Role;
 use crate::schema::{Claim, Flags, Sighting, TieKind, Trust};
@@ -142,7 +142,7 @@ impl Reader for Langfuse {
         is_row(record) || is_row(record.get("data").first())
     }
 
-    fn unbundle(&self, record: Json) -> Option<Result<Vec<String>, String>> {
+    fn unbundle<'j>(&self, record: Json<'j>) -> Option<Result<Vec<Member<'j>>, String>> {
         let holds_observations = |row: &Json| row.get("observations").first().is_object();
         if is_row(record) && !holds_observations(&record) {
             return None;
@@ -157,7 +157,7 @@ impl Reader for Langfuse {
             let start = row.span().start;
             let edit = holds_observations(&row)
                 .then(|| (list.span().start - start..list.span().end - start, "[]"));
-            parts.push(minify(&splice(row.raw(), edit.as_slice()), usize::MAX));
+            parts.push(Member::minified(&splice(row.raw(), edit.as_slice())));
             parts.extend(page(list));
         }
         Some(Ok(parts))

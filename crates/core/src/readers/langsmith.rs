@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use runlake_models::json::{Json, minify, splice};
+use runlake_models::json::{Json, splice};
 
 use super::chat::Exchange;
 use super::echoed::Echoed;
@@ -10,7 +10,7 @@ use super::embedded::Embedded;
 use super::sighting::estimated_cost;
 use super::tokens::{Counts, Tokens, sum};
 use super::traced::{Tool, Traced};
-use super::{Head, Output, Reader};
+use super::{Head, Member, Output, Reader};
 use crate::id::Id;
 use crate::resolve::facts::spans::{Role, Span};
 use crate::schema::{Claim, Sighting, Trust};
@@ -48,7 +48,7 @@ impl Reader for LangSmith {
         is_run(record) || is_run(record.get("runs").first())
     }
 
-    fn unbundle(&self, record: Json) -> Option<Result<Vec<String>, String>> {
+    fn unbundle<'j>(&self, record: Json<'j>) -> Option<Result<Vec<Member<'j>>, String>> {
         let mut runs: Vec<Json> = match is_run(record) {
             true if !record.get("child_runs").first().is_object() => return None,
             true => vec![record],
@@ -68,7 +68,7 @@ impl Reader for LangSmith {
                     "null",
                 )
             });
-            parts.push(minify(&splice(run.raw(), edit.as_slice()), usize::MAX));
+            parts.push(Member::minified(&splice(run.raw(), edit.as_slice())));
             runs.extend(children.items().filter(|child| child.is_object()));
         }
         Some(Ok(parts))

@@ -11,7 +11,7 @@ use super::embedded::Embedded;
 use super::sighting::estimated_cost;
 use super::tokens::{Counts, Tokens};
 use super::traced::Traced;
-use super::{Head, Output, Reader, anthropic, hosts, openai, page};
+use super::{Head, Member, Output, Reader, anthropic, hosts, openai, page};
 use crate::id::{Id, is_strong};
 use crate::resolve::facts::spans::Role;
 use crate::schema::{Claim, Flags, Sighting, TieKind, Trust};
@@ -76,7 +76,7 @@ impl Reader for LiteLlm {
         is_request(record) || is_request(record.get("data").first())
     }
 
-    fn unbundle(&self, record: Json) -> Option<Result<Vec<String>, String>> {
+    fn unbundle<'j>(&self, record: Json<'j>) -> Option<Result<Vec<Member<'j>>, String>> {
         (!is_request(record)).then(|| Ok(page(record.get("data"))))
     }
 

@@ -37,7 +37,7 @@ mod traced;
 mod trail;
 mod unread;
 
-use runlake_models::json::{Json, Parsed, minify};
+use runlake_models::json::{Joined, Json, Parsed, minify};
 
 pub(crate) use arrival::{Arrival, Given};
 pub(crate) use excerpt::PREVIEW_BYTES;
@@ -46,12 +46,13 @@ use output::Head;
 pub(crate) use output::Output;
 pub(crate) use tally::Tally;
 pub use tally::Unread;
+pub(crate) use trail::Carried;
 pub use trail::Trail;
 pub(crate) use unread::holds_counts;
 
 use crate::id::Id;
 use crate::settings::TypeOverride;
-use crate::text::{Text, suggest};
+use crate::text::suggest;
 use crate::{Error, Result};
 
 /// In the order in which they are tried. The last takes any object.
@@ -111,7 +112,7 @@ pub(crate) trait Reader: Sync {
     }
 
     /// The records that this one bundles, if it is a bundle, or why they cannot be taken.
-    fn unbundle(&self, _record: Json) -> Option<Result<Vec<String>, String>> {
+    fn unbundle<'j>(&self, _record: Json<'j>) -> Option<Result<Vec<Member<'j>>, String>> {
         None
     }
 
@@ -122,7 +123,7 @@ pub(crate) trait Reader: Sync {
 
     /// Sees a log's records in order, and returns the *context* of this one: what `read` will need
     /// of those before it. It is stored with the document.
-    fn follow(&self, _record: Json, _doc_id: Id, _trail: &mut Trail) -> Option<Text> {
+    fn follow(&self, _record: Json, _doc_id: Id, _trail: &mut Trail) -> Option<Carried> {
         None
     }
 
@@ -135,8 +136,9 @@ pub(crate) trait Reader: Sync {
         let Some(Ok(parts)) = self.unbundle(record) else {
             return false;
         };
-        for part in &parts {
-            let part = Parsed::new(part);
+        for part in parts {
+            let text = part.into_text();
+            let part = Parsed::new(&text);
             if self.recognises(part.root()) && self.unbundle(part.root()).is_none() {
                 self.read(part.root(), output);
             }
@@ -150,12 +152,30 @@ pub(crate) trait Reader: Sync {
     }
 }
 
+/// One record of a bundle.
+pub(crate) enum Member<'j> {
+    Text(String),
+    /// A span or an event, with its resource and scope.
+    Joined(Joined<'j>),
+}
+
+impl Member<'_> {
+    pub(crate) fn into_text(self) -> String {
+        match self {
+            Self::Text(text) => text,
+            Self::Joined(joined) => joined.text(),
+        }
+    }
+
+    fn minified(text: &str) -> Self {
+        Self::Text(minify(text, usize::MAX))
+    }
+}
+
 /// The objects in a list, each as a record of its own.
-fn page(list: Json) -> Vec<String> {
-    list.items()
-        .filter(|item| item.is_object())
-        .map(|item| minify(item.raw(), usize::MAX))
-        .collect()
+fn page(list: Json<'_>) -> Vec<Member<'_>> {
+    let objects = list.items().filter(|item| item.is_object());
+    objects.map(|item| Member::minified(item.raw())).collect()
 }
 
 pub(crate) fn recognise(record: Json) -> &'static dyn Reader {

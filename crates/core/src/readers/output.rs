@@ -1,6 +1,8 @@
 //! Where a reader puts what it finds in a record.
 
+use std::any::Any;
 use std::borrow::Cow;
+use std::rc::Rc;
 
 use foldhash::HashSet;
 use runlake_models::json::{Json, readable};
@@ -10,13 +12,13 @@ use serde::de::DeserializeOwned;
 use super::excerpt::{CHAT_SUMMARY_BYTES, CHAT_TITLE_BYTES, result_text};
 use super::residue::Residue;
 use super::tally::note;
-use super::{Arrival, Generic, Given, Reader, Tally, Unread, bedrock_logs, unread};
+use super::{Arrival, Carried, Generic, Given, Reader, Tally, Unread, bedrock_logs, otlp, unread};
 use crate::id::{Id, is_strong};
 use crate::resolve::{Findings, Stamp, Wanted};
 use crate::schema::{Document, Memory, Message, ToolCall};
 use crate::settings::Settings;
 use crate::store::Row;
-use crate::text::{PRUNED, SUMMARY_BYTES, TITLE_BYTES, Text, clip};
+use crate::text::{PRUNED, SUMMARY_BYTES, TITLE_BYTES, Text, clip, clipped};
 use crate::time::Time;
 
 /// What a reader says of a record as a whole.
@@ -48,6 +50,7 @@ struct Current<'a> {
     record_type: Option<Text>,
     title: Option<String>,
     summary: Option<String>,
+    tail: Option<Text>,
     /// A reader took its token counts, or knows them to be repeats.
     is_counted: bool,
     /// If it is pruned, the findings of the records before it, which are kept apart from its own.
@@ -72,6 +75,7 @@ pub(crate) struct Output<'a> {
     pub(super) handed_labels: Option<Text>,
     /// Is filled if it is there.
     pub(crate) tool_texts: Option<Vec<ToolText>>,
+    pub(super) last_resource: Option<Rc<otlp::Resource>>,
     current: Current<'a>,
 }
 
@@ -91,6 +95,7 @@ impl<'a> Output<'a> {
             offered: None,
             handed_labels: None,
             tool_texts: None,
+            last_resource: None,
             current: Current::default(),
         }
     }
@@ -143,6 +148,7 @@ impl<'a> Output<'a> {
             record_type,
             title,
             summary,
+            tail,
             ..
         } = std::mem::take(&mut self.current);
         let record_type = custom_type.map(|name| self.share(name)).or(record_type);
@@ -175,7 +181,7 @@ impl<'a> Output<'a> {
             source,
             position,
             log,
-            context,
+            context: context.and_then(Carried::into_stored),
             follows,
             given,
             body: body.into(),
@@ -183,6 +189,9 @@ impl<'a> Output<'a> {
             pruned_at,
             residue,
             credential_rules,
+            texts: None,
+            holes: None,
+            tail,
         });
     }
 
@@ -217,12 +226,17 @@ impl<'a> Output<'a> {
     }
 
     /// The context that the reader's `follow` gave the record.
-    pub(super) fn context<C: DeserializeOwned + Default>(&self) -> C {
+    pub(super) fn context<C: Any + Clone + DeserializeOwned + Default>(&self) -> C {
         self.arrival
             .context
-            .as_deref()
-            .and_then(|text| serde_json::from_str(text).ok())
+            .as_ref()
+            .and_then(Carried::value)
             .unwrap_or_default()
+    }
+
+    /// The same for a reader whose contexts are not JSON.
+    pub(super) fn context_text(&self) -> Option<Text> {
+        self.arrival.context.clone()?.into_stored()
     }
 
     /// The key of a record that names none: the one given, or else its log's.
@@ -283,12 +297,20 @@ impl<'a> Output<'a> {
         self.current.summary = summary.map(|summary| bounded(summary, SUMMARY_BYTES));
     }
 
+    /// Says that the record ends in `tail`, as many others do.
+    pub(super) fn share_tail(&mut self, tail: Text) {
+        self.current.tail = Some(tail);
+    }
+
     /// Describes the record as one message of a chat.
     pub(super) fn describe_chat(&mut self, speaker: &str, text: Option<&str>) {
         let text = text.map(str::trim_start).filter(|text| !text.is_empty());
         let title = text.map_or_else(
             || speaker.into(),
-            |text| [speaker, ": ", &clip(text, CHAT_TITLE_BYTES)].concat(),
+            |text| {
+                let (start, ellipsis) = clipped(text, CHAT_TITLE_BYTES);
+                [speaker, ": ", start, ellipsis].concat()
+            },
         );
         self.describe(
             Some(title.into()),
@@ -312,6 +334,10 @@ impl<'a> Output<'a> {
 
     /// Emits [`Stamp::run`].
     pub(super) fn run(&mut self, title: Option<&str>) {
+        let last = self.found.runs.last_mut();
+        if last.is_some_and(|last| self.stamp.extend_run(last, title.is_some())) {
+            return;
+        }
         if let Some(run) = self.stamp.run(title) {
             self.found.runs.add(run);
         }

@@ -53,7 +53,7 @@ pub(super) struct Tool<'a> {
 
 impl Traced<'_> {
     fn own_id(&self) -> String {
-        format!("{}:{}", self.trace, self.id)
+        [self.trace, ":", self.id].concat()
     }
 
     /// Emits all that the node gives. `exchange` is asked for only of a model call.

@@ -2,6 +2,7 @@
 
 use std::any::Any;
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use foldhash::HashMap;
 use serde::de::DeserializeOwned;
@@ -81,6 +82,44 @@ pub(super) fn stored<C: Serialize + Default + PartialEq>(context: &C) -> Option<
         return None;
     }
     serde_json::to_string(context).ok().map(Text::from)
+}
+
+/// A record's context on its way from `follow` to `read`.
+#[derive(Clone)]
+pub(crate) enum Carried {
+    Stored(Text),
+    /// The reader's own value, which need not be parsed again, nor written unless the document is.
+    Own(Arc<dyn Own>),
+}
+
+pub(crate) trait Own: Any + Send + Sync {
+    fn stored(&self) -> Option<Text>;
+}
+
+impl<C: Any + Send + Sync + Serialize + Default + PartialEq> Own for C {
+    fn stored(&self) -> Option<Text> {
+        stored(self)
+    }
+}
+
+impl Carried {
+    pub(super) fn own<C: Own + Default + PartialEq>(context: C) -> Option<Self> {
+        (context != C::default()).then(|| Self::Own(Arc::new(context)))
+    }
+
+    pub(super) fn value<C: Any + Clone + DeserializeOwned>(&self) -> Option<C> {
+        match self {
+            Self::Stored(text) => serde_json::from_str(text).ok(),
+            Self::Own(own) => (&**own as &dyn Any).downcast_ref().cloned(),
+        }
+    }
+
+    pub(crate) fn into_stored(self) -> Option<Text> {
+        match self {
+            Self::Stored(text) => Some(text),
+            Self::Own(own) => own.stored(),
+        }
+    }
 }
 
 /// The latest tool call with each weak id. Some servers call the first of every response `call_0`.

@@ -1,6 +1,11 @@
 //! The net under all readers: finding what look like token counts in a record that gave none.
 
+use std::sync::LazyLock;
+
+use memchr::memmem::Finder;
 use runlake_models::json::{Json, Parsed};
+
+use super::otlp::RESOURCE;
 
 /// What a count is a count of.
 const PARTS: [&str; 11] = [
@@ -39,16 +44,31 @@ pub(crate) fn holds_counts(value: Json) -> bool {
 
 /// A JSON pointer to the first count of tokens in `record`.
 pub(super) fn find(record: Json) -> Option<String> {
+    static HINTS: LazyLock<[Finder; 5]> =
+        LazyLock::new(|| ["oken", "OKEN", "usage", "Usage", "eval_count"].map(Finder::new));
     // Most records hold none of these, and are not walked.
-    let text = record.raw().as_bytes();
-    let hints: [&[u8]; 5] = [b"oken", b"OKEN", b"usage", b"Usage", b"eval_count"];
-    if !hints
-        .iter()
-        .any(|hint| memchr::memmem::find(text, hint).is_some())
-    {
+    let resource = resource_of(record).span();
+    let (before, rest) = record
+        .raw()
+        .split_at(resource.start.saturating_sub(record.span().start));
+    let has_hint = |text: &str| {
+        HINTS
+            .iter()
+            .any(|hint| hint.find(text.as_bytes()).is_some())
+    };
+    if !has_hint(before) && !has_hint(&rest[resource.len()..]) {
         return None;
     }
     search(record, "", true)
+}
+
+/// The resource of a span or event, which describes a process and none of its calls.
+fn resource_of(record: Json<'_>) -> Json<'_> {
+    if record.get("scope").is_object() {
+        record.get(RESOURCE)
+    } else {
+        Json::default()
+    }
 }
 
 /// `parent` is the name of `value`. JSON inside a string is looked into, but only one level deep.
@@ -78,7 +98,11 @@ fn search(value: Json, parent: &str, opens_strings: bool) -> Option<String> {
             });
         }
     }
-    for (name, member) in value.entries() {
+    let resource = resource_of(value).span();
+    for (name, member) in value
+        .entries()
+        .filter(|(_, member)| member.span() != resource)
+    {
         let name = name.str()?;
         let opens_strings = opens_strings && (parent != "attributes" || name.contains("usage"));
         let is_limits = || {

@@ -11,7 +11,7 @@ use runlake_models::json::Node;
 use super::order::Job;
 use super::{Amend, v1_context};
 use crate::id::Id;
-use crate::readers::{Arrival, Trail};
+use crate::readers::{Arrival, Carried, Trail};
 use crate::resolve::Edits;
 use crate::schema::{Document, Stored, Table, Tombstone};
 use crate::source::file_stem;
@@ -151,6 +151,7 @@ impl Follower<'_> {
             let stored = document.context.as_deref();
             arrival.context = stored
                 .and_then(|stored| v1_context::convert(&document.format, stored))
+                .map(Carried::Stored)
                 .or(context);
         }
         arrival

@@ -13,12 +13,12 @@ use foldhash::HashMap;
 use rayon::prelude::*;
 
 use super::follow::Following;
-use crate::Result;
 use crate::id::Id;
 use crate::schema::{Document, Table, column};
 use crate::store::parquet::Source;
 use crate::store::{DataFile, Encoded, View};
 use crate::text::Text;
+use crate::{Error, Result};
 
 /// Documents that lie together in one row group, and follow each other in one log.
 #[derive(Clone, Copy)]
@@ -90,7 +90,12 @@ impl<'a> Jobs<'a> {
             let source = source(view, file.as_ref(), &jobs.retried)?;
             for number in source.row_groups() {
                 let places = source.row_group(number, Some(&["position", "log"]))?;
-                let row_bytes = 256 + source.decoded_bytes(number) / places.num_rows().max(1);
+                // A row group does not say how much its shared tails add.
+                let usual = file
+                    .as_ref()
+                    .map_or(0, |file| file.text_bytes / file.rows.max(1));
+                let stored = source.decoded_bytes(number) / places.num_rows().max(1);
+                let row_bytes = 256 + stored.max(usual as usize);
                 jobs.add_stretches(&places, view.files.sizes.job_bytes / row_bytes)?;
                 jobs.groups.push(Group {
                     file: file.clone(),
@@ -234,14 +239,10 @@ impl<'a> Jobs<'a> {
 }
 
 fn source(view: &View, file: Option<&DataFile>, retried: &Option<Encoded>) -> Result<Source> {
-    match file {
-        Some(file) => view.source(file),
-        None => Source::in_memory(
-            retried
-                .as_ref()
-                .map(|retried| retried.parquet.clone())
-                .unwrap_or_default(),
-        ),
+    match (file, retried) {
+        (Some(file), _) => view.source(file),
+        (None, Some(retried)) => retried.documents(),
+        (None, None) => Err(Error::internal("a row group without a file")),
     }
 }
 

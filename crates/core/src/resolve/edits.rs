@@ -26,13 +26,27 @@ impl<R: Merge> Candidates<R> {
         }
     }
 
+    pub(crate) fn len(&self) -> usize {
+        self.0.len()
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = (Id, &R)> {
         self.0.iter().map(|(id, row)| (*id, &**row))
     }
 
     /// What is done to a row must leave its id as it is.
     pub(crate) fn rows_mut(&mut self) -> impl Iterator<Item = &mut R> {
-        self.0.iter_mut().map(|(_, row)| &mut **row)
+        self.rows_from(0)
+    }
+
+    /// The same, from the one at `start` on.
+    pub(crate) fn rows_from(&mut self, start: usize) -> impl Iterator<Item = &mut R> {
+        self.0.iter_mut().skip(start).map(|(_, row)| &mut **row)
+    }
+
+    /// The same for the last one.
+    pub(crate) fn last_mut(&mut self) -> Option<&mut R> {
+        self.0.last_mut().map(|(_, row)| &mut **row)
     }
 
     pub(super) fn append(&mut self, mut other: Self) {
@@ -94,6 +108,10 @@ impl<R: Merge + Default> Edits<R> {
             edits.merge(row.id(), row.into());
         }
         edits
+    }
+
+    pub(super) fn reserve(&mut self, rows: usize) {
+        self.0.reserve(rows);
     }
 
     pub(super) fn merge_all(&mut self, candidates: Candidates<R>) {

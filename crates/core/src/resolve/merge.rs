@@ -188,7 +188,13 @@ impl Row for Message {
     }
 
     fn text_bytes(&self) -> usize {
-        self.content.as_ref().map_or(0, String::len)
+        // Text that lies in its document is no work for a writer, and only bounds what a reader assembles at once.
+        let elsewhere = self.text_length.unwrap_or(0) as usize / 2;
+        self.content.as_ref().map_or(elsewhere, String::len)
+    }
+
+    fn time(&self) -> Option<Time> {
+        self.created_at
     }
 }
 
@@ -208,6 +214,9 @@ impl Merge for Message {
             *self = other;
         } else if order.is_eq() && is_pruned(&other.content) {
             self.content = other.content;
+            self.text_row = None;
+            self.text_start = None;
+            self.text_length = None;
         }
     }
 }

@@ -71,7 +71,15 @@ struct Changes {
 /// Brings every derived table of `draft` up to date with `findings`.
 pub fn apply(draft: &mut Draft, findings: Vec<Findings>, rules: Rules) -> Result<CallsByFormat> {
     let mut changes = Changes::default();
-    let mut new_spans = Vec::new();
+    let count = |of: fn(&Findings) -> usize| findings.iter().map(of).sum();
+    changes
+        .sightings
+        .reserve(count(|found| found.sightings.len() + found.spans.len()));
+    changes
+        .messages
+        .reserve(count(|found| found.messages.len()));
+    changes.facts.reserve(count(|found| found.spans.len()));
+    let mut new_spans = Vec::with_capacity(count(|found| found.spans.len()));
     let mut thread_facts = Vec::new();
     let mut structure_facts = Vec::new();
     let mut step_facts = Vec::new();

@@ -105,6 +105,9 @@ impl Stamp {
             content,
             identity: None,
             claim: Claim::Own,
+            text_row: None,
+            text_start: None,
+            text_length: None,
         }
     }
 
@@ -173,6 +176,23 @@ impl Stamp {
                 self.labels.clone(),
             )
         })
+    }
+
+    /// Merges [`Self::run`] into `run` without making it, if all that it adds is a later time. Returns whether it did.
+    pub(crate) fn extend_run(&self, run: &mut Run, has_title: bool) -> bool {
+        let Some(time) = self.created_at else {
+            return false;
+        };
+        let adds_only_time = Some(&run.run_id) == self.run_id.as_ref()
+            && (&run.format, &run.key, &run.labels) == (&self.format, &self.key, &self.labels)
+            && run.presence == Presence::Always
+            && run.origin_rank <= time.0
+            && run.started_at.is_some_and(|start| start <= time)
+            && (!has_title || (run.title.is_some() && run.title_rank < time.0));
+        if adds_only_time {
+            run.ended_at = run.ended_at.max(self.created_at);
+        }
+        adds_only_time
     }
 
     /// The rank by which the latest status wins: by time, and among records without one by position.

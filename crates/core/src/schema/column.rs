@@ -4,8 +4,8 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use arrow::array::{
-    Array, ArrayRef, AsArray, BinaryArray, BooleanArray, Decimal128Array, Float32Builder,
-    Int64Array, ListBuilder, StringArray, TimestampMicrosecondArray,
+    Array, ArrayRef, AsArray, BinaryArray, BooleanArray, Decimal128Array, FixedSizeBinaryArray,
+    Float32Builder, Int64Array, ListBuilder, StringArray, TimestampMicrosecondArray,
 };
 use arrow::buffer::OffsetBuffer;
 use arrow::datatypes::{
@@ -56,6 +56,7 @@ pub enum Values<'r> {
     Array(ArrayRef),
     /// Text stays where it is.
     Texts(Vec<Option<&'r str>>),
+    Bytes(Vec<Option<&'r [u8]>>),
 }
 
 impl<A: Array + 'static> From<A> for Values<'_> {
@@ -69,6 +70,7 @@ impl Values<'_> {
     pub(crate) fn text_bytes(&self) -> usize {
         match self {
             Self::Texts(texts) => texts.iter().flatten().map(|text| text.len()).sum(),
+            Self::Bytes(values) => values.iter().flatten().map(|bytes| bytes.len()).sum(),
             Self::Array(array) => match array.data_type() {
                 DataType::Utf8 => array.as_string::<i32>().values().len(),
                 DataType::Binary => array.as_binary::<i32>().values().len(),
@@ -78,10 +80,23 @@ impl Values<'_> {
     }
 
     /// `None` if the column is of another type.
+    pub(crate) fn bytes(&self) -> Option<Vec<Option<&[u8]>>> {
+        match self {
+            Self::Bytes(values) => Some(values.clone()),
+            Self::Array(array) => match array.as_binary_opt::<i32>() {
+                Some(values) => Some(values.iter().collect()),
+                None => Some(array.as_fixed_size_binary_opt()?.iter().collect()),
+            },
+            Self::Texts(_) => None,
+        }
+    }
+
+    /// `None` if the column is of another type.
     pub fn texts(&self) -> Option<Cow<'_, [Option<&str>]>> {
         match self {
             Self::Array(array) => Some(array.as_string_opt::<i32>()?.iter().collect()),
             Self::Texts(texts) => Some(texts.into()),
+            Self::Bytes(_) => None,
         }
     }
 }
@@ -92,6 +107,18 @@ pub trait Value<'a>: Sized {
     fn write<'r>(values: impl ExactSizeIterator<Item = Option<&'r Self>> + Clone) -> Values<'r>
     where
         Self: 'r;
+    /// The same two for a hidden column, which only the store reads.
+    fn hidden_type() -> DataType {
+        Self::data_type()
+    }
+    fn write_hidden<'r>(
+        values: impl ExactSizeIterator<Item = Option<&'r Self>> + Clone,
+    ) -> Values<'r>
+    where
+        Self: 'r,
+    {
+        Self::write(values)
+    }
     /// `None` if the array is of another type.
     fn read(array: &'a dyn Array) -> Option<Vec<Option<Self>>>;
 }
@@ -192,13 +219,6 @@ values! { 'a:
             }
             Some(last.clone())
         });
-    Id: DataType::Utf8,
-        |values| {
-            let digits: Vec<_> = values.clone().map(|id| id.copied().unwrap_or_default().hex()).collect();
-            let offsets = OffsetBuffer::from_repeated_length(Id::HEX_DIGITS, digits.len());
-            StringArray::new(offsets, digits.into_flattened().into(), Some(values.map(|id| id.is_some()).collect()))
-        },
-        |array| array.as_string_opt::<i32>()?.iter().map(|text| Id::parse(text?));
     Flags: DataType::Utf8,
         |values| values.map(|flags| flags.map(Flags::to_string)).collect::<StringArray>(),
         |array| array.as_string_opt::<i32>()?.iter().map(|text| text.map(Flags::parse));
@@ -227,7 +247,7 @@ values! { 'a:
             array.as_binary_opt::<i32>()?.iter().map(move |bytes| bytes.map(ids))
         };
     Vec<u8>: DataType::Binary,
-        |values| values.collect::<BinaryArray>(),
+        |values| Values::Bytes(values.map(|bytes| bytes.map(Vec::as_slice)).collect()),
         |array| array.as_binary_opt::<i32>()?.iter().map(|bytes| bytes.map(Vec::from));
     Vec<f32>: DataType::List(Field::new_list_field(DataType::Float32, true).into()),
         |values| {
@@ -236,6 +256,50 @@ values! { 'a:
             lists.finish()
         },
         |array| array.as_list_opt::<i32>()?.iter().map(|list| Some(list?.as_primitive_opt::<Float32Type>()?.values().to_vec()));
+}
+
+/// Users see hex. A hidden column has the bytes.
+impl Value<'_> for Id {
+    fn data_type() -> DataType {
+        DataType::Utf8
+    }
+
+    fn write<'r>(values: impl ExactSizeIterator<Item = Option<&'r Self>> + Clone) -> Values<'r> {
+        let digits = Vec::from_iter(
+            values
+                .clone()
+                .map(|id| id.copied().unwrap_or_default().hex()),
+        );
+        let offsets = OffsetBuffer::from_repeated_length(Id::HEX_DIGITS, digits.len());
+        let nulls = values.map(|id| id.is_some()).collect();
+        StringArray::new(offsets, digits.into_flattened().into(), Some(nulls)).into()
+    }
+
+    fn hidden_type() -> DataType {
+        DataType::FixedSizeBinary(Id::BYTES as i32)
+    }
+
+    fn write_hidden<'r>(
+        values: impl ExactSizeIterator<Item = Option<&'r Self>> + Clone,
+    ) -> Values<'r> {
+        let bytes = Vec::from_iter(
+            values
+                .clone()
+                .map(|id| id.copied().unwrap_or_default().to_bytes()),
+        );
+        let nulls = values.map(|id| id.is_some()).collect();
+        FixedSizeBinaryArray::new(Id::BYTES as i32, bytes.into_flattened().into(), Some(nulls))
+            .into()
+    }
+
+    fn read(array: &dyn Array) -> Option<Vec<Option<Self>>> {
+        if let Some(ids) = array.as_fixed_size_binary_opt() {
+            let id = |bytes: Option<&[u8]>| Some(Id::from_bytes(bytes?.first_chunk()?));
+            return Some(ids.iter().map(id).collect());
+        }
+        let texts = array.as_string_opt::<i32>()?.iter();
+        Some(texts.map(|text| Id::parse(text?)).collect())
+    }
 }
 
 fn strings<'r, S: AsRef<str> + 'r>(values: impl Iterator<Item = Option<&'r S>>) -> Values<'r> {

@@ -36,24 +36,24 @@ macro_rules! table {
 
         table!(
             @stored ($($a)? 'any) $row $(<$a>)?, $table, $name, concat!($($about),*),
-            $($column: $type: Some(concat!($($doc),*)),)*
-            $($($hidden: $hidden_type: None,)*)?
+            $($column: $type: write: Some(concat!($($doc),*)),)*
+            $($($hidden: $hidden_type: write_hidden: None,)*)?
         );
     };
     (
         @stored ($a:lifetime $($unused:lifetime)?) $row:ty, $table:ident, $name:literal, $about:expr,
-        $($column:ident: $type:ty: $doc:expr,)*
+        $($column:ident: $type:ty: $write:ident: $doc:expr,)*
     ) => {
         impl<$a> Stored<$a> for $row {
             const TABLE: Table = Table::$table;
 
             fn declaration() -> Declaration {
-                let columns = vec![$((declare::field::<$type>(stringify!($column)), $doc)),*];
+                let columns = vec![$(declare::field::<$type>(stringify!($column), $doc)),*];
                 Declaration { name: $name, about: $about, columns }
             }
 
             fn encode<'r>(rows: &[&'r Self]) -> Vec<Values<'r>> {
-                vec![$(Value::write(rows.iter().map(|&row| row.$column.value()))),*]
+                vec![$(Value::$write(rows.iter().map(|&row| row.$column.value()))),*]
             }
 
             fn decode(batch: &$a RecordBatch) -> Result<Vec<Self>> {
@@ -67,8 +67,13 @@ macro_rules! table {
 }
 pub(super) use table;
 
-pub(super) fn field<'a, C: Column<'a>>(name: &str) -> Field {
-    Field::new(name, C::Value::data_type(), C::NULLABLE)
+/// A column without a description is hidden.
+pub(super) fn field<'a, C: Column<'a>>(
+    name: &str,
+    about: Option<&'static str>,
+) -> (Field, Option<&'static str>) {
+    let data_type = about.map_or_else(C::Value::hidden_type, |_| C::Value::data_type());
+    (Field::new(name, data_type, C::NULLABLE), about)
 }
 
 /// One column of a batch that need not have the others.

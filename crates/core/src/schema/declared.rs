@@ -57,6 +57,14 @@ table! {
         /// The version of the credential rules that it has passed; null for those of runlake 0.1.
         credential_rules: Option<i64>,
     }
+    hidden {
+        /// The contents of its messages. See [`texts`](crate::store::texts) for this and the next two.
+        texts: Option<Cow<'a, str>>,
+        /// Where the stored title, summary and body lack a part of `texts`.
+        holes: Option<Vec<u8>>,
+        /// An end of the body that other records share, and that the stored body lacks.
+        tail: Option<Text>,
+    }
 }
 
 table! {
@@ -176,6 +184,10 @@ table! {
         identity: Option<Id>,
         /// The best candidate is the row.
         claim: Claim,
+        /// In place of `content`: which row of `documents` has it, counting through all files, and where in its `texts`.
+        text_row: Option<i64>,
+        text_start: Option<i64>,
+        text_length: Option<i64>,
     }
 }
 

@@ -82,8 +82,8 @@ table! {
         id: Id,
         /// Further ids by which it can be found.
         keys: Ids,
-        /// JSON, in which a field that is missing has its default.
-        payload: String,
+        /// MessagePack with named fields, of which one that is missing has its default.
+        payload: Vec<u8>,
     }
 }
 

@@ -116,7 +116,7 @@ impl Table {
     }
 
     /// All the columns of its files.
-    pub(crate) fn stored_schema(self) -> SchemaRef {
+    pub fn stored_schema(self) -> SchemaRef {
         Arc::new(Schema::new(
             self.declaration()
                 .columns

@@ -13,60 +13,75 @@ use crate::id::Id;
 
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
-/// How much of a file's start is checked for edits. Beyond that, a log is taken to be only appended to.
-const HEAD_BYTES: u64 = 64 << 20;
-/// How many of the bytes just before a place are checked too.
-const WINDOW_BYTES: usize = 16 << 10;
+/// A file is hashed in stretches of this length.
+const STRETCH_BYTES: u64 = 8 << 20;
+/// How many of the first stretches, and of the last, are checked every time.
+const FIRST_STRETCHES: usize = 6;
+const LAST_STRETCHES: usize = 2;
+/// How much of a file's start shows whether it is plain JSON.
+const HEAD_BYTES: usize = 16 << 10;
 
 /// A point between two records of a file. Files are also rewritten, so it has hashes of the bytes before it.
+///
+/// Checking them all would make each appended line cost as much as the file is long. So while a file grows, its ends
+/// are checked and one more stretch in turn. All are checked once it is found at rest.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Place {
     pub(crate) stamp: Stamp,
-    hashes: [Id; 2],
+    hashes: Vec<Id>,
+    /// How often the file has been taken up since all its stretches were checked.
+    unchecked: usize,
     pub(crate) mark: Mark,
 }
 
 /// The bytes before a [`Mark`] in a file of plain UTF-8.
 pub(super) struct Passed {
     stamp: Stamp,
-    head: Box<Xxh3Default>,
-    window: Vec<u8>,
+    /// Of all stretches but the last.
+    hashes: Vec<Id>,
+    last: Box<Xxh3Default>,
+    unchecked: usize,
+}
+
+/// The hash of the stretch `number`, of the bytes before `end`. Leaves `file` after it.
+fn hash_stretch(mut file: &File, number: usize, end: u64) -> io::Result<Box<Xxh3Default>> {
+    let start = file.seek(SeekFrom::Start(number as u64 * STRETCH_BYTES))?;
+    let length = end.saturating_sub(start).min(STRETCH_BYTES);
+    let mut stretch = BufReader::with_capacity(128 << 10, file.take(length));
+    let mut hash = Box::new(Xxh3Default::new());
+    while let bytes @ [_, ..] = stretch.fill_buf()? {
+        hash.update(bytes);
+        let length = bytes.len();
+        stretch.consume(length);
+    }
+    Ok(hash)
+}
+
+fn digest(hash: &Xxh3Default) -> Id {
+    Id::from_bits(hash.digest128())
 }
 
 impl Passed {
-    /// Leaves `file` at `offset`.
-    fn read(mut file: &File, stamp: Stamp, offset: u64) -> io::Result<Self> {
-        let mut head = Box::new(Xxh3Default::new());
-        file.rewind()?;
-        let mut start = BufReader::with_capacity(128 << 10, file.take(offset.min(HEAD_BYTES)));
-        while let bytes @ [_, ..] = start.fill_buf()? {
-            head.update(bytes);
-            let length = bytes.len();
-            start.consume(length);
-        }
-        let length = offset.min(WINDOW_BYTES as u64);
-        let window = read_at(file, offset - length, length as usize)?;
-        Ok(Self {
-            stamp,
-            head,
-            window,
-        })
-    }
-
     /// Adds `bytes`, which lie at `offset`.
-    pub(super) fn add(&mut self, offset: u64, bytes: &[u8]) {
-        let in_head = HEAD_BYTES.saturating_sub(offset).min(bytes.len() as u64);
-        self.head.update(&bytes[..in_head as usize]);
-        self.window
-            .extend(&bytes[bytes.len().saturating_sub(WINDOW_BYTES)..]);
-        self.window
-            .drain(..self.window.len().saturating_sub(WINDOW_BYTES));
+    pub(super) fn add(&mut self, mut offset: u64, mut bytes: &[u8]) {
+        while !bytes.is_empty() {
+            if offset > 0 && offset.is_multiple_of(STRETCH_BYTES) {
+                self.hashes.push(digest(&self.last));
+                self.last.reset();
+            }
+            let room = STRETCH_BYTES - offset % STRETCH_BYTES;
+            let (these, rest) = bytes.split_at(bytes.len().min(room as usize));
+            self.last.update(these);
+            offset += these.len() as u64;
+            bytes = rest;
+        }
     }
 
     pub(super) fn place(&self, mark: Mark) -> Place {
         Place {
             stamp: self.stamp,
-            hashes: [Id::from_bits(self.head.digest128()), Id::of(&self.window)],
+            hashes: [&self.hashes[..], &[digest(&self.last)]].concat(),
+            unchecked: self.unchecked,
             mark,
         }
     }
@@ -77,28 +92,53 @@ pub(crate) struct Opened {
     pub(crate) is_resumed: bool,
 }
 
-fn read_at(mut file: &File, offset: u64, length: usize) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::with_capacity(length);
-    file.seek(SeekFrom::Start(offset))?;
-    file.take(length as u64).read_to_end(&mut bytes)?;
-    Ok(bytes)
-}
-
 impl Place {
-    /// The bytes before it, if the file has only grown since.
+    /// Whether all the bytes before it were seen as they are now.
+    pub(crate) fn is_checked(&self) -> bool {
+        self.unchecked == 0
+    }
+
+    /// The bytes before it, if the file has only grown since. Leaves `file` after them.
     fn passed_in(&self, file: &File, stamp: Stamp) -> io::Result<Option<Passed>> {
-        if stamp.size <= self.stamp.size && stamp != self.stamp {
+        let is_at_rest = stamp == self.stamp;
+        let Some((last, earlier)) = self
+            .hashes
+            .split_last()
+            .filter(|_| is_at_rest || stamp.size > self.stamp.size)
+        else {
             return Ok(None);
+        };
+        let middle = FIRST_STRETCHES..self.hashes.len().saturating_sub(LAST_STRETCHES);
+        let checks_all = is_at_rest || middle.len() <= 1;
+        let turn = middle.start + self.unchecked % middle.len().max(1);
+        for (number, hash) in earlier.iter().enumerate() {
+            let is_due = checks_all || number == turn || !middle.contains(&number);
+            if is_due && digest(&*hash_stretch(file, number, self.mark.offset)?) != *hash {
+                return Ok(None);
+            }
         }
-        let passed = Passed::read(file, stamp, self.mark.offset)?;
-        Ok((passed.place(self.mark).hashes == self.hashes).then_some(passed))
+        let passed = Passed {
+            stamp,
+            hashes: earlier.to_vec(),
+            last: hash_stretch(file, earlier.len(), self.mark.offset)?,
+            unchecked: if checks_all { 0 } else { self.unchecked + 1 },
+        };
+        Ok((digest(&passed.last) == *last).then_some(passed))
     }
 }
 
-/// Opens a file at `place` if that still holds, and else at its start.
-pub(crate) fn open(path: &Path, stamp: Stamp, place: Option<&Place>) -> io::Result<Opened> {
+/// Opens a file at `place` if that still holds, and else at its start. Only if it `keeps_place` is it hashed.
+pub(crate) fn open(
+    path: &Path,
+    stamp: Stamp,
+    place: Option<&Place>,
+    keeps_place: bool,
+) -> io::Result<Opened> {
     let mut file = File::open(path)?;
-    let head = read_at(&file, 0, WINDOW_BYTES)?;
+    let mut head = Vec::with_capacity(HEAD_BYTES);
+    file.by_ref()
+        .take(HEAD_BYTES as u64)
+        .read_to_end(&mut head)?;
     let text = head.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&head);
     if !matches!(text.trim_ascii_start(), [b'{' | b'[', 1..=u8::MAX, ..]) || text.starts_with(b"\n")
     {
@@ -119,10 +159,26 @@ pub(crate) fn open(path: &Path, stamp: Stamp, place: Option<&Place>) -> io::Resu
     let start = (head.len() - text.len()) as u64;
     let (mark, passed) = match resumed {
         Some(resumed) => resumed,
-        None => (Mark::start(start), Passed::read(&file, stamp, start)?),
+        None => {
+            let last = hash_stretch(&file, 0, start)?;
+            (
+                Mark::start(start),
+                Passed {
+                    stamp,
+                    hashes: Vec::new(),
+                    last,
+                    unchecked: 0,
+                },
+            )
+        }
     };
     Ok(Opened {
-        splitter: Splitter::resume(Box::new(file), MAX_RECORD_BYTES, mark, passed),
+        splitter: Splitter::resume(
+            Box::new(file),
+            MAX_RECORD_BYTES,
+            mark,
+            keeps_place.then_some(passed),
+        ),
         is_resumed,
     })
 }

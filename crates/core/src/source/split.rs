@@ -101,12 +101,12 @@ impl<R: Read> Splitter<R> {
     }
 
     /// `reader` starts at `mark`.
-    pub(super) fn resume(reader: R, limit: usize, mark: Mark, passed: Passed) -> Self {
+    pub(super) fn resume(reader: R, limit: usize, mark: Mark, passed: Option<Passed>) -> Self {
         Self {
             line: mark.line,
             in_array: mark.in_array,
             mark,
-            passed: Some(passed),
+            passed,
             ..Self::new(reader, limit)
         }
     }

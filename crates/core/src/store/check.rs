@@ -3,6 +3,7 @@
 use rayon::prelude::*;
 use std::sync::Arc;
 
+use super::index::Run;
 use super::log::{self, entry_name};
 use super::parquet::Source;
 use super::sealed::Sealed;
@@ -38,7 +39,7 @@ impl Store {
             .state
             .files
             .par_iter()
-            .map(|file| Ok(self.verify_file(file).err()))
+            .map(|file| Ok(self.verify_file(file, view.state.format_version).err()))
             .collect::<Result<Vec<_>>>()?;
         self.files.check_cancellation()?;
         let problems: Vec<String> = entries
@@ -50,12 +51,14 @@ impl Store {
         Ok(problems)
     }
 
-    fn verify_file(&self, file: &DataFile) -> Result<()> {
+    fn verify_file(&self, file: &DataFile, format_version: u32) -> Result<()> {
         self.files.check_cancellation()?;
         let sealed = Arc::new(Sealed::open(self.files.storage.clone(), &file.name)?);
-        let body = sealed.read_body()?;
+        sealed.read_body()?;
         let rows = match file.table {
-            Table::Index => body.len() / size_of::<u128>(),
+            Table::Index => Run::new(sealed.clone(), file.rows, format_version)
+                .entries()?
+                .len(),
             _ => Source::sealed(sealed.clone())?
                 .scan(None)
                 .map(|batch| Ok(batch?.num_rows()))

@@ -10,11 +10,13 @@ use crate::schema::{Table, Values};
 /// Files under this size are decoded to be merged. Larger ones of `documents` keep their row groups.
 const SMALL_BYTES: u64 = 1 << 20;
 /// The largest file of `documents` that merging makes.
-const DOCUMENTS_BYTES: u64 = 48 << 20;
+const DOCUMENTS_BYTES: u64 = 24 << 20;
 /// The most bytes, once decoded, that are merged into one row group.
 const DECODED_BYTES: usize = 16 << 20;
 /// How many files wait before a merge is due.
 const DUE: usize = 4;
+/// How many runs of the index wait before a commit merges them itself.
+const PILE: usize = 32;
 
 /// What `compact` did.
 #[derive(Debug, Clone, Default, serde::Serialize)]
@@ -140,6 +142,21 @@ fn groups(files: &[DataFile], sizes: super::Sizes, thorough: bool) -> Vec<Vec<Da
 }
 
 impl Draft {
+    /// Merges the latest runs of the index if they have piled up. Every lookup asks every run, so without this a long
+    /// ingest or rebuild would slow down with each batch.
+    pub(super) fn merge_pile(&mut self) -> Result<()> {
+        let latest = groups(self.state.files_of(Table::Index), self.files.sizes, false)
+            .into_iter()
+            .next();
+        let is_pile =
+            |files: &Vec<DataFile>| files.chunk_by(|a, b| a.parts == b.parts).count() >= PILE;
+        if let Some(pile) = latest.filter(is_pile) {
+            let merged = self.merge_index(&pile)?;
+            self.replace(&pile, merged);
+        }
+        Ok(())
+    }
+
     /// Puts `new` in the place of `old`, unless a rival has replaced any of those or swept away any of these.
     fn take(&mut self, old: &[DataFile], new: &[DataFile]) -> Result<()> {
         if !self.holds(old) {
@@ -181,7 +198,7 @@ impl Draft {
             Ok::<_, crate::Error>(())
         };
         for file in files {
-            let source = self.source(file)?;
+            let source = self.stored(file)?;
             // Row groups can be copied as they are only among files with the same columns.
             if file.size() >= SMALL_BYTES && source.has_current_columns() {
                 flush(&mut batches, &mut pieces)?;

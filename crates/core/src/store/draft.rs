@@ -3,11 +3,13 @@
 use std::sync::Arc;
 
 use arrow::array::{Array, AsArray};
-use arrow::compute::{max, min};
-use arrow::datatypes::TimestampMicrosecondType;
+use arrow::compute::{max, min, sum};
+use arrow::datatypes::{Int64Type, TimestampMicrosecondType};
 use bytes::Bytes;
 
+use super::parquet::Source;
 use super::sealed::{self, Files, Name};
+use super::texts::Assembler;
 use super::{DataFile, State, View, index, parquet};
 use crate::Result;
 use crate::id::Id;
@@ -68,14 +70,25 @@ impl Encoded {
         }
         aliases.sort_unstable();
         aliases.dedup();
+        let in_documents = match column("text_length") {
+            Some(Values::Array(lengths)) => lengths.as_primitive_opt::<Int64Type>().and_then(sum),
+            _ => None,
+        };
+        let own: usize = columns.iter().map(Values::text_bytes).sum();
         Ok(Self {
             parquet: parquet::encode(schema, columns)?,
             rows: rows as u64,
             times,
             text_since,
-            text_bytes: columns.iter().map(Values::text_bytes).sum::<usize>() as u64,
+            text_bytes: own as u64 + in_documents.unwrap_or(0) as u64,
             aliases,
         })
+    }
+
+    /// The documents that it holds, as users see them.
+    pub(crate) fn documents(&self) -> Result<Source> {
+        let source = Source::in_memory(self.parquet.clone())?.of_table(Table::Documents);
+        Ok(source.assembled_by(Some(Assembler::Documents)))
     }
 
     /// A stored file as it is.

@@ -76,8 +76,11 @@ impl<R: Row> Finder<R> {
         if self.view.count(R::TABLE) == 0 {
             return Ok(found);
         }
-        let mut wanted = Vec::new();
-        for key in keys.into_iter().filter(|key| self.asked.insert(*key)) {
+        let mut keys = Vec::from_iter(keys);
+        self.asked.reserve(keys.len());
+        keys.retain(|key| self.asked.insert(*key));
+        let mut wanted = Vec::with_capacity(keys.len());
+        for key in keys {
             // An id has one row, so a walk from row to row need not ask the index at each step.
             match self.kept.iter().flat_map(|file| file.under(key)).next() {
                 Some(row) if row.id() == key => found.push(row.clone()),
@@ -85,7 +88,11 @@ impl<R: Row> Finder<R> {
             }
         }
 
-        let holders = self.view.holders(R::TABLE, wanted)?;
+        let holders = if wanted.is_empty() {
+            Vec::new()
+        } else {
+            self.view.holders(R::TABLE, wanted)?
+        };
         let mut to_decode = Vec::new();
         for (file, keys) in holders {
             match self.kept.iter().find(|kept| kept.name == file.name) {

@@ -6,17 +6,19 @@
 mod check;
 mod compact;
 mod draft;
-mod filter;
+
 mod finder;
 pub mod index;
 pub mod join;
 mod log;
+pub(crate) mod months;
 pub mod parquet;
 pub mod portable;
 mod row;
 pub mod sealed;
 mod sizes;
 mod strings;
+pub mod texts;
 mod update;
 mod vacuum;
 
@@ -37,6 +39,7 @@ pub use update::{ById, Change};
 pub use vacuum::Sweep;
 
 use self::parquet::Source;
+use self::texts::{Assembler, Contents};
 use crate::id::Id;
 use crate::schema::{PriceFile, Stored, Table};
 use crate::settings::{self, Settings};
@@ -67,13 +70,29 @@ pub struct View {
 }
 
 impl View {
+    /// A file's rows as users see them.
     pub fn source(&self, file: &DataFile) -> Result<Source> {
+        Ok(self.stored(file)?.assembled_by(self.assembler(file.table)))
+    }
+
+    /// A file's rows as they are stored, with [`texts`] apart.
+    pub(crate) fn stored(&self, file: &DataFile) -> Result<Source> {
         Ok(Source::sealed(self.files.open(&file.name)?)?.of_table(file.table))
     }
 
+    /// `None` for a table that is stored as users see it.
+    pub fn assembler(&self, table: Table) -> Option<Assembler> {
+        match table {
+            Table::Documents => Some(Assembler::Documents),
+            Table::Messages => Some(Assembler::Messages(Contents::of(self))),
+            _ => None,
+        }
+    }
+
+    /// As they are stored.
     pub fn rows<R: Row>(&self, file: &DataFile) -> Result<Vec<R>> {
         let mut rows = Vec::with_capacity(file.rows as usize);
-        for batch in self.source(file)?.scan(None) {
+        for batch in self.stored(file)?.scan(None) {
             rows.extend(R::decode(&batch?)?);
         }
         Ok(rows)
@@ -159,9 +178,8 @@ impl Store {
 
     /// A handle on the same store whose reads and writes fail once `token` is cancelled.
     pub fn with_cancellation(&self, token: CancellationToken) -> Self {
-        let files = Files::new(self.files.storage.clone(), self.files.sizes, token);
         Self {
-            files: Arc::new(files),
+            files: Arc::new(self.files.with_cancellation(token)),
             ..self.clone()
         }
     }

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{RecordBatch, RecordBatchOptions, new_null_array};
-use arrow::datatypes::{DataType, FieldRef, Schema, SchemaRef};
+use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
 use bytes::{Buf, Bytes};
 use parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder,
@@ -21,11 +21,12 @@ use parquet::file::reader::{ChunkReader, Length};
 use super::portable::Pages;
 use super::sealed::Sealed;
 use super::strings::StringWriter;
+use super::texts::{self, Assembler};
 use crate::schema::{Table, Values};
 use crate::{Error, Result};
 
 /// Columns whose values seldom repeat, for which a dictionary and statistics are wasted work.
-const UNIQUE: [&str; 26] = [
+const UNIQUE: [&str; 27] = [
     "id",
     "call",
     "identity",
@@ -48,6 +49,7 @@ const UNIQUE: [&str; 26] = [
     "context",
     "body",
     "raw",
+    "texts",
     "bytes",
     "payload",
     "text_hash",
@@ -74,7 +76,10 @@ pub fn properties(schema: &Schema) -> WriterPropertiesBuilder {
 
 /// A file of one row group, in the encodings that are quickest for the store.
 pub(super) fn encode(schema: SchemaRef, columns: &[Values]) -> Result<Bytes> {
-    let mut builder = properties(&schema).set_dictionary_enabled(false);
+    // Packed numbers gain little from a compressor, and each column would make its own.
+    let mut builder = properties(&schema)
+        .set_dictionary_enabled(false)
+        .set_compression(Compression::UNCOMPRESSED);
     for field in schema.fields() {
         builder = match field.data_type() {
             DataType::Int64 | DataType::Timestamp(..) | DataType::Decimal128(..) => builder
@@ -87,13 +92,15 @@ pub(super) fn encode(schema: SchemaRef, columns: &[Values]) -> Result<Bytes> {
     }
     let (mut file, factory) = writer(schema.clone(), builder)?.into_serialized_writer()?;
     let leaves = file.schema_descr().columns().to_vec();
-    let mut strings = StringWriter::new()?;
+
     let mut group = file.next_row_group()?;
     let writers = factory.create_column_writers(0)?.into_iter().zip(leaves);
     for ((field, values), (mut writer, leaf)) in schema.fields().iter().zip(columns).zip(writers) {
         if let Some(texts) = values.texts() {
-            let (chunk, closed) =
-                strings.write(leaf, &texts, UNIQUE.contains(&field.name().as_str()))?;
+            let (chunk, closed) = StringWriter::write(leaf, &texts, is_plain_text(field))?;
+            group.append_column(&chunk, closed)?;
+        } else if let Some(bytes) = values.bytes() {
+            let (chunk, closed) = StringWriter::write(leaf, &bytes, true)?;
             group.append_column(&chunk, closed)?;
         } else if let Values::Array(array) = values {
             compute_leaves(field, array)?
@@ -163,6 +170,7 @@ pub struct Source {
     metadata: ArrowReaderMetadata,
     /// The columns of its table today, of which an older file may lack some.
     current: Option<SchemaRef>,
+    assembler: Option<Assembler>,
     read: Box<dyn Fn(Range<u64>) -> Result<Bytes> + Send + Sync>,
 }
 
@@ -176,6 +184,7 @@ impl Source {
         Ok(Self {
             metadata: ArrowReaderMetadata::try_new(Arc::new(metadata), ArrowReaderOptions::new())?,
             current: None,
+            assembler: None,
             read: Box::new(read),
         })
     }
@@ -211,6 +220,15 @@ impl Source {
         }
     }
 
+    /// Gives the rows of its table as users see them, without the hidden columns that they are assembled from.
+    pub fn assembled_by(self, assembler: Option<Assembler>) -> Self {
+        Self { assembler, ..self }
+    }
+
+    pub fn rows(&self, group: usize) -> usize {
+        self.metadata.metadata().row_group(group).num_rows() as usize
+    }
+
     pub(super) fn has_current_columns(&self) -> bool {
         let names = |schema: &SchemaRef| {
             schema
@@ -231,11 +249,10 @@ impl Source {
 
     /// How many rows of a row group make about `bytes` once they are decoded.
     pub(crate) fn rows_in(&self, group: usize, bytes: usize) -> usize {
-        let rows = self.metadata.metadata().row_group(group).num_rows() as usize;
-        (rows.saturating_mul(bytes) / self.decoded_bytes(group).max(1)).max(1)
+        (self.rows(group).saturating_mul(bytes) / self.decoded_bytes(group).max(1)).max(1)
     }
 
-    /// A column's pages as they are, if they can follow those of any other row group in a column like `field`.
+    /// A column's pages as they are, if they are whole and can follow those of any other row group in a column like `field`.
     pub(super) fn pages(&self, group: usize, field: &FieldRef) -> Result<Option<Pages>> {
         let is_alike = |column: &&ColumnChunkMetaData| {
             column.column_path().parts() == [field.name().as_str()]
@@ -257,11 +274,30 @@ impl Source {
         else {
             return Ok(None);
         };
+        if !self.is_whole(group, field.name())? {
+            return Ok(None);
+        }
         let (start, length) = column.byte_range();
         Ok(Some(Pages {
             bytes: (self.read)(start..start + length)?,
             decoded_bytes: column.uncompressed_size() as usize,
         }))
+    }
+
+    /// Whether the stored values of a column are those that users see.
+    fn is_whole(&self, group: usize, column: &str) -> Result<bool> {
+        let table = self.assembler.as_ref().map(Assembler::table);
+        let ingredients = table.map_or(&[][..], |table| texts::ingredients(table, column));
+        // `texts` is large, and of no use without the others.
+        let signs = Vec::from_iter(ingredients.iter().copied().filter(|name| *name != "texts"));
+        if signs.is_empty() {
+            return Ok(true);
+        }
+        let signs = self.row_group(group, Some(&signs))?;
+        Ok(signs
+            .columns()
+            .iter()
+            .all(|sign| sign.null_count() == sign.len()))
     }
 
     pub fn row_groups(&self) -> Range<usize> {
@@ -270,6 +306,32 @@ impl Source {
 
     /// One row group, in batches of at most `rows`, with the named columns or else all.
     pub fn batches(
+        &self,
+        group: usize,
+        columns: Option<&[&str]>,
+        rows: usize,
+    ) -> Result<Box<dyn Iterator<Item = Result<RecordBatch>> + Send>> {
+        let Some((mut assembler, current)) = self.assembler.clone().zip(self.current.as_ref())
+        else {
+            return Ok(Box::new(self.stored_batches(group, columns, rows)?));
+        };
+        let table = assembler.table();
+        let names = || current.fields().iter().map(|field| field.name().as_str());
+        let is_ingredient =
+            |name: &str| names().any(|column| texts::ingredients(table, column).contains(&name));
+        let is_wanted = |name: &&str| {
+            columns.map_or_else(|| !is_ingredient(name), |columns| columns.contains(name))
+        };
+        let wanted = Vec::from_iter(names().filter(is_wanted));
+        let stored =
+            self.stored_batches(group, Some(&texts::with_ingredients(table, &wanted)), rows)?;
+        let wanted = Vec::from_iter(wanted.into_iter().map(String::from));
+        Ok(Box::new(
+            stored.map(move |batch| assembler.assemble(&batch?, &wanted)),
+        ))
+    }
+
+    fn stored_batches(
         &self,
         group: usize,
         columns: Option<&[&str]>,
@@ -339,13 +401,17 @@ impl Source {
 
 /// `batch` with exactly `fields`, which are null where it lacks them.
 fn with_columns(batch: &RecordBatch, fields: &[FieldRef]) -> Result<RecordBatch> {
-    let column = |field: &FieldRef| match batch.column_by_name(field.name()) {
-        Some(column) => column.clone(),
-        None => new_null_array(field.data_type(), batch.num_rows()),
+    let column = |field: &FieldRef| match batch.schema_ref().column_with_name(field.name()) {
+        Some((place, own)) => (own.clone(), batch.column(place).clone()),
+        None => (
+            Field::clone(field),
+            new_null_array(field.data_type(), batch.num_rows()),
+        ),
     };
+    let (fields, columns): (Vec<_>, Vec<_>) = fields.iter().map(column).unzip();
     Ok(RecordBatch::try_new_with_options(
         Arc::new(Schema::new(fields)),
-        fields.iter().map(column).collect(),
+        columns,
         &RecordBatchOptions::new().with_row_count(Some(batch.num_rows())),
     )?)
 }

@@ -4,7 +4,7 @@
 //! as compressed pages, and a row group's are laid end to end. Only the other columns are encoded again.
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
-use arrow::datatypes::SchemaRef;
+use arrow::datatypes::{FieldRef, SchemaRef};
 use bytes::Bytes;
 use parquet::arrow::ArrowSchemaConverter;
 use parquet::arrow::arrow_writer::compute_leaves;
@@ -35,20 +35,21 @@ pub struct Rows {
 impl Rows {
     pub fn of(batch: &RecordBatch) -> Result<Self> {
         let schema = batch.schema();
-        let mut strings = StringWriter::new()?;
+        let leaves = ArrowSchemaConverter::new().convert(&schema)?;
         let mut columns = Vec::new();
-        for (place, (field, array)) in schema.fields().iter().zip(batch.columns()).enumerate() {
-            let Some(texts) = array
+        for (field, array) in schema.fields().iter().zip(batch.columns()) {
+            let texts = array
                 .as_string_opt::<i32>()
-                .filter(|_| is_plain_text(field))
-            else {
+                .filter(|_| is_plain_text(field));
+            let leaf = leaves
+                .columns()
+                .iter()
+                .find(|leaf| leaf.path().parts() == [field.name().as_str()]);
+            let Some((texts, leaf)) = texts.zip(leaf) else {
                 columns.push(Column::Array(array.clone()));
                 continue;
             };
-            let leaf = ArrowSchemaConverter::new()
-                .convert(&schema.project(&[place])?)?
-                .column(0);
-            let (bytes, closed) = strings.write(leaf, &Vec::from_iter(texts), true)?;
+            let (bytes, closed) = StringWriter::write(leaf.clone(), &Vec::from_iter(texts), true)?;
             let decoded_bytes = closed.metadata.uncompressed_size() as usize;
             columns.push(Column::Pages(Pages {
                 bytes,
@@ -61,34 +62,31 @@ impl Rows {
         })
     }
 
-    /// All `count` rows of a row group, with its text as it is. `None` if that is in another form.
-    pub fn copied(
-        source: &Source,
-        group: usize,
-        count: usize,
-        schema: &SchemaRef,
-    ) -> Result<Option<Self>> {
-        let others = schema.fields().iter().filter(|field| !is_plain_text(field));
-        let others = source.row_group(
-            group,
-            Some(&Vec::from_iter(others.map(|field| field.name().as_str()))),
-        )?;
-        let mut columns = Vec::new();
-        for field in schema.fields() {
-            let column = if is_plain_text(field) {
-                source.pages(group, field)?.map(Column::Pages)
-            } else {
-                others
-                    .column_by_name(field.name())
-                    .cloned()
-                    .map(Column::Array)
-            };
-            let Some(column) = column else {
+    /// All rows of a row group, with its text as it is. `None` if that is in another form.
+    pub fn copied(source: &Source, group: usize, schema: &SchemaRef) -> Result<Option<Self>> {
+        let (texts, others): (Vec<_>, Vec<_>) = schema
+            .fields()
+            .iter()
+            .partition(|field| is_plain_text(field));
+        let mut copied = Vec::new();
+        for field in texts {
+            let Some(pages) = source.pages(group, field)? else {
                 return Ok(None);
             };
-            columns.push(column);
+            copied.push(Column::Pages(pages));
         }
-        Ok(Some(Self { count, columns }))
+        let others = Vec::from_iter(others.iter().map(|field| field.name().as_str()));
+        let others = source.row_group(group, Some(&others))?;
+        let mut copied = copied.into_iter();
+        let column = |field: &FieldRef| match others.column_by_name(field.name()) {
+            Some(array) => Some(Column::Array(array.clone())),
+            None => copied.next(),
+        };
+        let columns: Option<_> = schema.fields().iter().map(column).collect();
+        Ok(columns.map(|columns| Self {
+            count: source.rows(group),
+            columns,
+        }))
     }
 
     pub fn count(&self) -> usize {

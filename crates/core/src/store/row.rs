@@ -2,6 +2,7 @@
 
 use crate::id::Id;
 use crate::schema::Stored;
+use crate::time::Time;
 
 /// A row of a table other than `documents`.
 pub trait Row: for<'a> Stored<'a> + Clone + PartialEq + Send + Sync {
@@ -21,6 +22,11 @@ pub trait Row: for<'a> Stored<'a> + Clone + PartialEq + Send + Sync {
     /// The length of its unbounded parts.
     fn text_bytes(&self) -> usize {
         0
+    }
+
+    /// What its partition goes by, if it has much text to export.
+    fn time(&self) -> Option<Time> {
+        None
     }
 }
 

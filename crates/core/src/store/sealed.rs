@@ -26,7 +26,7 @@ use crate::sync::lock;
 use crate::{Error, ErrorKind, Result};
 
 pub(crate) const FOLDER: &str = "data";
-pub(super) const BLOCK: usize = 4096;
+const BLOCK: usize = 4096;
 /// A file up to this size is fetched whole.
 const SMALL: u64 = 64 << 10;
 /// How much the tails of open files may take.
@@ -81,6 +81,7 @@ pub struct Files {
     pub sizes: super::Sizes,
     /// All long work opens or writes files as it goes, so this is where it is stopped.
     pub cancellation: CancellationToken,
+    pub(super) filter: Arc<super::index::Filter>,
     open: Mutex<(HashMap<String, Arc<Sealed>>, usize)>,
 }
 
@@ -94,7 +95,16 @@ impl Files {
             storage,
             sizes,
             cancellation,
+            filter: Arc::default(),
             open: Mutex::default(),
+        }
+    }
+
+    /// The same files, whose reads and writes fail once `cancellation` is cancelled.
+    pub(super) fn with_cancellation(&self, cancellation: CancellationToken) -> Self {
+        Self {
+            filter: self.filter.clone(),
+            ..Self::new(self.storage.clone(), self.sizes, cancellation)
         }
     }
 
@@ -163,7 +173,7 @@ impl Files {
         let file = Arc::new(Sealed::open(self.storage.clone(), name)?);
         let (open, bytes) = &mut *lock(&self.open);
         if *bytes > CACHE_BYTES {
-            open.retain(|_, file| file.filter.is_built());
+            open.clear();
             *bytes = 0;
         }
         *bytes += file.end.len();
@@ -182,8 +192,6 @@ pub struct Sealed {
     end: Bytes,
     sums: Bytes,
     pub(super) footer: Bytes,
-    /// For a file of the index.
-    pub(super) filter: super::filter::Filter,
 }
 
 impl Sealed {
@@ -206,7 +214,6 @@ impl Sealed {
             end: Bytes::new(),
             sums: Bytes::new(),
             footer: Bytes::new(),
-            filter: Default::default(),
         };
         let start = if size <= SMALL { 0 } else { body };
         // One byte more is asked for, to notice a file that has grown.

@@ -1,11 +1,14 @@
-//! Parquet column chunks of text, written straight from the strings.
+//! Parquet column chunks of text or bytes, written straight from the values.
 //!
 //! Nearly all the bytes of a store are text. On their way through Arrow and the general writer they
 //! would be copied four times, and every repeated key and label hashed again.
 
+use std::cell::Cell;
+use std::hash::Hash;
+
 use bytes::Bytes;
 use indexmap::IndexSet;
-use parquet::basic::{Compression, Encoding, ZstdLevel};
+use parquet::basic::{Compression, Encoding, Type, ZstdLevel};
 use parquet::column::page::{CompressedPage, Page, PageWriter};
 use parquet::column::writer::ColumnCloseResult;
 use parquet::errors::Result;
@@ -22,26 +25,57 @@ const BOUND_BYTES: usize = 256;
 pub(super) struct StringWriter {
     compressor: zstd::bulk::Compressor<'static>,
     page: Vec<u8>,
+    compressed: Vec<u8>,
     /// The compressed pages of the column being written.
     pages: Vec<CompressedPage>,
+    /// The column holds ids, which have one length and do not compress.
+    has_ids: bool,
 }
 
-impl StringWriter {
-    pub(super) fn new() -> Result<Self> {
-        Ok(Self {
-            compressor: zstd::bulk::Compressor::new(1)?,
-            page: Vec::new(),
-            pages: Vec::new(),
-        })
-    }
+/// Text or bytes.
+pub(super) trait Value: AsRef<[u8]> + Hash + Ord {}
 
+impl Value for str {}
+
+impl Value for [u8] {}
+
+impl StringWriter {
     /// One column chunk. Values that are `unique` get no dictionary and no statistics.
-    pub(super) fn write(
-        &mut self,
+    pub(super) fn write<V: Value + ?Sized>(
         column: ColumnDescPtr,
-        values: &[Option<&str>],
+        values: &[Option<&V>],
         unique: bool,
     ) -> Result<(Bytes, ColumnCloseResult)> {
+        thread_local! {
+            /// Each thread keeps one, so that its memory is not faulted in again.
+            static KEPT: Cell<Option<StringWriter>> = const { Cell::new(None) };
+        }
+        let mut writer = match KEPT.take() {
+            Some(writer) => writer,
+            None => Self {
+                compressor: zstd::bulk::Compressor::new(1)?,
+                page: Vec::new(),
+                compressed: Vec::new(),
+                pages: Vec::new(),
+                has_ids: false,
+            },
+        };
+        let chunk = writer.chunk(column, values, unique)?;
+        for buffer in [&mut writer.page, &mut writer.compressed] {
+            buffer.clear();
+            buffer.shrink_to(4 * PAGE_BYTES);
+        }
+        KEPT.set(Some(writer));
+        Ok(chunk)
+    }
+
+    fn chunk<V: Value + ?Sized>(
+        &mut self,
+        column: ColumnDescPtr,
+        values: &[Option<&V>],
+        unique: bool,
+    ) -> Result<(Bytes, ColumnCloseResult)> {
+        self.has_ids = column.physical_type() == Type::FIXED_LEN_BYTE_ARRAY;
         let nullable = column.max_def_level() > 0;
         let mut metadata = ColumnChunkMetaData::builder(column);
         if unique {
@@ -74,7 +108,11 @@ impl StringWriter {
         }
         let bytes = sink.into_inner()?;
         let metadata = metadata
-            .set_compression(Compression::ZSTD(ZstdLevel::default()))
+            .set_compression(if self.has_ids {
+                Compression::UNCOMPRESSED
+            } else {
+                Compression::ZSTD(ZstdLevel::default())
+            })
             .set_num_values(values.len() as i64)
             .set_total_compressed_size(bytes.len() as i64)
             .set_total_uncompressed_size(uncompressed as i64);
@@ -84,24 +122,32 @@ impl StringWriter {
         ))
     }
 
-    fn plain(&mut self, mut values: &[Option<&str>], nullable: bool) -> Result<()> {
+    fn plain<V: Value + ?Sized>(
+        &mut self,
+        mut values: &[Option<&V>],
+        nullable: bool,
+    ) -> Result<()> {
         while !values.is_empty() {
             let mut bytes = 0;
-            let fits = |value: &&Option<&str>| {
+            let fits = |value: &&Option<&V>| {
                 let had_room = bytes < PAGE_BYTES;
-                bytes += 4 + value.map_or(0, str::len);
+                bytes += 4 + value.map_or(0, |value| value.as_ref().len());
                 had_room
             };
             let (page, rest) = values.split_at(values.iter().take_while(fits).count());
             self.begin_page(page, nullable);
-            self.put_texts(page.iter().flatten());
+            self.put_values(page.iter().flatten().map(|value| (*value).as_ref()));
             self.end_page(page.len(), Some(Encoding::PLAIN))?;
             values = rest;
         }
         Ok(())
     }
 
-    fn with_dictionary(&mut self, values: &[Option<&str>], nullable: bool) -> Result<Statistics> {
+    fn with_dictionary<V: Value + ?Sized>(
+        &mut self,
+        values: &[Option<&V>],
+        nullable: bool,
+    ) -> Result<Statistics> {
         let mut dictionary = IndexSet::with_hasher(foldhash::fast::RandomState::default());
         let mut last = None;
         let mut codes = Vec::with_capacity(values.len());
@@ -116,7 +162,7 @@ impl StringWriter {
             );
         }
         self.page.clear();
-        self.put_texts(dictionary.iter());
+        self.put_values(dictionary.iter().map(|value| (*value).as_ref()));
         self.end_page(dictionary.len(), None)?;
 
         // Whole bytes need no packing, and zstd takes out the slack.
@@ -124,10 +170,10 @@ impl StringWriter {
         self.begin_page(values, nullable);
         self.page.push(width as u8 * 8);
         if dictionary.len() <= 1 {
-            self.put_number(codes.len() << 1);
+            put_number(&mut self.page, codes.len() << 1);
             self.page.push(0);
         } else {
-            self.put_number(codes.len().div_ceil(8) << 1 | 1);
+            put_number(&mut self.page, codes.len().div_ceil(8) << 1 | 1);
             let padded = codes
                 .iter()
                 .chain([&0; 7])
@@ -140,8 +186,11 @@ impl StringWriter {
             }
         }
         self.end_page(values.len(), Some(Encoding::RLE_DICTIONARY))?;
-        let bound =
-            |text: Option<&&str>| Some((*text.filter(|text| text.len() <= BOUND_BYTES)?).into());
+        let bound = |value: Option<&&V>| {
+            Some(V::as_ref(value?))
+                .filter(|bytes| bytes.len() <= BOUND_BYTES)
+                .map(Into::into)
+        };
         let (least, greatest) = bound(dictionary.iter().min())
             .zip(bound(dictionary.iter().max()))
             .unzip();
@@ -155,12 +204,12 @@ impl StringWriter {
     }
 
     /// Starts a data page with its definition levels: a length, then one packed run of a bit for each value.
-    fn begin_page(&mut self, values: &[Option<&str>], nullable: bool) {
+    fn begin_page<V: ?Sized>(&mut self, values: &[Option<&V>], nullable: bool) {
         self.page.clear();
         if nullable {
             self.page.extend([0; 4]);
-            self.put_number(values.len().div_ceil(8) << 1 | 1);
-            let packed = |eight: &[Option<&str>]| {
+            put_number(&mut self.page, values.len().div_ceil(8) << 1 | 1);
+            let packed = |eight: &[Option<&V>]| {
                 eight
                     .iter()
                     .rev()
@@ -172,27 +221,30 @@ impl StringWriter {
         }
     }
 
-    fn put_number(&mut self, mut number: usize) {
-        while number >= 0x80 {
-            self.page.push(number as u8 | 0x80);
-            number >>= 7;
-        }
-        self.page.push(number as u8);
-    }
-
-    fn put_texts<'t>(&mut self, texts: impl Iterator<Item = &'t &'t str> + Clone) {
+    fn put_values<'v>(&mut self, values: impl Iterator<Item = &'v [u8]> + Clone) {
         self.page
-            .reserve(texts.clone().map(|text| 4 + text.len()).sum());
-        for text in texts {
-            self.page
-                .extend_from_slice(&(text.len() as u32).to_le_bytes());
-            self.page.extend_from_slice(text.as_bytes());
+            .reserve(values.clone().map(|value| 4 + value.len()).sum());
+        for value in values {
+            if !self.has_ids {
+                self.page
+                    .extend_from_slice(&(value.len() as u32).to_le_bytes());
+            }
+            self.page.extend_from_slice(value);
         }
     }
 
     /// A page without an encoding is the dictionary.
     fn end_page(&mut self, values: usize, encoding: Option<Encoding>) -> Result<()> {
-        let buf = self.compressor.compress(&self.page)?.into();
+        let buf = if self.has_ids {
+            Bytes::copy_from_slice(&self.page)
+        } else {
+            self.compressed.clear();
+            self.compressed
+                .reserve(zstd::zstd_safe::compress_bound(self.page.len()));
+            self.compressor
+                .compress_to_buffer(&self.page, &mut self.compressed)?;
+            Bytes::copy_from_slice(&self.compressed)
+        };
         let num_values = values as u32;
         let def_level_encoding = Encoding::RLE;
         let rep_level_encoding = Encoding::RLE;
@@ -215,6 +267,15 @@ impl StringWriter {
         self.pages.push(CompressedPage::new(page, self.page.len()));
         Ok(())
     }
+}
+
+/// As LEB128.
+pub(super) fn put_number(bytes: &mut Vec<u8>, mut number: usize) {
+    while number >= 0x80 {
+        bytes.push(number as u8 | 0x80);
+        number >>= 7;
+    }
+    bytes.push(number as u8);
 }
 
 #[cfg(test)]

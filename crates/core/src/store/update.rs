@@ -4,6 +4,7 @@
 use indexmap::IndexMap;
 use rayon::prelude::*;
 
+use super::months::row_groups;
 use super::row::index_entries;
 use super::{DataFile, Draft, Encoded, Row, index};
 use crate::Result;
@@ -69,7 +70,7 @@ impl Draft {
                 settle(&mut state, None, Some(row));
                 entries.extend(index_entries(&**row, part));
             }
-            let new = self.write_rows((part, part), &rows, &mut entries)?;
+            let new = self.write_rows((part, part), &mut rows, &mut entries)?;
             Ok(Written {
                 state,
                 old: None,
@@ -143,7 +144,7 @@ impl Draft {
                 applied,
             ));
         }
-        let new = self.write_rows(file.parts, &rows, &mut entries)?;
+        let new = self.write_rows(file.parts, &mut rows, &mut entries)?;
         Ok((
             Written {
                 state,
@@ -159,20 +160,18 @@ impl Draft {
     fn write_rows<R: Row>(
         &self,
         parts: (u32, u32),
-        rows: &[Box<R>],
+        rows: &mut [Box<R>],
         entries: &mut Vec<u128>,
     ) -> Result<Option<DataFile>> {
         if rows.is_empty() {
             return Ok(None);
         }
-        let encoded = Encoded::of(rows.iter().map(Box::as_ref))?;
-        entries.extend(
-            encoded
-                .aliases
-                .iter()
-                .map(|alias| index::entry(R::TABLE, *alias, parts.0)),
-        );
-        Ok(Some(self.write(R::TABLE, parts, &[encoded])?))
+        let groups = row_groups(rows, |row| row.time(), |row| row.text_bytes(), &self.files);
+        let encode = |rows: &[Box<R>]| Encoded::of(rows.iter().map(Box::as_ref));
+        let groups = groups.into_iter().map(encode).collect::<Result<Vec<_>>>()?;
+        let aliases = groups.iter().flat_map(|group| &group.aliases);
+        entries.extend(aliases.map(|alias| index::entry(R::TABLE, *alias, parts.0)));
+        Ok(Some(self.write(R::TABLE, parts, &groups)?))
     }
 }
 

@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex};
 
 use arrow::array::RecordBatch;
-use chrono::Datelike;
+
 use foldhash::HashSet;
 use runlake_models::json::Node;
 use runlake_models::redact::FieldOverrides;
@@ -21,7 +21,9 @@ use crate::readers::{Arrival, Output, Tally};
 use crate::resolve::{Findings, Wanted};
 use crate::schema::{Bookmark, Document, Reject, Stored, Table};
 use crate::settings::Settings;
+use crate::store::months::row_groups;
 use crate::store::sealed::Files;
+use crate::store::texts::Separator;
 use crate::store::{Encoded, Store, View, index};
 use crate::sync::lock;
 use crate::text::Text;
@@ -120,6 +122,7 @@ impl<'a> Deriver<'a> {
         let mut parser = Parser::new(self.settings, shows_text.then_some(self.fields), bytes);
         let view = self.latest.view()?;
         parser.wants_former_ids = view.has_v1_ids();
+        parser.wants_all_nodes |= self.without_text;
         parser
             .found
             .reserve(pieces.iter().map(|piece| piece.block.spans.len()).sum());
@@ -309,8 +312,22 @@ impl<'a> Deriver<'a> {
         if self.wanted != Wanted::Calls {
             output.documents.reserve(records.len());
         }
+        let files = &self.latest.view()?.files;
+        // A temporary store keeps its text in the form of an export, which then need not compress it again.
+        let bytes = records.iter().map(|(record, _)| record.texts().0.len());
+        let mut separator =
+            (!files.storage.is_temporary()).then(|| Separator::new(records.len(), bytes.sum()));
         for (record, arrival) in records {
+            // A message may take the place of the one before it.
+            let earlier = output.found.messages.len().saturating_sub(1);
             record.read(nodes, arrival, &mut output);
+            match (output.documents.last_mut(), &mut separator) {
+                (Some(document), Some(separator)) => {
+                    separator.add(document, output.found.messages.rows_from(earlier))
+                }
+                (Some(document), None) => document.tail = None,
+                (None, _) => {}
+            }
         }
         date_rejects(&mut chunk.rejects, &output.documents);
         let Output {
@@ -322,9 +339,18 @@ impl<'a> Deriver<'a> {
         if self.wanted != Wanted::Everything {
             found.keep_to_calls();
         }
-        let files = &self.latest.view()?.files;
-        let groups = row_groups(&mut documents, files);
-        chunk.documents = groups.into_iter().map(Encoded::of).collect::<Result<_>>()?;
+        chunk.documents = match separator.filter(|_| !documents.is_empty()) {
+            Some(separator) => vec![separator.encode(&documents)?],
+            None => {
+                let groups = row_groups(
+                    &mut documents,
+                    |row| row.created_at,
+                    |row| row.body.len(),
+                    files,
+                );
+                groups.into_iter().map(Encoded::of).collect::<Result<_>>()?
+            }
+        };
         chunk.ids = documents.iter().map(|document| document.doc_id).collect();
         // Ids and rejects take more at the commit than they do here.
         let rejected: usize = chunk
@@ -342,23 +368,4 @@ impl<'a> Deriver<'a> {
         chunk.tally = tally;
         Ok(())
     }
-}
-
-/// One group; or in a temporary store one for each month, which an export can copy without decoding it.
-/// A store that stays keeps the order of arrival, in which a rebuild reads it.
-fn row_groups<'d, 'r>(documents: &'d mut [Document<'r>], files: &Files) -> Vec<&'d [Document<'r>]> {
-    const MOST_MONTHS: usize = 8;
-    let bytes: usize = documents.iter().map(|document| document.body.len()).sum();
-    if files.storage.is_temporary() && bytes >= files.sizes.job_bytes / 4 {
-        let month = |document: &Document| {
-            let time = document.created_at?.utc();
-            Some((time.year(), time.month()))
-        };
-        let months: HashSet<_> = documents.iter().map(month).collect();
-        if months.len() <= MOST_MONTHS {
-            documents.sort_by_cached_key(month);
-            return documents.chunk_by(|a, b| month(a) == month(b)).collect();
-        }
-    }
-    documents.chunks(documents.len().max(1)).collect()
 }

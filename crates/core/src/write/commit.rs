@@ -10,7 +10,7 @@ use crate::Result;
 use crate::id::Id;
 use crate::resolve::{self, CallsByFormat, Edits, Rules, Wanted};
 use crate::schema::Table;
-use crate::store::parquet::Source;
+
 use crate::store::{Draft, Encoded, index};
 use crate::sync::lock;
 
@@ -33,6 +33,14 @@ pub(crate) fn add(
         .iter()
         .flat_map(|chunk| chunk.documents.clone())
         .collect();
+    let mut first_row = draft.count(Table::Documents) as i64;
+    for Chunk { ids, found, .. } in chunks.iter_mut() {
+        let messages = found.iter_mut().flat_map(|found| found.messages.rows_mut());
+        for row in messages.filter_map(|message| message.text_row.as_mut()) {
+            *row += first_row;
+        }
+        first_row += ids.len() as i64;
+    }
     if !documents.is_empty() {
         let part = draft.new_parts(1);
         let file = draft.write(Table::Documents, (part, part), &documents)?;
@@ -104,7 +112,7 @@ fn drop_known(draft: &Draft, chunks: &mut [Chunk], deriver: &Deriver) -> Result<
         .into_par_iter()
         .map(|(chunk, own)| {
             let groups = std::mem::take(&mut chunk.documents).into_iter();
-            let decoded = groups.map(|group| Source::in_memory(group.parquet)?.row_group(0, None));
+            let decoded = groups.map(|group| group.documents()?.row_group(0, None));
             let batches = decoded.collect::<Result<Vec<_>>>()?;
             let Some(first) = batches.first() else {
                 return Ok(());

@@ -74,7 +74,8 @@ impl<'a> Fields<'a> {
         let mut own = Self::default();
         let mut inner = Self::default();
         for (key, value) in object.entries() {
-            let key = key.raw().trim_matches('"');
+            let key = key.raw();
+            let key = &key[1..key.len() - 1];
             if value.is_object() {
                 let is_wrapper = WRAPPERS.contains(&key)
                     || key.starts_with(|first: char| first.is_ascii_uppercase());
@@ -99,7 +100,7 @@ impl<'a> Fields<'a> {
     }
 
     fn or(self, other: Self) -> Self {
-        let id = if self.has_strong_id() || !other.id.is_some() {
+        let id = if !other.id.is_some() || self.has_strong_id() {
             self.id
         } else {
             other.id
@@ -133,7 +134,7 @@ impl Marks {
                 && record.get("content").exists()
                 && record.get("timestamp").exists()
         };
-        let has_id = fields.has_strong_id() || (fields.id.is_some() && fields.has_time);
+        let has_id = (fields.id.is_some() && fields.has_time) || fields.has_strong_id();
         let shape = if uuid.is_string()
             || (has_id && !is_chunk() && !is_of_session())
             || is_telemetry_or_envelope(record)
@@ -144,10 +145,10 @@ impl Marks {
         } else {
             Shape::Bare
         };
-        let name = fields
-            .id
-            .name()
-            .filter(|id| wants_name && is_strong(id))
+        let name = wants_name
+            .then(|| fields.id.name())
+            .flatten()
+            .filter(|id| is_strong(id))
             .map(|id| clip(&id, 200).into());
         Self {
             content: content(record, is_spaced),

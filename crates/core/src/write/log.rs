@@ -177,7 +177,11 @@ impl Log {
             ingested_at: common
                 .ingested_at
                 .max(earliest.unwrap_or(common.ingested_at)),
-            ..common.clone()
+            source: common.source.clone(),
+            given: common.given.clone(),
+            pruned_at: None,
+            residue: None,
+            credential_rules: common.credential_rules,
         }
     }
 

@@ -93,11 +93,13 @@ struct Open<'a> {
 pub(crate) struct Jobs<'a> {
     inputs: VecDeque<Input<'a>>,
     open: Option<Open<'a>>,
-    sizes: Sizes,
+    pub sizes: Sizes,
     has_paused: bool,
     /// The state to start the first input's log in.
     pub resumed: Option<Log>,
     pub bookmarks: HashMap<Id, bookmark::State>,
+    /// Whether large files get bookmarks.
+    pub keeps_places: bool,
     /// Ends the jobs, except for what a pipe has at hand.
     pub stop: CancellationToken,
 }
@@ -111,6 +113,7 @@ impl<'a> Jobs<'a> {
             has_paused: false,
             resumed: None,
             bookmarks: HashMap::default(),
+            keeps_places: true,
             stop: CancellationToken::new(),
         }
     }
@@ -167,6 +170,7 @@ impl<'a> Jobs<'a> {
                     &path,
                     stamp,
                     bookmark.as_ref().map(|bookmark| &bookmark.place),
+                    self.keeps_places,
                 )?;
                 if let Some(bookmark) = bookmark.filter(|_| opened.is_resumed) {
                     remaining = Some(stamp.size.saturating_sub(bookmark.place.mark.offset));
@@ -235,8 +239,10 @@ impl<'a> Jobs<'a> {
         if open.splitter.is_done() || piece.is_refused() {
             job.progress += open.remaining.unwrap_or(length);
             let is_whole = open.splitter.failure.is_none() && !piece.is_refused();
-            open.end.fingerprint.take_if(|_| !is_whole);
             open.end.place = open.splitter.place().filter(|_| is_whole);
+            // A file with stretches still to check is opened again, even if it does not change.
+            let is_checked = open.end.place.as_ref().is_none_or(Place::is_checked);
+            open.end.fingerprint.take_if(|_| !is_whole || !is_checked);
             piece.after = After::End(Box::new(open.end));
             job.failures
                 .extend(open.splitter.failure.map(|error| Failure {

@@ -8,7 +8,8 @@ use super::identity::{self, Marks};
 use super::salvage::{Part, Parts};
 use super::{erased, former};
 use crate::id::Id;
-use crate::readers::{self, Arrival, Output, Reader};
+use crate::readers::otlp::RESOURCE;
+use crate::readers::{self, Arrival, Member, Output, Reader};
 use crate::schema::Document;
 use crate::settings::{Settings, TypeOverride};
 use crate::store::View;
@@ -102,6 +103,15 @@ pub(crate) fn without_credentials(record: Json) -> Option<String> {
         .map(|(text, _)| text)
 }
 
+/// What a record has from the bundle that it came in.
+#[derive(Clone, Copy)]
+struct Bundle {
+    /// As in [`Parsed`].
+    ids: [Id; 2],
+    /// The rules for fields change nothing in it.
+    is_clean: bool,
+}
+
 pub(crate) struct Parser<'a> {
     settings: &'a Settings,
     /// `None` where nothing of the text will be kept or shown.
@@ -117,6 +127,8 @@ pub(crate) struct Parser<'a> {
     pub(super) wants_name: bool,
     /// The store has the ids of format version 1.
     pub(super) wants_former_ids: bool,
+    /// Pointers or pruning may look inside a span's resource.
+    pub(super) wants_all_nodes: bool,
     line: u64,
 }
 
@@ -136,6 +148,7 @@ impl<'a> Parser<'a> {
             matched_fields: BTreeSet::new(),
             wants_name: true,
             wants_former_ids: false,
+            wants_all_nodes: !settings.labels.is_empty() || !settings.types.is_empty(),
             line: 0,
         }
     }
@@ -220,32 +233,83 @@ impl<'a> Parser<'a> {
         }
     }
 
-    fn accept(&mut self, mut body: Body<'a>, mut notes: json::Notes, bundle: Option<[Id; 2]>) {
+    /// Accepts `members`, each with where its nodes start in `listed` if they are there, in place of their bundle.
+    fn accept_members(
+        &mut self,
+        members: Vec<(String, Option<usize>)>,
+        listed: Vec<Node>,
+        is_spaced: bool,
+        bundle: Bundle,
+    ) {
+        let start = self.nodes.len();
+        self.nodes.extend(listed);
+        for (text, first_node) in members {
+            self.unbundled += text.len();
+            let (body, notes) = match first_node {
+                Some(first_node) => {
+                    let notes = json::Notes {
+                        end: text.len(),
+                        spaced: is_spaced,
+                        repairs: Vec::new(),
+                    };
+                    (
+                        Body {
+                            text: text.into(),
+                            first_node: start + first_node,
+                        },
+                        notes,
+                    )
+                }
+                None => self.reparse(text),
+            };
+            self.accept(body, notes, Some(bundle));
+        }
+    }
+
+    fn bundle(&self, json: Json, is_spaced: bool) -> Bundle {
+        let mut ids = [Id::default(); 2];
+        if self.wants_former_ids {
+            let as_written = identity::content(json, is_spaced);
+            let clean =
+                without_credentials(json).map(|text| Id::of(json::minify(&text, usize::MAX)));
+            ids = [as_written, clean.unwrap_or(as_written)];
+        }
+        let is_clean = self.fields.is_none_or(|fields| {
+            *fields == FieldOverrides::new() && without_credentials(json).is_none()
+        });
+        Bundle { ids, is_clean }
+    }
+
+    fn accept(&mut self, mut body: Body<'a>, mut notes: json::Notes, bundle: Option<Bundle>) {
         let json = body.json(&self.nodes);
         let mut reader = readers::recognise(json);
         let mut refusal = reader
             .refusal(json)
             .filter(|_| readers::find_override(json, &self.settings.types).is_none());
-        match reader.unbundle(json).filter(|_| bundle.is_none()) {
+        match bundle.map_or_else(|| reader.unbundle(json), |_| None) {
             None => {}
             Some(Err(reason)) => refusal = Some(reason),
-            Some(Ok(parts)) => {
-                let mut bundle = [Id::default(); 2];
-                if self.wants_former_ids {
-                    let as_written = identity::content(json, notes.spaced);
-                    let clean = without_credentials(json)
-                        .map(|text| Id::of(json::minify(&text, usize::MAX)));
-                    bundle = [as_written, clean.unwrap_or(as_written)];
-                }
+            Some(Ok(members)) => {
+                let bundle = self.bundle(json, notes.spaced);
+                let unlisted = (bundle.is_clean && !self.wants_all_nodes).then_some(RESOURCE);
+                let mut listed = Vec::with_capacity(self.nodes.len() - body.first_node);
+                let list = |member| match member {
+                    Member::Joined(joined) if notes.repairs.is_empty() => {
+                        let first_node = listed.len();
+                        joined.list(unlisted, &mut listed);
+                        (joined.text(), Some(first_node))
+                    }
+                    member => (member.into_text(), None),
+                };
+                let members = members.into_iter().map(list).collect();
                 self.nodes.truncate(body.first_node);
-                for part in parts {
-                    self.unbundled += part.len();
-                    let (part, notes) = self.reparse(part);
-                    self.accept(part, notes, Some(bundle));
-                }
-                return;
+                return self.accept_members(members, listed, notes.spaced, bundle);
             }
         }
+        let fields = self
+            .fields
+            .filter(|_| !bundle.is_some_and(|bundle| bundle.is_clean));
+        let bundle = bundle.map(|bundle| bundle.ids);
         let mut marks = Marks::of(json, notes.spaced, self.wants_name);
         let as_written = marks.content;
         let former_names = if self.wants_name {
@@ -254,11 +318,9 @@ impl<'a> Parser<'a> {
             Vec::new()
         };
 
-        let edited = self
-            .fields
-            .and_then(|fields| fields.apply(json, &mut self.matched_fields));
+        let edited = fields.and_then(|fields| fields.apply(json, &mut self.matched_fields));
         // An id that hashed a credential would let others test guesses of it.
-        let clean = match self.fields {
+        let clean = match fields {
             Some(fields) if *fields != FieldOverrides::new() => without_credentials(json),
             _ => edited.as_ref().map(|(text, _)| text.clone()),
         };

@@ -3,13 +3,16 @@
 //! [`parse`] checks a record and lists its nodes; [`Json`] is a cursor over that list. A missing
 //! value is a cursor too, so paths chain freely: `record.get("message").get("usage")`.
 
+mod joined;
 mod parse;
+pub mod spelling;
 #[cfg(test)]
 mod tests;
 
 use std::borrow::Cow;
 use std::ops::Range;
 
+pub use joined::Joined;
 pub use parse::{MAX_DEPTH, Node, Notes, SyntaxError, parse, string_stop};
 
 use crate::time::Time;
@@ -41,6 +44,7 @@ impl<'a> Parsed<'a> {
             .unwrap_or_default()
     }
 
+    #[inline]
     pub fn root(&self) -> Json<'_> {
         Json::new(self.text, &self.nodes)
     }
@@ -79,27 +83,33 @@ impl<'a> Json<'a> {
     }
 
     /// The field is there, even if null.
+    #[inline]
     pub fn exists(self) -> bool {
         !self.nodes.is_empty()
     }
 
     /// The field is there and is not null.
+    #[inline]
     pub fn is_some(self) -> bool {
         !matches!(self.first_byte(), 0 | b'n')
     }
 
+    #[inline]
     pub fn is_object(self) -> bool {
         self.first_byte() == b'{'
     }
 
+    #[inline]
     pub fn is_array(self) -> bool {
         self.first_byte() == b'['
     }
 
+    #[inline]
     pub fn is_string(self) -> bool {
         self.first_byte() == b'"'
     }
 
+    #[inline]
     pub fn is_number(self) -> bool {
         matches!(self.first_byte(), b'-' | b'0'..=b'9')
     }
@@ -127,6 +137,7 @@ impl<'a> Json<'a> {
     }
 
     /// This value, or `other` where it is missing or null.
+    #[inline]
     pub fn or(self, other: Self) -> Self {
         if self.is_some() { self } else { other }
     }
@@ -190,6 +201,7 @@ impl<'a> Json<'a> {
         value.get("values").or(value)
     }
 
+    #[inline]
     fn children(self, wanted: bool) -> impl Iterator<Item = Self> + Clone {
         let mut rest = if wanted { &self.nodes[1..] } else { &[] };
         std::iter::from_fn(move || {
@@ -200,15 +212,18 @@ impl<'a> Json<'a> {
     }
 
     /// An array's items; nothing for any other value.
+    #[inline]
     pub fn items(self) -> impl Iterator<Item = Self> + Clone {
         self.children(self.is_array())
     }
 
+    #[inline]
     pub fn first(self) -> Self {
         self.items().next().unwrap_or_default()
     }
 
     /// An object's keys and values; nothing for any other value.
+    #[inline]
     pub fn entries(self) -> impl Iterator<Item = (Self, Self)> {
         let mut children = self.children(self.is_object());
         std::iter::from_fn(move || Some((children.next()?, children.next()?)))
@@ -258,14 +273,22 @@ impl<'a> Json<'a> {
     }
 
     /// A non-empty string, or a number: the things that ids and names are.
+    #[inline]
     pub fn name(self) -> Option<Cow<'a, str>> {
-        (self.is_string() || self.is_number())
-            .then(|| self.text())
-            .flatten()
+        match self.first_byte() {
+            b'"' => self.str().filter(|text| !text.is_empty()),
+            b'-' | b'0'..=b'9' => Some(self.raw().into()),
+            _ => None,
+        }
     }
 
+    #[inline]
     pub fn bool(self) -> Option<bool> {
-        self.raw().parse().ok()
+        match self.first_byte() {
+            b't' => Some(true),
+            b'f' => Some(false),
+            _ => None,
+        }
     }
 
     /// The digits of a number, quoted or not.
@@ -288,10 +311,11 @@ impl<'a> Json<'a> {
     /// A count written as `67`, `67.0` or `"67"`.
     #[inline]
     pub fn count(self) -> Option<i64> {
+        self.is_some().then(|| self.whole_number()).flatten()
+    }
+
+    fn whole_number(self) -> Option<i64> {
         let digits = self.digits();
-        if digits.is_empty() {
-            return None;
-        }
         let whole = digits.strip_suffix(".0").unwrap_or(digits).parse().ok();
         whole
             .or_else(|| Some(self.number()?.round() as i64))
@@ -312,15 +336,14 @@ impl<'a> Json<'a> {
 fn unescape(mut rest: &str, limit: usize) -> String {
     let mut out = String::with_capacity(rest.len().min(limit.saturating_add(8)));
     while !rest.is_empty() && out.len() <= limit {
-        let window = &rest[..rest.ceil_char_boundary((limit - out.len()).saturating_add(1))];
-        let plain = memchr::memchr(b'\\', window.as_bytes()).unwrap_or(window.len());
-        out.push_str(&rest[..plain]);
-        rest = &rest[plain..];
-        let Some((character, length)) = escape(rest) else {
+        let window = rest.ceil_char_boundary((limit - out.len()).saturating_add(1));
+        let (plain, after) = rest.split_at(string_stop(&rest.as_bytes()[..window], 0));
+        out.push_str(plain);
+        let Some((character, length)) = escape(after) else {
             break;
         };
         out.push(character);
-        rest = &rest[length..];
+        rest = &after[length..];
     }
     out
 }
@@ -374,6 +397,7 @@ pub fn readable(text: &str, limit: usize) -> String {
 }
 
 /// The character that the escape at the start of `text` stands for, and the escape's length.
+#[inline(always)]
 fn escape(text: &str) -> Option<(char, usize)> {
     let bytes = text.as_bytes();
     Some(match bytes {

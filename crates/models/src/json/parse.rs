@@ -21,6 +21,18 @@ pub struct Node {
     pub(super) marks: u32,
 }
 
+impl Node {
+    /// One without children or escapes.
+    pub(super) const fn leaf(start: usize, end: usize, marks: u32) -> Self {
+        Self {
+            start: start as u32,
+            end: end as u32,
+            extent: 2,
+            marks,
+        }
+    }
+}
+
 /// One of 32 bits, chosen by a key's length and ends.
 #[inline(always)]
 pub(super) fn mark(key: &[u8]) -> u32 {
@@ -239,12 +251,7 @@ impl Parser<'_> {
             return Ok(end);
         }
         let marks = mark(&bytes[start + 1..at]);
-        self.nodes.push(Node {
-            start: start as u32,
-            end: at as u32 + 1,
-            extent: 2,
-            marks,
-        });
+        self.nodes.push(Node::leaf(start, at + 1, marks));
         *all_marks |= marks;
         Ok(at + 1)
     }
@@ -331,25 +338,37 @@ pub(super) fn code_unit(bytes: &[u8], at: usize) -> Option<u32> {
     })
 }
 
-/// The first quote, backslash or control character from `at` on, or the end. Tests eight bytes at a time.
+/// The first quote, backslash or control character from `at` on, or the end.
 #[inline(always)]
-pub fn string_stop(bytes: &[u8], mut at: usize) -> usize {
+pub fn string_stop(bytes: &[u8], at: usize) -> usize {
+    stop::<false>(bytes, at)
+}
+
+/// [`string_stop`] from the start, which also stops at what is not ASCII.
+#[inline(always)]
+pub(super) fn ascii_stop(bytes: &[u8]) -> usize {
+    stop::<true>(bytes, 0)
+}
+
+/// Tests eight bytes at a time.
+#[inline(always)]
+fn stop<const AT_WIDE: bool>(bytes: &[u8], mut at: usize) -> usize {
     const ONES: u64 = u64::MAX / 255;
     while let Some(word) = bytes.get(at..).and_then(|rest| rest.first_chunk()) {
         let word = u64::from_le_bytes(*word);
         // Flipping bit 1 maps the quote to 0x20 and keeps control characters below it.
         let low = (word ^ (ONES * 2)).wrapping_sub(ONES * 0x21);
         let backslash = (word ^ (ONES * 0x5C)).wrapping_sub(ONES);
-        let stops = (low | backslash) & !word & (ONES * 0x80);
+        let wide = if AT_WIDE { word } else { 0 };
+        let stops = ((low | backslash) & !word | wide) & (ONES * 0x80);
         if stops != 0 {
             return at + stops.trailing_zeros() as usize / 8;
         }
         at += 8;
     }
-    while bytes
-        .get(at)
-        .is_some_and(|&b| b >= 0x20 && b != b'"' && b != b'\\')
-    {
+    let is_plain =
+        |&byte: &u8| byte >= 0x20 && byte != b'"' && byte != b'\\' && (byte.is_ascii() || !AT_WIDE);
+    while bytes.get(at).is_some_and(is_plain) {
         at += 1;
     }
     at

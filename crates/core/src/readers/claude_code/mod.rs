@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::anthropic::{Stream, content_text};
 use super::excerpt::CHAT_SUMMARY_BYTES;
 use super::project::{project, start_by_folder};
-use super::trail::{WeakCalls, stored};
+use super::trail::{Carried, WeakCalls};
 use super::{Head, Output, Reader, Trail};
 use crate::id::{Id, is_strong};
 use crate::schema::{Claim, Message, Run, ToolCall, is_default};
@@ -44,7 +44,7 @@ const NO_PROMPTS: [&str; 10] = [
 pub(super) struct ClaudeCode;
 
 /// What a line needs from those before it.
-#[derive(Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub(super) struct Context {
     /// For a line that names no session: that of the line before it, or else the name of its file.
@@ -126,7 +126,7 @@ impl Reader for ClaudeCode {
                 || is_among(&BOOKKEEPING[..2]))
     }
 
-    fn follow(&self, record: Json, doc_id: Id, trail: &mut Trail) -> Option<Text> {
+    fn follow(&self, record: Json, doc_id: Id, trail: &mut Trail) -> Option<Carried> {
         let named = session(record);
         let mut context = trail.with("claude_code", |state: &mut State| {
             if named.is_some() && state.session.as_deref() != named.as_deref() {
@@ -188,7 +188,7 @@ impl Reader for ClaudeCode {
                 .session
                 .get_or_insert_with(|| trail.file_name.clone());
         }
-        stored(&context)
+        Carried::own(context)
     }
 
     fn read(&self, record: Json, output: &mut Output) {

@@ -168,7 +168,7 @@ impl<'a> Event<'a> {
             if let Some(trace) = span::trace_id(self.json) {
                 sighting
                     .ties
-                    .add(TieKind::Concurrent, Id::of(trace), Id::default());
+                    .add(TieKind::Concurrent, Id::of(&*trace), Id::default());
             }
         }
         output.sight(sighting);
@@ -223,15 +223,22 @@ impl<'a> Event<'a> {
 
 pub(super) fn read(record: Json, output: &mut Output) {
     let event = Event::new(record);
-    let resource = Attributes::of(record.get("resource"));
-    let of_resource = Fields::new(resource, "", "");
-    let [session, user, organization] = [Field::Session, Field::User, Field::Organization]
-        .map(|field| event.fields.name(field).or(of_resource.name(field)));
-    let service = resource.get("service.name").name();
+    let resource = output.resource(record);
+    let [session, user, organization] = [
+        (Field::Session, &resource.session),
+        (Field::User, &resource.user),
+        (Field::Organization, &resource.organization),
+    ]
+    .map(|(field, of_resource)| {
+        event
+            .fields
+            .name(field)
+            .or(of_resource.as_deref().map(Cow::from))
+    });
     let run_id = if event.agent.is_some() {
         session.clone()
     } else {
-        span::trace_id(record).map(Cow::from)
+        span::trace_id(record)
     };
     let logged = ["timeUnixNano", "observedTimeUnixNano"]
         .iter()
@@ -246,7 +253,7 @@ pub(super) fn read(record: Json, output: &mut Output) {
             .time()
             .or(logged),
         labels: &[
-            ("service", service.as_deref()),
+            ("service", resource.service.as_deref()),
             ("user", user.as_deref()),
             ("organization", organization.as_deref()),
         ],

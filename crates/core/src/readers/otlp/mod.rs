@@ -7,13 +7,16 @@ mod attributes;
 mod dialects;
 mod event;
 mod messages;
+mod resource;
 mod span;
 mod usage;
 
-use runlake_models::json::Json;
+use runlake_models::json::{Joined, Json};
 
 use self::attributes::Attributes;
-use super::{Head, Output, Reader};
+pub(crate) use self::resource::RESOURCE;
+pub(super) use self::resource::Resource;
+use super::{Head, Member, Output, Reader};
 use crate::source::MAX_RECORD_BYTES;
 use crate::text::SUMMARY_BYTES;
 use crate::time::Time;
@@ -61,9 +64,12 @@ fn scopes(resource: Json<'_>) -> Json<'_> {
 
 /// Nanoseconds since 1970, where 0 stands for no time.
 fn nanos(time: Json) -> Option<Time> {
-    let exact = time.name()?.parse::<i128>().ok();
+    let exact = time.name()?.parse::<u64>().ok();
     exact
-        .map_or_else(|| time.time(), |nanos| Time::from_micros(nanos / 1_000))
+        .map_or_else(
+            || time.time(),
+            |nanos| Time::from_micros((nanos / 1_000).into()),
+        )
         .filter(|time| time.0 != 0)
 }
 
@@ -92,23 +98,12 @@ pub(crate) fn items(resources: Json<'_>) -> impl Iterator<Item = Item<'_>> {
     })
 }
 
-impl Item<'_> {
+impl<'a> Item<'a> {
     /// The item with its resource and scope, unless it has no fields.
-    pub(crate) fn document(&self) -> Option<String> {
-        self.json.entries().next()?;
-        let fields = self.json.raw().strip_suffix('}')?;
-        let [resource, scope] = [self.resource, self.scope]
-            .map(|value| if value.is_object() { value.raw() } else { "{}" });
-        Some(
-            [
-                fields,
-                r#","resource":"#,
-                resource,
-                r#","scope":"#,
-                scope,
-                "}",
-            ]
-            .concat(),
+    pub(crate) fn document(&self) -> Option<Joined<'a>> {
+        Joined::new(
+            self.json,
+            [(RESOURCE, self.resource), ("scope", self.scope)],
         )
     }
 }
@@ -127,19 +122,19 @@ impl Reader for Otlp {
             || span::is_span(record)
     }
 
-    fn unbundle(&self, record: Json) -> Option<Result<Vec<String>, String>> {
+    fn unbundle<'j>(&self, record: Json<'j>) -> Option<Result<Vec<Member<'j>>, String>> {
         let mut documents = Vec::new();
         let mut bytes = 0;
         for item in items(resources(record)) {
             let document = item.document()?;
-            bytes += document.len();
+            bytes += document.bytes();
             if bytes > MAX_UNBUNDLED_BYTES {
                 let limit = MAX_UNBUNDLED_BYTES >> 20;
                 return Some(Err(format!(
                     "its spans or events, each with its resource attributes, exceed the limit of {limit} MiB"
                 )));
             }
-            documents.push(document);
+            documents.push(Member::Joined(document));
         }
         (!documents.is_empty()).then_some(Ok(documents))
     }

@@ -33,20 +33,14 @@ const OTHER_WRAPPERS: [&str; 12] = [
     "event",
     "interaction",
 ];
-/// The resource attributes that together tell one process from another.
-const PROCESS: [&str; 4] = [
-    "service.instance.id",
-    "process.pid",
-    "host.name",
-    "service.name",
-];
 
 /// The fields of a span, in OTLP's spelling or the console exporter's.
 struct Spelled<'a> {
     json: Json<'a>,
-    trace: String,
-    id: String,
-    parent: Option<String>,
+    trace: Cow<'a, str>,
+    id: Cow<'a, str>,
+    parent: Option<Cow<'a, str>>,
+    node: Id,
     name: Cow<'a, str>,
     scope: Cow<'a, str>,
     ended_at: Option<Time>,
@@ -56,21 +50,31 @@ struct Spelled<'a> {
 }
 
 /// An id in lower-case hex. The console exporter writes it with `0x`, and Tempo in base64.
-fn hex_id(id: Json) -> Option<String> {
+fn hex_id(id: Json<'_>) -> Option<Cow<'_, str>> {
     let id = id.name()?;
-    let id = id.trim_start_matches("0x");
-    let decoded = id
-        .ends_with('=')
-        .then(|| base64::prelude::BASE64_STANDARD.decode(id));
-    let hex = match decoded {
-        Some(Ok(bytes)) => bytes.iter().map(|byte| format!("{byte:02x}")).collect(),
-        _ if id.bytes().all(|digit| digit.is_ascii_hexdigit()) => id.to_ascii_lowercase(),
-        _ => id.into(),
+    let is_plain = id.bytes().fold(true, |all, digit| {
+        all & matches!(digit, b'0'..=b'9' | b'a'..=b'f')
+    });
+    let hex = if is_plain {
+        id
+    } else {
+        respelled(id.trim_start_matches("0x")).into()
     };
     hex.bytes().any(|digit| digit != b'0').then_some(hex)
 }
 
-pub(super) fn trace_id(record: Json) -> Option<String> {
+fn respelled(id: &str) -> String {
+    let decoded = id
+        .ends_with('=')
+        .then(|| base64::prelude::BASE64_STANDARD.decode(id));
+    match decoded {
+        Some(Ok(bytes)) => bytes.iter().map(|byte| format!("{byte:02x}")).collect(),
+        _ if id.bytes().all(|digit| digit.is_ascii_hexdigit()) => id.to_ascii_lowercase(),
+        _ => id.into(),
+    }
+}
+
+pub(super) fn trace_id(record: Json<'_>) -> Option<Cow<'_, str>> {
     hex_id(
         record
             .get("traceId")
@@ -109,10 +113,13 @@ impl<'a> Spelled<'a> {
             .text_prefix(TITLE_BYTES)
             .unwrap_or("span".into());
         let scope = json.get("scope").get("name").str().unwrap_or_default();
+        let trace = trace_id(json).unwrap_or_default();
+        let id = hex_id(span_id(json)).unwrap_or_default();
         Self {
             json,
-            trace: trace_id(json).unwrap_or_default(),
-            id: hex_id(span_id(json)).unwrap_or_default(),
+            node: node_id(&trace, &id),
+            trace,
+            id,
             parent: hex_id(json.first_of(&["parentSpanId", "parent_id"])),
             ended_at: nanos(json.first_of(&["endTimeUnixNano", "end_time"])),
             error: has_failed.then(|| clip(&message(), SUMMARY_BYTES).into()),
@@ -128,9 +135,9 @@ impl<'a> Spelled<'a> {
         Some(self.fields.name(Field::Operation).or(named)?.to_lowercase())
     }
 
-    fn role(&self, tokens: Tokens) -> Role {
+    fn role(&self, operation: Option<&str>, tokens: Tokens) -> Role {
         let names_model = self.fields.get(Field::Model).is_some();
-        match self.operation().as_deref() {
+        match operation {
             Some(operation) if TOOLS.contains(&operation) => Role::Tool,
             Some(operation)
                 if AGENTS.contains(&operation) || OTHER_WRAPPERS.contains(&operation) =>
@@ -153,7 +160,13 @@ impl<'a> Spelled<'a> {
             || self.name.starts_with("anthropic.messages.")
     }
 
-    fn sighting(&self, role: Role, tokens: Tokens, output: &mut Output) -> Option<Sighting> {
+    fn sighting(
+        &self,
+        role: Role,
+        tokens: Tokens,
+        process: Id,
+        output: &mut Output,
+    ) -> Option<Sighting> {
         let is_request = role == Role::ModelCall && self.fields.get(Field::Model).is_some();
         let is_uncounted = is_request && tokens.total().is_none() && self.error.is_none();
         let has_failed = is_request && tokens.is_zero() && self.error.is_some();
@@ -164,8 +177,7 @@ impl<'a> Spelled<'a> {
         if is_cached || (tokens.is_zero() && !is_uncounted && !has_failed) {
             return None;
         }
-        let mut sighting =
-            usage::sighting(node_id(&self.trace, &self.id), &self.fields, tokens, output);
+        let mut sighting = usage::sighting(self.node, &self.fields, tokens, output);
         if has_failed {
             let thrown = self
                 .json
@@ -184,15 +196,12 @@ impl<'a> Spelled<'a> {
                 self.error.as_deref().unwrap_or_default(),
             );
         }
-        sighting.source = output.share(&format!(
-            "otlp/{}",
-            if self.scope.is_empty() {
-                &self.name
-            } else {
-                &self.scope
-            }
-        ));
-
+        let source = if self.scope.is_empty() {
+            &self.name
+        } else {
+            &self.scope
+        };
+        sighting.source = output.share(&["otlp/", source].concat());
         sighting.trust = if self.is_of_provider_sdk() {
             Trust::Provider
         } else {
@@ -209,20 +218,16 @@ impl<'a> Spelled<'a> {
             sighting.ties.0.retain(|tie| tie.kind != TieKind::WeakId);
         }
         // Langfuse keeps the ids of the spans that it is sent.
-        sighting
-            .ties
-            .add(TieKind::Restatement, Id::of(&self.trace), Id::of(&self.id));
+        sighting.ties.add(
+            TieKind::Restatement,
+            Id::of(&*self.trace),
+            Id::of(&*self.id),
+        );
         // Gemini CLI's spans have no counts, or not all of them.
         if is_uncounted || has_failed || (role == Role::ModelCall && self.scope == "gemini-cli") {
             usage::tie_by_time(&mut sighting, &self.fields);
         }
-        let resource = Attributes::of(self.json.get("resource"));
-        let process = output.of_text("process", || {
-            PROCESS
-                .iter()
-                .filter_map(|name| resource.get(name).name())
-                .fold(Id::default(), |id, value| id.and(&*value))
-        });
+        let process = output.of_text("process", || process);
         if process != Id::default() {
             sighting
                 .ties
@@ -234,17 +239,15 @@ impl<'a> Spelled<'a> {
 
 pub(super) fn read(record: Json, output: &mut Output) {
     let span = Spelled::new(record);
-    let service = Attributes::of(record.get("resource"))
-        .get("service.name")
-        .name();
+    let resource = output.resource(record);
     let session = span.fields.name(Field::Session);
     output.head(Head {
-        key: Some(span.trace.as_str().into()),
-        run_id: Some(span.trace.as_str().into()),
+        key: Some(Cow::Borrowed(&span.trace)),
+        run_id: Some(Cow::Borrowed(&span.trace)),
         record_type: Some("span".into()),
         created_at: nanos(record.first_of(&["startTimeUnixNano", "start_time"])),
         labels: &[
-            ("service", service.as_deref()),
+            ("service", resource.service.as_deref()),
             ("session", session.as_deref()),
         ],
         ..Head::default()
@@ -256,24 +259,23 @@ pub(super) fn read(record: Json, output: &mut Output) {
             .chain([span.name.clone(), span.scope.clone()]),
     );
     let tokens = usage::tokens(&span.fields, &span.scope, output);
-    let role = span.role(tokens);
+    let operation = span.operation();
+    let role = span.role(operation.as_deref(), tokens);
     if tokens.total().is_some() || span.fields.get(Field::RolledUp).is_some() {
         output.account_for_counts();
     }
-    let sighting = span.sighting(role, tokens, output);
+    let sighting = span.sighting(role, tokens, resource.process, output);
     let fields = &span.fields;
     let traced = Traced {
         trace: &span.trace,
         id: &span.id,
-        node: node_id(&span.trace, &span.id),
+        node: span.node,
         parent: span
             .parent
             .as_ref()
             .map(|parent| node_id(&span.trace, parent)),
         is_root: span.parent.is_none(),
-        is_agent: span
-            .operation()
-            .is_some_and(|operation| AGENTS.contains(&&*operation)),
+        is_agent: operation.is_some_and(|operation| AGENTS.contains(&&*operation)),
         role,
         name: &span.name,
         ended_at: span.ended_at,

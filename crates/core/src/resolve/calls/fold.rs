@@ -169,14 +169,19 @@ impl Call {
 
 /// The provider's id for the response or else for the request, or else the name of the best claim.
 fn call_id(witnesses: &[&Sighting], repeated_ids: &[Id]) -> String {
-    let responses = witnesses
+    let mut responses = witnesses
         .iter()
         .filter_map(|one| one.response_id.as_deref());
-    let mut by_claim = witnesses.to_vec();
-    by_claim.sort_by_key(|one| one.credit());
-    let requests = by_claim.iter().filter_map(|one| one.request_id.as_deref());
-    let is_unique = |id: &&str| crate::id::is_strong(id) && !repeated_ids.contains(&Id::of(id));
-    if let Some(id) = responses.chain(requests).find(is_unique) {
+    let is_unique = |id: &&str| {
+        crate::id::is_strong(id) && repeated_ids.iter().all(|repeated| *repeated != Id::of(id))
+    };
+    let request = || {
+        let named = witnesses
+            .iter()
+            .filter(|one| one.request_id.as_deref().filter(is_unique).is_some());
+        named.min_by_key(|one| one.credit())?.request_id.as_deref()
+    };
+    if let Some(id) = responses.find(is_unique).or_else(request) {
         return id.into();
     }
     let first = witnesses

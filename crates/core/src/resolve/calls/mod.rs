@@ -19,7 +19,7 @@ use rayon::prelude::*;
 
 pub use self::earlier::EarlierPrices;
 use super::runs::{RunChanges, Totals};
-use super::{Edits, Rules};
+use super::{Edits, Rules, Wanted};
 use crate::Result;
 use crate::id::Id;
 use crate::price::{Pricer, Prices};
@@ -89,6 +89,7 @@ pub(super) fn update(
     };
 
     let mut call_edits = Edits::<Call>::default();
+    call_edits.reserve(calls.len());
     let stored_calls: HashSet<Id> = sightings
         .iter()
         .chain(&replaced)
@@ -109,7 +110,8 @@ pub(super) fn update(
 
     let mut changes = RunChanges::default();
     let mut count = |sighting: &Sighting, change: i64| {
-        if let Some(run_id) = sighting.run_id.as_ref().filter(|_| !sighting.has_failed()) {
+        let counts = rules.wanted == Wanted::Everything && !sighting.has_failed();
+        if let Some(run_id) = sighting.run_id.as_ref().filter(|_| counts) {
             changes
                 .entry((sighting.format.clone(), run_id.clone()))
                 .or_default()
@@ -117,6 +119,7 @@ pub(super) fn update(
         }
     };
     let mut sighting_edits = Edits::<Sighting>::default();
+    sighting_edits.reserve(sightings.len());
     for sighting in replaced {
         count(&sighting, -1);
         sighting_edits.remove(sighting.id);
@@ -192,8 +195,12 @@ fn write_calls(
     let settle =
         |(pricer, ledger): &mut (Pricer, Ledger), old: Option<&Call>, new: Option<&mut Call>| {
             let mut book = |call: &Call, totals| {
+                let run_id = call
+                    .run_id
+                    .as_ref()
+                    .filter(|_| rules.wanted == Wanted::Everything);
                 ledger
-                    .entry((call.format.clone(), call.run_id.clone()))
+                    .entry((call.format.clone(), run_id.cloned()))
                     .or_default()
                     .add(totals)
             };

@@ -11,9 +11,8 @@ pub mod steps;
 pub mod structures;
 pub mod threads;
 
-use std::collections::hash_map::Entry;
-
 use foldhash::{HashMap, HashSet};
+use indexmap::map::Entry;
 use rayon::prelude::*;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -34,15 +33,17 @@ pub(super) trait Filed: Serialize + DeserializeOwned + Send + Sync {
 }
 
 pub(super) fn row(fact: &impl Filed) -> Result<Fact> {
+    let mut payload = Vec::with_capacity(512);
+    rmp_serde::encode::write_named(&mut payload, fact).map_err(Error::internal)?;
     Ok(Fact {
         id: fact.id(),
         keys: Ids(fact.keys()),
-        payload: serde_json::to_string(fact).map_err(Error::internal)?,
+        payload,
     })
 }
 
 pub(super) fn parse<T: Filed>(row: &Fact) -> Result<T> {
-    serde_json::from_str(&row.payload).map_err(|error| {
+    rmp_serde::from_slice(&row.payload).map_err(|error| {
         let message = format!(
             "the store's fact {} cannot be read; `runlake rebuild` derives it again",
             row.id
@@ -54,22 +55,24 @@ pub(super) fn parse<T: Filed>(row: &Fact) -> Result<T> {
 /// The facts of one kind that a commit has read or changed.
 struct Facts<T> {
     finder: Finder<Fact>,
-    all: HashMap<Id, T>,
+    /// Each with whether it has changed.
+    all: ById<(T, bool)>,
     /// The facts that are, or earlier in this commit were, under each key.
     filed: HashMap<Id, Vec<Id>>,
+    /// New facts that are not in `filed` yet. Most are never looked for.
+    unfiled: Vec<Id>,
     /// The keys that facts have left in this commit, each with the fact.
     left: HashSet<(Id, Id)>,
-    changed: ById<()>,
 }
 
 impl<T: Filed> Facts<T> {
     fn new(view: &View) -> Self {
         Self {
             finder: Finder::new(view),
-            all: HashMap::default(),
+            all: ById::default(),
             filed: HashMap::default(),
+            unfiled: Vec::new(),
             left: HashSet::default(),
-            changed: ById::default(),
         }
     }
 
@@ -77,7 +80,7 @@ impl<T: Filed> Facts<T> {
     fn load(&mut self, keys: impl IntoIterator<Item = Id>) -> Result<()> {
         for row in self.finder.find(keys)? {
             if let Entry::Vacant(slot) = self.all.entry(row.id) {
-                slot.insert(parse(&row)?);
+                slot.insert((parse(&row)?, false));
                 for key in row.keys.0 {
                     self.filed.entry(key).or_default().push(row.id);
                 }
@@ -88,12 +91,13 @@ impl<T: Filed> Facts<T> {
 
     /// A fact that was loaded or put.
     fn get(&self, id: Id) -> Option<&T> {
-        self.all.get(&id)
+        self.all.get(&id).map(|(fact, _)| fact)
     }
 
     /// The ids of the facts under `key`.
     fn under(&mut self, key: Id) -> Result<Vec<Id>> {
         self.load([key])?;
+        self.file_new();
         let ids = self.filed.get(&key).into_iter().flatten();
         Ok(ids
             .copied()
@@ -101,9 +105,22 @@ impl<T: Filed> Facts<T> {
             .collect())
     }
 
+    fn file_new(&mut self) {
+        for id in std::mem::take(&mut self.unfiled) {
+            for key in self.get(id).map(T::keys).unwrap_or_default() {
+                self.filed.entry(key).or_default().push(id);
+            }
+        }
+    }
+
     fn put(&mut self, fact: T) {
         let id = fact.id();
-        let before = self.all.get(&id).map(T::keys).unwrap_or_default();
+        let Some(before) = self.get(id).map(T::keys) else {
+            self.unfiled.push(id);
+            self.all.insert(id, (fact, true));
+            return;
+        };
+        self.file_new();
         let after = fact.keys();
         for key in after.iter().filter(|key| !before.contains(key)) {
             if !self.left.remove(&(*key, id)) {
@@ -116,23 +133,16 @@ impl<T: Filed> Facts<T> {
                 .filter(|key| !after.contains(key))
                 .map(|key| (*key, id)),
         );
-        self.all.insert(id, fact);
-        self.changed.insert(id, ());
-    }
-
-    /// Changes a fact in a way that leaves its keys as they are.
-    fn amend(&mut self, id: Id) -> Option<&mut T> {
-        let fact = self.all.get_mut(&id)?;
-        self.changed.insert(id, ());
-        Some(fact)
+        self.all.insert(id, (fact, true));
     }
 
     fn save(self, edits: &mut Edits<Fact>) -> Result<()> {
-        let changed: Vec<&T> = self
-            .changed
-            .keys()
-            .filter_map(|id| self.all.get(id))
-            .collect();
+        let changed = Vec::from_iter(
+            self.all
+                .values()
+                .filter(|(_, is_changed)| *is_changed)
+                .map(|(fact, _)| fact),
+        );
         for row in changed
             .into_par_iter()
             .map(row)

@@ -3,6 +3,8 @@
 //! The coordinator is whichever process runs the query. It plans against one commit and sends
 //! workers plans that name data files; each worker reads those from its own handle on the same store.
 
+mod codec;
+
 use std::net::SocketAddr;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
@@ -26,6 +28,7 @@ use tonic::transport::{Certificate, Channel, ClientTlsConfig, Identity, Server, 
 use tonic::{Code, Request, Status};
 use url::{Host, Url};
 
+use self::codec::Codec;
 use crate::query::OrError;
 use crate::query::{Distributor, to_engine};
 use crate::{DocumentStore, Error, Result, Tls};
@@ -252,6 +255,7 @@ impl Distributor for Workers {
         Ok(self
             .reach(builder, &view.state.meta.store_id.to_string())?
             .with_distributed_worker_resolver(self.clone())
+            .with_distributed_user_codec(Codec(view.files.clone()))
             .with_distributed_file_scan_config_bytes_per_partition(1)
             .or_error()?
             .with_distributed_planner())
@@ -307,10 +311,16 @@ impl DocumentStore {
             }
         };
         let engine = self.engine.clone();
+        let files = self.store.files.clone();
         let session = move |query: WorkerQueryContext| {
             std::future::ready(
                 peers
-                    .reach(query.builder, &own_id)
+                    .reach(
+                        query
+                            .builder
+                            .with_distributed_user_codec(Codec(files.clone())),
+                        &own_id,
+                    )
                     .and_then(|builder| engine.with_functions(builder))
                     .map_err(to_engine),
             )

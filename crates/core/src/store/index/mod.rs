@@ -1,37 +1,50 @@
 //! The index: from the hash of an id, key or scope to the part of a table that holds it.
 //!
-//! ```text
-//! entry    16 bytes, big-endian: table (4 bits), hash (92 bits), value (32 bits)
-//! body     entries in order
-//! footer   the first entry of each 4 KiB of the body
-//! ```
+//! An entry has 128 bits: table (4), hash (92) and value (32). Where an entry only leads to rows that are then
+//! compared, 44 bits of the hash are enough, and the others are zero.
 //!
 //! Each commit adds one sorted run, and runs are merged as they pile up. A lookup reads only the
 //! blocks that its keys fall in. Entries are never removed: one that is out of date leads to a part
 //! where the row is then not found. Only those of documents and tombstones are taken on trust.
 
-use rayon::prelude::*;
-use std::collections::BTreeMap;
-use std::ops::Range;
+mod filter;
+mod run;
 
-use super::sealed::{BLOCK, Sealed};
+use std::collections::BTreeMap;
+
+use rayon::prelude::*;
+
+pub(super) use self::filter::Filter;
+use self::run::BLOCK_ENTRIES;
+pub(super) use self::run::Run;
 use super::{DataFile, Draft, View};
 use crate::Result;
 use crate::id::Id;
 use crate::schema::Table;
 use crate::storage::read_each;
 
-const ENTRY: usize = 16;
 /// The columns by whose values rows can be found.
 pub(crate) const ALIASED: [&str; 2] = ["key", "run_id"];
 /// The most blocks fetched at once.
 const SPAN: usize = 64;
-/// An index with more entries gets no filters, which would take over 128 MB.
-const FILTERED_ENTRIES: u64 = 96 << 20;
 
 /// What `id` is filed under. Each table's keys lie together, so a lookup reads only its share.
 pub fn key(table: Table, id: Id) -> Id {
-    Id::from_bits((table as u128) << 124 | id.bits() & (u128::MAX >> 4))
+    Id::from_bits(shortened(
+        (table as u128) << 124 | id.bits() & (u128::MAX >> 4),
+    ))
+}
+
+/// `entry` with as much of its hash as its table keeps.
+fn shortened(entry: u128) -> u128 {
+    use Table::{Facts, Messages, Runs, Sightings, Ties, ToolCalls};
+    const DROPPED: u128 = ((1 << 48) - 1) << 32;
+    let short = [Messages, ToolCalls, Runs, Facts, Sightings, Ties];
+    if short.iter().any(|table| *table as u128 == entry >> 124) {
+        entry & !DROPPED
+    } else {
+        entry
+    }
 }
 
 /// The id under which the rows with `value` in `column` are filed.
@@ -41,38 +54,6 @@ pub fn alias(column: &str, value: &str) -> Id {
 
 pub fn entry(table: Table, id: Id, value: u32) -> u128 {
     key(table, id).bits() | u128::from(value)
-}
-
-fn entries(bytes: &[u8]) -> impl DoubleEndedIterator<Item = u128> + ExactSizeIterator {
-    bytes
-        .as_chunks::<ENTRY>()
-        .0
-        .iter()
-        .map(|entry| u128::from_be_bytes(*entry))
-}
-
-/// The blocks of `file` that may hold keys from `first` to `last`.
-fn blocks(file: &Sealed, first: Id, last: Id) -> Range<usize> {
-    let fences = file.footer.as_chunks::<ENTRY>().0;
-    let key = |fence: &[u8; ENTRY]| Id::from_bits(u128::from_be_bytes(*fence));
-    fences
-        .partition_point(|fence| key(fence) < first)
-        .saturating_sub(1)..fences.partition_point(|fence| key(fence) <= last)
-}
-
-fn read_blocks(file: &Sealed, rows: u64, blocks: Range<usize>) -> Result<bytes::Bytes> {
-    let end = ((blocks.end * BLOCK) as u64).min(rows * ENTRY as u64);
-    file.read(((blocks.start * BLOCK) as u64).min(end)..end)
-}
-
-/// `entries` from the first that is not below `key`. That is mostly near the start, so the search widens from there.
-fn from_key(entries: &[[u8; ENTRY]], key: Id) -> &[[u8; ENTRY]] {
-    let is_below = |entry: &[u8; ENTRY]| u128::from_be_bytes(*entry) < key.bits();
-    let mut reach = 8;
-    while entries.get(reach).is_some_and(is_below) {
-        reach *= 2;
-    }
-    &entries[entries[..reach.min(entries.len())].partition_point(is_below)..]
 }
 
 impl View {
@@ -90,49 +71,52 @@ impl View {
 
     /// `keys` each come with the id that they stand for.
     fn lookup_keys(&self, mut keys: Vec<(Id, Id)>) -> Result<Vec<(Id, u32)>> {
-        keys.sort_unstable();
-        keys.dedup();
-        let storage = &*self.files.storage;
-        let within = |file: &DataFile| {
-            let (first, last) = file.keys?;
-            keys.get(
-                keys.partition_point(|(key, _)| *key < first)
-                    ..keys.partition_point(|(key, _)| *key <= last),
-            )
-        };
-        let files = self
-            .state
-            .files_of(Table::Index)
-            .iter()
-            .filter_map(|file| Some((file, within(file)?)));
-        let files = files.filter(|(_, keys)| !keys.is_empty()).collect();
-        Ok(read_each(storage, files, |(file, keys)| self.search(file, keys))?.concat())
+        let files = self.state.files_of(Table::Index);
+        let filter = &self.files.filter;
+        for file in filter.lacking(files) {
+            filter.add(file, &self.run(file)?.entries()?);
+        }
+        let (mut likely, covered) = filter.sift(&keys, files);
+        if !covered.contains(&false) {
+            keys.clear();
+        }
+        for keys in [&mut keys, &mut likely] {
+            keys.sort_unstable();
+            keys.dedup();
+        }
+        let mut searches = Vec::new();
+        for (file, is_covered) in files.iter().zip(covered) {
+            let keys = if is_covered { &likely } else { &keys };
+            let Some((first, last)) = file.keys else {
+                continue;
+            };
+            let first = Id::from_bits(shortened(first.bits()));
+            let within = keys.partition_point(|(key, _)| *key < first)
+                ..keys.partition_point(|(key, _)| *key <= last);
+            if !within.is_empty() {
+                searches.push((file, &keys[within]));
+            }
+        }
+        Ok(read_each(&*self.files.storage, searches, |(file, keys)| {
+            self.search(file, keys)
+        })?
+        .concat())
     }
 
     /// What one file has for `keys`, which are in order, each with the id that it stands for.
-    fn search(&self, file: &DataFile, keys: &[(Id, Id)]) -> Result<Vec<(Id, u32)>> {
+    fn search(&self, file: &DataFile, mut keys: &[(Id, Id)]) -> Result<Vec<(Id, u32)>> {
         let storage = &*self.files.storage;
-        let sealed = self.files.open(&file.name)?;
-        if self.count(Table::Index) <= FILTERED_ENTRIES {
-            let all = || Ok(entries(&sealed.read_body()?).map(Id::from_bits).collect());
-            sealed.filter.build_if_due(sealed.size, all)?;
-        }
-        let likely: Vec<_> = keys
-            .iter()
-            .copied()
-            .filter(|(key, _)| sealed.filter.may_hold(*key))
-            .collect();
+        let run = self.run(file)?;
         // In a bucket a request costs more than its bytes do, so keys that lie far apart still share one.
         let stride = if storage.is_local() { 2 } else { SPAN };
         let mut reads = Vec::new();
-        let mut keys = &likely[..];
+
         while let Some(&(start, _)) = keys.first() {
-            let keys_before = |block: usize| match sealed.footer.as_chunks::<ENTRY>().0.get(block) {
-                Some(fence) => keys
-                    .partition_point(|(key, _)| *key < Id::from_bits(u128::from_be_bytes(*fence))),
+            let keys_before = |block: usize| match run.fence(block) {
+                Some(fence) => keys.partition_point(|(key, _)| *key < Id::from_bits(fence)),
                 None => keys.len(),
             };
-            let mut span = blocks(&sealed, start, start);
+            let mut span = run.blocks_with(start, start);
             while span.len() < SPAN && keys_before(span.end + stride) > keys_before(span.end) {
                 span.end += stride;
             }
@@ -141,22 +125,26 @@ impl View {
             keys = later;
         }
         let found = read_each(storage, reads, |(span, keys)| {
-            let bytes = read_blocks(&sealed, file.rows, span)?;
-            sealed.filter.note_read(bytes.len());
-            let mut rest = bytes.as_chunks::<ENTRY>().0;
+            self.files.filter.note_read(span.len() * BLOCK_ENTRIES);
+            let blocks = run.read(span)?;
             let mut found = Vec::new();
             for &(key, id) in keys {
-                rest = from_key(rest, key);
-                let same =
-                    entries(rest.as_flattened()).take_while(|entry| Id::from_bits(*entry) == key);
-                found.extend(same.map(|entry| (id, entry as u32)));
+                blocks.find(key, |value| found.push((id, value)))?;
             }
             Ok(found)
         });
         Ok(found?.concat())
     }
 
-    /// Those of `ids` that `table` has, or once had, a row for.
+    fn run(&self, file: &DataFile) -> Result<Run> {
+        Ok(Run::new(
+            self.files.open(&file.name)?,
+            file.rows,
+            self.state.format_version,
+        ))
+    }
+
+    /// Those of `ids` that `table` has, or once had, a row for. It must be one whose hashes are kept whole.
     pub fn present(
         &self,
         table: Table,
@@ -238,29 +226,19 @@ impl Draft {
         entries.par_sort_unstable();
         entries.dedup();
         let part = self.new_parts(1);
-        let files = entries
-            .chunks(self.files.sizes.index_entries)
-            .map(|entries| self.write_index(entries, (part, part)))
-            .collect::<Result<_>>()?;
-        self.replace(&[], files);
-        Ok(())
+        for entries in entries.chunks(self.files.sizes.index_entries) {
+            let file = self.write_index(entries, (part, part))?;
+            self.files.filter.add(&file, entries);
+            self.replace(&[], vec![file]);
+        }
+        self.merge_pile()
     }
 
     fn write_index(&self, entries: &[u128], parts: (u32, u32)) -> Result<DataFile> {
-        let bytes = |step| {
-            entries
-                .iter()
-                .step_by(step)
-                .map(|entry| entry.to_be_bytes())
-                .collect::<Vec<_>>()
-                .into_flattened()
-        };
-        let name = self.files.write(
-            self.state.version,
-            Table::Index,
-            vec![bytes(1).into()],
-            &bytes(BLOCK / ENTRY),
-        )?;
+        let (body, footer) = run::encode(entries);
+        let name =
+            self.files
+                .write(self.state.version, Table::Index, vec![body.into()], &footer)?;
         let keys = entries
             .first()
             .zip(entries.last())
@@ -282,36 +260,33 @@ impl Draft {
         let parts = files.iter().fold((u32::MAX, 0), |(first, last), file| {
             (first.min(file.parts.0), last.max(file.parts.1))
         });
-        let sealed = files
+        let runs = files
             .iter()
-            .map(|file| self.files.open(&file.name))
+            .map(|file| self.run(file))
             .collect::<Result<Vec<_>>>()?;
-        let mut fences: Vec<Id> = sealed
+        let fences = runs
             .iter()
-            .flat_map(|file| entries(&file.footer).map(Id::from_bits))
-            .collect();
+            .flat_map(|run| (0..).map_while(|block| run.fence(block)));
+        let mut fences = Vec::from_iter(fences.map(Id::from_bits));
         fences.sort_unstable();
         let mut starts: Vec<Id> = fences
             .into_iter()
-            .step_by((self.files.sizes.index_entries * ENTRY).div_ceil(BLOCK))
+            .step_by(self.files.sizes.index_entries.div_ceil(BLOCK_ENTRIES))
             .collect();
         starts.dedup();
         let slices = starts
             .iter()
             .enumerate()
             .map(|(index, start)| (*start, starts.get(index + 1).copied()));
-        slices
+        let merged = slices
             .collect::<Vec<_>>()
             .into_par_iter()
             .map(|(start, end)| {
                 let mut merged = Vec::new();
-                for (file, sealed) in files.iter().zip(&sealed) {
-                    let bytes = read_blocks(
-                        sealed,
-                        file.rows,
-                        blocks(sealed, start, end.unwrap_or(Id::from_bits(u128::MAX))),
-                    )?;
-                    merged.extend(entries(&bytes).filter(|&entry| {
+                for run in &runs {
+                    let blocks = run.blocks_with(start, end.unwrap_or(Id::from_bits(u128::MAX)));
+                    let entries = run.read(blocks)?.entries()?;
+                    merged.extend(entries.into_iter().filter(|&entry| {
                         entry >= start.bits() && end.is_none_or(|end| entry < end.bits())
                     }));
                 }
@@ -320,6 +295,8 @@ impl Draft {
                 merged.dedup();
                 self.write_index(&merged, parts)
             })
-            .collect::<Result<Vec<_>>>()
+            .collect::<Result<Vec<_>>>()?;
+        self.files.filter.merged(files, &merged);
+        Ok(merged)
     }
 }

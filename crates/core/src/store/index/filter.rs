@@ -1,0 +1,123 @@
+//! One Bloom filter over the files of the index. A writer that runs for long mostly looks up ids that are new, and
+//! would otherwise read a block of every run for each: at every commit, the whole index.
+
+use std::sync::Mutex;
+
+use foldhash::HashSet;
+
+use crate::id::Id;
+use crate::store::DataFile;
+use crate::sync::lock;
+
+type Word = [u64; 2];
+
+/// 20 bits for each key let about one in a thousand through in vain. It has up to twice as many.
+const KEYS_PER_WORD: u64 = 6;
+/// 96 MiB.
+const MOST_WORDS: usize = 6 << 20;
+/// With more keys than this, it would let too many through to be of use.
+const MOST_KEYS: u64 = 32 * MOST_WORDS as u64;
+/// How many merged files are remembered, for readers of earlier commits.
+const DEAD_FILES: usize = 4096;
+
+#[derive(Debug, Default)]
+pub(in crate::store) struct Filter(Mutex<State>);
+
+#[derive(Debug, Default)]
+struct State {
+    /// None until it is worth building.
+    words: Vec<Word>,
+    /// The files whose keys it has, by [`label`].
+    files: HashSet<String>,
+    /// The entries that lookups have read.
+    spent: u64,
+}
+
+/// What a file's name keeps when a later commit adopts it.
+fn label(file: &DataFile) -> &str {
+    file.name
+        .trim_start_matches(|digit: char| digit.is_ascii_digit())
+}
+
+/// A key is a hash already, so the 48 bits that all keys have, spread out, choose the word and eight bits in it.
+fn place(key: Id, words: usize) -> (usize, Word) {
+    let spread =
+        u128::from(key.prefix() >> 16).wrapping_mul(0x9e37_79b9_7f4a_7c15_f39c_c060_5ced_c835);
+    let word = ((spread >> 96) as u64 * words as u64) >> 32;
+    let half = |start: u32| {
+        (0..4).fold(0, |bits, field| {
+            bits | 1 << ((spread >> (start + 6 * field)) as u64 & 63)
+        })
+    };
+    (word as usize, [half(48), half(72)])
+}
+
+impl Filter {
+    pub(super) fn note_read(&self, entries: usize) {
+        lock(&self.0).spent += entries as u64;
+    }
+
+    /// Those of `files`, the whole index, that it should be given. None until lookups have read as much as that takes.
+    pub(super) fn lacking<'f>(&self, files: &'f [DataFile]) -> Vec<&'f DataFile> {
+        let keys: u64 = files.iter().map(|file| file.rows).sum();
+        let state = &mut *lock(&self.0);
+        if keys > MOST_KEYS || (state.words.is_empty() && state.spent <= keys) {
+            return Vec::new();
+        }
+        if state.files.len() > files.len() + DEAD_FILES {
+            let live: HashSet<&str> = files.iter().map(label).collect();
+            state.files.retain(|name| live.contains(name.as_str()));
+        }
+        let mut words = MOST_WORDS;
+        while words > 1 << 10 && words as u64 / 2 * KEYS_PER_WORD >= keys {
+            words /= 2;
+        }
+        if words > state.words.len() {
+            state.files.clear();
+            // The old one goes first, so that the two are never held together.
+            state.words = Vec::new();
+            state.words.resize(words, [0; 2]);
+        }
+        files
+            .iter()
+            .filter(|file| !state.files.contains(label(file)))
+            .collect()
+    }
+
+    pub(super) fn add(&self, file: &DataFile, entries: &[u128]) {
+        let State { words, files, .. } = &mut *lock(&self.0);
+        if words.is_empty() {
+            return;
+        }
+        for entry in entries {
+            let (word, bits) = place(Id::from_bits(*entry), words.len());
+            words[word] = [0, 1].map(|half| words[word][half] | bits[half]);
+        }
+        files.insert(label(file).into());
+    }
+
+    /// Notes that `new` have the keys of `old`.
+    pub(super) fn merged(&self, old: &[DataFile], new: &[DataFile]) {
+        let files = &mut lock(&self.0).files;
+        if old.iter().all(|file| files.contains(label(file))) {
+            files.extend(new.iter().map(|file| label(file).into()));
+        }
+    }
+
+    /// Those of `keys` that it may have, and for each of `files` whether it has the keys of that one.
+    pub(super) fn sift(&self, keys: &[(Id, Id)], files: &[DataFile]) -> (Vec<(Id, Id)>, Vec<bool>) {
+        let state = lock(&self.0);
+        let may_have = |(key, _): &&(Id, Id)| {
+            let (word, bits) = place(*key, state.words.len());
+            state
+                .words
+                .get(word)
+                .is_some_and(|word| (bits[0] & !word[0]) | (bits[1] & !word[1]) == 0)
+        };
+        let covered = files.iter().map(|file| state.files.contains(label(file)));
+        (
+            keys.iter().filter(may_have).copied().collect(),
+            covered.collect(),
+        )
+    }
+}
