@@ -106,6 +106,45 @@ fn only_partitions_that_changed_are_written() {
 }
 
 #[test]
+fn a_new_record_leaves_the_large_files_of_its_month_alone() {
+    use rand::distr::{Alphanumeric, SampleString};
+    let mut chance = <rand::rngs::StdRng as rand::SeedableRng>::seed_from_u64(1);
+    let mut record = |number: usize, length| {
+        let mut record = chat(number, "m", month(0), 1, 1);
+        record["notes"] = Alphanumeric.sample_string(&mut chance, length).into();
+        record
+    };
+    let lake = Lake::new();
+    lake.write_lines("log.jsonl", (0..7).map(|number| record(number, 1 << 20)))
+        .ingest(&["log.jsonl"]);
+    let export = || {
+        let table = lake.json(&["export", "documents", "--out", "out"])[0].clone();
+        let rows = files(lake.path("out/documents"))
+            .into_iter()
+            .flat_map(|path| parquet(&path));
+        assert_eq!(
+            table["rows"],
+            rows.map(|batch| batch.num_rows()).sum::<usize>()
+        );
+        ["rows", "files", "written"].map(|figure| table[figure].as_u64().unwrap())
+    };
+    assert_eq!(export(), [7, 1, 1]);
+    let large = &files(lake.path("out/documents"))[0];
+    let written_at = || std::fs::metadata(large).unwrap().modified().unwrap();
+    let before = written_at();
+    // The second joins the first in its small file.
+    for number in [7, 8] {
+        lake.write_lines("late.jsonl", [record(number, 10)])
+            .ingest(&["late.jsonl"]);
+        assert_eq!(export(), [number as u64 + 1, 2, 1]);
+    }
+    lake.ok(&["rebuild"]);
+    assert_eq!((export(), written_at()), ([9, 2, 0], before));
+    lake.ok(&["erase", "--where", "position = 2", "--yes"]);
+    assert_eq!(export(), [8, 1, 1]);
+}
+
+#[test]
 fn the_manifest_describes_every_file() {
     use sha2::Digest;
     let lake = Lake::new();

@@ -38,7 +38,11 @@ impl Writer {
         // Finds bad settings, and migrates the store, before anyone waits.
         add(store, Found::default(), &options, Wanted::Everything, None)?;
         let (queue, queued) = channel();
-        let store = store.clone();
+        // What waits while one commit is slow must not make the next one large.
+        let mut sizes = store.files.sizes;
+        sizes.job_bytes /= 2;
+        sizes.batch_bytes /= 3;
+        let store = store.with_other_sizes(sizes);
         let thread = std::thread::spawn(move || write(&store, &options, &queued, report));
         Ok(Self {
             queue: Some(queue),

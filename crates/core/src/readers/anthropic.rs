@@ -244,18 +244,26 @@ pub(super) fn sightings(mut base: Sighting, usages: &[Json], output: &mut Output
             .iter()
             .map(|usage| usage.get(name))
             .filter(|value| value.is_some());
+        let is_zero = |value: Json| value.count() == Some(0);
         values
-            .min_by_key(|value| value.count() == Some(0))
+            .reduce(|first, next| {
+                if is_zero(first) && !is_zero(next) {
+                    next
+                } else {
+                    first
+                }
+            })
             .unwrap_or_default()
     };
     let speed = field("speed").str().filter(|speed| speed == "fast");
     base.service_tier = output.tier(speed.or(field("service_tier").str()).as_deref());
     base.inference_geo = output.geography(field("inference_geo").str().as_deref());
-    let fallback = field("iterations")
+    let iterations = field("iterations");
+    let fallback = iterations
         .items()
         .position(|iteration| iteration.get("type").is("fallback_message"));
-    let mut found = Vec::new();
-    for (index, iteration) in field("iterations").items().enumerate() {
+    let mut found = Vec::with_capacity(1);
+    for (index, iteration) in iterations.items().enumerate() {
         let kind = iteration.get("type");
         let used = tokens(|name| iteration.get(name));
         // An attempt that was declined is billed if it had begun to answer.

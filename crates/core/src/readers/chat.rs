@@ -116,6 +116,18 @@ fn role<'a>(message: Json<'a>, default: &'a str) -> Cow<'a, str> {
 }
 
 impl Turns {
+    /// The messages since the model last spoke.
+    pub(super) fn of_request(request: Json) -> Self {
+        let input = list(request);
+        let is_models = |message: &Json| ["assistant", "model"].contains(&&*role(*message, "user"));
+        let known = input.iter().rposition(is_models).map_or(0, |last| last + 1);
+        Self::of(&input[known..], "user")
+    }
+
+    pub(super) fn of_reply(reply: Json) -> Self {
+        Self::of(&list(reply), "assistant")
+    }
+
     fn of(messages: &[Json], default_role: &str) -> Self {
         let mut turns = Self::default();
         for message in messages {
@@ -226,12 +238,9 @@ fn tool_id(part: Json<'_>) -> Option<Cow<'_, str>> {
 
 impl Exchange {
     pub(super) fn of(request: Json, reply: Json) -> Self {
-        let input = list(request);
-        let is_models = |message: &Json| ["assistant", "model"].contains(&&*role(*message, "user"));
-        let known = input.iter().rposition(is_models).map_or(0, |last| last + 1);
         Self {
-            input: Turns::of(&input[known..], "user"),
-            reply: Turns::of(&list(reply), "assistant"),
+            input: Turns::of_request(request),
+            reply: Turns::of_reply(reply),
         }
     }
 

@@ -225,6 +225,11 @@ impl<'a> Output<'a> {
         self.wanted != Wanted::Calls
     }
 
+    /// Whether messages, tool calls and runs are wanted. If not, a reader need only describe the record.
+    pub(super) fn wants_rows(&self) -> bool {
+        self.wanted == Wanted::Everything
+    }
+
     /// The context that the reader's `follow` gave the record.
     pub(super) fn context<C: Any + Clone + DeserializeOwned + Default>(&self) -> C {
         self.arrival
@@ -321,6 +326,9 @@ impl<'a> Output<'a> {
     /// Emits the record as a message and describes it so.
     pub(super) fn chat(&mut self, id: Option<Cow<str>>, role: &str, content: Option<String>) {
         self.describe_chat(role, content.as_deref());
+        if !self.wants_rows() {
+            return;
+        }
         let role = Some(self.share(role));
         let identity = id
             .as_deref()
@@ -379,7 +387,9 @@ impl<'a> Output<'a> {
         call.measure();
         self.note_tool(&call, arguments, result);
         let id = call.id();
-        self.found.tool_calls.add(call);
+        if self.wants_rows() {
+            self.found.tool_calls.add(call);
+        }
         id
     }
 

@@ -108,6 +108,9 @@ impl Traced<'_> {
         let summary = self.error_text().or(exchange.last_said()).or(tokens);
         let summary = summary.unwrap_or_else(|| format!("span {} of {}", self.id, self.trace));
         output.describe(Some(self.name.into()), Some(summary.into()));
+        if !output.wants_rows() {
+            return;
+        }
 
         // Wrappers and other instrumentations of the call repeat its messages.
         let call = counted_call.map_or(self.node, |call| {

@@ -210,10 +210,10 @@ values! { 'a:
         |array| array.as_string_opt::<i32>()?.iter().map(|text| text.map(String::from));
     Cow<'a, str>: DataType::Utf8,
         |values| strings(values),
-        |array| array.as_string_opt::<i32>()?.iter().map(|text| text.map(Cow::from));
+        |array| texts_of(array)?.into_iter().map(|text| text.map(Cow::from));
     Text: DataType::Utf8,
         |values| strings(values),
-        |array| array.as_string_opt::<i32>()?.iter().scan(None::<Text>, |last, text| {
+        |array| texts_of(array)?.into_iter().scan(None::<Text>, |last, text| {
             if last.as_deref() != text {
                 *last = text.map(Text::from);
             }
@@ -299,6 +299,14 @@ impl Value<'_> for Id {
         }
         let texts = array.as_string_opt::<i32>()?.iter();
         Some(texts.map(|text| Id::parse(text?)).collect())
+    }
+}
+
+/// The values of a column of strings or of views. `None` if it is of another type.
+pub(crate) fn texts_of(array: &dyn Array) -> Option<Vec<Option<&str>>> {
+    match array.as_string_view_opt() {
+        Some(views) => Some(views.iter().collect()),
+        None => Some(array.as_string_opt::<i32>()?.iter().collect()),
     }
 }
 

@@ -13,6 +13,7 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+pub(crate) use column::texts_of;
 pub use column::{Column, Ids, Money, Value, Values, timestamp_type};
 pub use declare::column;
 pub use declared::*;

@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
+use std::ops::Range;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
@@ -13,8 +14,6 @@ use crate::id::Id;
 
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
-/// A file is hashed in stretches of this length.
-const STRETCH_BYTES: u64 = 8 << 20;
 /// How many of the first stretches, and of the last, are checked every time.
 const FIRST_STRETCHES: usize = 6;
 const LAST_STRETCHES: usize = 2;
@@ -37,17 +36,18 @@ pub(crate) struct Place {
 /// The bytes before a [`Mark`] in a file of plain UTF-8.
 pub(super) struct Passed {
     stamp: Stamp,
+    stretch_bytes: u64,
     /// Of all stretches but the last.
     hashes: Vec<Id>,
     last: Box<Xxh3Default>,
     unchecked: usize,
 }
 
-/// The hash of the stretch `number`, of the bytes before `end`. Leaves `file` after it.
-fn hash_stretch(mut file: &File, number: usize, end: u64) -> io::Result<Box<Xxh3Default>> {
-    let start = file.seek(SeekFrom::Start(number as u64 * STRETCH_BYTES))?;
-    let length = end.saturating_sub(start).min(STRETCH_BYTES);
-    let mut stretch = BufReader::with_capacity(128 << 10, file.take(length));
+/// Leaves `file` after `range`.
+fn hash_of(mut file: &File, range: Range<u64>) -> io::Result<Box<Xxh3Default>> {
+    file.seek(SeekFrom::Start(range.start))?;
+    let mut stretch =
+        BufReader::with_capacity(128 << 10, file.take(range.end.saturating_sub(range.start)));
     let mut hash = Box::new(Xxh3Default::new());
     while let bytes @ [_, ..] = stretch.fill_buf()? {
         hash.update(bytes);
@@ -65,11 +65,11 @@ impl Passed {
     /// Adds `bytes`, which lie at `offset`.
     pub(super) fn add(&mut self, mut offset: u64, mut bytes: &[u8]) {
         while !bytes.is_empty() {
-            if offset > 0 && offset.is_multiple_of(STRETCH_BYTES) {
+            if offset > 0 && offset.is_multiple_of(self.stretch_bytes) {
                 self.hashes.push(digest(&self.last));
                 self.last.reset();
             }
-            let room = STRETCH_BYTES - offset % STRETCH_BYTES;
+            let room = self.stretch_bytes - offset % self.stretch_bytes;
             let (these, rest) = bytes.split_at(bytes.len().min(room as usize));
             self.last.update(these);
             offset += these.len() as u64;
@@ -99,7 +99,12 @@ impl Place {
     }
 
     /// The bytes before it, if the file has only grown since. Leaves `file` after them.
-    fn passed_in(&self, file: &File, stamp: Stamp) -> io::Result<Option<Passed>> {
+    fn passed_in(
+        &self,
+        file: &File,
+        stamp: Stamp,
+        stretch_bytes: u64,
+    ) -> io::Result<Option<Passed>> {
         let is_at_rest = stamp == self.stamp;
         let Some((last, earlier)) = self
             .hashes
@@ -111,28 +116,33 @@ impl Place {
         let middle = FIRST_STRETCHES..self.hashes.len().saturating_sub(LAST_STRETCHES);
         let checks_all = is_at_rest || middle.len() <= 1;
         let turn = middle.start + self.unchecked % middle.len().max(1);
+        let hash_stretch = |number: usize| {
+            let start = number as u64 * stretch_bytes;
+            hash_of(file, start..self.mark.offset.min(start + stretch_bytes))
+        };
         for (number, hash) in earlier.iter().enumerate() {
             let is_due = checks_all || number == turn || !middle.contains(&number);
-            if is_due && digest(&*hash_stretch(file, number, self.mark.offset)?) != *hash {
+            if is_due && digest(&*hash_stretch(number)?) != *hash {
                 return Ok(None);
             }
         }
         let passed = Passed {
             stamp,
             hashes: earlier.to_vec(),
-            last: hash_stretch(file, earlier.len(), self.mark.offset)?,
+            last: hash_stretch(earlier.len())?,
+            stretch_bytes,
             unchecked: if checks_all { 0 } else { self.unchecked + 1 },
         };
         Ok((digest(&passed.last) == *last).then_some(passed))
     }
 }
 
-/// Opens a file at `place` if that still holds, and else at its start. Only if it `keeps_place` is it hashed.
+/// Opens a file at `place` if that still holds, and else at its start. Without `stretch_bytes` it gets no new place.
 pub(crate) fn open(
     path: &Path,
     stamp: Stamp,
     place: Option<&Place>,
-    keeps_place: bool,
+    stretch_bytes: Option<u64>,
 ) -> io::Result<Opened> {
     let mut file = File::open(path)?;
     let mut head = Vec::with_capacity(HEAD_BYTES);
@@ -149,36 +159,30 @@ pub(crate) fn open(
             is_resumed: false,
         });
     }
-    let resumed = match place {
-        Some(place) => place
-            .passed_in(&file, stamp)?
+    let resumed = match place.zip(stretch_bytes) {
+        Some((place, stretch_bytes)) => place
+            .passed_in(&file, stamp, stretch_bytes)?
             .map(|passed| (place.mark, passed)),
         None => None,
     };
     let is_resumed = resumed.is_some();
     let start = (head.len() - text.len()) as u64;
     let (mark, passed) = match resumed {
-        Some(resumed) => resumed,
+        Some((mark, passed)) => (mark, Some(passed)),
         None => {
-            let last = hash_stretch(&file, 0, start)?;
-            (
-                Mark::start(start),
-                Passed {
-                    stamp,
-                    hashes: Vec::new(),
-                    last,
-                    unchecked: 0,
-                },
-            )
+            let last = hash_of(&file, 0..start)?;
+            let passed = |stretch_bytes| Passed {
+                stamp,
+                stretch_bytes,
+                hashes: Vec::new(),
+                last,
+                unchecked: 0,
+            };
+            (Mark::start(start), stretch_bytes.map(passed))
         }
     };
     Ok(Opened {
-        splitter: Splitter::resume(
-            Box::new(file),
-            MAX_RECORD_BYTES,
-            mark,
-            keeps_place.then_some(passed),
-        ),
+        splitter: Splitter::resume(Box::new(file), MAX_RECORD_BYTES, mark, passed),
         is_resumed,
     })
 }

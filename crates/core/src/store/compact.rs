@@ -11,8 +11,10 @@ use crate::schema::{Table, Values};
 const SMALL_BYTES: u64 = 1 << 20;
 /// The largest file of `documents` that merging makes.
 const DOCUMENTS_BYTES: u64 = 24 << 20;
-/// The most bytes, once decoded, that are merged into one row group.
+/// The most bytes, once decoded, that are merged into one file of another table.
 const DECODED_BYTES: usize = 16 << 20;
+/// The same for one row group.
+const GROUP_BYTES: usize = 8 << 20;
 /// How many files wait before a merge is due.
 const DUE: usize = 4;
 /// How many runs of the index wait before a commit merges them itself.
@@ -214,7 +216,7 @@ impl Draft {
                     .iter()
                     .map(|batch| batch.get_array_memory_size())
                     .sum::<usize>()
-                    > DECODED_BYTES
+                    > GROUP_BYTES
                 {
                     flush(&mut batches, &mut pieces)?;
                 }

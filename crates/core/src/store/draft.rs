@@ -88,7 +88,7 @@ impl Encoded {
     /// The documents that it holds, as users see them.
     pub(crate) fn documents(&self) -> Result<Source> {
         let source = Source::in_memory(self.parquet.clone())?.of_table(Table::Documents);
-        Ok(source.assembled_by(Some(Assembler::Documents)))
+        source.assembled_by(Some(Assembler::Documents))
     }
 
     /// A stored file as it is.

@@ -72,7 +72,7 @@ pub struct View {
 impl View {
     /// A file's rows as users see them.
     pub fn source(&self, file: &DataFile) -> Result<Source> {
-        Ok(self.stored(file)?.assembled_by(self.assembler(file.table)))
+        self.stored(file)?.assembled_by(self.assembler(file.table))
     }
 
     /// A file's rows as they are stored, with [`texts`] apart.
@@ -180,6 +180,18 @@ impl Store {
     pub fn with_cancellation(&self, token: CancellationToken) -> Self {
         Self {
             files: Arc::new(self.files.with_cancellation(token)),
+            ..self.clone()
+        }
+    }
+
+    /// A handle on the same store that divides its work otherwise.
+    pub(crate) fn with_other_sizes(&self, sizes: Sizes) -> Self {
+        let mut files = self
+            .files
+            .with_cancellation(self.files.cancellation.clone());
+        files.sizes = sizes;
+        Self {
+            files: Arc::new(files),
             ..self.clone()
         }
     }

@@ -110,7 +110,9 @@ pub(super) fn encode(schema: SchemaRef, columns: &[Values]) -> Result<Bytes> {
         }
     }
     group.close()?;
-    Ok(Bytes::copy_from_slice(&file.into_inner()?))
+    let mut bytes = file.into_inner()?;
+    bytes.shrink_to_fit();
+    Ok(bytes.into())
 }
 
 /// Whether `field` is text that seldom repeats, and so is written as plain pages.
@@ -221,8 +223,28 @@ impl Source {
     }
 
     /// Gives the rows of its table as users see them, without the hidden columns that they are assembled from.
-    pub fn assembled_by(self, assembler: Option<Assembler>) -> Self {
-        Self { assembler, ..self }
+    pub(super) fn assembled_by(self, assembler: Option<Assembler>) -> Result<Self> {
+        let is_documents = matches!(assembler, Some(Assembler::Documents));
+        let source = Self { assembler, ..self };
+        if is_documents {
+            source.with_views()
+        } else {
+            Ok(source)
+        }
+    }
+
+    /// Gives the hidden texts of `documents` as views into their pages, which spares a copy, and a tail's for each row.
+    pub(super) fn with_views(self) -> Result<Self> {
+        let viewed = |field: &FieldRef| match field.name().as_str() {
+            "texts" | "tail" => Field::clone(field).with_data_type(DataType::Utf8View),
+            _ => Field::clone(field),
+        };
+        let schema = Schema::new(Vec::from_iter(
+            self.metadata.schema().fields().iter().map(viewed),
+        ));
+        let options = ArrowReaderOptions::new().with_schema(schema.into());
+        let metadata = ArrowReaderMetadata::try_new(self.metadata.metadata().clone(), options)?;
+        Ok(Self { metadata, ..self })
     }
 
     pub fn rows(&self, group: usize) -> usize {

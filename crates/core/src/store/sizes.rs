@@ -14,6 +14,8 @@ pub struct Sizes {
     pub index_entries: usize,
     /// A smaller file gets no bookmark, and is read whole whenever it has changed.
     pub bookmark_bytes: u64,
+    /// A bookmark has a hash for each stretch of this length before it.
+    pub stretch_bytes: u64,
 }
 
 impl Default for Sizes {
@@ -22,8 +24,9 @@ impl Default for Sizes {
             job_bytes: 4 << 20,
             batch_bytes: 72 << 20,
             part_rows: 32 << 10,
-            index_entries: 1 << 20,
+            index_entries: 256 << 10,
             bookmark_bytes: 256 << 10,
+            stretch_bytes: 8 << 20,
         }
     }
 }

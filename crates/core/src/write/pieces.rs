@@ -170,7 +170,7 @@ impl<'a> Jobs<'a> {
                     &path,
                     stamp,
                     bookmark.as_ref().map(|bookmark| &bookmark.place),
-                    self.keeps_places,
+                    self.keeps_places.then_some(self.sizes.stretch_bytes),
                 )?;
                 if let Some(bookmark) = bookmark.filter(|_| opened.is_resumed) {
                     remaining = Some(stamp.size.saturating_sub(bookmark.place.mark.offset));

@@ -18,6 +18,8 @@ use crate::{Error, Result};
 use runlake_models::json::{self, Json, Node};
 use runlake_models::redact::FieldOverrides;
 
+const HUGE_BYTES: usize = 4 << 20;
+
 /// Valid JSON, and where its nodes start in the parser's list.
 struct Body<'a> {
     text: Cow<'a, str>,
@@ -141,7 +143,7 @@ impl<'a> Parser<'a> {
         Self {
             settings,
             fields,
-            nodes: Vec::with_capacity(bytes / 16),
+            nodes: Vec::with_capacity(bytes / 8),
             found: Vec::new(),
             credentials: 0,
             unbundled: 0,
@@ -158,7 +160,9 @@ impl<'a> Parser<'a> {
         self.line = line;
         let before = self.found.len();
         // Room that is never written costs nothing, and growing the list of a huge record would hold it three times.
-        self.nodes.try_reserve(bytes.len() / 2).ok();
+        if bytes.len() > HUGE_BYTES {
+            self.nodes.try_reserve(bytes.len() / 2).ok();
+        }
         let mut parts = Parts::new(bytes);
         while let Some(part) = parts.next(&mut self.nodes) {
             match part {
@@ -221,7 +225,7 @@ impl<'a> Parser<'a> {
     /// Parses text that was made from valid JSON.
     fn reparse(&mut self, text: String) -> (Body<'static>, json::Notes) {
         let first_node = self.nodes.len();
-        match json::parse(&text, &mut self.nodes) {
+        match json::parse_record(&text, &mut self.nodes) {
             Ok(notes) => (
                 Body {
                     text: text.into(),
@@ -385,7 +389,9 @@ impl<'a> Parser<'a> {
             let is_object = |notes: &json::Notes| {
                 notes.end == body.len() && notes.repairs.is_empty() && body.starts_with('{')
             };
-            let notes = json::parse(body, &mut self.nodes).ok().filter(is_object);
+            let notes = json::parse_record(body, &mut self.nodes)
+                .ok()
+                .filter(is_object);
             let notes = notes.ok_or_else(|| {
                 Error::invalid(format!(
                     "the body of document {doc_id} is not a JSON object"

@@ -121,7 +121,7 @@ impl<'a> Parts<'a> {
             }
         };
         let first_node = nodes.len();
-        let notes = json::parse(text, nodes)
+        let notes = json::parse_record(text, nodes)
             .map_err(|error| fault(error.offset(), error.to_string(), error.is_beyond_limit()))?;
         let (object, after) = text.split_at(notes.end);
         let rest =

@@ -26,6 +26,7 @@ pub const TINY: Sizes = Sizes {
     part_rows: 8,
     index_entries: 32,
     bookmark_bytes: 0,
+    stretch_bytes: 4 << 10,
 };
 /// Columns of `documents` and `rejects` that go to the first arrival.
 const PROVENANCE: [&str; 9] = [
@@ -100,6 +101,24 @@ impl Lake {
         let lake = Self::empty(sizes);
         lake.store.create().unwrap();
         lake
+    }
+
+    /// What `--from` makes of `paths`.
+    pub fn temporary(paths: &[PathBuf], wanted: Wanted, sizes: Sizes) -> Self {
+        let store = Store::with_sizes(Arc::new(Local::temporary().unwrap()), sizes);
+        store.create().unwrap();
+        ingest(
+            &store,
+            discover(paths).unwrap(),
+            &IngestOptions::default(),
+            wanted,
+            None,
+        )
+        .unwrap();
+        Self {
+            store,
+            ..Self::empty(sizes)
+        }
     }
 
     /// A copy of the store in `source`.
@@ -298,7 +317,12 @@ impl Lake {
     #[track_caller]
     pub fn tables(&self) -> Tables {
         verify(&self.store).unwrap();
-        let of_table = |table: Table| {
+        self.only(&Table::PUBLIC)
+    }
+
+    /// The same for some tables, of any store.
+    pub fn only(&self, tables: &[Table]) -> Tables {
+        let of_table = |&table: &Table| {
             let mut rows = self.rows(table.name());
             if matches!(table, Table::Documents | Table::Rejects) {
                 for row in &mut rows {
@@ -310,6 +334,6 @@ impl Lake {
             rows.sort_by_cached_key(Value::to_string);
             (table.name(), rows)
         };
-        Table::PUBLIC.into_iter().map(of_table).collect()
+        tables.iter().map(of_table).collect()
     }
 }

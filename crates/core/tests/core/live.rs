@@ -128,6 +128,29 @@ fn a_file_that_was_rewritten_is_read_from_its_start() {
 }
 
 #[test]
+fn an_edit_in_the_middle_of_a_long_log_is_found_as_it_grows_or_once_it_rests() {
+    let edited = |end| calls(100..200) + &calls(900..901) + &calls(201..end);
+    for keeps_growing in [true, false] {
+        let lake = Lake::with_sizes(Sizes {
+            bookmark_bytes: 0,
+            stretch_bytes: 4 << 10,
+            ..Sizes::default()
+        });
+        lake.add_bytes("log.jsonl", calls(100..300));
+        let path = lake.write("log.jsonl", edited(301));
+        assert_eq!(lake.ingest(std::slice::from_ref(&path)).new, 1);
+        if keeps_growing {
+            let new: u64 = (302..312)
+                .map(|end| lake.add_bytes("log.jsonl", edited(end)).new)
+                .sum();
+            assert_eq!(new, 11);
+        } else {
+            assert_eq!(lake.ingest(&[path]).new, 1);
+        }
+    }
+}
+
+#[test]
 fn a_bad_line_is_reported_once_and_a_file_that_is_not_json_every_time() {
     let lake = Lake::new();
     let log = |end| format!("{}{{bad\n{}", calls(0..2), calls(2..end));

@@ -135,3 +135,26 @@ fn rebuild_mends_any_derived_file() {
         verify(&lake.store).unwrap();
     }
 }
+
+#[test]
+fn the_runs_of_the_index_do_not_pile_up_in_a_long_ingest() {
+    let lake = Lake::with_sizes(TINY);
+    let log = lines(&Vec::from_iter(
+        (0..1_200).map(|call| claude("s", call, MORNING, 5, "text")),
+    ));
+    let found = runlake_core::source::discover(&[lake.write("log.jsonl", log)]).unwrap();
+    let wanted = runlake_core::resolve::Wanted::Everything;
+    runlake_core::ingest::add(&lake.store, found, &Default::default(), wanted, None).unwrap();
+    let view = lake.store.view().unwrap();
+    let runs = view
+        .state
+        .files_of(Table::Index)
+        .chunk_by(|a, b| a.parts == b.parts)
+        .count();
+    assert!(
+        view.state.version > 100 && runs < 40,
+        "{runs} after {}",
+        view.state.version
+    );
+    assert_eq!(lake.totals(), (1_200, 1_200 * 105));
+}

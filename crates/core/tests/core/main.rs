@@ -18,4 +18,5 @@ mod records;
 mod runs;
 mod services;
 mod sources;
+mod texts;
 mod verify;

@@ -13,7 +13,7 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 pub use joined::Joined;
-pub use parse::{MAX_DEPTH, Node, Notes, SyntaxError, parse, string_stop};
+pub use parse::{MAX_DEPTH, Node, Notes, SyntaxError, parse, parse_record, string_stop};
 
 use crate::time::Time;
 

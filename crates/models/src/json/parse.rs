@@ -85,11 +85,22 @@ const TOO_DEEP: &str = "too deep";
 
 /// Parses the value that `text` starts with and appends its nodes. Text after it is left unread.
 pub fn parse(text: &str, nodes: &mut Vec<Node>) -> Result<Notes, SyntaxError> {
+    parse_with(text, nodes, usize::MAX)
+}
+
+/// [`parse`] for a record to be stored. Far into a long list, numbers in a row share one node, which reads as no
+/// number. No reader looks there, and a node for each would take eight times the memory of their text.
+pub fn parse_record(text: &str, nodes: &mut Vec<Node>) -> Result<Notes, SyntaxError> {
+    parse_with(text, nodes, 1 << 16)
+}
+
+fn parse_with(text: &str, nodes: &mut Vec<Node>, long_list: usize) -> Result<Notes, SyntaxError> {
     let first = nodes.len();
     let mut parser = Parser {
         bytes: text.as_bytes(),
         nodes: std::mem::take(nodes),
         notes: Notes::default(),
+        long_list,
     };
     let end = match u32::try_from(text.len()) {
         Ok(_) => {
@@ -110,6 +121,8 @@ struct Parser<'a> {
     bytes: &'a [u8],
     nodes: Vec<Node>,
     notes: Notes,
+    /// How many nodes a list has before its numbers are joined.
+    long_list: usize,
 }
 
 /// The position after what was read. The error is boxed so that the result fits in registers.
@@ -190,6 +203,9 @@ impl Parser<'_> {
                 } else {
                     self.value(at, depth + 1)?
                 };
+                if !OBJECT && self.nodes.len() - index > self.long_list {
+                    self.join_numbers(at);
+                }
                 if self.finds(bytes, &mut at, b',') {
                     at += 1;
                 } else if bytes.get(at) == Some(&close) {
@@ -214,6 +230,27 @@ impl Parser<'_> {
             marks,
         };
         Ok(at + 1)
+    }
+
+    /// Joins the last two nodes, if they are neighbouring numbers in the list that has been read up to `end`.
+    #[cold]
+    fn join_numbers(&mut self, end: usize) {
+        let bytes = self.bytes;
+        let is_number = |node: &Node| {
+            matches!(
+                bytes[node.start as usize..],
+                [b'0'..=b'9', ..] | [b'-', b'0'..=b'9', ..]
+            )
+        };
+        if let [.., before, last] = &mut self.nodes[..]
+            && last.end as usize == end
+            && is_number(before)
+            && is_number(last)
+            && bytes[before.end as usize..last.start as usize].trim_ascii() == b","
+        {
+            before.end = last.end;
+            self.nodes.pop();
+        }
     }
 
     /// Whether `byte` comes next. Moves `at` past any white space.

@@ -82,3 +82,23 @@ fn counts_are_read_however_they_are_written() {
         ]
     );
 }
+
+#[test]
+fn the_numbers_of_a_long_list_share_a_node_in_a_record() {
+    let numbers = vec!["7"; 100_000].join(",");
+    let text = format!(r#"{{"list":[{numbers}, -1,[2],3,"x"],"after":4}}"#);
+    let mut nodes = Vec::new();
+    parse_record(&text, &mut nodes).unwrap();
+    let record = Json::new(&text, &nodes);
+    let items = Vec::from_iter(record.get("list").items().map(Json::raw));
+    assert!(
+        items.len() < 70_000
+            && items.join(",") == record.get("list").raw().trim_matches(['[', ']'])
+    );
+    assert_eq!(items[items.len() - 3..], ["[2]", "3", "\"x\""]);
+    assert_eq!(record.get("after").count(), Some(4));
+    assert_eq!(
+        Parsed::new(&text).root().get("list").items().count(),
+        100_004
+    );
+}

@@ -250,9 +250,10 @@ fn may_hold_credentials(record: Json) -> bool {
                     | b"tial"
                     | b"ials"
                     | b"oken"
-                    | b"tion"
                     | b"ring"
-            );
+            ) || text
+                .last_chunk::<7>()
+                .is_some_and(|end| end.eq_ignore_ascii_case(b"zation\""));
             may_be_name
                 && str::from_utf8(&text[1..text.len() - 1])
                     .is_ok_and(|name| names::Name::of(name).is_some())

@@ -361,6 +361,10 @@ fn read_message(line: Json, claim: Claim, context: &Context, output: &mut Output
         }
     }
     let text = content_text(message.get("content"));
+    output.describe_chat(&role, text.as_deref());
+    if !output.wants_rows() {
+        return;
+    }
     let title = if role == "user" {
         output.prompt(prompt(line))
     } else {
@@ -378,7 +382,6 @@ fn read_message(line: Json, claim: Claim, context: &Context, output: &mut Output
         }
         output.found.runs.add(run);
     }
-    output.describe_chat(&role, text.as_deref());
     let role = Some(output.share(&role));
     output.found.messages.add(Message {
         claim,

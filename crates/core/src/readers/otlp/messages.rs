@@ -7,49 +7,65 @@ use runlake_models::json::{Json, Parsed};
 
 use super::attributes::Attributes;
 use super::dialects::{Field, Fields};
-use crate::readers::chat::{Exchange, Said};
+use crate::readers::chat::{Exchange, Said, Turns};
 use crate::readers::excerpt::{invocation, joined};
 
-pub(super) fn exchange(attributes: Attributes, fields: &Fields) -> Exchange {
-    let [request, reply, calls] = [
-        Field::InputMessages,
-        Field::OutputMessages,
-        Field::OutputToolCalls,
-    ]
-    .map(|field| fields.get(field).text().unwrap_or_default());
-    let mut exchange = Exchange::of(Parsed::new(&request).root(), Parsed::new(&reply).root());
-    let input = &mut exchange.input.said;
-    input.extend(numbered(
+/// Unless it `wants_input`, that is left out where there is a reply.
+pub(super) fn exchange(attributes: Attributes, fields: &Fields, wants_input: bool) -> Exchange {
+    let reply = reply(attributes, fields);
+    let is_enough = !wants_input && !reply.said.is_empty();
+    let input = if is_enough {
+        Turns::default()
+    } else {
+        input(attributes, fields)
+    };
+    Exchange { input, reply }
+}
+
+fn input(attributes: Attributes, fields: &Fields) -> Turns {
+    let request = fields.get(Field::InputMessages).text().unwrap_or_default();
+    let mut turns = Turns::of_request(Parsed::new(&request).root());
+    let said = &mut turns.said;
+    said.extend(numbered(
         attributes,
         ["llm.input_messages.", "gen_ai.prompt."],
         "user",
     ));
-    let known = input
+    let known = said
         .iter()
         .rposition(|said| said.role == "assistant")
         .map_or(0, |last| last + 1);
-    input.drain(..known);
-    input.retain(|said| !said.text.is_empty());
+    said.drain(..known);
+    said.retain(|said| !said.text.is_empty());
+    turns
+}
 
-    let reply = &mut exchange.reply.said;
-    reply.extend(numbered(
+fn reply(attributes: Attributes, fields: &Fields) -> Turns {
+    let reply = fields.get(Field::OutputMessages).text().unwrap_or_default();
+    let mut turns = Turns::of_reply(Parsed::new(&reply).root());
+    let said = &mut turns.said;
+    said.extend(numbered(
         attributes,
         ["llm.output_messages.", "gen_ai.completion."],
         "assistant",
     ));
-    if reply.is_empty() {
+    if said.is_empty() {
+        let calls = fields
+            .get(Field::OutputToolCalls)
+            .text()
+            .unwrap_or_default();
         let calls = Parsed::new(&calls);
         let requests = calls
             .root()
             .items()
             .map(|call| invocation(call.get("toolName"), call.first_of(&["input", "args"])));
         let text = fields.get(Field::OutputText).text().map(Cow::into_owned);
-        reply.extend(
+        said.extend(
             joined(text.into_iter().chain(requests)).map(|text| Said::new("assistant", text)),
         );
     }
-    reply.retain(|said| !said.text.is_empty());
-    exchange
+    said.retain(|said| !said.text.is_empty());
+    turns
 }
 
 /// One message that is written as numbered attributes.

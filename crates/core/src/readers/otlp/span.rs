@@ -296,9 +296,10 @@ pub(super) fn read(record: Json, output: &mut Output) {
         },
         is_alone: false,
     };
+    let wants_input = output.wants_rows();
     traced.emit(
         sighting,
-        || messages::exchange(Attributes::of(record), fields),
+        || messages::exchange(Attributes::of(record), fields, wants_input),
         output,
     );
 }

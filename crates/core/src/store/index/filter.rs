@@ -13,10 +13,12 @@ type Word = [u64; 2];
 
 /// 20 bits for each key let about one in a thousand through in vain. It has up to twice as many.
 const KEYS_PER_WORD: u64 = 6;
+/// 96 KiB. It grows by such pages, so that it never needs room for the old words and the new together.
+const PAGE_WORDS: usize = 6 << 10;
 /// 96 MiB.
-const MOST_WORDS: usize = 6 << 20;
+const MOST_PAGES: usize = 1 << 10;
 /// With more keys than this, it would let too many through to be of use.
-const MOST_KEYS: u64 = 32 * MOST_WORDS as u64;
+const MOST_KEYS: u64 = 32 * (MOST_PAGES * PAGE_WORDS) as u64;
 /// How many merged files are remembered, for readers of earlier commits.
 const DEAD_FILES: usize = 4096;
 
@@ -26,7 +28,7 @@ pub(in crate::store) struct Filter(Mutex<State>);
 #[derive(Debug, Default)]
 struct State {
     /// None until it is worth building.
-    words: Vec<Word>,
+    pages: Vec<Vec<Word>>,
     /// The files whose keys it has, by [`label`].
     files: HashSet<String>,
     /// The entries that lookups have read.
@@ -39,17 +41,18 @@ fn label(file: &DataFile) -> &str {
         .trim_start_matches(|digit: char| digit.is_ascii_digit())
 }
 
-/// A key is a hash already, so the 48 bits that all keys have, spread out, choose the word and eight bits in it.
-fn place(key: Id, words: usize) -> (usize, Word) {
+/// A key is a hash already. Its start chooses the word, so that a run is added from one end to the other, and the
+/// 48 bits that all keys have, spread out, choose eight bits in it.
+fn place(key: Id, pages: usize) -> (usize, usize, Word) {
     let spread =
         u128::from(key.prefix() >> 16).wrapping_mul(0x9e37_79b9_7f4a_7c15_f39c_c060_5ced_c835);
-    let word = ((spread >> 96) as u64 * words as u64) >> 32;
+    let word = (((key.prefix() << 4 >> 32) * (pages * PAGE_WORDS) as u64) >> 32) as usize;
     let half = |start: u32| {
         (0..4).fold(0, |bits, field| {
             bits | 1 << ((spread >> (start + 6 * field)) as u64 & 63)
         })
     };
-    (word as usize, [half(48), half(72)])
+    (word / PAGE_WORDS, word % PAGE_WORDS, [half(80), half(104)])
 }
 
 impl Filter {
@@ -61,22 +64,19 @@ impl Filter {
     pub(super) fn lacking<'f>(&self, files: &'f [DataFile]) -> Vec<&'f DataFile> {
         let keys: u64 = files.iter().map(|file| file.rows).sum();
         let state = &mut *lock(&self.0);
-        if keys > MOST_KEYS || (state.words.is_empty() && state.spent <= keys) {
+        if keys > MOST_KEYS || (state.pages.is_empty() && state.spent <= keys) {
             return Vec::new();
         }
         if state.files.len() > files.len() + DEAD_FILES {
             let live: HashSet<&str> = files.iter().map(label).collect();
             state.files.retain(|name| live.contains(name.as_str()));
         }
-        let mut words = MOST_WORDS;
-        while words > 1 << 10 && words as u64 / 2 * KEYS_PER_WORD >= keys {
-            words /= 2;
-        }
-        if words > state.words.len() {
+        let pages = keys.div_ceil(KEYS_PER_WORD * PAGE_WORDS as u64) as usize;
+        let pages = pages.next_power_of_two().min(MOST_PAGES);
+        if pages > state.pages.len() {
             state.files.clear();
-            // The old one goes first, so that the two are never held together.
-            state.words = Vec::new();
-            state.words.resize(words, [0; 2]);
+            state.pages.iter_mut().for_each(|page| page.fill([0; 2]));
+            state.pages.resize(pages, vec![[0; 2]; PAGE_WORDS]);
         }
         files
             .iter()
@@ -85,13 +85,14 @@ impl Filter {
     }
 
     pub(super) fn add(&self, file: &DataFile, entries: &[u128]) {
-        let State { words, files, .. } = &mut *lock(&self.0);
-        if words.is_empty() {
+        let State { pages, files, .. } = &mut *lock(&self.0);
+        if pages.is_empty() {
             return;
         }
         for entry in entries {
-            let (word, bits) = place(Id::from_bits(*entry), words.len());
-            words[word] = [0, 1].map(|half| words[word][half] | bits[half]);
+            let (page, word, bits) = place(Id::from_bits(*entry), pages.len());
+            let word = &mut pages[page][word];
+            *word = [word[0] | bits[0], word[1] | bits[1]];
         }
         files.insert(label(file).into());
     }
@@ -108,11 +109,9 @@ impl Filter {
     pub(super) fn sift(&self, keys: &[(Id, Id)], files: &[DataFile]) -> (Vec<(Id, Id)>, Vec<bool>) {
         let state = lock(&self.0);
         let may_have = |(key, _): &&(Id, Id)| {
-            let (word, bits) = place(*key, state.words.len());
-            state
-                .words
-                .get(word)
-                .is_some_and(|word| (bits[0] & !word[0]) | (bits[1] & !word[1]) == 0)
+            let (page, word, bits) = place(*key, state.pages.len());
+            let word = state.pages.get(page).map(|page| page[word]);
+            word.is_some_and(|word| (bits[0] & !word[0]) | (bits[1] & !word[1]) == 0)
         };
         let covered = files.iter().map(|file| state.files.contains(label(file)));
         (

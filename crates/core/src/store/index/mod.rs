@@ -282,7 +282,8 @@ impl Draft {
             .collect::<Vec<_>>()
             .into_par_iter()
             .map(|(start, end)| {
-                let mut merged = Vec::new();
+                let mut merged =
+                    Vec::with_capacity(self.files.sizes.index_entries + runs.len() * BLOCK_ENTRIES);
                 for run in &runs {
                     let blocks = run.blocks_with(start, end.unwrap_or(Id::from_bits(u128::MAX)));
                     let entries = run.read(blocks)?.entries()?;

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{Array, AsArray, RecordBatch, StringArray};
+use arrow::array::{Array, AsArray, RecordBatch, StringArray, StringViewArray};
 use arrow::buffer::OffsetBuffer;
 
 use super::{check_length, lost, strings};
@@ -20,7 +20,7 @@ pub struct Contents {
     /// Each file of `documents` in order, with how many rows there are up to its end.
     documents: Arc<[(String, u64)]>,
     /// The rows of the table that the texts are those of.
-    last: Option<(Range<u64>, StringArray)>,
+    last: Option<(Range<u64>, StringViewArray)>,
 }
 
 impl Contents {
@@ -108,17 +108,17 @@ impl Contents {
         text().ok_or_else(lost)
     }
 
-    fn group_with(&self, row: u64) -> Result<(Range<u64>, StringArray)> {
+    fn group_with(&self, row: u64) -> Result<(Range<u64>, StringViewArray)> {
         let place = self.documents.partition_point(|(_, end)| *end <= row);
         let (name, _) = self.documents.get(place).ok_or_else(lost)?;
-        let source = Source::sealed(self.files.open(name)?)?;
+        let source = Source::sealed(self.files.open(name)?)?.with_views()?;
         let mut start = self.documents[..place].last().map_or(0, |(_, end)| *end);
         for group in source.row_groups() {
             let end = start + source.rows(group) as u64;
             if row < end {
                 let batch = source.row_group(group, Some(&["texts"]))?;
                 let texts = super::array(&batch, "texts")?
-                    .as_string_opt::<i32>()
+                    .as_string_view_opt()
                     .ok_or_else(lost)?;
                 return Ok((start..start + texts.len() as u64, texts.clone()));
             }

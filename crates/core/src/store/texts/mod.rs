@@ -20,14 +20,14 @@ mod separate;
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, RecordBatch, RecordBatchOptions};
+use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
 use arrow::compute::cast;
-use arrow::datatypes::{DataType, Schema};
+use arrow::datatypes::Schema;
 
 pub use contents::Contents;
 pub(crate) use separate::Separator;
 
-use crate::schema::Table;
+use crate::schema::{Table, texts_of};
 use crate::{Error, ErrorKind, Result};
 
 /// A shorter text costs less than saying where it is.
@@ -106,14 +106,8 @@ fn array<'b>(batch: &'b RecordBatch, name: &str) -> Result<&'b ArrayRef> {
     Ok(batch.column(batch.schema_ref().index_of(name)?))
 }
 
-/// SQL reads text as views, and the store as plain strings.
 fn strings<'b>(batch: &'b RecordBatch, name: &str) -> Result<Vec<Option<&'b str>>> {
-    let array = array(batch, name)?;
-    match array.data_type() {
-        DataType::Utf8View => Ok(array.as_string_view().iter().collect()),
-        DataType::Utf8 => Ok(array.as_string::<i32>().iter().collect()),
-        _ => Err(lost()),
-    }
+    texts_of(array(batch, name)?).ok_or_else(lost)
 }
 
 /// Arrow counts the bytes of a column in 31 bits.

@@ -1,5 +1,6 @@
 //! Bringing documents and their messages into the stored form.
 
+use std::borrow::Cow;
 use std::fmt::Write;
 use std::mem::take;
 
@@ -11,10 +12,13 @@ use crate::Result;
 use crate::schema::{Document, Message, Stored, Table, Values};
 use crate::store::Encoded;
 
+/// Longer texts stay in their document, so as not to be held twice.
+const LONGEST_COPY: usize = 1 << 20;
+
 /// Takes the texts of each document as soon as it is read, while they are in the cache, and holds them as columns.
 pub(crate) struct Separator {
     rows: i64,
-    /// Those of [`COLUMNS`], without what is cut out.
+    /// Those of [`COLUMNS`], without what is cut out. Here and in `texts`, a null stands for the document's own value.
     cut: [StringBuilder; 3],
     texts: StringBuilder,
     holes: BinaryBuilder,
@@ -57,30 +61,42 @@ impl Separator {
                 None => texts = Some(content.into()),
             }
         }
-        let [title, summary, body] = [
-            &mut document.title,
-            &mut document.summary,
-            &mut document.body,
-        ]
-        .map(take);
-        document.tail.take_if(|tail| !body.ends_with(&**tail));
-        let own = &body[..body.len() - document.tail.as_ref().map_or(0, |tail| tail.len())];
-
+        let Document {
+            title,
+            summary,
+            body,
+            tail,
+            ..
+        } = document;
+        tail.take_if(|tail| !body.ends_with(&**tail));
+        let own = &body[..body.len() - tail.as_ref().map_or(0, |tail| tail.len())];
         let quoted = texts.as_deref().unwrap_or_default();
-        let [in_title, in_summary] = excerpts(&title, &summary, quoted);
+        let [in_title, in_summary] = excerpts(title, summary, quoted);
         let holes = [
             in_title.as_slice(),
             in_summary.as_slice(),
             self.search.find(own, quoted),
         ];
+        // Such a body is not copied: it lies in the input, which is held anyway.
+        let stays = holes[2].is_empty() && tail.is_none();
         self.list.clear();
-        for (column, value) in [&title, &summary, own].into_iter().enumerate() {
+        for (column, value) in [title, summary, own].into_iter().enumerate() {
             let rest = &mut self.cut[column];
-            take_out(value, holes[column], column, rest, &mut self.list);
-            rest.append_value("");
+            if stays && COLUMNS[column] == "body" {
+                rest.append_null();
+            } else {
+                take_out(value, holes[column], column, rest, &mut self.list);
+                rest.append_value("");
+            }
         }
         self.holes
             .append_option(Some(&self.list).filter(|list| !list.is_empty()));
+        document.title = Cow::default();
+        document.summary = Cow::default();
+        if !stays {
+            document.body = Cow::default();
+        }
+        document.texts = texts.take_if(|texts| texts.len() > LONGEST_COPY);
         self.texts.append_option(texts);
         self.rows += 1;
     }
@@ -88,13 +104,15 @@ impl Separator {
     /// `documents` are all that were added, in that order.
     pub(crate) fn encode(mut self, documents: &[Document]) -> Result<Encoded> {
         let schema = Table::Documents.stored_schema();
+        let builders = self.cut.iter_mut().chain([&mut self.texts]);
+        let taken = Vec::from_iter(builders.map(StringBuilder::finish));
         let mut columns = Document::encode(&Vec::from_iter(documents));
-        for (name, values) in COLUMNS
-            .into_iter()
-            .zip(&mut self.cut)
-            .chain([("texts", &mut self.texts)])
-        {
-            columns[schema.index_of(name)?] = Values::from(values.finish());
+        for (name, taken) in COLUMNS.into_iter().chain(["texts"]).zip(&taken) {
+            if let Values::Texts(own) = &mut columns[schema.index_of(name)?] {
+                for (own, taken) in own.iter_mut().zip(taken) {
+                    *own = taken.or(*own);
+                }
+            }
         }
         columns[schema.index_of("holes")?] = Values::from(self.holes.finish());
         Encoded::new(Table::Documents, &columns, documents.len())

@@ -10,6 +10,9 @@ use std::path::PathBuf;
 use rand::prelude::*;
 
 use self::world::World;
+use runlake_core::resolve::Wanted;
+use runlake_core::schema::Table;
+
 use crate::lake::*;
 
 /// Cuts a log into files. With `overlaps`, each may begin with the end of the one before.
@@ -65,6 +68,13 @@ fn without_positions(mut tables: Tables) -> Tables {
     tables
 }
 
+/// What `--from` can be asked for, with the tables that must then be those of a store.
+const SINKS: [(Wanted, &[Table]); 3] = [
+    (Wanted::Everything, &Table::PUBLIC),
+    (Wanted::Documents, &[Table::Documents, Table::Usage]),
+    (Wanted::Calls, &[Table::Usage]),
+];
+
 fn holds_for(scenes: &[fn(&mut World)]) {
     for seed in 0..std::env::var("RUNLAKE_SEEDS").map_or(6, |seeds| seeds.parse().unwrap()) {
         let mut world = World::new(seed);
@@ -110,6 +120,14 @@ fn holds_for(scenes: &[fn(&mut World)]) {
         );
         assert_true(&fresh, &world, &format!("seed {seed}"));
         assert_same(&fresh.tables(), &tables, &format!("seed {seed}, fresh"));
+        let (wanted, built) = SINKS[seed as usize % SINKS.len()];
+        let sizes = if overlaps { TINY } else { Default::default() };
+        let temporary = Lake::temporary(&paths, wanted, sizes);
+        assert_same(
+            &tables,
+            &temporary.only(built),
+            &format!("seed {seed}, {wanted:?}"),
+        );
         incremental.rebuild();
         assert_same(
             &incremental.tables(),
