@@ -1,5 +1,5 @@
-//! Takes a request's body through decoding, redaction, the readers and a commit. The first byte chooses what
-//! the body is said to be, and whether its text is kept.
+//! Takes a request's body through decoding, redaction, the readers and a commit, and reads its texts back. The
+//! first byte chooses what the body is said to be, and whether its text is kept.
 
 #![no_main]
 
@@ -9,8 +9,9 @@ use std::sync::Arc;
 use runlake_core::ingest::{IngestOptions, ingest};
 use runlake_core::live::request::{Payload, Signal, decode};
 use runlake_core::resolve::Wanted;
+use runlake_core::schema::Table;
 use runlake_core::source::{Found, Input};
-use runlake_core::storage::Local;
+use runlake_core::storage::{Local, temporary_folder};
 use runlake_core::store::Store;
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
@@ -20,9 +21,22 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let Some(decoded) = decode(body.to_vec(), payload).ok().filter(|decoded| !decoded.text.is_empty()) else {
         return;
     };
-    let store = Store::at(Arc::new(Local::temporary().unwrap()));
-    store.create().unwrap();
-    let found = Found { inputs: vec![Input::stream("fuzz", Cursor::new(decoded.text))], ..Found::default() };
     let options = IngestOptions::default().with_no_text(*choice >= 128);
-    ingest(&store, found, &options, Wanted::Everything, None).unwrap();
+    let texts_in = |storage: Local| {
+        let store = Store::at(Arc::new(storage));
+        store.create().unwrap();
+        let input = Input::stream("fuzz", Cursor::new(decoded.text.clone()));
+        let found = Found { inputs: vec![input], ..Found::default() };
+        ingest(&store, found, &options, Wanted::Everything, None).unwrap();
+        let view = store.view().unwrap();
+        let mut batches = Vec::new();
+        for file in [Table::Documents, Table::Messages].iter().flat_map(|table| view.state.files_of(*table)) {
+            let columns = ["title", "summary", "body", "content"];
+            batches.extend(view.source(file).unwrap().scan(Some(&columns)).map(Result::unwrap));
+        }
+        batches
+    };
+    // A temporary store keeps its texts whole.
+    let folder = temporary_folder().unwrap();
+    assert_eq!(texts_in(Local::new(folder.path().into())), texts_in(Local::temporary().unwrap()));
 });

@@ -18,6 +18,7 @@ use crate::{Error, Result};
 use runlake_models::json::{self, Json, Node};
 use runlake_models::redact::FieldOverrides;
 
+/// A longer record gets room for all the nodes that it can have.
 const HUGE_BYTES: usize = 4 << 20;
 
 /// Valid JSON, and where its nodes start in the parser's list.
@@ -143,7 +144,7 @@ impl<'a> Parser<'a> {
         Self {
             settings,
             fields,
-            nodes: Vec::with_capacity(bytes / 8),
+            nodes: Vec::with_capacity(bytes.min(HUGE_BYTES) / 8),
             found: Vec::new(),
             credentials: 0,
             unbundled: 0,

@@ -24,7 +24,7 @@ pub(super) const COLUMNS: [&str; 3] = ["title", "summary", "body"];
 const ANCHOR: usize = 16;
 /// How far into a text a stretch without escapes is looked for, to serve as the anchor.
 const ANCHOR_REACH: usize = 48;
-/// How many times over a body may be searched in vain.
+/// How many times over a body may be searched.
 const PATIENCE: usize = 12;
 
 pub(super) struct Hole {
@@ -40,16 +40,18 @@ pub(super) struct Hole {
 pub(super) struct Search {
     holes: Vec<Hole>,
     scratch: String,
+    /// How many more bytes of this body may be searched.
+    patience: usize,
 }
 
 impl Search {
     /// Where `body` quotes `texts`, in order and apart.
     pub(super) fn find(&mut self, body: &str, texts: &str) -> &[Hole] {
         self.holes.clear();
-        let mut patience = PATIENCE;
+        self.patience = PATIENCE * body.len();
         let mut at = 0;
         let mut after = 0;
-        while texts.len() - at >= SHORTEST && patience > 0 {
+        while texts.len() - at >= SHORTEST && self.patience > 0 {
             // Messages mostly come in the order of the record.
             let mut found = self.next_hole(body, after, texts, at);
             if found.is_none() && after > 0 {
@@ -57,18 +59,14 @@ impl Search {
             }
             at = match found {
                 Some(hole) => {
-                    patience -= usize::from(hole.place.start < after || hole.text.len() < SHORTEST);
                     after = hole.place.end;
                     let end = hole.text.end;
                     self.holes.push(hole);
                     end + 1
                 }
-                None => {
-                    patience -= 1;
-                    texts[at..]
-                        .find(['\n', SEPARATOR])
-                        .map_or(texts.len(), |end| at + end + 1)
-                }
+                None => texts[at..]
+                    .find(['\n', SEPARATOR])
+                    .map_or(texts.len(), |end| at + end + 1),
             };
             at = texts.ceil_char_boundary(at);
         }
@@ -81,7 +79,13 @@ impl Search {
 
     /// The first place from `after` on that quotes `texts` from about `at`.
     fn next_hole(&mut self, body: &str, after: usize, texts: &str, at: usize) -> Option<Hole> {
-        let search = |anchor: &str| memmem::find(&body.as_bytes()[after..], anchor.as_bytes());
+        let mut search = |anchor: &str| {
+            let found = memmem::find(&body.as_bytes()[after..], anchor.as_bytes());
+            self.patience = self
+                .patience
+                .saturating_sub(found.unwrap_or(body.len() - after));
+            found
+        };
         let (start, found) = match plain_anchor(&texts[at..]) {
             Some(start) => (at + start, search(&texts[at + start..][..ANCHOR])?),
             None => {

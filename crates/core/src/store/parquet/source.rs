@@ -1,4 +1,4 @@
-//! Parquet for the store's own files: encoding a batch, and reading it back a row group at a time.
+//! Reading a Parquet file a row group at a time.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -6,166 +6,21 @@ use std::sync::Arc;
 use arrow::array::{RecordBatch, RecordBatchOptions, new_null_array};
 use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
 use bytes::{Buf, Bytes};
+use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder,
 };
-use parquet::arrow::arrow_writer::{ArrowWriterOptions, compute_leaves};
-use parquet::arrow::{ArrowWriter, ProjectionMask};
-use parquet::basic::{Compression, Encoding, ZstdLevel};
-use parquet::column::writer::ColumnCloseResult;
+use parquet::basic::{Compression, Encoding};
 use parquet::errors::ParquetError;
 use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, ParquetMetaDataReader};
-use parquet::file::properties::{EnabledStatistics, WriterProperties, WriterPropertiesBuilder};
 use parquet::file::reader::{ChunkReader, Length};
 
-use super::portable::Pages;
-use super::sealed::Sealed;
-use super::strings::StringWriter;
-use super::texts::{self, Assembler};
-use crate::schema::{Table, Values};
-use crate::{Error, Result};
-
-/// Columns whose values seldom repeat, for which a dictionary and statistics are wasted work.
-const UNIQUE: [&str; 27] = [
-    "id",
-    "call",
-    "identity",
-    "response_id",
-    "request_id",
-    "own_id",
-    "link",
-    "variant",
-    "follows",
-    "ties",
-    "keys",
-    "doc_id",
-    "result_doc_id",
-    "call_id",
-    "message_id",
-    "tool_call_id",
-    "title",
-    "summary",
-    "content",
-    "context",
-    "body",
-    "raw",
-    "texts",
-    "bytes",
-    "payload",
-    "text_hash",
-    "embedding",
-];
-
-/// How any file with this schema is written, in the store or out of it.
-pub fn properties(schema: &Schema) -> WriterPropertiesBuilder {
-    let builder = WriterProperties::builder()
-        .set_compression(Compression::ZSTD(ZstdLevel::default()))
-        .set_statistics_enabled(EnabledStatistics::Chunk)
-        .set_offset_index_disabled(true);
-    let unique = schema
-        .fields()
-        .iter()
-        .filter(|field| UNIQUE.contains(&field.name().as_str()));
-    unique.fold(builder, |builder, field| {
-        let column = || field.name().as_str().into();
-        builder
-            .set_column_dictionary_enabled(column(), false)
-            .set_column_statistics_enabled(column(), EnabledStatistics::None)
-    })
-}
-
-/// A file of one row group, in the encodings that are quickest for the store.
-pub(super) fn encode(schema: SchemaRef, columns: &[Values]) -> Result<Bytes> {
-    // Packed numbers gain little from a compressor, and each column would make its own.
-    let mut builder = properties(&schema)
-        .set_dictionary_enabled(false)
-        .set_compression(Compression::UNCOMPRESSED);
-    for field in schema.fields() {
-        builder = match field.data_type() {
-            DataType::Int64 | DataType::Timestamp(..) | DataType::Decimal128(..) => builder
-                .set_column_encoding(field.name().as_str().into(), Encoding::DELTA_BINARY_PACKED),
-            _ => builder.set_column_statistics_enabled(
-                field.name().as_str().into(),
-                EnabledStatistics::None,
-            ),
-        };
-    }
-    let (mut file, factory) = writer(schema.clone(), builder)?.into_serialized_writer()?;
-    let leaves = file.schema_descr().columns().to_vec();
-
-    let mut group = file.next_row_group()?;
-    let writers = factory.create_column_writers(0)?.into_iter().zip(leaves);
-    for ((field, values), (mut writer, leaf)) in schema.fields().iter().zip(columns).zip(writers) {
-        if let Some(texts) = values.texts() {
-            let (chunk, closed) = StringWriter::write(leaf, &texts, is_plain_text(field))?;
-            group.append_column(&chunk, closed)?;
-        } else if let Some(bytes) = values.bytes() {
-            let (chunk, closed) = StringWriter::write(leaf, &bytes, true)?;
-            group.append_column(&chunk, closed)?;
-        } else if let Values::Array(array) = values {
-            compute_leaves(field, array)?
-                .iter()
-                .try_for_each(|leaf| writer.write(leaf))?;
-            writer.close()?.append_to_row_group(&mut group)?;
-        }
-    }
-    group.close()?;
-    let mut bytes = file.into_inner()?;
-    bytes.shrink_to_fit();
-    Ok(bytes.into())
-}
-
-/// Whether `field` is text that seldom repeats, and so is written as plain pages.
-pub(super) fn is_plain_text(field: &FieldRef) -> bool {
-    *field.data_type() == DataType::Utf8 && UNIQUE.contains(&field.name().as_str())
-}
-
-pub(super) fn writer(
-    schema: SchemaRef,
-    properties: WriterPropertiesBuilder,
-) -> Result<ArrowWriter<Vec<u8>>> {
-    let options = ArrowWriterOptions::new()
-        .with_properties(properties.set_max_row_group_row_count(None).build())
-        .with_skip_arrow_metadata(true);
-    Ok(ArrowWriter::try_new_with_options(
-        Vec::with_capacity(2 << 20),
-        schema,
-        options,
-    )?)
-}
-
-/// What `append_column` needs to know of a finished column chunk.
-pub(super) fn closed(metadata: ColumnChunkMetaData, rows_written: u64) -> ColumnCloseResult {
-    let bytes_written = metadata.compressed_size() as u64;
-    ColumnCloseResult {
-        bytes_written,
-        rows_written,
-        metadata,
-        bloom_filter: None,
-        column_index: None,
-        offset_index: None,
-    }
-}
-
-/// Where `columns` lie in their file. Those with at most `gap` bytes between them share a range.
-pub(super) fn ranges<'c>(
-    columns: impl Iterator<Item = &'c ColumnChunkMetaData>,
-    gap: u64,
-) -> Vec<Range<u64>> {
-    let mut ranges: Vec<Range<u64>> = Vec::new();
-    for (start, length) in columns.map(ColumnChunkMetaData::byte_range) {
-        match ranges.last_mut() {
-            Some(last) if (last.end..=last.end + gap).contains(&start) => last.end = start + length,
-            _ => ranges.push(start..start + length),
-        }
-    }
-    ranges
-}
-
-pub(super) fn slice(file: &Bytes, range: Range<u64>) -> Result<Bytes> {
-    let bytes = file.get(range.start as usize..range.end as usize);
-    Ok(file.slice_ref(bytes.ok_or_else(|| Error::invalid("a Parquet file is cut short"))?))
-}
+use super::{ranges, slice};
+use crate::Result;
+use crate::schema::Table;
+use crate::store::portable::Pages;
+use crate::store::sealed::Sealed;
+use crate::store::texts::{self, Assembler};
 
 /// A Parquet file whose bytes come from anywhere.
 pub struct Source {
@@ -223,7 +78,7 @@ impl Source {
     }
 
     /// Gives the rows of its table as users see them, without the hidden columns that they are assembled from.
-    pub(super) fn assembled_by(self, assembler: Option<Assembler>) -> Result<Self> {
+    pub(in crate::store) fn assembled_by(self, assembler: Option<Assembler>) -> Result<Self> {
         let is_documents = matches!(assembler, Some(Assembler::Documents));
         let source = Self { assembler, ..self };
         if is_documents {
@@ -234,7 +89,7 @@ impl Source {
     }
 
     /// Gives the hidden texts of `documents` as views into their pages, which spares a copy, and a tail's for each row.
-    pub(super) fn with_views(self) -> Result<Self> {
+    pub(in crate::store) fn with_views(self) -> Result<Self> {
         let viewed = |field: &FieldRef| match field.name().as_str() {
             "texts" | "tail" => Field::clone(field).with_data_type(DataType::Utf8View),
             _ => Field::clone(field),
@@ -251,7 +106,7 @@ impl Source {
         self.metadata.metadata().row_group(group).num_rows() as usize
     }
 
-    pub(super) fn has_current_columns(&self) -> bool {
+    pub(in crate::store) fn has_current_columns(&self) -> bool {
         let names = |schema: &SchemaRef| {
             schema
                 .fields()
@@ -275,7 +130,7 @@ impl Source {
     }
 
     /// A column's pages as they are, if they are whole and can follow those of any other row group in a column like `field`.
-    pub(super) fn pages(&self, group: usize, field: &FieldRef) -> Result<Option<Pages>> {
+    pub(in crate::store) fn pages(&self, group: usize, field: &FieldRef) -> Result<Option<Pages>> {
         let is_alike = |column: &&ColumnChunkMetaData| {
             column.column_path().parts() == [field.name().as_str()]
                 && column.column_type() == parquet::basic::Type::BYTE_ARRAY
