@@ -243,19 +243,8 @@ fn update(
             .collect::<Result<Vec<_>>>()?;
         let (selection, unfinished) = journal.tables.entry(layout.name.clone()).or_default();
         *selection = layout.selection.clone();
-        let was = sums(layout, old.sources.values());
-        let now = sums(layout, contents.iter());
-        let has_changed = |partition: &&String| {
-            was.get(*partition) != now.get(*partition)
-                || old.files.iter().all(|file| file.partition != **partition)
-        };
-        let known = was.keys().filter(|_| !old.files.is_empty());
         let mut stale = Stale {
-            changed: known
-                .chain(now.keys())
-                .filter(has_changed)
-                .cloned()
-                .collect(),
+            changed: changed_partitions(layout, &old, &contents),
             spoiled: unfinished.clone(),
         };
         stale.spoiled.extend(outdated::damaged(
@@ -387,6 +376,21 @@ fn contents_of(unit: &Unit, layout: &Layout, old: &TableManifest) -> Result<Cont
         Some((name, None)) if !unit.is_compared => layout.contents_by_name(&(unit.open)()?, name),
         _ => layout.contents(&(unit.open)()?),
     }
+}
+
+/// Those whose rows are not the ones that were exported, or that have no file yet.
+fn changed_partitions(
+    layout: &Layout,
+    old: &TableManifest,
+    contents: &[Contents],
+) -> BTreeSet<String> {
+    let mut was = sums(layout, old.sources.values());
+    was.retain(|partition, _| old.files.iter().any(|file| file.partition == *partition));
+    let now = sums(layout, contents.iter());
+    let all = was.keys().chain(now.keys());
+    all.filter(|partition| was.get(*partition) != now.get(*partition))
+        .cloned()
+        .collect()
 }
 
 /// The content of each partition. A table without rows has one, for its schema.

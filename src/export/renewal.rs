@@ -43,6 +43,60 @@ pub(super) fn plan(
     let is_intact = |file: &FileEntry| {
         !file.sources.is_empty() && file.sources.iter().all(|name| live.contains(name))
     };
+    let mut kept = staying(old, stale, is_intact);
+
+    // What each unit brings that no intact file holds.
+    let intact = kept.iter().filter(|file| is_intact(file));
+    let held: BTreeSet<_> = intact
+        .flat_map(|file| file.sources.iter().map(|name| (&file.partition, name)))
+        .collect();
+    let unheld = |(unit, contents): (&Unit, &Contents)| {
+        let is_held = |partition| {
+            unit.name
+                .as_ref()
+                .is_some_and(|name| held.contains(&(partition, name)))
+        };
+        contents
+            .keys()
+            .filter(|partition| !is_held(partition))
+            .cloned()
+            .collect()
+    };
+    let unheld: Vec<BTreeSet<String>> = units.iter().zip(contents).map(unheld).collect();
+
+    // These have the same rows as before, which merging or a rebuild has moved to other files.
+    for file in kept.iter_mut().filter(|file| !is_intact(file)) {
+        let sources = units
+            .iter()
+            .zip(&unheld)
+            .filter(|(_, partitions)| partitions.contains(&file.partition));
+        file.sources = sources.filter_map(|(unit, _)| unit.name.clone()).collect();
+    }
+
+    let stale = stale.all();
+    let mut stretches = Vec::new();
+    let mut stretch = Stretch::new();
+    let mut bytes = 0;
+    for (place, partitions) in unheld.iter().enumerate() {
+        for partition in partitions.intersection(&stale) {
+            stretch.entry(partition.clone()).or_default().push(place);
+            bytes += units[place].bytes / contents[place].len() as u64;
+        }
+        let is_due = bytes >= FILE_BYTES * stretch.len() as u64 || place + 1 == units.len();
+        if is_due && !stretch.is_empty() {
+            stretches.push(std::mem::take(&mut stretch));
+            bytes = 0;
+        }
+    }
+    (kept, stretches)
+}
+
+/// Files with the same partition and sources stay or go together.
+fn staying(
+    old: Vec<FileEntry>,
+    stale: &Stale,
+    is_intact: impl Fn(&FileEntry) -> bool,
+) -> Vec<FileEntry> {
     let mut groups = BTreeMap::<_, Vec<FileEntry>>::new();
     for file in old {
         groups
@@ -52,46 +106,9 @@ pub(super) fn plan(
     }
     groups.retain(|(partition, _), files| {
         let is_large = files.iter().map(|file| file.bytes).sum::<u64>() >= SMALL_BYTES;
-        let can_stay = is_large && files.iter().all(is_intact);
-        !stale.spoiled.contains(partition) && (can_stay || !stale.changed.contains(partition))
+        let outlasts_changes = is_large && files.iter().all(&is_intact);
+        !stale.spoiled.contains(partition)
+            && (outlasts_changes || !stale.changed.contains(partition))
     });
-    let (mut kept, mut orphans): (Vec<_>, Vec<_>) =
-        groups.into_values().flatten().partition(is_intact);
-    let covered: BTreeSet<(&String, &String)> = kept
-        .iter()
-        .flat_map(|file| file.sources.iter().map(|name| (&file.partition, name)))
-        .collect();
-
-    let stale = stale.all();
-    let mut unchanged = BTreeMap::<&String, Vec<String>>::new();
-    let mut stretches = vec![Stretch::new()];
-    let mut bytes = 0;
-    for (place, (unit, contents)) in units.iter().zip(contents).enumerate() {
-        let name = unit.name.clone().unwrap_or_default();
-        let mut stretch = stretches.pop().unwrap_or_default();
-        for partition in contents
-            .keys()
-            .filter(|partition| !covered.contains(&(*partition, &name)))
-        {
-            if stale.contains(partition) {
-                stretch.entry(partition.clone()).or_default().push(place);
-                bytes += unit.bytes / contents.len() as u64;
-            } else {
-                unchanged.entry(partition).or_default().push(name.clone());
-            }
-        }
-        let is_full = bytes >= FILE_BYTES * stretch.len().max(1) as u64;
-        stretches.push(stretch);
-        if is_full {
-            stretches.push(Stretch::new());
-            bytes = 0;
-        }
-    }
-    stretches.retain(|stretch| !stretch.is_empty());
-    // Their rows are the same, in files that merging or a rebuild has made.
-    for file in &mut orphans {
-        file.sources = unchanged.get(&file.partition).cloned().unwrap_or_default();
-    }
-    kept.append(&mut orphans);
-    (kept, stretches)
+    groups.into_values().flatten().collect()
 }

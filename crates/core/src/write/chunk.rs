@@ -339,18 +339,7 @@ impl<'a> Deriver<'a> {
         if self.wanted != Wanted::Everything {
             found.keep_to_calls();
         }
-        chunk.documents = match separator.filter(|_| !documents.is_empty()) {
-            Some(separator) => vec![separator.encode(&documents)?],
-            None => {
-                let groups = row_groups(
-                    &mut documents,
-                    |row| row.created_at,
-                    |row| row.body.len(),
-                    files,
-                );
-                groups.into_iter().map(Encoded::of).collect::<Result<_>>()?
-            }
-        };
+        chunk.documents = encode(&mut documents, separator, files)?;
         chunk.ids = documents.iter().map(|document| document.doc_id).collect();
         // Ids and rejects take more at the commit than they do here.
         let rejected: usize = chunk
@@ -368,4 +357,17 @@ impl<'a> Deriver<'a> {
         chunk.tally = tally;
         Ok(())
     }
+}
+
+/// `separator` has the texts of `documents`, unless they keep them.
+fn encode(
+    documents: &mut [Document],
+    separator: Option<Separator>,
+    files: &Files,
+) -> Result<Vec<Encoded>> {
+    if let Some(separator) = separator.filter(|_| !documents.is_empty()) {
+        return Ok(vec![separator.encode(documents)?]);
+    }
+    let groups = row_groups(documents, |row| row.created_at, |row| row.body.len(), files);
+    groups.into_iter().map(Encoded::of).collect()
 }

@@ -115,6 +115,15 @@ struct Bundle {
     is_clean: bool,
 }
 
+/// The records of a bundle, free of the bundle's own nodes.
+struct Opened {
+    bundle: Bundle,
+    is_spaced: bool,
+    /// Each with where its nodes start in `nodes`, unless it is yet to be parsed.
+    members: Vec<(String, Option<usize>)>,
+    nodes: Vec<Node>,
+}
+
 pub(crate) struct Parser<'a> {
     settings: &'a Settings,
     /// `None` where nothing of the text will be kept or shown.
@@ -238,43 +247,10 @@ impl<'a> Parser<'a> {
         }
     }
 
-    /// Accepts `members`, each with where its nodes start in `listed` if they are there, in place of their bundle.
-    fn accept_members(
-        &mut self,
-        members: Vec<(String, Option<usize>)>,
-        listed: Vec<Node>,
-        is_spaced: bool,
-        bundle: Bundle,
-    ) {
-        let start = self.nodes.len();
-        self.nodes.extend(listed);
-        for (text, first_node) in members {
-            self.unbundled += text.len();
-            let (body, notes) = match first_node {
-                Some(first_node) => {
-                    let notes = json::Notes {
-                        end: text.len(),
-                        spaced: is_spaced,
-                        repairs: Vec::new(),
-                    };
-                    (
-                        Body {
-                            text: text.into(),
-                            first_node: start + first_node,
-                        },
-                        notes,
-                    )
-                }
-                None => self.reparse(text),
-            };
-            self.accept(body, notes, Some(bundle));
-        }
-    }
-
-    fn bundle(&self, json: Json, is_spaced: bool) -> Bundle {
+    fn open(&self, json: Json, notes: &json::Notes, members: Vec<Member>) -> Opened {
         let mut ids = [Id::default(); 2];
         if self.wants_former_ids {
-            let as_written = identity::content(json, is_spaced);
+            let as_written = identity::content(json, notes.spaced);
             let clean =
                 without_credentials(json).map(|text| Id::of(json::minify(&text, usize::MAX)));
             ids = [as_written, clean.unwrap_or(as_written)];
@@ -282,7 +258,46 @@ impl<'a> Parser<'a> {
         let is_clean = self.fields.is_none_or(|fields| {
             *fields == FieldOverrides::new() && without_credentials(json).is_none()
         });
-        Bundle { ids, is_clean }
+        let unlisted = (is_clean && !self.wants_all_nodes).then_some(RESOURCE);
+        let mut nodes = Vec::with_capacity(json.span().len() / 32);
+        let list = |member| match member {
+            Member::Joined(joined) if notes.repairs.is_empty() => {
+                let first_node = nodes.len();
+                joined.list(unlisted, &mut nodes);
+                (joined.text(), Some(first_node))
+            }
+            member => (member.into_text(), None),
+        };
+        let members = members.into_iter().map(list).collect();
+        Opened {
+            bundle: Bundle { ids, is_clean },
+            is_spaced: notes.spaced,
+            members,
+            nodes,
+        }
+    }
+
+    fn accept_members(&mut self, opened: Opened) {
+        let start = self.nodes.len();
+        self.nodes.extend(opened.nodes);
+        for (text, first_node) in opened.members {
+            self.unbundled += text.len();
+            let (body, notes) = match first_node {
+                Some(first_node) => {
+                    let body = Body {
+                        text: text.into(),
+                        first_node: start + first_node,
+                    };
+                    let notes = json::Notes {
+                        spaced: opened.is_spaced,
+                        ..json::Notes::default()
+                    };
+                    (body, notes)
+                }
+                None => self.reparse(text),
+            };
+            self.accept(body, notes, Some(opened.bundle));
+        }
     }
 
     fn accept(&mut self, mut body: Body<'a>, mut notes: json::Notes, bundle: Option<Bundle>) {
@@ -295,20 +310,9 @@ impl<'a> Parser<'a> {
             None => {}
             Some(Err(reason)) => refusal = Some(reason),
             Some(Ok(members)) => {
-                let bundle = self.bundle(json, notes.spaced);
-                let unlisted = (bundle.is_clean && !self.wants_all_nodes).then_some(RESOURCE);
-                let mut listed = Vec::with_capacity(self.nodes.len() - body.first_node);
-                let list = |member| match member {
-                    Member::Joined(joined) if notes.repairs.is_empty() => {
-                        let first_node = listed.len();
-                        joined.list(unlisted, &mut listed);
-                        (joined.text(), Some(first_node))
-                    }
-                    member => (member.into_text(), None),
-                };
-                let members = members.into_iter().map(list).collect();
+                let opened = self.open(json, &notes, members);
                 self.nodes.truncate(body.first_node);
-                return self.accept_members(members, listed, notes.spaced, bundle);
+                return self.accept_members(opened);
             }
         }
         let fields = self
