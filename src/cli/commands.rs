@@ -236,16 +236,25 @@ impl Context {
         if from.is_store() {
             return self.store();
         }
+        let read = |paths: &[PathBuf], options: FromPathsOptions| {
+            DocumentStore::from_paths(paths, &options.with_tables(tables.iter().copied()))
+        };
+        Ok(self.read(from, read)?.with_memory_limit(self.memory_limit))
+    }
+
+    /// What `read` makes of the files that `from` names, under the store's settings.
+    pub(super) fn read<T>(
+        &mut self,
+        from: &args::From,
+        read: impl FnOnce(&[PathBuf], FromPathsOptions) -> Result<(T, IngestSummary)>,
+    ) -> Result<T> {
         let paths = with_local(from.paths.clone(), from.local, false)?;
         let options = FromPathsOptions::default()
             .with_settings_of(&self.location)
-            .with_tables(tables.iter().copied())
             .with_progress(progress(true));
-
-        let (store, summary) = DocumentStore::from_paths(&paths, &options)?;
-        drop(options);
+        let (outcome, summary) = read(&paths, options)?;
         self.account_for(&summary);
-        Ok(store.with_memory_limit(self.memory_limit))
+        Ok(outcome)
     }
 
     pub(super) fn account_for(&mut self, summary: &IngestSummary) {

@@ -6,7 +6,7 @@ use super::commands::{ALL_TABLES, Context};
 use super::console::note;
 use super::{Status, args};
 use crate::output::{self, TextFormat};
-use crate::{BatchStream, Error, Result, UsageTable};
+use crate::{BatchStream, DocumentStore, Error, Result, UsageTable};
 
 /// How many of the rows that are over the budget are named.
 const SHOWN_ROWS: usize = 20;
@@ -18,7 +18,10 @@ impl Context {
             .options(&["model"])
             .with_compare(arguments.compare);
         let table = match &arguments.condition {
-            None => self.source(&arguments.from, &["usage"])?.usage(&options)?,
+            None if arguments.from.is_store() => self.store()?.usage(&options)?,
+            None => self.read(&arguments.from, |paths, reading| {
+                DocumentStore::usage_from_paths(paths, &reading, &options)
+            })?,
             Some(condition) => {
                 let has_subquery = condition.to_lowercase().contains("select");
                 let store = self.source(

@@ -9,7 +9,10 @@ use runlake_core::source::discover;
 use runlake_core::{ingest, prune};
 
 use super::DocumentStore;
-use crate::{CancellationToken, IngestOptions, IngestSummary, Progress, Result};
+use crate::usage::usage_of;
+use crate::{
+    CancellationToken, IngestOptions, IngestSummary, Progress, Result, UsageOptions, UsageTable,
+};
 
 /// How [`DocumentStore::from_paths`] reads.
 #[derive(Debug, Clone, Default)]
@@ -18,7 +21,7 @@ pub struct FromPathsOptions {
     /// A store, or a folder with a `settings.toml`, whose settings apply. It need not exist.
     pub settings_of: Option<PathBuf>,
     /// The only tables that will be read; with none, all. It is quicker with only `documents` and `usage`, and
-    /// several times so with `usage` alone. Others may then be empty.
+    /// several times so with `usage` alone. Others may then be empty, and the store takes no more records.
     pub tables: Vec<String>,
     /// Is told the bytes read.
     pub progress: Progress,
@@ -32,6 +35,10 @@ impl FromPathsOptions {
         with_tables: tables = [impl Into<String>],
         with_progress: progress = Progress,
         with_cancellation: cancellation = CancellationToken,
+    }
+
+    fn reading(&self) -> IngestOptions {
+        IngestOptions::default().with_progress(self.progress.clone())
     }
 }
 
@@ -52,6 +59,53 @@ impl DocumentStore {
         options: &FromPathsOptions,
     ) -> Result<(Self, IngestSummary)> {
         let found = discover(paths)?;
+        let store = Self::for_paths(paths, options)?;
+        let keeps_text = store.store.view()?.settings()?.retention == Default::default();
+        let is_within = |tables: &[&str]| {
+            !options.tables.is_empty()
+                && options
+                    .tables
+                    .iter()
+                    .all(|table| tables.contains(&table.as_str()))
+        };
+        let wanted = if is_within(&["usage"]) {
+            Wanted::Calls
+        } else if is_within(&["documents", "usage"]) && keeps_text {
+            Wanted::Documents
+        } else {
+            Wanted::Everything
+        };
+        let summary = ingest::add(&store.store, found, &options.reading(), wanted, None)?;
+        if wanted == Wanted::Everything {
+            prune::by_retention(&store.store)?;
+        }
+        Ok((store, summary))
+    }
+
+    /// The token and cost table of what lies under `paths`, as `usage --from` prints. It is the quickest way to it,
+    /// and writes nothing unless the calls outgrow memory. Blocks.
+    ///
+    /// ```
+    /// use runlake::{DocumentStore, FromPathsOptions, UsageOptions};
+    ///
+    /// let by_model = UsageOptions::default().with_by(["model"]);
+    /// let (table, summary) = DocumentStore::usage_from_paths(&["sample_data"], &FromPathsOptions::default(), &by_model)?;
+    /// assert!(summary.calls > 0);
+    /// println!("{table}");
+    /// # Ok::<(), runlake::Error>(())
+    /// ```
+    pub fn usage_from_paths(
+        paths: &[impl AsRef<Path>],
+        options: &FromPathsOptions,
+        usage: &UsageOptions,
+    ) -> Result<(UsageTable, IngestSummary)> {
+        let found = discover(paths)?;
+        let store = Self::for_paths(paths, options)?;
+        usage_of(&store.store, found, &options.reading(), usage)
+    }
+
+    /// An empty temporary store, with the settings and prices that `options` ask for.
+    fn for_paths(paths: &[impl AsRef<Path>], options: &FromPathsOptions) -> Result<Self> {
         let (settings, prices) = match &options.settings_of {
             Some(location) => Self::at(location)?.store.terms_if_any()?,
             None => (Settings::default(), None),
@@ -62,26 +116,7 @@ impl DocumentStore {
             draft.meta().settings = settings.clone();
             Edits::merging(prices.clone()).apply(draft)
         })?;
-        let is_within = |tables: &[&str]| {
-            !options.tables.is_empty()
-                && options
-                    .tables
-                    .iter()
-                    .all(|table| tables.contains(&table.as_str()))
-        };
-        let wanted = if is_within(&["usage"]) {
-            Wanted::Calls
-        } else if is_within(&["documents", "usage"]) && settings.retention == Default::default() {
-            Wanted::Documents
-        } else {
-            Wanted::Everything
-        };
-        let reading = IngestOptions::default().with_progress(options.progress.clone());
-        let summary = ingest::add(&store.store, found, &reading, wanted, None)?;
-        if wanted == Wanted::Everything {
-            prune::by_retention(&store.store)?;
-        }
-        Ok((store, summary))
+        Ok(store)
     }
 }
 

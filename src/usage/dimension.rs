@@ -1,5 +1,6 @@
 //! What calls can be grouped by.
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::hash::Hash;
 
@@ -86,13 +87,17 @@ impl Dimension {
         &self,
         batch: &RecordBatch,
         zone: Tz,
+        shown: impl Fn(&str) -> Cow<str>,
         labels: &mut BTreeSet<String>,
     ) -> Option<(Vec<u32>, Vec<Cell>)> {
         let column = batch.column_by_name(self.column())?;
         Some(match self {
-            Self::Column(_) => coded(column.as_string_opt::<i32>()?.iter(), Cell::of),
+            Self::Column(_) => coded(column.as_string_opt::<i32>()?.iter(), |text| {
+                Cell::of(text.map(&shown).as_deref())
+            }),
             Self::Label(name) => coded(column.as_string_opt::<i32>()?.iter(), |text| {
-                let parsed = Parsed::new(text.unwrap_or_default());
+                let text = shown(text.unwrap_or_default());
+                let parsed = Parsed::new(&text);
                 labels.extend(
                     parsed
                         .root()

@@ -49,6 +49,31 @@ fn a_pasted_key_and_an_agents_own_files_are_not_stored() {
 }
 
 #[test]
+fn reading_files_without_a_store_shows_the_names_that_a_store_would() {
+    let secret = format!("Zq7{:032x}x", rand::random::<u128>());
+    let key = format!("sk-ant-{secret}");
+    let mut of_project = claude(&key, 1, MORNING, 5, "");
+    of_project["cwd"] = json!(format!("/work/{key}"));
+    let lake = Lake::new();
+    lake.write_lines("log.jsonl", [of_project, chat(2, &key, MORNING, 6, 7)]);
+    let by = [
+        "usage",
+        "--by",
+        "key,run,model,labels,project",
+        "--format",
+        "csv",
+    ];
+    let summed = lake
+        .run(&[&by[..], &["--from", "log.jsonl"]].concat())
+        .ends(0, "no rates for [REDACTED]");
+    lake.ok(&["export", "usage", "--from", "log.jsonl", "--out", "out"]);
+    lake.ingest(&["log.jsonl"]);
+    assert_eq!(summed.stdout, lake.ok(&by));
+    std::fs::remove_file(lake.path("log.jsonl")).unwrap();
+    assert_eq!(holders(lake.path(""), &secret), [""; 0]);
+}
+
+#[test]
 fn a_field_can_be_kept_or_dropped() {
     let lake = Lake::new();
     let secrets = project("tests/fixtures/corpus/griptape/secrets_api_token.json");

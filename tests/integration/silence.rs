@@ -42,6 +42,18 @@ fn counts_that_no_reader_took_are_reported_until_a_type_describes_them() {
 }
 
 #[test]
+fn only_the_resource_of_telemetry_may_hold_counts_unreported() {
+    let lake = Lake::new();
+    let counts = json!({"scope": {"name": "billing"}, "resource": {"input_tokens": 70}});
+    let mut telemetry = span("aa", "", json!({}));
+    telemetry["resourceSpans"][0]["resource"] =
+        json!({"attributes": attributes(&json!({"warmup.input_tokens": 70}))});
+    lake.write_lines("log.jsonl", [json!({"grant": counts}), counts, telemetry]);
+    let summary = lake.ingest(&["log.jsonl"]);
+    assert_eq!([&summary["new"], &summary["unread"]], [3, 2]);
+}
+
+#[test]
 fn the_summary_has_calls_and_formats_and_tells_erased_from_known() {
     let lake = Lake::new();
     lake.write_lines(

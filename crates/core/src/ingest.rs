@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use arrow::array::RecordBatch;
 use chrono::{DateTime, Utc};
 use runlake_models::FieldOverrides;
 use runlake_models::redact::RULES_VERSION;
@@ -10,8 +11,9 @@ use tokio_util::sync::CancellationToken;
 
 use crate::live::Upkeep;
 use crate::readers::{Arrival, Given};
-use crate::resolve::Wanted;
-use crate::schema::Table;
+use crate::resolve::held::Settled;
+use crate::resolve::{CallsByFormat, Rules, Wanted};
+use crate::schema::{Call, Stored, Table};
 use crate::source::{Content, Failure, Found, Input, database};
 use crate::store::Store;
 use crate::text::Text;
@@ -103,6 +105,51 @@ pub fn add(
     wanted: Wanted,
     resumed: Option<Log>,
 ) -> Result<IngestSummary> {
+    let write = |settled: Settled, rules: Rules| match wanted {
+        Wanted::Everything => Ok(CallsByFormat::default()),
+        _ => store.transact(|draft| settled.write(draft, rules)),
+    };
+    read(store, found, options, wanted, resumed, write)
+}
+
+/// Reads what was found for its calls alone, and returns what `sum` makes of each batch of them. They have the columns
+/// of `usage`. Only those that do not fit in memory go to `store`, which is temporary, and are not given to `sum`.
+/// Their names may hold credentials, and their ids may be hashes of some.
+pub fn sum<S: Send>(
+    store: &Store,
+    found: Found,
+    options: &IngestOptions,
+    sum: impl Fn(&RecordBatch) -> Result<S> + Sync,
+) -> Result<(IngestSummary, Vec<S>)> {
+    let mut sums = Vec::new();
+    let pour = |settled: Settled, rules: Rules| {
+        let of_calls = |_, calls: Vec<Box<Call>>| {
+            sum(&Call::batch(&Vec::from_iter(
+                calls.iter().map(Box::as_ref),
+            ))?)
+        };
+        let calls;
+        (sums, calls) = settled.pour(
+            &store.view()?,
+            rules,
+            store.files.sizes.shard_rows(),
+            of_calls,
+        )?;
+        Ok(calls)
+    };
+    let summary = read(store, found, options, Wanted::Sums, None, pour)?;
+    Ok((summary, sums))
+}
+
+/// Commits what was found, except for the calls that were held in memory, which go to `sink`.
+fn read(
+    store: &Store,
+    found: Found,
+    options: &IngestOptions,
+    wanted: Wanted,
+    resumed: Option<Log>,
+    sink: impl FnOnce(Settled, Rules) -> Result<CallsByFormat>,
+) -> Result<IngestSummary> {
     let Found {
         inputs,
         exports,
@@ -174,7 +221,7 @@ pub fn add(
         .collect();
     let total = inputs.iter().map(|input| input.size).sum();
     let mut sizes = store.files.sizes;
-    if wanted == Wanted::Calls {
+    if !wanted.has_documents() {
         // Without documents to fill a row group, jobs and batches are best kept near the cores' caches.
         sizes.job_bytes /= 4;
         sizes.batch_bytes /= 2;
@@ -199,6 +246,8 @@ pub fn add(
             &mut account,
         )?;
     }
+    let settled = account.held.settle(store, deriver.rules())?;
+    account.calls.add(sink(settled, deriver.rules())?);
     Ok(account.close(&settings, &options.fields))
 }
 

@@ -108,23 +108,17 @@ pub(crate) fn restore(
             rederive(&old, draft, &Plan::default())?;
             Ok((calls_by_format(&old)?, calls_by_format(draft)?))
         })?;
-        account.add(Vec::new(), after);
-        account.add(
-            Vec::new(),
-            before
-                .into_iter()
-                .map(|(format, calls)| (format, -calls))
-                .collect(),
-        );
+        account.calls.add(after);
+        account
+            .calls
+            .add(before.into_iter().map(|(format, calls)| (format, -calls)));
     }
     Ok(())
 }
 
 fn calls_by_format(view: &View) -> Result<CallsByFormat> {
     let mut calls = CallsByFormat::default();
-    for format in view.pick(|call: Call| Some(call.format))? {
-        *calls.entry(format).or_default() += 1;
-    }
+    calls.add(view.pick(|call: Call| Some((call.format, 1)))?);
     Ok(calls)
 }
 

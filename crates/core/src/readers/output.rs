@@ -204,9 +204,16 @@ impl<'a> Output<'a> {
         if let Some(name) = custom_type {
             note(&mut self.tally.used_types, name);
         }
+        // It describes a process, and none of its calls.
+        let is_otlp = self.current.reader == otlp::Otlp.name();
+        let resource = if is_otlp {
+            self.current.json.get(otlp::RESOURCE)
+        } else {
+            Json::default()
+        };
         if !self.current.is_counted
             && bedrock_logs::request_of_body(&self.arrival.source).is_none()
-            && let Some(field) = unread::find(self.current.json)
+            && let Some(field) = unread::find(self.current.json, resource)
         {
             self.tally.unread += 1;
             let Arrival {
@@ -222,7 +229,7 @@ impl<'a> Output<'a> {
 
     /// Whether anything but calls is wanted. If not, a reader may skip the rest.
     pub(super) fn wants_text(&self) -> bool {
-        self.wanted != Wanted::Calls
+        self.wanted.has_documents()
     }
 
     /// Whether messages, tool calls and runs are wanted. If not, a reader need only describe the record.

@@ -5,8 +5,6 @@ use std::sync::LazyLock;
 use memchr::memmem::Finder;
 use runlake_models::json::{Json, Parsed};
 
-use super::otlp::RESOURCE;
-
 /// What a count is a count of.
 const PARTS: [&str; 11] = [
     "input",
@@ -39,36 +37,36 @@ const NOT_USAGE: [&str; 12] = [
 
 /// Whether there are counts of tokens anywhere in `value`.
 pub(crate) fn holds_counts(value: Json) -> bool {
-    find(value).is_some()
+    find(value, Json::default()).is_some()
 }
 
-/// A JSON pointer to the first count of tokens in `record`.
-pub(super) fn find(record: Json) -> Option<String> {
+/// A JSON pointer to the first count of tokens in `record`, outside its member `skipped`.
+pub(super) fn find(record: Json, skipped: Json) -> Option<String> {
     static HINTS: LazyLock<[Finder; 5]> =
         LazyLock::new(|| ["oken", "OKEN", "usage", "Usage", "eval_count"].map(Finder::new));
     // Most records hold none of these, and are not walked.
-    let resource = resource_of(record).span();
+    let skipped = skipped.span();
     let (before, rest) = record
         .raw()
-        .split_at(resource.start.saturating_sub(record.span().start));
+        .split_at(skipped.start.saturating_sub(record.span().start));
     let has_hint = |text: &str| {
         HINTS
             .iter()
             .any(|hint| hint.find(text.as_bytes()).is_some())
     };
-    if !has_hint(before) && !has_hint(&rest[resource.len()..]) {
+    if !has_hint(before) && !has_hint(&rest[skipped.len()..]) {
         return None;
     }
-    search(record, "", true)
-}
-
-/// The resource of a span or event, which describes a process and none of its calls.
-fn resource_of(record: Json<'_>) -> Json<'_> {
-    if record.get("scope").is_object() {
-        record.get(RESOURCE)
-    } else {
-        Json::default()
+    if skipped.is_empty() {
+        return search(record, "", true);
     }
+    search_members(
+        record
+            .entries()
+            .filter(|(_, member)| member.span() != skipped),
+        "",
+        true,
+    )
 }
 
 /// `parent` is the name of `value`. JSON inside a string is looked into, but only one level deep.
@@ -98,11 +96,15 @@ fn search(value: Json, parent: &str, opens_strings: bool) -> Option<String> {
             });
         }
     }
-    let resource = resource_of(value).span();
-    for (name, member) in value
-        .entries()
-        .filter(|(_, member)| member.span() != resource)
-    {
+    search_members(value.entries(), parent, opens_strings)
+}
+
+fn search_members<'j>(
+    members: impl Iterator<Item = (Json<'j>, Json<'j>)>,
+    parent: &str,
+    opens_strings: bool,
+) -> Option<String> {
+    for (name, member) in members {
         let name = name.str()?;
         let opens_strings = opens_strings && (parent != "attributes" || name.contains("usage"));
         let is_limits = || {

@@ -49,6 +49,10 @@ impl<R: Merge> Candidates<R> {
         self.0.last_mut().map(|(_, row)| &mut **row)
     }
 
+    pub(super) fn into_rows(self) -> impl Iterator<Item = Box<R>> {
+        self.0.into_iter().map(|(_, row)| row)
+    }
+
     pub(super) fn append(&mut self, mut other: Self) {
         self.0.append(&mut other.0);
     }
@@ -103,7 +107,9 @@ pub struct Edits<R>(pub(super) ById<Edit<R>>);
 
 impl<R: Merge + Default> Edits<R> {
     pub fn merging(rows: impl IntoIterator<Item = R>) -> Self {
+        let rows = rows.into_iter();
         let mut edits = Self::default();
+        edits.reserve(rows.size_hint().0);
         for row in rows {
             edits.merge(row.id(), row.into());
         }
@@ -145,6 +151,13 @@ impl<R: Merge + Default> Edits<R> {
     /// Has [`Self::apply_with`] look at a row, even if there is no edit for it.
     pub(super) fn touch(&mut self, id: Id) {
         self.0.entry(id).or_default();
+    }
+
+    /// The rows that a table without any would have.
+    pub(super) fn into_rows(self) -> impl Iterator<Item = Box<R>> {
+        self.0
+            .into_values()
+            .filter_map(|edit| edit.applied_to(None))
     }
 
     pub fn apply(self, draft: &mut Draft) -> Result<()> {

@@ -20,9 +20,11 @@ pub struct Findings {
 }
 
 impl Findings {
+    /// About how much memory a fact takes by the end of its commit.
+    pub(super) const FACT_BYTES: usize = 2_500;
+
     /// About how much memory they take by the end of their commit.
     pub fn bytes(&self) -> usize {
-        const FACT_BYTES: usize = 2_500;
         let facts = self.spans.len()
             + self.thread_facts.len()
             + self.structure_facts.len()
@@ -39,16 +41,8 @@ impl Findings {
             + self.tool_calls.bytes()
             + 2 * self.runs.bytes()
             + self.memory.bytes()
-            + facts * FACT_BYTES
+            + facts * Self::FACT_BYTES
             + 3 * dumped
-    }
-
-    /// Drops the candidates that no call depends on.
-    pub(crate) fn keep_to_calls(&mut self) {
-        self.messages = Candidates::default();
-        self.tool_calls = Candidates::default();
-        self.runs = Candidates::default();
-        self.memory = Candidates::default();
     }
 
     pub(crate) fn append(&mut self, other: Self) {

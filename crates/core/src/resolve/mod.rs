@@ -8,14 +8,17 @@
 //!   candidates and sightings, and takes those back when a later record shows otherwise.
 //!
 //! [`apply`] takes these steps in that order, backwards, and ends with the totals of [`runs`].
-//! Each step reads only the stored rows that the new ones lead to.
+//! Each step reads only the stored rows that the new ones lead to. Where only calls are wanted, findings are [`held`]
+//! in memory instead, and resolved once.
 
 mod calls;
 mod edits;
 pub mod facts;
 mod findings;
+pub(crate) mod held;
 mod merge;
 mod runs;
+mod sets;
 mod stamp;
 
 pub use calls::{CallsByFormat, EarlierPrices};
@@ -30,12 +33,12 @@ pub(crate) use stamp::with_labels;
 use foldhash::HashMap;
 
 use self::facts::{shadows, spans, steps, structures, threads};
-use crate::Result;
 use crate::id::Id;
-use crate::schema::{Call, Fact, Memory, Message, Run, Sighting, ToolCall};
+use crate::schema::{Call, Fact, Memory, Message, Run, Sighting, Table, ToolCall};
 use crate::settings::Settings;
-use crate::store::{Draft, Row};
+use crate::store::{Draft, Row, View};
 use crate::text::Text;
+use crate::{Error, Result};
 
 /// Which tables are built.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -45,6 +48,14 @@ pub enum Wanted {
     Documents,
     /// `usage` alone.
     Calls,
+    /// Sums over `usage`. Records are not searched for credentials, so the names that are shown have to be.
+    Sums,
+}
+
+impl Wanted {
+    pub(crate) fn has_documents(self) -> bool {
+        matches!(self, Self::Everything | Self::Documents)
+    }
 }
 
 /// How a commit treats calls.
@@ -66,42 +77,66 @@ struct Changes {
     facts: Edits<Fact>,
     /// For a message or tool call of a span: its trace, and the labels that the span inherits.
     labels: HashMap<Id, (Text, Text)>,
+    fate: Fate,
+}
+
+/// What becomes of facts once they are resolved.
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Fate {
+    #[default]
+    Kept,
+    /// No record will come that could look for them.
+    Dropped,
+}
+
+impl Changes {
+    /// Merges the candidates of `findings`, and resolves their facts.
+    fn of(view: &View, findings: Vec<Findings>, fate: Fate) -> Result<Self> {
+        let mut changes = Self {
+            fate,
+            ..Self::default()
+        };
+        let count = |of: fn(&Findings) -> usize| findings.iter().map(of).sum();
+        changes
+            .sightings
+            .reserve(count(|found| found.sightings.len() + found.spans.len()));
+        changes
+            .messages
+            .reserve(count(|found| found.messages.len()));
+        changes.facts.reserve(count(|found| found.spans.len()));
+        let mut new_spans = Vec::with_capacity(count(|found| found.spans.len()));
+        let mut thread_facts = Vec::new();
+        let mut structure_facts = Vec::new();
+        let mut step_facts = Vec::new();
+        let mut shadow_facts = Vec::new();
+        for found in findings {
+            changes.sightings.merge_all(found.sightings);
+            changes.messages.merge_all(found.messages);
+            changes.tool_calls.merge_all(found.tool_calls);
+            changes.runs.merge_all(found.runs);
+            changes.memory.merge_all(found.memory);
+            new_spans.extend(found.spans);
+            thread_facts.extend(found.thread_facts);
+            structure_facts.extend(found.structure_facts);
+            step_facts.extend(found.step_facts);
+            shadow_facts.extend(found.shadow_facts);
+        }
+        spans::resolve(view, new_spans, &mut changes)?;
+        threads::resolve(view, thread_facts, &mut changes)?;
+        structures::resolve(view, structure_facts, &mut changes)?;
+        steps::resolve(view, step_facts, &mut changes)?;
+        shadows::resolve(view, shadow_facts, &mut changes)?;
+        Ok(changes)
+    }
 }
 
 /// Brings every derived table of `draft` up to date with `findings`.
 pub fn apply(draft: &mut Draft, findings: Vec<Findings>, rules: Rules) -> Result<CallsByFormat> {
-    let mut changes = Changes::default();
-    let count = |of: fn(&Findings) -> usize| findings.iter().map(of).sum();
-    changes
-        .sightings
-        .reserve(count(|found| found.sightings.len() + found.spans.len()));
-    changes
-        .messages
-        .reserve(count(|found| found.messages.len()));
-    changes.facts.reserve(count(|found| found.spans.len()));
-    let mut new_spans = Vec::with_capacity(count(|found| found.spans.len()));
-    let mut thread_facts = Vec::new();
-    let mut structure_facts = Vec::new();
-    let mut step_facts = Vec::new();
-    let mut shadow_facts = Vec::new();
-    for found in findings {
-        changes.sightings.merge_all(found.sightings);
-        changes.messages.merge_all(found.messages);
-        changes.tool_calls.merge_all(found.tool_calls);
-        changes.runs.merge_all(found.runs);
-        changes.memory.merge_all(found.memory);
-        new_spans.extend(found.spans);
-        thread_facts.extend(found.thread_facts);
-        structure_facts.extend(found.structure_facts);
-        step_facts.extend(found.step_facts);
-        shadow_facts.extend(found.shadow_facts);
+    if draft.count(Table::Usage) > 0 && draft.count(Table::Sightings) == 0 {
+        return Err(Error::invalid(
+            "this temporary store was made for reading some of its tables, and takes no more records",
+        ));
     }
-    spans::resolve(draft, new_spans, &mut changes)?;
-    threads::resolve(draft, thread_facts, &mut changes)?;
-    structures::resolve(draft, structure_facts, &mut changes)?;
-    steps::resolve(draft, step_facts, &mut changes)?;
-    shadows::resolve(draft, shadow_facts, &mut changes)?;
-
     let Changes {
         sightings,
         messages,
@@ -110,7 +145,8 @@ pub fn apply(draft: &mut Draft, findings: Vec<Findings>, rules: Rules) -> Result
         memory,
         mut facts,
         labels: inherited,
-    } = changes;
+        ..
+    } = Changes::of(draft, findings, Fate::Kept)?;
     let (totals, calls) = calls::update(draft, sightings, rules)?;
     if rules.wanted == Wanted::Everything {
         let inherit = |id: Id, run_id: &Option<Text>, labels: &mut Text| {

@@ -66,6 +66,14 @@ impl<A: Array + 'static> From<A> for Values<'_> {
 }
 
 impl Values<'_> {
+    pub(super) fn into_array(self) -> ArrayRef {
+        match self {
+            Self::Array(array) => array,
+            Self::Texts(texts) => Arc::new(StringArray::from(texts)),
+            Self::Bytes(values) => Arc::new(BinaryArray::from(values)),
+        }
+    }
+
     /// The length of all its texts or bytes.
     pub(crate) fn text_bytes(&self) -> usize {
         match self {
@@ -94,7 +102,7 @@ impl Values<'_> {
     /// `None` if the column is of another type.
     pub fn texts(&self) -> Option<Cow<'_, [Option<&str>]>> {
         match self {
-            Self::Array(array) => Some(array.as_string_opt::<i32>()?.iter().collect()),
+            Self::Array(array) => texts_of(array).map(Cow::from),
             Self::Texts(texts) => Some(texts.into()),
             Self::Bytes(_) => None,
         }

@@ -15,7 +15,7 @@ use std::fmt;
     serde::Serialize,
     serde::Deserialize,
 )]
-pub struct Flags(u32);
+pub struct Flags(pub(super) u32);
 
 macro_rules! flags {
     ($($bit:literal $constant:ident $name:literal $meaning:literal;)*) => {

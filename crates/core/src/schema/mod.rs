@@ -6,6 +6,7 @@ mod declare;
 mod declared;
 mod flags;
 mod hidden;
+pub(crate) mod pack;
 mod ranks;
 mod ties;
 
@@ -153,6 +154,15 @@ pub trait Stored<'a>: Sized {
     fn declaration() -> Declaration;
     fn encode<'r>(rows: &[&'r Self]) -> Vec<Values<'r>>;
     fn decode(batch: &'a RecordBatch) -> Result<Vec<Self>>;
+
+    /// The rows with all the columns of their files.
+    fn batch(rows: &[&Self]) -> Result<RecordBatch> {
+        let columns = Self::encode(rows).into_iter().map(Values::into_array);
+        Ok(RecordBatch::try_new(
+            Self::TABLE.stored_schema(),
+            columns.collect(),
+        )?)
+    }
 }
 
 /// The reference page for the tables and flags, as Markdown.

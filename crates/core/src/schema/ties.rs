@@ -68,6 +68,24 @@ pub enum TieKind {
     During = 9,
 }
 
+impl TieKind {
+    pub(super) fn from_number(number: i64) -> Option<Self> {
+        use TieKind::*;
+        let kinds = [
+            Overlap,
+            Restatement,
+            WeakId,
+            Session,
+            Concurrent,
+            Sequel,
+            BareSequel,
+            Echo,
+            During,
+        ];
+        kinds.into_iter().find(|kind| *kind as i64 == number)
+    }
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Tie {
     pub kind: TieKind,
@@ -111,21 +129,9 @@ impl Ties {
     }
 
     pub(super) fn from_bytes(bytes: &[u8]) -> Option<Self> {
-        use TieKind::*;
-        let kinds = [
-            Overlap,
-            Restatement,
-            WeakId,
-            Session,
-            Concurrent,
-            Sequel,
-            BareSequel,
-            Echo,
-            During,
-        ];
         let tie = |bytes: &[u8]| {
             Some(Tie {
-                kind: kinds.into_iter().find(|kind| *kind as u8 == bytes[0])?,
+                kind: TieKind::from_number(bytes[0].into())?,
                 scope: Id::from_bytes(bytes.get(1..)?.first_chunk()?),
                 detail: Id::from_bytes(bytes.last_chunk()?),
             })

@@ -8,6 +8,8 @@ pub struct Sizes {
     pub job_bytes: usize,
     /// The memory that the chunks of one commit may hold. Two such batches exist at a time.
     pub batch_bytes: usize,
+    /// The memory that findings may take while they wait, if only calls are wanted.
+    pub held_bytes: usize,
     /// The most rows in a file of a table other than `documents`. Changing one row rewrites its file.
     pub part_rows: usize,
     /// The most entries in one file of the index.
@@ -23,6 +25,7 @@ impl Default for Sizes {
         Self {
             job_bytes: 4 << 20,
             batch_bytes: 72 << 20,
+            held_bytes: 176 << 20,
             part_rows: 32 << 10,
             index_entries: 256 << 10,
             bookmark_bytes: 256 << 10,
@@ -32,6 +35,11 @@ impl Default for Sizes {
 }
 
 impl Sizes {
+    /// So many unrelated rows are resolved together, which then stay in a core's cache.
+    pub(crate) fn shard_rows(&self) -> usize {
+        self.part_rows.div_ceil(32)
+    }
+
     /// The most rows in a file of `table`. A writer decodes those of facts and sightings to read one row, so they are smaller.
     pub(super) fn rows_of(&self, table: Table) -> usize {
         match table {

@@ -65,12 +65,10 @@ impl Draft {
                 .into_iter()
                 .filter_map(|change| change.applied_to(None))
                 .collect();
-            let mut entries = Vec::new();
             for row in &mut rows {
                 settle(&mut state, None, Some(row));
-                entries.extend(index_entries(&**row, part));
             }
-            let new = self.write_rows((part, part), &mut rows, &mut entries)?;
+            let (new, entries) = self.write_part(part, &mut rows)?;
             Ok(Written {
                 state,
                 old: None,
@@ -154,6 +152,16 @@ impl Draft {
             },
             applied,
         ))
+    }
+
+    /// Writes `rows`, which are new, as `part`. Returns the file, if there are any, and what the index must have.
+    pub(crate) fn write_part<R: Row>(
+        &self,
+        part: u32,
+        rows: &mut [Box<R>],
+    ) -> Result<(Option<DataFile>, Vec<u128>)> {
+        let mut entries = Vec::from_iter(rows.iter().flat_map(|row| index_entries(&**row, part)));
+        Ok((self.write_rows((part, part), rows, &mut entries)?, entries))
     }
 
     /// Writes `rows`, if there are any, and adds the index entries of their keys and runs.

@@ -18,7 +18,8 @@ use super::{IngestSummary, Log, bookmark};
 use crate::id::Id;
 use crate::prune::{Cutter, Labels, date_rejects};
 use crate::readers::{Arrival, Output, Tally};
-use crate::resolve::{Findings, Wanted};
+use crate::resolve::held::Held;
+use crate::resolve::{Findings, Rules, Wanted};
 use crate::schema::{Bookmark, Document, Reject, Stored, Table};
 use crate::settings::Settings;
 use crate::store::months::row_groups;
@@ -36,6 +37,8 @@ pub(crate) struct Chunk {
     pub documents: Vec<Encoded>,
     /// Taken by the first attempt to commit.
     pub found: Option<Findings>,
+    /// In place of what `found` would have, if only calls are wanted.
+    pub held: Held,
     pub tally: Tally,
     pub rejects: Vec<Reject>,
     /// The inputs that end here.
@@ -90,6 +93,14 @@ impl<'a> Deriver<'a> {
         }
     }
 
+    pub(crate) fn rules(&self) -> Rules<'a> {
+        Rules {
+            settings: self.settings,
+            wanted: self.wanted,
+            earlier_prices: None,
+        }
+    }
+
     /// One chunk, or more if the job's bundles hold far more than their own length.
     pub(crate) fn job(&self, number: u32, job: Job) -> Result<Vec<Chunk>> {
         let mut rest = Rest {
@@ -114,12 +125,13 @@ impl<'a> Deriver<'a> {
 
     fn next_chunk(&self, number: u32, rest: &mut Rest) -> Result<Chunk> {
         let mut chunk = Chunk::default();
-        let shows_text = self.wanted != Wanted::Calls
+        // A pointer may give a credential another field's name.
+        let is_searched = self.wanted != Wanted::Sums
             || !self.settings.labels.is_empty()
             || !self.settings.types.is_empty();
         let pieces = rest.pieces;
         let bytes = pieces.iter().map(|piece| piece.block.bytes.len()).sum();
-        let mut parser = Parser::new(self.settings, shows_text.then_some(self.fields), bytes);
+        let mut parser = Parser::new(self.settings, is_searched.then_some(self.fields), bytes);
         let view = self.latest.view()?;
         parser.wants_former_ids = view.has_v1_ids();
         parser.wants_all_nodes |= self.without_text;
@@ -309,7 +321,7 @@ impl<'a> Deriver<'a> {
         nodes: &'r [Node],
     ) -> Result<()> {
         let mut output = Output::new(self.settings, self.wanted);
-        if self.wanted != Wanted::Calls {
+        if self.wanted.has_documents() {
             output.documents.reserve(records.len());
         }
         let files = &self.latest.view()?.files;
@@ -337,7 +349,7 @@ impl<'a> Deriver<'a> {
             ..
         } = output;
         if self.wanted != Wanted::Everything {
-            found.keep_to_calls();
+            chunk.held = Held::of(std::mem::take(&mut found));
         }
         chunk.documents = encode(&mut documents, separator, files)?;
         chunk.ids = documents.iter().map(|document| document.doc_id).collect();
@@ -352,7 +364,8 @@ impl<'a> Deriver<'a> {
             .iter()
             .map(|group| group.parquet.len())
             .sum();
-        chunk.bytes = found.bytes() + rejected + compressed + 96 * chunk.ids.len();
+        chunk.bytes =
+            found.bytes() + chunk.held.bytes + rejected + compressed + 96 * chunk.ids.len();
         chunk.found = Some(found);
         chunk.tally = tally;
         Ok(())

@@ -28,7 +28,7 @@ pub use summary::{FormatSummary, IngestSummary, Rejected};
 
 use crate::Result;
 use crate::id::Id;
-use crate::resolve::{Edits, Merge, Rules};
+use crate::resolve::{Edits, Merge};
 use crate::schema::{Embedding, Table};
 use crate::store::Store;
 
@@ -41,18 +41,14 @@ pub(crate) fn commit_batch(
     if chunks.is_empty() {
         return Ok(());
     }
-    let rules = Rules {
-        settings: deriver.settings,
-        wanted: deriver.wanted,
-        earlier_prices: None,
-    };
+    let rules = deriver.rules();
     let added = store.transact(|draft| commit::add(draft, &mut chunks, deriver, rules))?;
     deriver.latest.forget();
     if added.has_known {
         deriver.known.ask_again();
     }
     account.add(chunks, added.calls);
-    Ok(())
+    account.held.spill_if_due(store, rules)
 }
 
 /// Commits rows of a table that is not derived, except those whose `owner` was erased.

@@ -126,7 +126,7 @@ struct Opened {
 
 pub(crate) struct Parser<'a> {
     settings: &'a Settings,
-    /// `None` where nothing of the text will be kept or shown.
+    /// `None` for stored records, which have passed them, and for those that are only summed.
     fields: Option<&'a FieldOverrides>,
     pub(crate) nodes: Vec<Node>,
     pub(crate) found: Vec<Parsed<'a>>,

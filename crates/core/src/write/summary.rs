@@ -8,6 +8,7 @@ use runlake_models::FieldOverrides;
 use super::chunk::Chunk;
 use crate::readers::{Tally, Unread};
 use crate::resolve::CallsByFormat;
+use crate::resolve::held::Held;
 use crate::schema::Reject;
 use crate::settings::Settings;
 use crate::source::Failure;
@@ -107,6 +108,8 @@ impl IngestSummary {
 #[derive(Default)]
 pub(crate) struct Account {
     pub(crate) summary: IngestSummary,
+    pub(crate) held: Held,
+    pub(crate) calls: CallsByFormat,
     tally: Tally,
     matched_fields: BTreeSet<String>,
 }
@@ -118,6 +121,7 @@ impl Account {
             summary,
             tally,
             matched_fields,
+            held,
             ..
         } in chunks
         {
@@ -136,20 +140,24 @@ impl Account {
                     .take(SHOWN_REJECTS - all.rejects.len()),
             );
             self.tally.add(tally);
+            self.held.append(held);
             self.matched_fields.extend(matched_fields);
         }
-        for (format, calls) in calls {
-            all.calls += calls;
-            all.formats.entry(format.to_string()).or_default().calls += calls;
-        }
+        self.calls.add(calls);
     }
 
     pub(crate) fn close(self, settings: &Settings, fields: &FieldOverrides) -> IngestSummary {
         let Self {
             mut summary,
+            held,
+            calls,
             tally,
             matched_fields,
         } = self;
+        for (format, calls) in calls.into_iter().chain(held.calls) {
+            summary.calls += calls;
+            summary.formats.entry(format.to_string()).or_default().calls += calls;
+        }
         for (format, records) in &tally.records {
             summary.new += records;
             summary

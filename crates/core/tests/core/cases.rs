@@ -85,6 +85,7 @@ fn check(folder: &Path, inputs: &[PathBuf], expected: &Value, wrong: &mut Vec<St
             .iter()
             .map(|mistake| format!("{}: {mistake}", folder.display())),
     );
+    crate::held::assert_same_calls_in_memory(&at_once, inputs);
     let tables = at_once.tables();
     for order in [inputs.to_vec(), inputs.iter().rev().cloned().collect()] {
         let lake = Lake::with_sizes(TINY);

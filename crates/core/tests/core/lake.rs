@@ -23,6 +23,7 @@ pub use serde_json::{Value, json};
 pub const TINY: Sizes = Sizes {
     job_bytes: 2 << 10,
     batch_bytes: 16 << 10,
+    held_bytes: 16 << 10,
     part_rows: 8,
     index_entries: 32,
     bookmark_bytes: 0,
@@ -46,6 +47,12 @@ pub const THE_END: i64 = 4_000_000_000;
 pub const NONE: [&str; 0] = [];
 
 pub type Tables = BTreeMap<&'static str, Vec<Value>>;
+
+pub fn temporary_store(sizes: Sizes) -> Store {
+    let store = Store::with_sizes(Arc::new(Local::temporary().unwrap()), sizes);
+    store.create().unwrap();
+    store
+}
 
 pub fn fixture(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR"))
@@ -105,8 +112,7 @@ impl Lake {
 
     /// What `--from` makes of `paths`.
     pub fn temporary(paths: &[PathBuf], wanted: Wanted, sizes: Sizes) -> Self {
-        let store = Store::with_sizes(Arc::new(Local::temporary().unwrap()), sizes);
-        store.create().unwrap();
+        let store = temporary_store(sizes);
         ingest(
             &store,
             discover(paths).unwrap(),

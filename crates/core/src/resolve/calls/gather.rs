@@ -9,6 +9,7 @@ use foldhash::{HashMap, HashSet};
 
 use crate::Result;
 use crate::id::{Id, is_strong};
+use crate::resolve::held::Linked;
 use crate::resolve::{Edit, Edits};
 use crate::schema::{Sighting, Table, Tie, TieKind, Traits};
 use crate::store::{Change, Finder, Row, View, index};
@@ -98,6 +99,21 @@ impl Row for Sighting {
             .iter()
             .map(|tie| index::entry(Table::Ties, tie.scope, self.side(tie)))
             .collect()
+    }
+}
+
+impl Linked for Sighting {
+    fn links(&self, mut add: impl FnMut(Id)) {
+        add(self.id);
+        self.join_keys().for_each(&mut add);
+        for tie in &self.ties.0 {
+            // A session's totals bear on all its buckets.
+            if tie.kind == TieKind::Session {
+                add(tie.scope);
+            } else {
+                self.buckets(tie).for_each(&mut add);
+            }
+        }
     }
 }
 

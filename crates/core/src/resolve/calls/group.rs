@@ -4,6 +4,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::pair;
 use crate::id::Id;
+use crate::resolve::sets::Sets;
 use crate::schema::{Sighting, Tie, TieKind};
 
 /// The places of the sightings of one call.
@@ -13,53 +14,6 @@ pub(super) struct Group {
     pub(super) is_paired: bool,
     /// The strong ids that several calls have, among those of its members.
     pub(super) repeated_ids: Vec<Id>,
-}
-
-/// Disjoint sets of places, each known by one of them, its leader.
-pub(super) struct Sets {
-    leaders: Vec<usize>,
-    /// The members of each set form a ring.
-    next: Vec<usize>,
-    is_paired: Vec<bool>,
-}
-
-impl Sets {
-    fn new(count: usize) -> Self {
-        Self {
-            leaders: (0..count).collect(),
-            next: (0..count).collect(),
-            is_paired: vec![false; count],
-        }
-    }
-
-    pub(super) fn leader(&mut self, mut place: usize) -> usize {
-        while self.leaders[place] != place {
-            self.leaders[place] = self.leaders[self.leaders[place]];
-            place = self.leaders[place];
-        }
-        place
-    }
-
-    pub(super) fn members(&self, start: usize) -> impl Iterator<Item = usize> {
-        std::iter::successors(Some(start), move |place| {
-            Some(self.next[*place]).filter(|next| *next != start)
-        })
-    }
-
-    pub(super) fn join(&mut self, first: usize, second: usize) {
-        let first = self.leader(first);
-        let second = self.leader(second);
-        if first != second {
-            self.leaders[second] = first;
-            self.next.swap(first, second);
-            self.is_paired[first] |= self.is_paired[second];
-        }
-    }
-
-    pub(super) fn mark_paired(&mut self, place: usize) {
-        let leader = self.leader(place);
-        self.is_paired[leader] = true;
-    }
 }
 
 pub(super) fn group(sightings: &[Box<Sighting>], contested: &HashSet<Id>) -> Vec<Group> {
@@ -117,8 +71,7 @@ pub(super) fn group(sightings: &[Box<Sighting>], contested: &HashSet<Id>) -> Vec
     }
     pair::pair(sightings, ties, &mut sets);
 
-    let leaders = (0..sightings.len())
-        .filter(|place| sets.leaders[*place] == *place && !sightings[*place].is_total());
+    let leaders = sets.leaders().filter(|place| !sightings[*place].is_total());
     let group = |leader| {
         let members: Vec<usize> = sets.members(leader).collect();
         let repeated_ids = members
@@ -129,7 +82,7 @@ pub(super) fn group(sightings: &[Box<Sighting>], contested: &HashSet<Id>) -> Vec
             .collect();
         Group {
             members,
-            is_paired: sets.is_paired[leader],
+            is_paired: sets.is_paired(leader),
             repeated_ids,
         }
     };

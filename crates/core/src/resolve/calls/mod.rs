@@ -28,7 +28,25 @@ use crate::store::{Draft, Row, View};
 use crate::text::Text;
 
 /// How many rows `usage` gained under each format.
-pub type CallsByFormat = HashMap<Text, i64>;
+#[derive(Default)]
+pub struct CallsByFormat(HashMap<Text, i64>);
+
+impl CallsByFormat {
+    pub(crate) fn add(&mut self, more: impl IntoIterator<Item = (Text, i64)>) {
+        for (format, calls) in more {
+            *self.0.entry(format).or_default() += calls;
+        }
+    }
+}
+
+impl IntoIterator for CallsByFormat {
+    type Item = (Text, i64);
+    type IntoIter = std::collections::hash_map::IntoIter<Text, i64>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.0.into_iter()
+    }
+}
 
 /// A row of `usage`, with the places of its sightings among those gathered.
 struct Folded {
@@ -138,6 +156,27 @@ pub(super) fn update(
     Ok((changes, calls))
 }
 
+/// The calls, without a price, of sightings that belong with no other. `view` has none.
+pub(super) fn of_all(
+    view: &View,
+    edits: Edits<Sighting>,
+    rules: Rules,
+) -> Result<impl Iterator<Item = Box<Call>>> {
+    let gather::Gathered {
+        sightings,
+        contested,
+        ..
+    } = gather::gather(view, edits)?;
+    let groups = group::group(&sightings, &contested).into_iter();
+    let folded = groups.filter_map(|group| fold::fold(&sightings, group));
+    let mut calls = Vec::from_iter(folded.filter(|one| one.failure(&sightings).is_none()));
+    sessions::add_remainders(&sightings, &mut calls);
+    Ok(calls.into_iter().map(move |mut folded| {
+        folded.call.labels = folded.settled_labels(&sightings, &rules.settings.label_maps);
+        folded.call
+    }))
+}
+
 /// Prices the calls with these ids again.
 pub(super) fn reprice(draft: &mut Draft, ids: &[Id], rules: Rules) -> Result<RunChanges> {
     let mut edits = Edits::default();
@@ -222,7 +261,7 @@ fn write_calls(
         .into_iter()
         .flat_map(|(_, ledger)| ledger)
     {
-        *calls.entry(format.clone()).or_default() += totals.calls;
+        calls.add([(format.clone(), totals.calls)]);
         if let Some(run_id) = run_id {
             changes
                 .entry((format, run_id))

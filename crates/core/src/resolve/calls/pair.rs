@@ -7,8 +7,8 @@ use std::collections::{BTreeMap, VecDeque};
 
 use indexmap::IndexMap;
 
-use super::group::Sets;
 use crate::id::{Id, is_strong};
+use crate::resolve::sets::Sets;
 use crate::schema::{Claim, Flags, SEQUEL_MICROS, Sighting, Tie, TieKind, Traits, Trust};
 
 /// How far a time may be off where a source gives one instant, often in whole seconds.

@@ -17,7 +17,7 @@ use rayon::prelude::*;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::Edits;
+use super::{Changes, Fate};
 use crate::id::Id;
 use crate::schema::{Fact, Ids};
 use crate::store::{ById, Finder, View};
@@ -136,7 +136,10 @@ impl<T: Filed> Facts<T> {
         self.all.insert(id, (fact, true));
     }
 
-    fn save(self, edits: &mut Edits<Fact>) -> Result<()> {
+    fn save(self, changes: &mut Changes) -> Result<()> {
+        if changes.fate == Fate::Dropped {
+            return Ok(());
+        }
         let changed = Vec::from_iter(
             self.all
                 .values()
@@ -148,7 +151,7 @@ impl<T: Filed> Facts<T> {
             .map(row)
             .collect::<Result<Vec<_>>>()?
         {
-            edits.replace(row);
+            changes.facts.replace(row);
         }
         Ok(())
     }

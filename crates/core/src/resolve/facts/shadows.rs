@@ -112,5 +112,5 @@ pub(in crate::resolve) fn resolve(
             }
         }
     }
-    facts.save(&mut changes.facts)
+    facts.save(changes)
 }

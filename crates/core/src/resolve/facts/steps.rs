@@ -102,5 +102,5 @@ pub(in crate::resolve) fn resolve(
             });
         }
     }
-    facts.save(&mut changes.facts)
+    facts.save(changes)
 }

@@ -120,6 +120,7 @@ fn holds_for(scenes: &[fn(&mut World)]) {
         );
         assert_true(&fresh, &world, &format!("seed {seed}"));
         assert_same(&fresh.tables(), &tables, &format!("seed {seed}, fresh"));
+        crate::held::assert_same_calls_in_memory(&fresh, &paths);
         let (wanted, built) = SINKS[seed as usize % SINKS.len()];
         let sizes = if overlaps { TINY } else { Default::default() };
         let temporary = Lake::temporary(&paths, wanted, sizes);

@@ -82,7 +82,7 @@ pub(in crate::resolve) fn resolve(
         // Whether it keeps its sighting itself may change, even if nothing else does.
         trees.amend(place).emit(&inherited, changes);
     }
-    trees.facts.save(&mut changes.facts)
+    trees.facts.save(changes)
 }
 
 impl Trees {

@@ -4,7 +4,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::id::Id;
 use crate::resolve::facts::Filed;
+use crate::resolve::held::Linked;
 use crate::resolve::{Changes, with_labels};
+use crate::schema::pack::{Pack, Packer, Unpacker, pack_fields, pack_numbers};
 use crate::schema::{Flags, Sighting, TieKind, Trust, is_default};
 use crate::text::Text;
 
@@ -42,6 +44,18 @@ pub struct Span {
     #[serde(skip_serializing_if = "is_default")]
     pub tool_calls: Vec<Id>,
     pub doc_id: Id,
+}
+
+pack_numbers! {
+    Role: |role| role as i64, |number| [Role::ModelCall, Role::Tool, Role::Other][number as usize];
+}
+pack_fields!(Span: trace, id, parent, role, sighting, session, model, labels, messages, tool_calls, doc_id);
+
+impl Linked for Span {
+    fn links(&self, add: impl FnMut(Id)) {
+        let keys = [Some(self.id), self.parent, self.response_key()];
+        keys.into_iter().flatten().for_each(add);
+    }
 }
 
 pub(crate) fn node_id(trace: &str, span: &str) -> Id {

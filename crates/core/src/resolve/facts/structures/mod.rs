@@ -61,7 +61,7 @@ pub(in crate::resolve) fn resolve(
     find_starts(&mut facts, loose_finishes, &mut stale)?;
     emit_runs(&mut facts, &mut stale, changes)?;
     credit_events(&mut facts, stale, changes)?;
-    facts.save(&mut changes.facts)
+    facts.save(changes)
 }
 
 fn finishes(facts: &mut Facts<Fact>, key: Id) -> Result<Vec<Finish>> {

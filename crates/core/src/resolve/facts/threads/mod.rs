@@ -42,7 +42,7 @@ pub(in crate::resolve) fn resolve(
     family.adopt()?;
     family.find_copies()?;
     family.emit(changes)?;
-    family.facts.save(&mut changes.facts)
+    family.facts.save(changes)
 }
 
 impl Family {

@@ -1,0 +1,113 @@
+//! Findings that wait in memory give the calls that a store has.
+
+use std::path::PathBuf;
+
+use runlake_core::ingest;
+use runlake_core::resolve::Wanted;
+use runlake_core::schema::{Call, Stored, Table};
+use runlake_core::source::discover;
+use runlake_core::store::{Sizes, Store};
+
+use crate::lake::*;
+use crate::records::*;
+
+/// Nothing is spilled, and each set of related rows is a shard of its own.
+const ROOMY: Sizes = Sizes {
+    batch_bytes: 64 << 20,
+    held_bytes: usize::MAX,
+    ..TINY
+};
+
+fn stored_calls(store: &Store) -> Vec<Call> {
+    store.view().unwrap().pick(Some).unwrap()
+}
+
+/// Checks that the sink of sums gives the calls of `lake`, and returns how many files it wrote.
+#[track_caller]
+fn files_written(lake: &Lake, paths: &[PathBuf], sizes: Sizes) -> usize {
+    let store = temporary_store(sizes);
+    let found = discover(paths).unwrap();
+    let (summary, batches) = ingest::sum(&store, found, &Default::default(), |batch| {
+        Call::decode(batch)
+    })
+    .unwrap();
+    let mut calls = [batches.concat(), stored_calls(&store)].concat();
+    let mut expected = stored_calls(&lake.store);
+    for calls in [&mut calls, &mut expected] {
+        calls.sort_by(|a, b| a.call_id.cmp(&b.call_id));
+        // A sum does not show it, and it is not the same for a record that has a credential.
+        calls
+            .iter_mut()
+            .for_each(|call| call.doc_id = Default::default());
+    }
+    assert_eq!(calls, expected, "{paths:?}");
+    assert_eq!(summary.calls, calls.len() as i64);
+    store.view().unwrap().state.files.len()
+}
+
+/// `lake` has `paths` and nothing else.
+#[track_caller]
+pub fn assert_same_calls_in_memory(lake: &Lake, paths: &[PathBuf]) {
+    assert_eq!(files_written(lake, paths, ROOMY), 0);
+}
+
+/// One trace, whose root repeats the sum of its `calls`.
+fn trace(calls: usize) -> Vec<Value> {
+    let tokens =
+        |count| json!({"gen_ai.operation.name": "chat", "gen_ai.usage.input_tokens": count});
+    let call = |number: usize| span(&format!("c{number:03}"), "aa", tokens(10));
+    let root = span("aa", "", tokens(10 * calls));
+    (0..calls).map(call).chain([root]).collect()
+}
+
+#[test]
+fn what_outgrows_memory_is_spilled_and_meets_its_later_copies() {
+    let lake = Lake::new();
+    let copy = |output| (0..60).map(move |call| claude("s", call, MORNING, output, ""));
+    let records = Vec::from_iter(copy(1).chain(trace(30)).chain(copy(7)));
+    let paths = [lake.write("log.jsonl", lines(&records))];
+    lake.ingest(&paths);
+    assert_eq!(lake.totals(), (90, 60 * 107 + 300));
+    assert_same_calls_in_memory(&lake, &paths);
+    assert!(files_written(&lake, &paths, TINY) > 0);
+}
+
+#[test]
+fn a_trace_or_session_that_is_larger_than_a_batch_is_spilled() {
+    let session = (0..30).map(|call| claude("s", call, MORNING, 1, ""));
+    for records in [trace(30), session.collect()] {
+        let lake = Lake::new();
+        let paths = [lake.write("log.jsonl", lines(&records))];
+        assert_eq!(lake.ingest(&paths).calls, 30);
+        let sizes = Sizes {
+            held_bytes: usize::MAX,
+            ..TINY
+        };
+        assert!(files_written(&lake, &paths, sizes) > 0);
+    }
+}
+
+#[test]
+fn a_store_without_its_sightings_takes_no_more_records() {
+    let lake = Lake::new();
+    let paths = [lake.write("log.jsonl", lines(&trace(3)))];
+    let temporary = Lake::temporary(&paths, Wanted::Documents, ROOMY);
+    let view = temporary.store.view().unwrap();
+    let counts = [Table::Usage, Table::Sightings, Table::Facts].map(|table| view.count(table));
+    assert_eq!(counts, [3, 0, 0]);
+
+    let found = discover(&paths).unwrap();
+    let outcome = ingest::add(
+        &temporary.store,
+        found,
+        &Default::default(),
+        Wanted::Calls,
+        None,
+    );
+    assert!(
+        outcome
+            .unwrap_err()
+            .to_string()
+            .contains("takes no more records")
+    );
+}
