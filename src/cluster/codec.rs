@@ -7,7 +7,7 @@ use datafusion::execution::TaskContext;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion_proto::physical_plan::{PhysicalExtensionCodec, PhysicalProtoConverterExtension};
 use runlake_core::store::sealed::Files;
-use runlake_core::store::texts::{Assembler, Contents};
+use runlake_core::store::texts::{Assembler, ContentFetcher};
 use serde::{Deserialize, Serialize};
 
 use crate::Error;
@@ -55,7 +55,9 @@ impl PhysicalExtensionCodec for Codec {
             return internal_err!("the plan has a step that is not runlake's");
         };
         let assembler = match documents {
-            Some(documents) => Assembler::Messages(Contents::new(self.0.clone(), documents.into())),
+            Some(documents) => {
+                Assembler::Messages(ContentFetcher::new(self.0.clone(), documents.into()))
+            }
             None => Assembler::Documents,
         };
         AssembleExec::plan(input.clone(), assembler, columns)

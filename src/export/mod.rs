@@ -24,7 +24,7 @@ use plan::{Planned, Unit};
 use rayon::prelude::*;
 use renewal::Stale;
 use runlake_core::manifest::{
-    self, Carried, ColumnEntry, Contents, JOURNAL, Journal, Manifest, Partitioning, Selection,
+    self, ColumnEntry, Contents, ForRestore, JOURNAL, Journal, Manifest, Partitioning, Selection,
     TableManifest,
 };
 use serde::Serialize;
@@ -279,11 +279,11 @@ fn update(
     ) in planned.iter().zip(work)
     {
         journal.tables.remove(&layout.name);
-        let (mut files, mut stretches) = renewal::plan(old.files, &stale, units, &contents);
-        if files.is_empty() && stretches.is_empty() {
-            stretches.push([(layout.partition_of(None), Vec::new())].into());
+        let (mut files, mut tranches) = renewal::plan(old.files, &stale, units, &contents);
+        if files.is_empty() && tranches.is_empty() {
+            tranches.push([(layout.partition_of(None), Vec::new())].into());
         }
-        let new = TableWriter::new(layout, storage, units, &files).write(&stretches)?;
+        let new = TableWriter::new(layout, storage, units, &files).write(&tranches)?;
         let written = new.len() as u64;
         files.extend(new);
         sweep(storage, &layout.name, &stale.all(), |path| {
@@ -333,7 +333,7 @@ fn update(
         .tables
         .get("documents")
         .filter(|table| table.options.columns.is_none())
-        .map(|_| carried(view))
+        .map(|_| for_restore(view))
         .transpose()?;
     if before.as_ref() != Some(&manifest) {
         storage.replace(
@@ -437,7 +437,7 @@ fn sweep(
     storage.settle("")
 }
 
-fn carried(view: &View) -> Result<Carried> {
+fn for_restore(view: &View) -> Result<ForRestore> {
     let rows = view
         .state
         .files_of(Table::Tombstones)
@@ -450,7 +450,7 @@ fn carried(view: &View) -> Result<Carried> {
         .map(|tombstone| tombstone.id)
         .collect();
     tombstones.sort_unstable();
-    Ok(Carried {
+    Ok(ForRestore {
         settings: view.settings()?,
         tombstones,
         has_v1_ids: view.has_v1_ids(),

@@ -215,7 +215,8 @@ fn stored(view: &View, table: Table, selection: &Selection) -> Result<Vec<Unit>>
         Some(key) => view.files_with(table, [index::alias("key", key)])?,
         None => view.state.files_of(table).to_vec(),
     };
-    let is_compared = !view.files.storage.is_temporary() || view.assembler(table).is_none();
+    let has_text = matches!(table, Table::Documents | Table::Messages);
+    let is_compared = !(has_text && view.files.storage.is_temporary());
     let view = Arc::new(view.clone());
     let unit = |file: DataFile| {
         let view = view.clone();

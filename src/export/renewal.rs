@@ -1,6 +1,6 @@
 //! Which of a table's exported files stay, and which rows are written.
 //!
-//! A file holds what a stretch of the store's files brings to one partition. Those files never change, so while all
+//! A file holds what a tranche of the store's files brings to one partition. Those files never change, so while all
 //! of them live it is up to date, whatever else its partition gains or loses.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -9,13 +9,13 @@ use runlake_core::manifest::{Contents, FileEntry};
 
 use super::plan::Unit;
 
-/// The size that a stretch gives its files on average. Changing one row writes about this much.
+/// The size that a tranche gives its files on average. Changing one row writes about this much.
 const FILE_BYTES: u64 = 32 << 20;
 /// A smaller file is written again with the next rows of its partition, so that small ones do not pile up.
 const SMALL_BYTES: u64 = 4 << 20;
 
 /// The files to write from neighbouring units: for each partition, the places of the units that it gets.
-pub(super) type Stretch = BTreeMap<String, Vec<usize>>;
+pub(super) type Tranche = BTreeMap<String, Vec<usize>>;
 
 /// The partitions whose files cannot all stay.
 #[derive(Default)]
@@ -32,13 +32,13 @@ impl Stale {
     }
 }
 
-/// The `old` files that stay, and the stretches that replace the others. `contents` are those of `units`.
+/// The `old` files that stay, and the tranches that replace the others. `contents` are those of `units`.
 pub(super) fn plan(
     old: Vec<FileEntry>,
     stale: &Stale,
     units: &[Unit],
     contents: &[Contents],
-) -> (Vec<FileEntry>, Vec<Stretch>) {
+) -> (Vec<FileEntry>, Vec<Tranche>) {
     let live: BTreeSet<&String> = units.iter().filter_map(|unit| unit.name.as_ref()).collect();
     let is_intact = |file: &FileEntry| {
         !file.sources.is_empty() && file.sources.iter().all(|name| live.contains(name))
@@ -74,21 +74,21 @@ pub(super) fn plan(
     }
 
     let stale = stale.all();
-    let mut stretches = Vec::new();
-    let mut stretch = Stretch::new();
+    let mut tranches = Vec::new();
+    let mut tranche = Tranche::new();
     let mut bytes = 0;
     for (place, partitions) in unheld.iter().enumerate() {
         for partition in partitions.intersection(&stale) {
-            stretch.entry(partition.clone()).or_default().push(place);
+            tranche.entry(partition.clone()).or_default().push(place);
             bytes += units[place].bytes / contents[place].len() as u64;
         }
-        let is_due = bytes >= FILE_BYTES * stretch.len() as u64 || place + 1 == units.len();
-        if is_due && !stretch.is_empty() {
-            stretches.push(std::mem::take(&mut stretch));
+        let is_due = bytes >= FILE_BYTES * tranche.len() as u64 || place + 1 == units.len();
+        if is_due && !tranche.is_empty() {
+            tranches.push(std::mem::take(&mut tranche));
             bytes = 0;
         }
     }
-    (kept, stretches)
+    (kept, tranches)
 }
 
 /// Files with the same partition and sources stay or go together.

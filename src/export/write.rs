@@ -15,7 +15,7 @@ use tempfile::NamedTempFile;
 
 use super::partition::{Layout, folder};
 use super::plan::Unit;
-use super::renewal::Stretch;
+use super::renewal::Tranche;
 use crate::{Error, Result};
 
 /// A file is closed once it has this size.
@@ -55,17 +55,17 @@ impl<'a> TableWriter<'a> {
         }
     }
 
-    pub(super) fn write(&self, stretches: &[Stretch]) -> Result<Vec<FileEntry>> {
-        let at_once = stretches.len().clamp(1, cores());
-        let write = |stretch: &Stretch| {
-            let partitions = Vec::from_iter(stretch);
+    pub(super) fn write(&self, tranches: &[Tranche]) -> Result<Vec<FileEntry>> {
+        let at_once = tranches.len().clamp(1, cores());
+        let write = |tranche: &Tranche| {
+            let partitions = Vec::from_iter(tranche);
             let rounds = partitions.chunks(OPEN_FILES.div_ceil(at_once));
             let files: Result<Vec<_>> = rounds
                 .map(|open| self.write_partitions(open, cores() / at_once))
                 .collect();
             Ok(files?.concat())
         };
-        let files: Result<Vec<_>> = stretches.par_iter().map(write).collect();
+        let files: Result<Vec<_>> = tranches.par_iter().map(write).collect();
         Ok(files?.concat())
     }
 
@@ -75,13 +75,11 @@ impl<'a> TableWriter<'a> {
         partitions: &[(&String, &Vec<usize>)],
         threads: usize,
     ) -> Result<Vec<FileEntry>> {
-        let writer = |&(partition, places): &(&'_ String, &'_ Vec<usize>)| {
-            (
-                partition.clone(),
-                Mutex::new(PartitionWriter::new(self, partition, places)),
-            )
-        };
-        let writers: BTreeMap<_, _> = partitions.iter().map(writer).collect();
+        let mut writers = BTreeMap::new();
+        for &(partition, places) in partitions {
+            let writer = Mutex::new(PartitionWriter::new(self, partition, places));
+            writers.insert(partition.as_str(), (places, writer));
+        }
         let places: BTreeSet<usize> = partitions
             .iter()
             .flat_map(|(_, places)| *places)
@@ -97,13 +95,9 @@ impl<'a> TableWriter<'a> {
                 .map(move |group| (*place, source, group))
         });
         let groups = Vec::from_iter(groups);
-        let wanted: BTreeMap<&str, _> = partitions
-            .iter()
-            .map(|(name, places)| (name.as_str(), places))
-            .collect();
         let flush = |partition: &str, all: &[Rows]| {
             let encoded = portable::encode(&self.layout.schema, all)?;
-            lock(&writers[partition]).append(&encoded, all.iter().map(Rows::count).sum())
+            lock(&writers[partition].1).append(&encoded, all.iter().map(Rows::count).sum())
         };
         // Each thread takes neighbouring groups, so that rows stay near their neighbours.
         groups
@@ -112,9 +106,9 @@ impl<'a> TableWriter<'a> {
                 let mut buffers = Buffers::default();
                 for (place, source, group) in groups {
                     let is_wanted = |partition: &str| {
-                        wanted
+                        writers
                             .get(partition)
-                            .is_some_and(|places| places.contains(place))
+                            .is_some_and(|(places, _)| places.contains(place))
                     };
                     for (partition, rows) in self.layout.rows(source, *group, is_wanted)? {
                         buffers.add(partition, rows);
@@ -125,7 +119,7 @@ impl<'a> TableWriter<'a> {
             })?;
         let files: Result<Vec<_>> = writers
             .par_iter()
-            .map(|(_, writer)| lock(writer).finish())
+            .map(|(_, (_, writer))| lock(writer).finish())
             .collect();
         Ok(files?.concat())
     }
@@ -187,7 +181,7 @@ impl Write for Measured {
     }
 }
 
-/// The files of one stretch in one partition.
+/// The files of one tranche in one partition.
 struct PartitionWriter<'a> {
     table: &'a TableWriter<'a>,
     partition: String,

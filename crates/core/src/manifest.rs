@@ -46,12 +46,12 @@ pub struct Manifest {
     pub tables: BTreeMap<String, TableManifest>,
     /// There if `documents` is, with all its columns.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub restore: Option<Carried>,
+    pub restore: Option<ForRestore>,
 }
 
 /// What a restore needs besides the documents.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Carried {
+pub struct ForRestore {
     pub settings: Settings,
     pub tombstones: Vec<Id>,
     /// As in the store. Version 1 of the manifest does not say, and has them.
@@ -176,7 +176,7 @@ impl Exported {
         })
     }
 
-    pub fn documents(&self) -> Result<(&Carried, &[FileEntry])> {
+    pub fn documents(&self) -> Result<(&ForRestore, &[FileEntry])> {
         self.manifest
             .restore
             .as_ref()

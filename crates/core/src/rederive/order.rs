@@ -1,7 +1,7 @@
 //! Reading stored documents in the order of their logs.
 //!
-//! They are stored in order of arrival, in which a log that grew has several *stretches* of
-//! consecutive positions, and a restore may have shuffled those. Each log's stretches are sorted
+//! They are stored in order of arrival, in which a log that grew has several *streaks* of
+//! consecutive positions, and a restore may have shuffled those. Each log's streaks are sorted
 //! into the places that they hold among all others, so a store that is in order is read straight through.
 
 use std::collections::{BTreeSet, VecDeque};
@@ -22,14 +22,14 @@ use crate::{Error, Result};
 
 /// Documents that lie together in one row group, and follow each other in one log.
 #[derive(Clone, Copy)]
-struct Stretch {
+struct Streak {
     log: Id,
     group: usize,
     row: usize,
     rows: usize,
     first_position: i64,
     last_position: i64,
-    /// The place, among all stretches, of the one that goes on from this.
+    /// The place, among all streaks, of the one that goes on from this.
     sequel: Option<usize>,
 }
 
@@ -58,10 +58,10 @@ pub(super) struct Jobs<'a> {
     view: &'a View,
     retried: Option<Encoded>,
     groups: Vec<Group>,
-    stretches: Vec<Stretch>,
-    /// The place of the first stretch that is in no job yet.
+    streaks: Vec<Streak>,
+    /// The place of the first streak that is in no job yet.
     next: usize,
-    /// For stretches that go on from one which is in a job already, where their log will stand.
+    /// For streaks that go on from one which is in a job already, where their log will stand.
     waiting: HashMap<usize, Receiver<Following>>,
     ready: VecDeque<Job>,
 }
@@ -75,7 +75,7 @@ impl<'a> Jobs<'a> {
             view,
             retried,
             groups: Vec::new(),
-            stretches: Vec::new(),
+            streaks: Vec::new(),
             next: 0,
             waiting: HashMap::default(),
             ready: VecDeque::new(),
@@ -96,7 +96,7 @@ impl<'a> Jobs<'a> {
                     .map_or(0, |file| file.text_bytes / file.rows.max(1));
                 let stored = source.decoded_bytes(number) / places.num_rows().max(1);
                 let row_bytes = 256 + stored.max(usual as usize);
-                jobs.add_stretches(&places, view.files.sizes.job_bytes / row_bytes)?;
+                jobs.add_streaks(&places, view.files.sizes.job_bytes / row_bytes)?;
                 jobs.groups.push(Group {
                     file: file.clone(),
                     number,
@@ -108,7 +108,7 @@ impl<'a> Jobs<'a> {
         Ok(jobs)
     }
 
-    fn add_stretches(&mut self, places: &RecordBatch, most_rows: usize) -> Result<()> {
+    fn add_streaks(&mut self, places: &RecordBatch, most_rows: usize) -> Result<()> {
         let group = self.groups.len();
         let logs = column::<Text>(places, "log")?;
         for (row, (log, position)) in logs
@@ -117,7 +117,7 @@ impl<'a> Jobs<'a> {
             .enumerate()
         {
             let log = Id::of(&**log);
-            match self.stretches.last_mut() {
+            match self.streaks.last_mut() {
                 Some(last)
                     if (last.group, last.log) == (group, log)
                         && position.checked_sub(1) == Some(last.last_position)
@@ -126,7 +126,7 @@ impl<'a> Jobs<'a> {
                     last.rows += 1;
                     last.last_position = position;
                 }
-                _ => self.stretches.push(Stretch {
+                _ => self.streaks.push(Streak {
                     log,
                     group,
                     row,
@@ -140,50 +140,49 @@ impl<'a> Jobs<'a> {
         Ok(())
     }
 
-    /// Sorts each log's stretches, and links them.
+    /// Sorts each log's streaks, and links them.
     fn sort(&mut self) {
-        let mut places: Vec<usize> = (0..self.stretches.len()).collect();
-        places.sort_by_key(|place| self.stretches[*place].log);
-        let mut sorted = self.stretches.clone();
-        for places in places.chunk_by(|a, b| self.stretches[*a].log == self.stretches[*b].log) {
-            let mut of_log: Vec<Stretch> =
-                places.iter().map(|place| self.stretches[*place]).collect();
-            of_log.sort_by_key(|stretch| stretch.first_position);
+        let mut places: Vec<usize> = (0..self.streaks.len()).collect();
+        places.sort_by_key(|place| self.streaks[*place].log);
+        let mut sorted = self.streaks.clone();
+        for places in places.chunk_by(|a, b| self.streaks[*a].log == self.streaks[*b].log) {
+            let mut of_log: Vec<Streak> = places.iter().map(|place| self.streaks[*place]).collect();
+            of_log.sort_by_key(|streak| streak.first_position);
             // Files that begin alike share a name, so a log can have several loose ends. The nearest one goes on.
             let mut ends = BTreeSet::<(i64, usize)>::new();
-            for (&place, stretch) in places.iter().zip(of_log) {
-                if let Some(&end) = ends.range(..(stretch.first_position, 0)).next_back() {
+            for (&place, streak) in places.iter().zip(of_log) {
+                if let Some(&end) = ends.range(..(streak.first_position, 0)).next_back() {
                     ends.remove(&end);
                     sorted[end.1].sequel = Some(place);
                 }
-                sorted[place] = stretch;
-                ends.insert((stretch.last_position, place));
+                sorted[place] = streak;
+                ends.insert((streak.last_position, place));
             }
         }
-        self.stretches = sorted;
+        self.streaks = sorted;
     }
 
-    /// The places of the next stretches that together take about `bytes`, up to `end`.
+    /// The places of the next streaks that together take about `bytes`, up to `end`.
     fn span(&self, start: usize, end: usize, bytes: usize) -> std::ops::Range<usize> {
         let mut taken = 0;
-        let fits = |stretch: &&Stretch| {
+        let fits = |streak: &&Streak| {
             let has_room = taken < bytes;
-            taken += stretch.rows * self.groups[stretch.group].row_bytes;
+            taken += streak.rows * self.groups[streak.group].row_bytes;
             has_room
         };
-        start..start + self.stretches[start..end].iter().take_while(fits).count()
+        start..start + self.streaks[start..end].iter().take_while(fits).count()
     }
 
-    /// Makes jobs of the next stretches. Enough are taken at once that no row group is read often.
+    /// Makes jobs of the next streaks. Enough are taken at once that no row group is read often.
     fn read_ahead(&mut self) -> Result<()> {
         let sizes = self.view.files.sizes;
-        let window = self.span(self.next, self.stretches.len(), sizes.batch_bytes / 2);
+        let window = self.span(self.next, self.streaks.len(), sizes.batch_bytes / 2);
         let mut needed = HashMap::<usize, Vec<(usize, usize)>>::default();
         let mut places = Vec::new();
-        for stretch in &self.stretches[window.clone()] {
-            let rows = needed.entry(stretch.group).or_default();
-            places.push((stretch.group, rows.len()));
-            rows.extend((stretch.row..stretch.row + stretch.rows).map(|row| (0, row)));
+        for streak in &self.streaks[window.clone()] {
+            let rows = needed.entry(streak.group).or_default();
+            places.push((streak.group, rows.len()));
+            rows.extend((streak.row..streak.row + streak.rows).map(|row| (0, row)));
         }
         let Self {
             view,
@@ -224,7 +223,7 @@ impl<'a> Jobs<'a> {
     }
 
     fn piece(&mut self, place: usize) -> Piece {
-        let Stretch { rows, sequel, .. } = self.stretches[place];
+        let Streak { rows, sequel, .. } = self.streaks[place];
         let after = sequel.map(|sequel| {
             let (sender, receiver) = sync_channel(1);
             self.waiting.insert(sequel, receiver);
@@ -253,7 +252,7 @@ impl Iterator for Jobs<'_> {
         if self.ready.is_empty()
             && let Err(error) = self.read_ahead()
         {
-            self.next = self.stretches.len();
+            self.next = self.streaks.len();
             self.waiting.clear();
             return Some(Err(error));
         }

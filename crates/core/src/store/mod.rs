@@ -39,7 +39,7 @@ pub use update::{ById, Change};
 pub use vacuum::Sweep;
 
 use self::parquet::Source;
-use self::texts::{Assembler, Contents};
+use self::texts::{Assembler, ContentFetcher};
 use crate::id::Id;
 use crate::schema::{PriceFile, Stored, Table};
 use crate::settings::{self, Settings};
@@ -84,7 +84,7 @@ impl View {
     pub fn assembler(&self, table: Table) -> Option<Assembler> {
         match table {
             Table::Documents => Some(Assembler::Documents),
-            Table::Messages => Some(Assembler::Messages(Contents::of(self))),
+            Table::Messages => Some(Assembler::Messages(ContentFetcher::of(self))),
             _ => None,
         }
     }

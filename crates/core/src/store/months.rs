@@ -24,8 +24,10 @@ pub(crate) fn row_groups<'r, R>(
         };
         let mut months = Vec::from_iter(rows.iter().map(month));
         if HashSet::from_iter(&months).len() <= MOST_MONTHS {
-            rows.sort_by_cached_key(month);
-            months.sort_unstable();
+            if !months.is_sorted() {
+                rows.sort_by_cached_key(month);
+                months.sort_unstable();
+            }
             let mut rest = &*rows;
             let lengths = months.chunk_by(|a, b| a == b).map(<[_]>::len);
             return lengths

@@ -183,7 +183,7 @@ impl Draft {
     }
 }
 
-/// Cuts `changes` into stretches that each fill one file, and at least two if there is enough for two cores.
+/// Cuts `changes` into parts that each fill one file, and at least two if there is enough for two cores.
 fn into_parts<R, C: Change<R>>(
     changes: impl ExactSizeIterator<Item = C>,
     part_rows: usize,

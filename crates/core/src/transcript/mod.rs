@@ -10,7 +10,7 @@ use foldhash::HashSet;
 use serde::Serialize;
 
 use crate::schema::{Call, FailedCall, Message, Money, Run, ToolCall};
-use crate::store::texts::Contents;
+use crate::store::texts::ContentFetcher;
 use crate::store::{Row, View, index};
 use crate::text::Text;
 use crate::time::Time;
@@ -141,7 +141,7 @@ fn of_run(view: &View, run: &Run, others: &[Run], above: &mut Vec<Text>) -> Resu
         *format == run.format && run_id.as_ref() == Some(&run.run_id)
     };
     let mut messages = rows_of(view, run, |row: &Message| is_its(&row.format, &row.run_id))?;
-    Contents::of(view).fill(&mut messages)?;
+    ContentFetcher::of(view).fill(&mut messages)?;
     let rows = order::Rows {
         messages,
         calls: rows_of(view, run, |row: &Call| is_its(&row.format, &row.run_id))?,

@@ -15,7 +15,7 @@ use crate::store::sealed::Files;
 
 /// Reads `texts` a row group at a time, and keeps the last one.
 #[derive(Debug, Clone)]
-pub struct Contents {
+pub struct ContentFetcher {
     files: Arc<Files>,
     /// Each file of `documents` in order, with how many rows there are up to its end.
     documents: Arc<[(String, u64)]>,
@@ -23,7 +23,7 @@ pub struct Contents {
     last: Option<(Range<u64>, StringViewArray)>,
 }
 
-impl Contents {
+impl ContentFetcher {
     pub fn of(view: &View) -> Self {
         let mut rows = 0;
         let documents = view.state.files_of(Table::Documents).iter().map(|file| {

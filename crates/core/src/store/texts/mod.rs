@@ -24,7 +24,7 @@ use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
 use arrow::compute::cast;
 use arrow::datatypes::Schema;
 
-pub use contents::Contents;
+pub use contents::ContentFetcher;
 pub(crate) use separate::Separator;
 
 use crate::schema::{Table, texts_of};
@@ -59,7 +59,7 @@ pub fn with_ingredients<'c>(table: Table, columns: &[&'c str]) -> Vec<&'c str> {
 #[derive(Debug, Clone)]
 pub enum Assembler {
     Documents,
-    Messages(Contents),
+    Messages(ContentFetcher),
 }
 
 impl Assembler {
