@@ -42,12 +42,14 @@ def spans(peer: str, files: str, with_body: bool) -> str:
     """A row for each span `s`. With its body, also that and its resource as JSON."""
     if peer == "duckdb":
         kept, span = ("resource JSON, ", "JSON") if with_body else ("", DUCKDB_SPAN)
-        shape = {"resourceSpans": f"STRUCT({kept}scopeSpans STRUCT(spans {span}[])[])[]"}
+        # The second column is not there. DuckDB is ten times slower when it is asked for one column alone.
+        shape = {"resourceSpans": f"STRUCT({kept}scopeSpans STRUCT(spans {span}[])[])[]", "schemaUrl": "VARCHAR"}
         resources = f"SELECT unnest(resourceSpans) AS r FROM read_ndjson({files}, columns={shape})"
-        each = "unnest(flatten(list_transform(r.scopeSpans, lambda scope: scope.spans)))"
+        resource = "r.resource, " if with_body else ""
+        scopes = f"SELECT {resource}unnest(r.scopeSpans) AS scope FROM ({resources})"
         if not with_body:
-            return f"SELECT {each} AS s FROM ({resources})"
-        bodies = f"SELECT r.resource AS resource, {each} AS body FROM ({resources})"
+            return f"SELECT unnest(scope.spans) AS s FROM ({scopes})"
+        bodies = f"SELECT resource, unnest(scope.spans) AS body FROM ({scopes})"
         return f"SELECT resource, body, json_transform(body, '\"{DUCKDB_SPAN}\"') AS s FROM ({bodies})"
     kept, span = ("resource String, ", "String") if with_body else ("", CHDB_SPAN)
     shape_text = f"resourceSpans Array(Tuple({kept}scopeSpans Array(Tuple(spans Array({span})))))"
