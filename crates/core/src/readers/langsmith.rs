@@ -130,6 +130,7 @@ impl Reader for LangSmith {
             trace: &trace,
             id: &id,
             node: node(&id),
+            may_leave_trace: true,
             parent: ancestors.last().map(|parent| node(parent)),
             is_root: ancestors.is_empty(),
             role,

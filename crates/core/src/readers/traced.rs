@@ -25,6 +25,8 @@ pub(super) struct Traced<'a> {
     /// Its node and its parent's.
     pub(super) node: Id,
     pub(super) parent: Option<Id>,
+    /// Those two are not made from `trace`.
+    pub(super) may_leave_trace: bool,
     pub(super) is_root: bool,
     pub(super) is_agent: bool,
     pub(super) role: Role,
@@ -85,6 +87,7 @@ impl Traced<'_> {
             model: self.model.clone(),
             labels: output.handed_labels.clone(),
             doc_id: output.stamp.doc_id,
+            may_leave_trace: self.may_leave_trace,
             ..Span::default()
         };
         if output.wants_text() {

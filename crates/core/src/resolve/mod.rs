@@ -147,22 +147,34 @@ pub fn apply(draft: &mut Draft, findings: Vec<Findings>, rules: Rules) -> Result
         labels: inherited,
         ..
     } = Changes::of(draft, findings, Fate::Kept)?;
-    let (totals, calls) = calls::update(draft, sightings, rules)?;
-    if rules.wanted == Wanted::Everything {
-        let inherit = |id: Id, run_id: &Option<Text>, labels: &mut Text| {
-            if let Some((trace, more)) = inherited.get(&id)
-                && run_id.as_ref() == Some(trace)
-            {
-                *labels = with_labels(labels, more);
-            }
-        };
+    let inherit = |id: Id, run_id: &Option<Text>, labels: &mut Text| {
+        if let Some((trace, more)) = inherited.get(&id)
+            && run_id.as_ref() == Some(trace)
+        {
+            *labels = with_labels(labels, more);
+        }
+    };
+    let of_texts = |draft: &mut Draft| {
+        if rules.wanted != Wanted::Everything {
+            return Ok(());
+        }
         messages.apply_with(draft, |row| inherit(row.id(), &row.run_id, &mut row.labels))?;
         tool_calls.apply_with(draft, |row| inherit(row.id(), &row.run_id, &mut row.labels))?;
-        memory.apply(draft)?;
-        runs::update(draft, runs, totals, &mut facts)?;
-    }
-    facts.apply(draft)?;
-    Ok(calls)
+        memory.apply(draft)
+    };
+    let of_calls = |draft: &mut Draft| {
+        let (totals, calls) = calls::update(draft, sightings, rules)?;
+        if rules.wanted == Wanted::Everything {
+            runs::update(draft, runs, totals, &mut facts)?;
+        }
+        facts.apply(draft)?;
+        Ok(calls)
+    };
+    draft.beside(
+        &[Table::Messages, Table::ToolCalls, Table::Memory],
+        of_texts,
+        of_calls,
+    )
 }
 
 /// Tries again to price the calls that have no price. Returns how many those were.

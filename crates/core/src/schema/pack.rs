@@ -71,6 +71,7 @@ macro_rules! pack_numbers {
 pub(crate) use pack_numbers;
 
 pack_numbers! {
+    bool: |is_true| is_true.into(), |number| number != 0;
     usize: |length| length as i64, |number| number as usize;
     Time: |time| time.0, |number| Time(number);
     Money: |money| money.0, |number| Money(number);

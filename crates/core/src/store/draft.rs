@@ -165,6 +165,32 @@ impl Draft {
         self.state.next_part - count as u32
     }
 
+    /// Runs `aside`, which changes no other tables than `tables`, at the same time as `main`, which leaves those alone.
+    pub(crate) fn beside<T: Send>(
+        &mut self,
+        tables: &[Table],
+        aside: impl FnOnce(&mut Self) -> Result<()> + Send,
+        main: impl FnOnce(&mut Self) -> Result<T> + Send,
+    ) -> Result<T> {
+        let mut other = Self {
+            view: self.view.clone(),
+            unwritten: Vec::new(),
+            ..*self
+        };
+        let (outcome, done) = rayon::join(|| main(self), || aside(&mut other));
+        // Even after an error, so that its files are discarded. A part need only be unique in its table.
+        let state = &mut self.view.state;
+        state.next_part = state.next_part.max(other.state.next_part);
+        state.files.retain(|file| !tables.contains(&file.table));
+        let files = other.view.state.files.into_iter();
+        state
+            .files
+            .extend(files.filter(|file| tables.contains(&file.table)));
+        state.sort();
+        self.unwritten.append(&mut other.unwritten);
+        done.and(outcome)
+    }
+
     /// Writes one file with a row group for each of `pieces`. It is not live until [`Self::replace`] adds it.
     pub fn write(&self, table: Table, parts: (u32, u32), pieces: &[Encoded]) -> Result<DataFile> {
         let (body, footer) =

@@ -11,7 +11,7 @@ use crate::id::Id;
 use crate::resolve::{self, CallsByFormat, Edits, Rules, Wanted};
 use crate::schema::Table;
 
-use crate::store::{Draft, Encoded, index};
+use crate::store::{Draft, index};
 use crate::sync::lock;
 
 /// What [`add`] did.
@@ -29,10 +29,6 @@ pub(crate) fn add(
     rules: Rules,
 ) -> Result<Added> {
     let has_known = drop_known(draft, chunks, deriver)?;
-    let documents: Vec<Encoded> = chunks
-        .iter()
-        .flat_map(|chunk| chunk.documents.clone())
-        .collect();
     let mut first_row = draft.count(Table::Documents) as i64;
     for Chunk { ids, found, .. } in chunks.iter_mut() {
         let messages = found.iter_mut().flat_map(|found| found.messages.rows_mut());
@@ -41,18 +37,12 @@ pub(crate) fn add(
         }
         first_row += ids.len() as i64;
     }
-    if !documents.is_empty() {
-        let part = draft.new_parts(1);
-        let file = draft.write(Table::Documents, (part, part), &documents)?;
-        draft.replace(&[], vec![file]);
+    if chunks.iter().any(|chunk| !chunk.documents.is_empty()) {
         draft.meta().derived_with.insert(rules.settings.digest());
         draft
             .meta()
             .read_with
             .insert(rules.settings.reading_digest());
-        let aliases = documents.iter().flat_map(|documents| &documents.aliases);
-        let ids = chunks.iter().flat_map(|chunk| &chunk.ids).chain(aliases);
-        draft.add_to_index(ids.map(|id| index::entry(Table::Documents, *id, part)));
     }
     for Chunk { tally, .. } in chunks.iter() {
         draft.meta().unread += tally.unread;
@@ -63,7 +53,11 @@ pub(crate) fn add(
         .iter_mut()
         .filter_map(|chunk| chunk.found.take())
         .collect();
-    let calls = resolve::apply(draft, findings, rules)?;
+    let calls = draft.beside(
+        &[Table::Documents],
+        |draft| add_documents(draft, chunks),
+        |draft| resolve::apply(draft, findings, rules),
+    )?;
 
     if rules.wanted == Wanted::Everything {
         let rejects = || chunks.iter().flat_map(|chunk| &chunk.rejects);
@@ -84,6 +78,19 @@ pub(crate) fn add(
     }
     draft.write_index_run()?;
     Ok(Added { has_known, calls })
+}
+
+fn add_documents(draft: &mut Draft, chunks: &[Chunk]) -> Result<()> {
+    let documents = Vec::from_iter(chunks.iter().flat_map(|chunk| chunk.documents.clone()));
+    if !documents.is_empty() {
+        let part = draft.new_parts(1);
+        let file = draft.write(Table::Documents, (part, part), &documents)?;
+        draft.replace(&[], vec![file]);
+        let aliases = documents.iter().flat_map(|documents| &documents.aliases);
+        let ids = chunks.iter().flat_map(|chunk| &chunk.ids).chain(aliases);
+        draft.add_to_index(ids.map(|id| index::entry(Table::Documents, *id, part)));
+    }
+    Ok(())
 }
 
 /// Derives again, from its own Parquet, each chunk that holds known documents or whose findings a lost race used up.

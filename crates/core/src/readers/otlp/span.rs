@@ -270,6 +270,7 @@ pub(super) fn read(record: Json, output: &mut Output) {
         trace: &span.trace,
         id: &span.id,
         node: span.node,
+        may_leave_trace: false,
         parent: span
             .parent
             .as_ref()

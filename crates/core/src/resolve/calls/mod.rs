@@ -151,8 +151,11 @@ pub(super) fn update(
             sighting_edits.replace(sighting);
         }
     }
-    sighting_edits.apply(draft)?;
-    let calls = write_calls(draft, call_edits, Some(&earlier), rules, &mut changes)?;
+    let calls = draft.beside(
+        &[Table::Sightings],
+        |draft| sighting_edits.apply(draft),
+        |draft| write_calls(draft, call_edits, Some(&earlier), rules, &mut changes),
+    )?;
     Ok((changes, calls))
 }
 

@@ -140,17 +140,9 @@ impl<T: Filed> Facts<T> {
         if changes.fate == Fate::Dropped {
             return Ok(());
         }
-        let changed = Vec::from_iter(
-            self.all
-                .values()
-                .filter(|(_, is_changed)| *is_changed)
-                .map(|(fact, _)| fact),
-        );
-        for row in changed
-            .into_par_iter()
-            .map(row)
-            .collect::<Result<Vec<_>>>()?
-        {
+        let all = Vec::from_iter(self.all.into_values()).into_par_iter();
+        let changed = all.filter_map(|(fact, is_changed)| is_changed.then(|| row(&fact)));
+        for row in changed.collect::<Result<Vec<_>>>()? {
             changes.facts.replace(row);
         }
         Ok(())

@@ -1,13 +1,13 @@
 //! One Bloom filter over the files of the index. A writer that runs for long mostly looks up ids that are new, and
 //! would otherwise read a block of every run for each: at every commit, the whole index.
 
-use std::sync::Mutex;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use foldhash::HashSet;
 
 use crate::id::Id;
 use crate::store::DataFile;
-use crate::sync::lock;
 
 type Word = [u64; 2];
 
@@ -23,7 +23,11 @@ const MOST_KEYS: u64 = 32 * (MOST_PAGES * PAGE_WORDS) as u64;
 const DEAD_FILES: usize = 4096;
 
 #[derive(Debug, Default)]
-pub(in crate::store) struct Filter(Mutex<State>);
+pub(in crate::store) struct Filter {
+    state: RwLock<State>,
+    /// The entries that lookups have read.
+    spent: AtomicU64,
+}
 
 #[derive(Debug, Default)]
 struct State {
@@ -31,8 +35,6 @@ struct State {
     pages: Vec<Vec<Word>>,
     /// The files whose keys it has, by [`label`].
     files: HashSet<String>,
-    /// The entries that lookups have read.
-    spent: u64,
 }
 
 /// What a file's name keeps when a later commit adopts it.
@@ -56,15 +58,23 @@ fn place(key: Id, pages: usize) -> (usize, usize, Word) {
 }
 
 impl Filter {
+    fn read(&self) -> RwLockReadGuard<'_, State> {
+        self.state.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn write(&self) -> RwLockWriteGuard<'_, State> {
+        self.state.write().unwrap_or_else(PoisonError::into_inner)
+    }
+
     pub(super) fn note_read(&self, entries: usize) {
-        lock(&self.0).spent += entries as u64;
+        self.spent.fetch_add(entries as u64, Relaxed);
     }
 
     /// Those of `files`, the whole index, that it should be given. None until lookups have read as much as that takes.
     pub(super) fn lacking<'f>(&self, files: &'f [DataFile]) -> Vec<&'f DataFile> {
         let keys: u64 = files.iter().map(|file| file.rows).sum();
-        let state = &mut *lock(&self.0);
-        if keys > MOST_KEYS || (state.pages.is_empty() && state.spent <= keys) {
+        let state = &mut *self.write();
+        if keys > MOST_KEYS || (state.pages.is_empty() && self.spent.load(Relaxed) <= keys) {
             return Vec::new();
         }
         if state.files.len() > files.len() + DEAD_FILES {
@@ -85,7 +95,7 @@ impl Filter {
     }
 
     pub(super) fn add(&self, file: &DataFile, entries: &[u128]) {
-        let State { pages, files, .. } = &mut *lock(&self.0);
+        let State { pages, files, .. } = &mut *self.write();
         if pages.is_empty() {
             return;
         }
@@ -99,7 +109,7 @@ impl Filter {
 
     /// Notes that `new` have the keys of `old`.
     pub(super) fn merged(&self, old: &[DataFile], new: &[DataFile]) {
-        let files = &mut lock(&self.0).files;
+        let files = &mut self.write().files;
         if old.iter().all(|file| files.contains(label(file))) {
             files.extend(new.iter().map(|file| label(file).into()));
         }
@@ -107,7 +117,7 @@ impl Filter {
 
     /// Those of `keys` that it may have, and for each of `files` whether it has the keys of that one.
     pub(super) fn sift(&self, keys: &[(Id, Id)], files: &[DataFile]) -> (Vec<(Id, Id)>, Vec<bool>) {
-        let state = lock(&self.0);
+        let state = self.read();
         let may_have = |(key, _): &&(Id, Id)| {
             let (page, word, bits) = place(*key, state.pages.len());
             let word = state.pages.get(page).map(|page| page[word]);

@@ -11,6 +11,7 @@ mod node;
 use std::cmp::Reverse;
 
 use foldhash::HashMap;
+use rayon::prelude::*;
 
 pub(crate) use self::node::node_id;
 use self::node::{Inherited, Node, children_key};
@@ -19,7 +20,8 @@ use super::Facts;
 use crate::id::Id;
 use crate::resolve::Changes;
 use crate::schema::Sighting;
-use crate::store::{Finder, View};
+use crate::store::{Finder, Sizes, View};
+use crate::sync::cores;
 use crate::{Error, ErrorKind, Result};
 
 /// The nodes of a commit, each at a place that stays. Those that are calls get their sightings back as they are read.
@@ -53,39 +55,59 @@ pub(in crate::resolve) fn resolve(
     if spans.is_empty() {
         return Ok(());
     }
-    let mut trees = Trees {
-        facts: Facts::new(view),
-        sightings: Finder::new(view),
-        visits: Vec::new(),
-        touched: Vec::new(),
-    };
-    let keys = spans
-        .iter()
-        .flat_map(|span| [Some(span.id), span.parent, span.response_key()]);
-    trees.load(keys.flatten())?;
-    // With room for the parents that have not arrived.
-    trees.facts.all.reserve(spans.len() + spans.len() / 4);
+    let walk = |spans| Trees::walked(view, spans);
+    let shards = by_trace(spans, view.files.sizes).into_par_iter();
+    for mut trees in shards.map(walk).collect::<Result<Vec<_>>>()? {
+        for place in std::mem::take(&mut trees.touched) {
+            let inherited = trees.inherited(place).cloned().unwrap_or_default();
+            // Whether it keeps its sighting itself may change, even if nothing else does.
+            trees.amend(place).emit(&inherited, changes);
+        }
+        trees.facts.save(changes)?;
+    }
+    Ok(())
+}
+
+/// A shard for each core, if there are enough. No two have spans of one tree.
+fn by_trace(spans: Vec<Span>, sizes: Sizes) -> Vec<Vec<Span>> {
+    let count = cores().min(spans.len() / (4 * sizes.shard_rows()));
+    if count < 2 || spans.iter().any(|span| span.may_leave_trace) {
+        return vec![spans];
+    }
+    let mut shards = Vec::from_iter((0..count).map(|_| Vec::with_capacity(spans.len() / count)));
     for span in spans {
-        trees.add(span);
+        shards[Id::of(&*span.trace).prefix() as usize % count].push(span);
     }
-    for place in 0..trees.visits.len() {
-        trees.touch(place);
-    }
-    trees.touch_ancestors()?;
-    let order = trees.children_first();
-    for &place in &order {
-        trees.pass_up(place)?;
-    }
-    trees.hand_down(order.into_iter().rev().collect())?;
-    for place in std::mem::take(&mut trees.touched) {
-        let inherited = trees.inherited(place).cloned().unwrap_or_default();
-        // Whether it keeps its sighting itself may change, even if nothing else does.
-        trees.amend(place).emit(&inherited, changes);
-    }
-    trees.facts.save(changes)
+    shards
 }
 
 impl Trees {
+    /// With `spans` added, and all that they bear on decided again.
+    fn walked(view: &View, spans: Vec<Span>) -> Result<Self> {
+        let mut trees = Self {
+            facts: Facts::new(view),
+            sightings: Finder::new(view),
+            visits: Vec::new(),
+            touched: Vec::new(),
+        };
+        trees.load(spans.iter().flat_map(Span::keys))?;
+        // With room for the parents that have not arrived.
+        trees.facts.all.reserve(spans.len() + spans.len() / 4);
+        for span in spans {
+            trees.add(span);
+        }
+        for place in 0..trees.visits.len() {
+            trees.touch(place);
+        }
+        trees.touch_ancestors()?;
+        let order = trees.children_first();
+        for &place in &order {
+            trees.pass_up(place)?;
+        }
+        trees.hand_down(order.into_iter().rev().collect())?;
+        Ok(trees)
+    }
+
     fn node(&self, place: usize) -> &Node {
         &self.facts.all[place].0
     }

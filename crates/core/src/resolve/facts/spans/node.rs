@@ -44,17 +44,19 @@ pub struct Span {
     #[serde(skip_serializing_if = "is_default")]
     pub tool_calls: Vec<Id>,
     pub doc_id: Id,
+    /// The ids of its node and its parent's are not made from `trace`, so a span of another trace could name them.
+    #[serde(skip)]
+    pub may_leave_trace: bool,
 }
 
 pack_numbers! {
     Role: |role| role as i64, |number| [Role::ModelCall, Role::Tool, Role::Other][number as usize];
 }
-pack_fields!(Span: trace, id, parent, role, sighting, session, model, labels, messages, tool_calls, doc_id);
+pack_fields!(Span: trace, id, parent, role, sighting, session, model, labels, messages, tool_calls, doc_id, may_leave_trace);
 
 impl Linked for Span {
     fn links(&self, add: impl FnMut(Id)) {
-        let keys = [Some(self.id), self.parent, self.response_key()];
-        keys.into_iter().flatten().for_each(add);
+        self.keys().for_each(add);
     }
 }
 
@@ -69,8 +71,16 @@ impl Span {
             id,
             parent,
             doc_id: Id::from_bits(u128::MAX),
+            may_leave_trace: true,
             ..Self::default()
         }
+    }
+
+    /// By which it finds the nodes that it bears on.
+    pub(super) fn keys(&self) -> impl Iterator<Item = Id> {
+        [Some(self.id), self.parent, self.response_key()]
+            .into_iter()
+            .flatten()
     }
 
     fn has_failed(&self) -> bool {
