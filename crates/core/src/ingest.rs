@@ -221,10 +221,13 @@ fn read(
         .collect();
     let total = inputs.iter().map(|input| input.size).sum();
     let mut sizes = store.files.sizes;
-    if !wanted.has_documents() {
-        // Without documents to fill a row group, jobs and batches are best kept near the cores' caches.
-        sizes.job_bytes /= 4;
+    if wanted != Wanted::Everything {
+        // The findings that are held need the room.
         sizes.batch_bytes /= 2;
+    }
+    if !wanted.has_documents() {
+        // Without documents to fill a row group, jobs are best kept near the cores' caches.
+        sizes.job_bytes /= 4;
     }
     let mut jobs = Jobs::new(inputs, sizes);
     jobs.resumed = resumed;

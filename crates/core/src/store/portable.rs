@@ -105,8 +105,12 @@ impl Rows {
 
 /// A file with `all` as its one row group, or with none if there are no rows.
 pub fn encode(schema: &SchemaRef, all: &[Rows]) -> Result<Bytes> {
-    let (mut file, factory) =
-        writer(schema.clone(), properties(schema))?.into_serialized_writer()?;
+    // The writers of plain text stay unused, and need no compressor.
+    let texts = schema.fields().iter().filter(|field| is_plain_text(field));
+    let properties = texts.fold(properties(schema), |properties, field| {
+        properties.set_column_compression(field.name().as_str().into(), Compression::UNCOMPRESSED)
+    });
+    let (mut file, factory) = writer(schema.clone(), properties)?.into_serialized_writer()?;
     let count: usize = all.iter().map(Rows::count).sum();
     if count == 0 {
         return Ok(file.into_inner()?.into());

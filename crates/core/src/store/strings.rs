@@ -8,7 +8,7 @@ use std::hash::Hash;
 
 use bytes::Bytes;
 use indexmap::IndexSet;
-use parquet::basic::{Compression, Encoding, Type, ZstdLevel};
+use parquet::basic::{Compression, ConvertedType, Encoding, Type, ZstdLevel};
 use parquet::column::page::{CompressedPage, Page, PageWriter};
 use parquet::column::writer::ColumnCloseResult;
 use parquet::errors::Result;
@@ -21,13 +21,18 @@ use parquet::schema::types::ColumnDescPtr;
 const PAGE_BYTES: usize = 1 << 20;
 /// The longest value that is kept as a least or greatest one.
 const BOUND_BYTES: usize = 256;
+/// A chunk up to this size is not compressed. A reader sets up a decompressor for each, which takes longer than its rows.
+const SMALL_BYTES: usize = 512;
+/// Values are written as runs if those are this long on average.
+const RUN_LENGTH: usize = 16;
 
 pub(super) struct StringWriter {
     compressor: zstd::bulk::Compressor<'static>,
     page: Vec<u8>,
     compressed: Vec<u8>,
-    /// The compressed pages of the column being written.
+    /// The pages of the column being written.
     pages: Vec<CompressedPage>,
+    is_compressed: bool,
     /// The column holds ids, which have one length and do not compress.
     has_ids: bool,
 }
@@ -57,6 +62,7 @@ impl StringWriter {
                 page: Vec::new(),
                 compressed: Vec::new(),
                 pages: Vec::new(),
+                is_compressed: true,
                 has_ids: false,
             },
         };
@@ -77,8 +83,11 @@ impl StringWriter {
     ) -> Result<(Bytes, ColumnCloseResult)> {
         self.has_ids = column.physical_type() == Type::FIXED_LEN_BYTE_ARRAY;
         let nullable = column.max_def_level() > 0;
+        let is_text = column.converted_type() == ConvertedType::UTF8;
         let mut metadata = ColumnChunkMetaData::builder(column);
         if unique {
+            // An export lays the pages of plain text end to end, so they must all be alike.
+            self.is_compressed = is_text || (!self.has_ids && values.iter().any(Option::is_some));
             self.plain(values, nullable)?;
             metadata = metadata.set_encodings(vec![Encoding::PLAIN, Encoding::RLE]);
         } else {
@@ -108,10 +117,10 @@ impl StringWriter {
         }
         let bytes = sink.into_inner()?;
         let metadata = metadata
-            .set_compression(if self.has_ids {
-                Compression::UNCOMPRESSED
-            } else {
+            .set_compression(if self.is_compressed {
                 Compression::ZSTD(ZstdLevel::default())
+            } else {
+                Compression::UNCOMPRESSED
             })
             .set_num_values(values.len() as i64)
             .set_total_compressed_size(bytes.len() as i64)
@@ -163,15 +172,20 @@ impl StringWriter {
         }
         self.page.clear();
         self.put_values(dictionary.iter().map(|value| (*value).as_ref()));
+        let runs = runs(&codes, |code| *code);
+        let changes = values
+            .windows(2)
+            .filter(|pair| pair[0].is_some() != pair[1].is_some());
+        let numbers = runs.as_ref().map_or(codes.len(), |runs| 3 * runs.len());
+        self.is_compressed = self.page.len() + numbers + 3 * changes.count() > SMALL_BYTES;
         self.end_page(dictionary.len(), None)?;
 
         // Whole bytes need no packing, and zstd takes out the slack.
         let width = (dictionary.len().max(2) - 1).ilog2() as usize / 8 + 1;
         self.begin_page(values, nullable);
         self.page.push(width as u8 * 8);
-        if dictionary.len() <= 1 {
-            put_number(&mut self.page, codes.len() << 1);
-            self.page.push(0);
+        if let Some(runs) = runs {
+            self.put_runs(runs, width);
         } else {
             put_number(&mut self.page, codes.len().div_ceil(8) << 1 | 1);
             let padded = codes
@@ -203,21 +217,33 @@ impl StringWriter {
         ))
     }
 
-    /// Starts a data page with its definition levels: a length, then one packed run of a bit for each value.
+    /// Starts a data page with its definition levels: a length, then runs or a bit for each value.
     fn begin_page<V: ?Sized>(&mut self, values: &[Option<&V>], nullable: bool) {
         self.page.clear();
         if nullable {
             self.page.extend([0; 4]);
-            put_number(&mut self.page, values.len().div_ceil(8) << 1 | 1);
-            let packed = |eight: &[Option<&V>]| {
-                eight
-                    .iter()
-                    .rev()
-                    .fold(0, |bits, value| bits << 1 | u8::from(value.is_some()))
-            };
-            self.page.extend(values.chunks(8).map(packed));
+            if let Some(runs) = runs(values, |value| value.is_some().into()) {
+                self.put_runs(runs, 1);
+            } else {
+                put_number(&mut self.page, values.len().div_ceil(8) << 1 | 1);
+                let packed = |eight: &[Option<&V>]| {
+                    eight
+                        .iter()
+                        .rev()
+                        .fold(0, |bits, value| bits << 1 | u8::from(value.is_some()))
+                };
+                self.page.extend(values.chunks(8).map(packed));
+            }
             let length = self.page.len() as u32 - 4;
             self.page[..4].copy_from_slice(&length.to_le_bytes());
+        }
+    }
+
+    /// Each number takes `width` bytes.
+    fn put_runs(&mut self, runs: Vec<(usize, u32)>, width: usize) {
+        for (length, number) in runs {
+            put_number(&mut self.page, length << 1);
+            self.page.extend_from_slice(&number.to_le_bytes()[..width]);
         }
     }
 
@@ -235,7 +261,7 @@ impl StringWriter {
 
     /// A page without an encoding is the dictionary.
     fn end_page(&mut self, values: usize, encoding: Option<Encoding>) -> Result<()> {
-        let buf = if self.has_ids {
+        let buf = if !self.is_compressed {
             Bytes::copy_from_slice(&self.page)
         } else {
             self.compressed.clear();
@@ -269,6 +295,17 @@ impl StringWriter {
     }
 }
 
+/// The length and the number of each run of equal numbers, unless they are too short for that to pay.
+fn runs<T>(values: &[T], number: impl Fn(&T) -> u32) -> Option<Vec<(usize, u32)>> {
+    let most = 1 + values.len() / RUN_LENGTH;
+    let all = values.chunk_by(|a, b| number(a) == number(b));
+    let runs = Vec::from_iter(
+        all.take(most + 1)
+            .map(|same| (same.len(), number(&same[0]))),
+    );
+    (runs.len() <= most).then_some(runs)
+}
+
 /// As LEB128.
 pub(super) fn put_number(bytes: &mut Vec<u8>, mut number: usize) {
     while number >= 0x80 {
@@ -295,13 +332,16 @@ mod tests {
                 .map(|name| Field::new(name, DataType::Utf8, true))
                 .to_vec(),
         ));
-        for distinct in [0, 1, 2, 256, 257, 65_536, 65_537] {
+        let alone = [0, 1, 2, 256, 257, 65_536, 65_537].map(|distinct| (distinct, 1));
+        let in_runs = [1, 3, 257].map(|distinct| (distinct, 200));
+        for (distinct, repeats) in alone.into_iter().chain(in_runs) {
             let texts: Vec<String> = (0..distinct)
                 .map(|number| "é".repeat(number % 20) + &number.to_string())
                 .collect();
             let values: Vec<Option<&str>> = texts
                 .iter()
                 .flat_map(|text| [Some(&**text), None, Some(text)])
+                .flat_map(|value| std::iter::repeat_n(value, repeats))
                 .chain([None])
                 .collect();
             let file = encode(
