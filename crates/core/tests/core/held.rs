@@ -11,13 +11,6 @@ use runlake_core::store::{Sizes, Store};
 use crate::lake::*;
 use crate::records::*;
 
-/// Nothing is spilled, and each set of related rows is a shard of its own.
-const ROOMY: Sizes = Sizes {
-    batch_bytes: 64 << 20,
-    held_bytes: usize::MAX,
-    ..TINY
-};
-
 fn stored_calls(store: &Store) -> Vec<Call> {
     store.view().unwrap().pick(Some).unwrap()
 }

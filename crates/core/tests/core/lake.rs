@@ -29,6 +29,12 @@ pub const TINY: Sizes = Sizes {
     bookmark_bytes: 0,
     stretch_bytes: 4 << 10,
 };
+/// Like [`TINY`], but an ingest is one commit and nothing is spilled. Each set of related rows is a shard of its own.
+pub const ROOMY: Sizes = Sizes {
+    batch_bytes: 64 << 20,
+    held_bytes: usize::MAX,
+    ..TINY
+};
 /// Columns of `documents` and `rejects` that go to the first arrival.
 const PROVENANCE: [&str; 9] = [
     "logged_at",

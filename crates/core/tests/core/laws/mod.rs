@@ -83,7 +83,8 @@ fn holds_for(scenes: &[fn(&mut World)]) {
         }
         let mut random = StdRng::seed_from_u64(seed);
         let overlaps = seed % 2 == 1;
-        let incremental = Lake::with_sizes(TINY);
+        // With room, the spans of a commit are enough to be divided among the cores.
+        let incremental = Lake::with_sizes(if seed % 3 == 2 { ROOMY } else { TINY });
         let mut pieces = Vec::new();
         for log in &world.logs {
             pieces.extend(cut(log, overlaps, &mut random).into_iter().map(lines));
