@@ -177,12 +177,12 @@ impl<'a> Jobs<'a> {
     fn read_ahead(&mut self) -> Result<()> {
         let sizes = self.view.files.sizes;
         let window = self.span(self.next, self.streaks.len(), sizes.batch_bytes / 2);
-        let mut needed = HashMap::<usize, Vec<(usize, usize)>>::default();
+        let mut needed = HashMap::<usize, Vec<usize>>::default();
         let mut places = Vec::new();
         for streak in &self.streaks[window.clone()] {
             let rows = needed.entry(streak.group).or_default();
             places.push((streak.group, rows.len()));
-            rows.extend((streak.row..streak.row + streak.rows).map(|row| (0, row)));
+            rows.extend(streak.row..streak.row + streak.rows);
         }
         let Self {
             view,
@@ -190,10 +190,15 @@ impl<'a> Jobs<'a> {
             groups,
             ..
         } = &*self;
-        let read = |(group, rows): (usize, Vec<(usize, usize)>)| {
-            let Group { file, number, .. } = &groups[group];
-            let all = source(view, file.as_ref(), retried)?.row_group(*number, None)?;
-            Ok((group, interleave_record_batch(&[&all], &rows)?))
+        let read = |(group, rows): (usize, Vec<usize>)| {
+            let Group {
+                file,
+                number,
+                row_bytes,
+            } = &groups[group];
+            let source = source(view, file.as_ref(), retried)?;
+            let at_once = (2 * sizes.job_bytes).div_ceil(*row_bytes);
+            Ok((group, take_rows(&source, *number, &rows, at_once)?))
         };
         let mut read: Vec<(usize, RecordBatch)> = Vec::from_iter(needed)
             .into_par_iter()
@@ -235,6 +240,27 @@ impl<'a> Jobs<'a> {
             after,
         }
     }
+}
+
+/// `rows` of a row group, which is read `at_once` rows at a time: with its shared tails, all of it may be very large.
+fn take_rows(source: &Source, group: usize, rows: &[usize], at_once: usize) -> Result<RecordBatch> {
+    let needed = BTreeSet::from_iter(rows.iter().map(|row| row / at_once));
+    let count = needed.last().map_or(0, |last| last + 1);
+    let mut batches = Vec::new();
+    for (number, batch) in source
+        .batches(group, None, at_once)?
+        .take(count)
+        .enumerate()
+    {
+        let batch = batch?;
+        batches.push(if needed.contains(&number) {
+            batch
+        } else {
+            RecordBatch::new_empty(batch.schema())
+        });
+    }
+    let places = Vec::from_iter(rows.iter().map(|row| (row / at_once, row % at_once)));
+    Ok(interleave_record_batch(&Vec::from_iter(&batches), &places)?)
 }
 
 fn source(view: &View, file: Option<&DataFile>, retried: &Option<Encoded>) -> Result<Source> {
