@@ -291,10 +291,7 @@ fn run(
             total,
         );
         // An open pipe would keep a failed ingest from ending.
-        let chunk = store
-            .files
-            .check_cancellation()
-            .and_then(|()| deriver.job(number, job));
+        let chunk = deriver.job(number, job);
         chunk.inspect_err(|_| stop.cancel())
     };
     let mut in_doubt = Vec::new();

@@ -8,7 +8,7 @@ use foldhash::HashSet;
 use runlake_models::json::Node;
 use runlake_models::redact::FieldOverrides;
 
-use super::known::{Known, Standing};
+use super::known::{Known, Standing, Turn};
 use super::latest::Latest;
 use super::log::Placed;
 use super::pieces::{After, End, Job, Piece};
@@ -103,17 +103,19 @@ impl<'a> Deriver<'a> {
 
     /// One chunk, or more if the job's bundles hold far more than their own length.
     pub(crate) fn job(&self, number: u32, job: Job) -> Result<Vec<Chunk>> {
+        let mut turn = (!self.wanted.has_documents()).then(|| self.known.turn(number));
+        self.latest.view()?.files.check_cancellation()?;
         let mut rest = Rest {
             pieces: &job.pieces,
             first_span: 0,
             log: None,
         };
         let mut chunks = Vec::new();
-        let mut last = self.next_chunk(number, &mut rest)?;
+        let mut last = self.next_chunk(number, &mut turn, &mut rest)?;
         while !rest.pieces.is_empty() {
             chunks.push(std::mem::replace(
                 &mut last,
-                self.next_chunk(number, &mut rest)?,
+                self.next_chunk(number, &mut turn, &mut rest)?,
             ));
         }
         last.is_urgent = job.is_urgent;
@@ -123,7 +125,7 @@ impl<'a> Deriver<'a> {
         Ok(chunks)
     }
 
-    fn next_chunk(&self, number: u32, rest: &mut Rest) -> Result<Chunk> {
+    fn next_chunk(&self, number: u32, turn: &mut Option<Turn>, rest: &mut Rest) -> Result<Chunk> {
         let mut chunk = Chunk::default();
         // A pointer may give a credential another field's name.
         let is_searched = self.wanted != Wanted::Sums
@@ -205,7 +207,9 @@ impl<'a> Deriver<'a> {
             .iter()
             .map(|arrival| arrival.doc_id)
             .collect();
+        turn.iter().for_each(Turn::wait);
         let standings = self.known.standings(&self.latest, number, &ids)?;
+        drop(turn.take_if(|_| rest.pieces.is_empty()));
         let records = parser
             .found
             .iter()

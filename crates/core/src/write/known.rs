@@ -1,10 +1,11 @@
 //! Leaving out known documents before the work of reading and compressing them is done.
 //!
-//! This only saves work. The commit has the last word, and redoes any chunk that still holds one.
+//! This only saves work. The commit has the last word, and redoes any chunk that still holds one. It cannot where no
+//! documents are kept, so there the jobs ask in [turn](Turn).
 
-use std::sync::Mutex;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Condvar, Mutex};
 
 use foldhash::HashMap;
 
@@ -51,6 +52,33 @@ pub(crate) struct Known {
     patience: AtomicU32,
     /// The first job that each recent id came in; the newer generation first.
     recent: Mutex<[HashMap<Id, u32>; 2]>,
+    /// The job whose turn it is.
+    turn: Mutex<u32>,
+    turn_ended: Condvar,
+}
+
+/// A job's turn to ask, which ends when it is dropped. Every job must have one, or none.
+pub(crate) struct Turn<'k> {
+    known: &'k Known,
+    job: u32,
+}
+
+impl Turn<'_> {
+    /// Until all earlier jobs have had theirs.
+    pub(crate) fn wait(&self) {
+        let Known {
+            turn, turn_ended, ..
+        } = self.known;
+        drop(turn_ended.wait_while(lock(turn), |turn| *turn < self.job));
+    }
+}
+
+impl Drop for Turn<'_> {
+    fn drop(&mut self) {
+        self.wait();
+        *lock(&self.known.turn) += 1;
+        self.known.turn_ended.notify_all();
+    }
 }
 
 impl Known {
@@ -58,9 +86,14 @@ impl Known {
         self.patience.store(PATIENCE, Relaxed);
     }
 
+    pub(crate) fn turn(&self, job: u32) -> Turn<'_> {
+        Turn { known: self, job }
+    }
+
     /// For jobs that are numbered from 0 again.
     pub(crate) fn start_over(&self) {
         *lock(&self.recent) = Default::default();
+        *lock(&self.turn) = 0;
         self.ask_again();
     }
 

@@ -35,6 +35,7 @@ fn files_written(lake: &Lake, paths: &[PathBuf], sizes: Sizes) -> usize {
     }
     assert_eq!(calls, expected, "{paths:?}");
     assert_eq!(summary.calls, calls.len() as i64);
+    assert_eq!(summary.new, lake.count("documents"), "{paths:?}");
     store.view().unwrap().state.files.len()
 }
 
@@ -78,6 +79,23 @@ fn a_trace_or_session_that_is_larger_than_a_batch_is_spilled() {
         };
         assert!(files_written(&lake, &paths, sizes) > 0);
     }
+}
+
+#[test]
+fn a_record_that_many_files_repeat_is_read_once_however_the_jobs_overtake_each_other() {
+    let lake = Lake::new();
+    // The job of the first copy takes longer than that of the second.
+    let file = |number: usize| {
+        let spaces = " ".repeat([200_000, 3_000][number % 2]);
+        let record = claude("s", number / 2, MORNING, 1, "").to_string();
+        lake.write(
+            format!("{number:03}.jsonl"),
+            record.replacen(',', &format!(",{spaces}"), 1) + "\n",
+        )
+    };
+    let paths = Vec::from_iter((0..60).map(file));
+    assert_eq!(lake.ingest(&paths).calls, 30);
+    assert_same_calls_in_memory(&lake, &paths);
 }
 
 #[test]
