@@ -207,8 +207,10 @@ impl<'a> Deriver<'a> {
             .iter()
             .map(|arrival| arrival.doc_id)
             .collect();
-        turn.iter().for_each(Turn::wait);
-        let standings = self.known.standings(&self.latest, number, &ids)?;
+        let standings = match turn {
+            Some(turn) => turn.standings(&self.latest, &ids)?,
+            None => self.known.standings(&self.latest, number, &ids)?,
+        };
         drop(turn.take_if(|_| rest.pieces.is_empty()));
         let records = parser
             .found

@@ -1,13 +1,13 @@
 //! Leaving out known documents before the work of reading and compressing them is done.
 //!
 //! This only saves work. The commit has the last word, and redoes any chunk that still holds one. It cannot where no
-//! documents are kept, so there the jobs ask in [turn](Turn).
+//! documents are kept, so there the jobs ask in [turn](Turn), and every id is remembered.
 
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Condvar, Mutex};
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::latest::Latest;
 use crate::Result;
@@ -55,6 +55,8 @@ pub(crate) struct Known {
     /// The job whose turn it is.
     turn: Mutex<u32>,
     turn_ended: Condvar,
+    /// The ids of all the jobs that have had a turn.
+    all: Mutex<HashSet<Id>>,
 }
 
 /// A job's turn to ask, which ends when it is dropped. Every job must have one, or none.
@@ -64,8 +66,21 @@ pub(crate) struct Turn<'k> {
 }
 
 impl Turn<'_> {
+    /// Unlike [`Known::standings`], it misses no repeat.
+    pub(crate) fn standings(&self, latest: &Latest, ids: &[Id]) -> Result<Vec<Standing>> {
+        let mut standings = latest.ask(|view| standings(view, ids))?;
+        self.wait();
+        let mut all = lock(&self.known.all);
+        for (id, standing) in ids.iter().zip(&mut standings) {
+            if *standing == Standing::New && !all.insert(*id) {
+                *standing = Standing::Known;
+            }
+        }
+        Ok(standings)
+    }
+
     /// Until all earlier jobs have had theirs.
-    pub(crate) fn wait(&self) {
+    fn wait(&self) {
         let Known {
             turn, turn_ended, ..
         } = self.known;

@@ -99,6 +99,24 @@ fn a_record_that_many_files_repeat_is_read_once_however_the_jobs_overtake_each_o
 }
 
 #[test]
+fn a_repeat_is_known_however_many_records_come_between() {
+    let lake = Lake::new();
+    let record = lines(&[claude("s", 1, MORNING, 1, "")]);
+    let paths = [
+        lake.write("a.jsonl", &record),
+        lake.write("b.jsonl", "{}\n".repeat(650_000)),
+        lake.write("c.jsonl", &record),
+    ];
+    let store = temporary_store(Sizes {
+        job_bytes: 64 << 10,
+        ..Sizes::default()
+    });
+    let found = discover(&paths).unwrap();
+    let (summary, _) = ingest::sum(&store, found, &Default::default(), |_| Ok(())).unwrap();
+    assert_eq!((summary.new, summary.known), (650_001, 1));
+}
+
+#[test]
 fn a_store_without_its_sightings_takes_no_more_records() {
     let lake = Lake::new();
     let paths = [lake.write("log.jsonl", lines(&trace(3)))];
