@@ -249,7 +249,9 @@ fn read(
             &mut account,
         )?;
     }
-    let settled = account.held.settle(store, deriver.rules())?;
+    let settled = account
+        .held
+        .settle(store, deriver.rules(), &mut account.calls)?;
     account.calls.add(sink(settled, deriver.rules())?);
     Ok(account.close(&settings, &options.fields))
 }
@@ -291,8 +293,7 @@ fn run(
             total,
         );
         // An open pipe would keep a failed ingest from ending.
-        let chunk = deriver.job(number, job);
-        chunk.inspect_err(|_| stop.cancel())
+        deriver.job(number, job).inspect_err(|_| stop.cancel())
     };
     let mut in_doubt = Vec::new();
     let mut upkeep = None;

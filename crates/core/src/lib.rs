@@ -22,6 +22,7 @@ mod fault_tests;
 pub mod id;
 pub mod ingest;
 pub mod label;
+mod leb128;
 pub mod live;
 pub mod manifest;
 pub mod migrate;

@@ -204,16 +204,9 @@ impl<'a> Output<'a> {
         if let Some(name) = custom_type {
             note(&mut self.tally.used_types, name);
         }
-        // It describes a process, and none of its calls.
-        let is_otlp = self.current.reader == otlp::Otlp.name();
-        let resource = if is_otlp {
-            self.current.json.get(otlp::RESOURCE)
-        } else {
-            Json::default()
-        };
         if !self.current.is_counted
             && bedrock_logs::request_of_body(&self.arrival.source).is_none()
-            && let Some(field) = unread::find(self.current.json, resource)
+            && let Some(field) = unread::find(self.current.json, self.telemetry_resource())
         {
             self.tally.unread += 1;
             let Arrival {
@@ -224,6 +217,15 @@ impl<'a> Output<'a> {
                 position: *position,
                 field,
             });
+        }
+    }
+
+    /// The resource of a span or event, which describes a process and none of its calls.
+    fn telemetry_resource(&self) -> Json<'a> {
+        if self.current.reader == otlp::Otlp.name() {
+            self.current.json.get(otlp::RESOURCE)
+        } else {
+            Json::default()
         }
     }
 

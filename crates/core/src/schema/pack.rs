@@ -4,6 +4,7 @@ use foldhash::HashMap;
 
 use super::{Claim, Flags, Money, Sighting, Tie, TieKind, Ties, Traits, Trust};
 use crate::id::Id;
+use crate::leb128::{put_number, take_number};
 use crate::text::Text;
 use crate::time::Time;
 
@@ -90,30 +91,15 @@ pack_fields!(
     reported_cost, flags, duration_ms, status, error_kind, set_labels
 );
 
-/// Seven bits to a byte, the lowest first.
 impl Pack for i64 {
     #[inline]
     fn pack(&self, to: &mut Packer) {
-        let mut rest = *self as u64;
-        while rest >= 0x80 {
-            to.bytes.push(rest as u8 | 0x80);
-            rest >>= 7;
-        }
-        to.bytes.push(rest as u8);
+        put_number(&mut to.bytes, *self as u64);
     }
 
     #[inline]
     fn unpack(from: &mut Unpacker) -> Self {
-        let mut number = 0;
-        let mut shift = 0;
-        loop {
-            let byte = from.take(1)[0];
-            number |= i64::from(byte & 0x7F) << shift;
-            if byte < 0x80 {
-                return number;
-            }
-            shift += 7;
-        }
+        take_number(&mut from.bytes).unwrap_or_default() as i64
     }
 }
 

@@ -17,6 +17,8 @@ use parquet::file::statistics::Statistics;
 use parquet::file::writer::{SerializedPageWriter, TrackedWrite};
 use parquet::schema::types::ColumnDescPtr;
 
+use crate::leb128::put_number;
+
 /// About how much one page holds before compression.
 const PAGE_BYTES: usize = 1 << 20;
 /// The longest value that is kept as a least or greatest one.
@@ -187,7 +189,7 @@ impl StringWriter {
         if let Some(runs) = runs {
             self.put_runs(runs, width);
         } else {
-            put_number(&mut self.page, codes.len().div_ceil(8) << 1 | 1);
+            put_number(&mut self.page, (codes.len().div_ceil(8) << 1 | 1) as u64);
             let padded = codes
                 .iter()
                 .chain([&0; 7])
@@ -225,7 +227,7 @@ impl StringWriter {
             if let Some(runs) = runs(values, |value| value.is_some().into()) {
                 self.put_runs(runs, 1);
             } else {
-                put_number(&mut self.page, values.len().div_ceil(8) << 1 | 1);
+                put_number(&mut self.page, (values.len().div_ceil(8) << 1 | 1) as u64);
                 let packed = |eight: &[Option<&V>]| {
                     eight
                         .iter()
@@ -242,7 +244,7 @@ impl StringWriter {
     /// Each number takes `width` bytes.
     fn put_runs(&mut self, runs: Vec<(usize, u32)>, width: usize) {
         for (length, number) in runs {
-            put_number(&mut self.page, length << 1);
+            put_number(&mut self.page, (length << 1) as u64);
             self.page.extend_from_slice(&number.to_le_bytes()[..width]);
         }
     }
@@ -304,15 +306,6 @@ fn runs<T>(values: &[T], number: impl Fn(&T) -> u32) -> Option<Vec<(usize, u32)>
             .map(|same| (same.len(), number(&same[0]))),
     );
     (runs.len() <= most).then_some(runs)
-}
-
-/// As LEB128.
-pub(super) fn put_number(bytes: &mut Vec<u8>, mut number: usize) {
-    while number >= 0x80 {
-        bytes.push(number as u8 | 0x80);
-        number >>= 7;
-    }
-    bytes.push(number as u8);
 }
 
 #[cfg(test)]

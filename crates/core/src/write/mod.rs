@@ -48,7 +48,7 @@ pub(crate) fn commit_batch(
         deriver.known.ask_again();
     }
     account.add(chunks, added.calls);
-    account.held.spill_if_due(store, rules)
+    account.held.spill_if_due(store, rules, &mut account.calls)
 }
 
 /// Commits rows of a table that is not derived, except those whose `owner` was erased.

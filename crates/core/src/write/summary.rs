@@ -149,12 +149,12 @@ impl Account {
     pub(crate) fn close(self, settings: &Settings, fields: &FieldOverrides) -> IngestSummary {
         let Self {
             mut summary,
-            held,
             calls,
             tally,
             matched_fields,
+            ..
         } = self;
-        for (format, calls) in calls.into_iter().chain(held.calls) {
+        for (format, calls) in calls {
             summary.calls += calls;
             summary.formats.entry(format.to_string()).or_default().calls += calls;
         }

@@ -30,8 +30,6 @@ pub(crate) struct Held {
     rest: Vec<Findings>,
     /// About how much memory all that takes.
     pub(crate) bytes: usize,
-    /// What `usage` has gained.
-    pub(crate) calls: CallsByFormat,
 }
 
 /// Sightings that are ready to be folded.
@@ -70,7 +68,12 @@ impl Held {
     }
 
     /// Spills all if it is too much, or if the store has anything that could bear on it.
-    pub(crate) fn spill_if_due(&mut self, store: &Store, rules: Rules) -> Result<()> {
+    pub(crate) fn spill_if_due(
+        &mut self,
+        store: &Store,
+        rules: Rules,
+        calls: &mut CallsByFormat,
+    ) -> Result<()> {
         if self.bytes == 0 {
             return Ok(());
         }
@@ -81,10 +84,11 @@ impl Held {
             return Ok(());
         }
         drop(view);
-        self.spill(store, rules)
+        self.spill(store, rules, calls)
     }
 
-    fn spill(&mut self, store: &Store, rules: Rules) -> Result<()> {
+    /// `calls` gets what `usage` gains.
+    fn spill(&mut self, store: &Store, rules: Rules, calls: &mut CallsByFormat) -> Result<()> {
         let sightings = take(&mut self.sightings).into_blocks().map(|block| {
             let mut found = Findings::default();
             block.rows().for_each(|row| found.sightings.add(row));
@@ -109,14 +113,18 @@ impl Held {
                 batch.push(found);
             }
             // A temporary store has no other writer, so there is no second attempt.
-            let calls = store.transact(|draft| apply(draft, take(&mut batch), rules))?;
-            self.calls.add(calls);
+            calls.add(store.transact(|draft| apply(draft, take(&mut batch), rules))?);
         }
         Ok(())
     }
 
     /// Resolves the facts, now that no more will come. If too many rows belong together, it spills all instead.
-    pub(crate) fn settle(&mut self, store: &Store, rules: Rules) -> Result<Settled> {
+    pub(crate) fn settle(
+        &mut self,
+        store: &Store,
+        rules: Rules,
+        calls: &mut CallsByFormat,
+    ) -> Result<Settled> {
         if self.bytes == 0 {
             return Ok(Settled::default());
         }
@@ -146,13 +154,13 @@ impl Held {
             }
         }
         drop(view);
-        self.spill(store, rules)?;
+        self.spill(store, rules, calls)?;
         Ok(Settled::default())
     }
 }
 
 impl Settled {
-    /// Gives the priced calls of about `rows` sightings at a time to `sink`, with the number of that turn.
+    /// Gives the priced calls of about `rows` sightings at a time to `sink`, with the number of that lot.
     pub(crate) fn pour<S: Send>(
         &self,
         view: &View,
@@ -165,7 +173,7 @@ impl Settled {
         }
         let prices = Prices::new(view, &rules.settings.prices)?;
         let size = self.shards.len().div_ceil(4 * cores());
-        let turn = |(number, shards): (usize, &[Shard])| {
+        let lot = |(number, shards): (usize, &[Shard])| {
             let mut pricer = prices.pricer();
             let mut all = Vec::new();
             for shard in shards {
@@ -182,10 +190,10 @@ impl Settled {
             }
             Ok((sink(number, all)?, calls))
         };
-        let turns = self
+        let lots = self
             .shards
             .par_chunks(size.min(rows.div_ceil(view.files.sizes.shard_rows())));
-        let outcomes = turns.enumerate().map(turn).collect::<Result<Vec<_>>>()?;
+        let outcomes = lots.enumerate().map(lot).collect::<Result<Vec<_>>>()?;
         let (sunk, counts): (Vec<S>, Vec<CallsByFormat>) = outcomes.into_iter().unzip();
         let mut calls = CallsByFormat::default();
         calls.add(counts.into_iter().flatten());

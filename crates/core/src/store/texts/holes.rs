@@ -17,7 +17,7 @@ use runlake_models::json::spelling::{Spelling, agreement, common_length, plain_l
 use super::{SEPARATOR, SHORTEST, array, check_length, lost, strings};
 use crate::Result;
 
-use crate::store::strings::put_number;
+use crate::leb128;
 
 pub(super) const COLUMNS: [&str; 3] = ["title", "summary", "body"];
 /// How much of a text is looked for.
@@ -169,7 +169,7 @@ pub(super) fn take_out(
             hole.text.start,
             hole.text.len(),
         ] {
-            put_number(list, number);
+            leb128::put_number(list, number as u64);
         }
         _ = rest.write_str(&value[kept..hole.place.start]);
         kept = hole.place.end;
@@ -234,9 +234,7 @@ fn fill_value(
 }
 
 fn take_number(bytes: &mut &[u8]) -> Option<usize> {
-    let length = bytes.iter().position(|byte| *byte < 0x80)? + 1;
-    let digits = bytes.split_off(..length)?.iter().rev();
-    Some(digits.fold(0, |number, byte| number << 7 | usize::from(byte & 0x7f)))
+    leb128::take_number(bytes)?.try_into().ok()
 }
 
 #[cfg(test)]
