@@ -3,12 +3,15 @@
 use std::net::SocketAddr;
 use std::path::PathBuf;
 
-use chrono::{DateTime, Utc};
+use chrono::{DateTime, NaiveDate, Utc};
 use clap::{Parser, Subcommand};
 
 pub(super) use super::flags::*;
 use super::values::{address, age, bytes, time};
 use crate::output::TextFormat;
+
+pub(super) const STORE_VARIABLE: &str = "RUNLAKE_STORE";
+pub(super) const DEFAULT_STORE: &str = ".runlake";
 
 /// Turns the JSON that AI agents leave behind into tables: token usage, cost, runs, messages and tool calls.
 #[derive(Parser)]
@@ -22,15 +25,15 @@ Examples:
   runlake usage --from logs --by day,model        a cost table, keeping nothing
   runlake ingest logs && runlake export --out bi  keep the records, then write Parquet
 
-Exit status: 0 done, 1 failed, 2 wrong arguments, 3 some records were rejected, 4 over the budget."
+Exit status: 0 done, 1 failed, 2 wrong arguments, 3 some records were rejected, 4 not within the budget."
 )]
 pub(super) struct Cli {
     /// The store: a folder, or an s3://, gs:// or az:// URL
     #[arg(
         long,
         global = true,
-        env = "RUNLAKE_STORE",
-        default_value = ".runlake",
+        env = STORE_VARIABLE,
+        default_value = DEFAULT_STORE,
         value_name = "PATH",
         help_heading = "Common options"
     )]
@@ -53,7 +56,7 @@ pub(super) struct Cli {
 
 #[derive(Subcommand)]
 pub(super) enum Command {
-    /// Add files, folders, exports or standard input to the store
+    /// Add the records of files, folders, exports or standard input to the store
     #[command(after_help = "Example:\n  runlake ingest logs/ more.jsonl.gz --label team=search")]
     Ingest(Ingest),
     /// Store what is sent as OTLP, or as JSON to /v1/records (bearer token from RUNLAKE_RECEIVE_TOKEN)
@@ -88,6 +91,12 @@ pub(super) enum Command {
     /// Make a folder of Parquet equal to the tables, rewriting only what changed
     #[command(after_help = "Example:\n  runlake export usage runs --out warehouse --partition day")]
     Export(Export),
+    /// Make a new store from an export, with its settings, erasures and costs
+    #[command(after_help = "Example:\n  runlake restore backup --store restored")]
+    Restore {
+        /// The folder or URL of an export that has documents
+        export: PathBuf,
+    },
     /// Print one record as it arrived
     #[command(after_help = "Example:\n  runlake get 5d41402abc4b2a76b9719d91")]
     Get {
@@ -181,6 +190,14 @@ pub(super) enum Command {
         /// Erase the documents for which this SQL condition holds
         #[arg(long = "where", group = "which", value_name = "SQL")]
         condition: Option<String>,
+        /// Erase the documents that had been erased from the store of this export
+        #[arg(
+            long,
+            group = "which",
+            conflicts_with = "keep_usage",
+            value_name = "EXPORT"
+        )]
+        erased_in: Option<PathBuf>,
         /// Remove only their text and labels, so that past totals stay
         #[arg(long)]
         keep_usage: bool,
@@ -188,12 +205,15 @@ pub(super) enum Command {
         #[arg(long)]
         yes: bool,
     },
-    /// Remove old prompts, replies and tool text, or stored credentials; totals stay
+    /// Remove prompts, replies and tool text, or stored credentials; totals stay
     #[command(after_help = "Examples:\n  runlake prune --older-than 30d --yes\n  runlake prune --credentials --yes", group = clap::ArgGroup::new("what").required(true))]
     Prune {
         /// Remove the text of records older than this, such as 30d, 12h or 2026-07-01
         #[arg(long, group = "what", value_parser = age, value_name = "AGE")]
         older_than: Option<DateTime<Utc>>,
+        /// Remove the text of the documents for which this SQL condition holds
+        #[arg(long = "where", group = "what", value_name = "SQL")]
+        condition: Option<String>,
         /// Apply today's credential rules to the stored records
         #[arg(long, group = "what")]
         credentials: bool,
@@ -241,6 +261,9 @@ pub(super) enum Prices {
         /// Data in the format of genai-prices; by default the file that Pydantic publishes
         #[arg(value_name = "URL|FILE")]
         source: Option<String>,
+        /// The day on which the data was current, such as 2026-07-20; the published file does not say
+        #[arg(long, value_name = "DAY")]
+        date: Option<NaiveDate>,
         /// How long the download may take
         #[arg(long, default_value_t = 60, value_name = "SECONDS")]
         timeout: u64,

@@ -10,7 +10,7 @@ use clap::CommandFactory;
 use super::args::{self, Cli, Command};
 use super::console::{Console, note, progress};
 use super::intake::with_local;
-
+use super::notes::{self, Reading};
 use super::{Status, summaries};
 use crate::output;
 use crate::{
@@ -40,6 +40,7 @@ impl Context {
             Command::Receive(arguments) => self.receive(arguments).await,
             Command::Sql(arguments) => self.sql(arguments).await,
             Command::Export(arguments) => self.export(arguments).await,
+            Command::Restore { export } => self.restore(&export).await,
             Command::Embed(arguments) => self.embed(arguments).await,
             Command::Prices(command) => self.prices(command).await,
             Command::Usage(arguments) => self.usage(arguments).await,
@@ -132,7 +133,7 @@ impl Context {
                 self.console
                     .summary(&summary, summaries::rebuild(&summary))
                     .await?;
-                summaries::note_unmatched(&summary.unmatched);
+                notes::unmatched(&summary.unmatched);
                 if summary.unread > 0 {
                     note(crate::usage::unread(summary.unread));
                 }
@@ -160,15 +161,22 @@ impl Context {
             Command::Erase {
                 key,
                 condition,
+                erased_in,
                 keep_usage,
                 yes,
             } => {
-                let which = match &key {
-                    Some(key) => Erase::Key(key),
-                    None => Erase::Where(condition.as_deref().unwrap_or("false")),
+                let which = match (&key, &erased_in) {
+                    (Some(key), _) => Erase::Key(key),
+                    (_, Some(export)) => Erase::ErasedIn(export),
+                    _ => Erase::Where(condition.as_deref().unwrap_or("false")),
                 };
                 self.erase(which, keep_usage, yes).await
             }
+            Command::Prune {
+                condition: Some(condition),
+                yes,
+                ..
+            } => self.prune_where(&condition, yes).await,
             Command::Prune {
                 older_than, yes, ..
             } => {
@@ -253,12 +261,12 @@ impl Context {
             .with_settings_of(&self.location)
             .with_progress(progress(true));
         let (outcome, summary) = read(&paths, options)?;
-        self.account_for(&summary);
+        Reading::Direct.note_problems(&summary, &self.location);
+        self.set_status(&summary);
         Ok(outcome)
     }
 
-    pub(super) fn account_for(&mut self, summary: &IngestSummary) {
-        summaries::note_problems(summary);
+    pub(super) fn set_status(&mut self, summary: &IngestSummary) {
         self.status = if !summary.failures.is_empty() {
             Status::Failed
         } else if summary.rejected > 0 {
@@ -353,6 +361,13 @@ pub(super) fn note_what_is_due(store: &DocumentStore) -> Result<()> {
         note(
             "note: settings or readers have changed since some rows were derived, so a rebuild is due; see `runlake rebuild --dry-run`",
         );
+    }
+    let hidden = view.hidden_settings()?;
+    if !hidden.is_empty() {
+        note(format_args!(
+            "note: the store took settings from an export that are not in its settings.toml: {}. Write them there to keep or override them, or `export` and `restore` the store to have them written",
+            hidden.join(", ")
+        ));
     }
     if view.has_unscanned() {
         note(

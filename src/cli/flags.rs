@@ -12,7 +12,7 @@ use crate::{Partitioning, TimeRange, Tls, UsageOptions};
 
 #[derive(Args)]
 pub(super) struct Ingest {
-    /// Files, folders, s3:// URLs, or - for standard input
+    /// Files, folders, exports, s3:// URLs, or - for standard input
     #[arg(required_unless_present = "local", value_name = "PATH")]
     pub(super) paths: Vec<PathBuf>,
     /// Read this user's sessions of Claude Code, Codex, Gemini CLI and OpenCode
@@ -168,7 +168,7 @@ pub(super) struct Usage {
     /// Set each row beside the period before, and say where the change came from
     #[arg(long)]
     pub(super) compare: bool,
-    /// End with status 4 if a row costs more than this many dollars
+    /// End with status 4 if a row costs more than this many dollars, or some cost is unknown
     #[arg(long, value_parser = budget, value_name = "USD")]
     pub(super) budget: Option<f64>,
     /// Write the table to an .xlsx, .csv, .parquet, .arrow, .json or .jsonl file
@@ -233,7 +233,7 @@ pub(super) struct Export {
     /// Not these columns
     #[arg(long, value_delimiter = ',', value_name = "COLUMNS")]
     pub(super) without: Vec<String>,
-    /// Replace what was exported with other options or from another store
+    /// Replace what was exported with other options, from another store, or from files that are gone
     #[arg(long)]
     pub(super) replace: bool,
     /// Check the files that are there against their checksums, and write damaged ones again

@@ -1,12 +1,13 @@
-//! The commands that add records: `ingest`, with or without `--watch`, and `receive`.
+//! The commands that add records: `ingest`, with or without `--watch`, `receive` and `restore`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use runlake_core::text::printable;
+use runlake_core::text::{counted, printable};
 
 use super::commands::{Context, note_what_is_due};
 use super::console::{note, progress};
+use super::notes::{self, Reading};
 use super::{args, summaries};
 use crate::{
     DocumentStore, Error, ErrorKind, IngestOptions, IngestSummary, ReceiveOptions, Receiver, Result,
@@ -39,7 +40,7 @@ impl Context {
         let paths = with_local(paths, local, watch)?;
         let options = self.ingest_options(records);
         if watch {
-            let mut journal = Journal::default();
+            let mut journal = Journal::of(&self.location);
             let mut is_first = true;
             return DocumentStore::watch(&self.location, &paths, &options, |outcome| {
                 if let Some(summary) = outcome
@@ -47,7 +48,8 @@ impl Context {
                     .ok()
                     .filter(|_| std::mem::take(&mut is_first))
                 {
-                    summaries::note_problems(summary);
+                    Reading::IntoStore.note_problems(summary, &self.location);
+                    notes::unapplied(&summary.unapplied, &options, &self.location);
                     note(format_args!(
                         "{}\nwatching; Ctrl-C stops",
                         summaries::ingest(summary)
@@ -57,15 +59,31 @@ impl Context {
                 }
             });
         }
-        let options = options.with_progress(progress(true));
-        let (store, summary) = DocumentStore::open_and_ingest(&self.location, &paths, &options)?;
         // The progress bar goes before anything is printed.
-        drop(options);
-        self.account_for(&summary);
+        let with_bar = options.clone().with_progress(progress(true));
+        let (store, summary) = DocumentStore::open_and_ingest(&self.location, &paths, &with_bar)?;
+        drop(with_bar);
+        Reading::IntoStore.note_problems(&summary, &self.location);
+        notes::unapplied(&summary.unapplied, &options, &self.location);
+        self.set_status(&summary);
         note_what_is_due(&store)?;
         self.console
             .summary(&summary, summaries::ingest(&summary))
             .await
+    }
+
+    pub(super) async fn restore(&mut self, export: &Path) -> Result<()> {
+        let (store, summary) = DocumentStore::restore(&self.location, export, &progress(true))?;
+        self.console
+            .summary(&summary, summaries::restore(&summary))
+            .await?;
+        if summary.repriced_calls > 0 {
+            note(format_args!(
+                "note: {} priced anew, since the export has no cost for the same counts",
+                counted(summary.repriced_calls, "call")
+            ));
+        }
+        note_what_is_due(&store)
     }
 
     pub(super) async fn receive(&mut self, arguments: args::Receive) -> Result<()> {
@@ -81,7 +99,7 @@ impl Context {
         options.check()?;
         let store = DocumentStore::open(&self.location)?;
         note_what_is_due(&store)?;
-        let mut journal = Journal::default();
+        let mut journal = Journal::of(&self.location);
         let receiver = store
             .receive(&options, move |outcome| journal.add(outcome))
             .await?;
@@ -145,8 +163,8 @@ fn variables(receiver: &Receiver, options: &ReceiveOptions) -> String {
 }
 
 /// What a command that runs for long says of its commits: a line a minute, and each kind of trouble as often.
-#[derive(Default)]
 struct Journal {
+    store: PathBuf,
     /// What has come since the last line.
     unsaid: IngestSummary,
     said: Option<Instant>,
@@ -164,6 +182,16 @@ fn is_due(last: &mut Option<Instant>) -> bool {
 }
 
 impl Journal {
+    fn of(store: &Path) -> Self {
+        Self {
+            store: store.into(),
+            unsaid: IngestSummary::default(),
+            said: None,
+            warned: None,
+            failed: None,
+        }
+    }
+
     fn add(&mut self, outcome: &Result<IngestSummary>) {
         match outcome {
             Err(error) if is_due(&mut self.failed) => {
@@ -175,7 +203,8 @@ impl Journal {
                 if !summary.failures.is_empty() || (has_trouble && is_due(&mut self.warned)) {
                     let mut summary = summary.clone();
                     summary.pending.clear();
-                    summaries::note_problems(&summary);
+                    summary.first_passed_over.clear();
+                    Reading::IntoStore.note_problems(&summary, &self.store);
                 }
                 self.unsaid.new += summary.new;
                 self.unsaid.calls += summary.calls;
@@ -195,7 +224,7 @@ impl Journal {
             ..
         } = std::mem::take(&mut self.unsaid);
         if new + rejected > 0 {
-            let calls = runlake_core::text::counted(calls, "call");
+            let calls = counted(calls, "call");
             note(format_args!(
                 "{} {new} new, {calls}, {rejected} rejected",
                 chrono::Utc::now().format("%FT%TZ")

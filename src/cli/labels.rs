@@ -47,6 +47,27 @@ impl Context {
 }
 
 fn note_gaps(summary: &MapSummary) {
+    let dropped = &summary.dropped_values;
+    if !dropped.is_empty() {
+        let such_as = if dropped.len() > SHOWN_VALUES {
+            ", such as"
+        } else {
+            ":"
+        };
+        note(format_args!(
+            "the earlier map by {} is replaced, which dropped {} of it{such_as} {}",
+            summary.by,
+            counted(dropped.len(), "value"),
+            dropped[..dropped.len().min(SHOWN_VALUES)].join(", ")
+        ));
+    }
+    if !summary.dropped_labels.is_empty() {
+        note(format_args!(
+            "the earlier map by {} also gave {}, which this one does not",
+            summary.by,
+            summary.dropped_labels.join(", ")
+        ));
+    }
     let mut uncovered: Vec<_> = summary.uncovered.iter().collect();
     uncovered.sort_by_key(|(_, calls)| std::cmp::Reverse(**calls));
     for (value, calls) in uncovered.iter().take(SHOWN_VALUES) {

@@ -6,6 +6,7 @@ mod console;
 mod flags;
 mod intake;
 mod labels;
+mod notes;
 mod prices;
 mod prompt;
 mod queries;
@@ -19,7 +20,6 @@ mod values;
 
 use std::ffi::OsString;
 use std::io::IsTerminal;
-use std::sync::Arc;
 
 use args::{Cli, Command};
 use clap::Parser;
@@ -62,7 +62,6 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
 }
 
 async fn run(cli: Cli) -> Status {
-    let scratch = Arc::new(signals::Scratch::new());
     let is_prompt = matches!(&cli.command, Command::Sql(sql) if sql.query.is_none() && sql.file.is_none())
         && std::io::stdin().is_terminal();
     let runs_until_stopped = matches!(
@@ -71,7 +70,7 @@ async fn run(cli: Cli) -> Status {
     );
     // What was read from a pipe cannot be read again.
     let reads_a_pipe = matches!(&cli.command, Command::Ingest(ingest) if ingest.paths.iter().any(|path| is_pipe(path)));
-    let signals = signals::Signals::watch(&scratch, !is_prompt, runs_until_stopped || reads_a_pipe);
+    let signals = signals::Signals::watch(!is_prompt, runs_until_stopped || reads_a_pipe);
     let console = Console::new(cli.format);
     let mut context = commands::Context {
         location: cli.store,
@@ -81,7 +80,6 @@ async fn run(cli: Cli) -> Status {
         stop: signals.stop.clone(),
     };
     let outcome = context.run(cli.command).await;
-    scratch.remove();
     if outcome.is_ok() && !runs_until_stopped {
         signals.leave_if_stopped();
     }

@@ -7,19 +7,27 @@ use runlake_core::text::{counted, grouped, printable};
 
 use super::args::Prices;
 use super::commands::Context;
+use super::console::note;
 use super::summaries::aligned;
 use crate::{DocumentStore, FromPathsOptions, ModelPrices, PriceData, RateLine, Result};
 
 impl Context {
     pub(super) async fn prices(&mut self, command: Prices) -> Result<()> {
         match command {
-            Prices::Update { source, timeout } => {
+            Prices::Update {
+                source,
+                date,
+                timeout,
+            } => {
                 let source = source.as_deref().unwrap_or(PriceData::PUBLISHED_URL);
-                let data = if source.starts_with("http://") || source.starts_with("https://") {
+                let mut data = if source.starts_with("http://") || source.starts_with("https://") {
                     PriceData::fetch(source, Duration::from_secs(timeout)).await?
                 } else {
                     PriceData::read(source)?
                 };
+                if let Some(day) = date {
+                    data = data.with_date(day);
+                }
                 let summary = DocumentStore::open(&self.location)?.update_prices(&data)?;
                 let text = format!(
                     "price data of {}: {} priced, {} still unpriced. The others keep their price; see `runlake rebuild --dry-run`",
@@ -27,7 +35,13 @@ impl Context {
                     counted(summary.priced_calls, "call"),
                     grouped(summary.unpriced_calls)
                 );
-                self.console.summary(&summary, text).await
+                self.console.summary(&summary, text).await?;
+                if let Some(built_in) = summary.newer_built_in {
+                    note(format_args!(
+                        "note: nothing shows this data to be as new as the built-in data of {built_in}, so it serves only the models that those lack; if it is newer, give its date with --date"
+                    ));
+                }
+                Ok(())
             }
             Prices::Show { model, provider } => {
                 // There need be no store, as with `--from`.

@@ -41,29 +41,48 @@ impl Context {
     pub(super) async fn prune(&mut self, what: Prune, confirmed: bool) -> Result<()> {
         let summary =
             DocumentStore::open_existing(&self.location)?.prune_or_preview(what, !confirmed)?;
-        let mut lines = pruned(&summary, confirmed);
         let is_due = matches!(what, Prune::Credentials) && !confirmed && self.is_unscanned()?;
-        match (lines.is_empty(), what) {
-            (true, Prune::TextBefore(until)) => {
-                lines.push(format!(
-                    "No record from before {} UTC has its text; nothing is pruned.",
-                    until.format("%F %R")
-                ));
-            }
-            (true, _) if is_due => lines.push(
-                "No credential was found. Run the command again with --yes to record that.".into(),
+        let if_nothing = match what {
+            Prune::TextBefore(until) => format!(
+                "No record from before {} UTC has its text; nothing is pruned.",
+                until.format("%F %R")
             ),
-            (true, _) => lines.push("No credential was found; nothing is pruned.".into()),
-            (false, _) if confirmed => lines.extend(self.what_is_left()),
-            (false, _) => {
-                lines.push("The totals stay. Ingesting the source files again will not bring back what is pruned.".into());
-                lines.push(
-                    "Nothing was pruned. Run the command again with --yes to prune for good."
-                        .into(),
-                );
+            _ if is_due => {
+                "No credential was found. Run the command again with --yes to record that.".into()
             }
+            _ => "No credential was found; nothing is pruned.".into(),
+        };
+        self.report_pruning(&summary, confirmed, if_nothing).await
+    }
+
+    pub(super) async fn prune_where(&mut self, condition: &str, confirmed: bool) -> Result<()> {
+        let summary = self
+            .store()?
+            .prune_or_preview_where(condition, !confirmed)
+            .await?;
+        let if_nothing = "No record that matches has its text; nothing is pruned.";
+        self.report_pruning(&summary, confirmed, if_nothing.into())
+            .await
+    }
+
+    async fn report_pruning(
+        &mut self,
+        summary: &PruneSummary,
+        confirmed: bool,
+        if_nothing: String,
+    ) -> Result<()> {
+        let mut lines = pruned(summary, confirmed);
+        if lines.is_empty() {
+            lines.push(if_nothing);
+        } else if confirmed {
+            lines.extend(self.what_is_left());
+        } else {
+            lines.push("The totals stay. Ingesting the source files again will not bring back what is pruned.".into());
+            lines.push(
+                "Nothing was pruned. Run the command again with --yes to prune for good.".into(),
+            );
         }
-        self.console.summary(&summary, lines.join("\n")).await
+        self.console.summary(summary, lines.join("\n")).await
     }
 
     fn is_unscanned(&self) -> Result<bool> {
@@ -108,12 +127,19 @@ fn erased(summary: &EraseSummary, done: bool) -> Vec<String> {
     let removed = summary.removed.iter().map(|(table, rows)| (*table, *rows));
     let counts = [("documents, only text and labels", summary.pruned)]
         .into_iter()
-        .chain(removed);
+        .chain(removed)
+        .chain([("label maps", summary.map_rows)]);
     let mut lines = listing(
         if done { "rows erased" } else { "rows to erase" },
         counts,
         &summary.sample,
     );
+    if summary.staying > 0 {
+        lines.push(format!(
+            "The same keys have {} more, for which the condition does not hold.",
+            counted(summary.staying, "document")
+        ));
+    }
     for (key, documents) in &summary.surviving_copies {
         let place = if key.is_empty() {
             "without a key".into()

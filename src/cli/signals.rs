@@ -1,41 +1,11 @@
 //! Leaving tidily when the command is interrupted.
 
-use std::sync::{Arc, Mutex, OnceLock};
-
-use runlake_core::sync::lock;
-use tempfile::TempDir;
+use std::sync::{Arc, OnceLock};
 
 use super::console::note;
 use crate::CancellationToken;
 
-/// The folder that holds a command's temporary files, so that a signal can remove them all.
-pub(super) struct Scratch(Mutex<Option<TempDir>>);
-
-impl Scratch {
-    /// Makes the folder, and sends the process's temporary files there from now on. Where that
-    /// fails no such file can be made either, and a command that needs none still works.
-    pub(super) fn new() -> Self {
-        let folder = runlake_core::storage::temporary_folder().ok();
-        Self(Mutex::new(folder.filter(|folder| {
-            tempfile::env::override_temp_dir(folder.path()).is_ok()
-        })))
-    }
-
-    pub(super) fn remove(&self) {
-        let Some(folder) = lock(&self.0).take() else {
-            return;
-        };
-        // Workers may still be adding files to it.
-        for _ in 0..100 {
-            if std::fs::remove_dir_all(folder.path()).is_ok() {
-                return;
-            }
-        }
-    }
-}
-
 pub(super) struct Signals {
-    scratch: Arc<Scratch>,
     /// The first signal only cancels `stop`, and the command ends by itself.
     winds_down: bool,
     pub(super) stop: CancellationToken,
@@ -44,9 +14,8 @@ pub(super) struct Signals {
 }
 
 impl Signals {
-    pub(super) fn watch(scratch: &Arc<Scratch>, on_ctrl_c: bool, winds_down: bool) -> Arc<Self> {
+    pub(super) fn watch(on_ctrl_c: bool, winds_down: bool) -> Arc<Self> {
         let signals = Arc::new(Self {
-            scratch: scratch.clone(),
             winds_down,
             stop: CancellationToken::new(),
             status: OnceLock::new(),
@@ -55,12 +24,11 @@ impl Signals {
         signals
     }
 
-    /// A commit is all or nothing, so an interrupted command need only say so and remove its temporary files.
+    /// A commit is all or nothing and temporary files have no names, so an interrupted command need only say so.
     fn hear(&self, status: i32) {
         if self.winds_down && self.status.set(status).is_ok() {
             return self.stop.cancel();
         }
-        self.scratch.remove();
         note("interrupted; the store is intact, with all that was committed");
         std::process::exit(status)
     }

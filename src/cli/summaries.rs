@@ -1,9 +1,8 @@
 //! What each command did, in words.
 
-use super::console::note;
 use crate::output::table::Layout;
-use crate::usage::{dollars, unread};
-use crate::{EmbedSummary, ExportedTable, IngestSummary, RebuildSummary, Unread};
+use crate::usage::dollars;
+use crate::{EmbedSummary, ExportedTable, IngestSummary, RebuildSummary, RestoreSummary};
 use runlake_core::text::{counted, grouped, printable};
 
 /// A table whose first column is text and whose others are figures.
@@ -75,54 +74,20 @@ pub(super) fn ingest(summary: &IngestSummary) -> String {
     text
 }
 
-pub(super) fn note_unmatched(unmatched: &[String]) {
-    for what in unmatched {
-        note(format_args!("note: {} matched nothing", printable(what)));
+pub(super) fn restore(summary: &RestoreSummary) -> String {
+    let mut text = format!(
+        "restored {} and {} ({})",
+        counted(summary.documents, "document"),
+        counted(summary.calls, "call"),
+        dollars(summary.cost_nanodollars.into(), 4)
+    );
+    if !summary.settings.is_empty() {
+        text += &format!("\nsettings: {}", printable(&summary.settings.join(", ")));
     }
-}
-
-/// Says what an ingest could not take.
-pub(super) fn note_problems(summary: &IngestSummary) {
-    if let Some(Unread {
-        source,
-        position,
-        field,
-        ..
-    }) = &summary.first_unread
-    {
-        note(format_args!(
-            "unread: {}, such as `{}` in record {position} of {}; describe such records under [[types]] in the store's settings.toml, then run `runlake rebuild`",
-            unread(summary.unread),
-            printable(field),
-            printable(source)
-        ));
+    if let Some(file) = &summary.settings_file {
+        text += &format!("\nwrote {}", printable(file));
     }
-    note_unmatched(&summary.unmatched);
-    for advice in &summary.metrics_advice {
-        note(format_args!(
-            "note: metrics give no calls, and no log events or spans came with them; {advice}"
-        ));
-    }
-    summary
-        .rejects
-        .iter()
-        .for_each(|reject| note(format_args!("rejected: {}", printable(&reject.to_string()))));
-    if let more @ 1.. = summary.rejected - summary.rejects.len() as u64 {
-        note(format_args!(
-            "and {} more; all are in the table `rejects`",
-            grouped(more)
-        ));
-    }
-    summary.pending.iter().take(10).for_each(|file| {
-        note(format_args!(
-            "pending: the last record of {} is unfinished, and waits for the next ingest",
-            printable(file)
-        ))
-    });
-    summary
-        .failures
-        .iter()
-        .for_each(|failure| note(format_args!("error: {}", printable(&failure.to_string()))));
+    text
 }
 
 pub(super) fn export(tables: &[ExportedTable]) -> String {

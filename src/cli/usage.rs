@@ -35,7 +35,11 @@ impl Context {
             .budget
             .map(|usd| table.over_budget(usd))
             .unwrap_or_default();
-        if !over.is_empty() {
+        let unknown = arguments
+            .budget
+            .map(|_| table.unknown_costs())
+            .unwrap_or_default();
+        if !over.is_empty() || !unknown.is_empty() {
             self.status = self.status.max(Status::OverBudget);
         }
         match (&arguments.output, self.console.format) {
@@ -53,6 +57,9 @@ impl Context {
             note(format_args!("calls {}", table.scope.join(", ")));
         }
         table.notes().into_iter().for_each(note);
+        for reason in unknown {
+            note(format_args!("the budget cannot be vouched for: {reason}"));
+        }
         for row in over.iter().take(SHOWN_ROWS) {
             note(format_args!("over the budget: {row}"));
         }

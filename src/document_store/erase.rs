@@ -1,35 +1,15 @@
-//! Choosing the records to erase or prune.
+//! Erasing and pruning.
 
-use arrow::datatypes::FieldRef;
+use std::path::Path;
+
 use chrono::{DateTime, Utc};
-use datafusion::common::ScalarValue;
-use foldhash::HashSet;
 use runlake_core::erase::{Target, erase};
-use runlake_core::id::Id;
-use runlake_core::prune::{prune, prune_credentials};
-use runlake_core::schema::Table;
+use runlake_core::manifest::Exported;
+use runlake_core::merge::erased_there;
+use runlake_core::prune::{prune, prune_chosen, prune_credentials};
 
 use super::DocumentStore;
-use crate::query::{Session, texts};
 use crate::{EraseSummary, PruneSummary, Result};
-
-/// Griptape's prompt events name no structure, but their context or their calls do.
-const OF_KEY: &str = "key = $1 OR (key IS NULL AND format = 'griptape' AND \
-    (ends_with(context, ' ' || $1) OR doc_id IN (SELECT doc_id FROM usage WHERE key = $1)))";
-
-/// The columns of `documents` that are known of a reject.
-const OF_REJECT: [(&str, &str); 10] = [
-    ("doc_id", "reject_id"),
-    ("key", "given ->> 'key'"),
-    ("labels", "json_get_json(given, 'labels')"),
-    ("created_at", "logged_at"),
-    ("source", "source"),
-    ("position", "position"),
-    ("log", "log"),
-    ("given", "given"),
-    ("body", "TRY_CAST(bytes AS text)"),
-    ("pruned_at", "pruned_at"),
-];
 
 /// The records to erase.
 #[derive(Debug, Clone, Copy)]
@@ -37,8 +17,11 @@ const OF_REJECT: [(&str, &str); 10] = [
 pub enum Erase<'a> {
     /// Those of a key.
     Key(&'a str),
-    /// Those for which an SQL condition on `documents` holds.
+    /// Those for which an SQL condition on `documents` holds. There, `labels` also has those that a document inherits
+    /// from its call, the spans above it, its session or its run.
     Where(&'a str),
+    /// Those that had been erased from the store that an export was made from.
+    ErasedIn(&'a Path),
 }
 
 /// What to prune.
@@ -77,6 +60,26 @@ impl DocumentStore {
         self.prune_or_preview(what, true)
     }
 
+    /// Removes the text of the records for which an SQL condition holds, as in [`Erase::Where`]. Their labels stay, and
+    /// no total changes.
+    pub async fn prune_where(&self, condition: &str) -> Result<PruneSummary> {
+        self.prune_or_preview_where(condition, false).await
+    }
+
+    pub(crate) async fn prune_or_preview_where(
+        &self,
+        condition: &str,
+        dry_run: bool,
+    ) -> Result<PruneSummary> {
+        let ids = self
+            .condition(condition)
+            .await?
+            .documents_and_rejects()
+            .await?;
+        let store = self.store.clone();
+        tokio::task::spawn_blocking(move || prune_chosen(&store, &ids, dry_run)).await?
+    }
+
     /// Whether some records were stored under older credential rules, so that [`Prune::Credentials`] is due. Blocks.
     pub fn credential_prune_is_due(&self) -> Result<bool> {
         Ok(self.store.view()?.has_unscanned())
@@ -95,61 +98,31 @@ impl DocumentStore {
         keeps_usage: bool,
         dry_run: bool,
     ) -> Result<EraseSummary> {
-        let session = self.session().await?;
-        let (condition, parameters) = match which {
-            Erase::Key(key) => (OF_KEY.into(), vec![key.into()]),
-            Erase::Where(condition) => (session.condition(condition)?, Vec::new()),
+        let target = Target {
+            keeps_usage,
+            ..self.target(which).await?
         };
-        let matching = async |rows: &str| {
-            ids(
-                &session,
-                &format!("SELECT doc_id FROM {rows} AS documents WHERE {condition}"),
-                parameters.clone(),
-            )
-            .await
-        };
-        let mut ids = matching("documents").await?;
-        // Little is known of a reject, so a condition that holds where nothing is known says nothing of it.
-        let no_id = format!("'{}'", Id::default());
-        if matching(&rejects_as_documents(&[("doc_id", &no_id)]))
-            .await?
-            .is_empty()
-        {
-            ids.extend(matching(&rejects_as_documents(&OF_REJECT)).await?);
-        }
         let store = self.store.clone();
-        tokio::task::spawn_blocking(move || erase(&store, &Target { ids, keeps_usage }, dry_run))
-            .await?
+        tokio::task::spawn_blocking(move || erase(&store, &target, dry_run)).await?
     }
-}
 
-/// A subquery with the columns of `documents` and a row for each reject. All but those that are `known` are null.
-fn rejects_as_documents(known: &[(&str, &str)]) -> String {
-    let column = |field: &FieldRef| {
-        let name = field.name();
-        match known.iter().find(|(column, _)| column == name) {
-            Some((_, value)) => format!("{value} AS \"{name}\""),
-            None => format!("arrow_cast(NULL, '{}') AS \"{name}\"", field.data_type()),
-        }
-    };
-    let columns: Vec<String> = Table::Documents
-        .schema()
-        .fields()
-        .iter()
-        .map(column)
-        .collect();
-    format!("(SELECT {} FROM rejects)", columns.join(", "))
-}
-
-pub(super) async fn ids(
-    session: &Session,
-    query: &str,
-    parameters: Vec<ScalarValue>,
-) -> Result<HashSet<Id>> {
-    let mut batches = session.run(query, parameters).await?.portable();
-    let mut ids = HashSet::default();
-    while let Some(batch) = batches.next_batch().await? {
-        ids.extend(texts(&batch, 0).flatten().filter_map(Id::parse));
+    async fn target(&self, which: Erase<'_>) -> Result<Target> {
+        let condition = match which {
+            Erase::Key(key) => self.of_key(key).await?,
+            Erase::Where(sql) => self.condition(sql).await?,
+            Erase::ErasedIn(export) => {
+                let (view, export) = (self.view().await?, export.to_owned());
+                let find = move || erased_there(&view, &Exported::open(&export)?);
+                return Ok(Target {
+                    ids: tokio::task::spawn_blocking(find).await??,
+                    ..Target::default()
+                });
+            }
+        };
+        Ok(Target {
+            ids: condition.documents_and_rejects().await?,
+            map_rows: condition.map_rows().await?,
+            keeps_usage: false,
+        })
     }
-    Ok(ids)
 }

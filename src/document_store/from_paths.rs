@@ -1,6 +1,7 @@
 //! A temporary store over files, for a question that is asked once.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use runlake_core::id::Id;
 use runlake_core::resolve::{Edits, Wanted};
@@ -9,6 +10,7 @@ use runlake_core::source::discover;
 use runlake_core::{ingest, prune};
 
 use super::DocumentStore;
+use crate::export::Reading;
 use crate::usage::usage_of;
 use crate::{
     CancellationToken, IngestOptions, IngestSummary, Progress, Result, UsageOptions, UsageTable,
@@ -59,7 +61,7 @@ impl DocumentStore {
         options: &FromPathsOptions,
     ) -> Result<(Self, IngestSummary)> {
         let found = discover(paths)?;
-        let store = Self::for_paths(paths, options)?;
+        let mut store = Self::for_paths(paths, options)?;
         let keeps_text = store.store.view()?.settings()?.retention == Default::default();
         let is_within = |tables: &[&str]| {
             !options.tables.is_empty()
@@ -75,10 +77,15 @@ impl DocumentStore {
         } else {
             Wanted::Everything
         };
-        let summary = ingest::add(&store.store, found, &options.reading(), wanted, None)?;
+        let mut summary = ingest::add(&store.store, found, &options.reading(), wanted, None)?;
         if wanted == Wanted::Everything {
             prune::by_retention(&store.store)?;
         }
+        summary.borrowed_settings = store.setting_names()?;
+        store.reading = Some(Arc::new(Reading {
+            logs: std::mem::take(&mut summary.logs),
+            has_failures: !summary.failures.is_empty(),
+        }));
         Ok((store, summary))
     }
 
@@ -101,7 +108,16 @@ impl DocumentStore {
     ) -> Result<(UsageTable, IngestSummary)> {
         let found = discover(paths)?;
         let store = Self::for_paths(paths, options)?;
-        usage_of(&store.store, found, &options.reading(), usage)
+        let (table, mut summary) = usage_of(&store.store, found, &options.reading(), usage)?;
+        summary.borrowed_settings = store.setting_names()?;
+        Ok((table, summary))
+    }
+
+    fn setting_names(&self) -> Result<Vec<String>> {
+        let view = self.store.view()?;
+        let mut names = view.settings()?.names_not_in(&Settings::default());
+        names.extend(view.price_file()?.map(|file| file.name()));
+        Ok(names)
     }
 
     /// An empty temporary store, with the settings and prices that `options` ask for.

@@ -10,7 +10,6 @@ use runlake_core::text::{Text, suggest};
 use serde::Serialize;
 
 use super::DocumentStore;
-use super::erase::ids;
 use crate::sheet::{Columns, Sheet};
 use crate::usage::usage;
 use crate::{Error, Progress, Result, UsageOptions};
@@ -45,6 +44,10 @@ pub struct MapSummary {
     pub uncovered: BTreeMap<String, i64>,
     /// The calls that have no value to go by.
     pub calls_without_value: i64,
+    /// The values that the map which it replaces had, and it has not.
+    pub dropped_values: Vec<String>,
+    /// The labels that that map gave, and it does not.
+    pub dropped_labels: Vec<String>,
 }
 
 impl DocumentStore {
@@ -67,12 +70,19 @@ impl DocumentStore {
             ))));
         }
         drop(view);
-        label::keep_map(&self.store, &map, progress)?;
+        let earlier = label::keep_map(&self.store, &map, progress)?.unwrap_or_default();
+        let mut dropped_values = Vec::from_iter(earlier.rows.keys().cloned());
+        dropped_values.retain(|value| !map.rows.contains_key(value));
+        let names = |map: &LabelMap| {
+            BTreeSet::from_iter(map.rows.values().flat_map(BTreeMap::keys).cloned())
+        };
 
         let mut summary = MapSummary {
             by: map.by.clone(),
             labels: columns.names[1..].into(),
             values: map.rows.len() as u64,
+            dropped_values,
+            dropped_labels: Vec::from_iter(&names(&earlier) - &names(&map)),
             ..MapSummary::default()
         };
         let dimension = match &*map.by {
@@ -104,23 +114,18 @@ impl DocumentStore {
             },
             progress,
         )
+        .map(drop)
     }
 
-    /// Sets `labels` on the documents for which an SQL condition holds, and on their rows. An empty value
-    /// removes a label. Returns the number of documents.
+    /// Sets `labels` on the documents for which an SQL condition holds, as in [`Erase::Where`](crate::Erase::Where),
+    /// and on their rows. An empty value removes a label. Returns the number of documents.
     pub async fn set_labels(
         &self,
         labels: BTreeMap<String, String>,
         condition: &str,
         progress: &Progress,
     ) -> Result<u64> {
-        let session = self.session().await?;
-        let query = format!(
-            "SELECT doc_id FROM documents WHERE {}",
-            session.condition(condition)?
-        );
-        let documents = ids(&session, &query, Vec::new()).await?;
-        drop(session);
+        let documents = self.condition(condition).await?.documents().await?;
         let count = documents.len() as u64;
         if count > 0 {
             let (store, progress) = (self.store.clone(), progress.clone());

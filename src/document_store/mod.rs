@@ -1,5 +1,6 @@
 //! The library's front door. Each method hands over to the module that does the work.
 
+mod choose;
 mod erase;
 mod from_paths;
 mod label;
@@ -17,20 +18,22 @@ pub use label::MapSummary;
 pub use prices::PriceData;
 use runlake_core::id::Id;
 use runlake_core::ingest::ingest;
+use runlake_core::manifest::Exported;
 use runlake_core::migrate::migrate;
 use runlake_core::readers::check_types;
 use runlake_core::resolve::Wanted;
+use runlake_core::restore::restore;
 use runlake_core::source::{Found, Input, discover};
-use runlake_core::storage::{self, Local};
-use runlake_core::store::{HISTORY, Store, View};
+use runlake_core::storage;
+use runlake_core::store::{HISTORY, Sizes, Store, View};
 use runlake_core::verify::verify;
 pub use sql::Query;
 
 use crate::query::{Engine, texts};
 use crate::{
     CancellationToken, CompactSummary, ExportOptions, ExportedTable, IngestOptions, IngestSummary,
-    Progress, RebuildOptions, RebuildSummary, Result, Transcript, UsageOptions, UsageTable,
-    VerifySummary, export, usage,
+    Progress, RebuildOptions, RebuildSummary, RestoreSummary, Result, Transcript, UsageOptions,
+    UsageTable, VerifySummary, export, usage,
 };
 
 /// A store of agent records, in a folder or under an `s3://` URL.
@@ -42,6 +45,8 @@ use crate::{
 pub struct DocumentStore {
     pub(crate) store: Store,
     pub(crate) engine: Engine,
+    /// For a store that was made from files, what was read of them.
+    reading: Option<Arc<export::Reading>>,
 }
 
 impl DocumentStore {
@@ -59,22 +64,23 @@ impl DocumentStore {
         Ok(store)
     }
 
-    /// An empty store that is deleted when its last handle and stream are dropped. Blocks.
+    /// An empty store that goes when its last handle and stream are dropped, or the process ends in any way. It lies
+    /// in memory and in temporary files that have no name. Blocks.
     pub fn temporary() -> Result<Self> {
-        let store = Store::at(Arc::new(Local::temporary()?));
-        store.create()?;
-        Ok(Self {
+        Ok(Self::of(Store::temporary(Sizes::default())?))
+    }
+
+    fn of(store: Store) -> Self {
+        Self {
             store,
             engine: Engine::default(),
-        })
+            reading: None,
+        }
     }
 
     /// A handle that has not looked at `location` yet.
     pub(crate) fn at(location: &Path) -> Result<Self> {
-        Ok(Self {
-            store: Store::at(storage::open(location)?),
-            engine: Engine::default(),
-        })
+        Ok(Self::of(Store::at(storage::open(location)?)))
     }
 
     /// Sets the memory that the queries of this handle and its clones may use together, before they spill to disk.
@@ -93,17 +99,17 @@ impl DocumentStore {
         self
     }
 
-    /// The store's folder or URL.
+    /// The store's folder or URL. A temporary store has neither, and gives `(temporary)`.
     pub fn location(&self) -> PathBuf {
         self.store.storage().locate("").into()
     }
 
-    /// Where a prompt keeps the queries typed at it, so that [`Self::erase`] removes them. `None` on S3.
+    /// Where a prompt keeps the queries typed at it, so that [`Self::erase`] removes them. `None` on S3, and for a
+    /// temporary store.
     pub fn history_file(&self) -> Option<PathBuf> {
-        self.store
-            .storage()
-            .is_local()
-            .then(|| self.location().join(HISTORY))
+        let storage = self.store.storage();
+        let is_folder = storage.is_local() && !storage.is_temporary();
+        is_folder.then(|| self.location().join(HISTORY))
     }
 
     /// [`Self::open`] and [`Self::ingest`], except that a mistyped path leaves no empty store behind. Blocks.
@@ -118,7 +124,21 @@ impl DocumentStore {
         Ok((store, summary))
     }
 
-    /// Ingests files, folders, `s3://` URLs and exports. `-` is standard input. Blocks.
+    /// Makes a new store at `location` from an export of `documents`: its records, settings, tombstones and price
+    /// data, and each call's cost as it was. `progress` is told the bytes read. Blocks.
+    pub fn restore(
+        location: impl AsRef<Path>,
+        export: impl AsRef<Path>,
+        progress: &Progress,
+    ) -> Result<(Self, RestoreSummary)> {
+        let export = Exported::open(export.as_ref())?;
+        let store = Self::at(location.as_ref())?;
+        let summary = restore(&store.store, &export, progress)?;
+        Ok((store, summary))
+    }
+
+    /// Ingests files, folders and `s3://` URLs. `-` is standard input. Of an export it takes the records, and neither
+    /// settings nor erasures. Blocks.
     pub fn ingest(
         &self,
         paths: &[impl AsRef<Path>],
@@ -205,13 +225,22 @@ impl DocumentStore {
         Ok(self)
     }
 
-    /// Makes the folder or `s3://` prefix `out` equal to the tables, rewriting only what changed.
+    /// Makes the folder or `s3://` prefix `out` equal to the tables, rewriting only what changed. For a store
+    /// [from paths](Self::from_paths) it fails if a log that fed the folder is gone, unless the options say to replace it.
     pub async fn export(
         &self,
         out: impl AsRef<Path>,
         options: &ExportOptions,
     ) -> Result<Vec<ExportedTable>> {
-        export::export(self.view().await?, &self.engine, out.as_ref(), options).await
+        let reading = self.reading.clone();
+        export::export(
+            self.view().await?,
+            &self.engine,
+            reading,
+            out.as_ref(),
+            options,
+        )
+        .await
     }
 
     /// Derives every table again from `documents` with today's readers, settings and prices, and retries `rejects`. Blocks.

@@ -7,6 +7,8 @@
 //!    [`renewal`] cannot keep.
 //! 4. The [`manifest`] is written, and the journal removed.
 
+mod backup;
+mod inputs;
 mod mode;
 mod outdated;
 mod partition;
@@ -18,13 +20,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::Arc;
 
+use backup::Costs;
+pub(crate) use inputs::Reading;
 use partition::{Layout, folder};
 pub(crate) use plan::check_name;
 use plan::{Planned, Unit};
 use rayon::prelude::*;
 use renewal::Stale;
 use runlake_core::manifest::{
-    self, ColumnEntry, Contents, ForRestore, JOURNAL, Journal, Manifest, Partitioning, Selection,
+    self, COSTS, ColumnEntry, Contents, JOURNAL, Journal, Manifest, Partitioning, Selection,
     TableManifest,
 };
 use serde::Serialize;
@@ -33,7 +37,6 @@ use write::{TableWriter, is_our_file};
 use crate::query::Engine;
 use crate::{Error, Result};
 use runlake_core::id::Id;
-use runlake_core::schema::{Table, Tombstone};
 use runlake_core::storage::{self, Local, Lock, MANIFEST, Storage};
 use runlake_core::store::View;
 use runlake_core::sync::with_own_threads;
@@ -57,7 +60,7 @@ pub struct ExportOptions {
     pub columns: Vec<String>,
     /// Not these columns, written the same way.
     pub without: Vec<String>,
-    /// Replace what was exported with other options, or from another store.
+    /// Replace what was exported with other options, from another store, or from files that are gone.
     pub replace: bool,
     /// Read the files that are there to their end, and write those again that fail their checksum.
     pub verify: bool,
@@ -103,6 +106,7 @@ pub struct ExportedTable {
 pub(crate) async fn export(
     view: View,
     engine: &Engine,
+    reading: Option<Arc<Reading>>,
     out: &Path,
     options: &ExportOptions,
 ) -> Result<Vec<ExportedTable>> {
@@ -119,10 +123,21 @@ pub(crate) async fn export(
         with_own_threads(|| outdated::find(&finding.0, &*finding.1))
     })
     .await??;
-    let to_remove = outdated::add(outdated, &view, engine, &mut planned).await?;
+    let mut to_remove = outdated::add(outdated, &view, engine, &mut planned).await?;
     let options = options.clone();
     tokio::task::spawn_blocking(move || {
-        let tables = with_own_threads(|| update(&view, &*storage, &planned, &to_remove, &options))?;
+        match backup::plan_costs(&view, &planned)? {
+            Costs::Leave => {}
+            Costs::Write(costs) => {
+                to_remove.remove(COSTS);
+                planned.push(*costs);
+            }
+            Costs::Remove => _ = to_remove.insert(COSTS.into()),
+        }
+        let reading = reading.as_deref();
+        let mut tables =
+            with_own_threads(|| update(&view, &*storage, &planned, &to_remove, reading, &options))?;
+        tables.retain(|table| table.table != COSTS);
         if let Some(local) = local.filter(|_| changes_mode) {
             mode::apply(&local)?;
         }
@@ -146,11 +161,33 @@ fn is_same(earlier: &Selection, now: &Selection) -> bool {
     earlier == now || *earlier == as_in_1
 }
 
+/// Why `planned` cannot go into a folder that holds one of them with other options.
+fn other_options(manifest: &Manifest, journal: &Journal, planned: &[Planned]) -> Option<String> {
+    let differs = |Planned { layout, .. }: &&Planned| {
+        let earlier = [
+            manifest
+                .tables
+                .get(&layout.name)
+                .map(|table| &table.options),
+            journal.tables.get(&layout.name).map(|table| &table.0),
+        ];
+        earlier
+            .into_iter()
+            .flatten()
+            .any(|earlier| !is_same(earlier, &layout.selection))
+    };
+    Some(format!(
+        "holds `{}` with other options (partition, key, time range or columns); choose another folder, or pass --replace",
+        planned.iter().find(differs)?.layout.name
+    ))
+}
+
 fn update(
     view: &View,
     storage: &dyn Storage,
     planned: &[Planned],
     to_remove: &BTreeSet<String>,
+    reading: Option<&Reading>,
     &ExportOptions {
         replace, verify, ..
     }: &ExportOptions,
@@ -180,36 +217,23 @@ fn update(
         .chain(unfinished.iter().map(|journal| journal.origin))
         .any(|other| other != origin);
     let mut manifest = before.clone().unwrap_or_default();
+    manifest
+        .tables
+        .extend(manifest.costs.take().map(|costs| (COSTS.into(), costs)));
     let mut journal = unfinished.unwrap_or_default();
-    let mixed = |how: String| {
-        Error::invalid(format!(
-            "{} {how}; choose another folder, or pass --replace",
-            storage.locate("")
-        ))
-    };
-    if foreign && !replace {
-        return Err(mixed(
-            "was exported from another store or other files".into(),
-        ));
-    }
-    for Planned { layout, .. } in planned {
-        let earlier = [
-            manifest
-                .tables
-                .get(&layout.name)
-                .map(|table| &table.options),
-            journal.tables.get(&layout.name).map(|table| &table.0),
-        ];
-        if !replace
-            && earlier
-                .into_iter()
-                .flatten()
-                .any(|earlier| !is_same(earlier, &layout.selection))
-        {
-            return Err(mixed(format!(
-                "holds `{}` with other options (partition, key, time range or columns)",
-                layout.name
-            )));
+    if !replace {
+        let refusal = if foreign {
+            Some("was exported from another store or other files; choose another folder, or pass --replace".into())
+        } else {
+            other_options(&manifest, &journal, planned).or_else(|| {
+                let loss = inputs::loss(&manifest, planned, reading?, view)?;
+                Some(format!(
+                    "is left as it is, since {loss}; put them back, or pass --replace to drop their rows. To keep the rows of files that get deleted, ingest them and export the store"
+                ))
+            })
+        };
+        if let Some(refusal) = refusal {
+            return Err(Error::invalid(format!("{} {refusal}", storage.locate(""))));
         }
     }
     // What cannot be kept is treated as an interrupted export's work: rewritten if wanted, else removed.
@@ -333,8 +357,10 @@ fn update(
         .tables
         .get("documents")
         .filter(|table| table.options.columns.is_none())
-        .map(|_| for_restore(view))
+        .map(|_| backup::for_restore(view))
         .transpose()?;
+    inputs::record(&mut manifest, planned, reading);
+    manifest.costs = manifest.tables.remove(COSTS);
     if before.as_ref() != Some(&manifest) {
         storage.replace(
             MANIFEST,
@@ -424,7 +450,7 @@ fn sweep(
         let ours = storage
             .list(&folder)?
             .into_iter()
-            .filter(|(name, _)| is_our_file(name))
+            .filter(|(name, _)| is_our_file(table, name))
             .map(|(name, _)| format!("{folder}/{name}"));
         ours.filter(|path| !current(path))
             .try_for_each(|path| storage.delete(&path))?;
@@ -435,25 +461,4 @@ fn sweep(
     }
     storage.settle(table)?;
     storage.settle("")
-}
-
-fn for_restore(view: &View) -> Result<ForRestore> {
-    let rows = view
-        .state
-        .files_of(Table::Tombstones)
-        .par_iter()
-        .map(|file| view.rows::<Tombstone>(file))
-        .collect::<Result<Vec<_>>>()?;
-    let mut tombstones: Vec<Id> = rows
-        .into_iter()
-        .flatten()
-        .map(|tombstone| tombstone.id)
-        .collect();
-    tombstones.sort_unstable();
-    Ok(ForRestore {
-        settings: view.settings()?,
-        tombstones,
-        has_v1_ids: view.has_v1_ids(),
-        prices: view.price_file()?,
-    })
 }

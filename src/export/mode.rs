@@ -38,7 +38,8 @@ pub(super) fn of(out: &Path, asked: Option<u32>) -> Result<Option<u32>> {
 /// Gives the files that earlier exports wrote, and their folders, the permissions of new ones.
 pub(super) fn apply(folder: &Local) -> Result<()> {
     let manifest: Manifest = manifest::read(folder, MANIFEST)?.unwrap_or_default();
-    let files = manifest.tables.values().flat_map(|table| &table.files);
+    let tables = manifest.tables.values().chain(&manifest.costs);
+    let files = tables.flat_map(|table| &table.files);
     let paths: BTreeSet<&Path> = files
         .flat_map(|file| Path::new(&file.path).ancestors())
         .collect();

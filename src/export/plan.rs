@@ -1,10 +1,8 @@
 //! From the options of an export to the tables that it covers, and where their rows come from.
 
-use std::io::{Read, Seek, SeekFrom};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
-use bytes::Bytes;
 
 use super::partition::Layout;
 use super::{ExportOptions, Partitioning};
@@ -12,9 +10,9 @@ use crate::query::{Engine, Session, portable};
 use crate::{Error, Result, output};
 use runlake_core::manifest::Selection;
 use runlake_core::schema::{Table, timestamp_type};
+use runlake_core::storage::UnnamedFile;
 use runlake_core::store::parquet::Source;
 use runlake_core::store::{DataFile, View, index};
-use runlake_core::sync::lock;
 use runlake_core::text::suggest;
 use runlake_core::time::TimeRange;
 
@@ -210,7 +208,7 @@ fn layout(name: &str, schema: &SchemaRef, options: &ExportOptions) -> Result<Lay
     })
 }
 
-fn stored(view: &View, table: Table, selection: &Selection) -> Result<Vec<Unit>> {
+pub(super) fn stored(view: &View, table: Table, selection: &Selection) -> Result<Vec<Unit>> {
     let files = match &selection.key {
         Some(key) => view.files_with(table, [index::alias("key", key)])?,
         None => view.state.files_of(table).to_vec(),
@@ -237,19 +235,10 @@ fn stored(view: &View, table: Table, selection: &Selection) -> Result<Vec<Unit>>
 
 /// A query's result in a temporary file, so that it can be read twice.
 async fn spooled(batches: crate::BatchStream) -> Result<Unit> {
-    let failed = |error: std::io::Error| Error::io("use", "a temporary file", error);
-    let mut file = tempfile::tempfile().map_err(failed)?;
-    output::write_parquet(batches, &mut file).await?;
-    let size = file.stream_position().map_err(failed)?;
-    let file = Arc::new(Mutex::new(file));
-    let read = move |range: std::ops::Range<u64>| {
-        let mut file = lock(&file);
-        let mut bytes = vec![0; (range.end - range.start) as usize];
-        file.seek(SeekFrom::Start(range.start))
-            .and_then(|_| file.read_exact(&mut bytes))
-            .map(|()| Bytes::from(bytes))
-            .map_err(failed)
-    };
+    let file = Arc::new(UnnamedFile::new()?);
+    output::write_parquet(batches, &mut &*file).await?;
+    let size = file.length();
+    let read = move |range| file.read(range);
     Ok(Unit {
         name: None,
         bytes: size,

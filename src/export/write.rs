@@ -5,13 +5,12 @@ use std::io::{self, BufWriter, Write};
 use std::sync::Mutex;
 
 use rayon::prelude::*;
-use runlake_core::manifest::{self, FileEntry};
-use runlake_core::storage::Storage;
+use runlake_core::manifest::{self, COSTS, FileEntry};
+use runlake_core::storage::{Scratch, Storage};
 use runlake_core::store::join::Joiner;
 use runlake_core::store::portable::{self, Rows};
 use runlake_core::sync::{cores, lock};
 use sha2::{Digest, Sha256};
-use tempfile::NamedTempFile;
 
 use super::partition::{Layout, folder};
 use super::plan::Unit;
@@ -25,9 +24,14 @@ const BUFFER_BYTES: usize = 32 << 20;
 /// How many files are open at once.
 const OPEN_FILES: usize = 128;
 
-pub(super) fn is_our_file(name: &str) -> bool {
+/// The hidden table of costs is Parquet too, and must not be found by a reader that looks for all such files.
+fn ending(table: &str) -> &'static str {
+    if table == COSTS { ".costs" } else { ".parquet" }
+}
+
+pub(super) fn is_our_file(table: &str, name: &str) -> bool {
     name.strip_prefix("runlake-")
-        .and_then(|name| name.strip_suffix(".parquet"))
+        .and_then(|name| name.strip_suffix(ending(table)))
         .is_some_and(|number| number.parse::<u32>().is_ok())
 }
 
@@ -127,7 +131,8 @@ impl<'a> TableWriter<'a> {
     fn free_path(&self, partition: &str) -> String {
         let folder = folder(&self.layout.name, partition);
         let mut taken = lock(&self.taken);
-        let mut paths = (0_u32..).map(|number| format!("{folder}/runlake-{number:05}.parquet"));
+        let ending = ending(&self.layout.name);
+        let mut paths = (0_u32..).map(|number| format!("{folder}/runlake-{number:05}{ending}"));
         paths
             .find(|path| taken.insert(path.clone()))
             .unwrap_or_default()
@@ -163,21 +168,21 @@ impl Buffers {
 
 /// A scratch file, with the length and checksum of what is written to it.
 struct Measured {
-    file: NamedTempFile,
+    scratch: Scratch,
     bytes: u64,
     hasher: Sha256,
 }
 
 impl Write for Measured {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let length = self.file.write(bytes)?;
+        let length = self.scratch.file.write(bytes)?;
         self.hasher.update(&bytes[..length]);
         self.bytes += length as u64;
         Ok(length)
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        self.file.flush()
+        self.scratch.file.flush()
     }
 }
 
@@ -209,7 +214,7 @@ impl<'a> PartitionWriter<'a> {
             }
             None => {
                 let file = Measured {
-                    file: self.table.storage.scratch()?,
+                    scratch: self.table.storage.scratch()?,
                     bytes: 0,
                     hasher: Sha256::new(),
                 };
@@ -231,12 +236,12 @@ impl<'a> PartitionWriter<'a> {
         let path = self.table.free_path(&self.partition);
         let written = joiner.finish()?.into_inner();
         let Measured {
-            file,
+            scratch,
             bytes,
             hasher,
         } = written
             .map_err(|error| Error::io("write", storage.locate(&path), error.into_error()))?;
-        storage.install(&path, file)?;
+        storage.install(&path, scratch)?;
         self.done.push(FileEntry {
             path,
             partition: self.partition.clone(),

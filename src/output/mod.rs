@@ -125,13 +125,14 @@ pub(crate) async fn with_file<T>(
         .and_then(|name| name.to_str())
         .ok_or_else(|| Error::invalid(format!("{} is not a file name", path.display())))?;
     let folder = storage::open(path.parent().unwrap_or(path))?;
-    let mut file = folder.scratch()?;
-    let mut sink = std::io::BufWriter::new(file.as_file_mut());
+    // Nothing would ever remove a named file that a killed command left here.
+    let mut scratch = folder.scratch()?.unnamed();
+    let mut sink = std::io::BufWriter::new(&mut scratch.file);
     let result = fill(&mut sink).await?;
     sink.flush()
         .map_err(|error| Error::io("write", path.display(), error))?;
     drop(sink);
-    folder.install(name, file)?;
+    folder.install(name, scratch)?;
     folder.settle("")?;
     Ok(result)
 }

@@ -43,30 +43,27 @@ fn is_distributable(plan: &LogicalPlan) -> Result<bool> {
     Ok(walk.or_error()? != TreeNodeRecursion::Stop)
 }
 
-/// Until its first row has gone out, a query can be started again.
+/// `None` if the workers cannot run it. Until its first row has gone out, a query can be started again.
 pub(super) async fn execute(
-    state: SessionState,
-    plan: LogicalPlan,
+    state: &SessionState,
+    plan: &LogicalPlan,
     workers: Arc<dyn Distributor>,
     view: &View,
-) -> Result<SendableRecordBatchStream> {
-    let mut workers = is_distributable(&state.optimize(&plan).or_error()?)?.then_some(workers);
+) -> Result<Option<SendableRecordBatchStream>> {
+    let mut workers = is_distributable(&state.optimize(plan).or_error()?)?.then_some(workers);
     while let Some(current) = workers {
         let distributed = current
             .distribute(SessionStateBuilder::new_from_existing(state.clone()), view)?
             .build();
         match with_first_row(DataFrame::new(distributed, plan.clone())).await {
-            Ok(batches) => return Ok(batches),
+            Ok(batches) => return Ok(Some(batches)),
             Err(error) => {
                 tracing::warn!(kind = ?from_engine(error).kind(), "the query failed on the workers")
             }
         }
         workers = current.without_lost(view).await?;
     }
-    DataFrame::new(state, plan)
-        .execute_stream()
-        .await
-        .or_error()
+    Ok(None)
 }
 
 async fn with_first_row(query: DataFrame) -> EngineResult<SendableRecordBatchStream> {

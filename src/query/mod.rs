@@ -8,6 +8,7 @@ mod distribute;
 mod error;
 mod files;
 pub(crate) mod information;
+mod interrupt;
 mod memory;
 mod objects;
 mod parameter;
@@ -15,6 +16,7 @@ pub(crate) mod portable;
 pub(crate) mod postgres;
 mod provider;
 pub(crate) mod script;
+mod spill;
 mod stream;
 pub(crate) mod types;
 
@@ -27,8 +29,9 @@ pub(crate) use assemble::AssembleExec;
 use datafusion::common::config::Dialect;
 use datafusion::common::{Column, ScalarValue};
 use datafusion::datasource::{MemTable, ViewTable};
+use datafusion::execution::disk_manager::DiskManagerBuilder;
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
-use datafusion::execution::{SessionState, SessionStateBuilder};
+use datafusion::execution::{SendableRecordBatchStream, SessionState, SessionStateBuilder};
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
 use datafusion::prelude::{DataFrame, SQLOptions, SessionConfig, SessionContext};
 use datafusion::sql::parser::Statement;
@@ -41,7 +44,7 @@ use postgres::Names;
 pub use stream::BatchStream;
 pub(crate) use stream::texts;
 
-use crate::{Error, Result};
+use crate::{CancellationToken, Error, ErrorKind, Result};
 use runlake_core::schema::Table;
 use runlake_core::store::View;
 use runlake_core::store::sealed::Files;
@@ -97,8 +100,11 @@ impl Engine {
         let builder = RuntimeEnvBuilder::new()
             .with_object_store_registry(Arc::new(objects::StoreObjects(files)));
         // Without a bound, one merge of spilled runs takes the memory that the next one needs.
-        let builder = builder.with_max_spill_merge_fan_in(8);
+        let spills = DiskManagerBuilder::default()
+            .with_temp_file_factory(Arc::new(spill::Spills::default()))
+            .with_max_spill_merge_fan_in(8);
         builder
+            .with_disk_manager_builder(spills)
             .with_memory_pool(self.memory.clone())
             .build_arc()
             .or_error()
@@ -142,6 +148,7 @@ impl Engine {
         }
         let mut session = Session {
             context,
+            stop: view.files.cancellation.child_token(),
             view,
             workers: self.workers.clone(),
             memory_limit: self.memory.limit,
@@ -170,6 +177,8 @@ pub(crate) fn add_information(context: &SessionContext) -> Result<()> {
 pub(crate) struct Session {
     pub(crate) context: SessionContext,
     pub(crate) view: Arc<View>,
+    /// Ends its queries.
+    pub(crate) stop: CancellationToken,
     workers: Option<Arc<dyn Distributor>>,
     memory_limit: usize,
     /// Saved views that cannot be planned, with the reason. They fail only the queries that use them.
@@ -312,25 +321,30 @@ impl Session {
         let mut state = self.context.state();
         let rows = batch::rows(&plan, &self.view, self.memory_limit);
         *state.config_mut() = state.config().clone().with_batch_size(rows);
-        let batches = match &self.workers {
-            Some(workers) => distribute::execute(state, plan, workers.clone(), &self.view).await?,
-            None => DataFrame::new(state, plan)
-                .execute_stream()
-                .await
-                .or_error()?,
+        let stop = self.stop.child_token();
+        // Operators run on other threads too, and must end when nobody wants their rows any more.
+        let running = stop.clone().drop_guard();
+        let distributed = match &self.workers {
+            Some(workers) => {
+                distribute::execute(&state, &plan, workers.clone(), &self.view).await?
+            }
+            None => None,
+        };
+        let batches = match distributed {
+            Some(batches) => batches,
+            None => execute_here(state, plan, &stop).await.or_error()?,
         };
         let schema = batches.schema();
         // The stream owns a view, which keeps the files of its commit on the disk while it is read.
-        let start = (batches, self.view.clone());
-        let rows = futures::stream::try_unfold(start, |(mut batches, view)| async move {
-            let next = view
-                .files
-                .cancellation
-                .run_until_cancelled(batches.next())
-                .await;
-            view.files.check_cancellation()?;
+        let start = (batches, running, self.view.clone());
+        let rows = futures::stream::try_unfold(start, |(mut batches, running, view)| async move {
+            let stop = running.token();
+            let next = stop.run_until_cancelled(batches.next()).await;
+            if stop.is_cancelled() {
+                return Err(Error::new(ErrorKind::Cancelled, "cancelled"));
+            }
             let batch = next.flatten().transpose().or_error()?;
-            Ok(batch.map(|batch| (batch, (batches, view))))
+            Ok(batch.map(|batch| (batch, (batches, running, view))))
         });
         Ok(BatchStream::new(schema, rows))
     }
@@ -351,6 +365,17 @@ impl Session {
         })
         .await
     }
+}
+
+async fn execute_here(
+    state: SessionState,
+    plan: LogicalPlan,
+    stop: &CancellationToken,
+) -> datafusion::common::Result<SendableRecordBatchStream> {
+    let query = DataFrame::new(state, plan);
+    let context = Arc::new(query.task_ctx());
+    let plan = interrupt::interruptible(query.create_physical_plan().await?, stop)?;
+    datafusion::physical_plan::execute_stream(plan, context)
 }
 
 /// Planning recurses once for each operator in a chain, so the length of chains is bounded.

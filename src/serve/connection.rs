@@ -144,22 +144,27 @@ impl Connection {
             return Ok(Prepared::unplanned(command));
         };
         let planner = self.planner();
-        let mut task = Task::start(&self.shared.room, self.timeout(), async move |results| {
-            let session = planner.session(&query).await?;
-            let mut implied = Implied::by_syntax(&query.statement);
-            if implied.is_open(&declared)
-                && let Ok((plan, _)) = cursor::plan(&session, query.clone()).await
-            {
-                implied.add_plan(&plan);
-            }
-            let kinds = implied.settle(&declared);
-            let values: Vec<Expr> = kinds.iter().map(parameters::stand_in).collect();
-            parameters::bind(&mut query.statement, &values);
-            let (plan, names) = cursor::plan(&session, query).await?;
-            let headings = cursor::headings(session.analyzed(plan)?.schema().as_arrow(), &names);
-            results.send(Ok((kinds, headings))).await.ok();
-            Ok(())
-        })?;
+        let mut task = Task::start(
+            &self.shared.room,
+            self.timeout(),
+            async move |results, _| {
+                let session = planner.session(&query).await?;
+                let mut implied = Implied::by_syntax(&query.statement);
+                if implied.is_open(&declared)
+                    && let Ok((plan, _)) = cursor::plan(&session, query.clone()).await
+                {
+                    implied.add_plan(&plan);
+                }
+                let kinds = implied.settle(&declared);
+                let values: Vec<Expr> = kinds.iter().map(parameters::stand_in).collect();
+                parameters::bind(&mut query.statement, &values);
+                let (plan, names) = cursor::plan(&session, query).await?;
+                let headings =
+                    cursor::headings(session.analyzed(plan)?.schema().as_arrow(), &names);
+                results.send(Ok((kinds, headings))).await.ok();
+                Ok(())
+            },
+        )?;
         let cancelled = lock(&self.running).clone();
         let (parameters, headings) = task.next(&cancelled).await?;
         let headings = matches!(command, Command::Query(_)).then_some(headings);

@@ -61,8 +61,9 @@ impl Planner {
     ) -> PgWireResult<Cursor> {
         let timeout = lock(&self.settings).timeout(self.shared.statement_timeout);
         let room = self.shared.room.clone();
-        let mut task = Task::start(&room, timeout, async move |results| {
-            let session = self.session(&query).await?;
+        let mut task = Task::start(&room, timeout, async move |results, stop| {
+            let mut session = self.session(&query).await?;
+            session.stop = stop;
             let (plan, names) = plan(&session, query).await?;
             let mut batches = session.execute(plan).await?;
             results

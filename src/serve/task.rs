@@ -47,11 +47,13 @@ fn timed_out() -> PgWireError {
 }
 
 impl<T: Send + 'static> Task<T> {
-    /// `work` sends its results one by one. Its error comes after them.
+    /// `work` sends its results one by one. Its error comes after them. Its token is cancelled when it has to end.
     pub(super) fn start(
         room: &Arc<Semaphore>,
         timeout: Option<Duration>,
-        work: impl AsyncFnOnce(&mpsc::Sender<Result<T>>) -> Result<()> + Send + 'static,
+        work: impl AsyncFnOnce(&mpsc::Sender<Result<T>>, CancellationToken) -> Result<()>
+        + Send
+        + 'static,
     ) -> PgWireResult<Self> {
         let full = |_| {
             refusal(
@@ -62,6 +64,13 @@ impl<T: Send + 'static> Task<T> {
         let place = room.clone().try_acquire_owned().map_err(full)?;
         let (sender, results) = mpsc::channel(1);
         let (deadline, watched) = watch::channel(timeout.map(|timeout| Instant::now() + timeout));
+        // The task's own threads may all be busy, so the server's watch the deadline.
+        let stop = CancellationToken::new();
+        let guard = stop.clone().drop_guard();
+        tokio::spawn(async move {
+            expired(watched).await;
+            drop(guard);
+        });
         let failed = |error| reported(Error::io("start", "a thread", error));
         let mut runtime = tokio::runtime::Builder::new_multi_thread();
         runtime.enable_time().thread_stack_size(STACK_BYTES);
@@ -73,17 +82,14 @@ impl<T: Send + 'static> Task<T> {
                 }
             };
             let finish = async {
-                if let Err(error) = work(&sender).await {
+                // A reader takes the end of the results for the timeout that it is.
+                if let Err(error) = work(&sender, stop.clone()).await
+                    && !stop.is_cancelled()
+                {
                     sender.send(Err(error)).await.ok();
                 }
             };
-            runtime.block_on(async {
-                tokio::select! {
-                    biased;
-                    () = expired(watched) => {}
-                    () = finish => {}
-                }
-            });
+            runtime.block_on(stop.run_until_cancelled(finish));
             drop(sender);
             drop(runtime);
             drop(place);

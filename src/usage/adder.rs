@@ -12,7 +12,7 @@ use runlake_core::schema::{Flags, Table};
 use runlake_core::store::View;
 use runlake_core::text::suggest;
 use runlake_core::time::{Time, TimeRange};
-use runlake_models::FieldOverrides;
+use runlake_models::redact::{FieldOverrides, Rules};
 
 use super::compare::{Basis, Comparison};
 use super::dimension::coded;
@@ -136,7 +136,7 @@ impl<'a> Adder<'a> {
         if !self.is_unsearched {
             return text.into();
         }
-        let (clean, _) = FieldOverrides::new().apply_to_broken(text.as_bytes());
+        let (clean, _) = FieldOverrides::new().apply_to_broken(text.as_bytes(), Rules::Current);
         String::from_utf8_lossy(&clean).into_owned().into()
     }
 

@@ -12,12 +12,12 @@ use super::compare::causes;
 use super::{Cell, Sums, TOKENS, UsageTable};
 use crate::Result;
 use crate::output::table::Layout;
-use runlake_core::text::{grouped, printable};
+use runlake_core::text::{counted, grouped, printable};
 
 impl Sums {
     /// A sum of counts, which is unknown if no call has any.
     fn count(&self, column: usize) -> Option<i64> {
-        (self.uncounted < self.calls).then_some(self.tokens[column])
+        self.is_counted[column].then_some(self.tokens[column])
     }
 
     pub(crate) fn known_cost(&self) -> Option<i128> {
@@ -127,6 +127,31 @@ impl UsageTable {
             .filter(|(_, sums)| sums.cost > limit)
             .map(describe)
             .collect()
+    }
+
+    /// Why the costs may be higher than the table shows, so that it cannot vouch for any budget. A sentence each.
+    pub fn unknown_costs(&self) -> Vec<String> {
+        let total = self.total();
+        let mut reasons = Vec::new();
+        if total.unpriced > total.uncounted {
+            let calls = counted(total.unpriced - total.uncounted, "call");
+            reasons.push(format!("{calls} unpriced; give the model a price in the settings, or leave it out with --where"));
+        }
+        if total.uncounted > 0 {
+            let calls = counted(total.uncounted, "call");
+            reasons.push(format!("{calls} uncounted, and so unpriced; leave such out with --where 'total_tokens IS NOT NULL'"));
+        }
+        if self.left_out > 0 {
+            let calls = counted(self.left_out, "call");
+            reasons.push(format!("{calls} without a time may be in the range; leave such out with --where 'created_at IS NOT NULL'"));
+        }
+        if self.unread > 0 {
+            reasons.push(format!(
+                "{}; describe them under [[types]] in the settings",
+                super::unread(self.unread)
+            ));
+        }
+        reasons
     }
 
     /// One row for each group: its values, `calls`, the token sums, `cost_usd`, and `unpriced_calls`,
@@ -260,10 +285,7 @@ impl UsageTable {
             {
                 figures.push((
                     heading,
-                    line.now
-                        .count(place)
-                        .filter(|_| line.now.is_counted[place])
-                        .map_or_else(|| "-".into(), grouped),
+                    line.now.count(place).map_or_else(|| "-".into(), grouped),
                 ));
             }
             figures.push(("cost", cost(line.now.known_cost())));

@@ -63,3 +63,43 @@ fn every_command_has_an_example_and_completes() {
         assert!(completions.contains(command));
     }
 }
+
+#[test]
+fn the_page_on_exports_lists_the_columns_that_hold_text() {
+    let list = runlake_core::schema::text_column_list();
+    assert!(read(project("docs/export.md")).contains(&list), "{list}");
+}
+
+/// Pruning removes all text, so the columns that it changes are those that held some.
+#[test]
+fn no_other_column_holds_text() {
+    let lake = Lake::new();
+    let logs = [
+        "sample_data",
+        "tests/fixtures/corpus",
+        "tests/fixtures/captures",
+        "tests/fixtures/cases",
+    ]
+    .map(project);
+    lake.run(&[&["ingest"], &strs(&logs)[..]].concat())
+        .ends(3, "");
+    let before = lake.tables();
+    lake.ok(&["prune", "--where", "true", "--yes"]);
+    lake.ok(&["prune", "--older-than", "2999-01-01", "--yes"]);
+    let mut changed = Vec::new();
+    for (table, rows) in lake.tables() {
+        for column in rows[0].as_object().unwrap().keys() {
+            let values =
+                |rows: &[Value]| sorted(rows.iter().map(|row| row[column].clone()).collect());
+            if values(&rows) != values(&before[table])
+                && !["pruned_at", "residue"].contains(&&**column)
+            {
+                changed.push(format!("`{table}.{column}`"));
+            }
+        }
+    }
+    let list = runlake_core::schema::text_column_list();
+    assert!(changed.contains(&"`runs.error`".into()), "{changed:?}");
+    changed.retain(|column| !list.contains(column));
+    assert_eq!(changed, [""; 0]);
+}

@@ -150,7 +150,7 @@ fn dropped_views_and_old_queries_leave_an_export_too() {
 }
 
 #[test]
-fn a_restore_applies_the_tombstones_of_calls_at_once() {
+fn the_calls_that_another_store_kept_from_counting_can_be_erased_here() {
     let logs = inputs("cases/codex-fork-replay");
     let erasing = Lake::with(&strs(&logs));
     erasing.ok(&["erase", "--where", "key LIKE '148d%'", "--yes"]);
@@ -158,52 +158,10 @@ fn a_restore_applies_the_tombstones_of_calls_at_once() {
     let fork = logs.iter().find(|log| log.contains("8254")).unwrap();
     let lake = Lake::with(&[fork]);
     assert_ne!(lake.totals(), erasing.totals());
-    lake.ingest(&[erasing.path("out").to_str().unwrap()]);
+    let out = erasing.path("out").display().to_string();
+    lake.ok(&["erase", "--erased-in", &out, "--yes"]);
     assert_eq!(lake.totals(), erasing.totals());
-}
-
-#[cfg(target_os = "linux")]
-#[test]
-fn no_signal_leaves_temporary_files() {
-    for signal in ["INT", "HUP", "TERM"] {
-        for from in [&[][..], &["--from", "logs"]] {
-            let mut lake = Lake::new();
-            two_sessions(&lake);
-            let temporary = lake.path("tmp");
-            std::fs::create_dir(&temporary).unwrap();
-            lake.environment
-                .push(("TMPDIR", temporary.display().to_string()));
-            let spilling =
-                "SELECT content || value FROM messages, generate_series(1, 100000000) ORDER BY 1";
-            let arguments = [&["sql", "--memory-limit", "40MB", spilling], from].concat();
-            // Whoever runs the tests may have had the signal ignored.
-            let mut command = lake.program("/usr/bin/env");
-            command
-                .args(["--default-signal", env!("CARGO_BIN_EXE_runlake")])
-                .args(arguments);
-            let mut running = Running(command.spawn().unwrap());
-            while std::fs::read_dir(&temporary)
-                .unwrap()
-                .flatten()
-                .flat_map(|folder| std::fs::read_dir(folder.path()))
-                .flatten()
-                .next()
-                .is_none()
-            {
-                assert!(
-                    running.0.try_wait().unwrap().is_none(),
-                    "{:?}",
-                    running.finish()
-                );
-                std::thread::sleep(std::time::Duration::from_millis(20));
-            }
-            running.signal(signal);
-            assert!(running.finish().stderr.contains("interrupted"));
-            assert_eq!(
-                std::fs::read_dir(&temporary).unwrap().count(),
-                0,
-                "{signal}"
-            );
-        }
-    }
+    let restored = Lake::new();
+    restored.ok(&["restore", &out]);
+    assert_eq!(restored.totals(), erasing.totals());
 }

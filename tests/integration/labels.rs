@@ -45,7 +45,9 @@ fn a_map_labels_old_and_future_rows_of_every_table_and_survives() {
     lake.ok(&["rebuild"]);
     check(&lake);
     lake.ok(&["export", "--out", "out"]);
-    check(&Lake::with(&[&lake.path("out").display().to_string()]));
+    let restored = Lake::new();
+    restored.ok(&["restore", lake.path("out").to_str().unwrap()]);
+    check(&restored);
 
     lake.write("teams.csv", "user,team\nzoe,Ads\n")
         .ok(&["label", "--map", "teams.csv"]);
@@ -155,4 +157,19 @@ fn attributes_are_labels_that_pass_down_the_trace() {
     );
     let read = "SELECT max(attribute(body, 'team')), max(attribute(body, 'gen_ai.usage.input_tokens')::int), max(attribute(body, 'none')) FROM documents";
     assert_eq!(lake.csv(read), "maps,100,");
+}
+
+#[test]
+fn a_new_map_says_what_it_drops_of_the_old_one() {
+    let lake = Lake::new();
+    of_users(&lake, &["ines"]);
+    lake.write(
+        "teams.csv",
+        "user,team,site\nines,Maps,Oslo\nomar,Search,Rome\nzoe,Maps,Oslo\n",
+    );
+    assert_eq!(lake.run(&["label", "--map", "teams.csv"]).stderr, "");
+    lake.write("teams.csv", "user,team\nInes,Search\n")
+        .run(&["label", "--map", "teams.csv"])
+        .ends(0, "dropped 2 values of it: omar, zoe")
+        .ends(0, "also gave site");
 }

@@ -253,9 +253,7 @@ fn a_store_over_paths_takes_anothers_settings_and_leaves_nothing() {
         .usage(&UsageOptions::default().with_by(["kind"]))
         .unwrap();
     assert!(table.to_string().contains("chat.completion"), "{table}");
-    let folder = store.location();
-    drop(store);
-    assert!(!folder.exists());
+    assert!(!store.location().exists());
     assert_eq!(files(&lake.store).len(), 1);
 }
 

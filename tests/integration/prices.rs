@@ -180,9 +180,52 @@ fn an_update_reaches_stored_calls_direct_reads_and_restores() {
     );
 
     lake.ok(&["export", "--out", "out"]);
+    let restored = Lake::new();
+    restored.ok(&["restore", lake.path("out").to_str().unwrap()]);
+    restored.ok(&["rebuild"]);
+    assert_eq!(restored.csv(query), priced);
+    Lake::new()
+        .run(&["ingest", lake.path("out").to_str().unwrap()])
+        .ends(0, "the price data of");
+}
+
+#[test]
+fn an_old_list_serves_only_the_models_that_the_built_in_data_lacks() {
+    let model = |id, usd| json!({"id": id, "match": {"equals": id}, "prices": {"input_mtok": usd}});
+    let old = json!([{"id": "openai", "name": "OpenAI", "api_pattern": "none", "model_match": {"starts_with": "gpt-"},
+        "models": [model("gpt-4o", 5), model("gpt-99", 7)]}]);
+    let lake = with_new_model();
+    lake.write("old.json", old.to_string())
+        .run(&["prices", "update", "old.json"])
+        .ends(0, "serves only the models that those lack");
+    lake.write_lines("log.jsonl", [chat(2, "gpt-4o", MORNING, 1_000_000, 0)])
+        .ingest(&["log.jsonl"]);
+    assert_eq!(lake.cost(), 9.5);
+
+    // Its user may know better, and then no older file takes its place unasked.
+    let output = lake.run(&["prices", "update", "old.json", "--date", "2099-01-01"]);
+    assert!(!output.ends(0, "").stderr.contains("serves only"));
+    lake.run(&["prices", "update", "old.json"])
+        .ends(1, "the store has price data of 2099-01-01");
+    lake.ok(&["rebuild"]);
+    assert_eq!(lake.cost(), 12.0);
+}
+
+#[test]
+fn a_list_that_has_grown_takes_the_date_of_its_file() {
+    let lake = Lake::new();
+    lake.write("data.json", published());
+    let file = std::fs::File::options()
+        .write(true)
+        .open(lake.path("data.json"))
+        .unwrap();
+    let today = chrono::Utc::now().date_naive().to_string();
+    assert!(lake.json(&["prices", "update", "data.json"])["date"].as_str() >= Some(&today));
+    let july = std::time::UNIX_EPOCH + std::time::Duration::from_secs(MORNING as u64);
+    file.set_modified(july).unwrap();
     assert_eq!(
-        Lake::with(&[lake.path("out").to_str().unwrap()]).csv(query),
-        priced
+        lake.json(&["prices", "update", "data.json", "--store", "other"])["date"],
+        "2026-07-20"
     );
 }
 

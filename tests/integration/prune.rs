@@ -54,7 +54,7 @@ fn no_text_stores_none_of_files_rejects_or_exports() {
 }
 
 #[test]
-fn a_restore_brings_its_retention_only_to_an_empty_store() {
+fn only_a_restore_brings_the_retention_of_an_export() {
     let strict = Lake::new();
     strict.write("store/settings.toml", "[retention]\ntext_days = 1");
     strict
@@ -62,12 +62,11 @@ fn a_restore_brings_its_retention_only_to_an_empty_store() {
         .ingest(&["log.jsonl"]);
     strict.ok(&["export", "--out", "out"]);
     let export = strict.path("out").display().to_string();
-    for (inputs, kept) in [([&export, "log.jsonl"], "0"), (["log.jsonl", &export], "1")] {
+    for (command, kept) in [("restore", "0"), ("ingest", "1")] {
         let lake = Lake::new();
         lake.write_lines("log.jsonl", [claude("t", 2, MORNING, 5, "words")]);
-        for input in inputs {
-            lake.ingest(&[input]);
-        }
+        lake.ok(&[command, &export]);
+        lake.ingest(&["log.jsonl"]);
         assert_eq!(
             lake.csv("SELECT count(*) FROM documents WHERE pruned_at IS NULL"),
             kept

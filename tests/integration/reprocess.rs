@@ -36,8 +36,12 @@ on_disk_and_s3! {
         let mut restored = Lake::new();
         lake.ok(&["export", "--out", &out]);
         restored.environment = lake.environment.clone();
-        restored.ingest(&[&format!("{out}/documents")]);
+        restored.ok(&["restore", &format!("{out}/documents")]);
         assert_same(&restored.tables(), &tables, "after a restore");
+        let mut merged = Lake::new();
+        merged.environment = lake.environment.clone();
+        merged.ingest(&[&out]);
+        assert_same(&merged.tables(), &tables, "after a merge");
     }
 }
 
@@ -104,7 +108,7 @@ fn rebuild_retries_rejects() {
 }
 
 #[test]
-fn merged_stores_count_nothing_twice_and_keep_settings_and_erasures() {
+fn merged_stores_count_nothing_twice_under_their_new_settings() {
     let one = Lake::new();
     let two = Lake::new();
     let team = Lake::new();
@@ -116,13 +120,17 @@ fn merged_stores_count_nothing_twice_and_keep_settings_and_erasures() {
     one.ingest(&["log.jsonl"]);
     two.ingest(&["log.jsonl"]);
     one.ok(&["erase", "--key", "b", "--yes"]);
+    team.write(
+        "store/settings.toml",
+        SETTINGS.replace("input = 2", "input = 3"),
+    );
     for lake in [&two, &one, &two] {
         lake.ok(&["export", "documents", "--out", "out"]);
         team.ingest(&[lake.path("out").to_str().unwrap()]);
     }
     assert_eq!(
         team.csv("SELECT count(*), sum(total_tokens), max(cost_usd) FROM usage"),
-        "2,1000101,2.000000000"
+        "3,1000202,3.000000000"
     );
 }
 
@@ -139,5 +147,7 @@ fn only_a_whole_export_of_documents_restores() {
     }
     std::fs::write(&files(lake.path("out/documents"))[0], "PAR1").unwrap();
     lake.run(&["ingest", "out", "--store", "other"])
+        .ends(1, "fails its checksum");
+    lake.run(&["restore", "out", "--store", "new"])
         .ends(1, "fails its checksum");
 }

@@ -131,3 +131,173 @@ fn usage_notes_each_bound_with_its_calls_and_dollars() {
         )
         .ends(0, "1 call (unpriced) in a service tier with no known rate");
 }
+
+#[test]
+fn every_command_judges_a_log_alike_and_names_what_it_passes_over() {
+    let call = |id| format!("{}\n", chat(id, "gpt-4o", MORNING, 1_000_000, 0));
+    for (line_bytes, lines) in [(3_000, 500), (30, 50_000), (10_000, 600)] {
+        let text = format!("INFO {}\n", "x".repeat(line_bytes)).repeat(lines);
+        let lake = Lake::new();
+        lake.write("logs/first.jsonl", call(1))
+            .write("logs/app.log", format!("{text}{}", call(2)))
+            .write("logs/plain.log", text)
+            .write("logs/notes.txt", "");
+        let direct = lake.run(&["usage", "--from", "logs", "--format", "json"]);
+        let ingest = lake.run(&["ingest", "logs"]);
+        assert_eq!(
+            (direct.status, &direct.stderr[..ingest.stderr.len()]),
+            (ingest.status, &*ingest.stderr)
+        );
+        assert_eq!(
+            (parse(&direct.stdout), lake.cost()),
+            (lake.json(&["usage"]), 5.0)
+        );
+        let status = ingest.status.unwrap();
+        ingest
+            .ends(status, "2 files passed over")
+            .ends(status, "plain.log")
+            .ends(status, "notes.txt");
+    }
+}
+
+#[cfg(unix)]
+#[test]
+fn an_option_that_passes_stored_records_by_says_what_would_reach_them() {
+    for files in [1_usize, 5] {
+        let lake = Lake::new();
+        for file in 0..files {
+            let line = |call| claude("s", 2 * file + call, MORNING, 1, "private words");
+            lake.write_lines(&format!("ana's logs/{file}.jsonl"), [0, 1].map(line));
+        }
+        lake.write_lines("other.jsonl", [claude("t", 99, MORNING, 1, "public")]);
+        // A file is known by its fingerprint only once it has been at rest for a moment.
+        std::thread::sleep(std::time::Duration::from_millis(50));
+        lake.ingest(&["ana's logs", "other.jsonl"]);
+        std::fs::rename(lake.path("ana's logs"), lake.path("moved")).unwrap();
+        let folder = if files == 1 { "moved" } else { "ana's logs" };
+        std::fs::rename(lake.path("moved"), lake.path(folder)).unwrap();
+
+        let again = ["ingest", folder, "--no-text", "--label", "team=R & D"];
+        let records = format!("did not change {} records", 2 * files);
+        lake.run(&again).ends(0, &format!("--no-text {records}"));
+        let output = lake.run(&again).ends(0, &format!("--label {records}"));
+        lake.follow_advice(&output, "runlake prune");
+        lake.follow_advice(&output, "runlake label");
+        assert_eq!(holders(&lake.store, "private"), [""; 0]);
+        let rows = "SELECT DISTINCT content, labels->>'team' FROM messages ORDER BY 1";
+        assert_eq!(lake.csv(rows), "[pruned],R & D;public,");
+        assert_eq!(lake.run(&again).stderr, "");
+    }
+}
+
+#[test]
+fn so_do_the_other_options_and_none_speaks_when_it_is_as_it_was() {
+    let options = [
+        ["--key", "k"],
+        ["--model", "m"],
+        ["--time", "2026-07-20"],
+        ["--drop-field", "requestId"],
+        ["--label", "a=b"],
+    ];
+    let [plain, given] = [Lake::new(), Lake::new()];
+    for lake in [&plain, &given] {
+        lake.write_lines("log.jsonl", [claude("s", 1, MORNING, 1, "text")]);
+    }
+    plain.ingest(&["log.jsonl"]);
+    given.ingest(&[&["log.jsonl"], options.as_flattened()].concat());
+    for [flag, value] in options {
+        let again = ["ingest", "log.jsonl", flag, value];
+        plain
+            .run(&again)
+            .ends(0, &format!("{flag} did not change 1 record"));
+        assert_eq!(given.run(&again).stderr, "");
+    }
+}
+
+#[test]
+fn a_budget_is_not_vouched_for_while_some_cost_is_unknown() {
+    let mut timeless = chat(3, "gpt-4o", 0, 10, 0);
+    timeless["created"].take();
+    let unknown = [
+        (
+            chat(2, "unheard-of", MORNING, 1_000_000, 0),
+            "1 call unpriced",
+        ),
+        (
+            span(
+                "aa",
+                "",
+                json!({"gen_ai.operation.name": "chat", "gen_ai.request.model": "gpt-4o"}),
+            ),
+            "1 call uncounted",
+        ),
+        (timeless, "1 call without a time"),
+        (
+            json!({"llm": {"promptTokens": 70}}),
+            "1 record holds token counts",
+        ),
+    ];
+    let budget = [
+        "usage", "--from", "logs", "--since", "2026", "--budget", "100",
+    ];
+    for (record, reason) in unknown {
+        let lake = Lake::new();
+        lake.write_lines("logs/known.jsonl", [chat(1, "gpt-4o", MORNING, 10, 0)])
+            .ok(&budget);
+        lake.write_lines("logs/unknown.jsonl", [record])
+            .run(&budget)
+            .ends(4, &format!("cannot be vouched for: {reason}"));
+    }
+}
+
+#[test]
+fn a_count_that_no_call_has_is_null_in_every_format() {
+    let lake = Lake::new();
+    let mut cached = chat(2, "with-cache", MORNING, 10, 1);
+    cached["usage"]["prompt_tokens_details"] = json!({"cached_tokens": 0});
+    lake.write_lines("log.jsonl", [chat(1, "without", MORNING, 10, 1), cached])
+        .ingest(&["log.jsonl"]);
+    let rows = lake.json(&["usage"]);
+    assert_eq!(
+        [&rows[0]["cache_read_tokens"], &rows[1]["cache_read_tokens"]],
+        [&json!(0), &Value::Null]
+    );
+    assert!(
+        lake.ok(&["usage", "--format", "csv"])
+            .contains("\nwithout,1,10,1,,,,11,")
+    );
+}
+
+#[test]
+fn reading_directly_names_the_settings_that_it_takes_and_advises_no_rebuild() {
+    let lake = Lake::new();
+    lake.write_lines(
+        "log.jsonl",
+        [
+            chat(1, "gpt-4o", MORNING, 10, 0),
+            json!({"llm": {"promptTokens": 70}}),
+        ],
+    );
+    for command in [&["usage"][..], &["sql", "SELECT 1"]] {
+        let arguments = [command, &["--from", "log.jsonl"]].concat();
+        let output = lake
+            .write("store/settings.toml", "")
+            .run(&arguments)
+            .ends(0, "[[types]]");
+        assert!(
+            !output.stderr.contains("rebuild") && !output.stderr.contains("using the settings")
+        );
+        lake.write(
+            "store/settings.toml",
+            "[[prices]]\nmodel = '*'\nfactor = 0.5",
+        )
+        .run(&arguments)
+        .ends(
+            0,
+            &format!(
+                "using the settings of {}: [[prices]] for * (factor = 0.5)",
+                lake.store
+            ),
+        );
+    }
+}

@@ -214,16 +214,13 @@ fn files_and_folders_are_the_owners_only() {
 #[test]
 fn a_store_of_format_version_1_opens_and_its_export_is_brought_up_to_date() {
     let lake = Lake::new();
-    let fixture = project("tests/fixtures/v1/");
-    for path in files(&fixture) {
-        lake.write(&path.replace(&fixture, ""), std::fs::read(&path).unwrap());
-    }
+    lake.copy("tests/fixtures/v1", ".");
     let old = parse(&read(lake.path("tables.json")));
     let documents = "SELECT doc_id, log, position, body FROM documents";
     let export = || {
         lake.ok(&["export", "--out", "export", "--partition", "none"]);
         let restored = Lake::new();
-        restored.ingest(&[lake.path("export").to_str().unwrap()]);
+        restored.ok(&["restore", lake.path("export").to_str().unwrap()]);
         assert_eq!(
             sorted(restored.rows(documents)),
             sorted(old["documents"].as_array().unwrap().clone())

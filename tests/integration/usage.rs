@@ -239,5 +239,7 @@ fn a_condition_selects_calls_and_a_budget_sets_the_status() {
         over.stderr.matches("over the budget").count() == 1
             && read(lake.path("cost.csv")).starts_with("model,calls")
     );
-    lake.ok(&["usage", "--budget", "6"]);
+    lake.run(&["usage", "--budget", "6"])
+        .ends(4, "3 calls unpriced");
+    lake.ok(&["usage", "--budget", "6", "--where", "cost_usd IS NOT NULL"]);
 }

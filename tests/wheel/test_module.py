@@ -197,3 +197,14 @@ def test_the_example(capsys, monkeypatch):
     monkeypatch.chdir(ROOT)
     runpy.run_path("examples/notebook.py")
     assert "226 calls cost $12.55, or $10.67 after the discount" in capsys.readouterr().out
+
+
+def test_an_option_that_passes_stored_records_by_gives_a_warning():
+    store = runlake.read(response(1))
+    with pytest.warns(runlake.errors.IngestWarning, match="`no_text` did not change 1 of the records"):
+        store.ingest(response(1), no_text=True)
+
+
+def test_a_count_that_no_call_has_is_none():
+    (row,) = runlake.read(response(1)).usage().to_arrow().to_pylist()
+    assert row["cache_write_tokens"] is None and row["input_tokens"] > 0

@@ -1,4 +1,4 @@
-//! Ingest, compact, erase, prune and migration, with each storage call failing in turn and with the power cut at each point.
+//! Every operation that changes a store, with each storage call failing in turn and with the power cut at each point.
 #![cfg(unix)]
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -48,7 +48,27 @@ fn ingest_call(store: &Store, session: &str, call: u32, output: u32) -> Result<(
 }
 
 /// The ingest raises a stored call, and is the one after which a merge is due.
-const OPERATIONS: [(&str, Operation); 5] = [
+const OPERATIONS: [(&str, Operation); 8] = [
+    ("restore", |store| {
+        // A restore that has committed is refused the second time, even if it could not report that.
+        if store.view()?.count(Table::Documents) > 0 {
+            return Ok(());
+        }
+        let export = crate::manifest::Exported::open(&fixture("v2/export"))?;
+        crate::restore::restore(store, &export, &crate::Progress::default()).map(drop)
+    }),
+    ("rebuild", |store| {
+        crate::rebuild::rebuild(store, &Default::default()).map(drop)
+    }),
+    ("label", |store| {
+        let labels = BTreeMap::from([("team".into(), "maps".into())]);
+        crate::label::set(
+            store,
+            &documents_of(store, "kept")?,
+            &labels,
+            &crate::Progress::default(),
+        )
+    }),
     ("prune", |store| {
         crate::prune::prune(store, chrono::DateTime::<chrono::Utc>::MAX_UTC, false).map(drop)
     }),
@@ -58,28 +78,33 @@ const OPERATIONS: [(&str, Operation); 5] = [
     ("ingest", |store| ingest_call(store, "kept", 1, 99)),
     ("compact", |store| store.compact(true).map(drop)),
     ("erase", |store| {
-        let view = store.view()?;
-        let mut ids = foldhash::HashSet::<Id>::default();
-        for file in view.state.files_of(Table::Documents) {
-            let batch = view.source(file)?.row_group(0, None)?;
-            ids.extend(
-                Document::decode(&batch)?
-                    .iter()
-                    .filter(|row| row.key.as_deref() == Some("gone"))
-                    .map(|row| row.doc_id),
-            );
-        }
-        erase(
-            store,
-            &Target {
-                ids,
-                keeps_usage: false,
-            },
-            false,
-        )
-        .map(drop)
+        let target = Target {
+            ids: documents_of(store, "gone")?,
+            ..Target::default()
+        };
+        erase(store, &target, false).map(drop)
     }),
 ];
+
+fn documents_of(store: &Store, key: &str) -> Result<foldhash::HashSet<Id>> {
+    let view = store.view()?;
+    let mut ids = foldhash::HashSet::default();
+    for file in view.state.files_of(Table::Documents) {
+        let batch = view.source(file)?.row_group(0, None)?;
+        let documents = Document::decode(&batch)?;
+        let of_key = documents
+            .iter()
+            .filter(|row| row.key.as_deref() == Some(key));
+        ids.extend(of_key.map(|row| row.doc_id));
+    }
+    Ok(ids)
+}
+
+fn fixture(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+        .join("../../tests/fixtures")
+        .join(path)
+}
 
 fn open(folder: &Path) -> Store {
     Store::at(Arc::new(Local::new(folder.into())))
@@ -89,7 +114,7 @@ fn open(folder: &Path) -> Store {
 fn prepared(name: &str) -> TempDir {
     let folder = tempfile::tempdir().unwrap();
     if name == "migrate" {
-        let old = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/fixtures/v1/store");
+        let old = fixture("v1/store");
         for entry in walkdir::WalkDir::new(&old).into_iter().map(Result::unwrap) {
             let copy = folder.path().join(entry.path().strip_prefix(&old).unwrap());
             if entry.file_type().is_dir() {
@@ -102,8 +127,20 @@ fn prepared(name: &str) -> TempDir {
     }
     let store = open(folder.path());
     store.create().unwrap();
+    if name == "restore" {
+        // The disk of the power cuts knows only the folders that are there at the start.
+        fs::create_dir(folder.path().join("data")).unwrap();
+        return folder;
+    }
     for (session, call) in [("kept", 1), ("gone", 2), ("kept", 3)] {
         ingest_call(&store, session, call, 5).unwrap();
+    }
+    if name == "rebuild" {
+        fs::write(
+            folder.path().join("settings.toml"),
+            "[labels]\nkind = '/type'",
+        )
+        .unwrap();
     }
     folder
 }

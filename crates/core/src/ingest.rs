@@ -9,7 +9,9 @@ use runlake_models::FieldOverrides;
 use runlake_models::redact::RULES_VERSION;
 use tokio_util::sync::CancellationToken;
 
+use crate::id::Id;
 use crate::live::Upkeep;
+use crate::manifest::Exported;
 use crate::readers::{Arrival, Given};
 use crate::resolve::held::Settled;
 use crate::resolve::{CallsByFormat, Rules, Wanted};
@@ -21,8 +23,8 @@ use crate::time::Time;
 use crate::write::chunk::Deriver;
 use crate::write::latest::Latest;
 use crate::write::pieces::{Job, Jobs};
-use crate::write::{Account, IngestSummary, Log, bookmark, commit_batch, pipeline};
-use crate::{Error, Progress, Result, migrate, prune, restore};
+use crate::write::{Account, Checker, IngestSummary, Log, bookmark, commit_batch, pipeline};
+use crate::{Error, Progress, Result, merge, migrate, prune};
 
 /// What to add to, and leave out of, the records of one ingest. A record keeps what it first arrived with.
 #[derive(Debug, Clone, Default)]
@@ -64,13 +66,34 @@ impl IngestOptions {
         self
     }
 
-    /// Whether it adds anything to the records, or leaves anything out.
-    fn changes_records(&self) -> bool {
+    /// Whether it gives the records what only their first ingest can: a key, model, time or other fields.
+    fn changes_more_than_labels(&self) -> bool {
         self.key.is_some()
-            || !self.labels.is_empty()
             || self.model.is_some()
             || self.time.is_some()
             || self.fields != FieldOverrides::new()
+    }
+
+    fn given(&self) -> Given {
+        Given {
+            key: self.key.as_deref().map(Text::from),
+            labels: self.labels.clone(),
+            model: self.model.as_deref().map(Text::from),
+            time: self.time.map(Time::from),
+            ..Given::default()
+        }
+    }
+
+    /// Stands for all that it adds to the records or leaves out of them. `None` if there is nothing.
+    fn digest(&self) -> Option<Id> {
+        let dropped = Vec::from_iter(self.fields.rules().filter(|(_, is_kept)| !is_kept));
+        let given = self.given().text();
+        if given.is_none() && dropped.is_empty() && !self.no_text {
+            return None;
+        }
+        serde_json::to_vec(&(given, dropped, self.no_text))
+            .ok()
+            .map(Id::of)
     }
 }
 
@@ -153,31 +176,53 @@ fn read(
     let Found {
         inputs,
         exports,
+        folders,
         passed_over,
         failures,
+        is_watched,
     } = found;
+    if let Some(export) = exports
+        .first()
+        .filter(|_| options.changes_more_than_labels())
+    {
+        return Err(Error::invalid(format!(
+            "{} is an export, whose records keep the key, model, time and fields that they were first given",
+            export.display()
+        )));
+    }
+    let exports: Vec<Exported> = exports
+        .iter()
+        .map(|export| Exported::open(export))
+        .collect::<Result<_>>()?;
     migrate::migrate(store, &options.progress)?;
     let mut account = Account::default();
     account.summary = IngestSummary {
         files: inputs.len() as u64,
-        passed_over,
         failures,
         ..IngestSummary::default()
     };
-    for export in exports {
-        if options.changes_records() {
-            return Err(Error::invalid(format!(
-                "{} is an export, whose records keep the key, labels, model, time and fields that they were first given",
-                export.display()
-            )));
-        }
-        restore::restore(store, &export, options, &mut account)?;
-    }
-
-    let mut inputs = with_sessions(inputs, &mut account.summary.failures);
     let latest = Latest::new(store);
     let settings = latest.view()?.settings()?;
     crate::readers::check_types(&settings.types)?;
+    let digest = options.digest();
+    let checker = Checker::new(options);
+    let of_stored = || Deriver {
+        without_text: options.no_text,
+        checker: digest.map(|_| &checker),
+        ..Deriver::of_stored(&store.files, &settings)
+    };
+    for export in &exports {
+        latest.forget();
+        merge::merge(store, export, options, of_stored(), &mut account)?;
+    }
+
+    let mut inputs = with_sessions(inputs, &mut account.summary.failures);
+    // A file that was read under other options is read again, to see whether its records are as these ask.
+    if let Some(digest) = digest {
+        for input in &mut inputs {
+            input.fingerprint = input.fingerprint.map(|file| file.and_id(digest));
+        }
+    }
     let fingerprints = || inputs.iter().filter_map(|input| input.fingerprint);
     let unchanged: foldhash::HashMap<_, _> = latest
         .ask(|view| view.lookup(Table::Index, fingerprints()))?
@@ -190,27 +235,22 @@ fn read(
         account.summary.known += records.map_or(0, |records| u64::from(*records));
         records.is_none()
     });
-    let given = Given {
-        key: options.key.as_deref().map(Text::from),
-        labels: options.labels.clone(),
-        model: options.model.as_deref().map(Text::from),
-        time: options.time.map(Time::from),
-        ..Given::default()
-    };
     let common = Arrival {
         ingested_at: Time::now(),
-        given: given.text(),
+        given: options.given().text(),
         credential_rules: Some(RULES_VERSION),
         ..Arrival::default()
     };
-    let bookmarks = latest.ask(|view| bookmark::find(view, &settings, &inputs))?;
+    let options_digest = digest.unwrap_or_default();
+    let bookmarks = latest.ask(|view| bookmark::find(view, &settings, options_digest, &inputs))?;
     let deriver = Deriver {
         fields: &options.fields,
         wanted,
         common,
         latest,
-        without_text: options.no_text,
-        ..Deriver::of_stored(&store.files, &settings)
+        options_digest,
+        is_watching: is_watched,
+        ..of_stored()
     };
     deriver.known.ask_again();
 
@@ -253,6 +293,15 @@ fn read(
         .held
         .settle(store, deriver.rules(), &mut account.calls)?;
     account.calls.add(sink(settled, deriver.rules())?);
+    account.summary.note_passed_over(passed_over);
+    account.summary.unapplied = checker.finish(&folders);
+    // Only now, since a later export or file may have brought what an earlier export's store had erased.
+    for export in &exports {
+        account
+            .summary
+            .exports
+            .push(merge::left_behind(&store.view()?, export)?);
+    }
     Ok(account.close(&settings, &options.fields))
 }
 

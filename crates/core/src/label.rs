@@ -12,7 +12,7 @@ use crate::id::Id;
 use crate::readers::Given;
 use crate::rederive::{Amend, Plan, rederive};
 use crate::schema::{Document, Embedding, Reject};
-use crate::store::{Store, View};
+use crate::store::{Draft, Store, View};
 use crate::{Error, Progress, Result};
 
 pub(crate) type Labels<'a> = BTreeMap<Cow<'a, str>, Cow<'a, str>>;
@@ -68,40 +68,47 @@ pub(crate) fn settle<'a>(
     }
 }
 
-/// Keeps `map` in place of any that goes by the same name. One without rows only removes that.
-pub fn keep_map(store: &Store, map: &LabelMap, progress: &Progress) -> Result<()> {
-    store.transact(|draft| {
-        let before = draft.settings()?.digest();
-        let maps = &mut draft.meta().settings.label_maps;
-        let earlier = maps
-            .iter()
-            .position(|other| other.by == map.by)
-            .map(|place| maps.remove(place));
-        if !map.rows.is_empty() {
-            maps.push(map.clone());
-            maps.sort_by(|a, b| a.by.cmp(&b.by));
-        } else if earlier.is_none() {
-            return Err(Error::not_found(format!(
-                "the store has no map by `{}`",
-                map.by
-            )));
-        }
-        let old = View::clone(draft);
-        rederive(
-            &old,
-            draft,
-            &Plan {
-                progress: progress.clone(),
-                ..Plan::default()
-            },
-        )?;
-        // A map changes no price, so it makes no rebuild due.
-        if before != draft.settings()?.digest() {
-            draft.meta().derived_with.remove(&before);
-        }
-        Ok(())
+/// Changes the store's maps. The caller derives every table again.
+pub(crate) fn change_maps<T>(
+    draft: &mut Draft,
+    change: impl FnOnce(&mut Vec<LabelMap>) -> Result<T>,
+) -> Result<T> {
+    let before = draft.settings()?.digest();
+    let outcome = change(&mut draft.meta().settings.label_maps)?;
+    // A map changes no price, so it makes no rebuild due.
+    let after = draft.settings()?.digest();
+    if draft.meta().derived_with.remove(&before) {
+        draft.meta().derived_with.insert(after);
+    }
+    Ok(outcome)
+}
+
+/// Keeps `map` in place of any that goes by the same name, and returns that. One without rows only removes it.
+pub fn keep_map(store: &Store, map: &LabelMap, progress: &Progress) -> Result<Option<LabelMap>> {
+    let earlier = store.transact(|draft| {
+        let earlier = change_maps(draft, |maps| {
+            let place = maps.iter().position(|other| other.by == map.by);
+            let earlier = place.map(|place| maps.remove(place));
+            if !map.rows.is_empty() {
+                maps.push(map.clone());
+                maps.sort_by(|a, b| a.by.cmp(&b.by));
+            } else if earlier.is_none() {
+                return Err(Error::not_found(format!(
+                    "the store has no map by `{}`",
+                    map.by
+                )));
+            }
+            Ok(earlier)
+        })?;
+        let plan = Plan {
+            progress: progress.clone(),
+            ..Plan::default()
+        };
+        rederive(&View::clone(draft), draft, &plan)?;
+        Ok(earlier)
     })?;
-    store.compact(false).map(drop)
+    store.compact(false)?;
+    Ok(earlier)
 }
 
 struct Setting<'a> {

@@ -13,13 +13,17 @@ use sha2::{Digest, Sha256};
 use crate::id::Id;
 use crate::schema::{PriceFile, Table};
 use crate::settings::Settings;
+use crate::source::export_at;
 use crate::storage::{self, MANIFEST, Storage};
+use crate::store::Draft;
 use crate::store::parquet::Source;
 use crate::time::TimeRange;
-use crate::{Error, Result};
+use crate::{Error, Progress, Result};
 
 /// There only while an export is under way, or after one was interrupted.
 pub const JOURNAL: &str = "_runlake_unfinished";
+/// The folder with the rows of `usage`, in an export that has `documents` without them. A restore takes costs from it.
+pub const COSTS: &str = "_runlake_costs";
 pub const FORMAT_VERSION: u32 = 2;
 /// About how much of an export is decoded at a time.
 const BATCH_BYTES: usize = 3 << 20;
@@ -47,6 +51,48 @@ pub struct Manifest {
     /// There if `documents` is, with all its columns.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub restore: Option<ForRestore>,
+    /// The table in [`COSTS`].
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub costs: Option<TableManifest>,
+    /// With `--from`, the logs that the tables were made from.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub inputs: Vec<Inputs>,
+}
+
+/// The logs that some tables were last made from.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Inputs {
+    pub tables: BTreeSet<String>,
+    pub logs: Vec<InputLog>,
+}
+
+/// A log that was read for an export. It has no path, since exports are shared and paths name people and projects.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct InputLog {
+    /// A hash of the name that the log is known by, wherever its file lies.
+    pub log: Id,
+    pub records: u64,
+    /// The id of its last record. With the two above, it shows that two files are copies.
+    pub last: Id,
+    /// The name of its file.
+    pub file: String,
+    /// For a file that is one JSON value, a hash of its path. Such a file is written anew when it grows.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rewritten_at: Option<Id>,
+}
+
+impl InputLog {
+    /// A log that is known by its path alone, until more is filled in.
+    pub(crate) fn at(source: &str, records: u64) -> Self {
+        let mut steps = source.rsplit(std::path::is_separator);
+        Self {
+            log: Id::of(source),
+            records,
+            last: Id::default(),
+            file: steps.find(|step| !step.is_empty()).unwrap_or(source).into(),
+            rewritten_at: None,
+        }
+    }
 }
 
 /// What a restore needs besides the documents.
@@ -59,6 +105,19 @@ pub struct ForRestore {
     pub has_v1_ids: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub prices: Option<PriceFile>,
+    /// These two are as in the store.
+    #[serde(default)]
+    pub lacks_second_rules_ids: bool,
+    #[serde(default)]
+    pub derived_with: BTreeSet<Id>,
+}
+
+impl ForRestore {
+    /// Tells a store that takes the export's documents which kinds of ids they may have.
+    pub(crate) fn note_ids(&self, draft: &mut Draft) {
+        draft.meta().has_v1_ids |= self.has_v1_ids;
+        draft.meta().lacks_second_rules_ids &= self.lacks_second_rules_ids;
+    }
 }
 
 fn yes() -> bool {
@@ -153,56 +212,87 @@ pub fn hex(hasher: Sha256) -> String {
         .collect()
 }
 
-/// An export, opened to restore from.
+fn whole_table(manifest: &Manifest, table: Table) -> Option<&TableManifest> {
+    let table = manifest.tables.get(table.name())?;
+    table.options.columns.is_none().then_some(table)
+}
+
+/// An export that has `documents`, opened to restore or merge it.
 pub struct Exported {
     storage: Arc<dyn Storage>,
     manifest: Manifest,
+    pub(crate) carried: ForRestore,
 }
 
 impl Exported {
+    /// `location` is the export's folder, or that of its `documents`.
     pub fn open(location: &Path) -> Result<Self> {
-        let storage = storage::open(location)?;
-        let manifest =
-            read(&*storage, MANIFEST)?.filter(|_| matches!(storage.read(JOURNAL, None), Ok(None)));
-        let unfinished = || {
-            Error::invalid(format!(
-                "the export in {} is unfinished; run `export` again first",
+        let Some(folder) = export_at(location)? else {
+            return Err(Error::not_found(format!(
+                "{} is not a runlake export: it has no {MANIFEST}",
                 location.display()
-            ))
+            )));
+        };
+        let storage = storage::open(folder)?;
+        let manifest: Option<Manifest> = read(&*storage, MANIFEST)?;
+        let (Some(mut manifest), None) = (manifest, storage.read(JOURNAL, None)?) else {
+            return Err(Error::invalid(format!(
+                "the export in {} is unfinished; run `export` again first",
+                folder.display()
+            )));
+        };
+        let has_documents = whole_table(&manifest, Table::Documents).is_some();
+        let Some(carried) = manifest.restore.take().filter(|_| has_documents) else {
+            return Err(Error::invalid(format!(
+                "{} cannot be restored or ingested: only an export of `documents` with all its columns can",
+                folder.display()
+            )));
         };
         Ok(Self {
-            manifest: manifest.ok_or_else(unfinished)?,
             storage,
+            manifest,
+            carried,
         })
     }
 
-    pub fn documents(&self) -> Result<(&ForRestore, &[FileEntry])> {
-        self.manifest
-            .restore
-            .as_ref()
-            .zip(self.whole_table(Table::Documents))
-            .ok_or_else(|| {
-                Error::invalid(format!(
-                    "{} cannot be ingested: only an export of `documents` with all its columns can",
-                    self.storage.locate("")
-                ))
-            })
+    pub(crate) fn location(&self) -> String {
+        self.storage.locate("")
     }
 
-    /// The files of `table`, if it was exported with all its columns.
-    pub(crate) fn whole_table(&self, table: Table) -> Option<&[FileEntry]> {
-        self.manifest
-            .tables
-            .get(table.name())
-            .filter(|table| table.options.columns.is_none())
-            .map(|table| &table.files[..])
+    /// The files of `table`; none unless it was exported with all its columns.
+    pub(crate) fn files(&self, table: Table) -> &[FileEntry] {
+        let costs = self
+            .manifest
+            .costs
+            .as_ref()
+            .filter(|_| table == Table::Usage);
+        let table = costs.or(whole_table(&self.manifest, table));
+        table.map_or(&[], |table| &table.files)
+    }
+
+    /// Whether its calls are as format version 1 read them.
+    pub(crate) fn has_v1_calls(&self) -> bool {
+        self.manifest.format_version == 1
+    }
+
+    /// The rows of [`Self::files`]. `progress` is told the bytes.
+    pub(crate) fn rows<'a>(
+        &'a self,
+        table: Table,
+        progress: &'a Progress,
+    ) -> impl Iterator<Item = Result<RecordBatch>> + Send + 'a {
+        let files = self.files(table);
+        let total = files.iter().map(|file| file.bytes).sum();
+        let mut done = 0;
+        files.iter().flat_map(move |file| {
+            progress.report(done, Some(total));
+            done += file.bytes;
+            self.batches(file)
+        })
     }
 
     /// The rows of one file, once its checksum holds.
-    pub fn batches(
-        &self,
-        file: &FileEntry,
-    ) -> Box<dyn Iterator<Item = Result<RecordBatch>> + Send> {
+    fn batches(&self, file: &FileEntry) -> Box<dyn Iterator<Item = Result<RecordBatch>> + Send> {
         let (storage, path) = (self.storage.clone(), file.path.clone());
         let damaged = Error::invalid(format!(
             "{} is missing or fails its checksum",

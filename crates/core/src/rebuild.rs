@@ -8,7 +8,7 @@ use rayon::prelude::*;
 use crate::rederive::{Plan, Repricing, rederive};
 use crate::resolve::Totals;
 use crate::schema::{Call, Table};
-use crate::store::{Store, View};
+use crate::store::{Draft, Store, View};
 use crate::write::unmatched_pointers;
 use crate::{ErrorKind, Progress, Result};
 
@@ -106,9 +106,8 @@ pub fn rebuild(store: &Store, options: &RebuildOptions) -> Result<RebuildSummary
         progress: options.progress.clone(),
         ..Plan::default()
     };
-    let summary = store.transact(|draft| {
+    let rebuild = |draft: &mut Draft| {
         let old = View::clone(draft);
-        draft.dry_run = options.dry_run;
         let tally = rederive(&old, draft, &plan)?;
         Ok(RebuildSummary {
             before: StoreTotals::of(&old)?,
@@ -116,10 +115,12 @@ pub fn rebuild(store: &Store, options: &RebuildOptions) -> Result<RebuildSummary
             unread: tally.unread,
             unmatched: unmatched_pointers(&old.settings()?, &tally),
         })
-    })?;
-    if !options.dry_run {
-        crate::prune::by_retention(store)?;
-        store.compact(false)?;
+    };
+    if options.dry_run {
+        return store.preview(rebuild);
     }
+    let summary = store.transact(rebuild)?;
+    crate::prune::by_retention(store)?;
+    store.compact(false)?;
     Ok(summary)
 }

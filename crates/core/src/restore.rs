@@ -1,132 +1,179 @@
-//! Ingesting an export: backup and restore, and the way to merge stores.
+//! Making a new store from an export: its records, settings, tombstones and price data, and each call's cost as it was.
+//!
+//! It is one commit, so a restore that is interrupted leaves an empty store, and can be run again.
 
-use std::path::Path;
-use std::sync::atomic::{AtomicU64, Ordering};
-
-use foldhash::HashSet;
-
-use crate::Result;
-use crate::erase::{Target, erase};
-use crate::ingest::IngestOptions;
 use crate::manifest::Exported;
-use crate::prune::{Cutter, Labels};
 use crate::rederive::{Plan, rederive};
-use crate::resolve::{CallsByFormat, Edits, Merge};
-use crate::schema::{Call, Reject, Table, Tombstone};
-use crate::store::{Store, View};
+use crate::resolve::{EarlierPrices, Edits, Merge, Rules};
+use crate::schema::{Call, Embedding, Reject, Table, Tombstone};
+use crate::settings::{self, Settings};
+use crate::store::{Draft, Row, Store, View, file_settings};
 use crate::write::chunk::{Chunk, Deriver};
-use crate::write::{Account, add_embeddings, add_rows, commit_batch, pipeline};
+use crate::write::known::Standing;
+use crate::write::{commit, pipeline};
+use crate::{Error, Progress, Result};
 
-pub(crate) fn restore(
-    store: &Store,
-    location: &Path,
-    options: &IngestOptions,
-    account: &mut Account,
-) -> Result<()> {
-    let export = Exported::open(location)?;
-    let (carried, files) = export.documents()?;
-    carried.settings.check()?;
-    let tombstones = || carried.tombstones.iter().copied();
+/// What a restore made.
+#[derive(Debug, Clone, Default, serde::Serialize)]
+#[non_exhaustive]
+pub struct RestoreSummary {
+    /// The rows of `documents`.
+    pub documents: u64,
+    /// The rows of `usage`.
+    pub calls: u64,
+    /// The cost of all priced calls, in billionths of a dollar.
+    pub cost_nanodollars: i64,
+    /// The calls that were priced anew, since the export has no cost for them or they are counted otherwise today.
+    pub repriced_calls: u64,
+    /// The settings that came with the export.
+    pub settings: Vec<String>,
+    /// The file that they were written to, unless there are only views and label maps.
+    pub settings_file: Option<String>,
+}
 
-    // What the other store erased goes from this one too, before anything can bring it back.
-    let view = store.view()?;
-    let erased = view.present(Table::Tombstones, tombstones())?;
-    let mut doomed = HashSet::default();
-    for table in [Table::Documents, Table::Rejects, Table::Usage] {
-        doomed.extend(view.present(table, tombstones().filter(|id| !erased.contains(id)))?);
-    }
-    let mut settings = carried.settings.clone();
-    if view.count(Table::Documents) > 0 {
-        // Another store's policy must not take the text of this one's records.
-        settings.retention = Default::default();
-    }
-    drop(view);
-    if !doomed.is_empty() {
-        let target = Target {
-            ids: doomed,
-            keeps_usage: false,
-        };
-        erase(store, &target, false)?;
+pub fn restore(store: &Store, export: &Exported, progress: &Progress) -> Result<RestoreSummary> {
+    let settings = &export.carried.settings;
+    settings.check()?;
+    let mut for_file = settings.clone();
+    let managed = for_file.take_managed();
+    store.create()?;
+    check_is_new(&store.view()?, &for_file)?;
+
+    let costs = Store::temporary(store.files.sizes)?;
+    costs.transact(|draft| copy_table::<Call>(export, draft))?;
+    let costs = costs.view()?;
+    let mut earlier = EarlierPrices::new(&costs, None)?;
+    earlier.is_v1 = export.has_v1_calls();
+
+    // Documents with the ids of format version 1 have to be followed through their logs again, for today's contexts and
+    // for the index entries by which their source files are known. That takes a store to read them from.
+    let mut staged = None;
+    if export.carried.has_v1_ids {
+        let staging = Store::temporary(store.files.sizes)?;
+        staging.transact(|draft| {
+            draft.meta().settings = settings.clone();
+            fill(draft, export, &earlier, progress)
+        })?;
+        staged = Some(staging.view()?);
     }
     store.transact(|draft| {
-        draft.meta().settings.fill_from(&settings);
-        draft.meta().has_v1_ids |= carried.has_v1_ids;
-        let own_date = draft.price_file()?.map(|file| file.date);
-        Edits::merging(
-            carried
-                .prices
-                .clone()
-                .filter(|file| Some(file.date) > own_date),
-        )
-        .apply(draft)
-    })?;
-    add_rows(
-        store,
-        tombstones().map(|id| Tombstone { id }).collect(),
-        |_| None,
-    )?;
-
-    let settings = store.view()?.settings()?;
-    let deriver = Deriver {
-        without_text: options.no_text,
-        ..Deriver::of_stored(&store.files, &settings)
-    };
-    deriver.known.ask_again();
-    let done = AtomicU64::new(0);
-    let total = files.iter().map(|file| file.bytes).sum();
-    let jobs = files.iter().flat_map(|file| {
-        options
-            .progress
-            .report(done.fetch_add(file.bytes, Ordering::Relaxed), Some(total));
-        export.batches(file)
-    });
-    let work = |number, documents: Result<_>| {
-        let mut chunk = Chunk::default();
-        deriver.stored(&mut chunk, &documents?, |ids| {
-            deriver.known.standings(&deriver.latest, number, ids)
-        })?;
-        Ok(vec![chunk])
-    };
-    pipeline::run(store.files.sizes.batch_bytes, jobs, work, |chunks| {
-        commit_batch(store, chunks, &deriver, account)
-    })?;
-    account.summary.files += files.len() as u64;
-    let cutter = Cutter::new(&settings, Labels::Kept);
-    copy_table(&export, |mut rejects: Vec<Reject>| {
-        if options.no_text {
-            rejects
-                .iter_mut()
-                .for_each(|reject| cutter.cut_reject(reject));
+        check_is_new(draft, &for_file)?;
+        draft.start_over();
+        draft.meta().settings = managed.clone();
+        match &staged {
+            Some(staged) => {
+                export.carried.note_ids(draft);
+                rederive(staged, draft, &Plan::default())?;
+            }
+            None => fill(draft, export, &earlier, progress)?,
         }
-        add_rows(store, rejects, |reject| Some(reject.reject_id))
-    })?;
-    copy_table(&export, |embeddings| add_embeddings(store, embeddings))?;
-    if carried.has_v1_ids {
-        // Following the logs again gives today's contexts, and the index entries by which source files are known.
-        let (before, after) = store.transact(|draft| {
-            let old = View::clone(draft);
-            rederive(&old, draft, &Plan::default())?;
-            Ok((calls_by_format(&old)?, calls_by_format(draft)?))
-        })?;
-        account.calls.add(after);
-        account
-            .calls
-            .add(before.into_iter().map(|(format, calls)| (format, -calls)));
+        let mut summary = summarise(draft, &costs)?;
+        summary.settings = settings.names_not_in(&Settings::default());
+        // Last, so that a restore that fails leaves no settings for some later ingest to take.
+        if for_file != Settings::default() {
+            let storage = store.storage();
+            if file_settings(storage)? != for_file {
+                storage.replace(settings::FILE, for_file.to_toml()?.into(), true)?;
+            }
+            summary.settings_file = Some(storage.locate(settings::FILE));
+        }
+        Ok(summary)
+    })
+}
+
+/// A settings file that equals `for_file` may be that of an interrupted restore.
+fn check_is_new(view: &View, for_file: &Settings) -> Result<()> {
+    let storage = &*view.files.storage;
+    let held = [Table::Documents, Table::Rejects, Table::Tombstones];
+    if held.into_iter().any(|table| view.count(table) > 0) {
+        return Err(Error::invalid(format!(
+            "the store at {} is not empty; restore into a new one with --store, or merge the export into this one with `runlake ingest`",
+            storage.locate("")
+        )));
+    }
+    let own = file_settings(storage)?;
+    if own != Settings::default() && own != *for_file {
+        return Err(Error::invalid(format!(
+            "{} differs from the export's settings; move it away to restore those, or keep it and use `runlake ingest`",
+            storage.locate(settings::FILE)
+        )));
     }
     Ok(())
 }
 
-fn calls_by_format(view: &View) -> Result<CallsByFormat> {
-    let mut calls = CallsByFormat::default();
-    calls.add(view.pick(|call: Call| Some((call.format, 1)))?);
-    Ok(calls)
+/// Gives an empty `draft` all that the export has.
+fn fill(
+    draft: &mut Draft,
+    export: &Exported,
+    earlier: &EarlierPrices,
+    progress: &Progress,
+) -> Result<()> {
+    let carried = &export.carried;
+    carried.note_ids(draft);
+    // If a rebuild was due there, it is here, since the costs are the same.
+    draft.meta().derived_with.clone_from(&carried.derived_with);
+    Edits::merging(carried.prices.clone()).apply(draft)?;
+    Edits::merging(carried.tombstones.iter().map(|id| Tombstone { id: *id })).apply(draft)?;
+    draft.write_index_run()?;
+    copy_table::<Reject>(export, draft)?;
+    copy_table::<Embedding>(export, draft)?;
+
+    let deriver = Deriver::of_stored(&draft.files, &carried.settings);
+    let rules = Rules {
+        earlier_prices: Some(earlier),
+        ..deriver.rules()
+    };
+    let derive = |_, documents: Result<_>| {
+        let mut chunk = Chunk::default();
+        deriver.stored(&mut chunk, &documents?, |ids| {
+            Ok(vec![Standing::New; ids.len()])
+        })?;
+        Ok(vec![chunk])
+    };
+    let documents = export.rows(Table::Documents, progress);
+    pipeline::run(
+        draft.files.sizes.batch_bytes,
+        documents,
+        derive,
+        |mut chunks| commit::add(draft, &mut chunks, &deriver, rules).map(drop),
+    )
 }
 
-/// Copies a table that cannot be derived, if the export has it whole.
-fn copy_table<R: Merge>(export: &Exported, add: impl Fn(Vec<R>) -> Result<()>) -> Result<()> {
-    let files = export.whole_table(R::TABLE).unwrap_or_default();
-    files
-        .iter()
-        .flat_map(|file| export.batches(file))
-        .try_for_each(|batch| add(R::decode(&batch?)?))
+fn copy_table<R: Merge + Default>(export: &Exported, draft: &mut Draft) -> Result<()> {
+    let mut waiting = Vec::new();
+    let progress = Progress::default();
+    let mut batches = export.rows(R::TABLE, &progress).peekable();
+    while let Some(batch) = batches.next() {
+        waiting.extend(R::decode(&batch?)?);
+        // An export by days has many small files, which would each make a file here.
+        let bytes: usize = waiting.iter().map(Row::text_bytes).sum();
+        let sizes = draft.files.sizes;
+        if waiting.len() >= sizes.part_rows || bytes >= sizes.job_bytes || batches.peek().is_none()
+        {
+            Edits::merging(waiting.drain(..)).apply(draft)?;
+            draft.write_index_run()?;
+        }
+    }
+    Ok(())
+}
+
+fn summarise(restored: &View, costs: &View) -> Result<RestoreSummary> {
+    // A call may have another id today, and then still has its document.
+    let names =
+        |call: &Call| [call.id(), call.doc_id].map(|id| (id, call.cost_usd.map(|cost| cost.0)));
+    let before = costs.pick(|call: Call| Some(names(&call)))?;
+    let before = foldhash::HashSet::from_iter(before.into_iter().flatten());
+    let calls = restored.pick(|call: Call| {
+        let is_kept = names(&call).iter().any(|name| before.contains(name));
+        Some((call.cost_usd.unwrap_or_default().0, is_kept))
+    })?;
+    Ok(RestoreSummary {
+        documents: restored.count(Table::Documents),
+        calls: calls.len() as u64,
+        cost_nanodollars: calls
+            .iter()
+            .fold(0, |sum, (cost, _)| sum.saturating_add(*cost)),
+        repriced_calls: calls.iter().filter(|(_, is_kept)| !is_kept).count() as u64,
+        ..RestoreSummary::default()
+    })
 }

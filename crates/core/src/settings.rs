@@ -198,6 +198,90 @@ impl Settings {
             .collect();
     }
 
+    /// Names each setting that this has and `other` has not, or has otherwise.
+    pub fn names_not_in(&self, other: &Self) -> Vec<String> {
+        let mut names = Vec::new();
+        for (name, pointer) in &self.labels {
+            if other.labels.get(name) != Some(pointer) {
+                names.push(format!("[labels] {name}"));
+            }
+        }
+        for custom in self
+            .types
+            .iter()
+            .filter(|custom| !other.types.contains(custom))
+        {
+            names.push(format!("[[types]] {}", custom.name));
+        }
+        for rate in self
+            .prices
+            .iter()
+            .filter(|rate| !other.prices.contains(rate))
+        {
+            let factor = rate.factor.map(|factor| format!(" (factor = {factor})"));
+            names.push(format!(
+                "[[prices]] for {}{}",
+                rate.model,
+                factor.unwrap_or_default()
+            ));
+        }
+        for scope in &self.otlp.input_excludes_cache {
+            if !other.otlp.input_excludes_cache.contains(scope) {
+                names.push(format!("[otlp] input_excludes_cache for {scope}"));
+            }
+        }
+        if let Some(days) = self.retention.text_days
+            && self.retention != other.retention
+        {
+            names.push(format!("[retention] text_days = {days}"));
+        }
+        for (name, query) in &self.views {
+            if other.views.get(name) != Some(query) {
+                names.push(format!("the view {name}"));
+            }
+        }
+        for map in self
+            .label_maps
+            .iter()
+            .filter(|map| !other.label_maps.contains(map))
+        {
+            names.push(format!("the label map by {}", map.by));
+        }
+        names
+    }
+
+    /// Takes out the views and label maps, which commands look after and so belong in a store's log.
+    pub(crate) fn take_managed(&mut self) -> Self {
+        Self {
+            views: std::mem::take(&mut self.views),
+            label_maps: std::mem::take(&mut self.label_maps),
+            ..Self::default()
+        }
+    }
+
+    /// The text of a settings file, without the parts that are empty.
+    pub(crate) fn to_toml(&self) -> Result<String> {
+        fn drop_empty(table: &mut toml::Table) {
+            table.retain(|_, value| match value {
+                toml::Value::Table(inner) => {
+                    drop_empty(inner);
+                    !inner.is_empty()
+                }
+                toml::Value::Array(items) => {
+                    items
+                        .iter_mut()
+                        .filter_map(toml::Value::as_table_mut)
+                        .for_each(drop_empty);
+                    !items.is_empty()
+                }
+                other => other.as_bool() != Some(false),
+            });
+        }
+        let mut table = toml::Table::try_from(self).map_err(Error::internal)?;
+        drop_empty(&mut table);
+        toml::to_string(&table).map_err(Error::internal)
+    }
+
     /// Changes whenever other text of the same documents would reach the other tables.
     pub(crate) fn reading_digest(&self) -> Id {
         Id::of(serde_json::to_vec(&(READERS_VERSION, &self.types)).unwrap_or_default())

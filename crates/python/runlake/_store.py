@@ -1,6 +1,5 @@
 """A store, and the two ways to get one."""
 
-import atexit
 import json
 import os
 from collections.abc import Iterable, Mapping, Sequence
@@ -52,7 +51,7 @@ class Store:
 
     @property
     def location(self) -> str:
-        """Its folder or URL."""
+        """Its folder or URL. A temporary store has neither, and gives `(temporary)`."""
         return self._store.location()
 
     def __repr__(self) -> str:
@@ -166,14 +165,5 @@ def open(
 def read(*sources: object, memory_limit: int | None = None, progress: Progress = None) -> Store:
     """A temporary store of what `Store.ingest` takes. It is deleted when it and its results are no longer in use."""
     store = Store(_runlake.Store(None, True, memory_limit), progress)
-    atexit.register(remove, store.location, os.getpid())
     store._ingest(sources, {"key": None, "labels": {}, "model": None, "time": None, "no_text": False})
     return store
-
-
-def remove(folder: str, maker: int) -> None:
-    """Python need not drop its objects when it ends."""
-    import shutil
-
-    if os.getpid() == maker:
-        shutil.rmtree(folder, ignore_errors=True)

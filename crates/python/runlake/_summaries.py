@@ -42,6 +42,20 @@ def of_ingests(parts: list[dict[str, Any]]) -> IngestSummary:
         notes.append(f"{summary.unread} of the records hold token counts that no reader took")
     if pending:
         notes.append(f"{len(pending)} of the files end in an unfinished record, such as {pending[0]}")
+    for part in parts:
+        notes.extend(
+            f"`{each['option']}` did not change {each['records']} of the records, which the store already had;"
+            " the commands `runlake label` and `runlake prune` change stored records"
+            for each in part["unapplied"]
+        )
+        for export in part["exports"]:
+            if export["settings_left"]:
+                notes.append(f"the settings of {export['location']} stay behind: {', '.join(export['settings_left'])}")
+            if export["erased_there"]:
+                notes.append(
+                    f"{export['erased_there']} of the records here had been erased from the store of"
+                    f" {export['location']}; `runlake erase --erased-in` erases them here too"
+                )
     for note in notes:
         warnings.warn(note, IngestWarning, stacklevel=4)
     return summary

@@ -75,6 +75,12 @@ pub fn files(folder: impl AsRef<Path>) -> Vec<String> {
         .collect()
 }
 
+/// Every file below `folder`, with its content.
+pub fn contents(folder: impl AsRef<Path>) -> BTreeMap<String, Vec<u8>> {
+    let read = |path: String| (path.clone(), std::fs::read(path).unwrap());
+    files(folder).into_iter().map(read).collect()
+}
+
 pub fn parquet(path: &str) -> Vec<RecordBatch> {
     let reader =
         ParquetRecordBatchReaderBuilder::try_new(std::fs::File::open(path).unwrap()).unwrap();
@@ -95,7 +101,8 @@ pub fn holders(folder: impl AsRef<Path>, text: &str) -> Vec<String> {
     };
     let in_file = |path: &String| {
         holds(&std::fs::read(path).unwrap())
-            || (path.ends_with(".parquet") && parquet(path).iter().any(in_batch))
+            || ((path.ends_with(".parquet") || path.ends_with(".costs"))
+                && parquet(path).iter().any(in_batch))
     };
     files(folder).into_iter().filter(in_file).collect()
 }
@@ -331,6 +338,37 @@ impl Lake {
             .output()
             .unwrap()
             .into()
+    }
+
+    /// Runs, in a shell, the command that a note of `output` advises and that starts with `words`.
+    #[cfg(unix)]
+    #[track_caller]
+    pub fn follow_advice(&self, output: &Output, words: &str) {
+        let mut quoted = output.stderr.split('`');
+        let advice = quoted.find(|text| text.starts_with(words));
+        let advice = advice.unwrap_or_else(|| panic!("no `{words}` in {output:#?}"));
+        let script = advice.replacen("runlake", "\"$0\"", 1);
+        let mut shell = self.program("/bin/sh");
+        shell.args(["-c", &script, env!("CARGO_BIN_EXE_runlake")]);
+        Output::from(shell.output().unwrap()).ends(0, "");
+    }
+
+    /// Copies a folder of the repository to `name`.
+    pub fn copy(&self, folder: &str, name: &str) -> &Self {
+        let folder = project(folder);
+        for file in files(&folder) {
+            self.write(
+                &file.replacen(&folder, name, 1),
+                std::fs::read(&file).unwrap(),
+            );
+        }
+        self
+    }
+
+    /// The cost of all calls, in dollars.
+    #[track_caller]
+    pub fn cost(&self) -> f64 {
+        self.csv("SELECT sum(cost_usd) FROM usage").parse().unwrap()
     }
 
     #[track_caller]

@@ -38,6 +38,15 @@ impl Owners {
             |labels: &Text| serde_json::from_str::<BTreeMap<_, _>>(labels).unwrap_or_default();
         self.labels.iter().flat_map(parsed).collect()
     }
+
+    /// Their labels and keys, as a label map spells what it goes by and the value of a row.
+    fn map_values(&self) -> HashSet<(String, String)> {
+        let keys = self.keys.iter().map(|key| ("key".into(), key.to_string()));
+        let pairs = self.label_pairs().into_iter().chain(keys);
+        pairs
+            .map(|(name, value)| (name.to_lowercase(), value.trim().to_lowercase()))
+            .collect()
+    }
 }
 
 #[derive(Default)]
@@ -52,6 +61,10 @@ pub(super) struct Gone {
     pub(super) findings: HashSet<Id>,
     /// The tombstones of the entries of their histories.
     pub(super) entries: HashSet<Id>,
+    /// The values that a label map may go by, of which no document stays.
+    pub(super) map_values: HashSet<(String, String)>,
+    /// How many documents stay under the keys of erased ones.
+    pub(super) staying: u64,
     pub(super) sample: Vec<(String, String)>,
 }
 
@@ -60,6 +73,7 @@ impl Gone {
         let settings = view.settings()?;
         let mut gone = Self::default();
         let mut kept = Owners::default();
+        let mut kept_by_key = HashMap::<Text, u64>::default();
         for file in view.state.files_of(Table::Documents) {
             let source = view.source(file)?;
             for group in source.row_groups() {
@@ -82,7 +96,10 @@ impl Gone {
                     } else {
                         &mut kept
                     };
-                    owners.keys.extend(keys[row].clone());
+                    if let Some(key) = &keys[row] {
+                        owners.keys.insert(key.clone());
+                        *kept_by_key.entry(key.clone()).or_default() += u64::from(!is_erased);
+                    }
                     owners.logs.insert(logs[row].clone());
                     owners.labels.insert(labels[row].clone());
                     owners
@@ -99,6 +116,8 @@ impl Gone {
                 }
             }
         }
+        gone.staying = gone.owners.keys.iter().map(|key| kept_by_key[key]).sum();
+        gone.map_values = &gone.owners.map_values() - &kept.map_values();
         gone.logs.retain(|log| {
             !kept.keys.contains(log) && (kept.logs.contains(log) || !gone.owners.keys.contains(log))
         });

@@ -6,13 +6,14 @@
 mod gone;
 
 use std::collections::BTreeMap;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use foldhash::{HashMap, HashSet};
 
 use self::gone::Gone;
 use crate::Result;
 use crate::id::Id;
+use crate::label::{LabelMap, change_maps};
 use crate::prune::{Cutter, Labels};
 use crate::rederive::{Amend, Plan, rederive};
 use crate::resolve::Findings;
@@ -23,11 +24,14 @@ use crate::text::Text;
 use crate::write::erased;
 
 /// What to erase.
+#[derive(Default)]
 pub struct Target {
     /// Documents, rejects and calls.
     pub ids: HashSet<Id>,
     /// The documents lose only their text and labels.
     pub keeps_usage: bool,
+    /// Rows of label maps, each as what its map goes by and its own value.
+    pub map_rows: HashSet<(String, String)>,
 }
 
 /// The receipt of an erasure, or its preview.
@@ -41,6 +45,10 @@ pub struct EraseSummary {
     /// Other keys that hold copies of erased messages or calls, with the number of such documents.
     /// The empty key stands for documents without one.
     pub surviving_copies: BTreeMap<String, u64>,
+    /// The rows that label maps lose, since they name what is erased.
+    pub map_rows: u64,
+    /// The documents that stay under the keys of erased ones, such as another customer's spans in the same trace.
+    pub staying: u64,
     /// The first few erased documents: key and title.
     pub sample: Vec<(String, String)>,
 }
@@ -86,25 +94,26 @@ impl Amend for Survivors<'_> {
 }
 
 pub fn erase(store: &Store, target: &Target, dry_run: bool) -> Result<EraseSummary> {
-    let summary = store.transact(|draft| {
+    let erase = |draft: &mut Draft| {
         draft.stands_alone = true;
-        draft.dry_run = dry_run;
-        if target.ids.is_empty() {
-            Ok(EraseSummary::default())
-        } else {
-            erase_from(draft, target)
+        if target.ids.is_empty() && target.map_rows.is_empty() {
+            return Ok(EraseSummary::default());
         }
-    })?;
-    // Even with nothing to erase: an earlier erasure may have been stopped after its commit.
-    if !dry_run {
-        store.forget_the_past()?;
+        erase_from(draft, target)
+    };
+    if dry_run {
+        return store.preview(erase);
     }
+    let summary = store.transact(erase)?;
+    // Even with nothing to erase: an earlier erasure may have been stopped after its commit.
+    store.forget_the_past()?;
     Ok(summary)
 }
 
 fn erase_from(draft: &mut Draft, target: &Target) -> Result<EraseSummary> {
+    let mut gone = Gone::find(draft, &target.ids)?;
+    let map_rows = remove_map_rows(draft, target, &gone)?;
     let old = View::clone(draft);
-    let mut gone = Gone::find(&old, &target.ids)?;
     draft.note_removal();
     // What today's readers and settings change must not be taken for an effect of the erasure.
     let settings = old.settings()?;
@@ -185,6 +194,8 @@ fn erase_from(draft: &mut Draft, target: &Target) -> Result<EraseSummary> {
     let mut summary = EraseSummary {
         removed,
         pruned: pruned.len() as u64,
+        map_rows,
+        staying: gone.staying,
         sample: gone.sample.clone(),
         ..EraseSummary::default()
     };
@@ -195,6 +206,24 @@ fn erase_from(draft: &mut Draft, target: &Target) -> Result<EraseSummary> {
             .or_default() += 1;
     }
     Ok(summary)
+}
+
+/// Returns how many went.
+fn remove_map_rows(draft: &mut Draft, target: &Target, gone: &Gone) -> Result<u64> {
+    let mut removed = 0;
+    change_maps(draft, |maps| {
+        for LabelMap { by, rows } in maps.iter_mut() {
+            let before = rows.len();
+            Arc::make_mut(rows).retain(|value, _| {
+                let row = (by.clone(), value.clone());
+                !target.map_rows.contains(&row) && !gone.map_values.contains(&row)
+            });
+            removed += (before - rows.len()) as u64;
+        }
+        maps.retain(|map| !map.rows.is_empty());
+        Ok(())
+    })?;
+    Ok(removed)
 }
 
 /// The key and tokens of each call before an erasure, by its id and by that of its document.

@@ -57,6 +57,7 @@ pub fn watch(
         let mut is_well = events.follow(&roots);
         let started = Instant::now();
         let mut found = look(&roots);
+        found.is_watched = true;
         // With many files, looking takes a fifth of a core at most.
         let rest = REST.max(4 * started.elapsed());
         let present: HashSet<Id> = found

@@ -21,15 +21,37 @@ pub(super) struct Data {
     pub(super) calculator: Calculator,
 }
 
+/// Where price data came from, with the time that it was last changed there. The published list has no date of its own.
+#[derive(Clone, Copy)]
+pub enum Origin {
+    Download(Time),
+    File(Time),
+}
+
 impl PriceFile {
     /// Checks `text`, which is a published list of providers or a snapshot that says its source and date.
-    pub fn parse(text: &str, now: Time) -> Result<Self> {
-        let file = Self::unchecked(text, now);
-        let data = Data::new(file)?;
+    pub fn parse(text: &str, origin: Origin) -> Result<Self> {
+        let (Origin::Download(time) | Origin::File(time)) = origin;
+        let mut data = Data::new(Self::unchecked(text, time))?;
         if data.models() == 0 {
             return Err(Error::invalid("it lists no models"));
         }
+        // Copying an old file gives it a new time. But the list grows, so a newer one has more models.
+        let snapshot = Data::snapshot()?;
+        let has_grown = data.models() > snapshot.models();
+        let says_date = Parsed::new(text.trim()).root().get("date").time().is_some();
+        if matches!(origin, Origin::File(_)) && !says_date && !has_grown {
+            data.file.date = data
+                .file
+                .date
+                .min(Time(snapshot.file.date.0 - MICROS_PER_DAY));
+        }
         Ok(data.file)
+    }
+
+    /// The date of the snapshot that is compiled in.
+    pub fn built_in_day() -> Result<NaiveDate> {
+        Ok(Data::snapshot()?.file.day())
     }
 
     fn unchecked(text: &str, now: Time) -> Self {
@@ -56,6 +78,11 @@ impl PriceFile {
                 .map_or(text, |list| list.raw())
                 .into(),
         }
+    }
+
+    /// What messages call it.
+    pub fn name(&self) -> String {
+        format!("the price data of {}", self.day())
     }
 
     pub fn day(&self) -> NaiveDate {

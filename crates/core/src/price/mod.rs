@@ -11,6 +11,7 @@ mod terms;
 
 use std::sync::{Arc, Mutex};
 
+pub use data::Origin;
 use foldhash::HashMap;
 pub use genai_prices::REMOTE_DATA_URL as PUBLISHED_URL;
 pub use show::{ModelPrices, RateLine};
@@ -33,7 +34,7 @@ type Listings = HashMap<(Option<Text>, Text), Option<Arc<Listing>>>;
 /// The prices of one store. Threads each take a [`Pricer`] from it.
 pub struct Prices<'a> {
     rates: &'a [Rate],
-    /// The store's own data if it has any, then the snapshot, for models that the first lacks.
+    /// The store's own data, if it has any, and the snapshot. The newer comes first, and the other serves what that lacks.
     data: Vec<Arc<Data>>,
     listings: Mutex<Listings>,
 }
@@ -41,10 +42,9 @@ pub struct Prices<'a> {
 impl<'a> Prices<'a> {
     /// Fails if one of `rates` is like a model that is not listed.
     pub fn new(view: &View, rates: &'a [Rate]) -> Result<Self> {
-        let data = Data::stored(view)?
-            .into_iter()
-            .chain([Data::snapshot()?])
-            .collect();
+        let mut data = Vec::from_iter(Data::stored(view)?);
+        data.push(Data::snapshot()?);
+        data.sort_by_key(|data| std::cmp::Reverse(data.file.date));
         let prices = Self {
             rates,
             data,

@@ -8,8 +8,8 @@ use crate::schema::{Document, Reject, column};
 use crate::text::Text;
 use crate::time::{Time, earliest};
 
-/// What [`due`] needs of `documents`.
-pub(super) const COLUMNS: [&str; 4] = ["log", "created_at", "ingested_at", "pruned_at"];
+/// The columns of `documents` that tell which are due.
+pub(super) const COLUMNS: [&str; 5] = ["doc_id", "log", "created_at", "ingested_at", "pruned_at"];
 /// The fields in which a damaged record may still show its time.
 const TIME_FIELDS: [&str; 5] = ["timestamp", "time", "ts", "created", "created_at"];
 

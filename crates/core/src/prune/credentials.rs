@@ -2,7 +2,8 @@
 //!
 //! Format version 1 hashed a record with its credentials, for its id and for the name of a log that
 //! began with it. Those get the values that version 1 would have given to the clean record, which is
-//! what [`former`] tries when their files come again.
+//! what [`former`] tries when their files come again. The second rules hashed the credentials that
+//! they missed. Those documents get the ids that their files would give today.
 
 use std::borrow::Cow;
 
@@ -10,7 +11,7 @@ use foldhash::{HashMap, HashSet};
 use rayon::prelude::*;
 use runlake_models::FieldOverrides;
 use runlake_models::json::{self, Parsed};
-use runlake_models::redact::{MARKER, RULES_VERSION};
+use runlake_models::redact::{MARKER, RULES_VERSION, Rules};
 
 use super::PruneSummary;
 use crate::Result;
@@ -19,8 +20,7 @@ use crate::rederive::{Amend, Plan, rederive};
 use crate::schema::{Document, Embedding, Reject, Stored, Table};
 use crate::store::{DataFile, Store, View};
 use crate::text::Text;
-use crate::write::identity::{Marks, Shape};
-use crate::write::record::without_credentials;
+use crate::write::identity::{Chain, Marks, Shape};
 use crate::write::{APPENDED, former};
 
 pub fn prune_credentials(store: &Store, dry_run: bool) -> Result<PruneSummary> {
@@ -55,7 +55,7 @@ fn clean(document: &mut Document) -> bool {
         .into_iter()
         .flatten()
     {
-        if let Some(clean) = without_credentials(Parsed::new(text).root()) {
+        if let Some(clean) = Rules::Current.clean(Parsed::new(text).root()) {
             is_changed |= clean != *text;
             *text = Cow::Owned(clean);
         }
@@ -105,12 +105,46 @@ impl Old {
     }
 }
 
+/// A document that passed the second rules, with what its id was made from then and would be today.
+struct Rescanned {
+    doc_id: Id,
+    log: Text,
+    position: i64,
+    then: Marks,
+    today: Marks,
+    /// The second rules may have taken encoded data in it for a key. Then `today` is not what its file gives.
+    may_be_damaged: bool,
+}
+
+impl Rescanned {
+    fn of(document: &Document) -> Self {
+        let parsed = Parsed::new(document.raw.as_deref().unwrap_or(&document.body));
+        // A field that was kept has its credentials still, and the id never had them.
+        let marks = |rules: Rules| match rules.clean(parsed.root()) {
+            Some(clean) => Marks::of(Parsed::new(&clean).root(), true, true),
+            None => Marks::of(parsed.root(), true, true),
+        };
+        Self {
+            doc_id: document.doc_id,
+            log: document.log.clone(),
+            position: document.position,
+            then: marks(Rules::Second),
+            today: marks(Rules::Current),
+            may_be_damaged: ["/", "+"]
+                .iter()
+                .any(|sign| document.body.contains(&[sign, MARKER].concat())),
+        }
+    }
+}
+
 #[derive(Default)]
 struct Changes {
     /// The documents that hold credentials.
     cleaned: HashSet<Id>,
     ids: HashMap<Id, Id>,
     logs: HashMap<Text, Text>,
+    /// New values of the column `follows`, which has short hashes of records.
+    follows: HashMap<Id, Text>,
     summary: PruneSummary,
 }
 
@@ -119,8 +153,12 @@ impl Changes {
         let scan = |file: &DataFile| {
             let mut cleaned = Vec::new();
             let mut old = Vec::new();
+            let mut rescanned = Vec::new();
             for batch in view.source(file)?.scan(None) {
                 for mut document in Document::decode(&batch?)? {
+                    if document.credential_rules == Some(2) {
+                        rescanned.push(Rescanned::of(&document));
+                    }
                     if clean(&mut document) {
                         cleaned.push((
                             document.doc_id,
@@ -133,22 +171,30 @@ impl Changes {
                     }
                 }
             }
-            Ok((cleaned, old))
+            Ok((cleaned, old, rescanned))
         };
         let mut changes = Self::default();
         let mut old = Vec::new();
+        let mut rescanned = Vec::new();
         let files = view.state.files_of(Table::Documents);
-        for (cleaned, of_file) in files.par_iter().map(scan).collect::<Result<Vec<_>>>()? {
+        for (cleaned, of_version_1, of_second_rules) in
+            files.par_iter().map(scan).collect::<Result<Vec<_>>>()?
+        {
             for (id, key, source) in cleaned {
                 changes.cleaned.insert(id);
                 // The title may show the credential.
                 changes.summary.describe(key.as_deref(), &source);
             }
-            old.extend(of_file);
+            old.extend(of_version_1);
+            rescanned.extend(of_second_rules);
         }
         old.sort_by(|a, b| (&a.log, a.position).cmp(&(&b.log, b.position)));
         for log in old.chunk_by(|a, b| a.log == b.log) {
             changes.rename(log);
+        }
+        rescanned.sort_by(|a, b| (&a.log, a.position).cmp(&(&b.log, b.position)));
+        for log in rescanned.chunk_by(|a, b| a.log == b.log) {
+            changes.renumber(log);
         }
         let is_unclean =
             |reject: Reject| (clean_bytes(&reject.bytes) != reject.bytes).then_some(());
@@ -186,6 +232,34 @@ impl Changes {
         }
     }
 
+    /// `documents` are those of one log, in order. Where the log has a gap, an id that depends on what is missing
+    /// cannot be worked out again. Such a document keeps its id, by which an ingest still knows it.
+    fn renumber(&mut self, documents: &[Rescanned]) {
+        let mut then = Chain::default();
+        let mut today = Chain::default();
+        let mut is_in_doubt = false;
+        for document in documents {
+            let (old_id, old_follows) = then.next(&document.then);
+            let (id, follows) = today.next(&document.today);
+            is_in_doubt |= document.may_be_damaged;
+            let stands_alone = document.today.shape == Shape::Named && !document.may_be_damaged;
+            if old_id != document.doc_id || (is_in_doubt && !stands_alone) {
+                continue;
+            }
+            if let Some(follows) = follows.filter(|new| Some(new) != old_follows.as_ref()) {
+                self.follows.insert(old_id, follows);
+            }
+            if id == old_id {
+                continue;
+            }
+            self.ids.insert(old_id, id);
+            if document.log == document.then.log_name() {
+                self.logs
+                    .insert(document.log.clone(), document.today.log_name());
+            }
+        }
+    }
+
     /// `context` with the new ids of the documents that it names.
     fn with_new_ids(&self, context: &str) -> Text {
         let words = context.split(|c: char| !c.is_ascii_hexdigit());
@@ -203,9 +277,12 @@ impl Changes {
 fn clean_bytes(bytes: &[u8]) -> Vec<u8> {
     let whole = str::from_utf8(bytes)
         .ok()
-        .and_then(|text| without_credentials(Parsed::new(text).root()));
+        .and_then(|text| Rules::Current.clean(Parsed::new(text).root()));
     FieldOverrides::new()
-        .apply_to_broken(whole.as_ref().map_or(bytes, String::as_bytes))
+        .apply_to_broken(
+            whole.as_ref().map_or(bytes, String::as_bytes),
+            Rules::Current,
+        )
         .0
 }
 
@@ -215,6 +292,9 @@ impl Amend for Changes {
             clean(document);
         }
         document.credential_rules = Some(RULES_VERSION);
+        if let Some(follows) = self.follows.get(&document.doc_id) {
+            document.follows = Some(follows.clone());
+        }
         document.doc_id = *self.ids.get(&document.doc_id).unwrap_or(&document.doc_id);
         document.log = self
             .logs

@@ -11,6 +11,7 @@ mod credentials;
 mod cut;
 mod skeleton;
 
+use arrow::array::RecordBatch;
 use chrono::{DateTime, TimeDelta, Utc};
 use foldhash::HashSet;
 use rayon::prelude::*;
@@ -57,13 +58,56 @@ impl PruneSummary {
     }
 }
 
+/// Which records lose their text.
+#[derive(Clone, Copy)]
+struct Due<'a> {
+    /// Those from before this time,
+    until: Time,
+    /// and of those only these documents and rejects, if it is given.
+    ids: Option<&'a HashSet<Id>>,
+}
+
+impl Due<'_> {
+    fn before(until: DateTime<Utc>) -> Self {
+        Self {
+            until: until.into(),
+            ids: None,
+        }
+    }
+
+    fn takes(self, id: Id) -> bool {
+        self.ids.is_none_or(|ids| ids.contains(&id))
+    }
+
+    /// The rows of `documents` that are due. They have the columns [`age::COLUMNS`].
+    fn rows(self, documents: &RecordBatch) -> Result<Vec<usize>> {
+        let mut rows = age::due(documents, self.until)?;
+        let ids = column::<Id>(documents, "doc_id")?;
+        rows.retain(|row| self.takes(ids[*row]));
+        Ok(rows)
+    }
+}
+
 /// Removes the text of the records from before `until`, from every table and file.
 pub fn prune(store: &Store, until: DateTime<Utc>, dry_run: bool) -> Result<PruneSummary> {
+    prune_due(store, Due::before(until), dry_run)
+}
+
+/// The same for some documents and rejects, however young they are.
+pub fn prune_chosen(store: &Store, ids: &HashSet<Id>, dry_run: bool) -> Result<PruneSummary> {
+    let due = Due {
+        until: Time(i64::MAX),
+        ids: Some(ids),
+    };
+    prune_due(store, due, dry_run)
+}
+
+fn prune_due(store: &Store, due: Due, dry_run: bool) -> Result<PruneSummary> {
     if dry_run {
-        return preview(&store.view()?, until.into());
+        return preview(&store.view()?, due);
     }
     migrate::migrate(store, &Progress::default())?;
-    let summary = store.transact(|draft| prune_from(draft, until.into()))?;
+    let summary = store.transact(|draft| prune_from(draft, due))?;
     // Even with nothing due: an earlier pruning may have been stopped after its commit.
     store.forget_the_past()?;
     Ok(summary)
@@ -73,7 +117,7 @@ pub fn prune(store: &Store, until: DateTime<Utc>, dry_run: bool) -> Result<Prune
 pub fn by_retention(store: &Store) -> Result<()> {
     if let Some(days) = store.view()?.settings()?.retention.text_days {
         let until = Utc::now() - TimeDelta::days(days.into());
-        let summary = store.transact(|draft| prune_from(draft, until.into()))?;
+        let summary = store.transact(|draft| prune_from(draft, Due::before(until)))?;
         tracing::info!(
             documents = summary.documents,
             rejects = summary.rejects,
@@ -114,15 +158,16 @@ fn files_due(view: &View, table: Table, until: Time) -> Vec<DataFile> {
         .collect()
 }
 
-fn rejects_due(view: &View, until: Time) -> Result<Vec<Reject>> {
-    let mut due = Vec::new();
-    for file in files_due(view, Table::Rejects, until) {
-        let rejects = view.rows::<Reject>(&file)?.into_iter();
-        due.extend(
-            rejects.filter(|reject| reject.pruned_at.is_none() && reject.logged_at < Some(until)),
-        );
+fn rejects_due(view: &View, due: Due) -> Result<Vec<Reject>> {
+    let mut rejects = Vec::new();
+    for file in files_due(view, Table::Rejects, due.until) {
+        rejects.extend(view.rows::<Reject>(&file)?.into_iter().filter(|reject| {
+            reject.pruned_at.is_none()
+                && reject.logged_at < Some(due.until)
+                && due.takes(reject.reject_id)
+        }));
     }
-    Ok(due)
+    Ok(rejects)
 }
 
 /// The embeddings of the documents `ids`.
@@ -134,20 +179,20 @@ fn embeddings_of(view: &View, ids: &[Id]) -> Result<Vec<Id>> {
         .collect())
 }
 
-fn preview(view: &View, until: Time) -> Result<PruneSummary> {
+fn preview(view: &View, due: Due) -> Result<PruneSummary> {
     let mut summary = PruneSummary {
-        rejects: rejects_due(view, until)?.len() as u64,
+        rejects: rejects_due(view, due)?.len() as u64,
         ..PruneSummary::default()
     };
-    let columns = [&["doc_id", "key", "title"][..], &age::COLUMNS].concat();
-    for file in files_due(view, Table::Documents, until) {
+    let columns = [&["key", "title"][..], &age::COLUMNS].concat();
+    for file in files_due(view, Table::Documents, due.until) {
         let mut ids = Vec::new();
         for batch in view.source(&file)?.scan(Some(&columns)) {
             let batch = batch?;
             let all = column::<Id>(&batch, "doc_id")?;
             let keys = column::<Option<crate::text::Text>>(&batch, "key")?;
             let titles = column::<std::borrow::Cow<str>>(&batch, "title")?;
-            for row in age::due(&batch, until)? {
+            for row in due.rows(&batch)? {
                 ids.push(all[row]);
                 summary.describe(keys[row].as_deref(), &titles[row]);
             }
@@ -158,7 +203,7 @@ fn preview(view: &View, until: Time) -> Result<PruneSummary> {
     Ok(summary)
 }
 
-fn prune_from(draft: &mut Draft, until: Time) -> Result<PruneSummary> {
+fn prune_from(draft: &mut Draft, due: Due) -> Result<PruneSummary> {
     let settings = draft.settings()?;
     // Text that other readers or types put in a row would not be found by today's.
     let is_stale = draft
@@ -167,7 +212,7 @@ fn prune_from(draft: &mut Draft, until: Time) -> Result<PruneSummary> {
         .read_with
         .iter()
         .any(|digest| *digest != settings.reading_digest());
-    if is_stale && !files_due(draft, Table::Documents, until).is_empty() {
+    if is_stale && !files_due(draft, Table::Documents, due.until).is_empty() {
         rederive(&View::clone(draft), draft, &Plan::default())?;
     }
     let cutter = Cutter::new(&settings, Labels::Kept);
@@ -177,8 +222,8 @@ fn prune_from(draft: &mut Draft, until: Time) -> Result<PruneSummary> {
         earlier_prices: None,
     };
     let mut summary = PruneSummary::default();
-    for file in files_due(draft, Table::Documents, until) {
-        let Some(pruned) = prune_file(draft, &file, &cutter, until)? else {
+    for file in files_due(draft, Table::Documents, due.until) {
+        let Some(pruned) = prune_file(draft, &file, &cutter, due)? else {
             continue;
         };
         let new = draft.write(Table::Documents, file.parts, &pruned.groups)?;
@@ -204,7 +249,7 @@ fn prune_from(draft: &mut Draft, until: Time) -> Result<PruneSummary> {
         summary.documents += pruned.ids.len() as u64;
     }
     let mut rejects = Edits::<Reject>::default();
-    for mut reject in rejects_due(draft, until)? {
+    for mut reject in rejects_due(draft, due)? {
         cutter.cut_reject(&mut reject);
         rejects.replace(reject);
         summary.rejects += 1;
@@ -227,14 +272,9 @@ struct Pruned {
 }
 
 /// `None` if nothing in it is due.
-fn prune_file(
-    view: &View,
-    file: &DataFile,
-    cutter: &Cutter,
-    until: Time,
-) -> Result<Option<Pruned>> {
+fn prune_file(view: &View, file: &DataFile, cutter: &Cutter, due: Due) -> Result<Option<Pruned>> {
     let source = view.source(file)?;
-    let due_in = |group| age::due(&source.row_group(group, Some(&age::COLUMNS))?, until);
+    let due_in = |group| due.rows(&source.row_group(group, Some(&age::COLUMNS))?);
     let due: Vec<Vec<usize>> = source.row_groups().map(due_in).collect::<Result<_>>()?;
     if due.iter().all(Vec::is_empty) {
         return Ok(None);

@@ -12,7 +12,7 @@ use crate::id::{Id, is_strong};
 use crate::schema::{Flags, Sighting, TieKind, Traits};
 use crate::text::Text;
 
-const STREAM_EVENTS: [&str; 6] = [
+pub(super) const STREAM_EVENTS: [&str; 6] = [
     "message_start",
     "message_delta",
     "message_stop",

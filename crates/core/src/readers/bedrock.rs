@@ -21,6 +21,11 @@ const STREAM_EVENTS: [&str; 5] = [
 
 pub(super) struct Bedrock;
 
+pub(super) fn is_stream_event(record: Json) -> bool {
+    record.entries().count() == 1
+        && (record.get("metadata").exists() || record.first_of(&STREAM_EVENTS).is_object())
+}
+
 /// The response itself, out of a batch line or a stream's last event.
 fn body(record: Json<'_>) -> Json<'_> {
     let wrapped = record.first_of(&["modelOutput", "metadata"]);
@@ -57,14 +62,11 @@ impl Reader for Bedrock {
     }
 
     fn recognises(&self, record: Json) -> bool {
-        let is_event = || {
-            record.entries().count() == 1
-                && (record.get("metadata").exists() || record.first_of(&STREAM_EVENTS).is_object())
-        };
         let has_counts = body(record).get("usage").get("inputTokens").exists();
         (has_counts
             && (body(record).get("stopReason").exists() || record.get("modelOutput").exists()))
-            || ((has_counts || record.first_of(&STREAM_EVENTS).is_object()) && is_event())
+            || ((has_counts || record.first_of(&STREAM_EVENTS).is_object())
+                && is_stream_event(record))
     }
 
     fn read(&self, record: Json, output: &mut Output) {

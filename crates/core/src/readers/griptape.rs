@@ -13,6 +13,7 @@ use super::tokens::Counts;
 use super::{Carried, Head, Output, Reader, Trail};
 use crate::id::{Id, is_strong};
 use crate::resolve::facts::structures::{Creditable, Dumped, Fact, Finish, Inside, Start};
+use crate::schema::Document;
 use crate::text::{SUMMARY_BYTES, TITLE_BYTES, Text, clip};
 use crate::time::Time;
 
@@ -43,6 +44,17 @@ fn is_event(record: Json) -> bool {
             .exists();
     let named = kind.ends_with("Event") && (record.get("meta").exists() || TYPES.contains(&&*kind));
     record.get("timestamp").exists() && (named || shaped)
+}
+
+/// For an event, the id of the one that started its run, if its log told that.
+pub(super) fn start_of_run(record: Json, document: &Document) -> Option<String> {
+    if &*document.format != Griptape.name() || !is_event(record) {
+        return None;
+    }
+    if record.get("input_task_input").exists() {
+        return Some(event_id(record, document.doc_id).to_string());
+    }
+    Some(document.context.as_deref()?.split(' ').nth(1)?.into())
 }
 
 fn is_run(record: Json) -> bool {

@@ -86,6 +86,7 @@ impl Traced<'_> {
             session: self.session.map(|session| output.share(session)),
             model: self.model.clone(),
             labels: output.handed_labels.clone(),
+            is_unlabelled: output.given.1.unlabelled,
             doc_id: output.stamp.doc_id,
             may_leave_trace: self.may_leave_trace,
             ..Span::default()

@@ -11,6 +11,7 @@ mod v1_context;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use foldhash::HashSet;
+use runlake_models::redact::RULES_VERSION;
 
 use crate::id::Id;
 use crate::readers::{Tally, check_types};
@@ -62,6 +63,7 @@ pub(crate) fn rederive(old: &View, draft: &mut Draft, plan: &Plan) -> Result<Tal
     draft.meta().read_with.clear();
     draft.meta().unread = 0;
     draft.meta().unscanned = 0;
+    draft.meta().unscanned_by = RULES_VERSION;
     draft.meta().has_v1_ids = old.has_v1_ids();
     carry_over(old, draft, |row: Tombstone| Some(row))?;
     Edits::merging(plan.erased.iter().map(|id| Tombstone { id: *id })).apply(draft)?;
@@ -80,7 +82,7 @@ pub(crate) fn rederive(old: &View, draft: &mut Draft, plan: &Plan) -> Result<Tal
         None => Some(reject),
     })?;
 
-    let deriver = Deriver::of_stored(&old.files, &settings);
+    let deriver = Deriver::of_stored(&draft.files, &settings);
     let earlier_prices = match plan.repricing {
         Repricing::None => Some(EarlierPrices::new(old, None)?),
         Repricing::Since(time) => Some(EarlierPrices::new(old, Some(time))?),

@@ -1,5 +1,10 @@
 //! What the readers found in some records.
 
+use runlake_models::json::Parsed;
+use runlake_models::redact::Rules;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
 use super::facts::{shadows, spans, steps, structures, threads};
 use super::{Candidates, WORST_RANK};
 use crate::schema::{Memory, Message, Run, Sighting, ToolCall};
@@ -81,6 +86,20 @@ impl Findings {
         }
     }
 
+    /// Replaces the credentials in all that calls depend on, for records that were not searched themselves.
+    pub(super) fn redact(&mut self) {
+        self.sightings.rows_mut().for_each(redact);
+        for span in &mut self.spans {
+            // It is not stored, so it would not come back.
+            let may_leave_trace = span.may_leave_trace;
+            redact(span);
+            span.may_leave_trace = may_leave_trace;
+        }
+        self.thread_facts.iter_mut().for_each(redact);
+        self.structure_facts.iter_mut().for_each(redact);
+        self.step_facts.iter_mut().for_each(redact);
+    }
+
     /// Those whose rows hold text, in a form that changes nothing else of those rows.
     pub(crate) fn into_text_holders(mut self) -> Self {
         for run in self.runs.rows_mut() {
@@ -96,5 +115,14 @@ impl Findings {
             structure_facts: self.structure_facts,
             ..Self::default()
         }
+    }
+}
+
+/// The rules are for JSON, and that way they reach every field, whichever a row gains later.
+fn redact<T: Serialize + DeserializeOwned>(row: &mut T) {
+    let json = serde_json::to_string(row).unwrap_or_default();
+    let clean = Rules::Current.clean(Parsed::new(&json).root());
+    if let Some(clean) = clean.and_then(|clean| serde_json::from_str(&clean).ok()) {
+        *row = clean;
     }
 }

@@ -8,11 +8,13 @@ use crate::{Error, Result};
 
 /// Declares a table. The columns under `hidden` are stored, but are not shown to SQL or exported.
 ///
+/// A public column that can hold what a user, a model or a tool wrote is marked `=> text`.
+///
 /// A column that is added to a released format must be nullable: files that lack it read as null.
 macro_rules! table {
     (
         $(#[doc = $about:literal])* $table:ident $name:literal => $row:ident $(<$a:lifetime>)? {
-            $($(#[doc = $doc:literal])* $column:ident: $type:ty,)*
+            $($(#[doc = $doc:literal])* $column:ident: $type:ty $(=> $text:ident)?,)*
         }
         $(hidden {
             $($(#[doc = $note:literal])* $hidden:ident: $hidden_type:ty,)*
@@ -36,12 +38,17 @@ macro_rules! table {
 
         table!(
             @stored ($($a)? 'any) $row $(<$a>)?, $table, $name, concat!($($about),*),
+            [$($(table!(@$text $column),)?)*],
             $($column: $type: write: Some(concat!($($doc),*)),)*
             $($($hidden: $hidden_type: write_hidden: None,)*)?
         );
     };
+    (@text $column:ident) => {
+        stringify!($column)
+    };
     (
         @stored ($a:lifetime $($unused:lifetime)?) $row:ty, $table:ident, $name:literal, $about:expr,
+        $text_columns:expr,
         $($column:ident: $type:ty: $write:ident: $doc:expr,)*
     ) => {
         impl<$a> Stored<$a> for $row {
@@ -49,7 +56,7 @@ macro_rules! table {
 
             fn declaration() -> Declaration {
                 let columns = vec![$(declare::field::<$type>(stringify!($column), $doc)),*];
-                Declaration { name: $name, about: $about, columns }
+                Declaration { name: $name, about: $about, columns, text_columns: &$text_columns }
             }
 
             fn encode<'r>(rows: &[&'r Self]) -> Vec<Values<'r>> {

@@ -25,9 +25,9 @@ table! {
         /// The run that the record itself names.
         run_id: Option<Text>,
         /// A line to recognise it by, of at most 200 bytes.
-        title: Cow<'a, str>,
+        title: Cow<'a, str> => text,
         /// Its gist, in at most 500 bytes.
-        summary: Cow<'a, str>,
+        summary: Cow<'a, str> => text,
         /// Its type, in the producer's own word.
         record_type: Option<Text>,
         /// Its own time.
@@ -47,9 +47,9 @@ table! {
         /// The key, labels, model and time given at ingest, and the labels set since, as JSON.
         given: Option<Text>,
         /// The record as it arrived, less credentials, dropped fields and pruned text. Always valid JSON.
-        body: Cow<'a, str>,
+        body: Cow<'a, str> => text,
         /// The text before repair, where `body` had `NaN` or half a surrogate pair.
-        raw: Option<Cow<'a, str>>,
+        raw: Option<Cow<'a, str>> => text,
         /// When its text was removed; null while it has it.
         pruned_at: Option<Time>,
         /// If it is pruned, what its reader had taken from the text, such as an exit code.
@@ -177,7 +177,7 @@ table! {
         /// The agent that wrote it, where the format names one.
         sender: Option<Text>,
         /// Its text. Tool results and tool arguments are cut to 200 bytes.
-        content: Option<String>,
+        content: Option<String> => text,
     }
     hidden {
         /// What candidates for the row share, where `message_id` alone would not do.
@@ -239,11 +239,11 @@ table! {
         /// The labels of its first record that has any.
         labels: Text,
         /// Its own title or objective, or else its first prompt.
-        title: Option<String>,
+        title: Option<String> => text,
         /// Its latest status, in the producer's own word where there is one.
         status: Option<Text>,
         /// What went wrong.
-        error: Option<String>,
+        error: Option<String> => text,
         /// Its earliest time.
         started_at: Option<Time>,
         /// Its end or, in formats that mark none, its latest time.
@@ -287,7 +287,7 @@ table! {
         /// Its time.
         created_at: Option<Time>,
         /// Its JSON.
-        body: String,
+        body: String => text,
     }
     hidden {
         /// Among records with the same time or none, the last to arrive is the current one.
@@ -309,7 +309,7 @@ table! {
         /// Why it was refused.
         reason: String,
         /// Its bytes, less credentials and dropped fields; the first KiB if it is beyond a limit.
-        bytes: Vec<u8>,
+        bytes: Vec<u8> => text,
         /// As in `documents`.
         position: i64,
         /// As in `documents`.

@@ -42,12 +42,16 @@ impl std::fmt::Display for Failure {
 #[derive(Default)]
 pub struct Found<'a> {
     pub inputs: Vec<Input<'a>>,
-    /// Exports that were named themselves, to be restored from.
+    /// Exports that were named themselves, to be merged.
     pub exports: Vec<PathBuf>,
+    /// The folders that were named, each as the sources of its files begin.
+    pub folders: Vec<String>,
     /// Files in a folder that are not named like logs, and stores or exports inside it.
-    pub passed_over: u64,
+    pub passed_over: Vec<String>,
     /// Files and folders that could not be looked at.
     pub failures: Vec<Failure>,
+    /// The paths are followed, and will be looked at again and again.
+    pub is_watched: bool,
 }
 
 pub fn discover<'a>(paths: &[impl AsRef<Path>]) -> Result<Found<'a>> {
@@ -56,7 +60,7 @@ pub fn discover<'a>(paths: &[impl AsRef<Path>]) -> Result<Found<'a>> {
     for path in paths.iter().map(AsRef::as_ref) {
         let before = (
             found.inputs.len() + found.exports.len(),
-            found.passed_over,
+            found.passed_over.len(),
             found.failures.len(),
         );
         let mut repeats = 0;
@@ -85,7 +89,7 @@ pub fn discover<'a>(paths: &[impl AsRef<Path>]) -> Result<Found<'a>> {
                 format!(
                     "nothing to read in {}: no .json, .jsonl, .ndjson, .log, .pb or .parquet file, and not a runlake export ({} passed over)",
                     path.display(),
-                    found.passed_over - before.1
+                    found.passed_over.len() - before.1
                 )
             })));
         }
@@ -112,6 +116,7 @@ pub(crate) fn export_at(path: &Path) -> Result<Option<&Path>> {
 impl Found<'_> {
     /// Adds a folder's files and returns how many of them were already found by another path.
     pub(crate) fn add_folder(&mut self, folder: &Path, seen: &mut HashSet<Id>) -> usize {
+        self.folders.push(folder.join("").display().to_string());
         let mut repeats = 0;
         let mut walk = WalkDir::new(folder)
             .follow_links(true)
@@ -126,10 +131,10 @@ impl Found<'_> {
                     let dead_link = error
                         .path()
                         .is_some_and(|path| path.is_symlink() && !path.exists());
+                    let source = error.path().unwrap_or(folder).display().to_string();
                     if error.loop_ancestor().is_some() || dead_link {
-                        self.passed_over += 1;
+                        self.passed_over.push(source);
                     } else {
-                        let source = error.path().unwrap_or(folder).display().to_string();
                         let error = Error::unavailable(&error).with_source(error);
                         self.failures.push(Failure { source, error });
                     }
@@ -139,7 +144,9 @@ impl Found<'_> {
             let condition = names::condition(&path.to_string_lossy());
             if metadata.is_dir() {
                 let ours = is_store(&path) || path.join(MANIFEST).is_file();
-                self.passed_over += u64::from(ours);
+                if ours {
+                    self.passed_over.push(path.display().to_string());
+                }
                 let again = !seen.insert(identity(&path, &metadata));
                 repeats += usize::from(again && !ours);
                 if ours || again {
@@ -155,7 +162,7 @@ impl Found<'_> {
                     repeats += 1;
                 }
             } else {
-                self.passed_over += 1;
+                self.passed_over.push(path.display().to_string());
             }
         }
         repeats
@@ -163,6 +170,7 @@ impl Found<'_> {
 
     pub(crate) fn add_objects(&mut self, url: &str) -> Result<()> {
         let (bucket, objects) = Bucket::find(url)?;
+        self.folders.push(format!("{}/", url.trim_end_matches('/')));
         let parent = |name: &str| {
             name.rsplit_once('/')
                 .map_or_else(String::new, |(folder, _)| format!("{folder}/"))
@@ -185,7 +193,7 @@ impl Found<'_> {
                 names::condition(object.location.as_ref())
             };
             let Some(condition) = condition.filter(|_| !is_ours) else {
-                self.passed_over += 1;
+                self.passed_over.push(source);
                 continue;
             };
             let fingerprint = object.e_tag.as_ref().map(|tag| Id::of(&source).and(tag));

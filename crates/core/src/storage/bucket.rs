@@ -1,6 +1,5 @@
 //! A prefix in a bucket of S3, Google Cloud Storage or Azure.
 
-use std::fs::File;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, channel};
@@ -10,10 +9,9 @@ use bytes::Bytes;
 use futures::TryStreamExt;
 use object_store::path::Path;
 use object_store::{GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode, PutPayload};
-use tempfile::NamedTempFile;
 
 use super::clients::Clients;
-use super::{Download, Lock, Storage, slashes};
+use super::{Download, Guard, Lock, Scratch, Storage, slashes};
 use crate::sync::PerProcess;
 use crate::{Error, Result};
 
@@ -255,16 +253,20 @@ impl Storage for Bucket {
         self.write(name, vec![bytes])
     }
 
-    fn scratch(&self) -> Result<NamedTempFile> {
-        NamedTempFile::new().map_err(|error| Error::io("create", "a temporary file", error))
+    fn scratch(&self) -> Result<Scratch> {
+        let file = tempfile::tempfile();
+        Ok(Scratch {
+            file: file.map_err(|error| Error::io("create", "a temporary file", error))?,
+            path: None,
+        })
     }
 
-    fn install(&self, name: &str, file: NamedTempFile) -> Result<()> {
+    fn install(&self, name: &str, Scratch { mut file, .. }: Scratch) -> Result<()> {
         let upload = |clients: Arc<Clients>, path| async move {
             let mut writer = object_store::buffered::BufWriter::new(clients.patient.clone(), path);
             let copy = async {
-                tokio::io::copy(&mut tokio::fs::File::open(file.path()).await?, &mut writer)
-                    .await?;
+                std::io::Seek::rewind(&mut file)?;
+                tokio::io::copy(&mut tokio::fs::File::from_std(file), &mut writer).await?;
                 tokio::io::AsyncWriteExt::shutdown(&mut writer).await
             };
             copy.await.map_err(|error| object_store::Error::Generic {
@@ -293,7 +295,7 @@ impl Storage for Bucket {
         .map(drop)
     }
 
-    fn lock(&self, _name: &str, _lock: Lock) -> Option<File> {
+    fn lock(&self, _name: &str, _lock: Lock) -> Option<Guard> {
         None
     }
 }

@@ -6,10 +6,9 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
-use tempfile::{NamedTempFile, TempDir};
+use tempfile::NamedTempFile;
 
-use super::{Lock, Storage, system};
-use crate::sync::leave_to_parent;
+use super::{Guard, Lock, Scratch, Storage, system};
 use crate::{Error, Result};
 
 /// What scratch files start with. Readers of an export take no notice of such a name.
@@ -30,8 +29,6 @@ type Watcher = Box<dyn Fn(Step, &Path) -> io::Result<()> + Send + Sync>;
 
 pub struct Local {
     root: PathBuf,
-    /// A folder that goes when this does, so nothing in it needs syncing, and the process that made it.
-    temporary: Option<(u32, TempDir)>,
     watcher: Option<Watcher>,
     /// The permissions of the files that are installed or replaced, where they are not for the owner only.
     mode: Option<u32>,
@@ -43,17 +40,10 @@ impl std::fmt::Debug for Local {
     }
 }
 
-impl Drop for Local {
-    fn drop(&mut self) {
-        leave_to_parent(&mut self.temporary);
-    }
-}
-
 impl Local {
     pub fn new(root: PathBuf) -> Self {
         Self {
             root,
-            temporary: None,
             watcher: None,
             mode: None,
         }
@@ -91,16 +81,6 @@ impl Local {
         Ok(())
     }
 
-    pub fn temporary() -> Result<Self> {
-        let folder = temporary_folder()?;
-        Ok(Self {
-            root: folder.path().into(),
-            temporary: Some((std::process::id(), folder)),
-            watcher: None,
-            mode: None,
-        })
-    }
-
     #[cfg(test)]
     pub(crate) fn watched(
         root: PathBuf,
@@ -108,7 +88,6 @@ impl Local {
     ) -> Self {
         Self {
             root,
-            temporary: None,
             watcher: Some(Box::new(watcher)),
             mode: None,
         }
@@ -122,11 +101,7 @@ impl Local {
 
     fn sync(&self, file: &File, path: &Path) -> io::Result<()> {
         self.step(Step::Sync, path)?;
-        if self.temporary.is_none() {
-            system::sync(file)
-        } else {
-            Ok(())
-        }
+        system::sync(file)
     }
 
     fn sync_folder(&self, folder: &Path) -> io::Result<()> {
@@ -150,16 +125,12 @@ impl Local {
         link: impl FnOnce(NamedTempFile) -> io::Result<()>,
     ) -> io::Result<()> {
         let handle = file.as_file().try_clone()?;
-        let flush_drive = || match self.temporary {
-            Some(_) => Ok(()),
-            None => system::flush_drive(&handle),
-        };
         self.sync(&handle, file.path())?;
-        flush_drive()?;
+        system::flush_drive(&handle)?;
         self.step(Step::Link(file.path()), path)?;
         link(file)?;
         self.sync_folder(self.folder_of(path, true)?)?;
-        flush_drive()
+        system::flush_drive(&handle)
     }
 
     /// Creates the folder that `path` lies in, and those above it, for the owner only.
@@ -211,18 +182,6 @@ impl Local {
     }
 }
 
-/// A folder for the owner only, which goes when the result is dropped.
-pub fn temporary_folder() -> Result<TempDir> {
-    let mut builder = tempfile::Builder::new();
-    #[cfg(unix)]
-    builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
-
-    builder
-        .prefix("runlake-")
-        .tempdir()
-        .map_err(|error| Error::io("create", "a temporary folder", error))
-}
-
 fn is_absent(error: &io::Error) -> bool {
     matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory)
 }
@@ -240,10 +199,6 @@ impl Storage for Local {
 
     fn is_local(&self) -> bool {
         true
-    }
-
-    fn is_temporary(&self) -> bool {
-        self.temporary.is_some()
     }
 
     fn read(&self, name: &str, range: Option<Range<u64>>) -> Result<Option<Bytes>> {
@@ -309,12 +264,26 @@ impl Storage for Local {
         })
     }
 
-    fn scratch(&self) -> Result<NamedTempFile> {
-        self.writing(SCRATCH_PREFIX, |path| self.staged(path, &[]))
+    fn scratch(&self) -> Result<Scratch> {
+        let staged = self.writing(SCRATCH_PREFIX, |path| self.staged(path, &[]))?;
+        let (file, path) = staged.into_parts();
+        Ok(Scratch {
+            file,
+            path: Some(path),
+        })
     }
 
-    fn install(&self, name: &str, file: NamedTempFile) -> Result<()> {
+    fn install(&self, name: &str, mut scratch: Scratch) -> Result<()> {
         self.writing(name, |path| {
+            let file = match scratch.path {
+                Some(own) => NamedTempFile::from_parts(scratch.file, own),
+                None => {
+                    let mut copy = self.staged(path, &[])?;
+                    scratch.file.rewind()?;
+                    io::copy(&mut scratch.file, copy.as_file_mut())?;
+                    copy
+                }
+            };
             self.folder_of(path, false)?;
             self.sync(file.as_file(), file.path())?;
             self.step(Step::Link(file.path()), path)?;
@@ -367,7 +336,7 @@ impl Storage for Local {
         })
     }
 
-    fn lock(&self, name: &str, lock: Lock) -> Option<File> {
-        system::lock(&self.root, name, lock).ok()
+    fn lock(&self, name: &str, lock: Lock) -> Option<Guard> {
+        Some(Box::new(system::lock(&self.root, name, lock).ok()?))
     }
 }

@@ -4,9 +4,12 @@ mod bucket;
 mod clients;
 mod download;
 mod local;
+mod overlay;
 mod profile;
 mod slashes;
 mod system;
+mod temporary;
+mod unnamed;
 
 use std::fmt::Debug;
 use std::fs::File;
@@ -17,14 +20,16 @@ use std::sync::Arc;
 pub(crate) use bucket::Bucket;
 use bytes::Bytes;
 pub(crate) use download::Download;
+pub use local::Local;
 #[cfg(test)]
 pub(crate) use local::Step;
-pub use local::{Local, temporary_folder};
+pub(crate) use overlay::Overlay;
 use rayon::prelude::*;
-
-use crate::sync::PerProcess;
+pub use temporary::Temporary;
+pub use unnamed::UnnamedFile;
 
 use crate::Result;
+use crate::sync::PerProcess;
 
 /// The file by which a folder is known to be a store.
 pub const MARKER: &str = "RUNLAKE";
@@ -40,6 +45,27 @@ pub enum Lock {
     Exclusive,
     /// Exclusive, without waiting.
     Try,
+}
+
+/// A lock, which holds until this is dropped.
+pub type Guard = Box<dyn Debug + Send + Sync>;
+
+/// A local file that is filled before it becomes one of a storage's.
+pub struct Scratch {
+    pub file: File,
+    /// Where it lies, if it has a name. That goes when this is dropped.
+    path: Option<tempfile::TempPath>,
+}
+
+impl Scratch {
+    /// The same file without its name, so that nothing stays of it if the process is killed. Installing it takes a copy.
+    #[must_use]
+    pub fn unnamed(self) -> Self {
+        Self {
+            file: self.file,
+            path: None,
+        }
+    }
 }
 
 pub trait Storage: Debug + Send + Sync {
@@ -70,10 +96,10 @@ pub trait Storage: Debug + Send + Sync {
     fn replace(&self, name: &str, bytes: Bytes, durable: bool) -> Result<()>;
 
     /// A new local file, to be filled and given to [`Self::install`].
-    fn scratch(&self) -> Result<tempfile::NamedTempFile>;
+    fn scratch(&self) -> Result<Scratch>;
 
-    /// Makes `file` the content of `name`, all at once. It is durable after [`Self::settle`] of each folder above it.
-    fn install(&self, name: &str, file: tempfile::NamedTempFile) -> Result<()>;
+    /// Makes `scratch` the content of `name`, all at once. It is durable after [`Self::settle`] of each folder above it.
+    fn install(&self, name: &str, scratch: Scratch) -> Result<()>;
 
     /// The names and sizes of the files directly in `folder`, without the folder.
     fn list(&self, folder: &str) -> Result<Vec<(String, u64)>>;
@@ -87,7 +113,7 @@ pub trait Storage: Debug + Send + Sync {
     fn delete(&self, name: &str) -> Result<()>;
 
     /// Locks a file or folder until the result is dropped. `None` if that cannot be done.
-    fn lock(&self, name: &str, lock: Lock) -> Option<File>;
+    fn lock(&self, name: &str, lock: Lock) -> Option<Guard>;
 }
 
 /// The URL, if `location` is one in a bucket.

@@ -109,8 +109,8 @@ pub struct Draft {
     view: View,
     /// The entry is to list every file, so that all entries before it can be emptied.
     pub stands_alone: bool,
-    /// The changes are not to be committed.
-    pub dry_run: bool,
+    /// The changes will not be committed.
+    pub(super) is_preview: bool,
     /// Index entries that are not in a file yet, and that lookups do not see.
     pub(super) unwritten: Vec<u128>,
 }
@@ -136,7 +136,7 @@ impl Draft {
                 _pin: None,
             },
             stands_alone: false,
-            dry_run: false,
+            is_preview: false,
             unwritten: Vec::new(),
         }
     }
@@ -199,7 +199,12 @@ impl Draft {
             .iter()
             .filter_map(|piece| piece.times)
             .reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
-        let name = self.files.write(self.state.version, table, body, &footer)?;
+        // Documents are most of a store, and a draft never reads its own.
+        let name = if self.is_preview && table == Table::Documents {
+            String::new()
+        } else {
+            self.files.write(self.state.version, table, body, &footer)?
+        };
         Ok(DataFile {
             name,
             table,
@@ -238,10 +243,6 @@ impl Draft {
 
     /// Returns false if another writer came first.
     pub(super) fn commit(&mut self, before: &State) -> Result<bool> {
-        if self.dry_run {
-            self.delete_own(self.state.files.iter());
-            return Ok(true);
-        }
         let unchanged = self.state.files == before.files
             && self.state.meta == before.meta
             && !self.stands_alone;

@@ -69,7 +69,7 @@ impl DataFile {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Meta {
     pub store_id: Id,
-    /// Settings that came through the library, `view` or a restore. The settings file overrides them.
+    /// Settings that came through the library, `view` or `label --map`. The settings file overrides them.
     pub settings: Settings,
     /// The digests of all settings that the stored rows were derived under.
     pub derived_with: BTreeSet<Id>,
@@ -82,9 +82,14 @@ pub struct Meta {
     /// The documents that hold token counts which no reader took.
     #[serde(default)]
     pub unread: u64,
-    /// The documents that have not passed today's credential rules.
+    /// The documents that have not passed the credential rules of the version `unscanned_by`.
     #[serde(default)]
     pub unscanned: u64,
+    #[serde(default)]
+    pub unscanned_by: i64,
+    /// No document or tombstone has an id that the second credential rules gave.
+    #[serde(default)]
+    pub lacks_second_rules_ids: bool,
     /// Some documents are pruned.
     #[serde(default)]
     pub has_pruned: bool,
@@ -125,6 +130,11 @@ pub struct State {
 
 pub(super) fn entry_name(version: u64) -> String {
     format!("{FOLDER}/{version:020}.json")
+}
+
+/// The number of the entry that has this name in the log's folder.
+pub(super) fn version_in(name: &str) -> Option<u64> {
+    name.strip_suffix(".json")?.parse().ok()
 }
 
 pub(super) enum Slot {
@@ -259,6 +269,27 @@ impl State {
         Self::before(base.max(1)).reaching(witnessed.or(hinted).unwrap_or(0).max(listed), storage)
     }
 
+    /// The state as of the commit `version`, unless its entries have been emptied.
+    pub(super) fn at(storage: &dyn Storage, version: u64) -> Result<Option<Self>> {
+        let mut later = Vec::new();
+        for number in (1..=version).rev() {
+            let Slot::Filled(entry) = read(storage, number)? else {
+                break;
+            };
+            if !entry.base {
+                later.push(*entry);
+                continue;
+            }
+            let mut state = Self::before(number);
+            state.apply(Some(*entry));
+            for entry in later.into_iter().rev() {
+                state.apply(Some(entry));
+            }
+            return Ok(Some(state));
+        }
+        Ok(None)
+    }
+
     /// What to start from in order to read the entry `version` next.
     pub(super) fn before(version: u64) -> Self {
         Self {
@@ -342,7 +373,7 @@ pub(super) fn versions(storage: &dyn Storage) -> Result<Vec<u64>> {
     Ok(storage
         .list(FOLDER)?
         .iter()
-        .filter_map(|(name, _)| name.strip_suffix(".json")?.parse().ok())
+        .filter_map(|(name, _)| version_in(name))
         .collect())
 }
 

@@ -22,7 +22,6 @@ pub mod texts;
 mod update;
 mod vacuum;
 
-use std::fs::File;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -32,6 +31,7 @@ pub use finder::Finder;
 pub use log::{DataFile, FORMAT_VERSION, State};
 use rayon::prelude::*;
 pub use row::{Row, index_entries};
+use runlake_models::redact::RULES_VERSION;
 use sealed::Files;
 pub use sizes::Sizes;
 use tokio_util::sync::CancellationToken;
@@ -43,7 +43,7 @@ use self::texts::{Assembler, ContentFetcher};
 use crate::id::Id;
 use crate::schema::{PriceFile, Stored, Table};
 use crate::settings::{self, Settings};
-use crate::storage::{Lock, MARKER, MARKER_TEXT, Storage};
+use crate::storage::{Guard, Lock, MARKER, MARKER_TEXT, Overlay, Storage, Temporary};
 use crate::sync::lock;
 use crate::{Error, Result};
 
@@ -66,7 +66,7 @@ pub struct Store {
 pub struct View {
     pub files: Arc<Files>,
     pub state: State,
-    _pin: Option<Arc<File>>,
+    _pin: Option<Arc<Guard>>,
 }
 
 impl View {
@@ -111,9 +111,16 @@ impl View {
         self.state.format_version == 1 || self.state.meta.has_v1_ids
     }
 
+    /// Whether some may have the ids that the second credential rules gave.
+    pub fn has_second_rules_ids(&self) -> bool {
+        !self.state.meta.lacks_second_rules_ids
+    }
+
     /// Whether some documents have not passed today's credential rules.
     pub fn has_unscanned(&self) -> bool {
-        self.state.format_version == 1 || self.state.meta.unscanned > 0
+        let meta = &self.state.meta;
+        meta.unscanned > 0
+            || (meta.unscanned_by < RULES_VERSION && self.count(Table::Documents) > 0)
     }
 
     /// The rows that have any of `ids` as their id or as a key.
@@ -147,9 +154,19 @@ impl View {
         settings.fill_from(&self.state.meta.settings);
         Ok(settings)
     }
+
+    /// Names the settings that hold although no file shows them and no command looks after them. runlake 0.2 took
+    /// such from the exports that it ingested.
+    pub fn hidden_settings(&self) -> Result<Vec<String>> {
+        let mut hidden = self.settings()?;
+        hidden.take_managed();
+        // A program may have registered these.
+        hidden.types.clear();
+        Ok(hidden.names_not_in(&file_settings(&*self.files.storage)?))
+    }
 }
 
-fn file_settings(storage: &dyn Storage) -> Result<Settings> {
+pub(crate) fn file_settings(storage: &dyn Storage) -> Result<Settings> {
     let bytes = storage.read(settings::FILE, None)?.unwrap_or_default();
     Settings::parse(&bytes, &storage.locate(settings::FILE))
 }
@@ -158,6 +175,13 @@ impl Store {
     /// A handle that has not looked at the storage yet.
     pub fn at(storage: Arc<dyn Storage>) -> Self {
         Self::with_sizes(storage, Sizes::default())
+    }
+
+    /// An empty store that nothing is left of once its last handle and view are dropped, or the process ends.
+    pub fn temporary(sizes: Sizes) -> Result<Self> {
+        let store = Self::with_sizes(Arc::new(Temporary::default()), sizes);
+        store.create()?;
+        Ok(store)
     }
 
     pub fn with_sizes(storage: Arc<dyn Storage>, sizes: Sizes) -> Self {
@@ -231,6 +255,8 @@ impl Store {
             };
             first.format_version = FORMAT_VERSION;
             first.meta.store_id = Id::random();
+            first.meta.unscanned_by = RULES_VERSION;
+            first.meta.lacks_second_rules_ids = true;
             // Losing this race means that the store exists. Holding the lock keeps `vacuum` off our scratch file.
             let _writing = storage.lock(MARKER, Lock::Exclusive);
             state.commit(&mut first, storage, true)?;
@@ -271,6 +297,19 @@ impl Store {
         }
         let view = self.view()?;
         Ok((view.settings()?, view.price_file()?))
+    }
+
+    /// Runs `change` on the latest state for its result alone. Nothing is written to the store, and no writer waits.
+    pub fn preview<T>(&self, change: impl FnOnce(&mut Draft) -> Result<T>) -> Result<T> {
+        let view = self.view()?;
+        let files = Files::new(
+            Arc::new(Overlay::on(self.files.storage.clone())),
+            self.files.sizes,
+            self.files.cancellation.clone(),
+        );
+        let mut draft = Draft::after(&view.state, Arc::new(files));
+        draft.is_preview = true;
+        change(&mut draft)
     }
 
     /// Runs `change` on the latest state and commits the result; again from the start if another writer came first.

@@ -6,6 +6,8 @@ use crate::schema::Table;
 pub struct Sizes {
     /// The input of one job, which becomes one row group of `documents`.
     pub job_bytes: usize,
+    /// How much of an input is read first. Unlike a job, it is the same for every command.
+    pub head_bytes: usize,
     /// The memory that the chunks of one commit may hold. Two such batches exist at a time.
     pub batch_bytes: usize,
     /// The memory that findings may take while they wait, if only calls are wanted.
@@ -24,6 +26,7 @@ impl Default for Sizes {
     fn default() -> Self {
         Self {
             job_bytes: 4 << 20,
+            head_bytes: 1 << 20,
             batch_bytes: 72 << 20,
             held_bytes: 176 << 20,
             part_rows: 32 << 10,

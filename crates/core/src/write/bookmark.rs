@@ -1,6 +1,7 @@
 //! Bookmarks, with which a file that has grown is read only from where the last ingest ended.
 
 use foldhash::HashMap;
+use runlake_models::redact::RULES_VERSION;
 use serde::{Deserialize, Serialize};
 
 use super::Log;
@@ -38,9 +39,16 @@ impl Merge for Bookmark {
     }
 }
 
-/// Changes whenever the same records would leave a log in another state.
-pub(super) fn terms(view: &View, settings: &Settings) -> Id {
-    settings.reading_digest().and([u8::from(view.has_v1_ids())])
+/// Changes whenever the same records would leave a log in another state, or would have to be held against other
+/// `options`.
+pub(super) fn terms(view: &View, settings: &Settings, options: Id) -> Id {
+    let kinds_of_ids = [view.has_v1_ids(), view.has_second_rules_ids()].map(u8::from);
+    let rules = RULES_VERSION.to_le_bytes();
+    settings
+        .reading_digest()
+        .and(kinds_of_ids)
+        .and(rules)
+        .and_id(options)
 }
 
 impl State {
@@ -56,6 +64,7 @@ impl State {
 pub(crate) fn find(
     view: &View,
     settings: &Settings,
+    options: Id,
     inputs: &[Input],
 ) -> Result<HashMap<Id, State>> {
     let files = inputs.iter().filter_map(|input| match &input.content {
@@ -64,7 +73,7 @@ pub(crate) fn find(
         }
         _ => None,
     });
-    let terms = terms(view, settings);
+    let terms = terms(view, settings, options);
     let states = view
         .rows_with::<Bookmark>(files)?
         .into_iter()

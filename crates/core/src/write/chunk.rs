@@ -1,10 +1,10 @@
 //! A worker's part: from a job's records, or from stored documents, to compressed documents and candidate rows.
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
 use arrow::array::RecordBatch;
-
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 use runlake_models::json::Node;
 use runlake_models::redact::FieldOverrides;
 
@@ -14,10 +14,11 @@ use super::log::Placed;
 use super::pieces::{After, End, Job, Piece};
 use super::record::{Parser, Record};
 use super::rest::{Rest, Taken};
-use super::{IngestSummary, Log, bookmark};
+use super::{Checker, IngestSummary, Log, bookmark};
 use crate::id::Id;
+use crate::manifest::InputLog;
 use crate::prune::{Cutter, Labels, date_rejects};
-use crate::readers::{Arrival, Output, Tally};
+use crate::readers::{Arrival, Given, Output, Tally};
 use crate::resolve::held::Held;
 use crate::resolve::{Findings, Rules, Wanted};
 use crate::schema::{Bookmark, Document, Reject, Stored, Table};
@@ -47,6 +48,8 @@ pub(crate) struct Chunk {
     pub in_doubt: Vec<Text>,
     /// Its input has nothing more for now, so it is to be committed at once.
     pub is_urgent: bool,
+    /// The inputs that turned out to be no logs.
+    pub passed_over: Vec<String>,
     /// The rules of the field overrides that named a field.
     pub matched_fields: Vec<String>,
     pub summary: IngestSummary,
@@ -73,8 +76,17 @@ pub(crate) struct Deriver<'a> {
     pub latest: Latest,
     /// New records are pruned before they are stored.
     pub without_text: bool,
-    /// The inputs that hold erased records. They are read every time, so that those are not reported as known.
-    pub with_erased: Mutex<HashSet<Text>>,
+    /// Labels for documents that come from another store, besides those that they were given there.
+    pub added_labels: BTreeMap<String, String>,
+    /// There if the ingest has options that known records may lack.
+    pub checker: Option<&'a Checker<'a>>,
+    /// Stands for those options in bookmarks.
+    pub options_digest: Id,
+    /// The inputs are followed, so what is said of one need not be said again.
+    pub is_watching: bool,
+    /// The inputs that hold erased records, or known ones that an option did not reach. They are read every time, so
+    /// that this is reported every time.
+    pub read_again: Mutex<HashSet<Text>>,
 }
 
 impl<'a> Deriver<'a> {
@@ -89,7 +101,11 @@ impl<'a> Deriver<'a> {
             known: Known::default(),
             latest: Latest::new(&Store::of(files.clone())),
             without_text: false,
-            with_erased: Mutex::default(),
+            added_labels: BTreeMap::new(),
+            checker: None,
+            options_digest: Id::default(),
+            is_watching: false,
+            read_again: Mutex::default(),
         }
     }
 
@@ -120,7 +136,7 @@ impl<'a> Deriver<'a> {
         }
         last.is_urgent = job.is_urgent;
         last.summary.failures = job.failures;
-        last.summary.passed_over = job.passed_over;
+        last.passed_over = job.passed_over;
         chunks.push(last);
         Ok(chunks)
     }
@@ -136,6 +152,7 @@ impl<'a> Deriver<'a> {
         let mut parser = Parser::new(self.settings, is_searched.then_some(self.fields), bytes);
         let view = self.latest.view()?;
         parser.wants_former_ids = view.has_v1_ids();
+        parser.wants_second_rules = view.has_second_rules_ids();
         parser.wants_all_nodes |= self.without_text;
         parser
             .found
@@ -188,6 +205,7 @@ impl<'a> Deriver<'a> {
                 After::End(_) if log.is_in_doubt => chunk.in_doubt.push(piece.source.clone()),
                 After::End(end) => {
                     chunk.summary.known += end.known;
+                    chunk.summary.logs.extend(input_log(piece, end, &log));
                     chunk
                         .finished
                         .push(self.finish(&view, piece, end, log, is_pending));
@@ -253,7 +271,7 @@ impl<'a> Deriver<'a> {
         if let Some(slot) = &end.receipt {
             slot.set(receipt).ok();
         }
-        let terms = bookmark::terms(view, self.settings);
+        let terms = bookmark::terms(view, self.settings, self.options_digest);
         let place = end.place.clone().filter(|_| log.can_resume());
         Finished {
             source: piece.source.clone(),
@@ -265,6 +283,19 @@ impl<'a> Deriver<'a> {
         }
     }
 
+    /// Puts [`Self::added_labels`] into a value of the column `given`.
+    pub(crate) fn add_labels(&self, text: &mut Option<Text>) {
+        if self.added_labels.is_empty() {
+            return;
+        }
+        let mut given = Given::parse(text.as_deref());
+        given
+            .set
+            .retain(|name, _| !self.added_labels.contains_key(name));
+        given.labels.extend(self.added_labels.clone());
+        *text = given.text();
+    }
+
     /// Derives `chunk` anew from those of the stored `documents` that `standings` calls new.
     pub(crate) fn stored(
         &self,
@@ -272,7 +303,10 @@ impl<'a> Deriver<'a> {
         documents: &RecordBatch,
         standings: impl FnOnce(&[Id]) -> Result<Vec<Standing>>,
     ) -> Result<()> {
-        let documents = Document::decode(documents)?;
+        let mut documents = Document::decode(documents)?;
+        for document in &mut documents {
+            self.add_labels(&mut document.given);
+        }
         let ids: Vec<Id> = documents.iter().map(|document| document.doc_id).collect();
         let mut parser = Parser::new(self.settings, None, 0);
         let records = parser.stored(&documents)?;
@@ -293,14 +327,26 @@ impl<'a> Deriver<'a> {
         nodes: &'r [Node],
     ) -> Result<()> {
         let mut new = Vec::with_capacity(standings.len());
+        let mut known = HashMap::default();
         for ((record, arrival), standing) in records.zip(standings) {
             match standing {
                 Standing::New => new.push((record, arrival)),
-                Standing::Known => chunk.summary.known += 1,
+                Standing::Known => {
+                    chunk.summary.known += 1;
+                    if self.checker.is_some() {
+                        known.insert(arrival.doc_id, arrival.source);
+                    }
+                }
                 Standing::Erased => {
                     chunk.summary.erased += 1;
-                    lock(&self.with_erased).insert(arrival.source);
+                    lock(&self.read_again).insert(arrival.source);
                 }
+            }
+        }
+        if let Some(checker) = self.checker {
+            let missed = checker.check(&self.latest, &known)?;
+            if !self.is_watching {
+                lock(&self.read_again).extend(missed);
             }
         }
         if !self.without_text {
@@ -376,6 +422,16 @@ impl<'a> Deriver<'a> {
         chunk.tally = tally;
         Ok(())
     }
+}
+
+/// What an export remembers of a `log` that has been read to its `end`. `None` if it had no record.
+fn input_log(piece: &Piece, end: &End, log: &Log) -> Option<InputLog> {
+    Some(InputLog {
+        log: Id::of(&*log.name()?),
+        last: log.last_id(),
+        rewritten_at: (end.values == 1).then(|| Id::of(&*piece.source)),
+        ..InputLog::at(&piece.source, log.receipt().accepted)
+    })
 }
 
 /// `separator` has the texts of `documents`, unless they keep them.

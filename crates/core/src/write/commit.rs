@@ -9,8 +9,7 @@ use super::known::{Standing, standings};
 use crate::Result;
 use crate::id::Id;
 use crate::resolve::{self, CallsByFormat, Edits, Rules, Wanted};
-use crate::schema::Table;
-
+use crate::schema::{Reject, Table};
 use crate::store::{Draft, index};
 use crate::sync::lock;
 
@@ -60,24 +59,30 @@ pub(crate) fn add(
     )?;
 
     if rules.wanted == Wanted::Everything {
-        let rejects = || chunks.iter().flat_map(|chunk| &chunk.rejects);
-        let erased = draft.present(Table::Tombstones, rejects().map(|reject| reject.reject_id))?;
-        Edits::merging(
-            rejects()
-                .filter(|reject| !erased.contains(&reject.reject_id))
-                .cloned(),
-        )
-        .apply(draft)?;
-        let with_erased = lock(&deriver.with_erased);
+        add_rejects(draft, chunks.iter().flat_map(|chunk| &chunk.rejects))?;
+        let read_again = lock(&deriver.read_again);
         let finished = chunks
             .iter()
             .flat_map(|chunk| &chunk.finished)
-            .filter(|input| !with_erased.contains(&input.source));
+            .filter(|input| !read_again.contains(&input.source));
         draft.add_to_index(finished.clone().filter_map(|input| input.entry));
         Edits::merging(finished.filter_map(|input| input.bookmark.clone())).apply(draft)?;
     }
     draft.write_index_run()?;
     Ok(Added { has_known, calls })
+}
+
+/// Adds those that were not erased.
+pub(super) fn add_rejects<'r>(
+    draft: &mut Draft,
+    rejects: impl Iterator<Item = &'r Reject> + Clone,
+) -> Result<()> {
+    let erased = draft.present(
+        Table::Tombstones,
+        rejects.clone().map(|reject| reject.reject_id),
+    )?;
+    let kept = rejects.filter(|reject| !erased.contains(&reject.reject_id));
+    Edits::merging(kept.cloned()).apply(draft)
 }
 
 fn add_documents(draft: &mut Draft, chunks: &[Chunk]) -> Result<()> {

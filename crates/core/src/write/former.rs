@@ -11,6 +11,7 @@ use runlake_models::json::Json;
 
 use super::latest::Latest;
 use super::record::Parsed;
+use super::second_rules;
 use crate::Result;
 use crate::id::Id;
 use crate::schema::Table;
@@ -137,6 +138,9 @@ impl Former {
             Err(refusal) => Id::of(&refusal.bytes).and("reject"),
         };
         let mut contents = vec![parsed.as_written, clean];
+        // `prune --credentials` may have run under the second rules.
+        let then = second_rules::marks(parsed).map(|marks| marks.content);
+        contents.extend(then.filter(|then| !contents.contains(then)));
         if self.names.is_empty() && parsed.outcome.is_ok() {
             let wholes = parsed.bundle.unwrap_or([parsed.as_written, clean]);
             self.names.clone_from(&parsed.former_names);

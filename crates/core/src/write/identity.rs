@@ -158,7 +158,7 @@ impl Marks {
     }
 
     /// The name of a log that begins with the record.
-    pub(super) fn log_name(&self) -> Text {
+    pub(crate) fn log_name(&self) -> Text {
         self.name
             .clone()
             .unwrap_or_else(|| self.content.to_string().into())
@@ -171,6 +171,11 @@ pub(super) fn content(record: Json, is_spaced: bool) -> Id {
     } else {
         Id::of(record.raw())
     }
+}
+
+/// The id of a reject that is no object, which follows the record or reject `before`.
+pub(super) fn damage_id(before: Id, bytes: &[u8]) -> Id {
+    before.and(bytes).and("reject")
 }
 
 /// Such records are sent again whole when their sender is in doubt.

@@ -5,9 +5,10 @@ use runlake_models::json::Node;
 
 use super::erased;
 use super::former::Former;
-use super::identity::{Chain, Marks};
+use super::identity::{Chain, damage_id};
 use super::latest::Latest;
 use super::record::{Parsed, Record, Refusal};
+use super::second_rules::{self, SecondRules};
 use crate::Result;
 use crate::id::Id;
 use crate::readers::{Arrival, Trail};
@@ -28,6 +29,7 @@ pub struct Log {
     position: i64,
     chain: Chain,
     former: Former,
+    second_rules: SecondRules,
     /// Every record is a new event, whatever it holds, and arrives after this time even if the clock went back.
     appending_after: Option<Time>,
     /// The id of the last record or reject. Damage is known by what it follows, and leaves the ids after it alone.
@@ -50,13 +52,6 @@ pub(super) struct Placed {
     pub(super) rejects: Vec<Reject>,
 }
 
-fn marks<'p>(parsed: &'p Parsed) -> Option<&'p Marks> {
-    match &parsed.outcome {
-        Ok(record) => Some(&record.marks),
-        Err(refusal) => refusal.marks.as_ref(),
-    }
-}
-
 impl Log {
     pub(super) fn new(file_name: &str) -> Self {
         Self {
@@ -75,6 +70,14 @@ impl Log {
         }
     }
 
+    pub(super) fn name(&self) -> Option<Text> {
+        self.name.clone()
+    }
+
+    pub(super) fn last_id(&self) -> Id {
+        self.last_id
+    }
+
     pub(super) fn receipt(&self) -> Receipt {
         Receipt {
             accepted: (self.position - self.rejected) as u64,
@@ -91,10 +94,13 @@ impl Log {
     /// Sets [`Self::is_in_doubt`] if the log's next `records` give cause.
     pub(super) fn look_for_repeats(&mut self, records: &[Parsed], latest: &Latest) -> Result<()> {
         if self.is_resumed && !self.is_in_doubt {
-            let first_copies: Vec<Id> = records
-                .iter()
-                .filter_map(|parsed| self.chain.uncounted(marks(parsed)?))
-                .collect();
+            let mut first_copies = Vec::new();
+            for parsed in records {
+                let today = parsed.marks().and_then(|marks| self.chain.uncounted(marks));
+                let then = second_rules::marks(parsed)
+                    .and_then(|marks| self.second_rules.chain.uncounted(marks));
+                first_copies.extend(today.into_iter().chain(then));
+            }
             self.is_in_doubt = !latest.seen(&first_copies)?.is_empty();
         }
         Ok(())
@@ -116,13 +122,20 @@ impl Log {
             (former_ids, name) = self.former.find(latest, &self.trail.file_name, records)?;
             self.name = self.name.take().or(name);
         }
+        let mut second_ids = Vec::new();
+        if latest.view()?.has_second_rules_ids() && self.appending_after.is_none() {
+            let name;
+            (second_ids, name) = self.second_rules.find(latest, records)?;
+            self.name = self.name.take().or(name);
+        }
         if is_unnamed {
             latest.ask(|view| self.avoid_erased_name(records, view))?;
         }
         let mut former_ids = former_ids.into_iter();
+        let mut second_ids = second_ids.into_iter();
         for parsed in records {
             self.position += 1;
-            let former_id = former_ids.next().flatten();
+            let former_id = former_ids.next().flatten().or(second_ids.next().flatten());
             match &mut parsed.outcome {
                 Ok(record) => placed
                     .arrivals
@@ -138,7 +151,7 @@ impl Log {
     }
 
     fn avoid_erased_name(&mut self, records: &[Parsed], view: &View) -> Result<()> {
-        let first = records.iter().find_map(marks);
+        let first = records.iter().find_map(Parsed::marks);
         if let Some(name) = self.name.clone().or(first.map(|marks| marks.log_name()))
             && !view
                 .present(Table::Tombstones, [erased::of_log(&name)])?
@@ -205,7 +218,7 @@ impl Log {
                 .last_id
                 .and(&*self.trail.file_name)
                 .and(&refusal.reason),
-            None => self.last_id.and(&refusal.bytes).and("reject"),
+            None => damage_id(self.last_id, &refusal.bytes),
         };
         self.last_id = reject_id;
         Reject {

@@ -11,6 +11,7 @@ pub(crate) mod commit;
 pub(crate) mod erased;
 pub(crate) mod former;
 pub(crate) mod identity;
+mod judge;
 pub(crate) mod known;
 pub(crate) mod latest;
 mod log;
@@ -19,17 +20,20 @@ pub(crate) mod pipeline;
 pub(crate) mod record;
 mod rest;
 mod salvage;
+mod second_rules;
 mod summary;
+mod unapplied;
 
 use chunk::{Chunk, Deriver};
 pub use log::{APPENDED, Log};
 pub(crate) use summary::{Account, unmatched_pointers};
 pub use summary::{FormatSummary, IngestSummary, Rejected};
+pub(crate) use unapplied::Checker;
+pub use unapplied::{RecordOption, Unapplied};
 
 use crate::Result;
-use crate::id::Id;
-use crate::resolve::{Edits, Merge};
-use crate::schema::{Embedding, Table};
+use crate::resolve::Edits;
+use crate::schema::{Embedding, Reject, Table};
 use crate::store::Store;
 
 pub(crate) fn commit_batch(
@@ -51,19 +55,9 @@ pub(crate) fn commit_batch(
     account.held.spill_if_due(store, rules, &mut account.calls)
 }
 
-/// Commits rows of a table that is not derived, except those whose `owner` was erased.
-pub(crate) fn add_rows<R: Merge + Default>(
-    store: &Store,
-    rows: Vec<R>,
-    owner: fn(&R) -> Option<Id>,
-) -> Result<()> {
-    store.transact(|draft| {
-        let erased = draft.present(Table::Tombstones, rows.iter().filter_map(owner))?;
-        let kept = rows
-            .iter()
-            .filter(|row| owner(row).is_none_or(|id| !erased.contains(&id)));
-        Edits::merging(kept.cloned()).apply(draft)
-    })
+/// Commits rejects, except those that were erased.
+pub(crate) fn add_rejects(store: &Store, rejects: Vec<Reject>) -> Result<()> {
+    store.transact(|draft| commit::add_rejects(draft, rejects.iter()))
 }
 
 /// Commits embeddings, except those of documents that were erased or pruned.

@@ -6,18 +6,16 @@ use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::sync::{Arc, OnceLock};
 
 use foldhash::HashMap;
-use runlake_models::json::{Json, Parsed};
 use tokio_util::sync::CancellationToken;
 
-use super::bookmark;
 use super::log::Log;
+use super::{bookmark, judge};
 use crate::Error;
 use crate::id::Id;
-use crate::readers::{Generic, Reader as _, holds_counts, recognise};
 use crate::source::place::{self, Place};
 use crate::source::{
-    Block, Condition, Content, Failure, Input, MAX_RECORD_BYTES, Pipe, Reader, Receipt, Splitter,
-    file_stem, not_json, records, records_of_file,
+    Block, Content, Failure, Input, MAX_RECORD_BYTES, Pipe, Reader, Receipt, Splitter, file_stem,
+    not_json, records, records_of_file,
 };
 use crate::store::Sizes;
 use crate::text::Text;
@@ -25,8 +23,6 @@ use crate::time::Time;
 
 /// How many objects are fetched ahead of the one that is read.
 const AHEAD: usize = 16;
-/// How many records a file is judged by, if its name does not say what it holds.
-const SAMPLE_RECORDS: usize = 1_000;
 
 /// Consecutive records of one input.
 pub(super) struct Piece {
@@ -61,6 +57,8 @@ pub(super) struct End {
     pub(super) receipt: Option<Arc<OnceLock<Receipt>>>,
     /// The records before the bookmark that the input was taken up at.
     pub(super) known: u64,
+    /// How many JSON values were read of it. A bundle of records is one.
+    pub(super) values: usize,
 }
 
 #[derive(Default)]
@@ -69,7 +67,7 @@ pub(crate) struct Job {
     /// Inputs that could not be read, or not to their end.
     pub(super) failures: Vec<Failure>,
     /// Inputs that did not meet their condition.
-    pub(super) passed_over: u64,
+    pub(super) passed_over: Vec<String>,
     /// Its last input has nothing more for now.
     pub(super) is_urgent: bool,
     /// How far it takes the progress, in bytes on disk.
@@ -87,7 +85,6 @@ struct Open<'a> {
     end: End,
     /// No record of it has been seen yet.
     is_new: bool,
-    condition: Condition,
 }
 
 pub(crate) struct Jobs<'a> {
@@ -118,28 +115,42 @@ impl<'a> Jobs<'a> {
         }
     }
 
-    fn open_next(&mut self) -> Option<Result<Open<'a>, Failure>> {
+    /// Reads a piece of the next input into `job`. Returns false if there is none.
+    fn read_next(&mut self, job: &mut Job) -> bool {
         if self.stop.is_cancelled() {
             self.open.take_if(|open| open.is_rereadable);
             self.inputs.retain(|input| !input.is_rereadable());
         }
         if let Some(open) = self.open.take() {
-            return Some(Ok(open));
+            self.read(open, job);
+            return true;
         }
         for input in self.inputs.iter_mut().take(AHEAD) {
             if let Content::Object(download) = &mut input.content {
                 download.start();
             }
         }
-        let input = self.inputs.pop_front()?;
+        let Some(input) = self.inputs.pop_front() else {
+            return false;
+        };
         let source = input.source.clone();
-        Some(self.open(input).map_err(|error| Failure {
-            error: Error::io("read", &source, error),
-            source,
-        }))
+        let size = input.size;
+        match self.open(input) {
+            Ok(Some(open)) => self.read(open, job),
+            Ok(None) => {
+                job.passed_over.push(source);
+                job.progress += size.unwrap_or(0);
+            }
+            Err(error) => job.failures.push(Failure {
+                error: Error::io("read", &source, error),
+                source,
+            }),
+        }
+        true
     }
 
-    fn open(&mut self, input: Input<'a>) -> io::Result<Open<'a>> {
+    /// `None` if it does not meet its condition.
+    fn open(&mut self, input: Input<'a>) -> io::Result<Option<Open<'a>>> {
         let is_rereadable = input.is_rereadable();
         let mut log = self
             .resumed
@@ -150,17 +161,26 @@ impl<'a> Jobs<'a> {
             place: None,
             receipt: input.receipt,
             known: 0,
+            values: 0,
         };
         let mut remaining = input.size;
 
         let split = |reader: Reader<'a>| Splitter::new(reader, MAX_RECORD_BYTES);
         let splitter = match input.content {
-            Content::Object(download) => split(records(download)?),
+            Content::Object(download) => {
+                match judge::stream_if_it_meets(download, input.condition)? {
+                    Some(stream) => split(records(stream)?),
+                    None => return Ok(None),
+                }
+            }
             Content::Rows(open) => split(open()?),
             Content::Database(_) => return Err(io::Error::other("its sessions were not listed")),
             Content::Pipe(open) => split(Box::new(Pipe::new(open, self.stop.clone())?)),
             Content::Stream(reader) => split(records(reader)?),
             Content::Text(text) => split(Box::new(Cursor::new(text))),
+            Content::File(path, _) if !judge::file_meets(&path, input.condition)? => {
+                return Ok(None);
+            }
             Content::File(path, stamp) if stamp.size < self.sizes.bookmark_bytes => {
                 split(records_of_file(std::fs::File::open(path)?)?)
             }
@@ -185,7 +205,7 @@ impl<'a> Jobs<'a> {
         let is_new = !log.is_resumed;
         let (first, receiver) = sync_channel(1);
         first.send(log).ok();
-        Ok(Open {
+        Ok(Some(Open {
             source: input.source.into(),
             is_rereadable,
             remaining,
@@ -193,36 +213,37 @@ impl<'a> Jobs<'a> {
             log: receiver,
             end,
             is_new,
-            condition: input.condition,
-        })
+        }))
     }
 
     fn read(&mut self, mut open: Open<'a>, job: &mut Job) {
-        let job_bytes = self.sizes.job_bytes;
+        // The first block decides whether the text before the first record is one reject, so it has one size for all.
+        let head_bytes = self.sizes.head_bytes;
+        let most = if open.is_new {
+            head_bytes
+        } else {
+            self.sizes.job_bytes
+        };
         // A small file gets a small buffer; one byte more than it holds finds its end.
         let size = open
             .remaining
             .filter(|_| open.is_new || open.splitter.is_plain())
-            .map_or(job_bytes, |size| {
-                (size as usize).saturating_add(1).clamp(512, job_bytes)
+            .map_or(most, |size| {
+                (size as usize).saturating_add(1).clamp(512, most)
             });
         let mut block = open.splitter.next_block(size);
-        if open.is_new && !meets(&block, open.condition) {
-            job.passed_over += 1;
-            job.progress += open.remaining.unwrap_or(0);
-            return;
-        }
         let mut not_json = None;
 
         let is_first = open.is_new && !(open.splitter.is_paused && block.spans.is_empty());
         if let Some(cause) = is_first.then(|| self::not_json(&block.bytes)).flatten() {
-            block = skip_text(&mut open.splitter, &block, job_bytes).unwrap_or_default();
+            block = skip_text(&mut open.splitter, &block, head_bytes).unwrap_or_default();
             not_json = Some(match block.spans.first() {
                 Some(span) => format!("the text before line {} is not JSON", span.line),
                 None => format!("the file is not JSON: {cause}"),
             });
         }
         open.is_new &= !is_first;
+        open.end.values += block.spans.len();
         let (more, next_log) = sync_channel(1);
         let mut piece = Piece {
             source: open.source.clone(),
@@ -259,33 +280,6 @@ impl<'a> Jobs<'a> {
     }
 }
 
-/// Whether the file that starts with `block` is worth reading.
-fn meets(block: &Block, condition: Condition) -> bool {
-    let texts = block
-        .spans
-        .iter()
-        .take(SAMPLE_RECORDS)
-        .map(|span| String::from_utf8_lossy(&block.bytes[span.range.clone()]));
-    let is_known = |record: Json| recognise(record).name() != Generic.name();
-    match condition {
-        Condition::None => true,
-        Condition::Json => {
-            let mut objects = 0;
-            for text in texts {
-                let parsed = Parsed::new(&text);
-                if is_known(parsed.root()) || holds_counts(parsed.root()) {
-                    return true;
-                }
-                objects += usize::from(parsed.root().is_object());
-            }
-            2 * objects > block.spans.len().min(SAMPLE_RECORDS)
-        }
-        Condition::KnownFormat => texts
-            .into_iter()
-            .any(|text| is_known(Parsed::new(&text).root())),
-    }
-}
-
 /// The records from the first object on, after a `first` without any. Binary data is not searched.
 fn skip_text(splitter: &mut Splitter<Reader>, first: &Block, size: usize) -> Option<Block> {
     let mut is_text = !first.bytes.contains(&0);
@@ -310,14 +304,7 @@ impl Iterator for Jobs<'_> {
     fn next(&mut self) -> Option<Job> {
         let mut job = Job::default();
         let mut bytes = 0;
-        while bytes < self.sizes.job_bytes * 3 / 4 && !job.is_urgent {
-            let Some(open) = self.open_next() else {
-                break;
-            };
-            match open {
-                Ok(open) => self.read(open, &mut job),
-                Err(failure) => job.failures.push(failure),
-            }
+        while bytes < self.sizes.job_bytes * 3 / 4 && !job.is_urgent && self.read_next(&mut job) {
             bytes += 1024
                 + job.pieces.last().map_or(0, |piece| {
                     piece.block.bytes.len().max(256 * piece.block.spans.len())

@@ -6,6 +6,7 @@ use std::collections::BTreeSet;
 
 use super::identity::{self, Marks};
 use super::salvage::{Part, Parts};
+use super::second_rules::Left;
 use super::{erased, former};
 use crate::id::Id;
 use crate::readers::otlp::RESOURCE;
@@ -16,7 +17,7 @@ use crate::store::View;
 use crate::text::Text;
 use crate::{Error, Result};
 use runlake_models::json::{self, Json, Node};
-use runlake_models::redact::FieldOverrides;
+use runlake_models::redact::{FieldOverrides, Rules};
 
 /// A longer record gets room for all the nodes that it can have.
 const HUGE_BYTES: usize = 4 << 20;
@@ -65,6 +66,18 @@ pub(crate) struct Parsed<'a> {
     pub(super) bundle: Option<[Id; 2]>,
     /// For the first record of a piece, what format version 1 may have called its log.
     pub(super) former_names: Vec<Text>,
+    /// There if the store may know it by this, and today's rules leave something else.
+    pub(super) under_second_rules: Option<Box<Left>>,
+}
+
+impl Parsed<'_> {
+    /// There if it is a valid object.
+    pub(super) fn marks(&self) -> Option<&Marks> {
+        match &self.outcome {
+            Ok(record) => Some(&record.marks),
+            Err(refusal) => refusal.marks.as_ref(),
+        }
+    }
 }
 
 impl Record<'_> {
@@ -97,13 +110,6 @@ impl Record<'_> {
             self.custom.map(|custom| custom.name.as_str()),
         );
     }
-}
-
-/// The text of `record` under the default rules, unless they change nothing.
-pub(crate) fn without_credentials(record: Json) -> Option<String> {
-    FieldOverrides::new()
-        .apply(record, &mut BTreeSet::new())
-        .map(|(text, _)| text)
 }
 
 /// What a record has from the bundle that it came in.
@@ -139,6 +145,8 @@ pub(crate) struct Parser<'a> {
     pub(super) wants_name: bool,
     /// The store has the ids of format version 1.
     pub(super) wants_former_ids: bool,
+    /// The store has the ids that the second credential rules gave.
+    pub(super) wants_second_rules: bool,
     /// Pointers or pruning may look inside a span's resource.
     pub(super) wants_all_nodes: bool,
     line: u64,
@@ -160,6 +168,7 @@ impl<'a> Parser<'a> {
             matched_fields: BTreeSet::new(),
             wants_name: true,
             wants_former_ids: false,
+            wants_second_rules: false,
             wants_all_nodes: !settings.labels.is_empty() || !settings.types.is_empty(),
             line: 0,
         }
@@ -197,38 +206,28 @@ impl<'a> Parser<'a> {
     }
 
     pub(super) fn refuse(&mut self, reason: String, bytes: &[u8], line: u64) {
-        self.line = line;
         let as_written = Id::of(bytes).and("reject");
-        let (bytes, credentials) = self
-            .fields
-            .map_or_else(Default::default, |fields| fields.apply_to_broken(bytes));
+        let clean = |rules| {
+            let apply = |fields: &FieldOverrides| fields.apply_to_broken(bytes, rules);
+            self.fields.map_or_else(Default::default, apply)
+        };
+        let (bytes, credentials) = clean(Rules::Current);
+        let then = self.wants_second_rules.then(|| clean(Rules::Second).0);
         self.credentials += credentials;
-        self.add(
-            Err(Refusal {
+        self.found.push(Parsed {
+            under_second_rules: then
+                .filter(|then| *then != bytes)
+                .map(|then| Left::Damage(then).into()),
+            outcome: Err(Refusal {
                 reason,
                 bytes,
                 marks: None,
             }),
-            as_written,
-            None,
-            Vec::new(),
-        );
-    }
-
-    fn add(
-        &mut self,
-        outcome: Result<Record<'a>, Refusal>,
-        as_written: Id,
-        bundle: Option<[Id; 2]>,
-        former_names: Vec<Text>,
-    ) {
-        self.found.push(Parsed {
-            outcome,
-            line: self.line,
+            line,
             is_salvaged: false,
             as_written,
-            bundle,
-            former_names,
+            bundle: None,
+            former_names: Vec::new(),
         });
     }
 
@@ -251,12 +250,15 @@ impl<'a> Parser<'a> {
         let mut ids = [Id::default(); 2];
         if self.wants_former_ids {
             let as_written = identity::content(json, notes.spaced);
-            let clean =
-                without_credentials(json).map(|text| Id::of(json::minify(&text, usize::MAX)));
+            let clean = Rules::Current
+                .clean(json)
+                .map(|text| Id::of(json::minify(&text, usize::MAX)));
             ids = [as_written, clean.unwrap_or(as_written)];
         }
         let is_clean = self.fields.is_none_or(|fields| {
-            *fields == FieldOverrides::new() && without_credentials(json).is_none()
+            *fields == FieldOverrides::new()
+                && Rules::Current.clean(json).is_none()
+                && !(self.wants_second_rules && Rules::Second.clean(json).is_some())
         });
         let unlisted = (is_clean && !self.wants_all_nodes).then_some(RESOURCE);
         let mut nodes = Vec::with_capacity(json.span().len() / 32);
@@ -330,38 +332,52 @@ impl<'a> Parser<'a> {
         let edited = fields.and_then(|fields| fields.apply(json, &mut self.matched_fields));
         // An id that hashed a credential would let others test guesses of it.
         let clean = match fields {
-            Some(fields) if *fields != FieldOverrides::new() => without_credentials(json),
+            Some(fields) if *fields != FieldOverrides::new() => Rules::Current.clean(json),
             _ => edited.as_ref().map(|(text, _)| text.clone()),
         };
+        let marks_of =
+            |text: &str| Marks::of(json::Parsed::new(text).root(), true, self.wants_name);
+        let mut under_second_rules = None;
+        if self.wants_second_rules && fields.is_some() {
+            let then = Rules::Second.clean(json);
+            if then != clean {
+                let marks = then.map_or_else(|| marks.clone(), |text| marks_of(&text));
+                under_second_rules = Some(Left::Object(marks).into());
+            }
+        }
         if let Some(clean) = clean {
-            marks = Marks::of(json::Parsed::new(&clean).root(), true, self.wants_name);
+            marks = marks_of(&clean);
         }
         if let Some((text, credentials)) = edited {
             self.credentials += credentials;
             (body, notes) = self.reparse(text);
             reader = readers::recognise(body.json(&self.nodes));
         }
-        if let Some(reason) = refusal {
-            let bytes = body.text.as_bytes().into();
-            return self.add(
-                Err(Refusal {
-                    reason,
-                    bytes,
-                    marks: Some(marks),
-                }),
-                as_written,
-                bundle,
-                former_names,
-            );
-        }
-        let mut raw = None;
-        if !notes.repairs.is_empty() {
-            let repaired = self.reparse(json::splice(&body.text, &notes.repairs)).0;
-            raw = Some(std::mem::replace(&mut body, repaired).text);
-        }
-        self.wants_name = false;
-        let record = self.typed(body, raw, reader, marks);
-        self.add(Ok(record), as_written, bundle, former_names);
+        let outcome = match refusal {
+            Some(reason) => Err(Refusal {
+                reason,
+                bytes: body.text.as_bytes().into(),
+                marks: Some(marks),
+            }),
+            None => {
+                let mut raw = None;
+                if !notes.repairs.is_empty() {
+                    let repaired = self.reparse(json::splice(&body.text, &notes.repairs)).0;
+                    raw = Some(std::mem::replace(&mut body, repaired).text);
+                }
+                self.wants_name = false;
+                Ok(self.typed(body, raw, reader, marks))
+            }
+        };
+        self.found.push(Parsed {
+            outcome,
+            line: self.line,
+            is_salvaged: false,
+            as_written,
+            bundle,
+            former_names,
+            under_second_rules,
+        });
     }
 
     /// Cuts what was erased from `view` out of the records that repeat it.

@@ -5,7 +5,10 @@ use std::fmt;
 
 use runlake_models::FieldOverrides;
 
+use super::Unapplied;
 use super::chunk::Chunk;
+use crate::manifest::InputLog;
+use crate::merge::MergedExport;
 use crate::readers::{Tally, Unread};
 use crate::resolve::CallsByFormat;
 use crate::resolve::held::Held;
@@ -15,6 +18,8 @@ use crate::source::Failure;
 
 /// How many rejects a summary describes.
 const SHOWN_REJECTS: usize = 10;
+/// How many of the files that were passed over it names.
+const SHOWN_FILES: usize = 10;
 
 /// A record that could not be read. It prints as `file:line: reason`.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -79,6 +84,18 @@ pub struct IngestSummary {
     pub files: u64,
     /// Files in a folder that are no logs, and stores or exports inside it.
     pub passed_over: u64,
+    /// The first few of those, beginning with the ones that were judged by their content.
+    pub first_passed_over: Vec<String>,
+    /// The options that did not reach some records, since those were already stored.
+    pub unapplied: Vec<Unapplied>,
+    /// What was left behind in each export.
+    pub exports: Vec<MergedExport>,
+    /// For files that were read directly, the settings and price data that a store supplied.
+    pub borrowed_settings: Vec<String>,
+    /// The logs that were read.
+    #[doc(hidden)]
+    #[serde(skip)]
+    pub logs: Vec<InputLog>,
     /// Credentials that were replaced by a marker.
     pub credentials_replaced: u64,
     /// Files whose last record is unfinished, and will be read next time.
@@ -92,6 +109,12 @@ pub struct IngestSummary {
 }
 
 impl IngestSummary {
+    pub(crate) fn note_passed_over(&mut self, files: Vec<String>) {
+        self.passed_over += files.len() as u64;
+        let room = SHOWN_FILES - self.first_passed_over.len();
+        self.first_passed_over.extend(files.into_iter().take(room));
+    }
+
     pub(super) fn note_reject(&mut self, reject: &Reject) {
         self.rejected += 1;
         if self.rejects.len() < SHOWN_REJECTS {
@@ -122,14 +145,16 @@ impl Account {
             tally,
             matched_fields,
             held,
+            passed_over,
             ..
         } in chunks
         {
             all.known += summary.known;
             all.rejected += summary.rejected;
             all.erased += summary.erased;
-            all.passed_over += summary.passed_over;
-            all.files = all.files.saturating_sub(summary.passed_over);
+            all.files = all.files.saturating_sub(passed_over.len() as u64);
+            all.note_passed_over(passed_over);
+            all.logs.extend(summary.logs);
             all.credentials_replaced += summary.credentials_replaced;
             all.pending.extend(summary.pending);
             all.failures.extend(summary.failures);

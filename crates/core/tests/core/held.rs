@@ -140,3 +140,36 @@ fn a_store_without_its_sightings_takes_no_more_records() {
             .contains("takes no more records")
     );
 }
+
+#[test]
+fn what_the_sums_spill_holds_no_credential() {
+    let secret = format!("sk-{}", "a1B2c3D4".repeat(5));
+    let lake = Lake::new();
+    let lines_of = |call| {
+        let mut line = claude(&secret, call, MORNING, 1, "");
+        line["cwd"] = format!("/work/{secret}").into();
+        let fields = json!({"session.id": secret, "gen_ai.operation.name": "chat", "gen_ai.usage.input_tokens": 5});
+        let usage = json!({"input_tokens": call + 1, "output_tokens": 1});
+        [
+            line,
+            span(&format!("c{call:03}"), "", fields),
+            json!({"timestamp": time(MORNING), "type": "session_meta", "payload": {"id": format!("{call}"), "cwd": format!("/work/{secret}")}}),
+            json!({"timestamp": time(MORNING), "type": "event_msg", "payload": {"type": "token_count",
+                "info": {"total_token_usage": usage, "last_token_usage": usage}}}),
+        ]
+    };
+    let paths = Vec::from_iter(
+        (0..40).map(|call| lake.write(format!("{call}.jsonl"), lines(&lines_of(call)))),
+    );
+    // The store is on the disk only so that its bytes can be searched.
+    let spill = Lake::with_sizes(TINY);
+    let (summary, _) = ingest::sum(
+        &spill.store,
+        discover(&paths).unwrap(),
+        &Default::default(),
+        |_| Ok(()),
+    )
+    .unwrap();
+    assert_eq!((summary.calls, spill.count("usage")), (120, 120));
+    assert_eq!(spill.holders(&secret), NONE);
+}

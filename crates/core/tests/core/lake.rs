@@ -22,6 +22,7 @@ pub use serde_json::{Value, json};
 /// So small that a few records cross the bounds of a job, a commit, a part and an index file.
 pub const TINY: Sizes = Sizes {
     job_bytes: 2 << 10,
+    head_bytes: 2 << 10,
     batch_bytes: 16 << 10,
     held_bytes: 16 << 10,
     part_rows: 8,
@@ -55,9 +56,7 @@ pub const NONE: [&str; 0] = [];
 pub type Tables = BTreeMap<&'static str, Vec<Value>>;
 
 pub fn temporary_store(sizes: Sizes) -> Store {
-    let store = Store::with_sizes(Arc::new(Local::temporary().unwrap()), sizes);
-    store.create().unwrap();
-    store
+    Store::temporary(sizes).unwrap()
 }
 
 pub fn fixture(path: &str) -> PathBuf {
@@ -221,7 +220,16 @@ impl Lake {
         let ids = chosen
             .map(|row| Id::parse(row["doc_id"].as_str().unwrap()).unwrap())
             .collect();
-        erase(&self.store, &Target { ids, keeps_usage }, false).unwrap()
+        erase(
+            &self.store,
+            &Target {
+                ids,
+                keeps_usage,
+                ..Target::default()
+            },
+            false,
+        )
+        .unwrap()
     }
 
     /// Prunes what is from before a time, in seconds.

@@ -1,7 +1,9 @@
 //! A store and an export that format version 1 wrote. `tests/fixtures/v1/write.py` says how.
 
 use runlake_core::Progress;
+use runlake_core::manifest::Exported;
 use runlake_core::migrate::migrate;
+use runlake_core::restore::restore;
 use runlake_core::store::FORMAT_VERSION;
 
 use crate::lake::*;
@@ -13,9 +15,9 @@ fn old_store() -> Lake {
     Lake::copy_of(&fixture("v1/store"))
 }
 
-/// Checks that `lake` has every row that version 1 showed, `except` for one column, and returns how many more calls it has.
+/// Checks that `lake` has every row that version 1 showed, and returns how many more calls it has.
 #[track_caller]
-fn assert_whole(lake: &Lake, except: &str) -> u64 {
+fn assert_whole(lake: &Lake) -> u64 {
     let old: Value =
         serde_json::from_slice(&std::fs::read(fixture("v1/tables.json")).unwrap()).unwrap();
     let tables = lake.tables();
@@ -31,7 +33,7 @@ fn assert_whole(lake: &Lake, except: &str) -> u64 {
                 row.as_object()
                     .unwrap()
                     .iter()
-                    .all(|(column, value)| column == except || other[column] == *value)
+                    .all(|(column, value)| other[column] == *value)
             };
             assert!(found.iter().any(is_same), "{table} lacks {row}");
         }
@@ -52,7 +54,7 @@ fn assert_logs_add_nothing(lake: &Lake) {
 #[test]
 fn reading_leaves_the_store_as_it_is() {
     let lake = old_store();
-    assert_eq!(assert_whole(&lake, ""), 0);
+    assert_eq!(assert_whole(&lake), 0);
     assert_eq!(lake.store.view().unwrap().state.format_version, 1);
 }
 
@@ -65,7 +67,7 @@ fn the_first_write_migrates_it_with_its_ids_and_prices() {
         lake.store.view().unwrap().state.format_version,
         FORMAT_VERSION
     );
-    assert_eq!(assert_whole(&lake, ""), EVENTS.0);
+    assert_eq!(assert_whole(&lake), EVENTS.0);
     assert_eq!(lake.totals(), (calls + EVENTS.0, tokens + EVENTS.1));
     assert_logs_add_nothing(&lake);
 }
@@ -134,13 +136,26 @@ fn erasing_migrates_too() {
 }
 
 #[test]
-fn an_export_restores() {
+fn an_export_restores_with_its_prices() {
+    let lake = Lake::new();
+    let export = Exported::open(&fixture("v1/export")).unwrap();
+    let summary = restore(&lake.store, &export, &Progress::default()).unwrap();
+    assert_eq!(assert_whole(&lake), EVENTS.0);
+    assert_eq!(summary.repriced_calls, EVENTS.0);
+    assert_logs_add_nothing(&lake);
+}
+
+#[test]
+fn an_export_merges_and_its_logs_then_add_only_what_it_had_erased() {
     let lake = Lake::new();
     let summary = lake.ingest(&[fixture("v1/export")]);
-    // A restore prices calls again.
-    assert_eq!(assert_whole(&lake, "price_source"), EVENTS.0);
     assert_eq!(summary.calls, lake.count("usage") as i64);
-    assert_logs_add_nothing(&lake);
+    assert_eq!(summary.new, old_store().count("documents"));
+    let before = lake.select("documents", "doc_id");
+    lake.ingest(&[fixture("v1/logs")]);
+    let after = lake.select("documents", "doc_id");
+    assert!(before.split(';').all(|id| after.contains(id)));
+    assert_eq!(lake.count("documents"), summary.new + 3);
 }
 
 /// `tests/fixtures/v1/services` has read the folders below, and kept their pages and records as `json`.

@@ -1,5 +1,6 @@
 //! Hosts, names, tiers and the user's own terms.
 
+use runlake_core::price::Origin;
 use runlake_core::prices::update;
 use runlake_core::schema::PriceFile;
 use runlake_core::time::Time;
@@ -202,7 +203,7 @@ fn cached_audio_has_its_own_rate() {
 fn a_call_with_no_time_takes_no_rate_that_starts_after_the_data() {
     let lake = Lake::new();
     let rates = json!([{"prices": {"input_mtok": 1}}, {"constraint": {"start_date": "2030-01-02"}, "prices": {"input_mtok": 2}}]);
-    update(&lake.store, &data("tide-7b", rates, "2030-01-01")).unwrap();
+    update(&lake.store, &data("tide-7b", rates, "2030-01-01"), false).unwrap();
     lake.add("log.jsonl", [call("tide-7b", json!({"created": null}))]);
     assert_eq!(
         lake.select("usage", "cost_usd, flags, price_source"),
@@ -259,7 +260,7 @@ fn data(model: &str, prices: Value, date: &str) -> PriceFile {
         "models": [{"id": model, "match": {"equals": model}, "prices": prices}]});
     PriceFile::parse(
         &json!({"source": "mirror", "date": date, "providers": [provider]}).to_string(),
-        Time::now(),
+        Origin::File(Time::now()),
     )
     .unwrap()
 }
@@ -275,6 +276,7 @@ fn an_update_prices_what_had_no_price_and_stays_with_the_store() {
     let summary = update(
         &lake.store,
         &data("tide-7b", json!({"input_mtok": 10_000}), "2030-01-01"),
+        false,
     )
     .unwrap();
     assert_eq!((summary.priced_calls, summary.unpriced_calls), (1, 1));
@@ -289,6 +291,7 @@ fn an_update_prices_what_had_no_price_and_stays_with_the_store() {
     update(
         &lake.store,
         &data("tide-7b", json!({"input_mtok": 20_000}), "2030-02-01"),
+        false,
     )
     .unwrap();
     lake.add("more.jsonl", [line(4, "tide-7b"), line(5, "gpt-4o")]);

@@ -3,10 +3,13 @@
 //! Credentials are left out unless a rule keeps them; any other field is written unless a rule
 //! drops it. Edits are spliced into the text, so all else stays byte for byte as it arrived.
 
+mod commands;
+mod encoded;
 mod names;
 mod scan;
 #[cfg(test)]
 mod tests;
+mod values;
 mod walk;
 
 use std::borrow::Cow;
@@ -23,7 +26,25 @@ use crate::json::{Json, splice};
 /// What stands in place of a credential.
 pub const MARKER: &str = "[REDACTED]";
 /// Raised whenever the rules find more credentials, so that stores say when `prune --credentials` is due.
-pub const RULES_VERSION: i64 = 2;
+pub const RULES_VERSION: i64 = 3;
+
+/// A version of the rules. A document's id is a hash of what they leave of its record, so a store that was written
+/// under the second can know its records again only by applying those. What they find must never change.
+#[derive(Debug, Clone, Copy, PartialEq)]
+#[doc(hidden)]
+pub enum Rules {
+    Second,
+    Current,
+}
+
+impl Rules {
+    /// The text of `record` without its credentials, unless it has none.
+    pub fn clean(self, record: Json) -> Option<String> {
+        let overrides = FieldOverrides::new();
+        let edited = overrides.edit(record, self, false, 0, &mut BTreeSet::new());
+        edited.map(|(text, _)| text)
+    }
+}
 
 /// Fields to keep although they hold credentials, and fields to drop.
 ///
@@ -95,7 +116,7 @@ impl FieldOverrides {
         record: Json,
         matched: &mut BTreeSet<&'r str>,
     ) -> Option<(String, u64)> {
-        self.edit(record, false, 0, matched)
+        self.edit(record, Rules::Current, false, 0, matched)
     }
 
     /// The fields that the rules name, each with whether it is kept.
@@ -107,7 +128,7 @@ impl FieldOverrides {
 
     /// The same, but a field that is a credential goes altogether, so that whoever loads the record supplies their own.
     pub(crate) fn apply_omitting(&self, record: Json) -> Option<String> {
-        self.edit(record, true, 0, &mut BTreeSet::new())
+        self.edit(record, Rules::Current, true, 0, &mut BTreeSet::new())
             .map(|(text, _)| text)
     }
 
@@ -115,15 +136,17 @@ impl FieldOverrides {
     fn edit<'r>(
         &'r self,
         record: Json,
+        rules: Rules,
         omit: bool,
         depth: usize,
         matched: &mut BTreeSet<&'r str>,
     ) -> Option<(String, u64)> {
-        if self.rules.is_empty() && !may_hold_credentials(record) {
+        if self.rules.is_empty() && !may_hold_credentials(record, rules) {
             return None;
         }
         let mut walk = Walk {
-            rules: self,
+            overrides: self,
+            rules,
             omit,
             depth,
             matched,
@@ -139,7 +162,7 @@ impl FieldOverrides {
 
     /// The same for bytes that are not valid JSON. Where a dropped field ends cannot be told, so all from its name on goes.
     #[doc(hidden)]
-    pub fn apply_to_broken(&self, mut bytes: &[u8]) -> (Vec<u8>, u64) {
+    pub fn apply_to_broken(&self, mut bytes: &[u8], rules: Rules) -> (Vec<u8>, u64) {
         let names = |keep| {
             let rules = self.rules.iter().filter(move |rule| *rule.1 == keep);
             rules.map(|(field, _)| {
@@ -173,7 +196,7 @@ impl FieldOverrides {
             let text = String::from_utf8_lossy(value.as_bytes());
             at = value.start();
             if name.is_some_and(|name| {
-                is_credential(&name, &text) && names(true).all(|kept| kept != name)
+                is_credential(&name, &text, rules) && names(true).all(|kept| kept != name)
             }) {
                 out.extend_from_slice(&bytes[kept..value.start()]);
                 out.extend_from_slice(MARKER.as_bytes());
@@ -183,7 +206,7 @@ impl FieldOverrides {
             }
         }
         out.extend_from_slice(&bytes[kept..]);
-        let secrets = scan::secrets(&out);
+        let secrets = scan::secrets(&out, rules);
         let mut clean = Vec::with_capacity(out.len());
         let mut kept = 0;
         for secret in &secrets {
@@ -223,7 +246,7 @@ impl FieldOverrides {
 }
 
 /// A quick look that rules out nearly every record without walking it.
-fn may_hold_credentials(record: Json) -> bool {
+fn may_hold_credentials(record: Json, rules: Rules) -> bool {
     static ESCAPE: LazyLock<Finder> = LazyLock::new(|| Finder::new("\\u00"));
     let is_suspect = |(text, is_escaped): (&[u8], bool)| match text.last_chunk::<5>() {
         // A name with a letter written as an escape, or JSON whose quotes are.
@@ -251,16 +274,21 @@ fn may_hold_credentials(record: Json) -> bool {
                     | b"ials"
                     | b"oken"
                     | b"ring"
+                    | b"keys"
+                    | b"ords"
+                    | b"pass"
+                    | [_, b'p', b'w', b'd']
             ) || text
                 .last_chunk::<7>()
-                .is_some_and(|end| end.eq_ignore_ascii_case(b"zation\""));
+                .is_some_and(|end| end.eq_ignore_ascii_case(b"zation\""))
+                || (&ending == b"kens" && !names::is_count_of_tokens(&text[..text.len() - 1]));
             may_be_name
                 && str::from_utf8(&text[1..text.len() - 1])
-                    .is_ok_and(|name| names::Name::of(name).is_some())
+                    .is_ok_and(|name| names::Name::of(name, rules).is_some())
         }
         _ => false,
     };
-    record.spans().any(is_suspect) || scan::scan(record.raw().as_bytes()).next().is_some()
+    record.spans().any(is_suspect) || scan::scan(record.raw().as_bytes(), rules).next().is_some()
 }
 
 /// A field or an OTLP attribute in text that is not valid JSON. The last group is its value.

@@ -28,8 +28,8 @@ fn credentials_go_wherever_they_are() {
             "{clean}"
         );
         serde_json::from_str::<serde_json::Value>(&clean).unwrap();
-        let (broken, _) =
-            FieldOverrides::new().apply_to_broken(&record.as_bytes()[..record.len() - 1]);
+        let (broken, _) = FieldOverrides::new()
+            .apply_to_broken(&record.as_bytes()[..record.len() - 1], Rules::Current);
         assert!(
             !String::from_utf8(broken).unwrap().contains("S3C"),
             "{record}"
@@ -60,7 +60,7 @@ fn rules_keep_and_drop() {
     assert_eq!(with(&[("b", false), ("c", false)]), r#"{"a":1}"#);
     let (broken, _) = FieldOverrides::new()
         .drop("prompt")
-        .apply_to_broken(br#"{"a":1,"prompt":"private"#);
+        .apply_to_broken(br#"{"a":1,"prompt":"private"#, Rules::Current);
     assert_eq!(broken, br#"{"a":1,""#);
 }
 
@@ -125,7 +125,8 @@ fn credentials_in_text_go_at_any_depth_of_escapes() {
                 assert!(!clean.contains(&secret[4..16]), "{clean}");
                 serde_json::from_str::<serde_json::Value>(&clean).unwrap();
                 assert_eq!(apply(&FieldOverrides::new(), &clean), clean);
-                let (broken, _) = FieldOverrides::new().apply_to_broken(&record.as_bytes()[1..]);
+                let (broken, _) =
+                    FieldOverrides::new().apply_to_broken(&record.as_bytes()[1..], Rules::Current);
                 assert!(
                     !String::from_utf8(broken).unwrap().contains(&secret[4..16]),
                     "{record}"
@@ -181,15 +182,45 @@ fn ids_hashes_and_code_stay() {
 fn whatever_is_replaced_the_record_stays_valid() {
     let secret = made_up(40, 1);
     let pieces = [
-        "\\", "\"", "'", "\n", "\r", "é", "/", " ", "=", ": ", "@", "n", "pm_", "sk-", "Password",
-        "api_key", "://", "a:", "?sig=", "Bearer ", "{", "}", "[", "]", &secret,
+        "\\",
+        "\"",
+        "'",
+        "\n",
+        "\r",
+        "é",
+        "/",
+        " ",
+        "=",
+        ": ",
+        "@",
+        "n",
+        "pm_",
+        "sk-",
+        "Password",
+        "api_key",
+        "://",
+        "a:",
+        "?sig=",
+        "Bearer ",
+        "{",
+        "}",
+        "[",
+        "]",
+        "curl -u a:",
+        "mysql -p",
+        "--password",
+        "DB_PASS",
+        "api_keys",
+        ",",
+        "IDENTIFIED BY ",
+        &secret,
     ];
     let mut random = StdRng::seed_from_u64(1);
-    for _ in 0..5_000 {
+    for _ in 0..20_000 {
         let text: String = (0..10)
             .map(|_| *pieces.choose(&mut random).unwrap())
             .collect();
-        let record = json!({"text": text, "inner": json!([text]).to_string()})
+        let record = json!({"text": text, "inner": json!([text]).to_string(), "list": Vec::from_iter(text.split(' '))})
             .to_string()
             .replace('é', "\\u00e9");
         let clean = apply(&FieldOverrides::new(), &record);
@@ -198,4 +229,187 @@ fn whatever_is_replaced_the_record_stays_valid() {
             "{record} became {clean}"
         );
     }
+}
+
+/// `text` in a record, in JSON inside a string, and in JSON inside that.
+fn at_each_depth(value: serde_json::Value) -> Vec<String> {
+    let mut records = vec![json!({ "command": value }).to_string()];
+    for depth in 0..2 {
+        records.push(json!({ "log": format!("sent {}", records[depth]) }).to_string());
+    }
+    records.push(json!({ "arguments": records[0] }).to_string());
+    records
+}
+
+#[test]
+fn a_command_loses_its_password_and_nothing_else() {
+    let lines = [
+        "psql --password @ -h db",
+        "tool login --password=@ && ls",
+        "tool --db-password '@' run",
+        "tool -password \"@\"",
+        "tool --api-key @ --verbose",
+        "tool --pass @",
+        "curl -u ana:@ https://host/a",
+        "curl -H 'Accept: a; b' \\\n  -fsSLu \"ana:@\" host",
+        "/usr/bin/curl --user=ana:@ host; ls",
+        "mysql -u root -p@ shop",
+        "mysqldump -e \"select 1; select 2\" -p'@' shop",
+        "sshpass -p @ ssh -p 2222 host",
+        "redis-cli -h cache -a @ ping",
+        "docker login -u ana -p @ registry",
+        "mongosh -u ana -p @",
+        "sqlcmd -S db -P @",
+        "DB_PASS=@ ./run",
+        "export MYSQL_PWD='@'",
+        "PGPASSWORD=\"@\" psql",
+        "CREATE USER ana IDENTIFIED BY '@';",
+        "ALTER ROLE ana PASSWORD '@';",
+        "subprocess.run(['mysql', '-u', 'root', '-p@'])",
+    ];
+    let lists = [
+        json!(["mysql", "-u", "root", "-p@", "shop"]),
+        json!(["tool", "--password", "@", "run"]),
+        json!(["curl", "-s", "-u", "ana:@", "host"]),
+        json!(["bash", "-lc", "tool --api-key @"]),
+    ];
+    let commands = lines.into_iter().map(|line| json!(line)).chain(lists);
+    for record in commands.flat_map(at_each_depth) {
+        for secret in ["swordfish", "hunter2x", "Tr0ub4dor", &made_up(32, 3)] {
+            let clean = apply(&FieldOverrides::new(), &record.replace('@', secret));
+            assert_eq!(clean, record.replace('@', MARKER));
+            assert_eq!(apply(&FieldOverrides::new(), &clean), clean);
+        }
+    }
+    for (line, secret) in [
+        ("mysql -p'@' shop", "two words & more"),
+        ("tool --password @ run", "p\\u00e4ss!w\u{f6}rd"),
+        ("aws configure set aws_secret_access_key @", &made_up(40, 4)),
+        ("tool --token @", &made_up(24, 5)),
+    ] {
+        let record = json!({ "command": line }).to_string();
+        let clean = apply(&FieldOverrides::new(), &record.replace('@', secret));
+        assert_eq!(clean, record.replace('@', MARKER));
+    }
+}
+
+#[test]
+fn every_item_under_a_plural_name_goes() {
+    let values = [
+        json!({"api_keys": ["@", "@"], "access_tokens": {"ci": "@"}, "db_pass": "@"}),
+        json!("api_keys = ['@', '@']"),
+        json!("API_KEYS=@,@ ./run"),
+    ];
+    for value in values {
+        let record = json!({ "config": value }).to_string();
+        let clean = apply(
+            &FieldOverrides::new(),
+            &record.replace('@', &made_up(20, 6)),
+        );
+        assert_eq!(clean, record.replace('@', MARKER));
+    }
+}
+
+#[test]
+fn commands_without_a_password_stay() {
+    let values = [
+        json!("mysql -u root -p shop; mkdir -pv out"),
+        json!("mysql shop; mkdir -pvv out"),
+        json!("mysql shop\nmkdir -pvv out"),
+        json!("find /var/lib/mysql -print"),
+        json!("docker run --name mongo -p 27017:27017 mongo"),
+        json!("curl -u \"$USER:$TOKEN\" host | docker run -u root:root image"),
+        json!("curl -u ana host"),
+        json!("pass the --password flag, or --api-key YOUR_API_KEY, or --password <value>"),
+        json!("  --password string   Password\n  --token    authentication1234"),
+        json!("docker login --password-stdin < file; psql --no-password shop"),
+        json!("ssh --private-key deploy.pem; docker build --secret id=npm,src=.npmrc"),
+        json!("FIRST_PASS=true TESTS_PASS=1234 BYPASS=proxy1 PWD=/home/ana DB_PASS=$DB_PASS"),
+        json!("DB_PASS=os.getenv('DB_PASS')"),
+        json!(["+ run mysql", "-print(total)"]),
+        json!({"pass": "all 12 checks", "first_pass": "draft 1", "api_tokens": "67", "keys": ["a1b2c3d4e5f6"]}),
+    ];
+    for record in values.into_iter().flat_map(at_each_depth) {
+        assert_eq!(apply(&FieldOverrides::new(), &record), record);
+    }
+}
+
+#[test]
+fn encoded_data_that_holds_the_start_of_a_key_comes_back_whole() {
+    let mut random = StdRng::seed_from_u64(1);
+    let standard = ["/ABSK", "+ABSK", "/AIza", "+AKIA0123456789ABCDEF/"];
+    let for_urls = ["sk-", "hf_", "gsk_", "xoxb-", "AIza", "ABSK"];
+    for (starts, signs) in [(&standard[..], "+/"), (&for_urls[..], "-_")] {
+        let digits = Vec::from_iter(
+            ('A'..='Z')
+                .chain('a'..='z')
+                .chain('0'..='9')
+                .chain(signs.chars()),
+        );
+        for start in starts {
+            for place in [0, 1, 20, 76, 760, 1_444, 1_460] {
+                let mut data: String = (0..1_520)
+                    .map(|_| digits.choose(&mut random).unwrap())
+                    .collect();
+                data.replace_range(place..place + start.len(), start);
+                let lines = Vec::from_iter(
+                    data.as_bytes()
+                        .chunks(76)
+                        .map(|line| str::from_utf8(line).unwrap()),
+                );
+                let texts = [
+                    format!("data:image/png;base64,{data}"),
+                    lines.join("\n"),
+                    lines.join("\r\n"),
+                ];
+                for record in texts
+                    .into_iter()
+                    .flat_map(|text| at_each_depth(json!(text)))
+                {
+                    for record in [record.replace('/', "\\/"), record] {
+                        assert_eq!(apply(&FieldOverrides::new(), &record), record);
+                    }
+                }
+            }
+        }
+    }
+}
+
+#[test]
+fn a_key_beside_a_path_or_other_keys_is_no_encoded_data() {
+    let key = |start: &str, length, seed| format!("{start}{}", made_up(length, seed));
+    let texts = [
+        format!(
+            "https://maps.host/api/v1/projects/harbor-tides/keys/{}",
+            key("AIza", 35, 1)
+        ),
+        format!(
+            "{}\n{}\n{}",
+            key("sk-", 61, 2),
+            key("sk-", 61, 3),
+            key("sk-", 61, 4)
+        ),
+        format!("+{}", key("ABSK", 128, 5)),
+        format!("{}\n{}", "9fceb02d".repeat(8), key("sk-", 48, 6)),
+    ];
+    for text in texts {
+        let clean = apply(&FieldOverrides::new(), &json!([text]).to_string());
+        assert!(
+            !["AIza", "sk-", "ABSK"]
+                .iter()
+                .any(|start| clean.contains(start)),
+            "{clean}"
+        );
+    }
+}
+
+#[test]
+fn the_second_rules_find_what_they_always_did() {
+    let data = format!("{}/ABSK{}", made_up(80, 1), made_up(80, 2));
+    let record = json!({"api_keys": ["k"], "password": "p", "texts": ["mysql -phunter2", "DB_PASS=hunter2", data]});
+    let mut expected = record.clone();
+    expected["password"] = json!(MARKER);
+    expected["texts"][2] = json!(format!("{}/{MARKER}", made_up(80, 1)));
+    let clean = Rules::Second.clean(Parsed::new(&record.to_string()).root());
+    assert_eq!(clean, Some(expected.to_string()));
 }

@@ -16,6 +16,7 @@ use runlake_models::json::{Joined, Json};
 use self::attributes::Attributes;
 pub(crate) use self::resource::RESOURCE;
 pub(super) use self::resource::Resource;
+pub(crate) use self::span::node_named_by;
 use super::{Head, Member, Output, Reader};
 use crate::source::MAX_RECORD_BYTES;
 use crate::text::SUMMARY_BYTES;

@@ -88,6 +88,11 @@ fn span_id(record: Json<'_>) -> Json<'_> {
         .or(record.get("context").get("span_id"))
 }
 
+/// The node of the span that a record is or, for a log event, was written in.
+pub(crate) fn node_named_by(record: Json) -> Option<Id> {
+    Some(node_id(&trace_id(record)?, &hex_id(span_id(record))?))
+}
+
 pub(super) fn is_span(record: Json) -> bool {
     span_id(record).is_string()
         && record

@@ -15,6 +15,8 @@ pub struct EarlierPrices<'a> {
     /// The document and the id of each call, in order. Other readers may name a call otherwise.
     by_document: Vec<(Id, Id)>,
     until: Option<Time>,
+    /// Its calls are as format version 1 read them.
+    pub(crate) is_v1: bool,
 }
 
 impl<'a> EarlierPrices<'a> {
@@ -26,6 +28,7 @@ impl<'a> EarlierPrices<'a> {
             view,
             by_document,
             until,
+            is_v1: view.state.format_version == 1,
         })
     }
 
@@ -57,13 +60,12 @@ impl<'a> EarlierPrices<'a> {
         let mut stored: Vec<Call> = self.view.rows_with(calls.iter().flat_map(former_ids))?;
         stored.retain(|call| self.until.is_none_or(|until| call.created_at < Some(until)));
         let stored: HashMap<Id, Call> = stored.into_iter().map(|call| (call.id(), call)).collect();
-        let is_v1 = self.view.state.format_version == 1;
         let rows = |folded: &Folded| {
             let rows = former_ids(folded)
                 .into_iter()
                 .filter_map(|id| stored.get(&id).cloned());
             rows.filter_map(|row| {
-                if is_v1 {
+                if self.is_v1 {
                     as_read_today(row, &folded.call)
                 } else {
                     Some(row)

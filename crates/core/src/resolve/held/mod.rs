@@ -15,7 +15,7 @@ use rayon::prelude::*;
 pub(super) use self::block::Linked;
 use self::block::{Block, Blocks, Shard};
 use super::facts::spans::Span;
-use super::{CallsByFormat, Changes, Edits, Fate, Findings, Rules, apply, calls};
+use super::{CallsByFormat, Changes, Edits, Fate, Findings, Rules, Wanted, apply, calls};
 use crate::Result;
 use crate::price::Prices;
 use crate::schema::{Call, Sighting, Table};
@@ -111,6 +111,9 @@ impl Held {
             {
                 bytes += found.bytes();
                 batch.push(found);
+            }
+            if rules.wanted == Wanted::Sums {
+                batch.par_iter_mut().for_each(Findings::redact);
             }
             // A temporary store has no other writer, so there is no second attempt.
             calls.add(store.transact(|draft| apply(draft, take(&mut batch), rules))?);

@@ -38,6 +38,9 @@ pub struct Span {
     pub model: Option<Text>,
     #[serde(skip_serializing_if = "is_default")]
     pub labels: Option<Text>,
+    /// Its labels were erased. It takes none from above, where they may be another customer's.
+    #[serde(skip_serializing_if = "is_default")]
+    pub is_unlabelled: bool,
     /// The rows that it gave, which inherit labels.
     #[serde(skip_serializing_if = "is_default")]
     pub messages: Vec<Id>,
@@ -52,7 +55,7 @@ pub struct Span {
 pack_numbers! {
     Role: |role| role as i64, |number| [Role::ModelCall, Role::Tool, Role::Other][number as usize];
 }
-pack_fields!(Span: trace, id, parent, role, sighting, session, model, labels, messages, tool_calls, doc_id, may_leave_trace);
+pack_fields!(Span: trace, id, parent, role, sighting, session, model, labels, is_unlabelled, messages, tool_calls, doc_id, may_leave_trace);
 
 impl Linked for Span {
     fn links(&self, add: impl FnMut(Id)) {
@@ -306,7 +309,7 @@ impl Node {
     /// Adds what follows from the node to `changes`. After this it is only fit to be saved.
     pub(super) fn emit(&mut self, inherited: &Inherited, changes: &mut Changes) {
         let Some(span) = &mut self.span else { return };
-        if let Some(labels) = &inherited.labels {
+        if let Some(labels) = span.labels_from(inherited) {
             for &id in span.messages.iter().chain(&span.tool_calls) {
                 changes
                     .labels
@@ -356,8 +359,16 @@ impl Node {
 }
 
 impl Span {
+    fn labels_from<'i>(&self, inherited: &'i Inherited) -> Option<&'i Text> {
+        if self.is_unlabelled {
+            None
+        } else {
+            inherited.labels.as_ref()
+        }
+    }
+
     fn inherit(&self, inherited: &Inherited, sighting: &mut Sighting) {
-        if let Some(labels) = &inherited.labels {
+        if let Some(labels) = self.labels_from(inherited) {
             sighting.labels = with_labels(&sighting.labels, labels);
         }
         if let Some(session) = inherited

@@ -1,0 +1,383 @@
+//! The labels that a document is shown under, which `erase`, `prune` and `label` go by.
+//!
+//! `documents.labels` has only what a record says itself. But a customer's name may be on the root of a trace and the
+//! prompt in its child, or on the log events of a session and the prompt in its transcript. So a document takes each
+//! label that it lacks from the first of these that has it:
+//!
+//! 1. the rows that it gives, such as a call that another source has labelled;
+//! 2. the nearest span above it;
+//! 3. in a coding agent's session, the log event or labelled call that is nearest in time;
+//! 4. its run, or the stream that it is an event of, unless their documents disagree on that label;
+//! 5. another document that gives the same call, message or tool call, such as the session that it is a copy from.
+
+mod read;
+mod sets;
+
+use std::collections::BTreeSet;
+
+use foldhash::{HashMap, HashSet};
+
+use self::read::{Ties, read_ties};
+use self::sets::{SetId, Sets};
+use crate::Result;
+use crate::id::{Id, is_strong};
+use crate::readers::InSequence;
+use crate::rederive::{Plan, rederive};
+use crate::schema::{Call, FailedCall, Message, Run, Sighting, ToolCall};
+use crate::store::{FORMAT_VERSION, Row, Store, View};
+use crate::text::Text;
+use crate::time::Time;
+
+/// The formats whose log events are of the same sessions as their files.
+const AGENTS: [&str; 4] = ["claude_code", "codex", "gemini_cli", "opencode"];
+/// How many sub-agents deep a session is followed, in case its runs name each other in a circle.
+const DEEPEST_AGENT: usize = 64;
+
+/// For each document of `view` that inherits labels, all its labels as JSON.
+pub fn inherited_labels(store: &Store, view: &View) -> Result<HashMap<Id, Text>> {
+    if view.state.format_version == FORMAT_VERSION {
+        return inherit(view, view);
+    }
+    // Format version 1 did not keep which sources saw a call.
+    store.preview(|draft| {
+        rederive(view, draft, &Plan::default())?;
+        inherit(view, draft)
+    })
+}
+
+/// `tables` has the rows that follow from the documents of `view`.
+fn inherit(view: &View, tables: &View) -> Result<HashMap<Id, Text>> {
+    let settings = view.settings()?;
+    let mut ties = read_ties(view, &settings)?;
+    ties.sort_by(|a, b| (&a.log, a.position).cmp(&(&b.log, b.position)));
+    let mut store = Inheritance::new(ties);
+    for map in settings.label_maps.iter().filter(|map| map.by == "model") {
+        let given = map.rows.values().flatten();
+        store
+            .narrow
+            .extend(given.map(|(name, value)| (name.clone(), value.clone())));
+    }
+    let runs = Runs::read(tables, &mut store)?;
+
+    let calls = HashMap::from_iter(tables.pick(|one: Sighting| Some((one.id, one.call?)))?);
+    store.take_from_rows(tables)?;
+    let anchors = store.session_anchors(&runs);
+    store.take_from_spans();
+    store.take_from_sessions(&runs, &anchors);
+    store.take_from_groups(&runs);
+    store.take_from_copies(&calls);
+    Ok(store.into_json())
+}
+
+/// What the tables show of each run. Its id here is [`Run::id_of`].
+struct Runs {
+    /// The labels of its row, and those that all its calls have.
+    labels: HashMap<Id, SetId>,
+    /// For the `run_id` of a coding agent's sub-agent, that of the run which started it.
+    parents: HashMap<Text, Text>,
+}
+
+impl Runs {
+    fn read(tables: &View, store: &mut Inheritance) -> Result<Self> {
+        let Inheritance { sets, narrow, .. } = store;
+        let mut labels = HashMap::<Id, SetId>::default();
+        let of_call =
+            |call: Call| Some((Run::id_of(&call.format, call.run_id.as_ref()?), call.labels));
+        let of_calls = HashSet::from_iter(tables.pick(of_call)?);
+        for (run, of_call) in of_calls {
+            let of_call = sets.parse(&of_call);
+            let common = labels.entry(run).or_insert(of_call);
+            *common = sets.subset(*common, |sets, name, value| {
+                sets.get(of_call)
+                    .get(name)
+                    .is_some_and(|other| other == value)
+                    && !narrow.contains(&(name.into(), value.into()))
+            });
+        }
+        let mut parents = HashMap::default();
+        let of_run = |run: Run| {
+            Some((
+                run.id(),
+                run.format,
+                run.run_id,
+                run.parent_run_id,
+                run.labels,
+            ))
+        };
+        for (run, format, run_id, parent, of_row) in tables.pick(of_run)? {
+            let mut shown = sets.parse(&of_row);
+            sets.fill(&mut shown, labels.get(&run).copied().unwrap_or_default());
+            labels.insert(run, shown);
+            if let Some(parent) = parent.filter(|_| AGENTS.contains(&&*format)) {
+                parents.insert(run_id, parent);
+            }
+        }
+        Ok(Self { labels, parents })
+    }
+
+    /// The session of a coding agent that a document is part of, sub-agents included.
+    fn session<'a>(&'a self, document: &'a Ties) -> Option<&'a Text> {
+        if !AGENTS.contains(&&*document.format) {
+            return None;
+        }
+        let ancestors =
+            std::iter::successors(document.run_id.as_ref(), |run| self.parents.get(*run));
+        ancestors.take(DEEPEST_AGENT).last()
+    }
+}
+
+/// For each session, the labels that came from outside its files, in order of time.
+type Anchors = HashMap<Text, Vec<(Option<Time>, SetId)>>;
+
+struct Inheritance {
+    /// In the order of their logs.
+    documents: Vec<Ties>,
+    /// For each document, the labels that it has itself, and those that it has so far.
+    own: Vec<SetId>,
+    labels: Vec<SetId>,
+    sets: Sets,
+    /// Labels that were given to single documents or models. A call that has one says nothing of its whole run.
+    narrow: HashSet<(String, String)>,
+}
+
+impl Inheritance {
+    fn new(mut documents: Vec<Ties>) -> Self {
+        let mut sets = Sets::new();
+        let mut narrow = HashSet::default();
+        let mut own = Vec::with_capacity(documents.len());
+        for document in &documents {
+            let mut labels = sets.parse(&document.labels);
+            // A label that was removed stays as an empty one, so that it is not inherited again.
+            let set = sets.add(document.set.clone());
+            sets.fill(&mut labels, set);
+            narrow.extend(document.set.clone());
+            own.push(labels);
+        }
+        // A record without a time is taken to be as old as the one before it.
+        for log in documents.chunk_by_mut(|a, b| a.log == b.log) {
+            let mut time = log.iter().find_map(|document| document.created_at);
+            for document in log {
+                time = document.created_at.or(time);
+                document.created_at = time;
+            }
+        }
+        Self {
+            documents,
+            labels: own.clone(),
+            own,
+            sets,
+            narrow,
+        }
+    }
+
+    fn take_from_rows(&mut self, tables: &View) -> Result<()> {
+        let mut calls =
+            HashMap::from_iter(tables.pick(|call: Call| Some((call.id(), call.labels)))?);
+        calls.extend(tables.pick(|call: FailedCall| Some((call.id(), call.labels)))?);
+        // Each row is listed under its own id, and under those of its documents for rows that no reader gives directly.
+        let mut rows = tables.pick(|one: Sighting| {
+            Some((
+                [one.id, one.doc_id, one.doc_id],
+                calls.get(&one.call?)?.clone(),
+            ))
+        })?;
+        rows.extend(
+            tables.pick(|row: Message| Some(([row.id(), row.doc_id, row.doc_id], row.labels)))?,
+        );
+        rows.extend(tables.pick(|row: ToolCall| {
+            let result = row.result_doc_id.unwrap_or(row.doc_id);
+            Some(([row.id(), row.doc_id, result], row.labels))
+        })?);
+        let mut shown = HashMap::<Id, SetId>::default();
+        for (ids, labels) in rows {
+            let labels = self.sets.parse(&labels);
+            for id in ids {
+                self.sets.fill(shown.entry(id).or_default(), labels);
+            }
+        }
+        for (document, labels) in self.documents.iter().zip(&mut self.labels) {
+            for id in [&document.doc_id].into_iter().chain(&document.rows) {
+                self.sets
+                    .fill(labels, shown.get(id).copied().unwrap_or_default());
+            }
+        }
+        Ok(())
+    }
+
+    fn take_from_spans(&mut self) {
+        let mut parents = HashMap::<Id, Id>::default();
+        let mut of_nodes = HashMap::<Id, SetId>::default();
+        for (document, labels) in self.documents.iter().zip(&self.labels) {
+            parents.extend(document.parents.iter().copied());
+            if let Some(node) = document.node.filter(|_| document.is_span) {
+                self.sets.fill(of_nodes.entry(node).or_default(), *labels);
+            }
+        }
+        for (document, labels) in self.documents.iter().zip(&mut self.labels) {
+            let Some(mut top) = document.node else {
+                continue;
+            };
+            // Each link is followed once, which also ends a circle. A node without one has all that it inherits.
+            let mut path = Vec::new();
+            while let Some(parent) = parents.remove(&top) {
+                path.push(std::mem::replace(&mut top, parent));
+            }
+            let mut handed = of_nodes.get(&top).copied().unwrap_or_default();
+            for node in path.into_iter().rev() {
+                let of_node = of_nodes.entry(node).or_default();
+                self.sets.fill(of_node, handed);
+                handed = *of_node;
+            }
+            self.sets.fill(labels, handed);
+        }
+    }
+
+    /// To be asked when documents have taken labels from their rows, and from nothing else.
+    fn session_anchors(&mut self, runs: &Runs) -> Anchors {
+        let mut anchors = Anchors::default();
+        for (place, document) in self.documents.iter().enumerate() {
+            let Some(session) = runs.session(document) else {
+                continue;
+            };
+            let own = self.own[place];
+            let mut anchor = if document.is_telemetry {
+                own
+            } else {
+                SetId::default()
+            };
+            if self.labels[place] != own {
+                let gained = self.sets.subset(self.labels[place], |sets, name, value| {
+                    !sets.get(own).contains_key(name)
+                        && !self.narrow.contains(&(name.into(), value.into()))
+                });
+                self.sets.fill(&mut anchor, gained);
+            }
+            if anchor != SetId::default() {
+                anchors
+                    .entry(session.clone())
+                    .or_default()
+                    .push((document.created_at, anchor));
+            }
+        }
+        for of_session in anchors.values_mut() {
+            of_session.sort_unstable();
+        }
+        anchors
+    }
+
+    fn take_from_sessions(&mut self, runs: &Runs, anchors: &Anchors) {
+        let mut united = HashMap::<&str, SetId>::default();
+        for (session, of_session) in anchors {
+            for (_, anchor) in of_session {
+                self.sets.fill(united.entry(session).or_default(), *anchor);
+            }
+        }
+        for (document, labels) in self.documents.iter().zip(&mut self.labels) {
+            let found = match runs.session(document) {
+                Some(session) => anchors.get_key_value(session),
+                // The spans of an agent are traces of their own, which name its session.
+                None if document.is_telemetry => {
+                    let named = self.sets.get(*labels).get("session");
+                    named.and_then(|session| anchors.get_key_value(&**session))
+                }
+                // Claude Code describes a sub-agent in a file of no known format, in a folder named after the session.
+                None if &*document.format == "json" => {
+                    let mut steps = document.source.split(std::path::is_separator);
+                    steps.find_map(|step| anchors.get_key_value(step).filter(|_| is_strong(step)))
+                }
+                None => None,
+            };
+            let Some((session, of_session)) = found else {
+                continue;
+            };
+            let time = document.created_at;
+            let next = of_session.partition_point(|(other, _)| *other < time);
+            let neighbours = &of_session[next.saturating_sub(1)..of_session.len().min(next + 1)];
+            let distance = |(other, _): &&(Option<Time>, SetId)| {
+                other
+                    .unwrap_or_default()
+                    .0
+                    .abs_diff(time.unwrap_or_default().0)
+            };
+            if let Some((_, nearest)) = neighbours.iter().min_by_key(distance) {
+                self.sets.fill(labels, *nearest);
+            }
+            self.sets.fill(labels, united[&**session]);
+        }
+    }
+
+    fn take_from_groups(&mut self, runs: &Runs) {
+        // Each group with the labels that it is shown under, and the places of its documents.
+        let mut groups = HashMap::<Id, (SetId, Vec<usize>)>::default();
+        let mut sequence = Id::default();
+        for (place, document) in self.documents.iter().enumerate() {
+            if let Some(in_sequence) = document.in_sequence {
+                let name = match in_sequence {
+                    InSequence::Named(name) => name,
+                    InSequence::First => {
+                        sequence = document.doc_id;
+                        sequence
+                    }
+                    InSequence::Later => sequence,
+                };
+                let (shown, members) = groups.entry(name.and(&*document.log)).or_default();
+                self.sets.fill(shown, self.labels[place]);
+                members.push(place);
+            } else if let Some(run_id) = runs.session(document).or(document.run_id.as_ref()) {
+                let run = Run::id_of(&document.format, run_id);
+                let shown = runs.labels.get(&run).copied().unwrap_or_default();
+                groups
+                    .entry(run)
+                    .or_insert((shown, Vec::new()))
+                    .1
+                    .push(place);
+            }
+        }
+        for (shown, members) in groups.into_values() {
+            let distinct = BTreeSet::from_iter(members.iter().map(|place| self.labels[*place]));
+            let agreed = self.sets.subset(shown, |sets, name, value| {
+                let mut values = distinct
+                    .iter()
+                    .filter_map(|labels| sets.get(*labels).get(name));
+                values.all(|other| other == value)
+            });
+            for place in members {
+                self.sets.fill(&mut self.labels[place], agreed);
+            }
+        }
+    }
+
+    /// `calls` has the call of each sighting.
+    fn take_from_copies(&mut self, calls: &HashMap<Id, Id>) {
+        let row = |id: &Id| *calls.get(id).unwrap_or(id);
+        let mut of_rows = HashMap::<Id, SetId>::default();
+        for (document, labels) in self.documents.iter().zip(&self.labels) {
+            for id in &document.rows {
+                self.sets.fill(of_rows.entry(row(id)).or_default(), *labels);
+            }
+        }
+        for (document, labels) in self.documents.iter().zip(&mut self.labels) {
+            for id in &document.rows {
+                self.sets.fill(labels, of_rows[&row(id)]);
+            }
+        }
+    }
+
+    fn into_json(self) -> HashMap<Id, Text> {
+        let mut texts = HashMap::<SetId, Text>::default();
+        let mut inherited = HashMap::default();
+        for (place, document) in self.documents.iter().enumerate() {
+            let id = self.labels[place];
+            if id == self.own[place] || document.is_unlabelled {
+                continue;
+            }
+            let text = texts.entry(id).or_insert_with(|| {
+                let mut labels = self.sets.get(id).clone();
+                labels.retain(|_, value| !value.is_empty());
+                serde_json::to_string(&labels).unwrap_or_default().into()
+            });
+            inherited.insert(document.doc_id, text.clone());
+        }
+        inherited
+    }
+}

@@ -1,0 +1,201 @@
+//! What a command that read files says of all that it did not take or do, and how to mend that.
+
+use std::path::Path;
+
+use runlake_core::text::{counted, grouped, printable};
+
+use super::args::{DEFAULT_STORE, STORE_VARIABLE};
+use super::console::note;
+use crate::usage::unread;
+use crate::{IngestOptions, IngestSummary, MergedExport, RecordOption, Unapplied, Unread};
+
+/// How many of the files that were passed over are named.
+const SHOWN_FILES: usize = 3;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Reading {
+    IntoStore,
+    /// With `--from` or `--local`, where the store only supplies its settings.
+    Direct,
+}
+
+impl Reading {
+    pub(super) fn note_problems(self, summary: &IngestSummary, store: &Path) {
+        if !summary.borrowed_settings.is_empty() {
+            note(format_args!(
+                "note: using the settings of {}: {}",
+                store.display(),
+                printable(&summary.borrowed_settings.join(", "))
+            ));
+        }
+        note_passed_over(summary);
+        for export in &summary.exports {
+            self.note_left_behind(export, store);
+        }
+        if let Some(Unread {
+            source,
+            position,
+            field,
+            ..
+        }) = &summary.first_unread
+        {
+            let then = match self {
+                Self::IntoStore => format!(", then run `{}`", command(store, &["rebuild"])),
+                Self::Direct => String::new(),
+            };
+            note(format_args!(
+                "unread: {}, such as `{}` in record {position} of {}; describe such records under [[types]] in {}{then}",
+                unread(summary.unread),
+                printable(field),
+                printable(source),
+                store.join(runlake_core::settings::FILE).display()
+            ));
+        }
+        unmatched(&summary.unmatched);
+        for advice in &summary.metrics_advice {
+            note(format_args!(
+                "note: metrics give no calls, and no log events or spans came with them; {advice}"
+            ));
+        }
+        for reject in &summary.rejects {
+            note(format_args!("rejected: {}", printable(&reject.to_string())));
+        }
+        if let more @ 1.. = summary.rejected - summary.rejects.len() as u64 {
+            note(format_args!(
+                "and {} more; all are in the table `rejects`",
+                grouped(more)
+            ));
+        }
+        let fate = match self {
+            Self::IntoStore => "waits for the next ingest",
+            Self::Direct => "is left out",
+        };
+        for file in summary.pending.iter().take(10) {
+            note(format_args!(
+                "pending: the last record of {} is unfinished, and {fate}",
+                printable(file)
+            ));
+        }
+        for failure in &summary.failures {
+            note(format_args!("error: {}", printable(&failure.to_string())));
+        }
+    }
+
+    fn note_left_behind(self, export: &MergedExport, store: &Path) {
+        let location = printable(&export.location);
+        if !export.settings_left.is_empty() {
+            note(format_args!(
+                "note: only the records of {location} were taken, and not its settings: {}. `runlake restore` makes a store that has those",
+                printable(&export.settings_left.join(", "))
+            ));
+        }
+        if export.erased_there == 0 {
+            return;
+        }
+        let advice = match self {
+            Self::IntoStore => {
+                let words = ["erase", "--erased-in", &export.location, "--yes"];
+                format!("; to erase them here too, run `{}`", command(store, &words))
+            }
+            Self::Direct => String::new(),
+        };
+        note(format_args!(
+            "note: {} here had been erased from the store of {location}{advice}",
+            counted(export.erased_there, "record")
+        ));
+    }
+}
+
+fn note_passed_over(summary: &IngestSummary) {
+    let first = &summary.first_passed_over;
+    if first.is_empty() {
+        return;
+    }
+    let shown = &first[..first.len().min(SHOWN_FILES)];
+    let such_as = if summary.passed_over > shown.len() as u64 {
+        ", such as"
+    } else {
+        ":"
+    };
+    note(format_args!(
+        "note: {} passed over as no log{such_as} {}; name a file to read it",
+        counted(summary.passed_over, "file"),
+        printable(&shown.join(", "))
+    ));
+}
+
+pub(super) fn unmatched(unmatched: &[String]) {
+    for what in unmatched {
+        note(format_args!("note: {} matched nothing", printable(what)));
+    }
+}
+
+/// Says which of `options` did not reach the records that `store` already had, with the command that does.
+pub(super) fn unapplied(all: &[Unapplied], options: &IngestOptions, store: &Path) {
+    for Unapplied {
+        option,
+        records,
+        condition,
+        ..
+    } in all
+    {
+        let prune = || {
+            let words = ["prune", "--where", condition, "--yes"];
+            format!("to remove their text, run `{}`", command(store, &words))
+        };
+        let anew = || "only an ingest into a new store can change that".into();
+        let (flag, advice) = match option {
+            RecordOption::NoText => ("--no-text", prune()),
+            RecordOption::DropField => ("--drop-field", prune()),
+            RecordOption::Label => {
+                let labels = Vec::from_iter(
+                    options
+                        .labels
+                        .iter()
+                        .map(|(name, value)| format!("{name}={value}")),
+                );
+                let mut words = vec!["label"];
+                words.extend(labels.iter().map(String::as_str));
+                words.extend(["--where", condition]);
+                (
+                    "--label",
+                    format!("to label them, run `{}`", command(store, &words)),
+                )
+            }
+            RecordOption::Key => ("--key", anew()),
+            RecordOption::Model => ("--model", anew()),
+            RecordOption::Time => ("--time", anew()),
+            _ => ("an option", anew()),
+        };
+        note(format_args!(
+            "note: {flag} did not change {} that the store already had; {}",
+            counted(records, "record"),
+            printable(&advice)
+        ));
+    }
+}
+
+/// A command for a shell that has this one's environment and folder.
+fn command(store: &Path, words: &[&str]) -> String {
+    let mut line = String::from("runlake");
+    for word in words {
+        line += &format!(" {}", quoted(word));
+    }
+    if store != std::env::var_os(STORE_VARIABLE).unwrap_or(DEFAULT_STORE.into()) {
+        line += &format!(" --store {}", quoted(&store.to_string_lossy()));
+    }
+    line
+}
+
+fn quoted(word: &str) -> String {
+    if word
+        .chars()
+        .all(|c| c.is_ascii_alphanumeric() || "-_./:=@,".contains(c))
+    {
+        word.into()
+    } else if word.contains(['"', '$', '`', '\\', '!']) {
+        format!("'{}'", word.replace('\'', r"'\''"))
+    } else {
+        format!("\"{word}\"")
+    }
+}

@@ -1,0 +1,102 @@
+//! `export --from` has no store behind it, so it must not drop the rows of files that are gone.
+
+use crate::support::records::*;
+use crate::support::*;
+
+const EXPORT: [&str; 5] = ["export", "--from", "logs", "--out", "out"];
+
+fn log(session: usize, calls: usize) -> String {
+    let line = |call| {
+        format!(
+            "{}\n",
+            claude(
+                &session.to_string(),
+                100 * session + call,
+                MORNING,
+                1,
+                "text"
+            )
+        )
+    };
+    (0..calls).map(line).collect()
+}
+
+fn exported() -> Lake {
+    let lake = Lake::new();
+    lake.write("logs/a.jsonl", log(1, 3))
+        .write("logs/b.jsonl", log(2, 3))
+        .ok(&EXPORT);
+    lake
+}
+
+fn calls(lake: &Lake) -> Value {
+    parse(&read(lake.path("out/_runlake_manifest.json")))["tables"]["usage"]["rows"].take()
+}
+
+#[test]
+fn a_file_that_is_gone_or_damaged_leaves_the_folder_as_it_is() {
+    let mut corrupt = gzip(log(2, 3).as_bytes());
+    corrupt[40] ^= 0xff;
+    let damages = [
+        None,
+        Some(corrupt),
+        Some(log(2, 2).into_bytes()),
+        Some(b"<html>not found</html>".to_vec()),
+        // Rotated away, with a longer log in its place.
+        Some(log(3, 5).into_bytes()),
+    ];
+    for damage in damages {
+        let lake = exported();
+        let before = contents(lake.path("out"));
+        match damage {
+            Some(bytes) => drop(lake.write("logs/b.jsonl", bytes)),
+            None => std::fs::remove_file(lake.path("logs/b.jsonl")).unwrap(),
+        }
+        lake.run(&EXPORT).ends(1, "(b.jsonl)").ends(1, "--replace");
+        assert!(contents(lake.path("out")) == before);
+        lake.run(&[&EXPORT[..], &["--replace"]].concat());
+        assert_ne!(calls(&lake), 6);
+        assert!(!lake.run(&EXPORT).stderr.contains("--replace"));
+    }
+}
+
+#[test]
+fn files_may_grow_move_and_be_compressed_or_written_anew() {
+    let lake = exported();
+    let memory = |calls: usize| {
+        json!({"data": Vec::from_iter((0..calls).map(|call| json!({"n": call})))}).to_string()
+    };
+    lake.write("logs/copy.jsonl", log(1, 3))
+        .write("logs/state.json", memory(1))
+        .ok(&EXPORT);
+    std::fs::remove_file(lake.path("logs/copy.jsonl")).unwrap();
+    lake.write("logs/a.jsonl", log(1, 4))
+        .write("logs/old/b.jsonl.1.gz", gzip(log(2, 3).as_bytes()))
+        .write("logs/b.jsonl", log(3, 1))
+        .write("logs/state.json", memory(2))
+        .ok(&EXPORT);
+    assert_eq!(calls(&lake), 8);
+    assert!(!read(lake.path("out/_runlake_manifest.json")).contains("logs/"));
+}
+
+#[test]
+fn replacing_one_table_does_not_give_up_the_others() {
+    let lake = exported();
+    std::fs::remove_file(lake.path("logs/b.jsonl")).unwrap();
+    lake.ok(&[&EXPORT[..], &["usage", "--replace"]].concat());
+    lake.ok(&[&EXPORT[..], &["usage"]].concat());
+    lake.run(&EXPORT).ends(1, "b.jsonl");
+}
+
+#[test]
+fn a_folder_whose_manifest_lists_no_files_does_not_shrink_either() {
+    let lake = exported();
+    let mut manifest = parse(&read(lake.path("out/_runlake_manifest.json")));
+    manifest.as_object_mut().unwrap().remove("inputs").unwrap();
+    lake.write("out/_runlake_manifest.json", manifest.to_string());
+    lake.write("logs/b.jsonl", log(2, 2))
+        .run(&EXPORT)
+        .ends(1, "fewer rows");
+    lake.write("logs/b.jsonl", log(2, 4)).ok(&EXPORT);
+    assert_eq!(calls(&lake), 7);
+}

@@ -1,0 +1,108 @@
+//! Stores and an export that runlake 0.2 wrote, under the second credential rules. `tests/fixtures/v2/write.py` says how.
+
+use crate::support::*;
+
+fn copy_of(store: &str) -> Lake {
+    let lake = Lake::new();
+    lake.copy(&format!("tests/fixtures/v2/{store}"), "store");
+    lake
+}
+
+fn restored() -> Lake {
+    let lake = Lake::new();
+    lake.ok(&["restore", &project("tests/fixtures/v2/export")]);
+    lake
+}
+
+#[track_caller]
+fn assert_logs_add_nothing(lake: &Lake) {
+    let before = lake.tables();
+    let output = lake.run(&[
+        "ingest",
+        "--format",
+        "json",
+        &project("tests/fixtures/v2/logs"),
+    ]);
+    let summary = parse(&output.stdout);
+    assert_eq!([&summary["new"], &summary["erased"]], [0, 2], "{output:?}");
+    let mut after = lake.tables();
+    // A reject that has been cleaned has no place in its log any more, and comes again as clean.
+    after.insert("rejects", before["rejects"].clone());
+    assert_same(&after, &before, "after the logs came again");
+}
+
+#[test]
+fn the_store_opens_whole_and_its_export_restores() {
+    let old = parse(&read(project("tests/fixtures/v2/tables.json")));
+    for lake in [copy_of("store"), restored()] {
+        lake.ok(&["verify"]);
+        for (table, rows) in old.as_object().unwrap() {
+            let found = sorted(lake.rows(&format!("SELECT * FROM {table}")));
+            assert_eq!(found, sorted(rows.as_array().unwrap().clone()), "{table}");
+        }
+        assert_eq!(
+            lake.csv("SELECT DISTINCT labels->>'team' FROM calls"),
+            "Maps"
+        );
+    }
+}
+
+#[test]
+fn its_logs_add_nothing_although_the_rules_now_leave_other_text() {
+    let merged = Lake::with(&[&project("tests/fixtures/v2/export")]);
+    for lake in [copy_of("store"), restored()] {
+        assert_logs_add_nothing(&lake);
+        assert_eq!(lake.csv("SELECT count(*) FROM rejects"), "1");
+    }
+    // A merge takes no tombstones.
+    assert_eq!(
+        merged.ingest(&[&project("tests/fixtures/v2/logs")])["new"],
+        2
+    );
+}
+
+#[test]
+fn a_log_that_has_grown_stays_one_run() {
+    let lake = copy_of("store");
+    let log = read(project("tests/fixtures/v2/logs/bare.jsonl"));
+    lake.write(
+        "bare.jsonl",
+        format!("{log}{}\n", records::said("user", "More")),
+    );
+    assert_eq!(lake.ingest(&["bare.jsonl"])["new"], 1);
+    assert_eq!(
+        lake.csv("SELECT count(*) FROM runs WHERE format = 'foundation_ai'"),
+        "1"
+    );
+}
+
+#[test]
+fn pruning_credentials_removes_them_and_the_ids_that_hashed_them() {
+    let lake = copy_of("store");
+    lake.run(&["usage"])
+        .ends(0, "`runlake prune --credentials` is due");
+    let totals = (lake.totals(), lake.cost());
+    lake.ok(&["prune", "--credentials", "--yes"]);
+    assert_eq!(holders(&lake.store, "swordfish"), [""; 0]);
+    assert_eq!((lake.totals(), lake.cost()), totals);
+    assert!(!lake.run(&["usage"]).stderr.contains("is due"));
+
+    let fresh = Lake::new();
+    fresh
+        .run(&["ingest", &project("tests/fixtures/v2/logs")])
+        .ends(3, "");
+    let ids = "SELECT doc_id, log FROM documents WHERE position = 1 ORDER BY 1";
+    assert_eq!(lake.csv(ids), fresh.csv(ids));
+    assert_logs_add_nothing(&lake);
+}
+
+#[test]
+fn settings_that_a_merge_hid_in_the_log_are_named_until_the_file_has_them() {
+    let lake = copy_of("merged");
+    lake.run(&["usage"]).ends(
+        0,
+        "not in its settings.toml: [[prices]] for * (factor = 0.5)",
+    );
+    lake.write("store/settings.toml", "[[prices]]\nmodel = '*'\nfactor = 1");
+    assert!(!lake.run(&["usage"]).stderr.contains("settings.toml"));
+}
