@@ -26,7 +26,9 @@ enum Labelled {
     Records(&'static str),
 }
 
-const SCENES: [(fn(&mut World), Labelled); 18] = [
+type Scene = fn(&mut World);
+
+const SCENES: [(Scene, Labelled); 18] = [
     (agents::claude_code, Labelled::Logs(&[3])),
     (agents::codex, Labelled::Logs(&[0, 1])),
     (agents::traced_agent, Labelled::Records("invoke_agent")),
