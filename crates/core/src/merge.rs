@@ -10,9 +10,9 @@ use crate::ingest::IngestOptions;
 use crate::manifest::{Exported, InputLog};
 use crate::prune::{Cutter, Labels};
 use crate::rederive::{Plan, rederive};
-use crate::resolve::CallsByFormat;
-use crate::schema::{Call, Embedding, Reject, Stored, Table};
-use crate::store::{Store, View};
+use crate::resolve::{CallsByFormat, Edits};
+use crate::schema::{Call, Embedding, Reject, Stored, Table, Tombstone};
+use crate::store::{Draft, Store, View};
 use crate::write::chunk::{Chunk, Deriver};
 use crate::write::{Account, add_embeddings, add_rejects, commit_batch, pipeline};
 use crate::{Progress, Result};
@@ -39,6 +39,9 @@ pub(crate) fn merge(
 ) -> Result<()> {
     store.transact(|draft| {
         export.carried.note_ids(draft);
+        if export.carried.has_v1_ids {
+            keep_gaps(draft, export)?;
+        }
         Ok(())
     })?;
     deriver.added_labels = options.labels.clone();
@@ -89,6 +92,15 @@ pub(crate) fn merge(
             .add(before.into_iter().map(|(format, calls)| (format, -calls)));
     }
     Ok(())
+}
+
+/// Format version 1 knows the lines of a log only up to the first that it has never seen. Without the tombstones of
+/// erased lines, those after them would count twice if the log were ingested here.
+fn keep_gaps(draft: &mut Draft, export: &Exported) -> Result<()> {
+    let here = erased_there(draft, export)?;
+    let gaps = export.carried.tombstones.iter();
+    let gaps = gaps.filter(|id| !here.contains(*id));
+    Edits::merging(gaps.map(|id| Tombstone { id: *id })).apply(draft)
 }
 
 fn calls_by_format(view: &View) -> Result<CallsByFormat> {

@@ -146,16 +146,12 @@ fn an_export_restores_with_its_prices() {
 }
 
 #[test]
-fn an_export_merges_and_its_logs_then_add_only_what_it_had_erased() {
+fn an_export_merges_and_its_logs_then_add_nothing() {
     let lake = Lake::new();
     let summary = lake.ingest(&[fixture("v1/export")]);
     assert_eq!(summary.calls, lake.count("usage") as i64);
     assert_eq!(summary.new, old_store().count("documents"));
-    let before = lake.select("documents", "doc_id");
-    lake.ingest(&[fixture("v1/logs")]);
-    let after = lake.select("documents", "doc_id");
-    assert!(before.split(';').all(|id| after.contains(id)));
-    assert_eq!(lake.count("documents"), summary.new + 3);
+    assert_logs_add_nothing(&lake);
 }
 
 /// `tests/fixtures/v1/services` has read the folders below, and kept their pages and records as `json`.
