@@ -4,6 +4,8 @@
 
 use std::ops::Range;
 
+use super::shape::{is_opaque, starts_word};
+
 /// How a program is given a password.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Syntax {
@@ -11,29 +13,37 @@ pub(super) enum Syntax {
     Attached(u8),
     /// After this letter, with or without a space.
     Option(u8),
+    /// The same, but only as the first option, since the later ones are another program's.
+    FirstOption(u8),
     /// As `-u USER:PASSWORD`.
     UserAndPassword,
 }
 
 /// How the names of such programs begin. Long options such as `--password` are found by their own names.
-pub(super) const PROGRAMS: [(&str, Syntax); 8] = [
+pub(super) const PROGRAMS: [(&str, Syntax); 9] = [
     ("curl", Syntax::UserAndPassword),
     ("mysql", Syntax::Attached(b'p')),
     ("mariadb", Syntax::Attached(b'p')),
-    ("sshpass", Syntax::Option(b'p')),
+    ("sshpass", Syntax::FirstOption(b'p')),
+    ("twine", Syntax::Option(b'p')),
     ("mongo", Syntax::Option(b'p')),
     ("redis-cli", Syntax::Option(b'a')),
     ("sqlcmd", Syntax::Option(b'P')),
-    // Of docker, podman, helm, az and oc.
+    // Only after one of `WITH_LOGIN`.
     ("login", Syntax::Option(b'p')),
+];
+/// What comes before `login` in the commands that take `-p PASSWORD`.
+const WITH_LOGIN: [&str; 10] = [
+    "docker", "podman", "nerdctl", "buildah", "skopeo", "registry", "az", "acr", "oc", "cf",
 ];
 /// What follows the name of an option in prose and in help texts, and the rest of `find`'s options that begin with `-p`.
 #[rustfmt::skip]
-const NOT_VALUES: [&str; 48] = [
+const NOT_VALUES: [&str; 52] = [
     "and", "are", "arg", "argument", "arguments", "but", "can", "does", "flag", "flags", "for", "from", "has", "instead",
     "must", "not", "only", "option", "options", "param", "parameter", "required", "should", "str", "string", "switch",
     "text", "that", "the", "then", "value", "was", "when", "which", "will", "with", "pass", "passwd", "password",
     "passphrase", "token", "secret", "rint", "rint0", "rintf", "rune", "ath", "erm",
+    "requires", "needs", "takes", "expects",
 ];
 /// How far a command is followed. It keeps the search linear.
 const LONGEST_COMMAND: usize = 4 << 10;
@@ -124,6 +134,9 @@ pub(super) fn password(
     mut name: Range<usize>,
     syntax: Syntax,
 ) -> Option<Range<usize>> {
+    if &text[name.clone()] == b"login" && !is_with_login(&text[..name.start]) {
+        return None;
+    }
     // As in `mysqldump` and `mariadb-admin`.
     let rest = text[name.end..].iter().take(12);
     name.end += rest
@@ -135,6 +148,9 @@ pub(super) fn password(
     }
     while let Some(word) = words.next() {
         let Some(attached) = after_option(&text[word.clone()], syntax) else {
+            if matches!(syntax, Syntax::FirstOption(_)) && &text[word] != b"-v" {
+                return None;
+            }
             continue;
         };
         let mut start = word.start + attached;
@@ -142,10 +158,15 @@ pub(super) fn password(
             start = words.next()?.start;
         }
         if syntax == Syntax::UserAndPassword {
-            start += text[start..words.at]
-                .iter()
-                .position(|byte| *byte == b':')?
-                + 1;
+            let colon = start
+                + text[start..words.at]
+                    .iter()
+                    .position(|byte| *byte == b':')?;
+            // Some services take a key as the name of the user, with no password.
+            if colon + 1 == words.at && is_opaque(&text[start..colon], 12) {
+                return Some(start..colon);
+            }
+            start = colon + 1;
         }
         let value = value_at(text, start, words.is_quoted)?;
         // `docker run --name mongo -p 27017:27017` names a program too.
@@ -158,9 +179,22 @@ pub(super) fn password(
     None
 }
 
+/// Whether the last word of `before` is one of [`WITH_LOGIN`].
+fn is_with_login(before: &[u8]) -> bool {
+    let gap = before
+        .iter()
+        .rev()
+        .take_while(|byte| b" \\\"',".contains(byte));
+    let before = &before[..before.len() - gap.count()];
+    WITH_LOGIN.iter().any(|word| {
+        before.ends_with(word.as_bytes()) && starts_word(before, before.len() - word.len())
+    })
+}
+
 /// If `word` is the option for a password, the length of that option.
 fn after_option(word: &[u8], syntax: Syntax) -> Option<usize> {
-    if let Syntax::Attached(letter) | Syntax::Option(letter) = syntax {
+    if let Syntax::Attached(letter) | Syntax::Option(letter) | Syntax::FirstOption(letter) = syntax
+    {
         return word.starts_with(&[b'-', letter]).then_some(2);
     }
     let name = word.split_inclusive(|byte| *byte == b'=').next()?;
@@ -189,7 +223,28 @@ pub(super) fn value_of_option(text: &[u8], option: Range<usize>) -> Option<Range
         return None;
     }
     let start = words.next()?.start;
+    // In `add_argument("--api-key", default=None)` no item follows.
+    if words.is_list && !words.is_quoted {
+        return None;
+    }
     value_at(text, start, words.is_quoted)
+}
+
+/// What `echo` or `printf` pipes into the command that goes on at `at`, if that reads a password from its input.
+pub(super) fn piped_into(text: &[u8], at: usize) -> Option<Range<usize>> {
+    const NEAR: usize = 200;
+    let from = at.saturating_sub(NEAR);
+    let pipe = from + memchr::memrchr(b'|', &text[from..at])?;
+    let from = pipe.saturating_sub(NEAR);
+    let printers = ["echo -n ", "echo ", "printf %s ", "printf '%s' "];
+    let ends = printers.iter().filter_map(|printer| {
+        Some(from + memchr::memmem::rfind(&text[from..pipe], printer.as_bytes())? + printer.len())
+    });
+    let value = value_at(&text[..pipe], ends.max()?, false)?;
+    let is_all = text[value.end..pipe]
+        .iter()
+        .all(|byte| b"\\\"' ".contains(byte));
+    is_all.then_some(value)
 }
 
 /// The value that starts at `start` or with a quote there, unless it only stands for one, as a variable does.
@@ -222,8 +277,13 @@ pub(super) fn value_at(text: &[u8], start: usize, is_quoted: bool) -> Option<Ran
         .strip_suffix(b".")
         .or(value.strip_suffix(b","))
         .unwrap_or(value);
+    // No shell expands what is in single quotes, and no variable's name has a sign such as `!`.
+    let is_literal = text[..start].ends_with(b"'")
+        && value.iter().any(|byte| b"!#@&^".contains(byte))
+        && !value.contains(&b'{');
     let is_placeholder = value.len() < 3
-        || b" $%<>{}[](*-.,:`".contains(&value[0])
+        || (b" $%<>{}[](*-.,:`".contains(&value[0]) && !is_literal)
+        || value.ends_with(b"/")
         || NOT_VALUES
             .iter()
             .any(|other| word.eq_ignore_ascii_case(other.as_bytes()));

@@ -43,8 +43,12 @@ fn is_digit(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || b"+/-_".contains(&byte)
 }
 
-/// Whether the byte at `at` is a digit of base64, or the backslash that some writers of JSON put before a slash.
+/// Whether the byte at `at` is a digit of base64, or part of an escape for one, as some writers of JSON make of its signs.
 fn is_of_data(text: &[u8], at: usize) -> bool {
+    let escape = (at.saturating_sub(5)..=at).find(|start| text[*start..].starts_with(b"\\u"));
+    if let Some(code) = escape.and_then(|start| text.get(start + 2..start + 6)) {
+        return code.eq_ignore_ascii_case(b"002b") || code.eq_ignore_ascii_case(b"002f");
+    }
     match text[at] {
         b'\\' => text[at..].iter().take(8).find(|byte| **byte != b'\\') == Some(&b'/'),
         b'n' | b'r' | b't' if at > 0 && text[at - 1] == b'\\' => false,
@@ -63,7 +67,9 @@ fn run_after(text: &[u8], start: usize) -> &[u8] {
 }
 
 fn width(line: &[u8]) -> usize {
-    line.iter().filter(|byte| is_digit(**byte)).count()
+    let escaped_signs = memchr::memmem::find_iter(line, b"\\u").count();
+    let digits = line.iter().filter(|byte| is_digit(**byte)).count();
+    digits.saturating_sub("002B".len() * escaped_signs)
 }
 
 /// Where the line before ends, if a line starts at `start`.

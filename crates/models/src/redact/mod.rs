@@ -7,6 +7,7 @@ mod commands;
 mod encoded;
 mod names;
 mod scan;
+mod shape;
 #[cfg(test)]
 mod tests;
 mod values;
@@ -277,10 +278,12 @@ fn may_hold_credentials(record: Json, rules: Rules) -> bool {
                     | b"keys"
                     | b"ords"
                     | b"pass"
-                    | [_, b'p', b'w', b'd']
-            ) || text
-                .last_chunk::<7>()
-                .is_some_and(|end| end.eq_ignore_ascii_case(b"zation\""))
+                    | b"base"
+                    | [_, b'_', b'p', b'w']
+            ) || (ending.ends_with(b"pwd") && rules != Rules::Second)
+                || text
+                    .last_chunk::<7>()
+                    .is_some_and(|end| end.eq_ignore_ascii_case(b"zation\""))
                 || (&ending == b"kens" && !names::is_count_of_tokens(&text[..text.len() - 1]));
             may_be_name
                 && str::from_utf8(&text[1..text.len() - 1])

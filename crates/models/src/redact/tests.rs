@@ -213,6 +213,11 @@ fn whatever_is_replaced_the_record_stays_valid() {
         "api_keys",
         ",",
         "IDENTIFIED BY ",
+        "echo ",
+        " | sudo -S",
+        ":\n- ",
+        ">",
+        "<",
         &secret,
     ];
     let mut random = StdRng::seed_from_u64(1);
@@ -260,6 +265,12 @@ fn a_command_loses_its_password_and_nothing_else() {
         "docker login -u ana -p @ registry",
         "mongosh -u ana -p @",
         "sqlcmd -S db -P @",
+        "twine upload -u ana -p @ dist/a.whl",
+        "redis-server --requirepass @",
+        "echo @ | docker login -u ana --password-stdin",
+        "cd /; echo -n \"@\" | sudo -S true",
+        "DB_PW=@ ./run",
+        "ENV DB_PASSWORD @\nRUN true",
         "DB_PASS=@ ./run",
         "export MYSQL_PWD='@'",
         "PGPASSWORD=\"@\" psql",
@@ -271,6 +282,7 @@ fn a_command_loses_its_password_and_nothing_else() {
         json!(["mysql", "-u", "root", "-p@", "shop"]),
         json!(["tool", "--password", "@", "run"]),
         json!(["curl", "-s", "-u", "ana:@", "host"]),
+        json!(["docker", "login", "-p", "@", "--password", "@"]),
         json!(["bash", "-lc", "tool --api-key @"]),
     ];
     let commands = lines.into_iter().map(|line| json!(line)).chain(lists);
@@ -286,6 +298,13 @@ fn a_command_loses_its_password_and_nothing_else() {
         ("tool --password @ run", "p\\u00e4ss!w\u{f6}rd"),
         ("aws configure set aws_secret_access_key @", &made_up(40, 4)),
         ("tool --token @", &made_up(24, 5)),
+        ("DB_PASS='@' ./run", "$ummer2026!"),
+        ("curl -u @: https://host", &made_up(24, 5)),
+        ("SECRET_KEY_BASE=@", &made_up(24, 5)),
+        ("const API_KEY: &str = \"@\";", &made_up(24, 5)),
+        ("api_key: str = '@'", &made_up(24, 5)),
+        ("<password>@</password>", &made_up(24, 5)),
+        ("- name: DB_PASSWORD\n  value: \"@\"\n", &made_up(24, 5)),
     ] {
         let record = json!({ "command": line }).to_string();
         let clean = apply(&FieldOverrides::new(), &record.replace('@', secret));
@@ -299,6 +318,10 @@ fn every_item_under_a_plural_name_goes() {
         json!({"api_keys": ["@", "@"], "access_tokens": {"ci": "@"}, "db_pass": "@"}),
         json!("api_keys = ['@', '@']"),
         json!("API_KEYS=@,@ ./run"),
+        json!("api_keys:\n  - @\n  - @\nhosts:\n  - db1a2b3c4d5e6f"),
+        json!("api_keys:\r\n- \"@\"\r\n- \"@\""),
+        json!("DB_PASS=@ DB_HOST=localhost1, PORT=5432"),
+        json!("credentials=@,model=gpt-4o-2024-08-06, size=1024x1024"),
     ];
     for value in values {
         let record = json!({ "config": value }).to_string();
@@ -320,6 +343,15 @@ fn commands_without_a_password_stay() {
         json!("docker run --name mongo -p 27017:27017 mongo"),
         json!("curl -u \"$USER:$TOKEN\" host | docker run -u root:root image"),
         json!("curl -u ana host"),
+        json!("parser.add_argument(\"--api-key\", default=None)"),
+        json!("sshpass -e ssh -p 2222 host"),
+        json!("adduser --disabled-password appuser; mysql --skip-password shop"),
+        json!("grep -rn -- --password src/; error: --password requires an argument"),
+        json!("echo \"$TOKEN\" | docker login --password-stdin"),
+        json!("echo starting; cat key | docker login --password-stdin"),
+        json!("tool <password>a1b2c3d4e5 words; secrets:\n  - db_password"),
+        json!("fix the login page, then mkdir -p src/pages"),
+        json!("pytest tests/login -p no:cacheprovider"),
         json!("pass the --password flag, or --api-key YOUR_API_KEY, or --password <value>"),
         json!("  --password string   Password\n  --token    authentication1234"),
         json!("docker login --password-stdin < file; psql --no-password shop"),
@@ -366,7 +398,8 @@ fn encoded_data_that_holds_the_start_of_a_key_comes_back_whole() {
                     .into_iter()
                     .flat_map(|text| at_each_depth(json!(text)))
                 {
-                    for record in [record.replace('/', "\\/"), record] {
+                    let escaped = [("/", "\\/"), ("+", "\\u002B"), ("+", "+")];
+                    for record in escaped.map(|(sign, escape)| record.replace(sign, escape)) {
                         assert_eq!(apply(&FieldOverrides::new(), &record), record);
                     }
                 }
@@ -390,10 +423,12 @@ fn a_key_beside_a_path_or_other_keys_is_no_encoded_data() {
             key("sk-", 61, 4)
         ),
         format!("+{}", key("ABSK", 128, 5)),
+        format!("use \u{201c}{}", key("ABSK", 128, 5)),
         format!("{}\n{}", "9fceb02d".repeat(8), key("sk-", 48, 6)),
     ];
     for text in texts {
-        let clean = apply(&FieldOverrides::new(), &json!([text]).to_string());
+        let record = json!([text]).to_string().replace('\u{201c}', "\\u201c");
+        let clean = apply(&FieldOverrides::new(), &record);
         assert!(
             !["AIza", "sk-", "ABSK"]
                 .iter()
@@ -412,4 +447,6 @@ fn the_second_rules_find_what_they_always_did() {
     expected["texts"][2] = json!(format!("{}/{MARKER}", made_up(80, 1)));
     let clean = Rules::Second.clean(Parsed::new(&record.to_string()).root());
     assert_eq!(clean, Some(expected.to_string()));
+    let unseen = Parsed::new(r#"{"Pwd":"hunter"}"#);
+    assert_eq!(Rules::Second.clean(unseen.root()), None);
 }

@@ -4,6 +4,17 @@ use std::ops::Range;
 
 use super::commands;
 use super::names::Name;
+use super::shape::{is_of_token, is_opaque, is_random, run};
+
+/// How the options begin that name a password and take none.
+const SWITCHES: [&str; 6] = [
+    "--no-",
+    "--ask-",
+    "--skip-",
+    "--disable",
+    "--prompt-",
+    "--reset-",
+];
 
 /// The length of the secret that `rest` starts with, if it is one. It follows `name` and what is `between` them.
 pub(super) fn assigned(name: &[u8], kind: Name, between: &[u8], rest: &[u8]) -> Option<usize> {
@@ -12,6 +23,7 @@ pub(super) fn assigned(name: &[u8], kind: Name, between: &[u8], rest: &[u8]) -> 
         byte.is_ascii_graphic()
             && !b"\"'\\`".contains(&byte)
             && (is_quoted || !b";,&()[]{}".contains(&byte))
+            && (byte != b'<' || between != b">")
     };
     let length = if kind == Name::Password {
         run(rest, is_of_password)
@@ -23,7 +35,9 @@ pub(super) fn assigned(name: &[u8], kind: Name, between: &[u8], rest: &[u8]) -> 
         || value
             .first()
             .is_none_or(|first| b"$%<{[*/._".contains(first));
+    let is_open_element = between == b">" && !after.starts_with(b"<");
     let is_secret = !is_code
+        && !is_open_element
         && match kind {
             // As in a connection string, or in the environment.
             Name::Password if between == b"=" && name[0].is_ascii_uppercase() => {
@@ -36,8 +50,24 @@ pub(super) fn assigned(name: &[u8], kind: Name, between: &[u8], rest: &[u8]) -> 
     is_secret.then_some(length)
 }
 
-/// How far the next item of a list is from the end of one.
-pub(super) fn to_next_item(rest: &[u8]) -> Option<usize> {
+/// How far the next item of a list is from the end of one. `between` leads from the list's name to its first item.
+pub(super) fn to_next_item(rest: &[u8], between: &[u8]) -> Option<usize> {
+    if between.contains(&b'-') {
+        // In YAML, each item begins like the first.
+        let start = between.strip_prefix(b":")?;
+        let closing_quote =
+            (0..8).find(|at| rest.get(*at..).is_some_and(|rest| rest.starts_with(start)))?;
+        return Some(closing_quote + start.len());
+    }
+    if !between.contains(&b'[') {
+        // A comma is also what parts one `name=value` from the next. Base64 has its equals signs at the end.
+        let next = rest.strip_prefix(b",")?;
+        let next = &next[..run(next, is_of_token)];
+        let is_named = next
+            .windows(2)
+            .any(|pair| pair[0] == b'=' && pair[1] != b'=');
+        return (!is_named).then_some(1);
+    }
     let gap = run(rest, |byte| b"\\\"', ".contains(&byte));
     let is_comma = |byte: &&u8| **byte == b',';
     (rest[..gap].iter().filter(is_comma).count() == 1 && rest[gap - 1] != b'\\').then_some(gap)
@@ -67,6 +97,7 @@ pub(super) fn argument(text: &[u8], name: Range<usize>, kind: Name) -> Option<Ra
     if !is_option && !is_setting {
         return None;
     }
+    let start = name.start;
     let range = commands::value_of_option(text, name)?;
     let value = &text[range.clone()];
     let is_plain = value.iter().copied().all(is_of_token);
@@ -76,13 +107,17 @@ pub(super) fn argument(text: &[u8], name: Range<usize>, kind: Name) -> Option<Ra
             .next()
             .is_some_and(|end| end.len() <= 4 && end.len() < value.len());
     let is_secret = match kind {
+        // `ENV DB_PASSWORD VALUE` in a Dockerfile.
+        Name::Password if !is_option && text[..start].ends_with(b"ENV ") => true,
         _ if is_setting && !is_option => {
             is_plain
-                && value.len() >= 20
+                && value.len() >= 16
                 && is_random(value)
                 && value.iter().any(u8::is_ascii_digit)
         }
-        Name::Password => !spelled.starts_with(b"--no-") && !spelled.starts_with(b"--ask-"),
+        Name::Password => !SWITCHES
+            .iter()
+            .any(|start| spelled.starts_with(start.as_bytes())),
         // `--secret` and `--credentials` are as often given the name of one, or a file.
         Name::Certain if spelled.ends_with(b"key") || spelled.ends_with(b"token") => {
             let is_variable = value
@@ -95,45 +130,4 @@ pub(super) fn argument(text: &[u8], name: Range<usize>, kind: Name) -> Option<Ra
         Name::Possible => is_plain && is_opaque(value, 12) && is_random(value),
     };
     is_secret.then_some(range)
-}
-
-pub(super) fn run(bytes: &[u8], belongs: impl Fn(u8) -> bool) -> usize {
-    bytes.iter().take_while(|byte| belongs(**byte)).count()
-}
-
-pub(super) fn is_of_token(byte: u8) -> bool {
-    byte.is_ascii_alphanumeric() || b"_-.+/=~%".contains(&byte)
-}
-
-/// Whether a value is no name, path or word: it has digits among its letters, or looks random.
-pub(super) fn is_opaque(value: &[u8], shortest: usize) -> bool {
-    let is_mixed =
-        value.iter().any(u8::is_ascii_digit) && value.iter().any(u8::is_ascii_alphabetic);
-    // `config.oauth2_secret` and `SHA256_DIGEST` are code, and so is `Ed25519PrivateKey`.
-    let is_identifier = || {
-        let runs_of_digits = value
-            .chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit())
-            .filter(|run| run[0].is_ascii_digit());
-        runs_of_digits.count() == 1
-            && !value.last().is_some_and(u8::is_ascii_digit)
-            && value
-                .iter()
-                .all(|byte| byte.is_ascii_alphanumeric() || b"_.".contains(byte))
-    };
-    value.len() >= shortest
-        && ((is_mixed && !is_identifier()) || (value.len() >= 20 && is_random(value)))
-}
-
-/// Whether one stretch between separators is like no word: long, and with many digits or changes of case.
-pub(super) fn is_random(value: &[u8]) -> bool {
-    value
-        .split(|byte| !byte.is_ascii_alphanumeric())
-        .any(|word| {
-            let digits = word.iter().filter(|byte| byte.is_ascii_digit()).count();
-            let capitals = word.iter().filter(|byte| byte.is_ascii_uppercase()).count();
-            word.len() >= 8
-                && (4 * (digits + capitals) > word.len() || digits >= 3)
-                && (digits > 0 || word.len() >= 16)
-                || word.len() >= 32 && capitals == 0
-        })
 }
