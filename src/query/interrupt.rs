@@ -11,9 +11,10 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use arrow::datatypes::{FieldRef, Schema};
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
-use datafusion::common::{Result, internal_err};
+use datafusion::common::{JoinType, Result, internal_err};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::logical_expr::ColumnarValue;
+use datafusion::physical_plan::expressions::lit;
 use datafusion::physical_plan::joins::utils::JoinFilter;
 use datafusion::physical_plan::joins::{
     HashJoinExec, NestedLoopJoinExec, NestedLoopJoinExecBuilder,
@@ -68,15 +69,21 @@ fn with_checked_condition(
         let builder = NestedLoopJoinExecBuilder::from(join).with_filter(checked(filter));
         return Ok(Arc::new(builder.build()?));
     }
-    if let Some(join) = node.downcast_ref::<HashJoinExec>()
-        && let Some(filter) = join.filter()
-    {
-        return join.builder().with_filter(checked(filter)).build_exec();
+    if let Some(join) = node.downcast_ref::<HashJoinExec>() {
+        // A semi or anti join tries every pair with equal keys, and makes no rows of them.
+        let makes_pairs = matches!(
+            join.join_type(),
+            JoinType::Inner | JoinType::Left | JoinType::Right | JoinType::Full
+        );
+        let always = JoinFilter::new(lit(true), Vec::new(), Arc::new(Schema::empty()));
+        if let Some(filter) = join.filter().or((!makes_pairs).then_some(&always)) {
+            return join.builder().with_filter(checked(filter)).build_exec();
+        }
     }
     Ok(node)
 }
 
-fn check(stop: &CancellationToken) -> Result<()> {
+pub(super) fn check(stop: &CancellationToken) -> Result<()> {
     if stop.is_cancelled() {
         return Err(to_engine(Error::new(ErrorKind::Cancelled, "cancelled")));
     }

@@ -44,7 +44,7 @@ use postgres::Names;
 pub use stream::BatchStream;
 pub(crate) use stream::texts;
 
-use crate::{CancellationToken, Error, ErrorKind, Result};
+use crate::{CancellationToken, Error, Result};
 use runlake_core::schema::Table;
 use runlake_core::store::View;
 use runlake_core::store::sealed::Files;
@@ -340,9 +340,7 @@ impl Session {
         let rows = futures::stream::try_unfold(start, |(mut batches, running, view)| async move {
             let stop = running.token();
             let next = stop.run_until_cancelled(batches.next()).await;
-            if stop.is_cancelled() {
-                return Err(Error::new(ErrorKind::Cancelled, "cancelled"));
-            }
+            interrupt::check(stop).or_error()?;
             let batch = next.flatten().transpose().or_error()?;
             Ok(batch.map(|batch| (batch, (batches, running, view))))
         });

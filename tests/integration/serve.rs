@@ -142,8 +142,12 @@ async fn a_busy_join_ends_with_its_statement() {
         "SELECT max(a.call_id || b.content || c.doc_id) FROM usage a, messages b, usage c",
         "SELECT count(*) FROM usage a, messages b, usage c WHERE md5(a.call_id || b.message_id || c.call_id) = 'x'",
         "SELECT count(*) FROM usage a JOIN usage b ON a.key = b.key AND md5(md5(a.call_id || b.call_id)) = 'x'",
+        "SELECT count(*) FROM range(300000) a WHERE a.value / 1000000 IN (SELECT value / 1000000 FROM range(300000))",
     ];
-    for (join, ending) in joins.into_iter().zip(["disconnect", "cancel", "timeout"]) {
+    for (join, ending) in joins
+        .into_iter()
+        .zip(["disconnect", "cancel", "timeout", "cancel"])
+    {
         let (client, connection) = tokio_postgres::connect(&url, NoTls).await.unwrap();
         let connection = tokio::spawn(connection);
         let cancel = client.cancel_token();
