@@ -191,12 +191,7 @@ pub(super) enum Command {
         #[arg(long = "where", group = "which", value_name = "SQL")]
         condition: Option<String>,
         /// Erase the documents that had been erased from the store of this export
-        #[arg(
-            long,
-            group = "which",
-            conflicts_with = "keep_usage",
-            value_name = "EXPORT"
-        )]
+        #[arg(long, group = "which", value_name = "EXPORT")]
         erased_in: Option<PathBuf>,
         /// Remove only their text and labels, so that past totals stay
         #[arg(long)]

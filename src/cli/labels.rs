@@ -1,6 +1,6 @@
 //! The command `label`.
 
-use runlake_core::text::{counted, printable};
+use runlake_core::text::{counted, printable, some_of};
 
 use super::args;
 use super::commands::Context;
@@ -49,16 +49,11 @@ impl Context {
 fn note_gaps(summary: &MapSummary) {
     let dropped = &summary.dropped_values;
     if !dropped.is_empty() {
-        let such_as = if dropped.len() > SHOWN_VALUES {
-            ", such as"
-        } else {
-            ":"
-        };
         note(format_args!(
-            "the earlier map by {} is replaced, which dropped {} of it{such_as} {}",
+            "the earlier map by {} is replaced, which dropped {} of it ({})",
             summary.by,
             counted(dropped.len(), "value"),
-            dropped[..dropped.len().min(SHOWN_VALUES)].join(", ")
+            some_of(dropped, dropped.len())
         ));
     }
     if !summary.dropped_labels.is_empty() {

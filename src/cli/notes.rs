@@ -2,15 +2,12 @@
 
 use std::path::Path;
 
-use runlake_core::text::{counted, grouped, printable};
+use runlake_core::text::{counted, grouped, printable, some_of};
 
 use super::args::{DEFAULT_STORE, STORE_VARIABLE};
 use super::console::note;
 use crate::usage::unread;
 use crate::{IngestOptions, IngestSummary, MergedExport, RecordOption, Unapplied, Unread};
-
-/// How many of the files that were passed over are named.
-const SHOWN_FILES: usize = 3;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Reading {
@@ -89,20 +86,31 @@ impl Reading {
                 printable(&export.settings_left.join(", "))
             ));
         }
-        if export.erased_there == 0 {
-            return;
-        }
-        let advice = match self {
-            Self::IntoStore => {
-                let words = ["erase", "--erased-in", &export.location, "--yes"];
-                format!("; to erase them here too, run `{}`", command(store, &words))
+        for (records, keeps_usage) in [
+            (export.erased_there, false),
+            (export.erased_keeping_usage, true),
+        ] {
+            if records == 0 {
+                continue;
             }
-            Self::Direct => String::new(),
-        };
-        note(format_args!(
-            "note: {} here had been erased from the store of {location}{advice}",
-            counted(export.erased_there, "record")
-        ));
+            let mut words = vec!["erase", "--erased-in", &export.location, "--yes"];
+            words.extend(keeps_usage.then_some("--keep-usage"));
+            let advice = match self {
+                Self::IntoStore => {
+                    format!("; to erase them here too, run `{}`", command(store, &words))
+                }
+                Self::Direct => String::new(),
+            };
+            note(format_args!(
+                "note: {} here had been erased{} from the store of {location}{advice}",
+                counted(records, "record"),
+                if keeps_usage {
+                    ", but for their usage,"
+                } else {
+                    ""
+                }
+            ));
+        }
     }
 }
 
@@ -111,16 +119,10 @@ fn note_passed_over(summary: &IngestSummary) {
     if first.is_empty() {
         return;
     }
-    let shown = &first[..first.len().min(SHOWN_FILES)];
-    let such_as = if summary.passed_over > shown.len() as u64 {
-        ", such as"
-    } else {
-        ":"
-    };
     note(format_args!(
-        "note: {} passed over as no log{such_as} {}; name a file to read it",
+        "note: {} passed over as no log ({}); name a file to read it",
         counted(summary.passed_over, "file"),
-        printable(&shown.join(", "))
+        some_of(first, summary.passed_over as usize)
     ));
 }
 
@@ -136,12 +138,25 @@ pub(super) fn unapplied(all: &[Unapplied], options: &IngestOptions, store: &Path
         option,
         records,
         condition,
+        others,
         ..
     } in all
     {
+        let also = match others {
+            0 => String::new(),
+            _ => format!(
+                " (and {} that arrived among them)",
+                counted(others, "other record")
+            ),
+        };
         let prune = || {
-            let words = ["prune", "--where", condition, "--yes"];
-            format!("to remove their text, run `{}`", command(store, &words))
+            // What cannot be undone is offered only as a preview if it would take more.
+            let mut words = vec!["prune", "--where", condition];
+            words.extend((*others == 0).then_some("--yes"));
+            format!(
+                "to remove their text{also}, run `{}`",
+                command(store, &words)
+            )
         };
         let anew = || "only an ingest into a new store can change that".into();
         let (flag, advice) = match option {
@@ -159,7 +174,7 @@ pub(super) fn unapplied(all: &[Unapplied], options: &IngestOptions, store: &Path
                 words.extend(["--where", condition]);
                 (
                     "--label",
-                    format!("to label them, run `{}`", command(store, &words)),
+                    format!("to label them{also}, run `{}`", command(store, &words)),
                 )
             }
             RecordOption::Key => ("--key", anew()),

@@ -107,14 +107,7 @@ fn register_all_labels(session: &Session, inherited: HashMap<Id, Text>) {
 
 impl Condition {
     pub(super) async fn documents(&self) -> Result<HashSet<Id>> {
-        if !self.sees_labels {
-            return self.matching("documents").await;
-        }
-        let column = |field: &FieldRef| match field.name().as_str() {
-            "labels" => format!("{ALL_LABELS}(doc_id, labels)"),
-            name => format!("\"{name}\""),
-        };
-        self.matching(&as_documents("documents", column)).await
+        self.matching("documents").await
     }
 
     pub(super) async fn documents_and_rejects(&self) -> Result<HashSet<Id>> {
@@ -187,7 +180,18 @@ impl Condition {
     }
 
     async fn matching(&self, rows: &str) -> Result<HashSet<Id>> {
-        let query = format!("SELECT doc_id FROM {rows} AS documents WHERE {}", self.sql);
+        let mut query = format!("SELECT doc_id FROM {rows} AS documents WHERE {}", self.sql);
+        if self.sees_labels {
+            let column = |field: &FieldRef| match field.name().as_str() {
+                "labels" => format!("{ALL_LABELS}(doc_id, labels)"),
+                name => format!("\"{name}\""),
+            };
+            // Under the table's own name, so that a subquery of the condition sees them too.
+            query = format!(
+                "WITH documents AS {} {query}",
+                as_documents("documents", column)
+            );
+        }
         let mut batches = self
             .session
             .run(&query, self.parameters.clone())

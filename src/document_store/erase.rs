@@ -5,11 +5,11 @@ use std::path::Path;
 use chrono::{DateTime, Utc};
 use runlake_core::erase::{Target, erase};
 use runlake_core::manifest::Exported;
-use runlake_core::merge::erased_there;
+use runlake_core::merge::{erased_there, erased_there_keeping_usage};
 use runlake_core::prune::{prune, prune_chosen, prune_credentials};
 
 use super::DocumentStore;
-use crate::{EraseSummary, PruneSummary, Result};
+use crate::{EraseSummary, Error, PruneSummary, Result};
 
 /// The records to erase.
 #[derive(Debug, Clone, Copy)]
@@ -20,7 +20,8 @@ pub enum Erase<'a> {
     /// Those for which an SQL condition on `documents` holds. There, `labels` also has those that a document inherits
     /// from its call, the spans above it, its session or its run.
     Where(&'a str),
-    /// Those that had been erased from the store that an export was made from.
+    /// Those that had been erased from the store that an export was made from. With
+    /// [`DocumentStore::erase_keeping_usage`], also those that had been erased in that way.
     ErasedIn(&'a Path),
 }
 
@@ -98,23 +99,28 @@ impl DocumentStore {
         keeps_usage: bool,
         dry_run: bool,
     ) -> Result<EraseSummary> {
-        let target = Target {
-            keeps_usage,
-            ..self.target(which).await?
-        };
+        let target = self.target(which, keeps_usage).await?;
         let store = self.store.clone();
         tokio::task::spawn_blocking(move || erase(&store, &target, dry_run)).await?
     }
 
-    async fn target(&self, which: Erase<'_>) -> Result<Target> {
+    async fn target(&self, which: Erase<'_>, keeps_usage: bool) -> Result<Target> {
         let condition = match which {
             Erase::Key(key) => self.of_key(key).await?,
             Erase::Where(sql) => self.condition(sql).await?,
             Erase::ErasedIn(export) => {
                 let (view, export) = (self.view().await?, export.to_owned());
-                let find = move || erased_there(&view, &Exported::open(&export)?);
+                let find = move || {
+                    let export = Exported::open(&export)?;
+                    let mut ids = erased_there(&view, &export)?;
+                    if keeps_usage {
+                        ids.extend(erased_there_keeping_usage(&view, &export)?);
+                    }
+                    Ok::<_, Error>(ids)
+                };
                 return Ok(Target {
                     ids: tokio::task::spawn_blocking(find).await??,
+                    keeps_usage,
                     ..Target::default()
                 });
             }
@@ -122,7 +128,7 @@ impl DocumentStore {
         Ok(Target {
             ids: condition.documents_and_rejects().await?,
             map_rows: condition.map_rows().await?,
-            keeps_usage: false,
+            keeps_usage,
         })
     }
 }

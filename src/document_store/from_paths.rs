@@ -84,6 +84,7 @@ impl DocumentStore {
         summary.borrowed_settings = store.setting_names()?;
         store.reading = Some(Arc::new(Reading {
             logs: std::mem::take(&mut summary.logs),
+            digests: std::mem::take(&mut summary.digests),
             has_failures: !summary.failures.is_empty(),
         }));
         Ok((store, summary))

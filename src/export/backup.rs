@@ -2,6 +2,7 @@
 
 use rayon::prelude::*;
 use runlake_core::id::Id;
+use runlake_core::label;
 use runlake_core::manifest::{COSTS, ForRestore, Partitioning};
 use runlake_core::schema::{Table, Tombstone};
 use runlake_core::store::View;
@@ -46,7 +47,12 @@ pub(super) fn plan_costs(view: &View, planned: &[Planned]) -> Result<Costs> {
     })))
 }
 
-pub(super) fn for_restore(view: &View) -> Result<ForRestore> {
+/// `key` is the only one whose documents are exported, if there is one.
+pub(super) fn for_restore(view: &View, key: Option<&str>) -> Result<ForRestore> {
+    let mut settings = view.settings_as_read()?;
+    if let Some(key) = key {
+        label::narrow_maps(&mut settings.label_maps, view, key)?;
+    }
     let rows = view
         .state
         .files_of(Table::Tombstones)
@@ -60,7 +66,7 @@ pub(super) fn for_restore(view: &View) -> Result<ForRestore> {
         .collect();
     tombstones.sort_unstable();
     Ok(ForRestore {
-        settings: view.settings()?,
+        settings,
         tombstones,
         has_v1_ids: view.has_v1_ids(),
         prices: view.price_file()?,

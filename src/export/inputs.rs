@@ -5,106 +5,122 @@
 
 use std::collections::BTreeSet;
 
-use foldhash::HashMap;
+use arrow::array::AsArray;
+use foldhash::{HashMap, HashSet};
+use parquet::arrow::arrow_reader::ParquetRecordBatchReader;
 use runlake_core::id::Id;
-use runlake_core::manifest::{InputLog, Inputs, Manifest};
-use runlake_core::schema::Table;
+use runlake_core::manifest::{InputLog, Inputs, Manifest, TableManifest};
+use runlake_core::schema::{Call, Table};
+use runlake_core::storage::Storage;
 use runlake_core::store::View;
-use runlake_core::text::{counted, printable};
+use runlake_core::text::{counted, some_of};
 
 use super::plan::Planned;
-
-/// How many of the files that are lost are named.
-const SHOWN_FILES: usize = 5;
+use crate::Result;
 
 /// What was read of the files that a temporary store was made from.
 #[derive(Debug)]
 pub(crate) struct Reading {
     pub(crate) logs: Vec<InputLog>,
+    /// The start of the digest that each log had after each of its records.
+    pub(crate) digests: Vec<u64>,
     /// Some file could not be read, or not to its end.
     pub(crate) has_failures: bool,
 }
 
-/// What the folder would lose if `planned` were written from `reading`, in words.
+/// What the `folder` would lose if `planned` were written from `reading`, in words.
 pub(super) fn loss(
+    folder: &dyn Storage,
     manifest: &Manifest,
     planned: &[Planned],
     reading: &Reading,
     view: &View,
-) -> Option<String> {
-    let mut lost = BTreeSet::new();
+) -> Result<Option<String>> {
+    let mut unlisted = BTreeSet::from_iter(planned.iter().map(|table| &table.layout.name));
+    let mut earlier = BTreeSet::new();
     for inputs in &manifest.inputs {
-        if planned
-            .iter()
-            .any(|table| inputs.tables.contains(&table.layout.name))
-        {
-            lost.extend(lost_logs(&inputs.logs, &reading.logs));
+        let before = unlisted.len();
+        unlisted.retain(|name| !inputs.tables.contains(*name));
+        if unlisted.len() < before {
+            earlier.extend(&inputs.logs);
         }
     }
+    let lost = lost_logs(earlier, reading);
     if !lost.is_empty() {
-        let names = BTreeSet::from_iter(lost.iter().map(|log| printable(&log.file)));
-        let names = Vec::from_iter(names.into_iter().take(SHOWN_FILES)).join(", ");
-        let such_as = if lost.len() > SHOWN_FILES {
-            "such as "
-        } else {
-            ""
-        };
-        return Some(format!(
-            "{} that fed it cannot be read whole any more ({such_as}{names})",
+        let files = some_of(lost.iter().map(|log| &log.file), lost.len());
+        return Ok(Some(format!(
+            "{} that fed it cannot be read whole any more ({files})",
             counted(lost.len(), "file")
-        ));
+        )));
     }
     // A manifest of runlake 0.2 lists no logs. There, only the outcome can show a loss.
-    for Planned { layout, .. } in planned {
-        let is_listed = manifest
-            .inputs
-            .iter()
-            .any(|inputs| inputs.tables.contains(&layout.name));
-        let Some(old) = manifest.tables.get(&layout.name).filter(|_| !is_listed) else {
+    for name in unlisted {
+        let Some(old) = manifest.tables.get(name) else {
             continue;
         };
         if reading.has_failures {
-            return Some("some files cannot be read".into());
+            return Ok(Some("some files cannot be read".into()));
         }
-        let counted_tables = [Table::Documents, Table::Usage];
-        if Table::named(&layout.name)
-            .is_some_and(|table| counted_tables.contains(&table) && view.count(table) < old.rows)
-        {
-            return Some(format!(
-                "the files give fewer rows of `{}` than it has",
-                layout.name
-            ));
+        let loses_rows = match Table::named(name) {
+            Some(Table::Usage) => {
+                view.count(Table::Usage) < old.rows || lacks_calls(view, folder, old)?
+            }
+            Some(Table::Documents) => view.count(Table::Documents) < old.rows,
+            _ => false,
+        };
+        if loses_rows {
+            return Ok(Some(format!(
+                "the files no longer give all its rows of `{name}`"
+            )));
         }
     }
-    None
+    Ok(None)
 }
 
-/// Those of the `earlier` logs that none of `now` goes on from. A log may have been moved, rotated or compressed.
-fn lost_logs<'a>(earlier: &'a [InputLog], now: &[InputLog]) -> Vec<&'a InputLog> {
-    let mut lengths = HashMap::<Id, Vec<u64>>::default();
-    for log in now {
-        for name in [Some(log.log), log.rewritten_at].into_iter().flatten() {
-            lengths.entry(name).or_default().push(log.records);
+/// Those of the `earlier` logs that no log of `reading` goes on from. A log may have been moved, rotated or compressed.
+fn lost_logs<'a>(earlier: BTreeSet<&'a InputLog>, reading: &Reading) -> Vec<&'a InputLog> {
+    let digest = |log: &InputLog| log.digest.map(Id::prefix);
+    let mut missing = HashSet::from_iter(earlier.iter().filter_map(|log| digest(log)));
+    for found in &reading.digests {
+        missing.remove(found);
+    }
+    let mut lengths = HashMap::<Id, u64>::default();
+    for log in &reading.logs {
+        if let Some(name) = log.rewritten_as {
+            let longest = lengths.entry(name).or_default();
+            *longest = log.records.max(*longest);
         }
     }
-    // Files that begin alike share a name, so each present one stands for only one earlier one.
-    let mut take = |name: Id, records: u64| {
-        let Some(of_name) = lengths.get_mut(&name) else {
-            return false;
-        };
-        let enough = (0..of_name.len()).filter(|place| of_name[*place] >= records);
-        let shortest = enough.min_by_key(|place| of_name[*place]);
-        shortest.map(|place| of_name.swap_remove(place)).is_some()
+    let is_lost = |log: &&InputLog| {
+        let is_whole = digest(log).is_some_and(|digest| !missing.contains(&digest));
+        let length = log.rewritten_as.and_then(|name| lengths.get(&name));
+        !is_whole && length.is_none_or(|length| *length < log.records)
     };
-    let mut lost = Vec::new();
-    for log in earlier {
-        if !take(log.log, log.records)
-            && !log.rewritten_at.is_some_and(|path| take(path, log.records))
-        {
-            lost.push(log);
+    earlier.into_iter().filter(is_lost).collect()
+}
+
+/// Whether the `usage` of `folder` has a call that `view` has not.
+fn lacks_calls(view: &View, folder: &dyn Storage, usage: &TableManifest) -> Result<bool> {
+    let calls = HashSet::from_iter(view.pick(|call: Call| Some(call.call_id))?);
+    for file in &usage.files {
+        let Some(bytes) = folder.read(&file.path, None)? else {
+            continue;
+        };
+        for batch in ParquetRecordBatchReader::try_new(bytes, 8192)? {
+            let batch = batch?;
+            let ids = batch.column_by_name("call_id");
+            let ids = ids.and_then(|ids| ids.as_string_opt::<i32>());
+            if ids
+                .into_iter()
+                .flatten()
+                .flatten()
+                .any(|id| !calls.contains(id))
+            {
+                return Ok(true);
+            }
         }
     }
-    lost
+    Ok(false)
 }
 
 /// Notes in `manifest` that `planned` were written from `reading`, or from a store.
@@ -120,8 +136,6 @@ pub(super) fn record(manifest: &mut Manifest, planned: &[Planned], reading: Opti
     let mut logs = reading.logs.clone();
     logs.retain(|log| log.records > 0);
     logs.sort_unstable();
-    // Losing one of two copies loses nothing.
-    logs.dedup_by_key(|log| (log.log, log.records, log.last));
     match manifest
         .inputs
         .iter_mut()

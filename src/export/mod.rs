@@ -222,16 +222,18 @@ fn update(
         .extend(manifest.costs.take().map(|costs| (COSTS.into(), costs)));
     let mut journal = unfinished.unwrap_or_default();
     if !replace {
-        let refusal = if foreign {
+        let mut refusal = if foreign {
             Some("was exported from another store or other files; choose another folder, or pass --replace".into())
         } else {
-            other_options(&manifest, &journal, planned).or_else(|| {
-                let loss = inputs::loss(&manifest, planned, reading?, view)?;
-                Some(format!(
-                    "is left as it is, since {loss}; put them back, or pass --replace to drop their rows. To keep the rows of files that get deleted, ingest them and export the store"
-                ))
-            })
+            other_options(&manifest, &journal, planned)
         };
+        if let (None, Some(reading)) = (&refusal, reading) {
+            refusal = inputs::loss(storage, &manifest, planned, reading, view)?.map(|loss| {
+                format!(
+                    "is left as it is, since {loss}; put them back, or pass --replace to drop their rows. To keep the rows of files that get deleted, ingest them and export the store"
+                )
+            });
+        }
         if let Some(refusal) = refusal {
             return Err(Error::invalid(format!("{} {refusal}", storage.locate(""))));
         }
@@ -357,7 +359,7 @@ fn update(
         .tables
         .get("documents")
         .filter(|table| table.options.columns.is_none())
-        .map(|_| backup::for_restore(view))
+        .map(|table| backup::for_restore(view, table.options.key.as_deref()))
         .transpose()?;
     inputs::record(&mut manifest, planned, reading);
     manifest.costs = manifest.tables.remove(COSTS);

@@ -212,6 +212,8 @@ fn label_and_prune_see_the_same_documents_as_erase() {
         4
     );
     assert_eq!(lake.json(&["prune", "--where", ACME])["documents"], 4);
+    let nested = format!("doc_id IN (SELECT doc_id FROM documents WHERE {ACME})");
+    assert_eq!(lake.json(&["prune", "--where", &nested])["documents"], 4);
     assert_eq!(
         lake.json(&["label", "plan=gold", "--where", ACME])["documents"],
         4
@@ -268,6 +270,119 @@ fn a_session_that_two_users_took_turns_in_is_divided_by_time() {
     assert_eq!(
         lake.csv("SELECT content FROM messages ORDER BY 1"),
         "omar asks;omar is told"
+    );
+}
+
+#[test]
+fn a_prompt_is_of_the_user_whose_call_answers_it() {
+    let lake = Lake::new();
+    let turn = |user: &str, number: usize, asked: i64, answered: i64| {
+        let prompt = json!({"type": "user", "uuid": user, "sessionId": "s", "timestamp": time(MORNING + asked),
+            "message": {"role": "user", "content": format!("{user} asks")}});
+        let fields = json!({"event.name": "tool_decision", "session.id": "s", "user.email": user});
+        [
+            prompt,
+            claude(
+                "s",
+                number,
+                MORNING + answered,
+                1,
+                &format!("{user} is told"),
+            ),
+            world::event(
+                "com.anthropic.claude_code.events",
+                MORNING + answered,
+                fields,
+            ),
+        ]
+    };
+    let turns = [
+        turn("omar", 1, 0, 10),
+        turn("ines", 2, 30, 90),
+        turn("zoe", 3, 100, 160),
+    ];
+    lake.write_lines("log.jsonl", turns.concat())
+        .ingest(&["log.jsonl"]);
+    lake.ok(&["erase", "--where", "labels->>'user' = 'ines'", "--yes"]);
+    assert_eq!(
+        lake.csv("SELECT content FROM messages ORDER BY 1"),
+        "omar asks;omar is told;zoe asks;zoe is told"
+    );
+}
+
+#[test]
+fn a_record_that_is_about_an_erased_one_goes_with_it() {
+    let [line, trace, request] =
+        [1, 2, 3].map(|n| format!("7d4c1f0a-52be-4e83-9a61-3f0c8b27d59{n}"));
+    let mut reply = claude("s", 1, MORNING, 1, "text");
+    reply["uuid"] = json!(line);
+    let lake = Lake::new();
+    lake.write_lines("acme/session.jsonl", [reply])
+        .write_lines("acme/traces.jsonl", [json!({"id": trace, "timestamp": time(MORNING), "name": "chat", "projectId": "p",
+            "htmlPath": "/p/t", "tags": [], "public": false, "bookmarked": false})])
+        .write_lines("acme/invocations.jsonl", [json!({"schemaType": "ModelInvocationLog", "schemaVersion": "1.0",
+            "timestamp": time(MORNING), "requestId": request, "operation": "Converse", "modelId": "amazon.nova-lite-v1:0",
+            "input": {"inputTokenCount": 9}, "output": {"outputTokenCount": 1}})])
+        .ingest(&["acme", "--label", "tenant=acme"]);
+    let summary = json!({"type": "summary", "summary": "QUINCE in short", "leafUuid": line});
+    lake.write_lines(
+        "others/next.jsonl",
+        [summary, claude("t", 2, MORNING, 1, "DAMSON")],
+    )
+    .write_lines(
+        "others/scores.jsonl",
+        [json!({"traceId": trace, "name": "feedback", "value": 0, "comment": "QUINCE"})],
+    )
+    .write_lines(
+        &format!("others/{request}_input.json"),
+        [json!({"messages": [{"role": "user", "content": "QUINCE"}]})],
+    )
+    .ingest(&["others"]);
+    lake.ok(&["erase", "--where", ACME, "--yes"]);
+    assert_eq!(holders(&lake.store, "QUINCE"), NONE);
+    assert_eq!(lake.csv("SELECT content FROM messages"), "DAMSON");
+}
+
+#[test]
+fn what_is_kept_for_its_usage_names_no_user() {
+    let lake = Lake::new();
+    let names = json!({"tenant": "acme", "user.id": "u1", "user.name": "QUINCE", "enduser.id": "QUINCE@acme.example"});
+    let mut below = call("asks");
+    below["tenant.name"] = json!("QUINCE");
+    lake.write("store/settings.toml", POINTER)
+        .write_lines(
+            "trace.jsonl",
+            [span("a1", "", names), span("a2", "a1", below)],
+        )
+        .ingest(&["trace.jsonl"]);
+    lake.ok(&["erase", "--where", ACME, "--keep-usage", "--yes"]);
+    assert_eq!(
+        (holders(&lake.store, "QUINCE").len(), lake.totals()),
+        (0, "1,4".into())
+    );
+}
+
+#[test]
+fn the_export_of_one_key_has_only_its_own_rows_of_a_map() {
+    let lake = Lake::new();
+    for (call, user) in ["ines", "omar"].into_iter().enumerate() {
+        lake.write_lines("log.jsonl", [claude(user, call, MORNING, 1, "text")])
+            .ingest(&["log.jsonl", "--label", &format!("user={user}")]);
+    }
+    for map in [
+        "key,contact\nines,QUINCE\nomar,DAMSON\n",
+        "user,team\nines,Maps\nomar,DAMSON\n",
+    ] {
+        lake.write("map.csv", map)
+            .ok(&["label", "--map", "map.csv"]);
+    }
+    lake.ok(&["export", "--key", "ines", "--out", "out"]);
+    assert_eq!(holders(lake.path("out"), "DAMSON"), NONE);
+    let restored = Lake::new();
+    restored.ok(&["restore", &lake.path("out").display().to_string()]);
+    assert_eq!(
+        restored.csv("SELECT labels->>'contact', labels->>'team' FROM usage"),
+        "QUINCE,Maps"
     );
 }
 

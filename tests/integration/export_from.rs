@@ -44,6 +44,10 @@ fn a_file_that_is_gone_or_damaged_leaves_the_folder_as_it_is() {
         Some(b"<html>not found</html>".to_vec()),
         // Rotated away, with a longer log in its place.
         Some(log(3, 5).into_bytes()),
+        // Cut back, and grown again.
+        Some((log(2, 1) + &log(3, 4)).into_bytes()),
+        // Grown, with a line in its middle spoilt.
+        Some(log(2, 5).replace("line-201", "\"").into_bytes()),
     ];
     for damage in damages {
         let lake = exported();
@@ -80,6 +84,26 @@ fn files_may_grow_move_and_be_compressed_or_written_anew() {
 }
 
 #[test]
+fn a_response_that_another_has_overwritten_is_lost() {
+    let lake = Lake::new();
+    let export = [&EXPORT[..], &["usage"]].concat();
+    let response = |id: &str| {
+        chat(
+            format!("chatcmpl-AbCdEfGh1234Xyz{id}"),
+            "gpt-4o",
+            MORNING,
+            10,
+            1,
+        )
+    };
+    lake.write_lines("logs/last.json", [response("a")])
+        .ok(&export);
+    lake.write_lines("logs/last.json", [response("b")])
+        .run(&export)
+        .ends(1, "(last.json)");
+}
+
+#[test]
 fn replacing_one_table_does_not_give_up_the_others() {
     let lake = exported();
     std::fs::remove_file(lake.path("logs/b.jsonl")).unwrap();
@@ -94,9 +118,11 @@ fn a_folder_whose_manifest_lists_no_files_does_not_shrink_either() {
     let mut manifest = parse(&read(lake.path("out/_runlake_manifest.json")));
     manifest.as_object_mut().unwrap().remove("inputs").unwrap();
     lake.write("out/_runlake_manifest.json", manifest.to_string());
-    lake.write("logs/b.jsonl", log(2, 2))
-        .run(&EXPORT)
-        .ends(1, "fewer rows");
+    for other in [log(2, 2), log(3, 5)] {
+        lake.write("logs/b.jsonl", other)
+            .run(&EXPORT)
+            .ends(1, "no longer give all its rows");
+    }
     lake.write("logs/b.jsonl", log(2, 4)).ok(&EXPORT);
     assert_eq!(calls(&lake), 7);
 }

@@ -170,6 +170,6 @@ fn a_new_map_says_what_it_drops_of_the_old_one() {
     assert_eq!(lake.run(&["label", "--map", "teams.csv"]).stderr, "");
     lake.write("teams.csv", "user,team\nInes,Search\n")
         .run(&["label", "--map", "teams.csv"])
-        .ends(0, "dropped 2 values of it: omar, zoe")
+        .ends(0, "dropped 2 values of it (omar, zoe)")
         .ends(0, "also gave site");
 }

@@ -73,6 +73,47 @@ fn a_merge_deletes_nothing_and_says_how_to() {
     assert_eq!(team.run(&["ingest", &exported(&own, &[])]).stderr, "");
 }
 
+#[cfg(unix)]
+#[test]
+fn an_erasure_that_kept_usage_is_named_by_a_merge_too() {
+    let own = laptop("", [1, 2]);
+    own.ok(&["erase", "--where", "position = 2", "--keep-usage", "--yes"]);
+    let team = laptop("", [1, 2]);
+    let merge = ["ingest", &exported(&own, &[])];
+    let output = team
+        .run(&merge)
+        .ends(0, "1 record here had been erased, but for their usage");
+    team.follow_advice(&output, "runlake erase");
+    let holds = |text| !holders(&team.store, text).is_empty();
+    assert_eq!(
+        (team.cost(), holds("reply 1"), holds("reply 2")),
+        (5.0, true, false)
+    );
+    assert_eq!(team.run(&merge).stderr, "");
+}
+
+#[test]
+fn a_type_or_label_that_has_left_the_settings_holds_until_a_rebuild() {
+    let settings = "[labels]\ndesk = '/desk'\n[[types]]\nname = 'own'\nwhen = { '/kind' = 'own' }\n\
+        model = '/llm'\ninput_tokens = '/sent'";
+    let lake = laptop(settings, [1, 2]);
+    let own = json!({"kind": "own", "llm": "gpt-4o", "sent": 1_000_000, "desk": "north"});
+    lake.write_lines("own.jsonl", [own]).ingest(&["own.jsonl"]);
+    lake.write("store/settings.toml", "");
+    lake.ok(&["label", "a=b", "--where", "format = 'openai'"]);
+    lake.ok(&["erase", "--where", "position = 2", "--yes"]);
+    let restored = Lake::new();
+    restored.ok(&["restore", &exported(&lake, &[])]);
+    for lake in [&lake, &restored] {
+        assert_eq!(lake.cost(), 5.0);
+        assert_eq!(lake.csv("SELECT max(labels->>'desk') FROM usage"), "north");
+    }
+    assert!(read(restored.path("store/settings.toml")).contains("/sent"));
+    lake.ok(&["rebuild"]);
+    lake.ok(&["label", "a=c", "--where", "format = 'openai'"]);
+    assert_eq!(lake.cost(), 2.5);
+}
+
 #[test]
 fn a_merge_takes_labels_and_nothing_else_that_changes_records() {
     let team = Lake::new();
@@ -204,6 +245,9 @@ fn a_restore_overwrites_nothing() {
     let before = contents(&used.store);
     used.run(&["restore", &export]).ends(1, "is not empty");
     assert!(contents(&used.store) == before);
+    let with_view = laptop("", []);
+    with_view.ok(&["view", "one", "SELECT 1"]);
+    with_view.run(&["restore", &export]).ends(1, "is not empty");
 
     let lake = Lake::new();
     lake.run(&["restore", "missing"])

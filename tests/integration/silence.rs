@@ -190,6 +190,32 @@ fn an_option_that_passes_stored_records_by_says_what_would_reach_them() {
     }
 }
 
+#[cfg(unix)]
+#[test]
+fn that_command_takes_no_other_records_without_saying_so() {
+    let lake = Lake::new();
+    let line = |call: usize| claude("s", call, MORNING, 1, &format!("words {call}"));
+    lake.write_lines("logs/gone.jsonl", [line(0)])
+        .ingest(&["logs"]);
+    std::fs::remove_file(lake.path("logs/gone.jsonl")).unwrap();
+    for call in 1..6 {
+        lake.write_lines(&format!("logs/{call}.jsonl"), [line(call)]);
+    }
+    lake.write_lines("all.jsonl", (10..15).map(line))
+        .ingest(&["logs", "all.jsonl"]);
+    lake.write_lines("first.jsonl", [10, 11].map(line))
+        .write_lines("ends.jsonl", [12, 14].map(line));
+    for path in ["logs", "first.jsonl"] {
+        lake.follow_advice(&lake.run(&["ingest", path, "--no-text"]), "runlake prune");
+    }
+    let output = lake
+        .run(&["ingest", "ends.jsonl", "--no-text"])
+        .ends(0, "and 1 other record");
+    assert!(!output.stderr.contains("--yes"));
+    let kept = "SELECT content FROM messages WHERE content <> '[pruned]' ORDER BY 1";
+    assert_eq!(lake.csv(kept), "words 0;words 12;words 13;words 14");
+}
+
 #[test]
 fn so_do_the_other_options_and_none_speaks_when_it_is_as_it_was() {
     let options = [

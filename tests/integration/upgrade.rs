@@ -62,6 +62,26 @@ fn its_logs_add_nothing_although_the_rules_now_leave_other_text() {
 }
 
 #[test]
+fn merging_its_export_brings_no_credential_and_nothing_that_is_here_or_was_erased() {
+    let export = project("tests/fixtures/v2/export");
+    let merged = Lake::with(&[&export]);
+    assert_eq!(holders(&merged.store, "swordfish"), [""; 0]);
+    assert_eq!(copy_of("store").ingest(&[&export])["new"], 0);
+
+    let lake = Lake::new();
+    let logs = ["bare", "named"].map(|log| project(&format!("tests/fixtures/v2/logs/{log}.jsonl")));
+    lake.run(&["ingest", &logs[0], &logs[1]]).ends(3, "");
+    lake.ok(&["erase", "--where", "body LIKE '%curl -u%'", "--yes"]);
+    lake.run(&["ingest", &export]);
+    let named = "SELECT count(*), count(*) FILTER (WHERE body LIKE '%curl -u%') FROM documents WHERE key = 'harbor'";
+    assert_eq!(lake.csv(named), "4,0");
+    assert_eq!(
+        lake.csv("SELECT count(*) FROM messages WHERE content = 'Done'"),
+        "1"
+    );
+}
+
+#[test]
 fn a_log_that_has_grown_stays_one_run() {
     let lake = copy_of("store");
     let log = read(project("tests/fixtures/v2/logs/bare.jsonl"));

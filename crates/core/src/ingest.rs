@@ -211,9 +211,16 @@ fn read(
         checker: digest.map(|_| &checker),
         ..Deriver::of_stored(&store.files, &settings)
     };
+    let mut unlabelled = Vec::new();
     for export in &exports {
         latest.forget();
-        merge::merge(store, export, options, of_stored(), &mut account)?;
+        unlabelled.push(merge::merge(
+            store,
+            export,
+            options,
+            of_stored(),
+            &mut account,
+        )?);
     }
 
     let mut inputs = with_sessions(inputs, &mut account.summary.failures);
@@ -294,13 +301,13 @@ fn read(
         .settle(store, deriver.rules(), &mut account.calls)?;
     account.calls.add(sink(settled, deriver.rules())?);
     account.summary.note_passed_over(passed_over);
-    account.summary.unapplied = checker.finish(&folders);
+    account.summary.unapplied = checker.finish(&Latest::new(store), &folders)?;
     // Only now, since a later export or file may have brought what an earlier export's store had erased.
-    for export in &exports {
+    for (export, unlabelled) in exports.iter().zip(&unlabelled) {
         account
             .summary
             .exports
-            .push(merge::left_behind(&store.view()?, export)?);
+            .push(merge::left_behind(&store.view()?, export, unlabelled)?);
     }
     Ok(account.close(&settings, &options.fields))
 }

@@ -11,8 +11,9 @@ use serde::{Deserialize, Serialize};
 use crate::id::Id;
 use crate::readers::Given;
 use crate::rederive::{Amend, Plan, rederive};
-use crate::schema::{Document, Embedding, Reject};
+use crate::schema::{Document, Embedding, Reject, Table, column};
 use crate::store::{Draft, Store, View};
+use crate::text::Text;
 use crate::{Error, Progress, Result};
 
 pub(crate) type Labels<'a> = BTreeMap<Cow<'a, str>, Cow<'a, str>>;
@@ -66,6 +67,40 @@ pub(crate) fn settle<'a>(
                 .map(|(name, value)| (name.into(), value.into())),
         );
     }
+}
+
+/// Leaves in `maps` only the rows that apply to `key`, so that its export names no other customer.
+pub fn narrow_maps(maps: &mut Vec<LabelMap>, view: &View, key: &str) -> Result<()> {
+    if maps.is_empty() {
+        return Ok(());
+    }
+    let mut all_labels = HashSet::default();
+    for table in [Table::Documents, Table::Usage] {
+        for file in view.state.files_of(table) {
+            for batch in view.source(file)?.scan(Some(&["key", "labels"])) {
+                let batch = batch?;
+                let keys = column::<Option<Text>>(&batch, "key")?;
+                let rows = keys.into_iter().zip(column::<Text>(&batch, "labels")?);
+                all_labels.extend(
+                    rows.filter(|(own, _)| own.as_deref() == Some(key))
+                        .map(|(_, labels)| labels),
+                );
+            }
+        }
+    }
+    let mut pairs = vec![("key".to_string(), key.to_string())];
+    for labels in all_labels {
+        pairs.extend(serde_json::from_str::<BTreeMap<String, String>>(&labels).unwrap_or_default());
+    }
+    for map in maps.iter_mut().filter(|map| map.by != "model") {
+        let own = pairs
+            .iter()
+            .filter(|(name, _)| name.to_lowercase() == map.by);
+        let values = HashSet::from_iter(own.map(|(_, value)| value.trim().to_lowercase()));
+        Arc::make_mut(&mut map.rows).retain(|value, _| values.contains(value));
+    }
+    maps.retain(|map| !map.rows.is_empty());
+    Ok(())
 }
 
 /// Changes the store's maps. The caller derives every table again.

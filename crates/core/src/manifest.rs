@@ -69,28 +69,26 @@ pub struct Inputs {
 /// A log that was read for an export. It has no path, since exports are shared and paths name people and projects.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct InputLog {
-    /// A hash of the name that the log is known by, wherever its file lies.
-    pub log: Id,
-    pub records: u64,
-    /// The id of its last record. With the two above, it shows that two files are copies.
-    pub last: Id,
     /// The name of its file.
     pub file: String,
-    /// For a file that is one JSON value, a hash of its path. Such a file is written anew when it grows.
+    pub records: u64,
+    /// The sum of the ids of its records. A log that has only grown passes through it, wherever its file lies.
+    pub digest: Option<Id>,
+    /// For a log that is written anew when it grows, such as a file that is one JSON value: a hash of the id that it
+    /// begins with, or else of its path.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub rewritten_at: Option<Id>,
+    pub rewritten_as: Option<Id>,
 }
 
 impl InputLog {
-    /// A log that is known by its path alone, until more is filled in.
+    /// A log that is known by its path alone.
     pub(crate) fn at(source: &str, records: u64) -> Self {
         let mut steps = source.rsplit(std::path::is_separator);
         Self {
-            log: Id::of(source),
-            records,
-            last: Id::default(),
             file: steps.find(|step| !step.is_empty()).unwrap_or(source).into(),
-            rewritten_at: None,
+            records,
+            digest: None,
+            rewritten_as: Some(Id::of(source)),
         }
     }
 }

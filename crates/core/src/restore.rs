@@ -5,7 +5,7 @@
 use crate::manifest::Exported;
 use crate::rederive::{Plan, rederive};
 use crate::resolve::{EarlierPrices, Edits, Merge, Rules};
-use crate::schema::{Call, Embedding, Reject, Table, Tombstone};
+use crate::schema::{Call, Document, Embedding, Reject, Stored, Table, Tombstone};
 use crate::settings::{self, Settings};
 use crate::store::{Draft, Row, Store, View, file_settings};
 use crate::write::chunk::{Chunk, Deriver};
@@ -85,7 +85,10 @@ pub fn restore(store: &Store, export: &Exported, progress: &Progress) -> Result<
 fn check_is_new(view: &View, for_file: &Settings) -> Result<()> {
     let storage = &*view.files.storage;
     let held = [Table::Documents, Table::Rejects, Table::Tombstones];
-    if held.into_iter().any(|table| view.count(table) > 0) {
+    if held.into_iter().any(|table| view.count(table) > 0)
+        || view.state.meta.settings != Settings::default()
+        || view.price_file()?.is_some()
+    {
         return Err(Error::invalid(format!(
             "the store at {} is not empty; restore into a new one with --store, or merge the export into this one with `runlake ingest`",
             storage.locate("")
@@ -123,9 +126,9 @@ fn fill(
         earlier_prices: Some(earlier),
         ..deriver.rules()
     };
-    let derive = |_, documents: Result<_>| {
+    let derive = |_, batch: Result<_>| {
         let mut chunk = Chunk::default();
-        deriver.stored(&mut chunk, &documents?, |ids| {
+        deriver.stored(&mut chunk, Document::decode(&batch?)?, |ids| {
             Ok(vec![Standing::New; ids.len()])
         })?;
         Ok(vec![chunk])

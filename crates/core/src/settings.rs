@@ -260,6 +260,16 @@ impl Settings {
     }
 
     /// The text of a settings file, without the parts that are empty.
+    /// Those that decide which rows and labels a record gives.
+    pub(crate) fn for_readers(&self) -> Self {
+        Self {
+            labels: self.labels.clone(),
+            types: self.types.clone(),
+            otlp: self.otlp.clone(),
+            ..Self::default()
+        }
+    }
+
     pub(crate) fn to_toml(&self) -> Result<String> {
         fn drop_empty(table: &mut toml::Table) {
             table.retain(|_, value| match value {

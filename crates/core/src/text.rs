@@ -84,3 +84,12 @@ pub fn counted(number: impl ToString, noun: &str) -> String {
     let number = grouped(number);
     format!("{number} {noun}{}", if number == "1" { "" } else { "s" })
 }
+
+/// The first few of `names` for a message, after "such as" if they are not all of the `total`.
+pub fn some_of(names: impl IntoIterator<Item = impl AsRef<str>>, total: usize) -> String {
+    const SHOWN: usize = 5;
+    let shown = names.into_iter().take(SHOWN);
+    let shown = Vec::from_iter(shown.map(|name| printable(name.as_ref()).to_string()));
+    let such_as = if total > shown.len() { "such as " } else { "" };
+    format!("{such_as}{}", shown.join(", "))
+}

@@ -51,9 +51,9 @@ def of_ingests(parts: list[dict[str, Any]]) -> IngestSummary:
         for export in part["exports"]:
             if export["settings_left"]:
                 notes.append(f"the settings of {export['location']} stay behind: {', '.join(export['settings_left'])}")
-            if export["erased_there"]:
+            if erased := export["erased_there"] + export["erased_keeping_usage"]:
                 notes.append(
-                    f"{export['erased_there']} of the records here had been erased from the store of"
+                    f"{erased} of the records here had been erased from the store of"
                     f" {export['location']}; `runlake erase --erased-in` erases them here too"
                 )
     for note in notes:

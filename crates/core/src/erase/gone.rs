@@ -70,7 +70,7 @@ pub(super) struct Gone {
 
 impl Gone {
     pub(super) fn find(view: &View, ids: &HashSet<Id>) -> Result<Self> {
-        let settings = view.settings()?;
+        let settings = view.settings_as_read()?;
         let mut gone = Self::default();
         let mut kept = Owners::default();
         let mut kept_by_key = HashMap::<Text, u64>::default();

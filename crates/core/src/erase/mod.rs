@@ -116,7 +116,7 @@ fn erase_from(draft: &mut Draft, target: &Target) -> Result<EraseSummary> {
     let old = View::clone(draft);
     draft.note_removal();
     // What today's readers and settings change must not be taken for an effect of the erasure.
-    let settings = old.settings()?;
+    let settings = old.settings_as_read()?;
     let today = settings.digest();
     if old
         .state

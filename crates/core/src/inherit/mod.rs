@@ -6,9 +6,11 @@
 //!
 //! 1. the rows that it gives, such as a call that another source has labelled;
 //! 2. the nearest span above it;
-//! 3. in a coding agent's session, the log event or labelled call that is nearest in time;
+//! 3. in a coding agent's session, the log event or labelled call that is nearest in time, or for a prompt the next one;
 //! 4. its run, or the stream that it is an event of, unless their documents disagree on that label;
 //! 5. another document that gives the same call, message or tool call, such as the session that it is a copy from.
+//!
+//! A record that is only about another, such as a summary or a score, takes that one's labels before all of these.
 
 mod read;
 mod sets;
@@ -32,6 +34,8 @@ use crate::time::Time;
 const AGENTS: [&str; 4] = ["claude_code", "codex", "gemini_cli", "opencode"];
 /// How many sub-agents deep a session is followed, in case its runs name each other in a circle.
 const DEEPEST_AGENT: usize = 64;
+/// How much sooner than its line in the transcript a prompt's own log event may be written.
+const EVENT_LEAD_MICROS: i64 = 1_000_000;
 
 /// For each document of `view` that inherits labels, all its labels as JSON.
 pub fn inherited_labels(store: &Store, view: &View) -> Result<HashMap<Id, Text>> {
@@ -47,7 +51,7 @@ pub fn inherited_labels(store: &Store, view: &View) -> Result<HashMap<Id, Text>>
 
 /// `tables` has the rows that follow from the documents of `view`.
 fn inherit(view: &View, tables: &View) -> Result<HashMap<Id, Text>> {
-    let settings = view.settings()?;
+    let settings = view.settings_as_read()?;
     let mut ties = read_ties(view, &settings)?;
     ties.sort_by(|a, b| (&a.log, a.position).cmp(&(&b.log, b.position)));
     let mut store = Inheritance::new(ties);
@@ -66,6 +70,7 @@ fn inherit(view: &View, tables: &View) -> Result<HashMap<Id, Text>> {
     store.take_from_sessions(&runs, &anchors);
     store.take_from_groups(&runs);
     store.take_from_copies(&calls);
+    store.take_from_subjects();
     Ok(store.into_json())
 }
 
@@ -128,6 +133,21 @@ impl Runs {
 
 /// For each session, the labels that came from outside its files, in order of time.
 type Anchors = HashMap<Text, Vec<(Option<Time>, SetId)>>;
+
+/// The labels of the one of a session's `anchors` that `document` belongs with.
+fn anchor_of(document: &Ties, anchors: &[(Option<Time>, SetId)]) -> SetId {
+    let micros = |time: Option<Time>| time.unwrap_or_default().0;
+    let time = micros(document.created_at);
+    let next = anchors.partition_point(|(other, _)| micros(*other) < time);
+    let neighbours = &anchors[next.saturating_sub(1)..anchors.len().min(next + 1)];
+    let nearest = neighbours.iter().min_by_key(|(other, _)| {
+        let other = micros(*other);
+        // A prompt belongs with the call that answers it, however long that takes.
+        let is_past = document.is_prompt && other < time.saturating_sub(EVENT_LEAD_MICROS);
+        (is_past, other.abs_diff(time))
+    });
+    nearest.map(|(_, labels)| *labels).unwrap_or_default()
+}
 
 struct Inheritance {
     /// In the order of their logs.
@@ -290,18 +310,7 @@ impl Inheritance {
             let Some((session, of_session)) = found else {
                 continue;
             };
-            let time = document.created_at;
-            let next = of_session.partition_point(|(other, _)| *other < time);
-            let neighbours = &of_session[next.saturating_sub(1)..of_session.len().min(next + 1)];
-            let distance = |(other, _): &&(Option<Time>, SetId)| {
-                other
-                    .unwrap_or_default()
-                    .0
-                    .abs_diff(time.unwrap_or_default().0)
-            };
-            if let Some((_, nearest)) = neighbours.iter().min_by_key(distance) {
-                self.sets.fill(labels, *nearest);
-            }
+            self.sets.fill(labels, anchor_of(document, of_session));
             self.sets.fill(labels, united[&**session]);
         }
     }
@@ -360,6 +369,28 @@ impl Inheritance {
             for id in &document.rows {
                 self.sets.fill(labels, of_rows[&row(id)]);
             }
+        }
+    }
+
+    /// The summary of one session may head the file of the next, so this wins over what else was inherited.
+    fn take_from_subjects(&mut self) {
+        let subjects =
+            HashSet::from_iter(self.documents.iter().filter_map(|document| document.about));
+        let mut of_subjects = HashMap::<Id, Vec<SetId>>::default();
+        for (document, labels) in self.documents.iter().zip(&self.labels) {
+            if let Some(name) = document.name.filter(|name| subjects.contains(name)) {
+                of_subjects.entry(name).or_default().push(*labels);
+            }
+        }
+        for (place, document) in self.documents.iter().enumerate() {
+            let Some(of_subject) = document.about.and_then(|name| of_subjects.get(&name)) else {
+                continue;
+            };
+            let mut labels = self.own[place];
+            for other in of_subject.iter().chain([&self.labels[place]]) {
+                self.sets.fill(&mut labels, *other);
+            }
+            self.labels[place] = labels;
         }
     }
 

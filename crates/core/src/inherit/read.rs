@@ -3,10 +3,11 @@
 use std::mem::take;
 
 use rayon::prelude::*;
+use runlake_models::json::Json;
 
 use super::sets::Labels;
 use crate::Result;
-use crate::id::Id;
+use crate::id::{Id, is_strong};
 use crate::readers::{Arrival, Given, InSequence, Output, in_sequence, otlp};
 use crate::resolve::Wanted;
 use crate::schema::{Document, Stored, Table};
@@ -33,6 +34,11 @@ pub(super) struct Ties {
     pub(super) in_sequence: Option<InSequence>,
     /// It is a span or a log event.
     pub(super) is_telemetry: bool,
+    /// It has what a user typed.
+    pub(super) is_prompt: bool,
+    /// The id by which other records name it, and the one by which it names the record or trace that it is about.
+    pub(super) name: Option<Id>,
+    pub(super) about: Option<Id>,
     /// The ids of its sightings, messages and tool calls.
     pub(super) rows: Vec<Id>,
     /// The node of the span that it is, or was written in.
@@ -100,6 +106,12 @@ fn read_batch(documents: &[Document], settings: &Settings, all: &mut Vec<Ties>) 
             position: document.position,
             in_sequence: in_sequence(json, document),
             is_telemetry,
+            is_prompt: found
+                .messages
+                .iter()
+                .any(|(_, message)| message.role.as_deref() == Some("user")),
+            name: name(json, document),
+            about: about(json, document),
             rows,
             node: match span {
                 Some(span) => Some(span.id),
@@ -116,4 +128,35 @@ fn read_batch(documents: &[Document], settings: &Settings, all: &mut Vec<Ties>) 
         });
     }
     Ok(())
+}
+
+fn name(record: Json, document: &Document) -> Option<Id> {
+    let name = match &*document.format {
+        "claude_code" => record.get("uuid").name(),
+        "bedrock_logs" => record.get("requestId").name(),
+        "langfuse" | "langsmith" => document.run_id.as_deref().map(Into::into),
+        _ => None,
+    };
+    name.map(|name| Id::of(&*name))
+}
+
+/// Claude Code's summaries and snapshots name a message, and scores and feedback name a trace. Bedrock keeps a large
+/// body in a file that is named after its request.
+fn about(record: Json, document: &Document) -> Option<Id> {
+    let named = match &*document.format {
+        "claude_code" => record.first_of(&["leafUuid", "messageId"]).name(),
+        "json" => record
+            .first_of(&["leafUuid", "messageId", "traceId", "trace_id"])
+            .name(),
+        _ => None,
+    };
+    let request = || {
+        let file = document.source.rsplit(std::path::is_separator).next()?;
+        let (request, _) = file
+            .split_once("_input.json")
+            .or(file.split_once("_output.json"))?;
+        Some(request.into())
+    };
+    let named = named.or_else(request).filter(|name| is_strong(name));
+    named.map(|name| Id::of(&*name))
 }

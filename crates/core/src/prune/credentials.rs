@@ -10,7 +10,7 @@ use std::borrow::Cow;
 use foldhash::{HashMap, HashSet};
 use rayon::prelude::*;
 use runlake_models::FieldOverrides;
-use runlake_models::json::{self, Parsed};
+use runlake_models::json::Parsed;
 use runlake_models::redact::{MARKER, RULES_VERSION, Rules};
 
 use super::PruneSummary;
@@ -20,7 +20,8 @@ use crate::rederive::{Amend, Plan, rederive};
 use crate::schema::{Document, Embedding, Reject, Stored, Table};
 use crate::store::{DataFile, Store, View};
 use crate::text::Text;
-use crate::write::identity::{Chain, Marks, Shape};
+use crate::write::identity::{Marks, Shape};
+use crate::write::renumber::{NewIds, Rescanned};
 use crate::write::{APPENDED, former};
 
 pub fn prune_credentials(store: &Store, dry_run: bool) -> Result<PruneSummary> {
@@ -49,7 +50,7 @@ pub fn prune_credentials(store: &Store, dry_run: bool) -> Result<PruneSummary> {
 }
 
 /// Replaces the credentials of `document`. Returns whether it had any.
-fn clean(document: &mut Document) -> bool {
+pub(crate) fn clean(document: &mut Document) -> bool {
     let mut is_changed = false;
     for text in [Some(&mut document.body), document.raw.as_mut()]
         .into_iter()
@@ -105,46 +106,11 @@ impl Old {
     }
 }
 
-/// A document that passed the second rules, with what its id was made from then and would be today.
-struct Rescanned {
-    doc_id: Id,
-    log: Text,
-    position: i64,
-    then: Marks,
-    today: Marks,
-    /// The second rules may have taken encoded data in it for a key. Then `today` is not what its file gives.
-    may_be_damaged: bool,
-}
-
-impl Rescanned {
-    fn of(document: &Document) -> Self {
-        let parsed = Parsed::new(document.raw.as_deref().unwrap_or(&document.body));
-        // A field that was kept has its credentials still, and the id never had them.
-        let marks = |rules: Rules| match rules.clean(parsed.root()) {
-            Some(clean) => Marks::of(Parsed::new(&clean).root(), true, true),
-            None => Marks::of(parsed.root(), true, true),
-        };
-        Self {
-            doc_id: document.doc_id,
-            log: document.log.clone(),
-            position: document.position,
-            then: marks(Rules::Second),
-            today: marks(Rules::Current),
-            may_be_damaged: ["/", "+"]
-                .iter()
-                .any(|sign| document.body.contains(&[sign, MARKER].concat())),
-        }
-    }
-}
-
 #[derive(Default)]
 struct Changes {
     /// The documents that hold credentials.
     cleaned: HashSet<Id>,
-    ids: HashMap<Id, Id>,
-    logs: HashMap<Text, Text>,
-    /// New values of the column `follows`, which has short hashes of records.
-    follows: HashMap<Id, Text>,
+    new: NewIds,
     summary: PruneSummary,
 }
 
@@ -156,9 +122,7 @@ impl Changes {
             let mut rescanned = Vec::new();
             for batch in view.source(file)?.scan(None) {
                 for mut document in Document::decode(&batch?)? {
-                    if document.credential_rules == Some(2) {
-                        rescanned.push(Rescanned::of(&document));
-                    }
+                    rescanned.extend(Rescanned::of(&document));
                     if clean(&mut document) {
                         cleaned.push((
                             document.doc_id,
@@ -188,13 +152,10 @@ impl Changes {
             old.extend(of_version_1);
             rescanned.extend(of_second_rules);
         }
+        changes.new = NewIds::under_todays_rules(rescanned, |_| false);
         old.sort_by(|a, b| (&a.log, a.position).cmp(&(&b.log, b.position)));
         for log in old.chunk_by(|a, b| a.log == b.log) {
             changes.rename(log);
-        }
-        rescanned.sort_by(|a, b| (&a.log, a.position).cmp(&(&b.log, b.position)));
-        for log in rescanned.chunk_by(|a, b| a.log == b.log) {
-            changes.renumber(log);
         }
         let is_unclean =
             |reject: Reject| (clean_bytes(&reject.bytes) != reject.bytes).then_some(());
@@ -203,7 +164,7 @@ impl Changes {
             .pick(|row: Embedding| changes.cleaned.get(&row.doc_id))?
             .len() as u64;
         changes.summary.documents = changes.cleaned.len() as u64;
-        changes.summary.new_ids = changes.ids.len() as u64;
+        changes.summary.new_ids = changes.new.ids.len() as u64;
         Ok(changes)
     }
 
@@ -213,7 +174,7 @@ impl Changes {
         let name = first.new_log.as_ref().unwrap_or(&first.log);
         let is_renamed = *name != first.log;
         if is_renamed {
-            self.logs.insert(first.log.clone(), name.clone());
+            self.new.logs.insert(first.log.clone(), name.clone());
         }
         let mut repeats = HashMap::<Id, u32>::default();
         for old in documents {
@@ -227,54 +188,13 @@ impl Changes {
                 former::event_id(name, old.content, repeat)
             };
             if (old.had_credentials || is_renamed) && !old.keeps_id && id != old.doc_id {
-                self.ids.insert(old.doc_id, id);
+                self.new.ids.insert(old.doc_id, id);
             }
         }
-    }
-
-    /// `documents` are those of one log, in order. Where the log has a gap, an id that depends on what is missing
-    /// cannot be worked out again. Such a document keeps its id, by which an ingest still knows it.
-    fn renumber(&mut self, documents: &[Rescanned]) {
-        let mut then = Chain::default();
-        let mut today = Chain::default();
-        let mut is_in_doubt = false;
-        for document in documents {
-            let (old_id, old_follows) = then.next(&document.then);
-            let (id, follows) = today.next(&document.today);
-            is_in_doubt |= document.may_be_damaged;
-            let stands_alone = document.today.shape == Shape::Named && !document.may_be_damaged;
-            if old_id != document.doc_id || (is_in_doubt && !stands_alone) {
-                continue;
-            }
-            if let Some(follows) = follows.filter(|new| Some(new) != old_follows.as_ref()) {
-                self.follows.insert(old_id, follows);
-            }
-            if id == old_id {
-                continue;
-            }
-            self.ids.insert(old_id, id);
-            if document.log == document.then.log_name() {
-                self.logs
-                    .insert(document.log.clone(), document.today.log_name());
-            }
-        }
-    }
-
-    /// `context` with the new ids of the documents that it names.
-    fn with_new_ids(&self, context: &str) -> Text {
-        let words = context.split(|c: char| !c.is_ascii_hexdigit());
-        let mut edits = Vec::new();
-        for word in words {
-            if let Some(new) = Id::parse(word).and_then(|old| self.ids.get(&old)) {
-                let start = word.as_ptr() as usize - context.as_ptr() as usize;
-                edits.push((start..start + word.len(), new.to_string()));
-            }
-        }
-        json::splice(context, &edits).into()
     }
 }
 
-fn clean_bytes(bytes: &[u8]) -> Vec<u8> {
+pub(crate) fn clean_bytes(bytes: &[u8]) -> Vec<u8> {
     let whole = str::from_utf8(bytes)
         .ok()
         .and_then(|text| Rules::Current.clean(Parsed::new(text).root()));
@@ -292,19 +212,7 @@ impl Amend for Changes {
             clean(document);
         }
         document.credential_rules = Some(RULES_VERSION);
-        if let Some(follows) = self.follows.get(&document.doc_id) {
-            document.follows = Some(follows.clone());
-        }
-        document.doc_id = *self.ids.get(&document.doc_id).unwrap_or(&document.doc_id);
-        document.log = self
-            .logs
-            .get(&document.log)
-            .unwrap_or(&document.log)
-            .clone();
-        document.context = document
-            .context
-            .as_deref()
-            .map(|context| self.with_new_ids(context));
+        self.new.give_to(document);
         Ok(())
     }
 
@@ -313,9 +221,7 @@ impl Amend for Changes {
         if bytes != reject.bytes {
             reject.reject_id = Id::of(&bytes).and("reject");
         }
-        let log = reject
-            .log
-            .map(|log| self.logs.get(&log).cloned().unwrap_or(log));
+        let log = reject.log.map(|log| self.new.log(&log));
         Reject {
             bytes,
             log,
@@ -324,7 +230,7 @@ impl Amend for Changes {
     }
 
     fn embedding(&self, embedding: Embedding) -> Option<Embedding> {
-        let doc_id = *self.ids.get(&embedding.doc_id).unwrap_or(&embedding.doc_id);
+        let doc_id = self.new.id(embedding.doc_id);
         (!self.cleaned.contains(&embedding.doc_id)).then_some(Embedding {
             doc_id,
             ..embedding

@@ -115,6 +115,7 @@ impl<'a> Cutter<'a> {
         let skeleton = Skeleton {
             names: &names,
             erased: &erased,
+            is_anonymous: self.labels == Labels::Erased,
             kept: kept
                 .iter()
                 .filter(|value| value.exists())

@@ -7,7 +7,7 @@
 //! ingest: the findings of those documents come again without their text, and win over their likes.
 
 mod age;
-mod credentials;
+pub(crate) mod credentials;
 mod cut;
 mod skeleton;
 
@@ -204,7 +204,7 @@ fn preview(view: &View, due: Due) -> Result<PruneSummary> {
 }
 
 fn prune_from(draft: &mut Draft, due: Due) -> Result<PruneSummary> {
-    let settings = draft.settings()?;
+    let settings = draft.settings_as_read()?;
     // Text that other readers or types put in a row would not be found by today's.
     let is_stale = draft
         .state

@@ -58,6 +58,16 @@ const TOOL_FIELDS: [&str; 6] = [
     "tool_name",
     "tag",
 ];
+/// How the fields begin that say whose a record is.
+const OWNERS: [&str; 7] = [
+    "user",
+    "enduser",
+    "end_user",
+    "customer",
+    "tenant",
+    "account",
+    "organization",
+];
 /// The longest id, name or key.
 const NAME_BYTES: usize = 128;
 
@@ -66,6 +76,8 @@ pub(super) struct Skeleton<'a> {
     pub(super) names: &'a HashSet<String>,
     /// Names that go all the same, also as a step of a path.
     pub(super) erased: &'a HashSet<String>,
+    /// The ids and names of users and customers go too, whether or not a label has them.
+    pub(super) is_anonymous: bool,
     /// Where the values lie that stay, whatever they are.
     pub(super) kept: Vec<Range<usize>>,
     /// Where those lie that go, unless they are among `names`.
@@ -100,6 +112,15 @@ impl Place<'_> {
                 .len()
         };
         self.field[start..].to_ascii_lowercase()
+    }
+
+    /// As in `enduser.id`, `userName` and `{"customer": {"id": ...}}`.
+    fn names_owner(&self) -> bool {
+        let field = self.field.to_ascii_lowercase();
+        let is_owners = OWNERS
+            .iter()
+            .any(|owner| field.starts_with(owner) || self.owner == *owner);
+        is_owners && ["id", "uuid", "name", "tenant"].contains(&&*self.last_word())
     }
 
     fn is_of_count(&self) -> bool {
@@ -287,7 +308,8 @@ impl Skeleton<'_> {
         if value.number().is_some() && place.is_of_count() {
             return true;
         }
-        if self.erased.contains(&lower)
+        if (self.is_anonymous && place.names_owner())
+            || self.erased.contains(&lower)
             || lower
                 .split(['/', '\\'])
                 .any(|step| self.erased.contains(step))

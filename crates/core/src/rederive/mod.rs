@@ -56,11 +56,15 @@ pub(crate) struct Plan<'a> {
 
 /// Replaces all that `draft` holds by what follows from the documents of `old`, which is a committed state.
 pub(crate) fn rederive(old: &View, draft: &mut Draft, plan: &Plan) -> Result<Tally> {
-    let settings = old.settings()?;
+    let settings = match plan.repricing {
+        Repricing::None => old.settings_as_read()?,
+        Repricing::Since(_) | Repricing::All => old.settings()?,
+    };
     check_types(&settings.types)?;
     draft.start_over();
     draft.meta().derived_with.clear();
     draft.meta().read_with.clear();
+    draft.meta().read_under = Default::default();
     draft.meta().unread = 0;
     draft.meta().unscanned = 0;
     draft.meta().unscanned_by = RULES_VERSION;

@@ -76,6 +76,9 @@ pub struct Meta {
     /// The same, of only those settings that decide which text goes where.
     #[serde(default)]
     pub read_with: BTreeSet<Id>,
+    /// Those settings themselves, which hold for the stored rows until a rebuild, even if they leave the file.
+    #[serde(default, skip_serializing_if = "crate::schema::is_default")]
+    pub read_under: Settings,
     /// Some documents or tombstones have the ids that format version 1 gave.
     #[serde(default)]
     pub has_v1_ids: bool,

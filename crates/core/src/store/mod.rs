@@ -155,6 +155,14 @@ impl View {
         Ok(settings)
     }
 
+    /// The settings to read stored documents again with. They also have the types and labels that have left the file
+    /// since the last rebuild, or else an erasure or a restore would drop the calls and labels that those gave.
+    pub fn settings_as_read(&self) -> Result<Settings> {
+        let mut settings = self.settings()?;
+        settings.fill_from(&self.state.meta.read_under);
+        Ok(settings)
+    }
+
     /// Names the settings that hold although no file shows them and no command looks after them. runlake 0.2 took
     /// such from the exports that it ingested.
     pub fn hidden_settings(&self) -> Result<Vec<String>> {

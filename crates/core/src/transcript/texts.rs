@@ -14,7 +14,7 @@ use crate::write::record::Parser;
 pub(super) type ToolTexts = HashMap<Id, (Option<String>, Option<String>)>;
 
 pub(super) fn of_tools(view: &View, documents: &HashSet<Id>) -> Result<ToolTexts> {
-    let settings = view.settings()?;
+    let settings = view.settings_as_read()?;
     let mut texts = ToolTexts::default();
     for file in view.files_with(Table::Documents, documents.iter().copied())? {
         let source = view.source(&file)?;

@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
-use arrow::array::RecordBatch;
 use foldhash::{HashMap, HashSet};
 use runlake_models::json::Node;
 use runlake_models::redact::FieldOverrides;
@@ -21,7 +20,7 @@ use crate::prune::{Cutter, Labels, date_rejects};
 use crate::readers::{Arrival, Given, Output, Tally};
 use crate::resolve::held::Held;
 use crate::resolve::{Findings, Rules, Wanted};
-use crate::schema::{Bookmark, Document, Reject, Stored, Table};
+use crate::schema::{Bookmark, Document, Reject, Table};
 use crate::settings::Settings;
 use crate::store::months::row_groups;
 use crate::store::sealed::Files;
@@ -187,6 +186,7 @@ impl<'a> Deriver<'a> {
                     ..self.common.clone()
                 };
                 let earlier = placed.rejects.len();
+                let first = placed.arrivals.len();
                 log.place(
                     &mut parser.found[own],
                     &parser.nodes,
@@ -195,6 +195,10 @@ impl<'a> Deriver<'a> {
                     &mut placed,
                 )?;
                 self.report(piece, &placed.rejects[earlier..], &mut chunk.summary)?;
+                if view.files.storage.is_temporary() && self.wanted != Wanted::Sums {
+                    let digests = log.digests(&placed.arrivals[first..]);
+                    chunk.summary.digests.extend(digests);
+                }
                 if is_pending {
                     chunk.summary.pending.push(piece.source.to_string());
                 }
@@ -300,10 +304,9 @@ impl<'a> Deriver<'a> {
     pub(crate) fn stored(
         &self,
         chunk: &mut Chunk,
-        documents: &RecordBatch,
+        mut documents: Vec<Document>,
         standings: impl FnOnce(&[Id]) -> Result<Vec<Standing>>,
     ) -> Result<()> {
-        let mut documents = Document::decode(documents)?;
         for document in &mut documents {
             self.add_labels(&mut document.given);
         }
@@ -426,10 +429,16 @@ impl<'a> Deriver<'a> {
 
 /// What an export remembers of a `log` that has been read to its `end`. `None` if it had no record.
 fn input_log(piece: &Piece, end: &End, log: &Log) -> Option<InputLog> {
+    let name = log.name()?;
+    // A header without an id, such as that of a Gemini CLI session, changes whenever its file is written.
+    let lasting = if log.begins_bare {
+        &piece.source
+    } else {
+        &name
+    };
     Some(InputLog {
-        log: Id::of(&*log.name()?),
-        last: log.last_id(),
-        rewritten_at: (end.values == 1).then(|| Id::of(&*piece.source)),
+        digest: Some(log.digest),
+        rewritten_as: (end.values == 1 || end.is_of_rows).then(|| Id::of(&**lasting)),
         ..InputLog::at(&piece.source, log.receipt().accepted)
     })
 }

@@ -9,7 +9,7 @@ use super::known::{Standing, standings};
 use crate::Result;
 use crate::id::Id;
 use crate::resolve::{self, CallsByFormat, Edits, Rules, Wanted};
-use crate::schema::{Reject, Table};
+use crate::schema::{Document, Reject, Stored, Table};
 use crate::store::{Draft, index};
 use crate::sync::lock;
 
@@ -42,6 +42,9 @@ pub(crate) fn add(
             .meta()
             .read_with
             .insert(rules.settings.reading_digest());
+        let mut read_under = rules.settings.for_readers();
+        read_under.fill_from(&draft.meta().read_under);
+        draft.meta().read_under = read_under;
     }
     for Chunk { tally, .. } in chunks.iter() {
         draft.meta().unread += tally.unread;
@@ -130,7 +133,7 @@ fn drop_known(draft: &Draft, chunks: &mut [Chunk], deriver: &Deriver) -> Result<
                 return Ok(());
             };
             let documents = concat_batches(&first.schema(), &batches)?;
-            deriver.stored(chunk, &documents, |_| Ok(own.to_vec()))
+            deriver.stored(chunk, Document::decode(&documents)?, |_| Ok(own.to_vec()))
         })
         .collect::<Result<Vec<_>>>()?;
     Ok(all.iter().any(|standing| *standing != Standing::New))

@@ -54,7 +54,7 @@ impl Latest {
     }
 
     /// Those of `ids` that are stored, rejected or erased.
-    pub(super) fn seen(&self, ids: &[Id]) -> Result<HashSet<Id>> {
+    pub(crate) fn seen(&self, ids: &[Id]) -> Result<HashSet<Id>> {
         self.ask(|view| {
             let mut seen = HashSet::default();
             for table in [Table::Documents, Table::Rejects, Table::Tombstones] {

@@ -5,7 +5,7 @@ use runlake_models::json::Node;
 
 use super::erased;
 use super::former::Former;
-use super::identity::{Chain, damage_id};
+use super::identity::{Chain, Shape, damage_id};
 use super::latest::Latest;
 use super::record::{Parsed, Record, Refusal};
 use super::second_rules::{self, SecondRules};
@@ -43,6 +43,12 @@ pub struct Log {
     /// A record may repeat one from before the bookmark. Only reading the log from its start can tell.
     #[serde(skip)]
     pub(super) is_in_doubt: bool,
+    /// Its first record has neither an id nor a time.
+    #[serde(skip)]
+    pub(super) begins_bare: bool,
+    /// The sum of the ids that [`Self::digests`] was given.
+    #[serde(skip)]
+    pub(super) digest: Id,
 }
 
 /// What became of the records of a piece.
@@ -74,8 +80,12 @@ impl Log {
         self.name.clone()
     }
 
-    pub(super) fn last_id(&self) -> Id {
-        self.last_id
+    /// The start of its digest after each of its next records.
+    pub(super) fn digests(&mut self, arrivals: &[Arrival]) -> impl Iterator<Item = u64> {
+        arrivals.iter().map(|arrival| {
+            self.digest = self.digest.plus(arrival.doc_id);
+            self.digest.prefix()
+        })
     }
 
     pub(super) fn receipt(&self) -> Receipt {
@@ -174,6 +184,7 @@ impl Log {
             None => self.chain.next(&record.marks),
         };
         self.last_id = doc_id;
+        self.begins_bare |= self.name.is_none() && record.marks.shape == Shape::Bare;
         let doc_id = former_id.unwrap_or(doc_id);
         let earliest = self.appending_after.map(|last| Time(last.0 + 1));
         Arrival {

@@ -18,6 +18,7 @@ mod log;
 pub(crate) mod pieces;
 pub(crate) mod pipeline;
 pub(crate) mod record;
+pub(crate) mod renumber;
 mod rest;
 mod salvage;
 mod second_rules;

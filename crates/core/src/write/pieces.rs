@@ -59,6 +59,8 @@ pub(super) struct End {
     pub(super) known: u64,
     /// How many JSON values were read of it. A bundle of records is one.
     pub(super) values: usize,
+    /// Its records are rows of a database or a table, which change in place.
+    pub(super) is_of_rows: bool,
 }
 
 #[derive(Default)]
@@ -162,6 +164,7 @@ impl<'a> Jobs<'a> {
             receipt: input.receipt,
             known: 0,
             values: 0,
+            is_of_rows: matches!(input.content, Content::Rows(_)),
         };
         let mut remaining = input.size;
 

@@ -96,6 +96,10 @@ pub struct IngestSummary {
     #[doc(hidden)]
     #[serde(skip)]
     pub logs: Vec<InputLog>,
+    /// For a temporary store, the start of the [`InputLog::digest`] that each log had after each of its records.
+    #[doc(hidden)]
+    #[serde(skip)]
+    pub digests: Vec<u64>,
     /// Credentials that were replaced by a marker.
     pub credentials_replaced: u64,
     /// Files whose last record is unfinished, and will be read next time.
@@ -155,6 +159,7 @@ impl Account {
             all.files = all.files.saturating_sub(passed_over.len() as u64);
             all.note_passed_over(passed_over);
             all.logs.extend(summary.logs);
+            all.digests.extend(summary.digests);
             all.credentials_replaced += summary.credentials_replaced;
             all.pending.extend(summary.pending);
             all.failures.extend(summary.failures);

@@ -2,8 +2,11 @@
 //! `--label` passes by those that the store already has.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::RangeInclusive;
 use std::sync::Mutex;
 
+use arrow::array::RecordBatch;
+use chrono::{DateTime, SecondsFormat};
 use foldhash::{HashMap, HashSet};
 use runlake_models::json::Parsed;
 
@@ -45,16 +48,18 @@ pub struct Unapplied {
     pub option: RecordOption,
     /// How many they are.
     pub records: u64,
-    /// An SQL condition on `documents` for the files that they first arrived in.
+    /// An SQL condition on `documents` for where and when they first arrived.
     pub condition: String,
+    /// How many other records the condition holds for, since they arrived among these.
+    pub others: u64,
 }
 
 /// The stored documents that one option did not reach.
-#[derive(Default)]
 struct Missed {
     ids: HashSet<Id>,
     sources: BTreeSet<Text>,
-    logs: BTreeSet<Text>,
+    positions: RangeInclusive<i64>,
+    arrivals: RangeInclusive<Time>,
 }
 
 pub(crate) struct Checker<'a> {
@@ -85,7 +90,8 @@ impl<'a> Checker<'a> {
     }
 
     fn check_in(&self, view: &View, known: &HashMap<Id, Text>) -> Result<Vec<Id>> {
-        let mut columns = vec!["source", "log", "key", "labels", "given", "pruned_at"];
+        let mut columns = vec!["key", "labels", "given", "pruned_at"];
+        columns.extend(FIRST_ARRIVAL);
         let drops_fields = self.options.fields.rules().any(|(_, is_kept)| !is_kept);
         if drops_fields {
             columns.push("body");
@@ -99,8 +105,7 @@ impl<'a> Checker<'a> {
                     continue;
                 }
                 let batch = source.row_group(group, Some(&columns))?;
-                let sources = column::<Text>(&batch, "source")?;
-                let logs = column::<Text>(&batch, "log")?;
+                let arrivals = FirstArrival::all_of(&batch)?;
                 let keys = column::<Option<Text>>(&batch, "key")?;
                 let labels = column::<Text>(&batch, "labels")?;
                 let given = column::<Option<Text>>(&batch, "given")?;
@@ -120,10 +125,11 @@ impl<'a> Checker<'a> {
                     };
                     for option in document.lacks(self.options) {
                         let mut missed = lock(&self.missed);
-                        let missed = missed.entry(option).or_default();
-                        missed.ids.insert(*id);
-                        missed.sources.insert(sources[row].clone());
-                        missed.logs.insert(logs[row].clone());
+                        let first = || Missed::at(&arrivals[row]);
+                        missed
+                            .entry(option)
+                            .or_insert_with(first)
+                            .add(*id, &arrivals[row]);
                         all.push(*id);
                     }
                 }
@@ -133,13 +139,36 @@ impl<'a> Checker<'a> {
     }
 
     /// `folders` are those that the ingest was given, each with its final separator.
-    pub(crate) fn finish(&self, folders: &[String]) -> Vec<Unapplied> {
-        let describe = |(option, missed): (&RecordOption, &Missed)| Unapplied {
-            option: *option,
-            records: missed.ids.len() as u64,
-            condition: missed.condition(folders),
-        };
-        lock(&self.missed).iter().map(describe).collect()
+    pub(crate) fn finish(&self, latest: &Latest, folders: &[String]) -> Result<Vec<Unapplied>> {
+        let mut all = Vec::new();
+        for (option, missed) in lock(&self.missed).iter() {
+            all.push(latest.ask(|view| missed.describe(*option, folders, view))?);
+        }
+        Ok(all)
+    }
+}
+
+const FIRST_ARRIVAL: [&str; 3] = ["source", "position", "ingested_at"];
+
+struct FirstArrival {
+    source: Text,
+    position: i64,
+    time: Time,
+}
+
+impl FirstArrival {
+    fn all_of(documents: &RecordBatch) -> Result<Vec<Self>> {
+        let sources = column::<Text>(documents, "source")?;
+        let positions = column::<i64>(documents, "position")?;
+        let times = column::<Time>(documents, "ingested_at")?;
+        let rows = sources.into_iter().zip(positions).zip(times);
+        Ok(Vec::from_iter(rows.map(|((source, position), time)| {
+            Self {
+                source,
+                position,
+                time,
+            }
+        })))
     }
 }
 
@@ -207,29 +236,76 @@ impl StoredCopy<'_> {
 }
 
 impl Missed {
-    fn condition(&self, folders: &[String]) -> String {
-        /// So many logs are named. A path alone may also have had other logs, as `stdin` and a rotated file do.
-        const FEW: usize = 3;
-        let quoted = |text: &str| format!("'{}'", text.replace('\'', "''"));
-        let list = |texts: &mut dyn Iterator<Item = &Text>| {
-            Vec::from_iter(texts.map(|text| quoted(text))).join(", ")
-        };
-        if self.logs.len() <= FEW && self.sources.len() <= FEW {
-            let [sources, logs] = [&self.sources, &self.logs].map(|texts| list(&mut texts.iter()));
-            return format!("source IN ({sources}) AND log IN ({logs})");
+    fn at(arrival: &FirstArrival) -> Self {
+        Self {
+            ids: HashSet::default(),
+            sources: BTreeSet::new(),
+            positions: arrival.position..=arrival.position,
+            arrivals: arrival.time..=arrival.time,
         }
-        let mut terms = Vec::new();
-        let mut others = self.sources.clone();
-        for folder in folders {
-            let before = others.len();
-            others.retain(|source| !source.starts_with(folder));
-            if others.len() < before {
-                terms.push(format!("starts_with(source, {})", quoted(folder)));
+    }
+
+    fn add(&mut self, id: Id, arrival: &FirstArrival) {
+        self.ids.insert(id);
+        self.sources.insert(arrival.source.clone());
+        widen(&mut self.positions, arrival.position);
+        widen(&mut self.arrivals, arrival.time);
+    }
+
+    /// A command line has no room for every id, so the condition draws a box around the records.
+    fn describe(&self, option: RecordOption, folders: &[String], view: &View) -> Result<Unapplied> {
+        /// With more files than this, a folder stands for those in it.
+        const FEW: usize = 3;
+        let mut files = self.sources.clone();
+        let mut folders = Vec::from_iter(folders.iter().filter(|_| files.len() > FEW));
+        folders.retain(|folder| {
+            let before = files.len();
+            files.retain(|file| !file.starts_with(*folder));
+            files.len() < before
+        });
+        let holds = |arrival: &&FirstArrival| {
+            let is_in_folder = |folder: &&String| arrival.source.starts_with(*folder);
+            self.positions.contains(&arrival.position)
+                && self.arrivals.contains(&arrival.time)
+                && (files.contains(&arrival.source) || folders.iter().any(is_in_folder))
+        };
+        let mut taken = 0;
+        for file in view.state.files_of(Table::Documents) {
+            for batch in view.source(file)?.scan(Some(&FIRST_ARRIVAL)) {
+                taken += FirstArrival::all_of(&batch?)?.iter().filter(holds).count();
             }
         }
-        if !others.is_empty() {
-            terms.push(format!("source IN ({})", list(&mut others.iter())));
+
+        let mut places = Vec::from_iter(
+            folders
+                .iter()
+                .map(|folder| format!("starts_with(source, {})", quoted(folder))),
+        );
+        if !files.is_empty() {
+            let files = Vec::from_iter(files.iter().map(|file| quoted(file)));
+            places.push(format!("source IN ({})", files.join(", ")));
         }
-        terms.join(" OR ")
+        let (first, last) = self.positions.clone().into_inner();
+        let [since, until] = [self.arrivals.start(), self.arrivals.end()].map(|time| {
+            let time = DateTime::from_timestamp_micros(time.0).unwrap_or_default();
+            quoted(&time.to_rfc3339_opts(SecondsFormat::Micros, true))
+        });
+        Ok(Unapplied {
+            option,
+            records: self.ids.len() as u64,
+            condition: format!(
+                "({}) AND position BETWEEN {first} AND {last} AND ingested_at BETWEEN {since} AND {until}",
+                places.join(" OR ")
+            ),
+            others: taken.saturating_sub(self.ids.len()) as u64,
+        })
     }
+}
+
+fn widen<T: Copy + Ord>(range: &mut RangeInclusive<T>, to: T) {
+    *range = to.min(*range.start())..=to.max(*range.end());
+}
+
+fn quoted(text: &str) -> String {
+    format!("'{}'", text.replace('\'', "''"))
 }
