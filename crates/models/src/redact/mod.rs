@@ -279,6 +279,7 @@ fn may_hold_credentials(record: Json, rules: Rules) -> bool {
                     | b"ords"
                     | b"pass"
                     | b"base"
+                    | b"auth"
                     | [_, b'_', b'p', b'w']
             ) || (ending.ends_with(b"pwd") && rules != Rules::Second)
                 || text

@@ -92,8 +92,8 @@ pub(super) fn argument(text: &[u8], name: Range<usize>, kind: Name) -> Option<Ra
         }
     }
     let is_option = spelled.starts_with(b"-");
-    // `aws configure set aws_secret_access_key VALUE`.
-    let is_setting = spelled.contains(&b'_') && after.starts_with(b" ");
+    // `aws configure set aws_secret_access_key VALUE`, or a line of `.netrc`.
+    let is_setting = after.starts_with(b" ") && !spelled.eq_ignore_ascii_case(b"pass");
     if !is_option && !is_setting {
         return None;
     }
