@@ -292,7 +292,7 @@ fn may_hold_credentials(record: Json, rules: Rules) -> bool {
         }
         _ => false,
     };
-    record.spans().any(is_suspect) || scan::scan(record.raw().as_bytes(), rules).next().is_some()
+    record.spans().any(is_suspect) || !scan::scan(record.raw().as_bytes(), rules).is_empty()
 }
 
 /// A field or an OTLP attribute in text that is not valid JSON. The last group is its value.
