@@ -148,7 +148,19 @@ fn credentials_that_an_older_release_stored_or_hashed_go() {
             ),
         ],
     );
-    lake.run(&["ingest", "old"])
+    // A merge replaces the credentials, but not the ids that hashed them.
+    let merged = Lake::new();
+    merged
+        .run(&["ingest", lake.path("old").to_str().unwrap()])
+        .ends(0, "`runlake prune --credentials` is due");
+    assert_eq!(holders(&merged.store, &key), NONE);
+    assert_eq!(
+        merged.ingest(&[lake.path("logs").to_str().unwrap()])["new"],
+        0
+    );
+
+    lake.ok(&["restore", "old"]);
+    lake.run(&["usage"])
         .ends(0, "`runlake prune --credentials` is due");
     std::fs::remove_dir_all(lake.path("old")).unwrap();
     assert_eq!(lake.ingest(&["logs"])["new"], 0);
