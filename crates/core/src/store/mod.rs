@@ -166,11 +166,18 @@ impl View {
     /// Names the settings that hold although no file shows them and no command looks after them. runlake 0.2 took
     /// such from the exports that it ingested.
     pub fn hidden_settings(&self) -> Result<Vec<String>> {
-        let mut hidden = self.settings()?;
+        let mut hidden = self.state.meta.settings.clone();
         hidden.take_managed();
         // A program may have registered these.
         hidden.types.clear();
-        Ok(hidden.names_not_in(&file_settings(&*self.files.storage)?))
+        // Every command asks, and in a bucket the file costs a request.
+        if hidden == Settings::default() {
+            return Ok(Vec::new());
+        }
+        let in_file = file_settings(&*self.files.storage)?;
+        let mut all = in_file.clone();
+        all.fill_from(&hidden);
+        Ok(all.names_not_in(&in_file))
     }
 }
 
