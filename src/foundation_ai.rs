@@ -1,14 +1,14 @@
 //! foundation_ai's session records, spelled as in its published docs, and [`MessageApi`] to keep them in a store.
 
 use futures::TryStreamExt;
-use runlake_core::ingest::ingest;
+use runlake_core::ops::ingest::ingest;
 use runlake_core::readers::foundation_ai as reader;
 use runlake_core::resolve::Wanted;
 use runlake_core::schema::{Document, Stored};
 use runlake_core::source::{Found, Input};
 use runlake_core::write::Log;
+use runlake_json::json::Parsed;
 pub use runlake_models::foundation_ai::*;
-use runlake_models::json::Parsed;
 use runlake_models::shapes::foundation_ai as format;
 
 use crate::query::texts;

@@ -9,7 +9,7 @@ use clap::CommandFactory;
 
 use super::args::{self, Cli, Command};
 use super::console::{Console, note, progress};
-use super::intake::with_local;
+use super::local::with_local;
 use super::notes::{self, Reading};
 use super::{Status, summaries};
 use crate::output;

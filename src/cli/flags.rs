@@ -148,7 +148,7 @@ impl Grouping {
             by: by.into_iter().collect(),
             range: self
                 .filter
-                .range(crate::usage::time_zone(Some(&self.tz)).unwrap_or_default()),
+                .range(crate::time_zone::time_zone(Some(&self.tz)).unwrap_or_default()),
             key: self.filter.key,
             time_zone: Some(self.tz),
             compare: false,

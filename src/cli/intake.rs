@@ -7,11 +7,10 @@ use runlake_core::text::{counted, printable};
 
 use super::commands::{Context, note_what_is_due};
 use super::console::{note, progress};
+use super::local::with_local;
 use super::notes::{self, Reading};
 use super::{args, summaries};
-use crate::{
-    DocumentStore, Error, ErrorKind, IngestOptions, IngestSummary, ReceiveOptions, Receiver, Result,
-};
+use crate::{DocumentStore, IngestOptions, IngestSummary, ReceiveOptions, Receiver, Result};
 
 impl Context {
     fn ingest_options(&self, records: args::Records) -> IngestOptions {
@@ -108,37 +107,6 @@ impl Context {
         receiver.run().await;
         Ok(())
     }
-}
-
-/// `paths` and, if `local`, those of the coding agents, which it names. Only a watch wants those that are still empty.
-pub(super) fn with_local(
-    mut paths: Vec<PathBuf>,
-    local: bool,
-    watch: bool,
-) -> Result<Vec<PathBuf>> {
-    if !local {
-        return Ok(paths);
-    }
-    for found in crate::agent_paths() {
-        let is_empty = || {
-            runlake_core::source::discover(&[&found.path])
-                .is_err_and(|error| error.kind() == ErrorKind::NotFound)
-        };
-        if watch || !is_empty() {
-            note(format_args!(
-                "reading {}: {}",
-                found.agent,
-                found.path.display()
-            ));
-            paths.push(found.path);
-        }
-    }
-    if paths.is_empty() {
-        return Err(Error::not_found(
-            "--local found no sessions of Claude Code, Codex, Gemini CLI or OpenCode; name the folder that has your logs",
-        ));
-    }
-    Ok(paths)
 }
 
 /// What senders set, as lines for a shell. The token is named, not shown.

@@ -6,6 +6,7 @@ mod console;
 mod flags;
 mod intake;
 mod labels;
+mod local;
 mod notes;
 mod prices;
 mod prompt;
@@ -26,7 +27,7 @@ use clap::Parser;
 use console::{Console, note};
 
 pub use crate::query::STACK_BYTES;
-pub use crate::usage::time_zone;
+pub use crate::time_zone::time_zone;
 
 /// The exit statuses, from best to worst. Wrong arguments, 2, are clap's to report.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

@@ -51,7 +51,7 @@ pub(super) fn bound(text: &str) -> crate::Result<String> {
 }
 
 pub(super) fn zone(text: &str) -> crate::Result<String> {
-    Ok(crate::usage::time_zone(Some(text))?.name().into())
+    Ok(crate::time_zone::time_zone(Some(text))?.name().into())
 }
 
 pub(super) fn address(text: &str) -> Result<SocketAddr, &'static str> {

@@ -9,7 +9,7 @@ use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{ColumnarValue, Volatility, create_udf};
 use foldhash::{HashMap, HashSet};
 use runlake_core::id::Id;
-use runlake_core::inherit::inherited_labels;
+use runlake_core::ops::inherit::inherited_labels;
 use runlake_core::schema::Table;
 use runlake_core::text::Text;
 

@@ -3,10 +3,10 @@
 use std::path::Path;
 
 use chrono::{DateTime, Utc};
-use runlake_core::erase::{Target, erase};
 use runlake_core::manifest::Exported;
-use runlake_core::merge::{erased_there, erased_there_keeping_usage};
-use runlake_core::prune::{prune, prune_chosen, prune_credentials};
+use runlake_core::ops::erase::{Target, erase};
+use runlake_core::ops::merge::{erased_there, erased_there_keeping_usage};
+use runlake_core::ops::prune::{prune, prune_chosen, prune_credentials};
 
 use super::DocumentStore;
 use crate::{EraseSummary, Error, PruneSummary, Result};

@@ -4,10 +4,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use runlake_core::id::Id;
+use runlake_core::ops::{ingest, prune};
 use runlake_core::resolve::{Edits, Wanted};
 use runlake_core::settings::Settings;
 use runlake_core::source::discover;
-use runlake_core::{ingest, prune};
 
 use super::DocumentStore;
 use crate::export::Reading;

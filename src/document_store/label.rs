@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use runlake_core::label::{self, LabelMap};
+use runlake_core::ops::label::{self, LabelMap};
 use runlake_core::schema::{Table, column};
 use runlake_core::store::View;
 use runlake_core::text::{Text, suggest};

@@ -17,16 +17,16 @@ pub use from_paths::FromPathsOptions;
 pub use label::MapSummary;
 pub use prices::PriceData;
 use runlake_core::id::Id;
-use runlake_core::ingest::ingest;
 use runlake_core::manifest::Exported;
-use runlake_core::migrate::migrate;
+use runlake_core::ops::ingest::ingest;
+use runlake_core::ops::migrate::migrate;
+use runlake_core::ops::restore::restore;
+use runlake_core::ops::verify::verify;
 use runlake_core::readers::check_types;
 use runlake_core::resolve::Wanted;
-use runlake_core::restore::restore;
 use runlake_core::source::{Found, Input, discover};
 use runlake_core::storage;
 use runlake_core::store::{HISTORY, Sizes, Store, View};
-use runlake_core::verify::verify;
 pub use sql::Query;
 
 use crate::query::{Engine, texts};
@@ -216,7 +216,7 @@ impl DocumentStore {
 
     /// One run as it happened. Any unique start of its id will do. Blocks.
     pub fn transcript(&self, run_id: &str) -> Result<Transcript> {
-        runlake_core::transcript::transcript(&self.store.view()?, run_id)
+        runlake_core::ops::transcript::transcript(&self.store.view()?, run_id)
     }
 
     /// Lets this handle's queries read a CSV or Parquet file as the table `name`. The file is read now, into memory. Blocks.
@@ -245,7 +245,7 @@ impl DocumentStore {
 
     /// Derives every table again from `documents` with today's readers, settings and prices, and retries `rejects`. Blocks.
     pub fn rebuild(&self, options: &RebuildOptions) -> Result<RebuildSummary> {
-        runlake_core::rebuild::rebuild(&self.store, options)
+        runlake_core::ops::rebuild::rebuild(&self.store, options)
     }
 
     /// Whether some rows were derived with other readers or settings than today's. Blocks.
@@ -256,7 +256,7 @@ impl DocumentStore {
     /// Prunes what `[retention]` makes due, merges small files and removes dead ones. An ingest does this by itself when it is due. Blocks.
     pub fn compact(&self) -> Result<CompactSummary> {
         migrate(&self.store, &Progress::default())?;
-        runlake_core::prune::by_retention(&self.store)?;
+        runlake_core::ops::prune::by_retention(&self.store)?;
         self.store.compact(true)
     }
 

@@ -118,7 +118,7 @@ impl DocumentStore {
     /// Keeps `data` with the store, for all its writers, and prices the calls that had no price.
     /// The others keep theirs until a [`rebuild`](Self::rebuild). It fails if the store has newer data. Blocks.
     pub fn update_prices(&self, data: &PriceData) -> Result<PriceUpdateSummary> {
-        runlake_core::prices::update(&self.store, &data.file, data.is_dated_by_user)
+        runlake_core::ops::prices::update(&self.store, &data.file, data.is_dated_by_user)
     }
 
     /// The rates that apply to a model, at `provider` or else at the one that its name implies. Blocks.

@@ -239,7 +239,7 @@ impl Client {
     /// Servers quote a wrong key back.
     fn scrubbed(&self, text: &str) -> String {
         self.key.iter().fold(text.into(), |text: String, key| {
-            text.replace(key, runlake_models::redact::MARKER)
+            text.replace(key, runlake_json::redact::MARKER)
         })
     }
 

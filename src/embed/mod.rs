@@ -18,11 +18,11 @@ use indexmap::IndexMap;
 use crate::query::texts;
 use crate::{DocumentStore, Error, Progress, Result};
 use runlake_core::id::Id;
-use runlake_core::migrate::migrate;
+use runlake_core::ops::embeddings::add_embeddings;
+use runlake_core::ops::migrate::migrate;
 use runlake_core::schema::{Embedding, Table};
 use runlake_core::store::Row;
 use runlake_core::text::Text;
-use runlake_core::write::add_embeddings;
 
 const DEFAULT_QUERY: &str = "SELECT doc_id, concat_ws(chr(10), title, summary) AS text FROM documents WHERE pruned_at IS NULL";
 /// The most text in one request, which stays under OpenAI's 300,000 tokens whatever the text.

@@ -2,8 +2,8 @@
 
 use rayon::prelude::*;
 use runlake_core::id::Id;
-use runlake_core::label;
 use runlake_core::manifest::{COSTS, ForRestore, Partitioning};
+use runlake_core::ops::label;
 use runlake_core::schema::{Table, Tombstone};
 use runlake_core::store::View;
 

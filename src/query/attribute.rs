@@ -6,7 +6,7 @@ use arrow::array::{AsArray, StringViewArray};
 use arrow::datatypes::DataType;
 use datafusion::execution::{FunctionRegistry, SessionState};
 use datafusion::logical_expr::{ColumnarValue, Volatility, create_udf};
-use runlake_models::json::Parsed;
+use runlake_json::json::Parsed;
 
 use super::OrError;
 use crate::Result;

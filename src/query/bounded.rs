@@ -10,12 +10,10 @@ use datafusion::logical_expr::{
     Volatility,
 };
 
-use super::postgres::{Column, Datum};
+use super::postgres::{CHECK, Column, Datum};
 use super::{OrError, from_engine, to_engine};
 use crate::Result;
 
-/// The function that passes its argument on, unless that is too large. Every `||` goes through it.
-pub(super) const CHECK: &str = "pg_bounded";
 /// The functions that can make far more than they are given.
 const GROWING: [&str; 7] = [
     "repeat",

@@ -11,7 +11,8 @@ use datafusion::datasource::MemTable;
 use datafusion::logical_expr::TableType;
 use serde_json::{Value, json};
 
-use super::{CATALOG, types};
+use super::CATALOG;
+use super::postgres::types;
 
 pub(crate) const NAME: &str = "information_schema";
 

@@ -18,7 +18,6 @@ mod provider;
 pub(crate) mod script;
 mod spill;
 mod stream;
-pub(crate) mod types;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

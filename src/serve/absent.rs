@@ -14,7 +14,7 @@ use datafusion::sql::sqlparser::ast::{
 };
 
 use crate::query::postgres::expression;
-use crate::query::types::TYPES;
+use crate::query::postgres::types::TYPES;
 
 const EMPTY_TABLES: [&str; 3] = ["pg_index", "pg_constraint", "pg_enum"];
 const EMPTY_CONDITIONS: [&str; 3] = ["typtype = 'e'", "typtype = 'd'", "relkind = 'm'"];

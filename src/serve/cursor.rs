@@ -22,8 +22,9 @@ use super::encode::{self, Copy, Heading};
 use super::settings::Settings;
 use super::task::Task;
 use super::{Shared, refusal, reported};
+use crate::query::Session;
+use crate::query::postgres::types;
 use crate::query::postgres::{Column, Datum, Names, supplement};
-use crate::query::{Session, types};
 use crate::{Error, Result};
 
 pub(super) type Client<'a> = dyn Sink<Message, Error = PgWireError> + Unpin + Send + 'a;

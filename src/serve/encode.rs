@@ -5,8 +5,8 @@ use pgwire::api::Type;
 use pgwire::error::PgWireResult;
 
 use super::refusal;
+use crate::query::postgres::types::TYPES;
 use crate::query::postgres::{Datum, Numeric};
-use crate::query::types::TYPES;
 
 /// Binary dates and times count from the year 2000.
 pub(super) const DAYS_TO_2000: i32 = 10_957;

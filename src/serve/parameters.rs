@@ -17,8 +17,8 @@ use pgwire::error::PgWireResult;
 
 use super::encode::{DAYS_TO_2000, MICROS_TO_2000};
 use super::refusal;
+use crate::query::postgres::types::{self, TYPES};
 use crate::query::postgres::{Datum, Interval, OPERATORS, expression, parse_array};
-use crate::query::types::{self, TYPES};
 
 /// From 0 for `$1`.
 fn index(name: &str) -> Option<usize> {

@@ -12,11 +12,12 @@ use runlake_core::schema::{Flags, Table};
 use runlake_core::store::View;
 use runlake_core::text::suggest;
 use runlake_core::time::{Time, TimeRange};
-use runlake_models::redact::{FieldOverrides, Rules};
+use runlake_json::redact::{FieldOverrides, Rules};
 
 use super::compare::{Basis, Comparison};
 use super::dimension::coded;
-use super::{Dimension, Sums, TOKENS, UsageOptions, UsageTable, notes, time_zone};
+use super::{Dimension, Sums, TOKENS, UsageOptions, UsageTable, notes};
+use crate::time_zone::time_zone;
 use crate::{Error, Result};
 
 /// Sums batches of `usage` as the options say.

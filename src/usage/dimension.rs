@@ -12,7 +12,7 @@ use foldhash::HashMap;
 
 use runlake_core::text::Text;
 use runlake_core::time::Time;
-use runlake_models::json::Parsed;
+use runlake_json::json::Parsed;
 
 /// A group's value in one dimension. Periods sort by time, and the unknown last.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]

@@ -12,12 +12,11 @@ mod workbook;
 use std::collections::{BTreeMap, BTreeSet};
 
 use adder::Adder;
-use chrono_tz::Tz;
 use compare::Basis;
 pub(crate) use dimension::{Cell, Dimension};
 pub(crate) use notes::unread;
 pub(crate) use present::{Line, dollars};
-use runlake_core::ingest;
+use runlake_core::ops::ingest;
 use runlake_core::price::Prices;
 use runlake_core::schema::Flags;
 use runlake_core::source::Found;
@@ -25,7 +24,7 @@ use runlake_core::store::{Store, View};
 use runlake_core::time::TimeRange;
 
 use crate::query::Session;
-use crate::{Error, IngestOptions, IngestSummary, Result};
+use crate::{IngestOptions, IngestSummary, Result};
 
 /// The columns that are summed, in the order of [`Sums::tokens`].
 const TOKENS: [&str; 6] = [
@@ -142,25 +141,6 @@ impl UsageTable {
                 .add(&sums);
         }
     }
-}
-
-/// The IANA time zone of that name; UTC if none.
-pub fn time_zone(name: Option<&str>) -> Result<Tz> {
-    let Some(name) = name else { return Ok(Tz::UTC) };
-    let names = || chrono_tz::TZ_VARIANTS.iter().map(|zone| zone.name());
-    chrono_tz::TZ_VARIANTS
-        .into_iter()
-        .find(|zone| zone.name().eq_ignore_ascii_case(name))
-        .ok_or_else(|| {
-            let nearest = names().min_by_key(|known| {
-                strsim::levenshtein(name, known.rsplit('/').next().unwrap_or(known))
-                    .min(strsim::levenshtein(name, known))
-            });
-            Error::invalid(format!(
-                "`{name}` is not a time zone; did you mean `{}`?",
-                nearest.unwrap_or("UTC")
-            ))
-        })
 }
 
 pub(crate) fn usage(view: &View, options: &UsageOptions) -> Result<UsageTable> {

@@ -334,7 +334,7 @@ fn a_record_that_is_about_an_erased_one_goes_with_it() {
         [json!({"traceId": trace, "name": "feedback", "value": 0, "comment": "QUINCE"})],
     )
     .write_lines(
-        &format!("others/{request}_input.json"),
+        &format!("others/data/{request}_input.json"),
         [json!({"messages": [{"role": "user", "content": "QUINCE"}]})],
     )
     .ingest(&["others"]);

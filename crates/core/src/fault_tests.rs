@@ -12,9 +12,9 @@ use arrow::util::display::array_value_to_string;
 use tempfile::TempDir;
 
 use crate::Result;
-use crate::erase::{Target, erase};
 use crate::id::Id;
-use crate::ingest::{IngestOptions, ingest};
+use crate::ops::erase::{Target, erase};
+use crate::ops::ingest::{IngestOptions, ingest};
 use crate::resolve::Wanted;
 use crate::schema::{Document, Stored, Table};
 use crate::source::{Found, Input};
@@ -55,14 +55,14 @@ const OPERATIONS: [(&str, Operation); 8] = [
             return Ok(());
         }
         let export = crate::manifest::Exported::open(&fixture("v2/export"))?;
-        crate::restore::restore(store, &export, &crate::Progress::default()).map(drop)
+        crate::ops::restore::restore(store, &export, &crate::Progress::default()).map(drop)
     }),
     ("rebuild", |store| {
-        crate::rebuild::rebuild(store, &Default::default()).map(drop)
+        crate::ops::rebuild::rebuild(store, &Default::default()).map(drop)
     }),
     ("label", |store| {
         let labels = BTreeMap::from([("team".into(), "maps".into())]);
-        crate::label::set(
+        crate::ops::label::set(
             store,
             &documents_of(store, "kept")?,
             &labels,
@@ -70,10 +70,10 @@ const OPERATIONS: [(&str, Operation); 8] = [
         )
     }),
     ("prune", |store| {
-        crate::prune::prune(store, chrono::DateTime::<chrono::Utc>::MAX_UTC, false).map(drop)
+        crate::ops::prune::prune(store, chrono::DateTime::<chrono::Utc>::MAX_UTC, false).map(drop)
     }),
     ("migrate", |store| {
-        crate::migrate::migrate(store, &crate::Progress::default())
+        crate::ops::migrate::migrate(store, &crate::Progress::default())
     }),
     ("ingest", |store| ingest_call(store, "kept", 1, 99)),
     ("compact", |store| store.compact(true).map(drop)),
@@ -147,7 +147,7 @@ fn prepared(name: &str) -> TempDir {
 
 /// Every row of a store that passes `verify`.
 fn rows(folder: &Path) -> Vec<String> {
-    let view = crate::verify::verify(&open(folder))
+    let view = crate::ops::verify::verify(&open(folder))
         .and_then(|_| open(folder).view())
         .unwrap();
     let mut rows = Vec::new();

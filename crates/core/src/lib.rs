@@ -5,7 +5,7 @@
 //! source -> write (readers) -> resolve (price) -> store -> storage
 //! ```
 //!
-//! [`ingest`], [`rebuild`], [`migrate`], [`prune`] and [`erase`] each drive that path.
+//! The operations in [`ops`] each drive that path.
 
 #![warn(unreachable_pub)]
 #![cfg_attr(
@@ -15,28 +15,21 @@
 #![forbid(unsafe_code)]
 
 mod builders;
-pub mod erase;
 pub mod error;
 #[cfg(test)]
 mod fault_tests;
 pub mod id;
-pub mod ingest;
-pub mod inherit;
-pub mod label;
+mod label_map;
 mod leb128;
+mod legacy;
 pub mod live;
 pub mod manifest;
-pub mod merge;
-pub mod migrate;
+pub mod ops;
 pub mod price;
-pub mod prices;
 mod progress;
-pub mod prune;
 pub mod readers;
-pub mod rebuild;
 mod rederive;
 pub mod resolve;
-pub mod restore;
 pub mod schema;
 pub mod settings;
 pub mod source;
@@ -45,8 +38,6 @@ pub mod store;
 pub mod sync;
 pub mod text;
 pub mod time;
-pub mod transcript;
-pub mod verify;
 pub mod write;
 
 pub use error::{Error, ErrorKind, Result};

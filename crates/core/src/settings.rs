@@ -8,7 +8,7 @@ pub use runlake_models::TypeOverride;
 use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::id::Id;
-use crate::label::LabelMap;
+use crate::label_map::LabelMap;
 use crate::{Error, Result};
 
 /// The file, in the store's folder, that users edit.

@@ -3,8 +3,8 @@
 use std::ops::{Bound, RangeBounds};
 
 use chrono::{DateTime, Datelike, Months, NaiveDate, NaiveDateTime, TimeDelta, TimeZone, Utc};
-use runlake_models::json::Json;
-pub use runlake_models::time::{MICROS_PER_DAY, MICROS_PER_HOUR, Time, earliest};
+use runlake_json::json::Json;
+pub use runlake_json::time::{MICROS_PER_DAY, MICROS_PER_HOUR, Time, earliest};
 use serde::{Deserialize, Serialize};
 
 use crate::{Error, Result};

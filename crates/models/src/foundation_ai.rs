@@ -17,8 +17,8 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 use crate::envelope::Versioned;
-use crate::json::Json;
 use crate::shapes::foundation_ai::{self as format, Record};
+use runlake_json::json::Json;
 
 /// One record of a session.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -18,9 +18,9 @@
 //! ```
 
 use crate::envelope::{Map, Style, Value};
-use crate::json::Parsed;
 use crate::shapes::griptape::{ERROR_ARTIFACT, MEMORY_FIELD, STRUCTURES, artifact_text};
 use crate::{FieldOverrides, TypeOverride};
+use runlake_json::json::Parsed;
 
 /// Why a text is not a Griptape object, or an object cannot be written.
 #[derive(Debug, Clone, PartialEq, Eq)]

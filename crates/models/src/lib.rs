@@ -22,13 +22,7 @@ mod type_override;
 
 // Shared with runlake's other crates, and no part of the public API.
 #[doc(hidden)]
-pub mod json;
-#[doc(hidden)]
-pub mod redact;
-#[doc(hidden)]
 pub mod shapes;
-#[doc(hidden)]
-pub mod time;
 
-pub use redact::FieldOverrides;
+pub use runlake_json::redact::FieldOverrides;
 pub use type_override::TypeOverride;

@@ -6,7 +6,7 @@ use chrono::{Months, NaiveDateTime, TimeDelta};
 
 use super::cast::cast;
 use super::datum::{DURATION, INTERVAL, TIMESTAMP};
-use super::functions::Call;
+use super::invocation::Call;
 use super::numeric::{MOST_PLACES, OPEN_PLACES, Rounding};
 use super::zone::at_local;
 use super::{Datum, Interval, fault, out_of_range, unsupported};

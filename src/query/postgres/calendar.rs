@@ -7,8 +7,8 @@ use runlake_core::time::{MICROS_PER_DAY, MICROS_PER_HOUR};
 
 use super::arithmetic::{micros, shifted};
 use super::cast::cast;
-use super::functions::Call;
 use super::interval::{MICROS_PER_MINUTE, MICROS_PER_SECOND, unit_name};
+use super::invocation::Call;
 use super::zone::{self, at_local};
 use super::{Datum, Interval, Numeric, fault, out_of_range, unsupported};
 use crate::Result;

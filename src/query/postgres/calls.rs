@@ -5,10 +5,10 @@ use datafusion::sql::sqlparser::ast::{
     FunctionArguments, Ident, ObjectName, TimezoneInfo, Value,
 };
 
+use super::ast::{integer, narrow, null_of, quoted, take, template, text};
 use super::calendar::places_of;
 use super::names::folded;
 use super::numeric::MOST_PLACES;
-use super::syntax::{integer, narrow, null_of, quoted, take, template, text};
 use crate::Result;
 use crate::query::CATALOG;
 

@@ -7,10 +7,10 @@ use chrono::{NaiveDateTime, NaiveTime, Timelike};
 use super::interval::clock;
 use super::numeric::Rounding;
 use super::text::{parse_array, parse_bool, parse_time};
+use super::types::sql_name;
 use super::zone::at_local;
 use super::{Datum, Interval, Numeric, bad_input, fault, out_of_range};
 use crate::Result;
-use crate::query::types::sql_name;
 
 impl Datum<'_> {
     pub(super) fn to_float(&self) -> Option<f64> {

@@ -3,7 +3,6 @@
 use std::hash::{Hash, Hasher};
 use std::sync::{Arc, LazyLock};
 
-use arrow::array::timezone::Tz;
 use arrow::datatypes::DataType::{self, *};
 use arrow::datatypes::TimeUnit;
 use datafusion::common::{Result as EngineResult, ScalarValue};
@@ -16,39 +15,16 @@ use super::arithmetic::Operator::*;
 use super::arithmetic::{is_length, is_moment, of_floats, rounded, rounded_type, width_bucket};
 use super::cast::cast;
 use super::datum::{self, DURATION, INTERVAL, TIMESTAMP, zone_of};
+use super::invocation::{Call, instant_unless_timestamp};
 use super::json::{self, with_json};
 use super::numeric::{OPEN_PLACES, Rounding};
+use super::types::sql_name;
 use super::{
     Column, Datum, Numeric, calendar, fault, number_template, ordered, plain_type, time_template,
     unsupported,
 };
 use crate::Result;
 use crate::query::to_engine;
-use crate::query::types::sql_name;
-
-/// What a function knows besides the values of its arguments.
-pub(super) struct Call<'a> {
-    /// The [plain](plain_type) types of the arguments.
-    pub(super) types: &'a [DataType],
-    pub(super) returns: &'a DataType,
-    /// The session's zone, if any of those types has it.
-    pub(super) zone: Tz,
-}
-
-impl Call<'_> {
-    pub(super) fn instant_unless_timestamp(&self, argument: usize) -> DataType {
-        instant_unless_timestamp(&self.types[argument], self.types)
-    }
-}
-
-/// Where a time is wanted, a date or a text is taken for a `timestamptz`. That is the last of `types`.
-fn instant_unless_timestamp(own: &DataType, types: &[DataType]) -> DataType {
-    if *own == TIMESTAMP {
-        TIMESTAMP
-    } else {
-        types[types.len() - 1].clone()
-    }
-}
 
 type Returns = fn(&[DataType]) -> Option<DataType>;
 type Run = for<'a> fn(&[Datum<'a>], &Call) -> Result<Datum<'a>>;

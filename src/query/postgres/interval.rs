@@ -4,8 +4,8 @@ use std::fmt;
 
 use runlake_core::time::{MICROS_PER_DAY, MICROS_PER_HOUR};
 
+use super::digits::{fraction, split_while};
 use super::out_of_range;
-use super::text::fraction;
 use crate::Result;
 
 pub(super) const MICROS_PER_SECOND: i64 = 1_000_000;
@@ -186,10 +186,6 @@ impl Interval {
         }
         if is_past { sum.map(Self::negated) } else { sum }
     }
-}
-
-pub(super) fn split_while(text: &str, belongs: impl Fn(char) -> bool) -> (&str, &str) {
-    text.split_at(text.find(|c| !belongs(c)).unwrap_or(text.len()))
 }
 
 /// The microseconds of `-2:30` or `02:30:15.5`.

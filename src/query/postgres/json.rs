@@ -1,6 +1,6 @@
 //! The JSON operators and functions that `datafusion-functions-json` lacks. JSON is text here.
 
-use runlake_models::json::{Json, Parsed};
+use runlake_json::json::{Json, Parsed};
 
 use super::{Datum, bad_input, fault};
 use crate::Result;

@@ -6,13 +6,16 @@
 //! 3. The functions work on one [`Datum`] at a time, and choose their result by the types they get.
 
 mod arithmetic;
+mod ast;
 mod calendar;
 mod calls;
 mod cast;
 mod coercion;
 mod datum;
+mod digits;
 mod functions;
 mod interval;
+mod invocation;
 mod json;
 mod names;
 mod number_template;
@@ -23,6 +26,7 @@ mod precedence;
 mod syntax;
 mod text;
 mod time_template;
+pub(crate) mod types;
 mod zone;
 
 use std::sync::Arc;
@@ -30,11 +34,12 @@ use std::sync::Arc;
 use datafusion::execution::{FunctionRegistry, SessionState};
 use datafusion::optimizer::analyzer::function_rewrite::ApplyFunctionRewrites;
 
+pub(crate) use self::ast::expression;
 pub(crate) use self::datum::{Column, Datum, plain_type};
 pub(crate) use self::interval::Interval;
 pub(crate) use self::names::Names;
 pub(crate) use self::numeric::Numeric;
-pub(crate) use self::syntax::{expression, rewrite, supplement};
+pub(crate) use self::syntax::{rewrite, supplement};
 pub(crate) use self::text::parse_array;
 pub(crate) use self::zone::session_zone;
 use super::{OrError, Refused};
@@ -48,6 +53,9 @@ pub(crate) const OPERATORS: [&str; 5] = [
     "pg_divide",
     "pg_modulo",
 ];
+
+/// The function that passes its argument on, unless that is too large. Every `||` goes through it.
+pub(super) const CHECK: &str = "pg_bounded";
 
 pub(super) fn register(state: &mut SessionState) -> Result<()> {
     for function in functions::all() {

@@ -79,7 +79,7 @@ fn own_name(expr: &Expr) -> Option<String> {
 }
 
 fn type_name(written: &datafusion::sql::sqlparser::ast::DataType) -> String {
-    crate::query::types::written(written).map_or_else(
+    super::types::written(written).map_or_else(
         || written.to_string().to_lowercase(),
         |known| known.name().trim_start_matches('_').into(),
     )
@@ -216,7 +216,7 @@ fn assign_in(select: &mut Select, mut result: Option<&mut Names>) -> HashMap<Str
             .find(|name| taken.insert(name.clone()))
             .unwrap_or_default();
         if !is_named || ours != theirs {
-            let expr = super::syntax::take(expr);
+            let expr = super::ast::take(expr);
             *item = SelectItem::ExprWithAlias {
                 expr,
                 alias: Ident::with_quote('"', &ours),

@@ -1,6 +1,6 @@
 //! The templates of `to_char` for numbers, such as `FM$999,990.00` and `990.0%`.
 
-use super::interval::split_while;
+use super::digits::split_while;
 use super::numeric::Rounding;
 use super::{Numeric, unsupported};
 use crate::Result;

@@ -4,13 +4,13 @@ use datafusion::sql::sqlparser::ast::{
     Array, BinaryOperator, CastKind, CeilFloorKind, CharacterLength, DataType, DateTimeField,
     ExactNumberInfo, Expr, Ident, Value,
 };
-use runlake_models::json::Parsed;
+use runlake_json::json::Parsed;
 
-use super::calls::{self, call, json_step};
-use super::names::folded;
-use super::syntax::{
+use super::ast::{
     bare, expression, is_json, narrow, native_cast, null_of, quoted, take, template, text,
 };
+use super::calls::{self, call, json_step};
+use super::names::folded;
 use super::{Numeric, parse_array, unsupported};
 use crate::Result;
 
@@ -250,7 +250,7 @@ fn operation(left: &mut Expr, operator: &BinaryOperator, right: &mut Expr) -> Re
                 op: StringConcat,
                 right: take(right).into(),
             };
-            return Ok(Some(call(crate::query::bounded::CHECK, vec![joined])));
+            return Ok(Some(call(super::CHECK, vec![joined])));
         }
         _ => return Ok(None),
     };

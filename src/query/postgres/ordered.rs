@@ -4,7 +4,7 @@ use arrow::datatypes::DataType;
 
 use super::arithmetic::is_length;
 use super::datum::DURATION;
-use super::functions::Call;
+use super::invocation::Call;
 use super::{Datum, Interval, fault};
 use crate::Result;
 

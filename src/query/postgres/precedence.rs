@@ -2,7 +2,7 @@
 
 use datafusion::sql::sqlparser::ast::{BinaryOperator, Expr, UnaryOperator};
 
-use super::syntax::take;
+use super::ast::take;
 
 /// `expr` is one whose parts are mended already.
 pub(super) fn mend(expr: &mut Expr) {

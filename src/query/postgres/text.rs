@@ -5,16 +5,9 @@ use std::fmt::{self, Display, LowerExp};
 use arrow::array::timezone::Tz;
 use chrono::{NaiveDate, NaiveDateTime, NaiveTime, Offset, TimeDelta, Timelike};
 
-use super::interval::{clock, split_while};
+use super::digits::{fraction, split_while};
+use super::interval::clock;
 use super::{Datum, Interval, zone};
-
-/// `.25` for 250,000 microseconds, and nothing for none.
-pub(super) fn fraction(micros: u32) -> String {
-    format!(".{micros:06}")
-        .trim_end_matches('0')
-        .trim_end_matches('.')
-        .into()
-}
 
 /// `+09`, or `+05:30`.
 pub(super) fn offset(seconds_east: i32) -> String {

@@ -6,7 +6,7 @@ use arrow::array::timezone::Tz;
 use chrono::format::{Parsed, StrftimeItems};
 use chrono::{Datelike, NaiveDate, NaiveDateTime, NaiveTime, Offset, TimeZone, Timelike};
 
-use super::interval::split_while;
+use super::digits::split_while;
 use super::{Datum, fault, text, unsupported, zone};
 use crate::Result;
 

@@ -3,7 +3,7 @@
 use arrow::array::timezone::Tz;
 use chrono::{DateTime, FixedOffset, MappedLocalTime, NaiveDateTime, Offset, TimeDelta, TimeZone};
 
-use super::interval::split_while;
+use super::digits::split_while;
 use super::{fault, out_of_range};
 use crate::Result;
 
@@ -47,7 +47,7 @@ fn by_name(name: &str) -> Result<Tz> {
     if let Some(zone) = offset_seconds(offset).and_then(|west| fixed(-west)) {
         return Ok(zone);
     }
-    let zone = crate::usage::time_zone(Some(name)).map_err(|error| fault("22023", error))?;
+    let zone = crate::time_zone::time_zone(Some(name)).map_err(|error| fault("22023", error))?;
     Ok(zone.name().parse()?)
 }
 

@@ -7,7 +7,7 @@ use opentelemetry_proto::tonic::metrics::v1::MetricsData;
 use opentelemetry_proto::tonic::trace::v1::TracesData;
 use prost::Message;
 use prost::encoding::{DecodeContext, WireType, decode_key, decode_varint, skip_field};
-use runlake_models::json::{self, Json};
+use runlake_json::json::{self, Json};
 
 use crate::readers::otlp;
 use crate::source::as_utf8;

@@ -11,9 +11,9 @@ use foldhash::HashSet;
 use notify::{RecommendedWatcher, RecursiveMode, Watcher};
 use tokio_util::sync::CancellationToken;
 
-use super::Upkeep;
 use crate::id::Id;
-use crate::ingest::{IngestOptions, add};
+use crate::ops::ingest::{IngestOptions, add};
+use crate::ops::upkeep::Upkeep;
 use crate::resolve::Wanted;
 use crate::source::{Found, Input, export_at, file_stem, identity};
 use crate::storage::as_url;

@@ -7,8 +7,8 @@ use std::thread::JoinHandle;
 
 use tokio_util::sync::CancellationToken;
 
-use super::Upkeep;
-use crate::ingest::{IngestOptions, add};
+use crate::ops::ingest::{IngestOptions, add};
+use crate::ops::upkeep::Upkeep;
 use crate::resolve::Wanted;
 use crate::source::{Content, Found, Input, Receipt};
 use crate::store::Store;

@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock, Mutex};
 use chrono::NaiveDate;
 use foldhash::HashMap;
 use genai_prices::Calculator;
-use runlake_models::json::Parsed;
+use runlake_json::json::Parsed;
 
 use crate::schema::{PriceFile, Table};
 use crate::store::View;

@@ -1,6 +1,6 @@
 //! A call's list price, in the steps that a user's own terms can change.
 
-use runlake_models::json::Parsed;
+use runlake_json::json::Parsed;
 
 use super::listing::Listing;
 use super::parts::Parts;

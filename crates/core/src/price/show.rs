@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use runlake_models::json::{Json, Parsed};
+use runlake_json::json::{Json, Parsed};
 
 use super::listing::Listing;
 use super::{Prices, names, stated};

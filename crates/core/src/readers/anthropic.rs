@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use runlake_models::json::{Json, Parsed, minify};
+use runlake_json::json::{Json, Parsed, minify};
 
 use super::excerpt::{invocation, joined, preview};
 use super::tokens::{Counts, Tokens, sum};
@@ -50,6 +50,10 @@ fn message(record: Json<'_>) -> Json<'_> {
 impl Reader for Anthropic {
     fn name(&self) -> &'static str {
         "anthropic"
+    }
+
+    fn has_fixed_fields(&self) -> bool {
+        true
     }
 
     fn types(&self) -> (&'static str, &'static [&'static str]) {

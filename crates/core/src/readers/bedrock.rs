@@ -3,7 +3,7 @@
 
 use std::borrow::Cow;
 
-use runlake_models::json::Json;
+use runlake_json::json::Json;
 
 use super::excerpt::{invocation, joined};
 use super::tokens::{Counts, Tokens};
@@ -59,6 +59,10 @@ pub(super) fn tokens(usage: Json) -> Tokens {
 impl Reader for Bedrock {
     fn name(&self) -> &'static str {
         "bedrock"
+    }
+
+    fn has_fixed_fields(&self) -> bool {
+        true
     }
 
     fn recognises(&self, record: Json) -> bool {

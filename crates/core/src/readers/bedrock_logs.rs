@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use runlake_models::json::{Json, Parsed};
+use runlake_json::json::{Json, Parsed};
 use serde_json::{Value, json};
 
 use super::chat::Exchange;
@@ -16,19 +16,6 @@ use crate::schema::Trust;
 const SCHEMA: &str = "ModelInvocationLog";
 
 pub(super) struct BedrockLogs;
-
-/// If `source` is the file that a large body was put in, the id of its request. Such a body is never a call by itself.
-pub(super) fn request_of_body(source: &str) -> Option<&str> {
-    let stem = source.trim_end_matches(".gz").strip_suffix(".json")?;
-    let stem = stem
-        .strip_suffix("_output")
-        .or(stem.strip_suffix("_input"))?;
-    let mut steps = stem.rsplit(['/', '\\']);
-    let id = steps
-        .next()
-        .filter(|id| id.len() == 36 && id.matches('-').count() == 4)?;
-    (steps.next() == Some("data")).then_some(id)
-}
 
 fn is_invocation(record: Json) -> bool {
     record.get("schemaType").is(SCHEMA)

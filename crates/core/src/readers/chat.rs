@@ -3,7 +3,7 @@
 
 use std::borrow::Cow;
 
-use runlake_models::json::{Json, Parsed};
+use runlake_json::json::{Json, Parsed};
 use serde::{Deserialize, Serialize};
 
 use super::Output;

@@ -6,7 +6,7 @@
 
 use std::borrow::Cow;
 
-use runlake_models::json::{Json, Parsed};
+use runlake_json::json::{Json, Parsed};
 use serde::{Deserialize, Serialize};
 
 use super::excerpt::{invocation, joined, preview};
@@ -195,6 +195,10 @@ impl State {
 impl Reader for Codex {
     fn name(&self) -> &'static str {
         "codex"
+    }
+
+    fn has_fixed_fields(&self) -> bool {
+        true
     }
 
     fn types(&self) -> (&'static str, &'static [&'static str]) {

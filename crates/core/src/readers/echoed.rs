@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use runlake_models::json::Json;
+use runlake_json::json::Json;
 use serde::{Deserialize, Serialize};
 
 use super::Output;

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use runlake_models::json::{Json, Node, parse};
+use runlake_json::json::{Json, Node, parse};
 
 pub(super) struct Embedded<'a> {
     value: Json<'a>,

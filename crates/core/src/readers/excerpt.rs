@@ -1,6 +1,6 @@
 //! How much of a record its title, summary and messages show.
 
-use runlake_models::json::Json;
+use runlake_json::json::Json;
 
 use crate::text::clip;
 

@@ -8,7 +8,7 @@
 use std::borrow::Cow;
 use std::collections::VecDeque;
 
-use runlake_models::json::Json;
+use runlake_json::json::Json;
 use runlake_models::shapes::foundation_ai::{
     CONVERSATION, ENVELOPE, FAILED_ACTION, OBSERVATION, REFLECTION, Record, TYPES, WORKING_MEMORY,
     is_envelope,
@@ -93,6 +93,10 @@ impl State {
 impl Reader for FoundationAi {
     fn name(&self) -> &'static str {
         FORMAT
+    }
+
+    fn has_fixed_fields(&self) -> bool {
+        true
     }
 
     fn types(&self) -> (&'static str, &'static [&'static str]) {

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use foldhash::HashSet;
-use runlake_models::json::Json;
+use runlake_json::json::Json;
 
 use super::excerpt::{invocation, joined};
 use super::tokens::{Counts, other_counts, sum};
@@ -48,6 +48,10 @@ fn is_batch_line(record: Json) -> bool {
 impl Reader for Gemini {
     fn name(&self) -> &'static str {
         "gemini"
+    }
+
+    fn has_fixed_fields(&self) -> bool {
+        true
     }
 
     fn recognises(&self, record: Json) -> bool {

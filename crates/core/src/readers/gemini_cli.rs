@@ -3,7 +3,7 @@
 
 use std::borrow::Cow;
 
-use runlake_models::json::Json;
+use runlake_json::json::Json;
 use serde::{Deserialize, Serialize};
 
 use super::excerpt::{invocation, joined, preview};
@@ -78,6 +78,10 @@ fn folders(source: &str) -> (Option<&str>, Option<&str>) {
 impl Reader for GeminiCli {
     fn name(&self) -> &'static str {
         "gemini_cli"
+    }
+
+    fn has_fixed_fields(&self) -> bool {
+        true
     }
 
     fn recognises(&self, record: Json) -> bool {

@@ -9,7 +9,7 @@ use crate::schema::{Money, ToolCall, Trust};
 use crate::settings::TypeOverride;
 use crate::text::{SUMMARY_BYTES, TITLE_BYTES, clip};
 use crate::time::Time;
-use runlake_models::json::Json;
+use runlake_json::json::Json;
 
 /// How a status that means failure begins.
 const FAILURES: [&str; 6] = ["err", "fail", "false", "timeout", "timed", "exception"];

@@ -6,7 +6,7 @@
 
 use std::borrow::Cow;
 
-use runlake_models::json::Json;
+use runlake_json::json::Json;
 use runlake_models::shapes::griptape::{ERROR_ARTIFACT, MEMORY_FIELD, STRUCTURES, artifact_text};
 
 use super::tokens::Counts;
@@ -64,6 +64,10 @@ fn is_run(record: Json) -> bool {
 impl Reader for Griptape {
     fn name(&self) -> &'static str {
         "griptape"
+    }
+
+    fn has_fixed_fields(&self) -> bool {
+        true
     }
 
     fn types(&self) -> (&'static str, &'static [&'static str]) {

@@ -9,7 +9,7 @@ use crate::resolve::WORST_RANK;
 use crate::schema::{Claim, Message, Run, ToolCall};
 use crate::text::{SUMMARY_BYTES, TITLE_BYTES, clip};
 use crate::time::earliest;
-use runlake_models::json::Json;
+use runlake_json::json::Json;
 use runlake_models::shapes::korchestrator::{
     AGENT_STATE, EXECUTION_PLAN, MODEL_CARD, RUN_RESULT, SCHEMA_VERSION,
 };
@@ -19,6 +19,10 @@ pub(super) struct Korchestrator;
 impl Reader for Korchestrator {
     fn name(&self) -> &'static str {
         "korchestrator"
+    }
+
+    fn has_fixed_fields(&self) -> bool {
+        true
     }
 
     fn types(&self) -> (&'static str, &'static [&'static str]) {

@@ -3,11 +3,11 @@
 
 use std::collections::BTreeMap;
 
-use runlake_models::json::Json;
+use runlake_json::json::Json;
 
 use super::Output;
 use super::tally::note;
-use crate::label::{Labels, settle};
+use crate::label_map::{Labels, settle};
 
 impl Output<'_> {
     /// The value at one of the settings' pointers.

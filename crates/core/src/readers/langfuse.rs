@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use runlake_models::json::{Json, splice};
+use runlake_json::json::{Json, splice};
 
 use super::chat::Exchange;
 use super::echoed::Echoed;

@@ -2,8 +2,7 @@
 
 use std::borrow::Cow;
 
-use base64::Engine;
-use runlake_models::json::Json;
+use runlake_json::json::Json;
 
 use super::chat::Exchange;
 use super::echoed::Echoed;
@@ -11,6 +10,7 @@ use super::embedded::Embedded;
 use super::sighting::estimated_cost;
 use super::tokens::{Counts, Tokens};
 use super::traced::Traced;
+use super::wrapped_ids::inside_litellm_id;
 use super::{Head, Member, Output, Reader, anthropic, hosts, openai, page};
 use crate::id::{Id, is_strong};
 use crate::resolve::facts::spans::Role;
@@ -25,23 +25,6 @@ const REQUEST_HEADERS: [&str; 3] = [
 ];
 
 pub(super) struct LiteLlm;
-
-/// The provider's id, out of the one that LiteLLM gives a response of the Responses API.
-pub(super) fn unwrapped(id: &str) -> Option<String> {
-    let packed = id
-        .strip_prefix("resp_")
-        .filter(|packed| packed.starts_with("bGl0ZWxsbT"))?;
-    let bytes = base64::prelude::BASE64_STANDARD_NO_PAD
-        .decode(packed.trim_end_matches('='))
-        .ok()?;
-    Some(
-        String::from_utf8(bytes)
-            .ok()?
-            .split_once("response_id:")?
-            .1
-            .into(),
-    )
-}
 
 /// Whether `id` is that of a reply from LiteLLM's own cache.
 pub(super) fn is_cache_hit(id: &str) -> bool {
@@ -340,7 +323,7 @@ impl<'a> Request<'a> {
         let is_other = |id: &String| {
             id.len() >= UNIQUE_ID_BYTES
                 && *id != self.id
-                && unwrapped(&self.id).as_ref() != Some(id)
+                && inside_litellm_id(&self.id).as_ref() != Some(id)
         };
         if let Some(id) = providers_id.filter(is_other) {
             sighting.request_id = sighting.response_id.replace(id);

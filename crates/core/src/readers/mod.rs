@@ -37,8 +37,9 @@ mod tokens;
 mod traced;
 mod trail;
 mod unread;
+pub(crate) mod wrapped_ids;
 
-use runlake_models::json::{Joined, Json, Parsed, minify};
+use runlake_json::json::{Joined, Json, Parsed, minify};
 
 pub(crate) use arrival::{Arrival, Given};
 pub(crate) use excerpt::PREVIEW_BYTES;
@@ -82,7 +83,7 @@ const ALL: &[&dyn Reader] = &[
 ///
 /// # Laws
 ///
-/// `tests/core/laws` holds every reader to these, on generated logs.
+/// `tests/core/laws` holds every reader to these on generated logs, but for the third, which `tests/core/growth` measures.
 ///
 /// 1. **Order and repetition.** The same files in any order, any number of times and in any
 ///    commits give the same tables as one ingest, and so does `rebuild`. So [`read`](Self::read)
@@ -95,11 +96,17 @@ const ALL: &[&dyn Reader] = &[
 ///    a whole trace, thread or day.
 /// 4. **Silence.** Counts that give no sighting are left for [`unread`] to find, unless the
 ///    reader knows them to be repeats.
-/// 5. **Pruning.** A record's [skeleton](crate::prune) gives the calls, tool calls and runs of the whole.
+/// 5. **Pruning.** A record's skeleton gives the calls, tool calls and runs of the whole.
 ///    So what those need of a text is taken through [`Output::of_text`].
 pub(crate) trait Reader: Sync {
     /// The value of the `format` column.
     fn name(&self) -> &'static str;
+
+    /// Whether only the format's makers name its fields. Where anyone may add any, pruning keeps nothing of what lies
+    /// under a field such as `input` or `message`, since an `id` or a `name` there may be a user's text.
+    fn has_fixed_fields(&self) -> bool {
+        false
+    }
 
     /// The field that holds a record's type, and the types that a user's own can be declared like.
     fn types(&self) -> (&'static str, &'static [&'static str]) {

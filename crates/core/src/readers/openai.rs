@@ -3,7 +3,7 @@
 
 use std::borrow::Cow;
 
-use runlake_models::json::Json;
+use runlake_json::json::Json;
 
 use super::excerpt::{invocation, joined};
 use super::tokens::{Counts, Tokens, other_counts};
@@ -56,6 +56,10 @@ fn body(record: Json<'_>) -> Json<'_> {
 impl Reader for OpenAi {
     fn name(&self) -> &'static str {
         "openai"
+    }
+
+    fn has_fixed_fields(&self) -> bool {
+        true
     }
 
     fn types(&self) -> (&'static str, &'static [&'static str]) {

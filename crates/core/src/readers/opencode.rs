@@ -6,7 +6,7 @@
 
 use std::borrow::Cow;
 
-use runlake_models::json::Json;
+use runlake_json::json::Json;
 
 use super::excerpt::{PREVIEW_BYTES, invocation, result_text};
 use super::project::project;
@@ -54,6 +54,10 @@ fn order(id: Json) -> Option<i64> {
 impl Reader for OpenCode {
     fn name(&self) -> &'static str {
         "opencode"
+    }
+
+    fn has_fixed_fields(&self) -> bool {
+        true
     }
 
     fn recognises(&self, record: Json) -> bool {

@@ -5,14 +5,14 @@ use std::borrow::Cow;
 use std::rc::Rc;
 
 use foldhash::HashSet;
-use runlake_models::json::{Json, readable};
-use runlake_models::redact::RULES_VERSION;
+use runlake_json::json::{Json, readable};
+use runlake_json::redact::RULES_VERSION;
 use serde::de::DeserializeOwned;
 
 use super::excerpt::{CHAT_SUMMARY_BYTES, CHAT_TITLE_BYTES, result_text};
 use super::residue::Residue;
 use super::tally::note;
-use super::{Arrival, Carried, Generic, Given, Reader, Tally, Unread, bedrock_logs, otlp, unread};
+use super::{Arrival, Carried, Generic, Given, Reader, Tally, Unread, otlp, unread, wrapped_ids};
 use crate::id::{Id, is_strong};
 use crate::resolve::{Findings, Stamp, Wanted};
 use crate::schema::{Document, Memory, Message, ToolCall};
@@ -205,7 +205,7 @@ impl<'a> Output<'a> {
             note(&mut self.tally.used_types, name);
         }
         if !self.current.is_counted
-            && bedrock_logs::request_of_body(&self.arrival.source).is_none()
+            && wrapped_ids::request_of_body(&self.arrival.source).is_none()
             && let Some(field) = unread::find(self.current.json, self.telemetry_resource())
         {
             self.tally.unread += 1;

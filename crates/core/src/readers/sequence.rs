@@ -1,6 +1,6 @@
 //! Records that belong together although they name no run: the events of a streamed response, or of a Griptape run.
 
-use runlake_models::json::Json;
+use runlake_json::json::Json;
 
 use super::{anthropic, bedrock, griptape};
 use crate::id::Id;

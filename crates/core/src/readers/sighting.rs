@@ -1,8 +1,9 @@
 //! What readers share in making a sighting.
 
-use runlake_models::json::{Json, readable};
+use runlake_json::json::{Json, readable};
 
-use super::{Output, bedrock_logs, hosts, litellm};
+use super::wrapped_ids::{inside_litellm_id, request_of_body};
+use super::{Output, hosts};
 use crate::id::{Id, is_strong};
 use crate::schema::{Money, Sighting, TieKind, Traits, Trust};
 use crate::text::Text;
@@ -68,7 +69,7 @@ impl Output<'_> {
 
     pub(super) fn sight(&mut self, mut sighting: Sighting) {
         self.note_host(&mut sighting);
-        if let Some(request) = bedrock_logs::request_of_body(&self.arrival.source) {
+        if let Some(request) = request_of_body(&self.arrival.source) {
             sighting.request_id = Some(request.into());
             sighting.trust = Trust::Hearsay;
         }
@@ -80,7 +81,7 @@ impl Output<'_> {
 
     /// An SDK names the maker whichever host it calls, but a host's ids give it away. A gateway's may wrap the provider's.
     pub(super) fn note_host(&mut self, sighting: &mut Sighting) {
-        if let Some(inner) = sighting.response_id.as_deref().and_then(litellm::unwrapped) {
+        if let Some(inner) = sighting.response_id.as_deref().and_then(inside_litellm_id) {
             let wrapped = sighting.response_id.replace(inner);
             self.note_names(wrapped.map(Into::into));
         }

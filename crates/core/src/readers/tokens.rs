@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::schema::{Flags, Sighting};
 use crate::text::Text;
-use runlake_models::json::Json;
+use runlake_json::json::Json;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(super) struct Tokens {

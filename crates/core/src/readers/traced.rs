@@ -3,7 +3,7 @@
 
 use std::borrow::Cow;
 
-use runlake_models::json::Json;
+use runlake_json::json::Json;
 
 use super::Output;
 use super::chat::Exchange;

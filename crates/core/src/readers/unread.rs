@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use memchr::memmem::Finder;
-use runlake_models::json::{Json, Parsed};
+use runlake_json::json::{Json, Parsed};
 
 /// What a count is a count of.
 const PARTS: [&str; 11] = [

@@ -6,36 +6,24 @@
 use std::sync::Mutex;
 
 use foldhash::HashSet;
-use runlake_models::json::Node;
+use runlake_json::json::Node;
 
-use super::order::Job;
-use super::{Amend, v1_context};
+use super::Amend;
+use super::job::{Following, Job};
 use crate::id::Id;
+use crate::legacy::v1_context;
+use crate::legacy::v1_ids;
 use crate::readers::{Arrival, Carried, Trail};
 use crate::resolve::Edits;
 use crate::schema::{Document, Stored, Table, Tombstone};
 use crate::source::file_stem;
 use crate::store::{Draft, index};
 use crate::sync::lock;
-use crate::text::Text;
+use crate::write::APPENDED;
 use crate::write::chunk::{Chunk, Deriver};
-use crate::write::identity::Chain;
 use crate::write::known::Standing;
 use crate::write::record::{Parser, Record};
-use crate::write::{APPENDED, former};
 use crate::{Error, Result};
-
-/// Where one log stands.
-#[derive(Default)]
-pub(super) struct Following {
-    trail: Trail,
-    chain: Chain,
-    position: i64,
-    source: Text,
-    has_gap: bool,
-    /// Some document has gone to another reader.
-    has_changed: bool,
-}
 
 pub(super) struct Follower<'a> {
     pub(super) deriver: &'a Deriver<'a>,
@@ -81,7 +69,7 @@ impl Follower<'_> {
             if self.has_v1_ids && log.position == 0 && !self.erased.contains(&first.doc_id) {
                 lock(&self.v1_ids)
                     .log_names
-                    .push(former::name_entry(first.doc_id, &first.log));
+                    .push(v1_ids::name_entry(first.doc_id, &first.log));
             }
             for (document, record) in documents.iter().zip(&records).skip(start).take(piece.rows) {
                 arrivals.push(self.arrival(&mut log, document, record, &parser.nodes));

@@ -4,14 +4,14 @@
 //! logs, and [`follow`] has the readers follow those again. From there on it is an ingest.
 
 mod follow;
+mod job;
 mod order;
 mod retry;
-mod v1_context;
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use foldhash::HashSet;
-use runlake_models::redact::RULES_VERSION;
+use runlake_json::redact::RULES_VERSION;
 
 use crate::id::Id;
 use crate::readers::{Tally, check_types};
@@ -105,7 +105,7 @@ pub(crate) fn rederive(old: &View, draft: &mut Draft, plan: &Plan) -> Result<Tal
         v1_ids: Default::default(),
     };
     let done = AtomicU64::new(0);
-    let work = |_, job: Result<order::Job>| {
+    let work = |_, job: Result<job::Job>| {
         let job = job?;
         let rows = job.documents.num_rows() as u64;
         let chunk = follower.job(job)?;

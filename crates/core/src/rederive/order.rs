@@ -5,14 +5,14 @@
 //! into the places that they hold among all others, so a store that is in order is read straight through.
 
 use std::collections::{BTreeSet, VecDeque};
-use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
+use std::sync::mpsc::{Receiver, sync_channel};
 
 use arrow::array::RecordBatch;
 use arrow::compute::interleave_record_batch;
 use foldhash::HashMap;
 use rayon::prelude::*;
 
-use super::follow::Following;
+use super::job::{Following, Job, Piece};
 use crate::id::Id;
 use crate::schema::{Document, Table, column};
 use crate::store::parquet::Source;
@@ -39,19 +39,6 @@ struct Group {
     file: Option<DataFile>,
     number: usize,
     row_bytes: usize,
-}
-
-/// The next `rows` documents of a job, which are of one log.
-pub(super) struct Piece {
-    pub(super) rows: usize,
-    /// Where the log stands, unless it begins here.
-    pub(super) before: Option<Receiver<Following>>,
-    pub(super) after: Option<SyncSender<Following>>,
-}
-
-pub(super) struct Job {
-    pub(super) documents: RecordBatch,
-    pub(super) pieces: Vec<Piece>,
 }
 
 pub(super) struct Jobs<'a> {

@@ -2,8 +2,8 @@
 
 use std::borrow::Cow;
 
+use runlake_json::redact::RULES_VERSION;
 use runlake_models::FieldOverrides;
-use runlake_models::redact::RULES_VERSION;
 
 use crate::Result;
 use crate::schema::{Document, Reject, Table};

@@ -1,7 +1,7 @@
 //! What the readers found in some records.
 
-use runlake_models::json::Parsed;
-use runlake_models::redact::Rules;
+use runlake_json::json::Parsed;
+use runlake_json::redact::Rules;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 

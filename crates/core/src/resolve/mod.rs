@@ -16,6 +16,7 @@ mod edits;
 pub mod facts;
 mod findings;
 pub(crate) mod held;
+mod linked;
 mod merge;
 mod runs;
 mod sets;

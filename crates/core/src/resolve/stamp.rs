@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::WORST_RANK;
 use crate::id::Id;
-use crate::label::Labels;
+use crate::label_map::Labels;
 use crate::schema::{Claim, Flags, Message, Presence, Run, Sighting, ToolCall};
 use crate::text::{TITLE_BYTES, Text, clip};
 use crate::time::Time;

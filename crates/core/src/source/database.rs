@@ -17,7 +17,6 @@ use super::{Content, Input};
 use crate::id::Id;
 use crate::sync::lock;
 
-pub(super) const MAGIC: &[u8] = b"SQLite format 3\0";
 const SESSION_TABLES: [&str; 2] = ["session_v2", "session"];
 /// Those of version 1 and of version 2. An upgraded database has both.
 const MESSAGE_TABLES: [&str; 2] = ["message", "session_message"];
@@ -118,7 +117,7 @@ impl Database {
         let opened = Self::of(Connection::open_with_flags(path, flags)?);
         // Even a reader needs files beside the database, which a read-only folder cannot take.
         match url::Url::from_file_path(path) {
-            Ok(url) if opened.is_err() && !super::input::journal(path).exists() => Self::of(
+            Ok(url) if opened.is_err() && !super::sqlite::journal(path).exists() => Self::of(
                 Connection::open_with_flags(format!("{url}?immutable=1"), flags)?,
             ),
             _ => opened,

@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, SystemTime};
 
-use super::{Condition, Reader, database};
+use super::sqlite::{self, journal};
+use super::{Condition, Reader};
 use crate::id::Id;
 use crate::storage::Download;
 
@@ -28,7 +29,7 @@ pub(crate) type Opener = Box<dyn FnOnce() -> io::Result<Reader<'static>> + Send>
 pub(crate) enum Content<'a> {
     File(PathBuf, Stamp),
     Object(Box<Download>),
-    /// It is read as the inputs that [`database::sessions`] gives.
+    /// It is read as the inputs that [`sessions`](super::database::sessions) gives.
     Database(PathBuf),
     /// Lines of JSON that are made from rows.
     Rows(Opener),
@@ -129,25 +130,18 @@ impl<'a> Input<'a> {
     }
 }
 
-/// The write-ahead log of a SQLite database.
-pub(super) fn journal(database: &Path) -> PathBuf {
-    let mut path = database.as_os_str().to_owned();
-    path.push("-wal");
-    path.into()
-}
-
 fn is_database(path: &Path) -> bool {
     let is_named_so = path.extension().is_some_and(|extension| {
         ["db", "sqlite", "sqlite3"]
             .iter()
             .any(|known| extension == *known)
     });
-    let mut magic = [0; database::MAGIC.len()];
+    let mut magic = [0; sqlite::MAGIC.len()];
     is_named_so
         && File::open(path)
             .and_then(|mut file| file.read_exact(&mut magic))
             .is_ok()
-        && magic == database::MAGIC
+        && magic == sqlite::MAGIC
 }
 
 impl Stamp {

@@ -11,8 +11,10 @@ mod parquet;
 mod pipe;
 pub(crate) mod place;
 mod protobuf;
+pub(crate) mod resume;
 mod scan;
 mod split;
+mod sqlite;
 #[cfg(test)]
 mod tests;
 
@@ -102,7 +104,7 @@ pub(crate) fn not_json(head: &[u8]) -> Option<&'static str> {
         .next()
         .unwrap_or_default();
     Some(match start {
-        _ if start.starts_with(database::MAGIC) => {
+        _ if start.starts_with(sqlite::MAGIC) => {
             "it is a SQLite database; OpenCode's is read from a local file named .db"
         }
         [b'P', b'K', 3, 4, ..] => "it is a zip archive or a spreadsheet; unpack it first",

@@ -1,24 +1,36 @@
-//! Taking up a file where an earlier read of it ended.
+//! A place in a file, and whether the bytes before it are still what they were.
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 use std::ops::Range;
-use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::Xxh3Default;
 
-use super::split::Mark;
-use super::{MAX_RECORD_BYTES, Reader, Splitter, Stamp, records_of_file};
+use super::Stamp;
 use crate::id::Id;
-
-const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 /// How many of the first stretches, and of the last, are checked every time.
 const FIRST_STRETCHES: usize = 6;
 const LAST_STRETCHES: usize = 2;
-/// How much of a file's start shows whether it is plain JSON.
-const HEAD_BYTES: usize = 16 << 10;
+
+/// A point between two records.
+#[derive(Clone, Copy, serde::Serialize, serde::Deserialize)]
+pub(crate) struct Mark {
+    pub(crate) offset: u64,
+    pub(super) line: u64,
+    pub(super) in_array: bool,
+}
+
+impl Mark {
+    pub(super) fn start(offset: u64) -> Self {
+        Self {
+            offset,
+            line: 1,
+            in_array: false,
+        }
+    }
+}
 
 /// A point between two records of a file. Files are also rewritten, so it has hashes of the bytes before it.
 ///
@@ -62,6 +74,19 @@ fn digest(hash: &Xxh3Default) -> Id {
 }
 
 impl Passed {
+    /// `before` is what precedes the first record, which is at most a byte order mark.
+    pub(super) fn at_start(stamp: Stamp, stretch_bytes: u64, before: &[u8]) -> Self {
+        let mut last = Box::new(Xxh3Default::new());
+        last.update(before);
+        Self {
+            stamp,
+            stretch_bytes,
+            hashes: Vec::new(),
+            last,
+            unchecked: 0,
+        }
+    }
+
     /// Adds `bytes`, which lie at `offset`.
     pub(super) fn add(&mut self, mut offset: u64, mut bytes: &[u8]) {
         while !bytes.is_empty() {
@@ -87,11 +112,6 @@ impl Passed {
     }
 }
 
-pub(crate) struct Opened {
-    pub(crate) splitter: Splitter<Reader<'static>>,
-    pub(crate) is_resumed: bool,
-}
-
 impl Place {
     /// Whether all the bytes before it were seen as they are now.
     pub(crate) fn is_checked(&self) -> bool {
@@ -99,7 +119,7 @@ impl Place {
     }
 
     /// The bytes before it, if the file has only grown since. Leaves `file` after them.
-    fn passed_in(
+    pub(super) fn passed_in(
         &self,
         file: &File,
         stamp: Stamp,
@@ -135,54 +155,4 @@ impl Place {
         };
         Ok((digest(&passed.last) == *last).then_some(passed))
     }
-}
-
-/// Opens a file at `place` if that still holds, and else at its start. Without `stretch_bytes` it gets no new place.
-pub(crate) fn open(
-    path: &Path,
-    stamp: Stamp,
-    place: Option<&Place>,
-    stretch_bytes: Option<u64>,
-) -> io::Result<Opened> {
-    let mut file = File::open(path)?;
-    let mut head = Vec::with_capacity(HEAD_BYTES);
-    file.by_ref()
-        .take(HEAD_BYTES as u64)
-        .read_to_end(&mut head)?;
-    let text = head.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&head);
-    if !matches!(text.trim_ascii_start(), [b'{' | b'[', 1..=u8::MAX, ..]) || text.starts_with(b"\n")
-    {
-        file.rewind()?;
-        let splitter = Splitter::new(records_of_file(file)?, MAX_RECORD_BYTES);
-        return Ok(Opened {
-            splitter,
-            is_resumed: false,
-        });
-    }
-    let resumed = match place.zip(stretch_bytes) {
-        Some((place, stretch_bytes)) => place
-            .passed_in(&file, stamp, stretch_bytes)?
-            .map(|passed| (place.mark, passed)),
-        None => None,
-    };
-    let is_resumed = resumed.is_some();
-    let start = (head.len() - text.len()) as u64;
-    let (mark, passed) = match resumed {
-        Some((mark, passed)) => (mark, Some(passed)),
-        None => {
-            let last = hash_of(&file, 0..start)?;
-            let passed = |stretch_bytes| Passed {
-                stamp,
-                stretch_bytes,
-                hashes: Vec::new(),
-                last,
-                unchecked: 0,
-            };
-            (Mark::start(start), stretch_bytes.map(passed))
-        }
-    };
-    Ok(Opened {
-        splitter: Splitter::resume(Box::new(file), MAX_RECORD_BYTES, mark, passed),
-        is_resumed,
-    })
 }

@@ -1,6 +1,6 @@
 //! Finding where a JSON value ends, without parsing it.
 
-use runlake_models::json::string_stop;
+use runlake_json::json::string_stop;
 
 pub(super) enum Scanned {
     /// The value has this length.

@@ -11,7 +11,7 @@ use std::ops::Range;
 
 use memchr::{memchr, memchr_iter, memchr2_iter, memmem};
 
-use super::place::{Passed, Place};
+use super::place::{Mark, Passed, Place};
 use super::scan::{Scan, Scanned};
 
 /// The largest record accepted.
@@ -43,24 +43,6 @@ pub(crate) struct Span {
 pub(crate) struct Block {
     pub(crate) bytes: Vec<u8>,
     pub(crate) spans: Vec<Span>,
-}
-
-/// A point between two records.
-#[derive(Clone, Copy, serde::Serialize, serde::Deserialize)]
-pub(crate) struct Mark {
-    pub(crate) offset: u64,
-    line: u64,
-    in_array: bool,
-}
-
-impl Mark {
-    pub(super) fn start(offset: u64) -> Self {
-        Self {
-            offset,
-            line: 1,
-            in_array: false,
-        }
-    }
 }
 
 pub(crate) struct Splitter<R> {

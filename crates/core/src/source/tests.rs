@@ -162,7 +162,7 @@ fn fuzzed_input_never_panics_or_hangs() {
             "seed {seed}"
         );
         for (_, _, text) in records {
-            let parsed = runlake_models::json::Parsed::new(&text);
+            let parsed = runlake_json::json::Parsed::new(&text);
             parsed
                 .root()
                 .entries()

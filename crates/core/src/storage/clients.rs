@@ -11,12 +11,11 @@ use object_store::path::Path;
 use object_store::signer::Signer;
 use object_store::{ClientConfigKey, ClientOptions, ObjectStore, ObjectStoreExt, RetryConfig};
 
+use super::environment::{INSTANCE_CREDENTIALS, is_on, variable};
 use super::profile::Profile;
 use super::slashes;
 use crate::{Error, Result};
 
-/// Set to `1` to let a client ask the machine's metadata service for credentials.
-pub(super) const INSTANCE_CREDENTIALS: &str = "RUNLAKE_S3_INSTANCE_CREDENTIALS";
 /// A timeout covers a whole transfer. This one lets the largest file through at 1 Mbit/s.
 const PATIENT_TIMEOUT: &str = "20m";
 
@@ -52,14 +51,6 @@ pub(super) struct Clients {
     pub(super) quick: Arc<dyn ObjectStore>,
     pub(super) patient: Arc<dyn ObjectStore>,
     s3: Option<(AmazonS3, HttpClient)>,
-}
-
-pub(super) fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().filter(|value| !value.is_empty())
-}
-
-pub(super) fn is_on(name: &str) -> bool {
-    variable(name).is_some_and(|value| value == "1" || value == "true")
 }
 
 fn has_any(sources: &[&[&str]]) -> bool {

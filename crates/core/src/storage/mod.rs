@@ -3,6 +3,7 @@
 mod bucket;
 mod clients;
 mod download;
+mod environment;
 mod local;
 mod overlay;
 mod profile;

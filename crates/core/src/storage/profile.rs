@@ -9,7 +9,7 @@ use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey, AwsCredential};
 use serde::Deserialize;
 use tokio::sync::Mutex;
 
-use super::clients::{INSTANCE_CREDENTIALS, is_on};
+use super::environment::{INSTANCE_CREDENTIALS, is_on};
 use crate::{Error, Result};
 
 /// Credentials are renewed this long before they expire.

@@ -6,7 +6,7 @@
 mod check;
 mod compact;
 mod draft;
-
+mod filter;
 mod finder;
 pub mod index;
 pub mod join;
@@ -17,7 +17,6 @@ pub mod portable;
 mod row;
 pub mod sealed;
 mod sizes;
-mod strings;
 pub mod texts;
 mod update;
 mod vacuum;
@@ -31,7 +30,7 @@ pub use finder::Finder;
 pub use log::{DataFile, FORMAT_VERSION, State};
 use rayon::prelude::*;
 pub use row::{Row, index_entries};
-use runlake_models::redact::RULES_VERSION;
+use runlake_json::redact::RULES_VERSION;
 use sealed::Files;
 pub use sizes::Sizes;
 use tokio_util::sync::CancellationToken;

@@ -11,15 +11,8 @@ use parquet::arrow::arrow_writer::compute_leaves;
 use parquet::basic::{Compression, Encoding, ZstdLevel};
 use parquet::file::metadata::ColumnChunkMetaData;
 
-use super::parquet::{Source, closed, is_plain_text, properties, writer};
-use super::strings::StringWriter;
+use super::parquet::{Pages, Source, StringWriter, closed, is_plain_text, properties, writer};
 use crate::{Error, Result};
-
-/// Compressed pages of plain text.
-pub(super) struct Pages {
-    pub(super) bytes: Bytes,
-    pub(super) decoded_bytes: usize,
-}
 
 enum Column {
     Pages(Pages),

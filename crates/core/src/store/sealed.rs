@@ -81,7 +81,7 @@ pub struct Files {
     pub sizes: super::Sizes,
     /// All long work opens or writes files as it goes, so this is where it is stopped.
     pub cancellation: CancellationToken,
-    pub(super) filter: Arc<super::index::Filter>,
+    pub(super) filter: Arc<super::filter::Filter>,
     open: Mutex<(HashMap<String, Arc<Sealed>>, usize)>,
 }
 

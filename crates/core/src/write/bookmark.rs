@@ -1,7 +1,7 @@
 //! Bookmarks, with which a file that has grown is read only from where the last ingest ended.
 
 use foldhash::HashMap;
-use runlake_models::redact::RULES_VERSION;
+use runlake_json::redact::RULES_VERSION;
 use serde::{Deserialize, Serialize};
 
 use super::Log;

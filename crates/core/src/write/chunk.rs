@@ -4,9 +4,11 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
 use foldhash::{HashMap, HashSet};
-use runlake_models::json::Node;
-use runlake_models::redact::FieldOverrides;
+use runlake_json::json::Node;
+use runlake_json::redact::FieldOverrides;
 
+use super::age::date_rejects;
+use super::cut::{Cutter, Labels};
 use super::known::{Known, Standing, Turn};
 use super::latest::Latest;
 use super::log::Placed;
@@ -16,7 +18,6 @@ use super::rest::{Rest, Taken};
 use super::{Checker, IngestSummary, Log, bookmark};
 use crate::id::Id;
 use crate::manifest::InputLog;
-use crate::prune::{Cutter, Labels, date_rejects};
 use crate::readers::{Arrival, Given, Output, Tally};
 use crate::resolve::held::Held;
 use crate::resolve::{Findings, Rules, Wanted};

@@ -1,6 +1,6 @@
 //! What an erasure keeps out of later records, besides whole documents: the entries of a history, and a log's name.
 
-use runlake_models::json::Json;
+use runlake_json::json::Json;
 
 use crate::Result;
 use crate::id::{Id, is_strong};

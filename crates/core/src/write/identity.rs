@@ -4,7 +4,7 @@
 use std::fmt::Write;
 
 use foldhash::HashMap;
-use runlake_models::json::{Json, minify};
+use runlake_json::json::{Json, minify};
 
 use crate::id::{Id, is_strong};
 use crate::text::{Text, clip};
@@ -174,7 +174,7 @@ pub(super) fn content(record: Json, is_spaced: bool) -> Id {
 }
 
 /// The id of a reject that is no object, which follows the record or reject `before`.
-pub(super) fn damage_id(before: Id, bytes: &[u8]) -> Id {
+pub(crate) fn damage_id(before: Id, bytes: &[u8]) -> Id {
     before.and(bytes).and("reject")
 }
 

@@ -6,7 +6,7 @@ use std::fs::File;
 use std::io::{self, Read, Seek, Write};
 use std::path::Path;
 
-use runlake_models::json::Parsed;
+use runlake_json::json::Parsed;
 use tempfile::SpooledTempFile;
 
 use crate::readers::{Generic, Reader as _, holds_counts, recognise};

@@ -1,16 +1,16 @@
 //! What a record's place in its log decides: its id, position and context. This is the one step
 //! that must see an input's records in order.
 
-use runlake_models::json::Node;
+use runlake_json::json::Node;
 
 use super::erased;
-use super::former::Former;
 use super::identity::{Chain, Shape, damage_id};
 use super::latest::Latest;
 use super::record::{Parsed, Record, Refusal};
-use super::second_rules::{self, SecondRules};
 use crate::Result;
 use crate::id::Id;
+use crate::legacy::second_rules::{self, SecondRules};
+use crate::legacy::v1_log::V1Log;
 use crate::readers::{Arrival, Trail};
 use crate::schema::{Reject, Table};
 use crate::source::Receipt;
@@ -28,7 +28,7 @@ pub struct Log {
     name: Option<Text>,
     position: i64,
     chain: Chain,
-    former: Former,
+    former: V1Log,
     second_rules: SecondRules,
     /// Every record is a new event, whatever it holds, and arrives after this time even if the clock went back.
     appending_after: Option<Time>,

@@ -5,36 +5,37 @@
 //! 3. [`chunk`] has the readers emit their findings, and compresses the documents.
 //! 4. [`commit`] adds a batch of chunks to the store.
 
+pub(crate) mod age;
 pub(crate) mod bookmark;
 pub(crate) mod chunk;
 pub(crate) mod commit;
+pub(crate) mod cut;
 pub(crate) mod erased;
-pub(crate) mod former;
 pub(crate) mod identity;
 mod judge;
 pub(crate) mod known;
 pub(crate) mod latest;
 mod log;
+mod options;
 pub(crate) mod pieces;
 pub(crate) mod pipeline;
 pub(crate) mod record;
-pub(crate) mod renumber;
 mod rest;
 mod salvage;
-mod second_rules;
+mod skeleton;
 mod summary;
 mod unapplied;
 
 use chunk::{Chunk, Deriver};
 pub use log::{APPENDED, Log};
+pub use options::IngestOptions;
 pub(crate) use summary::{Account, unmatched_pointers};
-pub use summary::{FormatSummary, IngestSummary, Rejected};
+pub use summary::{FormatSummary, IngestSummary, MergedExport, Rejected};
 pub(crate) use unapplied::Checker;
 pub use unapplied::{RecordOption, Unapplied};
 
 use crate::Result;
-use crate::resolve::Edits;
-use crate::schema::{Embedding, Reject, Table};
+use crate::schema::Reject;
 use crate::store::Store;
 
 pub(crate) fn commit_batch(
@@ -59,19 +60,4 @@ pub(crate) fn commit_batch(
 /// Commits rejects, except those that were erased.
 pub(crate) fn add_rejects(store: &Store, rejects: Vec<Reject>) -> Result<()> {
     store.transact(|draft| commit::add_rejects(draft, rejects.iter()))
-}
-
-/// Commits embeddings, except those of documents that were erased or pruned.
-pub fn add_embeddings(store: &Store, rows: Vec<Embedding>) -> Result<()> {
-    store.transact(|draft| {
-        let ids = || rows.iter().map(|row| row.doc_id);
-        let mut gone = draft.present(Table::Tombstones, ids())?;
-        gone.extend(crate::prune::pruned_among(draft, ids())?);
-        Edits::merging(
-            rows.iter()
-                .filter(|row| !gone.contains(&row.doc_id))
-                .cloned(),
-        )
-        .apply(draft)
-    })
 }

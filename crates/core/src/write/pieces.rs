@@ -12,7 +12,8 @@ use super::log::Log;
 use super::{bookmark, judge};
 use crate::Error;
 use crate::id::Id;
-use crate::source::place::{self, Place};
+use crate::source::place::Place;
+use crate::source::resume;
 use crate::source::{
     Block, Content, Failure, Input, MAX_RECORD_BYTES, Pipe, Reader, Receipt, Splitter, file_stem,
     not_json, records, records_of_file,
@@ -189,7 +190,7 @@ impl<'a> Jobs<'a> {
             }
             Content::File(path, stamp) => {
                 let bookmark = self.bookmarks.remove(&stamp.identity);
-                let opened = place::open(
+                let opened = resume::open(
                     &path,
                     stamp,
                     bookmark.as_ref().map(|bookmark| &bookmark.place),

@@ -4,11 +4,11 @@
 use std::borrow::Cow;
 use std::collections::BTreeSet;
 
+use super::erased;
 use super::identity::{self, Marks};
 use super::salvage::{Part, Parts};
-use super::second_rules::Left;
-use super::{erased, former};
 use crate::id::Id;
+use crate::legacy::v1_ids;
 use crate::readers::otlp::RESOURCE;
 use crate::readers::{self, Arrival, Member, Output, Reader};
 use crate::schema::Document;
@@ -16,8 +16,14 @@ use crate::settings::{Settings, TypeOverride};
 use crate::store::View;
 use crate::text::Text;
 use crate::{Error, Result};
-use runlake_models::json::{self, Json, Node};
-use runlake_models::redact::{FieldOverrides, Rules};
+use runlake_json::json::{self, Json, Node};
+use runlake_json::redact::{FieldOverrides, Rules};
+
+/// What the second rules left of a record, where today's leave something else.
+pub(crate) enum Left {
+    Object(Marks),
+    Damage(Vec<u8>),
+}
 
 /// A longer record gets room for all the nodes that it can have.
 const HUGE_BYTES: usize = 4 << 20;
@@ -59,20 +65,20 @@ pub(crate) struct Parsed<'a> {
     pub(crate) outcome: Result<Record<'a>, Refusal>,
     pub(super) line: u64,
     /// It shared its line with damage.
-    pub(super) is_salvaged: bool,
+    pub(crate) is_salvaged: bool,
     /// Its hash with its credentials, which format version 1 knew it by. It is never stored.
-    pub(super) as_written: Id,
+    pub(crate) as_written: Id,
     /// The hashes of the bundle that it came in, with and without credentials, if the store may have those.
-    pub(super) bundle: Option<[Id; 2]>,
+    pub(crate) bundle: Option<[Id; 2]>,
     /// For the first record of a piece, what format version 1 may have called its log.
-    pub(super) former_names: Vec<Text>,
+    pub(crate) former_names: Vec<Text>,
     /// There if the store may know it by this, and today's rules leave something else.
-    pub(super) under_second_rules: Option<Box<Left>>,
+    pub(crate) under_second_rules: Option<Box<Left>>,
 }
 
 impl Parsed<'_> {
     /// There if it is a valid object.
-    pub(super) fn marks(&self) -> Option<&Marks> {
+    pub(crate) fn marks(&self) -> Option<&Marks> {
         match &self.outcome {
             Ok(record) => Some(&record.marks),
             Err(refusal) => refusal.marks.as_ref(),
@@ -324,7 +330,7 @@ impl<'a> Parser<'a> {
         let mut marks = Marks::of(json, notes.spaced, self.wants_name);
         let as_written = marks.content;
         let former_names = if self.wants_name {
-            former::possible_names(json)
+            v1_ids::possible_names(json)
         } else {
             Vec::new()
         };

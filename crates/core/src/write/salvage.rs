@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use memchr::{memchr, memmem};
-use runlake_models::json::{self, Node, Notes};
+use runlake_json::json::{self, Node, Notes};
 
 use crate::source::EXCERPT_BYTES;
 

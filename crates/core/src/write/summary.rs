@@ -8,13 +8,26 @@ use runlake_models::FieldOverrides;
 use super::Unapplied;
 use super::chunk::Chunk;
 use crate::manifest::InputLog;
-use crate::merge::MergedExport;
 use crate::readers::{Tally, Unread};
 use crate::resolve::CallsByFormat;
 use crate::resolve::held::Held;
 use crate::schema::Reject;
 use crate::settings::Settings;
 use crate::source::Failure;
+
+/// What a merge left behind in one export.
+#[derive(Debug, Clone, Default, serde::Serialize)]
+#[non_exhaustive]
+pub struct MergedExport {
+    /// Its folder or URL.
+    pub location: String,
+    /// Those of its settings and price data that this store does not have.
+    pub settings_left: Vec<String>,
+    /// The records that this store has, and that the export's store had erased.
+    pub erased_there: u64,
+    /// Those whose text and labels it had erased, keeping their usage.
+    pub erased_keeping_usage: u64,
+}
 
 /// How many rejects a summary describes.
 const SHOWN_REJECTS: usize = 10;

@@ -8,12 +8,12 @@ use std::sync::Mutex;
 use arrow::array::RecordBatch;
 use chrono::{DateTime, SecondsFormat};
 use foldhash::{HashMap, HashSet};
-use runlake_models::json::Parsed;
+use runlake_json::json::Parsed;
 
 use super::latest::Latest;
+use super::options::IngestOptions;
 use crate::Result;
 use crate::id::Id;
-use crate::ingest::IngestOptions;
 use crate::readers::Given;
 use crate::schema::{Table, column};
 use crate::store::View;

@@ -1,6 +1,6 @@
 //! The counting rules that the cases do not reach.
 
-use runlake_core::ingest::IngestOptions;
+use runlake_core::ops::ingest::IngestOptions;
 
 use crate::lake::*;
 use crate::records::*;

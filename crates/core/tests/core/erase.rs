@@ -1,6 +1,6 @@
 //! An erasure takes all of its target, and nothing else.
 
-use runlake_core::ingest::IngestOptions;
+use runlake_core::ops::ingest::IngestOptions;
 use runlake_core::schema::Table;
 
 use crate::lake::*;

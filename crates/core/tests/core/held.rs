@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use runlake_core::ingest;
+use runlake_core::ops::ingest;
 use runlake_core::resolve::Wanted;
 use runlake_core::schema::{Call, Stored, Table};
 use runlake_core::source::discover;

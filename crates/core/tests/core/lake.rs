@@ -5,17 +5,17 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
-use runlake_core::erase::{EraseSummary, Target, erase};
 use runlake_core::id::Id;
-use runlake_core::ingest::{IngestOptions, ingest};
-use runlake_core::prune::{PruneSummary, prune};
-use runlake_core::rebuild::{RebuildOptions, RebuildSummary, rebuild};
+use runlake_core::ops::erase::{EraseSummary, Target, erase};
+use runlake_core::ops::ingest::{IngestOptions, ingest};
+use runlake_core::ops::prune::{PruneSummary, prune};
+use runlake_core::ops::rebuild::{RebuildOptions, RebuildSummary, rebuild};
+use runlake_core::ops::verify::verify;
 use runlake_core::resolve::Wanted;
 use runlake_core::schema::Table;
 use runlake_core::source::discover;
 use runlake_core::storage::Local;
 use runlake_core::store::{Sizes, Store};
-use runlake_core::verify::verify;
 use runlake_core::write::IngestSummary;
 pub use serde_json::{Value, json};
 

@@ -7,12 +7,12 @@ use std::time::Duration;
 
 use rand::prelude::*;
 use runlake_core::Progress;
-use runlake_core::ingest::{IngestOptions, ingest};
 use runlake_core::live::request::{MAX_BODY_BYTES, Payload, Refusal, Signal, decode};
+use runlake_core::ops::ingest::{IngestOptions, ingest};
+use runlake_core::ops::verify::verify;
 use runlake_core::resolve::Wanted;
 use runlake_core::source::{Found, Input};
 use runlake_core::store::Sizes;
-use runlake_core::verify::verify;
 
 use crate::lake::*;
 use crate::records::*;

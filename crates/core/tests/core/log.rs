@@ -2,9 +2,9 @@
 
 use std::path::PathBuf;
 
+use runlake_core::ops::verify::verify;
 use runlake_core::schema::Table;
 use runlake_core::store::Store;
-use runlake_core::verify::verify;
 
 use crate::lake::*;
 use crate::records::*;
@@ -144,7 +144,7 @@ fn the_runs_of_the_index_do_not_pile_up_in_a_long_ingest() {
     ));
     let found = runlake_core::source::discover(&[lake.write("log.jsonl", log)]).unwrap();
     let wanted = runlake_core::resolve::Wanted::Everything;
-    runlake_core::ingest::add(&lake.store, found, &Default::default(), wanted, None).unwrap();
+    runlake_core::ops::ingest::add(&lake.store, found, &Default::default(), wanted, None).unwrap();
     let view = lake.store.view().unwrap();
     let runs = view
         .state

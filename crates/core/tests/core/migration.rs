@@ -2,8 +2,8 @@
 
 use runlake_core::Progress;
 use runlake_core::manifest::Exported;
-use runlake_core::migrate::migrate;
-use runlake_core::restore::restore;
+use runlake_core::ops::migrate::migrate;
+use runlake_core::ops::restore::restore;
 use runlake_core::store::FORMAT_VERSION;
 
 use crate::lake::*;

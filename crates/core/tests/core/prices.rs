@@ -1,7 +1,7 @@
 //! Hosts, names, tiers and the user's own terms.
 
+use runlake_core::ops::prices::update;
 use runlake_core::price::Origin;
-use runlake_core::prices::update;
 use runlake_core::schema::PriceFile;
 use runlake_core::time::Time;
 

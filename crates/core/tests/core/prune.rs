@@ -3,10 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use runlake_core::id::Id;
-use runlake_core::ingest::IngestOptions;
-use runlake_core::prune::prune;
+use runlake_core::ops::embeddings::add_embeddings;
+use runlake_core::ops::ingest::IngestOptions;
+use runlake_core::ops::prune::prune;
 use runlake_core::schema::Embedding;
-use runlake_core::write::add_embeddings;
 
 use crate::cases::{folders, inputs};
 use crate::lake::*;

@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 use serde_json::value::RawValue;
 
-use crate::json::{self, Json};
+use runlake_json::json::{self, Json};
 
 /// A JSON object, in the order of its fields.
 pub type Map = IndexMap<String, Value>;

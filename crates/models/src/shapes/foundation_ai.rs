@@ -2,8 +2,8 @@
 
 use std::borrow::Cow;
 
-use crate::json::Json;
-use crate::time::Time;
+use runlake_json::json::Json;
+use runlake_json::time::Time;
 
 pub const CONVERSATION: &str = "conversation";
 pub const WORKING_MEMORY: &str = "working_memory";

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use crate::json::Json;
+use runlake_json::json::Json;
 
 pub const STRUCTURES: [&str; 3] = ["Agent", "Pipeline", "Workflow"];
 /// The type of an output that means failure. The task and the events of a failed run say it finished.

@@ -6,7 +6,7 @@
 
 use std::borrow::Cow;
 
-use runlake_models::json::Json;
+use runlake_json::json::Json;
 
 use super::{BOOKKEEPING, Context};
 use crate::id::Id;

@@ -4,7 +4,7 @@ mod calls;
 
 use std::borrow::Cow;
 
-use runlake_models::json::Json;
+use runlake_json::json::Json;
 use serde::{Deserialize, Serialize};
 
 use super::anthropic::{Stream, content_text};
@@ -99,6 +99,10 @@ fn line_id(line: Json, doc_id: Id) -> Id {
 impl Reader for ClaudeCode {
     fn name(&self) -> &'static str {
         "claude_code"
+    }
+
+    fn has_fixed_fields(&self) -> bool {
+        true
     }
 
     fn types(&self) -> (&'static str, &'static [&'static str]) {

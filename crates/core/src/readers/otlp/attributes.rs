@@ -1,6 +1,6 @@
 //! The attributes of a span, event or resource: OTLP's list of `{key, value}`, or the plain map that exporters print.
 
-use runlake_models::json::Json;
+use runlake_json::json::Json;
 
 #[derive(Clone, Copy)]
 pub(super) struct Attributes<'a>(Json<'a>);

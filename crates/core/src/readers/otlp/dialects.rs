@@ -7,7 +7,7 @@ use std::borrow::Cow;
 use std::sync::LazyLock;
 
 use foldhash::HashMap;
-use runlake_models::json::Json;
+use runlake_json::json::Json;
 
 use super::attributes::Attributes;
 

@@ -3,17 +3,17 @@
 
 use std::borrow::Cow;
 
-use runlake_models::json::Json;
+use runlake_json::json::Json;
 
 use super::attributes::Attributes;
 use super::dialects::{Field, Fields};
-use super::{nanos, span, usage};
+use super::{messages, nanos, span, usage};
 use crate::id::{Id, is_strong};
 use crate::readers::{Head, Output};
 use crate::resolve::WORST_RANK;
 use crate::resolve::facts::shadows;
 use crate::schema::{Claim, Presence, TieKind, ToolCall, Trust};
-use crate::text::{SUMMARY_BYTES, TITLE_BYTES};
+use crate::text::SUMMARY_BYTES;
 use crate::time::Time;
 
 /// Each agent's format, which its events' names begin with, and the event that reports a call.
@@ -34,14 +34,6 @@ pub(super) fn is_event(record: Json) -> bool {
     is_otlp
         || (record.get("attributes").get("event.name").is_string()
             && record.get("attributes").get("event.timestamp").exists())
-}
-
-/// What the user asked, unless the agent withheld it.
-pub(super) fn prompt<'a>(fields: &Fields<'a>) -> Option<Cow<'a, str>> {
-    fields
-        .get(Field::Prompt)
-        .text_prefix(TITLE_BYTES)
-        .filter(|text| text.trim_matches(['<', '>', '[', ']']) != "REDACTED")
 }
 
 struct Event<'a> {
@@ -265,7 +257,7 @@ pub(super) fn read(record: Json, output: &mut Output) {
         return;
     }
     let prompt = if event.is("user_prompt") {
-        prompt(&event.fields)
+        messages::prompt(&event.fields)
     } else {
         None
     };

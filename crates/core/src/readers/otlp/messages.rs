@@ -3,12 +3,21 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
-use runlake_models::json::{Json, Parsed};
+use runlake_json::json::{Json, Parsed};
 
 use super::attributes::Attributes;
 use super::dialects::{Field, Fields};
 use crate::readers::chat::{Exchange, Said, Turns};
 use crate::readers::excerpt::{invocation, joined};
+use crate::text::TITLE_BYTES;
+
+/// What the user asked, unless the agent withheld it.
+pub(super) fn prompt<'a>(fields: &Fields<'a>) -> Option<Cow<'a, str>> {
+    fields
+        .get(Field::Prompt)
+        .text_prefix(TITLE_BYTES)
+        .filter(|text| text.trim_matches(['<', '>', '[', ']']) != "REDACTED")
+}
 
 /// Unless it `wants_input`, that is left out where there is a reply.
 pub(super) fn exchange(attributes: Attributes, fields: &Fields, wants_input: bool) -> Exchange {

@@ -11,7 +11,7 @@ mod resource;
 mod span;
 mod usage;
 
-use runlake_models::json::{Joined, Json};
+use runlake_json::json::{Joined, Json};
 
 use self::attributes::Attributes;
 pub(crate) use self::resource::RESOURCE;

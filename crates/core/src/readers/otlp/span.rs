@@ -3,11 +3,11 @@
 use std::borrow::Cow;
 
 use base64::Engine;
-use runlake_models::json::Json;
+use runlake_json::json::Json;
 
 use super::attributes::Attributes;
 use super::dialects::{Field, Fields, PROVIDER_SDKS};
-use super::{event, messages, nanos, usage};
+use super::{messages, nanos, usage};
 use crate::id::Id;
 use crate::readers::tokens::Tokens;
 use crate::readers::traced::{Tool, Traced};
@@ -288,7 +288,7 @@ pub(super) fn read(record: Json, output: &mut Output) {
         error: span.error.as_deref(),
         session: session.as_deref(),
         model: output.name(fields.get(Field::ModelBelow)),
-        prompt: event::prompt(fields),
+        prompt: messages::prompt(fields),
         tool: Tool {
             id: fields.get(Field::ToolCallId),
             name: fields.get(Field::ToolName).or(record.get("name")),

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use runlake_models::json::Parsed;
+use runlake_json::json::Parsed;
 
 use super::dialects::{Field, Fields, INPUT_EXCLUDES_CACHE};
 use crate::id::Id;

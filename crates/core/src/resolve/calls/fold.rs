@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use super::Folded;
 use super::group::Group;
 use crate::id::Id;
-use crate::label::{LabelMap, Labels, settle};
+use crate::label_map::{LabelMap, Labels, settle};
 use crate::resolve::with_labels;
 use crate::schema::{Call, FailedCall, Flags, Sighting, Traits, Trust};
 use crate::text::Text;

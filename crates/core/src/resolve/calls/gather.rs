@@ -9,7 +9,7 @@ use foldhash::{HashMap, HashSet};
 
 use crate::Result;
 use crate::id::{Id, is_strong};
-use crate::resolve::held::Linked;
+use crate::resolve::linked::Linked;
 use crate::resolve::{Edit, Edits};
 use crate::schema::{Sighting, Table, Tie, TieKind, Traits};
 use crate::store::{Change, Finder, Row, View, index};

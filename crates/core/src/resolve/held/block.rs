@@ -5,15 +5,10 @@ use std::marker::PhantomData;
 
 use rayon::prelude::*;
 
-use crate::id::Id;
+use crate::resolve::linked::Linked;
 use crate::resolve::sets::Sets;
-use crate::schema::pack::{Pack, Packer, Unpacker};
+use crate::schema::pack::{Packer, Unpacker};
 use crate::text::Text;
-
-/// A row that can only bear on those that it shares a key with, directly or through others.
-pub(in crate::resolve) trait Linked: Pack + Send + Sync {
-    fn links(&self, add: impl FnMut(Id));
-}
 
 /// The rows of one chunk or shard.
 pub(super) struct Block<T> {

@@ -12,7 +12,6 @@ use std::mem::take;
 
 use rayon::prelude::*;
 
-pub(super) use self::block::Linked;
 use self::block::{Block, Blocks, Shard};
 use super::facts::spans::Span;
 use super::{CallsByFormat, Changes, Edits, Fate, Findings, Rules, Wanted, apply, calls};

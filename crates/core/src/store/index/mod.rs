@@ -7,14 +7,12 @@
 //! blocks that its keys fall in. Entries are never removed: one that is out of date leads to a part
 //! where the row is then not found. Only those of documents and tombstones are taken on trust.
 
-mod filter;
 mod run;
 
 use std::collections::BTreeMap;
 
 use rayon::prelude::*;
 
-pub(super) use self::filter::Filter;
 use self::run::BLOCK_ENTRIES;
 pub(super) use self::run::Run;
 use super::{DataFile, Draft, View};

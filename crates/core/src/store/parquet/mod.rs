@@ -1,6 +1,7 @@
 //! Parquet for the store's own files: encoding a batch. A [`Source`] reads it back.
 
 mod source;
+mod strings;
 
 use std::ops::Range;
 
@@ -13,8 +14,9 @@ use parquet::column::writer::ColumnCloseResult;
 use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::properties::{EnabledStatistics, WriterProperties, WriterPropertiesBuilder};
 
+pub(super) use self::source::Pages;
 pub use self::source::Source;
-use super::strings::StringWriter;
+pub(super) use self::strings::StringWriter;
 use crate::schema::Values;
 use crate::{Error, Result};
 

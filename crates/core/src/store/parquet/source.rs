@@ -18,9 +18,14 @@ use parquet::file::reader::{ChunkReader, Length};
 use super::{ranges, slice};
 use crate::Result;
 use crate::schema::Table;
-use crate::store::portable::Pages;
-use crate::store::sealed::Sealed;
-use crate::store::texts::{self, Assembler};
+use crate::store::sealed::{Files, Sealed};
+use crate::store::texts::{self, Assembler, TextFiles};
+
+/// Compressed pages of plain text.
+pub(in crate::store) struct Pages {
+    pub(in crate::store) bytes: Bytes,
+    pub(in crate::store) decoded_bytes: usize,
+}
 
 /// A Parquet file whose bytes come from anywhere.
 pub struct Source {
@@ -327,5 +332,20 @@ impl ChunkReader for Fetched {
 
     fn get_bytes(&self, start: u64, length: usize) -> Result<Bytes, ParquetError> {
         Ok(self.from(start, length)?.slice(..length))
+    }
+}
+
+impl TextFiles for Files {
+    fn group_with(&self, file: &str, row: u64) -> Result<Option<(u64, RecordBatch)>> {
+        let source = Source::sealed(self.open(file)?)?.with_views()?;
+        let mut start = 0;
+        for group in source.row_groups() {
+            let end = start + source.rows(group) as u64;
+            if row < end {
+                return Ok(Some((start, source.row_group(group, Some(&["texts"]))?)));
+            }
+            start = end;
+        }
+        Ok(None)
     }
 }

@@ -10,13 +10,17 @@ use super::{check_length, lost, strings};
 use crate::Result;
 use crate::schema::{Message, Table, column};
 use crate::store::View;
-use crate::store::parquet::Source;
-use crate::store::sealed::Files;
+
+/// The files of `documents`. The reader of Parquet needs a [`ContentFetcher`] for `messages`, so it comes in as this.
+pub trait TextFiles: std::fmt::Debug + Send + Sync {
+    /// The column `texts` of the row group of `file` that has its `row`, with the number of that group's first row.
+    fn group_with(&self, file: &str, row: u64) -> Result<Option<(u64, RecordBatch)>>;
+}
 
 /// Reads `texts` a row group at a time, and keeps the last one.
 #[derive(Debug, Clone)]
 pub struct ContentFetcher {
-    files: Arc<Files>,
+    files: Arc<dyn TextFiles>,
     /// Each file of `documents` in order, with how many rows there are up to its end.
     documents: Arc<[(String, u64)]>,
     /// The rows of the table that the texts are those of.
@@ -34,7 +38,7 @@ impl ContentFetcher {
     }
 
     /// With the [`documents`](Self::documents) of another, as on a worker.
-    pub fn new(files: Arc<Files>, documents: Arc<[(String, u64)]>) -> Self {
+    pub fn new(files: Arc<dyn TextFiles>, documents: Arc<[(String, u64)]>) -> Self {
         Self {
             files,
             documents,
@@ -111,19 +115,15 @@ impl ContentFetcher {
     fn group_with(&self, row: u64) -> Result<(Range<u64>, StringViewArray)> {
         let place = self.documents.partition_point(|(_, end)| *end <= row);
         let (name, _) = self.documents.get(place).ok_or_else(lost)?;
-        let source = Source::sealed(self.files.open(name)?)?.with_views()?;
-        let mut start = self.documents[..place].last().map_or(0, |(_, end)| *end);
-        for group in source.row_groups() {
-            let end = start + source.rows(group) as u64;
-            if row < end {
-                let batch = source.row_group(group, Some(&["texts"]))?;
-                let texts = super::array(&batch, "texts")?
-                    .as_string_view_opt()
-                    .ok_or_else(lost)?;
-                return Ok((start..start + texts.len() as u64, texts.clone()));
-            }
-            start = end;
-        }
-        Err(lost())
+        let file_start = self.documents[..place].last().map_or(0, |(_, end)| *end);
+        let (group_start, batch) = self
+            .files
+            .group_with(name, row - file_start)?
+            .ok_or_else(lost)?;
+        let texts = super::array(&batch, "texts")?
+            .as_string_view_opt()
+            .ok_or_else(lost)?;
+        let start = file_start + group_start;
+        Ok((start..start + texts.len() as u64, texts.clone()))
     }
 }

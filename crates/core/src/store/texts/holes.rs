@@ -12,7 +12,7 @@ use std::ops::Range;
 
 use arrow::array::{Array, AsArray, RecordBatch, StringArray, StringBuilder};
 use memchr::memmem;
-use runlake_models::json::spelling::{Spelling, agreement, common_length, plain_length};
+use runlake_json::json::spelling::{Spelling, agreement, common_length, plain_length};
 
 use super::{SEPARATOR, SHORTEST, array, check_length, lost, strings};
 use crate::Result;

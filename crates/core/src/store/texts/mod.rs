@@ -24,7 +24,7 @@ use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
 use arrow::compute::cast;
 use arrow::datatypes::Schema;
 
-pub use contents::ContentFetcher;
+pub use contents::{ContentFetcher, TextFiles};
 pub(crate) use separate::Separator;
 
 use crate::schema::{Table, texts_of};

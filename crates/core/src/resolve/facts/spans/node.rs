@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::id::Id;
 use crate::resolve::facts::Filed;
-use crate::resolve::held::Linked;
+use crate::resolve::linked::Linked;
 use crate::resolve::{Changes, with_labels};
 use crate::schema::pack::{Pack, Packer, Unpacker, pack_fields, pack_numbers};
 use crate::schema::{Flags, Sighting, TieKind, Trust, is_default};

@@ -1,0 +1,251 @@
+//! Erasing documents, and all that was derived from them.
+//!
+//! Every table is derived again from the documents that stay. The commit stands alone, and then
+//! every older file and log entry is removed.
+
+mod gone;
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+
+use foldhash::{HashMap, HashSet};
+
+use self::gone::Gone;
+use crate::Result;
+use crate::id::Id;
+use crate::ops::label::{LabelMap, change_maps};
+use crate::rederive::{Amend, Plan, rederive};
+use crate::resolve::Findings;
+use crate::schema::{Call, Document, Embedding, Message, Reject, Table};
+use crate::store::{Draft, Row, Store, View};
+use crate::sync::lock;
+use crate::text::Text;
+use crate::write::cut::{Cutter, Labels};
+use crate::write::erased;
+
+/// What to erase.
+#[derive(Default)]
+pub struct Target {
+    /// Documents, rejects and calls.
+    pub ids: HashSet<Id>,
+    /// The documents lose only their text and labels.
+    pub keeps_usage: bool,
+    /// Rows of label maps, each as what its map goes by and its own value.
+    pub map_rows: HashSet<(String, String)>,
+}
+
+/// The receipt of an erasure, or its preview.
+#[derive(Debug, Clone, Default, serde::Serialize)]
+#[non_exhaustive]
+pub struct EraseSummary {
+    /// The rows that each table loses.
+    pub removed: BTreeMap<&'static str, u64>,
+    /// The documents that stay for their usage, without text and labels.
+    pub pruned: u64,
+    /// Other keys that hold copies of erased messages or calls, with the number of such documents.
+    /// The empty key stands for documents without one.
+    pub surviving_copies: BTreeMap<String, u64>,
+    /// The rows that label maps lose, since they name what is erased.
+    pub map_rows: u64,
+    /// The documents that stay under the keys of erased ones, such as another customer's spans in the same trace.
+    pub staying: u64,
+    /// The first few erased documents: key and title.
+    pub sample: Vec<(String, String)>,
+}
+
+/// What becomes of the documents that stay.
+struct Survivors<'a> {
+    /// The logs that are named after an erased record.
+    renamed_logs: &'a HashSet<Text>,
+    /// The documents that lose their text and labels.
+    pruned: &'a HashSet<Id>,
+    cutter: Cutter<'a>,
+}
+
+impl Survivors<'_> {
+    fn log(&self, name: Text) -> Text {
+        if self.renamed_logs.contains(&name) {
+            erased::new_name(&name)
+        } else {
+            name
+        }
+    }
+}
+
+impl Amend for Survivors<'_> {
+    fn document(&self, document: &mut Document) -> Result<()> {
+        document.log = self.log(document.log.clone());
+        if self.pruned.contains(&document.doc_id) {
+            self.cutter.cut_stored(document)?;
+        }
+        Ok(())
+    }
+
+    fn reject(&self, reject: Reject) -> Reject {
+        Reject {
+            log: reject.log.map(|name| self.log(name)),
+            ..reject
+        }
+    }
+
+    fn embedding(&self, embedding: Embedding) -> Option<Embedding> {
+        (!self.pruned.contains(&embedding.doc_id)).then_some(embedding)
+    }
+}
+
+pub fn erase(store: &Store, target: &Target, dry_run: bool) -> Result<EraseSummary> {
+    let erase = |draft: &mut Draft| {
+        draft.stands_alone = true;
+        if target.ids.is_empty() && target.map_rows.is_empty() {
+            return Ok(EraseSummary::default());
+        }
+        erase_from(draft, target)
+    };
+    if dry_run {
+        return store.preview(erase);
+    }
+    let summary = store.transact(erase)?;
+    // Even with nothing to erase: an earlier erasure may have been stopped after its commit.
+    store.forget_the_past()?;
+    Ok(summary)
+}
+
+fn erase_from(draft: &mut Draft, target: &Target) -> Result<EraseSummary> {
+    let mut gone = Gone::find(draft, &target.ids)?;
+    let map_rows = remove_map_rows(draft, target, &gone)?;
+    let old = View::clone(draft);
+    draft.note_removal();
+    // What today's readers and settings change must not be taken for an effect of the erasure.
+    let settings = old.settings_as_read()?;
+    let today = settings.digest();
+    if old
+        .state
+        .meta
+        .derived_with
+        .iter()
+        .any(|digest| *digest != today)
+    {
+        rederive(&old, draft, &Plan::default())?;
+    }
+    let rows_before = Table::PUBLIC.map(|table| (table, draft.count(table)));
+    let calls_before = CallsBefore::of(draft)?;
+    let mut erased_rows = gone.findings.clone();
+    erased_rows.extend(
+        draft
+            .pick(|message: Message| target.ids.contains(&message.doc_id).then(|| message.id()))?,
+    );
+
+    let copies = Mutex::new(HashSet::default());
+    let watcher = |found: &Findings| {
+        let messages = found
+            .messages
+            .iter()
+            .map(|(id, row)| (id, &row.key, row.doc_id));
+        let sightings = found
+            .sightings
+            .iter()
+            .map(|(id, row)| (id, &row.key, row.doc_id));
+        let repeats = messages
+            .chain(sightings)
+            .filter(|(id, ..)| erased_rows.contains(id));
+        lock(&copies).extend(repeats.map(|(_, key, doc_id)| (key.clone(), doc_id)));
+    };
+    let mut erased = target.ids.clone();
+    erased.extend(old.pick(|reject: Reject| gone.owns(&reject).then_some(reject.reject_id))?);
+    erased.extend(&gone.entries);
+    let mut pruned = HashSet::default();
+    if target.keeps_usage {
+        pruned = old.present(Table::Documents, target.ids.iter().copied())?;
+        erased.retain(|id| !pruned.contains(id));
+        gone.logs.clear();
+    }
+    erased.extend(gone.logs.iter().map(|name| erased::of_log(name)));
+    let survivors = Survivors {
+        renamed_logs: &gone.logs,
+        pruned: &pruned,
+        cutter: Cutter::new(&settings, Labels::Erased),
+    };
+    let mut plan = Plan {
+        erased,
+        amend: Some(&survivors),
+        watcher: Some(&watcher),
+        ..Plan::default()
+    };
+    rederive(&old, draft, &plan)?;
+    // A copy elsewhere must not bring an erased call back under another key.
+    let revived = draft.pick(|call: Call| (!calls_before.had(&call)).then_some(call))?;
+    if !revived.is_empty() && !target.keeps_usage {
+        plan.erased.extend(revived.iter().map(Row::id));
+        rederive(&old, draft, &plan)?;
+    }
+
+    let mut copies = std::mem::take(&mut *lock(&copies));
+    copies.extend(revived.into_iter().map(|call| (call.key, call.doc_id)));
+    copies.extend(draft.pick(|message: Message| {
+        erased_rows
+            .contains(&message.id())
+            .then_some((message.key, message.doc_id))
+    })?);
+    copies.retain(|(_, doc_id)| !pruned.contains(doc_id));
+    let removed = rows_before
+        .iter()
+        .map(|(table, rows)| (table.name(), rows.saturating_sub(draft.count(*table))))
+        .collect();
+    let mut summary = EraseSummary {
+        removed,
+        pruned: pruned.len() as u64,
+        map_rows,
+        staying: gone.staying,
+        sample: gone.sample.clone(),
+        ..EraseSummary::default()
+    };
+    for (key, _) in copies {
+        *summary
+            .surviving_copies
+            .entry(key.as_deref().unwrap_or_default().into())
+            .or_default() += 1;
+    }
+    Ok(summary)
+}
+
+/// Returns how many went.
+fn remove_map_rows(draft: &mut Draft, target: &Target, gone: &Gone) -> Result<u64> {
+    let mut removed = 0;
+    change_maps(draft, |maps| {
+        for LabelMap { by, rows } in maps.iter_mut() {
+            let before = rows.len();
+            Arc::make_mut(rows).retain(|value, _| {
+                let row = (by.clone(), value.clone());
+                !target.map_rows.contains(&row) && !gone.map_values.contains(&row)
+            });
+            removed += (before - rows.len()) as u64;
+        }
+        maps.retain(|map| !map.rows.is_empty());
+        Ok(())
+    })?;
+    Ok(removed)
+}
+
+/// The key and tokens of each call before an erasure, by its id and by that of its document.
+struct CallsBefore(HashMap<Id, (Option<Text>, Option<i64>)>);
+
+impl CallsBefore {
+    fn of(view: &View) -> Result<Self> {
+        let calls =
+            view.pick(|call: Call| Some((call.id(), call.doc_id, (call.key, call.total_tokens))))?;
+        Ok(Self(
+            calls
+                .into_iter()
+                .flat_map(|(id, doc_id, call)| [(id, call.clone()), (doc_id, call)])
+                .collect(),
+        ))
+    }
+
+    /// Whether `call` was counted under its key, and for no less.
+    fn had(&self, call: &Call) -> bool {
+        let mut before = [call.id(), call.doc_id]
+            .into_iter()
+            .filter_map(|id| self.0.get(&id));
+        before.any(|(key, tokens)| *key == call.key && *tokens >= call.total_tokens)
+    }
+}

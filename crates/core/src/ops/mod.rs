@@ -1,0 +1,17 @@
+//! What can be done to a store, with one module for each operation. They use the layers of this crate, and no layer
+//! uses them.
+
+pub mod embeddings;
+pub mod erase;
+pub mod ingest;
+pub mod inherit;
+pub mod label;
+pub mod merge;
+pub mod migrate;
+pub mod prices;
+pub mod prune;
+pub mod rebuild;
+pub mod restore;
+pub mod transcript;
+pub(crate) mod upkeep;
+pub mod verify;

@@ -1,0 +1,80 @@
+//! Merging, pruning and removing files on a thread of its own, so that commits do not wait for it.
+
+use std::sync::mpsc::{Receiver, RecvTimeoutError, SyncSender, sync_channel};
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+use tokio_util::sync::CancellationToken;
+
+use crate::ops::prune;
+use crate::store::Store;
+use crate::{Error, ErrorKind, Result};
+
+/// The least time between two rounds.
+const REST: Duration = Duration::from_millis(200);
+/// How often `[retention]` is applied. Each time rewrites the files that hold what has become due.
+const RETENTION_EVERY: Duration = Duration::from_secs(3600);
+
+/// Dropping it gives up the round that is under way.
+pub(crate) struct Upkeep {
+    asks: Option<SyncSender<()>>,
+    cancellation: CancellationToken,
+    thread: Option<JoinHandle<()>>,
+}
+
+impl Upkeep {
+    pub(crate) fn start(store: &Store) -> Self {
+        let (asks, asked) = sync_channel(1);
+        let cancellation = CancellationToken::new();
+        let store = store.with_cancellation(cancellation.clone());
+        // In the shared pool, a long merge would take every thread from the commits.
+        let work = move || match rayon::ThreadPoolBuilder::new().num_threads(1).build() {
+            Ok(pool) => pool.install(move || keep_up(&store, &asked)),
+            Err(error) => warn(Err(Error::unavailable(error))),
+        };
+        Self {
+            asks: Some(asks),
+            cancellation,
+            thread: Some(std::thread::spawn(work)),
+        }
+    }
+
+    /// Has a round run soon.
+    pub(crate) fn ask(&self) {
+        if let Some(asks) = &self.asks {
+            asks.try_send(()).ok();
+        }
+    }
+}
+
+impl Drop for Upkeep {
+    fn drop(&mut self) {
+        self.asks = None;
+        self.cancellation.cancel();
+        if let Some(thread) = self.thread.take() {
+            thread.join().ok();
+        }
+    }
+}
+
+fn keep_up(store: &Store, asked: &Receiver<()>) {
+    let mut pruned: Option<Instant> = None;
+    while asked.recv_timeout(RETENTION_EVERY) != Err(RecvTimeoutError::Disconnected) {
+        if pruned.is_none_or(|pruned| pruned.elapsed() >= RETENTION_EVERY) {
+            warn(prune::by_retention(store));
+            pruned = Some(Instant::now());
+        }
+        warn(store.compact(false).map(drop));
+        std::thread::sleep(REST);
+    }
+}
+
+/// What failed is tried again in a later round.
+fn warn(outcome: Result<()>) {
+    match outcome {
+        Err(error) if error.kind() != ErrorKind::Cancelled => {
+            tracing::error!(%error, "upkeep failed")
+        }
+        _ => {}
+    }
+}

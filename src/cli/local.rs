@@ -1,0 +1,37 @@
+//! `--local`, which stands for the folders of the coding agents on this machine.
+
+use std::path::PathBuf;
+
+use super::console::note;
+use crate::{Error, ErrorKind, Result};
+
+/// `paths` and, if `local`, those of the coding agents, which it names. Only a watch wants those that are still empty.
+pub(super) fn with_local(
+    mut paths: Vec<PathBuf>,
+    local: bool,
+    watch: bool,
+) -> Result<Vec<PathBuf>> {
+    if !local {
+        return Ok(paths);
+    }
+    for found in crate::agent_paths() {
+        let is_empty = || {
+            runlake_core::source::discover(&[&found.path])
+                .is_err_and(|error| error.kind() == ErrorKind::NotFound)
+        };
+        if watch || !is_empty() {
+            note(format_args!(
+                "reading {}: {}",
+                found.agent,
+                found.path.display()
+            ));
+            paths.push(found.path);
+        }
+    }
+    if paths.is_empty() {
+        return Err(Error::not_found(
+            "--local found no sessions of Claude Code, Codex, Gemini CLI or OpenCode; name the folder that has your logs",
+        ));
+    }
+    Ok(paths)
+}
