@@ -1,6 +1,6 @@
-//! Races, crashes, damage and upkeep. `src/store/tests.rs` fails each storage call and cuts the power.
+//! Races, crashes, damage and upkeep. `fault_tests.rs` in the core fails each storage call and cuts the power.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use rand::prelude::*;
 
@@ -174,21 +174,28 @@ fn a_write_that_fails_leaves_the_store_intact() {
 #[test]
 fn ctrl_c_leaves_the_store_intact() {
     let lake = Lake::new();
-    let ingest = Running(
+    let mut ingest = Running(
         lake.command(&["ingest", "-"])
             .stdin(std::process::Stdio::piped())
             .spawn()
             .unwrap(),
     );
-    while lake.run(&["verify"]).status != Some(0) {
-        std::thread::sleep(Duration::from_millis(20));
-    }
-    lake.program("/bin/sh")
-        .args(["-c", &format!("kill -INT {}", ingest.0.id())])
-        .output()
-        .unwrap();
+    let log = String::from_iter(
+        (0..2_000).map(|call| format!("{}\n", claude("s", call, MORNING, 1, "text"))),
+    );
+    // A pipe holds far less than this, so the ingest is at work when the write returns. The last record is unfinished.
+    let sent = &log[..log.len() / 2 - 10];
+    let mut pipe = ingest.0.stdin.take().unwrap();
+    std::io::Write::write_all(&mut pipe, sent.as_bytes()).unwrap();
+    ingest.signal("INT");
     ingest.finish().ends(130, "the store is intact");
-    assert_eq!(lake.totals(), "0,");
+    lake.ok(&["verify"]);
+    let whole = sent.matches('\n').count();
+    assert_eq!(lake.totals(), format!("{whole},{}", 101 * whole));
+
+    let summary = lake.write("log.jsonl", log).ingest(&["log.jsonl"]);
+    assert_eq!(summary["known"], whole);
+    assert_eq!(lake.totals(), "2000,202000");
 }
 
 #[cfg(unix)]

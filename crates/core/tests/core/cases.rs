@@ -107,16 +107,103 @@ fn check(folder: &Path, inputs: &[PathBuf], expected: &Value, wrong: &mut Vec<St
     at_once
 }
 
-#[test]
-fn cases_give_their_totals() {
+fn check_case(name: &str) {
+    let folder = fixture("cases").join(name.replace('_', "-"));
+    let expected = std::fs::read(folder.join("expected.json")).unwrap();
+    let expected = serde_json::from_slice(&expected).unwrap();
     let mut wrong = Vec::new();
-    for (folder, expected) in folders("cases")
-        .into_iter()
-        .filter(|(_, case)| case["args"].is_null())
-    {
-        check(&folder, &inputs(&folder), &expected, &mut wrong);
-    }
+    check(&folder, &inputs(&folder), &expected, &mut wrong);
     assert!(wrong.is_empty(), "{wrong:#?}");
+}
+
+/// Makes a test for each folder of `tests/fixtures/cases`, which is named with hyphens for the underscores.
+macro_rules! cases {
+    ($($name:ident)*) => {
+        const CASES: &[&str] = &[$(stringify!($name)),*];
+        $(
+            #[test]
+            fn $name() {
+                check_case(stringify!($name));
+            }
+        )*
+    };
+}
+
+cases! {
+    anthropic_delta_zeros
+    anthropic_fallback_declined
+    anthropic_us_inference
+    audio_token_rates
+    batch_wrappers
+    bedrock_invocation_logs
+    bedrock_stream
+    claude_advisor_iterations
+    claude_cut_text
+    claude_fast_mode
+    claude_headless_output
+    claude_resumed_copy
+    claude_stream_json_partials
+    claude_streamed_snapshots
+    claude_subagent_files
+    claude_subagent_final_count
+    codex_compaction_record
+    codex_fast_tier
+    codex_fork_replay
+    codex_repeated_token_count
+    codex_spawn_parent
+    compatible_cache_field
+    gemini_cli_sessions
+    gemini_image_output
+    gemini_live
+    gemini_no_time_future_rate
+    gemini_service_tier
+    gemini_thoughts
+    langfuse_exports
+    langsmith_runs
+    litellm_logs
+    nul_padding
+    openai_batch_mixed
+    openai_compaction
+    openai_embedding_price
+    openai_flex_before_rates
+    openai_image
+    openai_realtime
+    openai_short_ids
+    opencode_database
+    otlp_agent_rollup
+    otlp_and_raw_response
+    otlp_anthropic_1h
+    otlp_cache_conventions
+    otlp_claude_code_spans
+    otlp_langfuse
+    otlp_logs_agents
+    otlp_logs_with_sessions
+    otlp_model_call_without_usage
+    otlp_openllmetry_bedrock_cache
+    otlp_openllmetry_gemini_thoughts
+    otlp_sibling_duplicates
+    otlp_tool_under_model_call
+    otlp_two_instrumentations
+    otlp_vercel_details
+    timestamps_mixed
+    torn_line_then_record
+    web_search_fees
+}
+
+/// A case with arguments needs the command, and is among its tests.
+#[test]
+fn every_case_has_a_test() {
+    for (folder, case) in folders("cases") {
+        let name = folder
+            .file_name()
+            .unwrap()
+            .to_string_lossy()
+            .replace('-', "_");
+        assert!(
+            CASES.contains(&&*name) || !case["args"].is_null(),
+            "add {name} to `cases!`"
+        );
+    }
 }
 
 #[test]

@@ -4,6 +4,7 @@ mod cases;
 mod counting;
 mod damage;
 mod erase;
+mod growth;
 mod held;
 mod identity;
 mod lake;
