@@ -259,7 +259,6 @@ impl Settings {
         }
     }
 
-    /// The text of a settings file, without the parts that are empty.
     /// Those that decide which rows and labels a record gives.
     pub(crate) fn for_readers(&self) -> Self {
         Self {
@@ -270,6 +269,7 @@ impl Settings {
         }
     }
 
+    /// The text of a settings file, without the parts that are empty.
     pub(crate) fn to_toml(&self) -> Result<String> {
         fn drop_empty(table: &mut toml::Table) {
             table.retain(|_, value| match value {

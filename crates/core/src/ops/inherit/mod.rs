@@ -54,24 +54,37 @@ fn inherit(view: &View, tables: &View) -> Result<HashMap<Id, Text>> {
     let settings = view.settings_as_read()?;
     let mut ties = read_ties(view, &settings)?;
     ties.sort_by(|a, b| (&a.log, a.position).cmp(&(&b.log, b.position)));
-    let mut store = Inheritance::new(ties);
+    let mut inheritance = Inheritance::new(ties);
     for map in settings.label_maps.iter().filter(|map| map.by == "model") {
         let given = map.rows.values().flatten();
-        store
+        inheritance
             .narrow
             .extend(given.map(|(name, value)| (name.clone(), value.clone())));
     }
-    let runs = Runs::read(tables, &mut store)?;
+    let runs = Runs::read(tables, &mut inheritance)?;
 
-    let calls = HashMap::from_iter(tables.pick(|one: Sighting| Some((one.id, one.call?)))?);
-    store.take_from_rows(tables)?;
-    let anchors = store.session_anchors(&runs);
-    store.take_from_spans();
-    store.take_from_sessions(&runs, &anchors);
-    store.take_from_groups(&runs);
-    store.take_from_copies(&calls);
-    store.take_from_subjects();
-    Ok(store.into_json())
+    let sightings = tables.pick(|one: Sighting| {
+        Some(CallSeen {
+            sighting: one.id,
+            doc_id: one.doc_id,
+            call: one.call?,
+        })
+    })?;
+    inheritance.take_from_rows(tables, &sightings)?;
+    let anchors = inheritance.session_anchors(&runs);
+    inheritance.take_from_spans();
+    inheritance.take_from_sessions(&runs, &anchors);
+    inheritance.take_from_groups(&runs);
+    inheritance.take_from_copies(&sightings);
+    inheritance.take_from_subjects();
+    Ok(inheritance.into_json())
+}
+
+/// A sighting that is part of a call.
+struct CallSeen {
+    sighting: Id,
+    doc_id: Id,
+    call: Id,
 }
 
 /// What the tables show of each run. Its id here is [`Run::id_of`].
@@ -83,8 +96,8 @@ struct Runs {
 }
 
 impl Runs {
-    fn read(tables: &View, store: &mut Inheritance) -> Result<Self> {
-        let Inheritance { sets, narrow, .. } = store;
+    fn read(tables: &View, inheritance: &mut Inheritance) -> Result<Self> {
+        let Inheritance { sets, narrow, .. } = inheritance;
         let mut labels = HashMap::<Id, SetId>::default();
         let of_call =
             |call: Call| Some((Run::id_of(&call.format, call.run_id.as_ref()?), call.labels));
@@ -190,17 +203,17 @@ impl Inheritance {
         }
     }
 
-    fn take_from_rows(&mut self, tables: &View) -> Result<()> {
+    fn take_from_rows(&mut self, tables: &View, sightings: &[CallSeen]) -> Result<()> {
         let mut calls =
             HashMap::from_iter(tables.pick(|call: Call| Some((call.id(), call.labels)))?);
         calls.extend(tables.pick(|call: FailedCall| Some((call.id(), call.labels)))?);
         // Each row is listed under its own id, and under those of its documents for rows that no reader gives directly.
-        let mut rows = tables.pick(|one: Sighting| {
-            Some((
-                [one.id, one.doc_id, one.doc_id],
-                calls.get(&one.call?)?.clone(),
-            ))
-        })?;
+        let mut rows = Vec::new();
+        for seen in sightings {
+            if let Some(labels) = calls.get(&seen.call) {
+                rows.push(([seen.sighting, seen.doc_id, seen.doc_id], labels.clone()));
+            }
+        }
         rows.extend(
             tables.pick(|row: Message| Some(([row.id(), row.doc_id, row.doc_id], row.labels)))?,
         );
@@ -356,8 +369,8 @@ impl Inheritance {
         }
     }
 
-    /// `calls` has the call of each sighting.
-    fn take_from_copies(&mut self, calls: &HashMap<Id, Id>) {
+    fn take_from_copies(&mut self, sightings: &[CallSeen]) {
+        let calls = HashMap::from_iter(sightings.iter().map(|seen| (seen.sighting, seen.call)));
         let row = |id: &Id| *calls.get(id).unwrap_or(id);
         let mut of_rows = HashMap::<Id, SetId>::default();
         for (document, labels) in self.documents.iter().zip(&self.labels) {
