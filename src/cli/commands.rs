@@ -366,7 +366,7 @@ pub(super) fn note_what_is_due(store: &DocumentStore) -> Result<()> {
     if !hidden.is_empty() {
         note(format_args!(
             "note: the store took settings from an export that are not in its settings.toml: {}. Write them there to keep or override them, or `export` and `restore` the store to have them written",
-            hidden.join(", ")
+            runlake_core::text::printable(&hidden.join(", "))
         ));
     }
     if view.has_unscanned() {

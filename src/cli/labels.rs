@@ -60,7 +60,7 @@ fn note_gaps(summary: &MapSummary) {
         note(format_args!(
             "the earlier map by {} also gave {}, which this one does not",
             summary.by,
-            summary.dropped_labels.join(", ")
+            printable(&summary.dropped_labels.join(", "))
         ));
     }
     let mut uncovered: Vec<_> = summary.uncovered.iter().collect();
