@@ -2,14 +2,15 @@
 
 use futures::TryStreamExt;
 use runlake_core::ops::ingest::ingest;
-use runlake_core::readers::foundation_ai as reader;
-use runlake_core::resolve::Wanted;
-use runlake_core::schema::{Document, Stored};
 use runlake_core::source::{Found, Input};
 use runlake_core::write::Log;
+use runlake_formats::formats::foundation_ai as reader;
+use runlake_formats::reader::Wanted;
+use runlake_formats::rows::Document;
 use runlake_json::json::Parsed;
 pub use runlake_models::foundation_ai::*;
 use runlake_models::shapes::foundation_ai as format;
+use runlake_store::schema::Stored;
 
 use crate::query::texts;
 use crate::{DocumentStore, Error, IngestOptions, Result};

@@ -53,15 +53,13 @@ mod time_zone;
 mod tls;
 mod usage;
 
-#[cfg(feature = "cluster")]
-pub use cluster::Workers;
-pub use document_store::{
-    DocumentStore, Erase, FromPathsOptions, MapSummary, PriceData, Prune, Query,
-};
-pub use embed::{EmbedOptions, EmbedSummary};
-pub use export::{ExportOptions, ExportedTable};
-pub use query::{BatchStream, Parameter};
-pub use receive::{ReceiveOptions, Receiver};
+/// The releases that appear in this crate's signatures.
+pub use arrow;
+/// The releases that appear in this crate's signatures.
+pub use chrono;
+/// The releases that appear in this crate's signatures.
+pub use parquet;
+pub use runlake_core::Progress;
 pub use runlake_core::manifest::Partitioning;
 pub use runlake_core::ops::erase::EraseSummary;
 pub use runlake_core::ops::ingest::IngestOptions;
@@ -72,18 +70,25 @@ pub use runlake_core::ops::restore::RestoreSummary;
 pub use runlake_core::ops::transcript::{Step, Transcript};
 pub use runlake_core::ops::verify::VerifySummary;
 pub use runlake_core::price::{ModelPrices, RateLine};
-pub use runlake_core::readers::Unread;
 pub use runlake_core::source::{AgentPath, Failure, agent_paths};
-pub use runlake_core::store::CompactSummary;
 pub use runlake_core::time::TimeRange;
 pub use runlake_core::write::{
     FormatSummary, IngestSummary, MergedExport, RecordOption, Rejected, Unapplied,
 };
-pub use runlake_core::{Error, ErrorKind, Progress, Result};
+pub use runlake_formats::reader::Unread;
 pub use runlake_models::{FieldOverrides, TypeOverride, envelope, griptape, korchestrator};
-pub use serve::{ServeOptions, Server};
-pub use tls::Tls;
+pub use runlake_store::{CompactSummary, Error, ErrorKind, Result};
 pub use tokio_util::sync::CancellationToken;
-pub use usage::{UsageOptions, UsageTable};
-/// The releases that appear in this crate's signatures.
-pub use {arrow, chrono, parquet};
+
+#[cfg(feature = "cluster")]
+pub use crate::cluster::Workers;
+pub use crate::document_store::{
+    DocumentStore, Erase, FromPathsOptions, MapSummary, PriceData, Prune, Query,
+};
+pub use crate::embed::{EmbedOptions, EmbedSummary};
+pub use crate::export::{ExportOptions, ExportedTable};
+pub use crate::query::{BatchStream, Parameter};
+pub use crate::receive::{ReceiveOptions, Receiver};
+pub use crate::serve::{ServeOptions, Server};
+pub use crate::tls::Tls;
+pub use crate::usage::{UsageOptions, UsageTable};

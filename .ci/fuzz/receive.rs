@@ -3,16 +3,19 @@
 
 #![no_main]
 
+
 use std::io::Cursor;
 use std::sync::Arc;
 
 use runlake_core::ops::ingest::{IngestOptions, ingest};
 use runlake_core::live::request::{Payload, Signal, decode};
-use runlake_core::resolve::Wanted;
-use runlake_core::schema::Table;
+use runlake_formats::reader::Wanted;
+use runlake_store::schema::Table;
 use runlake_core::source::{Found, Input};
-use runlake_core::storage::Local;
-use runlake_core::store::{Sizes, Store};
+use runlake_store::storage::Local;
+use runlake_store::{Sizes, Store};
+
+
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let [choice, body @ ..] = input else { return };

@@ -6,19 +6,17 @@ use std::time::Duration;
 
 use arrow::array::{ArrayRef, RecordBatch, StringArray};
 use clap::CommandFactory;
+use runlake_formats::text::{counted, grouped};
 
 use super::args::{self, Cli, Command};
 use super::console::{Console, note, progress};
 use super::local::with_local;
 use super::notes::{self, Reading};
 use super::{Status, summaries};
-use crate::output;
 use crate::{
     BatchStream, DocumentStore, EmbedOptions, Erase, Error, ExportOptions, FromPathsOptions,
-    IngestSummary, Prune, RebuildOptions, Result, ServeOptions,
+    IngestSummary, Prune, RebuildOptions, Result, ServeOptions, output,
 };
-
-use runlake_core::text::{counted, grouped};
 
 /// For a command that may read any table.
 pub(super) const ALL_TABLES: &[&str] = &[];
@@ -223,7 +221,7 @@ impl Context {
                     })
                     .await
             }
-            Command::Tables => self.console.print(runlake_core::schema::reference()),
+            Command::Tables => self.console.print(runlake_store::schema::reference()),
             Command::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut Cli::command(), "runlake", &mut script);
@@ -366,7 +364,7 @@ pub(super) fn note_what_is_due(store: &DocumentStore) -> Result<()> {
     if !hidden.is_empty() {
         note(format_args!(
             "note: the store took settings from an export that are not in its settings.toml: {}. Write them there to keep or override them, or `export` and `restore` the store to have them written",
-            runlake_core::text::printable(&hidden.join(", "))
+            runlake_core::wording::printable(&hidden.join(", "))
         ));
     }
     if view.has_unscanned() {

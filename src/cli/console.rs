@@ -5,13 +5,13 @@ use std::io::{self, BufWriter, IsTerminal, Stdout, Write};
 use std::process::{Command, Stdio};
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use runlake_core::wording::printable;
 use serde::Serialize;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
 use crate::output::{self, TextFormat};
 use crate::{BatchStream, Error, Progress, Result};
-use runlake_core::text::printable;
 
 pub(super) struct Console {
     pub(super) format: TextFormat,

@@ -3,7 +3,8 @@
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use runlake_core::text::{counted, printable};
+use runlake_core::wording::printable;
+use runlake_formats::text::counted;
 
 use super::commands::{Context, note_what_is_due};
 use super::console::{note, progress};

@@ -1,6 +1,7 @@
 //! The command `label`.
 
-use runlake_core::text::{counted, printable, some_of};
+use runlake_core::wording::{printable, some_of};
+use runlake_formats::text::counted;
 
 use super::args;
 use super::commands::Context;

@@ -2,6 +2,8 @@
 
 use std::path::PathBuf;
 
+use runlake_formats::formats::agents;
+
 use super::console::note;
 use crate::{Error, ErrorKind, Result};
 
@@ -29,9 +31,12 @@ pub(super) fn with_local(
         }
     }
     if paths.is_empty() {
-        return Err(Error::not_found(
-            "--local found no sessions of Claude Code, Codex, Gemini CLI or OpenCode; name the folder that has your logs",
-        ));
+        let mut names = Vec::from_iter(agents().map(|agent| agent.name));
+        let last = names.pop().unwrap_or_default();
+        return Err(Error::not_found(format!(
+            "--local found no sessions of {} or {last}; name the folder that has your logs",
+            names.join(", ")
+        )));
     }
     Ok(paths)
 }

@@ -2,7 +2,8 @@
 
 use std::path::Path;
 
-use runlake_core::text::{counted, grouped, printable, some_of};
+use runlake_core::wording::{printable, some_of};
+use runlake_formats::text::{counted, grouped};
 
 use super::args::{DEFAULT_STORE, STORE_VARIABLE};
 use super::console::note;
@@ -45,7 +46,7 @@ impl Reading {
                 unread(summary.unread),
                 printable(field),
                 printable(source),
-                store.join(runlake_core::settings::FILE).display()
+                store.join(runlake_store::settings::FILE).display()
             ));
         }
         unmatched(&summary.unmatched);

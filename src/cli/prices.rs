@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use runlake_core::text::{counted, grouped, printable};
+use runlake_core::wording::printable;
+use runlake_formats::text::{counted, grouped};
 
 use super::args::Prices;
 use super::commands::Context;

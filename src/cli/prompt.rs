@@ -2,6 +2,8 @@
 
 use std::path::Path;
 
+use runlake_core::wording::printable;
+use runlake_formats::text::counted;
 use rustyline::completion::Completer;
 use rustyline::error::ReadlineError;
 use rustyline::history::DefaultHistory;
@@ -11,7 +13,6 @@ use super::console::{Console, note};
 use super::queries;
 use crate::query::texts;
 use crate::{DocumentStore, Error, Result};
-use runlake_core::text::{counted, printable};
 
 const HELP: &str = "End a query with `;`.  \\d lists the tables and \\d NAME a table's columns, \\x shows rows whole, \\q quits.  Tab completes names.";
 

@@ -1,7 +1,8 @@
 //! `erase` and `prune`: a preview, or with `--yes` a receipt.
 
-use runlake_core::storage::as_url;
-use runlake_core::text::{counted, grouped, printable};
+use runlake_core::wording::printable;
+use runlake_formats::text::{counted, grouped};
+use runlake_store::storage::as_url;
 
 use super::commands::Context;
 use super::summaries::aligned;

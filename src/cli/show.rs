@@ -1,7 +1,8 @@
 //! The command `show`: a run as text. All that came from a record is made printable, and set in below its heading.
 
 use chrono::{DateTime, Utc};
-use runlake_core::text::{counted, grouped, printable};
+use runlake_core::wording::printable;
+use runlake_formats::text::{counted, grouped};
 
 use super::args;
 use super::commands::{ALL_TABLES, Context};

@@ -4,7 +4,8 @@ use std::io::{IsTerminal, Read};
 use std::path::Path;
 
 use runlake_core::source::{Reader, decode};
-use runlake_core::text::{counted, suggest};
+use runlake_core::wording::suggest;
+use runlake_formats::text::counted;
 
 use super::commands::{ALL_TABLES, Context, on_cluster};
 use super::console::note;

@@ -1,9 +1,11 @@
 //! What each command did, in words.
 
+use runlake_core::wording::printable;
+use runlake_formats::text::{counted, grouped};
+
 use crate::output::table::Layout;
 use crate::usage::dollars;
 use crate::{EmbedSummary, ExportedTable, IngestSummary, RebuildSummary, RestoreSummary};
-use runlake_core::text::{counted, grouped, printable};
 
 /// A table whose first column is text and whose others are figures.
 pub(super) fn aligned(headings: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> String {

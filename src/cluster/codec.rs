@@ -6,8 +6,8 @@ use datafusion::common::{Result, internal_err};
 use datafusion::execution::TaskContext;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion_proto::physical_plan::{PhysicalExtensionCodec, PhysicalProtoConverterExtension};
-use runlake_core::store::sealed::Files;
-use runlake_core::store::texts::{Assembler, ContentFetcher};
+use runlake_store::sealed::Files;
+use runlake_store::texts::{Assembler, ContentFetcher};
 use serde::{Deserialize, Serialize};
 
 use crate::Error;

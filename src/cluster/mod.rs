@@ -19,6 +19,8 @@ use datafusion_distributed::{
     WorkerQueryContext, WorkerResolver,
 };
 use foldhash::HashMap;
+use runlake_store::View;
+use runlake_store::sync::lock;
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 use tonic::codegen::Service;
@@ -29,11 +31,8 @@ use tonic::{Code, Request, Status};
 use url::{Host, Url};
 
 use self::codec::Codec;
-use crate::query::OrError;
-use crate::query::{Distributor, to_engine};
+use crate::query::{Distributor, OrError, to_engine};
 use crate::{DocumentStore, Error, Result, Tls};
-use runlake_core::store::View;
-use runlake_core::sync::lock;
 
 const TOKEN_HEADER: &str = "x-runlake-token";
 const STORE_HEADER: &str = "x-runlake-store";

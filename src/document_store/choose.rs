@@ -8,10 +8,10 @@ use arrow::datatypes::{DataType, FieldRef};
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{ColumnarValue, Volatility, create_udf};
 use foldhash::{HashMap, HashSet};
-use runlake_core::id::Id;
 use runlake_core::ops::inherit::inherited_labels;
-use runlake_core::schema::Table;
-use runlake_core::text::Text;
+use runlake_formats::id::Id;
+use runlake_formats::text::Text;
+use runlake_store::schema::Table;
 
 use super::DocumentStore;
 use crate::Result;

@@ -3,11 +3,12 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use runlake_core::id::Id;
 use runlake_core::ops::{ingest, prune};
-use runlake_core::resolve::{Edits, Wanted};
-use runlake_core::settings::Settings;
 use runlake_core::source::discover;
+use runlake_formats::id::Id;
+use runlake_formats::reader::Wanted;
+use runlake_formats::rows::Edits;
+use runlake_store::settings::Settings;
 
 use super::DocumentStore;
 use crate::export::Reading;
@@ -131,7 +132,7 @@ impl DocumentStore {
         store.store.transact(|draft| {
             draft.meta().store_id = id_of_paths(paths);
             draft.meta().settings = settings.clone();
-            Edits::merging(prices.clone()).apply(draft)
+            draft.apply(Edits::merging(prices.clone()))
         })?;
         Ok(store)
     }

@@ -4,9 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use runlake_core::ops::label::{self, LabelMap};
-use runlake_core::schema::{Table, column};
-use runlake_core::store::View;
-use runlake_core::text::{Text, suggest};
+use runlake_core::wording::suggest;
+use runlake_formats::text::Text;
+use runlake_store::View;
+use runlake_store::schema::{Table, column};
 use serde::Serialize;
 
 use super::DocumentStore;

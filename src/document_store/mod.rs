@@ -12,23 +12,22 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-pub use erase::{Erase, Prune};
-pub use from_paths::FromPathsOptions;
-pub use label::MapSummary;
-pub use prices::PriceData;
-use runlake_core::id::Id;
 use runlake_core::manifest::Exported;
 use runlake_core::ops::ingest::ingest;
 use runlake_core::ops::migrate::migrate;
 use runlake_core::ops::restore::restore;
 use runlake_core::ops::verify::verify;
-use runlake_core::readers::check_types;
-use runlake_core::resolve::Wanted;
 use runlake_core::source::{Found, Input, discover};
-use runlake_core::storage;
-use runlake_core::store::{HISTORY, Sizes, Store, View};
-pub use sql::Query;
+use runlake_core::write::check_types;
+use runlake_formats::id::Id;
+use runlake_formats::reader::Wanted;
+use runlake_store::{HISTORY, Sizes, Store, View, storage};
 
+pub use self::erase::{Erase, Prune};
+pub use self::from_paths::FromPathsOptions;
+pub use self::label::MapSummary;
+pub use self::prices::PriceData;
+pub use self::sql::Query;
 use crate::query::{Engine, texts};
 use crate::{
     CancellationToken, CompactSummary, ExportOptions, ExportedTable, IngestOptions, IngestSummary,
@@ -185,7 +184,7 @@ impl DocumentStore {
         };
         let view = self.store.view()?;
         let doc_id = id.to_string();
-        for file in view.files_with(runlake_core::schema::Table::Documents, [id])? {
+        for file in view.files_with(runlake_store::schema::Table::Documents, [id])? {
             let source = view.source(&file)?;
             for group in source.row_groups() {
                 let ids = source.row_group(group, Some(&["doc_id"]))?;

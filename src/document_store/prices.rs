@@ -4,10 +4,10 @@ use std::io::Read;
 use std::time::Duration;
 
 use chrono::{DateTime, NaiveDate, NaiveTime, Utc};
-use runlake_core::price::{Origin, PUBLISHED_URL, Prices};
-use runlake_core::schema::PriceFile;
+use runlake_core::price::{Origin, PUBLISHED_URL, Prices, parse_file};
 use runlake_core::source::{Reader, decode};
-use runlake_core::time::Time;
+use runlake_formats::rows::PriceFile;
+use runlake_json::time::Time;
 
 use super::DocumentStore;
 use crate::{Error, ModelPrices, PriceUpdateSummary, Result};
@@ -104,7 +104,7 @@ impl PriceData {
             )));
         }
         Ok(Self {
-            file: PriceFile::parse(&text, origin).map_err(|error| refused(&error))?,
+            file: parse_file(&text, origin).map_err(|error| refused(&error))?,
             is_dated_by_user: false,
         })
     }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use runlake_core::settings::Settings;
+use runlake_store::settings::Settings;
 
 use super::DocumentStore;
 use crate::query::OrError;
@@ -44,7 +44,7 @@ impl DocumentStore {
                 Some(known) => *known = custom.clone(),
                 None => settings.types.push(custom.clone()),
             }
-            runlake_core::readers::check_types(&settings.types)?;
+            runlake_core::write::check_types(&settings.types)?;
             settings.check()
         })
     }
@@ -71,7 +71,7 @@ impl DocumentStore {
             Some(_) => Ok(()),
             None => Err(Error::not_found(format!(
                 "there is no saved view `{name}`{}",
-                runlake_core::text::suggest(name, settings.views.keys())
+                runlake_core::wording::suggest(name, settings.views.keys())
             ))),
         })
     }

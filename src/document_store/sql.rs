@@ -5,7 +5,7 @@ use std::path::Path;
 use arrow::array::RecordBatch;
 use datafusion::common::ScalarValue;
 use futures::StreamExt;
-use runlake_core::store::View;
+use runlake_store::View;
 
 use super::DocumentStore;
 use crate::query::{Engine, Session, filter};

@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use reqwest::StatusCode;
+use runlake_formats::text::clip;
 use serde::Deserialize;
 
 use super::EmbedOptions;
 use crate::{Error, Result};
-use runlake_core::text::clip;
 
 const KEY_VARIABLE: &str = "RUNLAKE_EMBED_API_KEY";
 const ATTEMPTS: u32 = 7;

@@ -9,20 +9,20 @@ mod client;
 use std::time::Duration;
 
 use arrow::array::{AsArray, RecordBatch};
-use client::Client;
 use datafusion::common::ScalarValue;
 use foldhash::HashSet;
 use futures::StreamExt;
 use indexmap::IndexMap;
-
-use crate::query::texts;
-use crate::{DocumentStore, Error, Progress, Result};
-use runlake_core::id::Id;
 use runlake_core::ops::embeddings::add_embeddings;
 use runlake_core::ops::migrate::migrate;
-use runlake_core::schema::{Embedding, Table};
-use runlake_core::store::Row;
-use runlake_core::text::Text;
+use runlake_formats::id::Id;
+use runlake_formats::rows::{Embedding, Row};
+use runlake_formats::text::Text;
+use runlake_store::schema::Table;
+
+use self::client::Client;
+use crate::query::texts;
+use crate::{DocumentStore, Error, Progress, Result};
 
 const DEFAULT_QUERY: &str = "SELECT doc_id, concat_ws(chr(10), title, summary) AS text FROM documents WHERE pruned_at IS NULL";
 /// The most text in one request, which stays under OpenAI's 300,000 tokens whatever the text.

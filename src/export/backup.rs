@@ -1,11 +1,12 @@
 //! What makes an export of `documents` a backup: the store's settings, tombstones and price data, and the cost of each call.
 
 use rayon::prelude::*;
-use runlake_core::id::Id;
 use runlake_core::manifest::{COSTS, ForRestore, Partitioning};
 use runlake_core::ops::label;
-use runlake_core::schema::{Table, Tombstone};
-use runlake_core::store::View;
+use runlake_formats::id::Id;
+use runlake_formats::rows::Tombstone;
+use runlake_store::View;
+use runlake_store::schema::Table;
 
 use super::partition::Layout;
 use super::plan::{Planned, stored};

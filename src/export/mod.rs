@@ -20,27 +20,27 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::Arc;
 
-use backup::Costs;
-pub(crate) use inputs::Reading;
-use partition::{Layout, folder};
-pub(crate) use plan::check_name;
-use plan::{Planned, Unit};
 use rayon::prelude::*;
-use renewal::Stale;
 use runlake_core::manifest::{
     self, COSTS, ColumnEntry, Contents, JOURNAL, Journal, Manifest, Partitioning, Selection,
     TableManifest,
 };
+use runlake_core::time::TimeRange;
+use runlake_formats::id::Id;
+use runlake_store::View;
+use runlake_store::storage::{self, Local, Lock, MANIFEST, Storage};
+use runlake_store::sync::with_own_threads;
 use serde::Serialize;
-use write::{TableWriter, is_our_file};
 
+use self::backup::Costs;
+pub(crate) use self::inputs::Reading;
+use self::partition::{Layout, folder};
+pub(crate) use self::plan::check_name;
+use self::plan::{Planned, Unit};
+use self::renewal::Stale;
+use self::write::{TableWriter, is_our_file};
 use crate::query::Engine;
 use crate::{Error, Result};
-use runlake_core::id::Id;
-use runlake_core::storage::{self, Local, Lock, MANIFEST, Storage};
-use runlake_core::store::View;
-use runlake_core::sync::with_own_threads;
-use runlake_core::time::TimeRange;
 
 /// What to export.
 #[derive(Debug, Clone, Default)]

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use runlake_core::manifest::{self, Manifest};
-use runlake_core::storage::{Local, MANIFEST, as_url};
+use runlake_store::storage::{Local, MANIFEST, as_url};
 
 use crate::{Error, Result};
 

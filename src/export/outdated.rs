@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use runlake_core::manifest::{self, FileEntry, JOURNAL, Journal, Manifest, TableManifest, sha256};
-use runlake_core::storage::{MANIFEST, Storage};
-use runlake_core::store::View;
+use runlake_store::View;
+use runlake_store::storage::{MANIFEST, Storage};
 
 use super::ExportOptions;
 use super::plan::{Planned, plan};

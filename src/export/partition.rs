@@ -6,11 +6,11 @@ use arrow::array::{Array, AsArray, RecordBatch, UInt32Array};
 use arrow::compute::take_record_batch;
 use arrow::datatypes::{SchemaRef, TimestampMicrosecondType};
 use arrow::row::{RowConverter, SortField};
-use runlake_core::id::Id;
 use runlake_core::manifest::{Contents, Selection};
-use runlake_core::store::parquet::Source;
-use runlake_core::store::portable::Rows;
-use runlake_core::time::{MICROS_PER_DAY, Time};
+use runlake_formats::id::Id;
+use runlake_json::time::{MICROS_PER_DAY, Time};
+use runlake_store::parquet::Source;
+use runlake_store::portable::Rows;
 
 use super::Partitioning;
 use crate::Result;

@@ -3,18 +3,18 @@
 use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
+use runlake_core::manifest::Selection;
+use runlake_core::time::TimeRange;
+use runlake_core::wording::suggest;
+use runlake_store::parquet::Source;
+use runlake_store::schema::{Table, timestamp_type};
+use runlake_store::storage::UnnamedFile;
+use runlake_store::{DataFile, View, index};
 
 use super::partition::Layout;
 use super::{ExportOptions, Partitioning};
 use crate::query::{Engine, Session, portable};
 use crate::{Error, Result, output};
-use runlake_core::manifest::Selection;
-use runlake_core::schema::{Table, timestamp_type};
-use runlake_core::storage::UnnamedFile;
-use runlake_core::store::parquet::Source;
-use runlake_core::store::{DataFile, View, index};
-use runlake_core::text::suggest;
-use runlake_core::time::TimeRange;
 
 /// A table to export.
 pub(super) struct Planned {

@@ -6,10 +6,10 @@ use std::sync::Mutex;
 
 use rayon::prelude::*;
 use runlake_core::manifest::{self, COSTS, FileEntry};
-use runlake_core::storage::{Scratch, Storage};
-use runlake_core::store::join::Joiner;
-use runlake_core::store::portable::{self, Rows};
-use runlake_core::sync::{cores, lock};
+use runlake_store::join::Joiner;
+use runlake_store::portable::{self, Rows};
+use runlake_store::storage::{Scratch, Storage};
+use runlake_store::sync::{cores, lock};
 use sha2::{Digest, Sha256};
 
 use super::partition::{Layout, folder};

@@ -8,11 +8,10 @@ use std::path::Path;
 
 use arrow::json::writer::{JsonArray, JsonFormat, LineDelimited};
 use parquet::arrow::ArrowWriter;
+use runlake_store::{parquet as files, storage};
 
 use crate::query::BatchStream;
 use crate::{Error, Result};
-use runlake_core::storage;
-use runlake_core::store::parquet as files;
 
 /// The memory that one row group of a written file may take.
 const ROW_GROUP_BYTES: usize = 32 << 20;

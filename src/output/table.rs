@@ -4,12 +4,12 @@ use std::io::Write;
 
 use arrow::array::{Array, AsArray, RecordBatch};
 use arrow::util::display::{ArrayFormatter, DurationFormat, FormatOptions};
+use runlake_core::wording::printable;
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 use super::failed;
 use crate::Result;
 use crate::query::BatchStream;
-use runlake_core::text::printable;
 
 /// Columns are sized by the first rows, and later ones stream.
 const SIZING_ROWS: usize = 1_000;

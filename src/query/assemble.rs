@@ -19,7 +19,7 @@ use datafusion::physical_plan::{
     PlanProperties, StatisticsArgs,
 };
 use futures::TryStreamExt;
-use runlake_core::store::texts::{self, Assembler};
+use runlake_store::texts::{self, Assembler};
 
 use super::to_engine;
 

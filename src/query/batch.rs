@@ -2,7 +2,7 @@
 
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::{Expr, LogicalPlan};
-use runlake_core::store::View;
+use runlake_store::View;
 
 /// The columns whose values have no bound.
 const LONG: [&str; 3] = ["body", "raw", "content"];

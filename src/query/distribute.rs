@@ -10,8 +10,8 @@ use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::prelude::DataFrame;
 use futures::{StreamExt, TryStreamExt};
-use runlake_core::schema::Table;
-use runlake_core::store::View;
+use runlake_store::View;
+use runlake_store::schema::Table;
 
 use super::{OrError, from_engine};
 use crate::Result;

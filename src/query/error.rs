@@ -38,7 +38,7 @@ impl<T> OrError<T> for Result<T, DataFusionError> {
 
 pub(crate) fn from_engine(error: DataFusionError) -> Error {
     #[cfg(feature = "cluster")]
-    if let Some(status) = runlake_core::error::cause::<tonic::Status>(&error) {
+    if let Some(status) = runlake_store::error::cause::<tonic::Status>(&error) {
         let message = format!(
             "a worker refused the query or was lost: {}",
             status.message()

@@ -10,7 +10,7 @@ use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::DataType;
 use datafusion::datasource::MemTable;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
-use runlake_core::schema::timestamp_type;
+use runlake_store::schema::timestamp_type;
 
 use super::{Engine, OrError};
 use crate::sheet::Sheet;

@@ -23,8 +23,6 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow::datatypes::DataType;
-#[cfg(feature = "cluster")]
-pub(crate) use assemble::AssembleExec;
 use datafusion::common::config::Dialect;
 use datafusion::common::{Column, ScalarValue};
 use datafusion::datasource::{MemTable, ViewTable};
@@ -34,20 +32,22 @@ use datafusion::execution::{SendableRecordBatchStream, SessionState, SessionStat
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
 use datafusion::prelude::{DataFrame, SQLOptions, SessionConfig, SessionContext};
 use datafusion::sql::parser::Statement;
-pub(crate) use distribute::Distributor;
-pub(crate) use error::{OrError, Refused, from_engine, to_engine};
 use futures::StreamExt;
-pub use parameter::Parameter;
-pub(crate) use parameter::filter;
-use postgres::Names;
-pub use stream::BatchStream;
-pub(crate) use stream::texts;
+use runlake_core::wording::suggest;
+use runlake_store::View;
+use runlake_store::schema::Table;
+use runlake_store::sealed::Files;
 
+#[cfg(feature = "cluster")]
+pub(crate) use self::assemble::AssembleExec;
+pub(crate) use self::distribute::Distributor;
+pub(crate) use self::error::{OrError, Refused, from_engine, to_engine};
+pub use self::parameter::Parameter;
+pub(crate) use self::parameter::filter;
+use self::postgres::Names;
+pub use self::stream::BatchStream;
+pub(crate) use self::stream::texts;
 use crate::{CancellationToken, Error, Result};
-use runlake_core::schema::Table;
-use runlake_core::store::View;
-use runlake_core::store::sealed::Files;
-use runlake_core::text::suggest;
 
 pub(crate) const CATALOG: &str = "runlake";
 /// Planning a long query recurses deeply.

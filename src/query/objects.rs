@@ -12,10 +12,10 @@ use object_store::{
     CopyOptions, GetOptions, GetResult, GetResultPayload, ListResult, MultipartUpload, ObjectMeta,
     ObjectStore, PutMultipartOptions, PutOptions, PutPayload, PutResult, Result,
 };
+use runlake_store::sealed::{Files, Name};
 use url::Url;
 
 use crate::Error;
-use runlake_core::store::sealed::{Files, Name};
 
 /// The URL by which plans know the store, wherever it is.
 pub(super) const URL: &str = "runlake://store";

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
 use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef, TimeUnit};
+use runlake_store::schema::timestamp_type;
 
 use crate::{Error, Result};
-use runlake_core::schema::timestamp_type;
 
 /// The one type of computed decimals: that of money, with more room before the point.
 const COMPUTED: DataType = DataType::Decimal128(38, 9);

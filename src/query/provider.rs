@@ -18,14 +18,14 @@ use datafusion::logical_expr::{
 };
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::empty::EmptyExec;
+use runlake_formats::id::Id;
+use runlake_json::time::Time;
+use runlake_store::schema::Table;
+use runlake_store::sealed::Name;
+use runlake_store::{DataFile, View, index, texts};
 
 use super::assemble::AssembleExec;
 use crate::Result;
-use runlake_core::id::Id;
-use runlake_core::schema::Table;
-use runlake_core::store::sealed::Name;
-use runlake_core::store::{DataFile, View, index, texts};
-use runlake_core::time::Time;
 
 #[derive(Debug, Clone)]
 pub(super) struct StoreTable {

@@ -9,7 +9,7 @@ use bytes::Bytes;
 use datafusion::common::Result as EngineResult;
 use datafusion::execution::spill_file::{SpillFile, SpillWriter, TempFileFactory};
 use futures::Stream;
-use runlake_core::storage::UnnamedFile;
+use runlake_store::storage::UnnamedFile;
 
 use super::to_engine;
 

@@ -17,8 +17,8 @@ use runlake_core::live::request::{
 };
 use runlake_core::manifest::sha256;
 use runlake_core::source::Receipt;
-use runlake_core::store::Store;
-use runlake_core::sync::lock;
+use runlake_store::Store;
+use runlake_store::sync::lock;
 use tempfile::SpooledTempFile;
 use tokio::sync::{Semaphore, oneshot};
 use tokio::time::timeout;

@@ -15,8 +15,7 @@ use pgwire::api::auth::{
 use pgwire::api::{ClientInfo, PgWireConnectionState};
 use pgwire::error::{ErrorInfo, PgWireError, PgWireResult};
 use pgwire::messages::{PgWireBackendMessage, PgWireFrontendMessage};
-
-use runlake_core::sync::lock;
+use runlake_store::sync::lock;
 
 use super::connection::Connection;
 use super::{USER, refusal, settings};

@@ -23,7 +23,8 @@ use datafusion_pg_catalog::pg_catalog::context::EmptyContextProvider;
 use datafusion_pg_catalog::pg_catalog::setup_pg_catalog;
 use datafusion_pg_catalog::sql::PostgresCompatibilityParser;
 use pgwire::error::{ErrorInfo, PgWireResult};
-use runlake_core::sync::lock;
+use runlake_store::schema::Table;
+use runlake_store::sync::lock;
 
 use super::command::{Command, Query};
 use super::settings::{SERVER_VERSION, Settings};
@@ -33,7 +34,6 @@ use crate::query::{
     CATALOG, OrError, Session, add_information, check_size, from_engine, to_engine,
 };
 use crate::{DocumentStore, Error, Result};
-use runlake_core::schema::Table;
 
 /// One for the whole server, so that a table has the same OID on every connection.
 pub(super) struct Catalog {

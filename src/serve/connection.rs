@@ -13,8 +13,8 @@ use pgwire::messages::PgWireBackendMessage as Message;
 use pgwire::messages::extendedquery::PortalSuspended;
 use pgwire::messages::response::{CommandComplete, TransactionStatus};
 use pgwire::messages::startup::{ParameterStatus, SecretKey};
-use runlake_core::store::View;
-use runlake_core::sync::lock;
+use runlake_store::View;
+use runlake_store::sync::lock;
 use tokio_util::sync::CancellationToken;
 
 use super::command::{Command, Query};

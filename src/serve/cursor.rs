@@ -13,8 +13,8 @@ use pgwire::error::{PgWireError, PgWireResult};
 use pgwire::messages::PgWireBackendMessage as Message;
 use pgwire::messages::copy::{CopyData, CopyDone, CopyOutResponse};
 use pgwire::messages::data::{DataRow, FieldDescription, RowDescription};
-use runlake_core::store::View;
-use runlake_core::sync::lock;
+use runlake_store::View;
+use runlake_store::sync::lock;
 use tokio_util::sync::CancellationToken;
 
 use super::command::Query;
@@ -23,8 +23,7 @@ use super::settings::Settings;
 use super::task::Task;
 use super::{Shared, refusal, reported};
 use crate::query::Session;
-use crate::query::postgres::types;
-use crate::query::postgres::{Column, Datum, Names, supplement};
+use crate::query::postgres::{Column, Datum, Names, supplement, types};
 use crate::{Error, Result};
 
 pub(super) type Client<'a> = dyn Sink<Message, Error = PgWireError> + Unpin + Send + 'a;

@@ -20,15 +20,15 @@ use std::net::SocketAddr;
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
-use connection::Connection;
 use datafusion::common::{DataFusionError, SchemaError};
 use pgwire::error::{ErrorInfo, PgWireError};
 use pgwire::tokio::TlsAcceptor;
-use runlake_core::error::cause;
+use runlake_store::error::cause;
 use tokio::io::Interest;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
 
+use self::connection::Connection;
 use crate::query::Refused;
 use crate::{DocumentStore, Error, ErrorKind, Result, Tls};
 

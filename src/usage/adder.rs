@@ -8,11 +8,13 @@ use arrow::datatypes::{Decimal128Type, Int64Type, TimestampMicrosecondType};
 use chrono_tz::Tz;
 use rayon::prelude::*;
 use runlake_core::price::Prices;
-use runlake_core::schema::{Flags, Table};
-use runlake_core::store::View;
-use runlake_core::text::suggest;
-use runlake_core::time::{Time, TimeRange};
+use runlake_core::time::TimeRange;
+use runlake_core::wording::suggest;
+use runlake_formats::rows::Flags;
 use runlake_json::redact::{FieldOverrides, Rules};
+use runlake_json::time::Time;
+use runlake_store::View;
+use runlake_store::schema::Table;
 
 use super::compare::{Basis, Comparison};
 use super::dimension::coded;

@@ -10,8 +10,10 @@ use arrow::datatypes::TimestampMicrosecondType;
 use chrono::{DateTime, Datelike, Months, NaiveDateTime, NaiveTime, TimeDelta, TimeZone, Utc};
 use chrono_tz::Tz;
 use runlake_core::price::Prices;
-use runlake_core::schema::{Call, Stored};
-use runlake_core::time::{Time, TimeRange};
+use runlake_core::time::TimeRange;
+use runlake_formats::rows::Call;
+use runlake_json::time::Time;
+use runlake_store::schema::Stored;
 
 use super::{Dimension, Sums, UsageTable};
 use crate::{Error, Result};
@@ -83,7 +85,7 @@ impl std::fmt::Display for Length {
             Self::Days(days) => (days, "day"),
             Self::Exactly(length) => (length.num_hours(), "hour"),
         };
-        f.write_str(&runlake_core::text::counted(count, unit))
+        f.write_str(&runlake_formats::text::counted(count, unit))
     }
 }
 

@@ -9,10 +9,9 @@ use arrow::datatypes::TimestampMicrosecondType;
 use chrono::{DateTime, Datelike, Days, FixedOffset, Offset, SecondsFormat, TimeZone};
 use chrono_tz::Tz;
 use foldhash::HashMap;
-
-use runlake_core::text::Text;
-use runlake_core::time::Time;
+use runlake_formats::text::Text;
 use runlake_json::json::Parsed;
+use runlake_json::time::Time;
 
 /// A group's value in one dimension. Periods sort by time, and the unknown last.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]

@@ -11,18 +11,18 @@ mod workbook;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use adder::Adder;
-use compare::Basis;
-pub(crate) use dimension::{Cell, Dimension};
-pub(crate) use notes::unread;
-pub(crate) use present::{Line, dollars};
 use runlake_core::ops::ingest;
 use runlake_core::price::Prices;
-use runlake_core::schema::Flags;
 use runlake_core::source::Found;
-use runlake_core::store::{Store, View};
 use runlake_core::time::TimeRange;
+use runlake_formats::rows::Flags;
+use runlake_store::{Store, View};
 
+use self::adder::Adder;
+use self::compare::Basis;
+pub(crate) use self::dimension::{Cell, Dimension};
+pub(crate) use self::notes::unread;
+pub(crate) use self::present::{Line, dollars};
 use crate::query::Session;
 use crate::{IngestOptions, IngestSummary, Result};
 

@@ -2,8 +2,9 @@
 
 use chrono::{DateTime, NaiveTime, Utc};
 use chrono_tz::Tz;
-use runlake_core::schema::Flags;
-use runlake_core::text::{counted, printable};
+use runlake_core::wording::printable;
+use runlake_formats::rows::Flags;
+use runlake_formats::text::counted;
 
 use super::{Sums, UsageOptions, UsageTable, dollars};
 

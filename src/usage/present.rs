@@ -7,12 +7,13 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Decimal128Array, Float64Array, Int64Array, RecordBatch, StringArray};
 use arrow::datatypes::DataType;
+use runlake_core::wording::printable;
+use runlake_formats::text::{counted, grouped};
 
 use super::compare::causes;
 use super::{Cell, Sums, TOKENS, UsageTable};
 use crate::Result;
 use crate::output::table::Layout;
-use runlake_core::text::{counted, grouped, printable};
 
 impl Sums {
     /// A sum of counts, which is unknown if no call has any.

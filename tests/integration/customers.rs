@@ -1,16 +1,8 @@
 //! Erasing or labelling a customer reaches all that is shown under their label, and nothing of anyone else.
 
-#[path = "../../crates/core/tests/core/laws/agents.rs"]
-mod agents;
-#[path = "../../crates/core/tests/core/laws/providers.rs"]
-mod providers;
-#[path = "../../crates/core/tests/core/laws/services.rs"]
-mod services;
-#[path = "../../crates/core/tests/core/laws/world.rs"]
-#[allow(dead_code, reason = "the laws of runlake-core share this file")]
-mod world;
+use runlake_formats::formats;
+use runlake_formats::scenes::{World, event};
 
-use self::world::World;
 use crate::support::records::*;
 use crate::support::*;
 
@@ -29,24 +21,33 @@ enum Labelled {
 type Scene = fn(&mut World);
 
 const SCENES: [(Scene, Labelled); 18] = [
-    (agents::claude_code, Labelled::Logs(&[3])),
-    (agents::codex, Labelled::Logs(&[0, 1])),
-    (agents::traced_agent, Labelled::Records("invoke_agent")),
-    (agents::griptape, Labelled::AllLogs),
-    (agents::foundation_ai, Labelled::AllLogs),
-    (agents::korchestrator, Labelled::Records("\"superstep\":0")),
-    (services::litellm, Labelled::Logs(&[0])),
-    (services::langfuse, Labelled::Records("\"tags\"")),
-    (services::langsmith, Labelled::AllLogs),
-    (services::bedrock_logs, Labelled::Logs(&[0, 1])),
-    (services::gemini_cli, Labelled::Logs(&[1])),
-    (services::opencode, Labelled::AllLogs),
-    (providers::anthropic_streams, Labelled::AllLogs),
-    (providers::openai_streams, Labelled::Logs(&[0])),
-    (providers::short_ids, Labelled::AllLogs),
-    (providers::gemini, Labelled::AllLogs),
-    (providers::bedrock, Labelled::AllLogs),
-    (providers::plain_json, Labelled::AllLogs),
+    (formats::claude_code::scene::write, Labelled::Logs(&[3])),
+    (formats::codex::scene::write, Labelled::Logs(&[0, 1])),
+    (
+        formats::otlp::scene::write,
+        Labelled::Records("invoke_agent"),
+    ),
+    (formats::griptape::scene::write, Labelled::AllLogs),
+    (formats::foundation_ai::scene::write, Labelled::AllLogs),
+    (
+        formats::korchestrator::scene::write,
+        Labelled::Records("\"superstep\":0"),
+    ),
+    (formats::litellm::scene::write, Labelled::Logs(&[0])),
+    (
+        formats::langfuse::scene::write,
+        Labelled::Records("\"tags\""),
+    ),
+    (formats::langsmith::scene::write, Labelled::AllLogs),
+    (formats::bedrock_logs::scene::write, Labelled::Logs(&[0, 1])),
+    (formats::gemini_cli::scene::write, Labelled::Logs(&[1])),
+    (formats::opencode::scene::write, Labelled::AllLogs),
+    (formats::anthropic::scene::write, Labelled::AllLogs),
+    (formats::openai::scene::streams, Labelled::Logs(&[0])),
+    (formats::openai::scene::short_ids, Labelled::AllLogs),
+    (formats::gemini::scene::write, Labelled::AllLogs),
+    (formats::bedrock::scene::write, Labelled::AllLogs),
+    (formats::json::scene::write, Labelled::AllLogs),
 ];
 
 /// `record` with `marker` in each of its texts. Spans, events and sessions that have none are given one.
@@ -254,7 +255,7 @@ fn a_session_that_two_users_took_turns_in_is_divided_by_time() {
         let prompt = json!({"type": "user", "uuid": user, "sessionId": "s", "timestamp": time(seconds),
             "message": {"role": "user", "content": format!("{user} asks")}});
         let fields = json!({"event.name": "user_prompt", "session.id": "s", "user.email": user});
-        let event = world::event("com.anthropic.claude_code.events", seconds, fields);
+        let event = event("com.anthropic.claude_code.events", seconds, fields);
         [
             prompt,
             claude("s", number, seconds + 5, 1, &format!("{user} is told")),
@@ -289,7 +290,7 @@ fn a_prompt_is_of_the_user_whose_call_answers_it() {
                 1,
                 &format!("{user} is told"),
             ),
-            world::event(
+            event(
                 "com.anthropic.claude_code.events",
                 MORNING + answered,
                 fields,

@@ -66,7 +66,7 @@ fn every_command_has_an_example_and_completes() {
 
 #[test]
 fn the_page_on_exports_lists_the_columns_that_hold_text() {
-    let list = runlake_core::schema::text_column_list();
+    let list = runlake_store::schema::text_column_list();
     assert!(read(project("docs/export.md")).contains(&list), "{list}");
 }
 
@@ -98,7 +98,7 @@ fn no_other_column_holds_text() {
             }
         }
     }
-    let list = runlake_core::schema::text_column_list();
+    let list = runlake_store::schema::text_column_list();
     assert!(changed.contains(&"`runs.error`".into()), "{changed:?}");
     changed.retain(|column| !list.contains(column));
     assert_eq!(changed, [""; 0]);

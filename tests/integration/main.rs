@@ -36,6 +36,3 @@ mod store;
 mod temporary;
 mod upgrade;
 mod usage;
-
-// The scenes of runlake-core's laws, which `customers` shares, look for it here.
-use support::records;

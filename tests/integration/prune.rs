@@ -1,6 +1,6 @@
 //! `runlake prune` and `ingest --no-text`, as far as exports and restores.
 
-use runlake_core::id::Id;
+use runlake_formats::id::Id;
 
 use crate::support::records::*;
 use crate::support::*;

@@ -15,30 +15,17 @@
 #![forbid(unsafe_code)]
 
 mod builders;
-pub mod error;
-#[cfg(test)]
-mod fault_tests;
-pub mod id;
-mod label_map;
-mod leb128;
 mod legacy;
 pub mod live;
 pub mod manifest;
 pub mod ops;
 pub mod price;
 mod progress;
-pub mod readers;
 mod rederive;
 pub mod resolve;
-pub mod schema;
-pub mod settings;
 pub mod source;
-pub mod storage;
-pub mod store;
-pub mod sync;
-pub mod text;
 pub mod time;
+pub mod wording;
 pub mod write;
 
-pub use error::{Error, ErrorKind, Result};
-pub use progress::Progress;
+pub use crate::progress::Progress;

@@ -6,19 +6,20 @@ use std::path::Path;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
+use runlake_formats::id::Id;
+use runlake_formats::rows::PriceFile;
+use runlake_store::parquet::Source;
+use runlake_store::schema::Table;
+use runlake_store::settings::Settings;
+use runlake_store::storage::{self, MANIFEST, Storage};
+use runlake_store::{Draft, Error, Result};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use crate::id::Id;
-use crate::schema::{PriceFile, Table};
-use crate::settings::Settings;
+use crate::Progress;
 use crate::source::export_at;
-use crate::storage::{self, MANIFEST, Storage};
-use crate::store::Draft;
-use crate::store::parquet::Source;
 use crate::time::TimeRange;
-use crate::{Error, Progress, Result};
 
 /// There only while an export is under way, or after one was interrupted.
 pub const JOURNAL: &str = "_runlake_unfinished";

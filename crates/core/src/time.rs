@@ -3,21 +3,9 @@
 use std::ops::{Bound, RangeBounds};
 
 use chrono::{DateTime, Datelike, Months, NaiveDate, NaiveDateTime, TimeDelta, TimeZone, Utc};
-use runlake_json::json::Json;
-pub use runlake_json::time::{MICROS_PER_DAY, MICROS_PER_HOUR, Time, earliest};
+use runlake_json::time::Time;
+use runlake_store::{Error, Result};
 use serde::{Deserialize, Serialize};
-
-use crate::{Error, Result};
-
-/// The time in the `date` header of an HTTP response.
-pub(crate) fn http_date(header: Json) -> Option<Time> {
-    Some(
-        DateTime::parse_from_rfc2822(&header.str()?)
-            .ok()?
-            .to_utc()
-            .into(),
-    )
-}
 
 /// Reads a time that a person typed. Without an offset it is in `zone`, and a period stands for its start.
 pub fn parse_argument(

@@ -15,7 +15,7 @@ use arrow::util::display::{ArrayFormatter, FormatOptions};
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 use runlake::{BatchStream, Query, Result};
-use runlake_core::sync::{leave_to_parent, lock};
+use runlake_store::sync::{leave_to_parent, lock};
 
 use crate::work::{Control, exception, runtime};
 

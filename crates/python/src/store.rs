@@ -6,7 +6,7 @@ use std::sync::mpsc::{Receiver, sync_channel};
 
 use pyo3::prelude::*;
 use runlake::{DocumentStore, Error, Parameter, Result};
-use runlake_core::sync::with_own_threads;
+use runlake_store::sync::with_own_threads;
 
 use crate::options::{Export, Ingest, Range, Usage, Value};
 use crate::rows::Rows;

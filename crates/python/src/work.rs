@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use pyo3::prelude::*;
 use runlake::{CancellationToken, Error, ErrorKind, Progress, Result};
-use runlake_core::sync::{PerProcess, lock, with_own_threads};
+use runlake_store::sync::{PerProcess, lock, with_own_threads};
 use tokio::runtime::{Builder, Runtime};
 use tokio::task::AbortHandle;
 

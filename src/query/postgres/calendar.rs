@@ -3,7 +3,7 @@
 use chrono::{
     DateTime, Datelike, Days, NaiveDate, NaiveDateTime, NaiveTime, Offset, TimeDelta, Timelike,
 };
-use runlake_core::time::{MICROS_PER_DAY, MICROS_PER_HOUR};
+use runlake_json::time::{MICROS_PER_DAY, MICROS_PER_HOUR};
 
 use super::arithmetic::{micros, shifted};
 use super::cast::cast;

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use runlake_core::time::{MICROS_PER_DAY, MICROS_PER_HOUR};
+use runlake_json::time::{MICROS_PER_DAY, MICROS_PER_HOUR};
 
 use super::digits::{fraction, split_while};
 use super::out_of_range;

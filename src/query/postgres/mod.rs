@@ -89,7 +89,7 @@ fn bad_input(kind: &str, text: &str) -> Error {
         "22P02",
         format!(
             "invalid input syntax for type {kind}: \"{}\"",
-            runlake_core::text::clip(text, 80)
+            runlake_formats::text::clip(text, 80)
         ),
     )
 }

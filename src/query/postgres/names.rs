@@ -10,7 +10,7 @@ use datafusion::sql::sqlparser::ast::{
     TrimWhereField, Value, visit_expressions, visit_expressions_mut,
 };
 use foldhash::{HashMap, HashSet};
-use runlake_core::text::clip;
+use runlake_formats::text::clip;
 
 /// What PostgreSQL calls the columns of a result, where that is not their name here.
 #[derive(Default)]

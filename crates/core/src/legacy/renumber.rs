@@ -1,12 +1,12 @@
 //! The ids that stored documents would get today, where the second credential rules left other text than today's do.
 
 use foldhash::{HashMap, HashSet};
+use runlake_formats::id::Id;
+use runlake_formats::rows::Document;
+use runlake_formats::text::Text;
 use runlake_json::json::{self, Parsed};
 use runlake_json::redact::{MARKER, Rules};
 
-use crate::id::Id;
-use crate::schema::Document;
-use crate::text::Text;
 use crate::write::identity::{Chain, Marks, Shape};
 
 /// A document that passed the second rules, with what its id was made from then and would be today.

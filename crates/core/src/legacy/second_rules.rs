@@ -4,11 +4,11 @@
 //! something else, a store that was written under those is asked for the ids of then too. Its source files then add
 //! nothing, and what it erased stays out.
 
+use runlake_formats::id::Id;
+use runlake_formats::text::Text;
+use runlake_store::Result;
 use serde::{Deserialize, Serialize};
 
-use crate::Result;
-use crate::id::Id;
-use crate::text::Text;
 use crate::write::identity::{Chain, Marks, damage_id};
 use crate::write::latest::Latest;
 use crate::write::record::{Left, Parsed};

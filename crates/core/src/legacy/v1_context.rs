@@ -1,8 +1,7 @@
 //! The contexts that format version 1 stored, in today's form.
 
+use runlake_formats::text::Text;
 use serde_json::json;
-
-use crate::text::Text;
 
 pub(crate) fn convert(format: &str, stored: &str) -> Option<Text> {
     // An export of version 1 can be restored into a store that has today's contexts too.

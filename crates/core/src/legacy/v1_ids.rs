@@ -6,12 +6,11 @@
 //! which field named the log, is not worked out again: every possibility is looked up. Each is tried
 //! with the record's credentials, and without them for the ids that `prune --credentials` gives.
 
+use runlake_formats::id::Id;
+use runlake_formats::text::{Text, clip};
 use runlake_json::json::Json;
-
-use crate::id::Id;
-use crate::schema::Table;
-use crate::store::index;
-use crate::text::{Text, clip};
+use runlake_store::index;
+use runlake_store::schema::Table;
 
 /// Fields that the name of a log came from, in its first record or in an object at most three levels inside it.
 const NAME_FIELDS: [&str; 8] = [

@@ -1,13 +1,13 @@
 //! Finding the records of a log under the [ids that format version 1 gave](super::v1_ids).
 
 use foldhash::HashMap;
+use runlake_formats::id::Id;
+use runlake_formats::text::Text;
+use runlake_store::Result;
+use runlake_store::schema::Table;
 
 use super::second_rules;
 use super::v1_ids::{event_id, log_name};
-use crate::Result;
-use crate::id::Id;
-use crate::schema::Table;
-use crate::text::Text;
 use crate::write::latest::Latest;
 use crate::write::record::Parsed;
 

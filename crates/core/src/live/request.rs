@@ -7,9 +7,9 @@ use opentelemetry_proto::tonic::metrics::v1::MetricsData;
 use opentelemetry_proto::tonic::trace::v1::TracesData;
 use prost::Message;
 use prost::encoding::{DecodeContext, WireType, decode_key, decode_varint, skip_field};
+use runlake_formats::formats::otlp;
 use runlake_json::json::{self, Json};
 
-use crate::readers::otlp;
 use crate::source::as_utf8;
 
 /// The largest body, before and after it is unpacked.

@@ -9,17 +9,16 @@ use std::time::{Duration, Instant};
 
 use foldhash::HashSet;
 use notify::{RecommendedWatcher, RecursiveMode, Watcher};
+use runlake_formats::id::Id;
+use runlake_formats::reader::Wanted;
+use runlake_store::storage::as_url;
+use runlake_store::{Error, ErrorKind, Result, Store};
 use tokio_util::sync::CancellationToken;
 
-use crate::id::Id;
 use crate::ops::ingest::{IngestOptions, add};
 use crate::ops::upkeep::Upkeep;
-use crate::resolve::Wanted;
 use crate::source::{Found, Input, export_at, file_stem, identity};
-use crate::storage::as_url;
-use crate::store::Store;
 use crate::write::IngestSummary;
-use crate::{Error, ErrorKind, Result};
 
 /// The least time between two looks.
 const REST: Duration = Duration::from_millis(100);

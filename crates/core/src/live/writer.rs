@@ -5,15 +5,14 @@ use std::sync::mpsc::{Receiver, Sender, channel};
 use std::sync::{Arc, OnceLock};
 use std::thread::JoinHandle;
 
+use runlake_formats::reader::Wanted;
+use runlake_store::{Error, Result, Store};
 use tokio_util::sync::CancellationToken;
 
 use crate::ops::ingest::{IngestOptions, add};
 use crate::ops::upkeep::Upkeep;
-use crate::resolve::Wanted;
 use crate::source::{Content, Found, Input, Receipt};
-use crate::store::Store;
 use crate::write::IngestSummary;
-use crate::{Error, Result};
 
 struct Submission {
     source: &'static str,

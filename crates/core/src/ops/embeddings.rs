@@ -1,10 +1,10 @@
 //! Storing the embeddings of documents.
 
-use crate::Result;
-use crate::ops::prune::pruned_among;
-use crate::resolve::Edits;
-use crate::schema::{Embedding, Table};
-use crate::store::Store;
+use runlake_formats::rows::{Edits, Embedding};
+use runlake_store::schema::Table;
+use runlake_store::{Result, Store};
+
+use super::prune::pruned_among;
 
 /// Commits embeddings, except those of documents that were erased or pruned.
 pub fn add_embeddings(store: &Store, rows: Vec<Embedding>) -> Result<()> {
@@ -12,11 +12,10 @@ pub fn add_embeddings(store: &Store, rows: Vec<Embedding>) -> Result<()> {
         let ids = || rows.iter().map(|row| row.doc_id);
         let mut gone = draft.present(Table::Tombstones, ids())?;
         gone.extend(pruned_among(draft, ids())?);
-        Edits::merging(
+        draft.apply(Edits::merging(
             rows.iter()
                 .filter(|row| !gone.contains(&row.doc_id))
                 .cloned(),
-        )
-        .apply(draft)
+        ))
     })
 }

@@ -3,25 +3,25 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use arrow::array::RecordBatch;
+use runlake_formats::reader::{Arrival, Wanted};
+use runlake_formats::rows::Call;
+use runlake_formats::text::Text;
 use runlake_json::redact::RULES_VERSION;
+use runlake_json::time::Time;
+use runlake_store::schema::{Stored, Table};
+use runlake_store::{Error, Result, Store};
 
+use super::upkeep::Upkeep;
+use super::{merge, migrate, prune};
 use crate::manifest::Exported;
-use crate::ops::upkeep::Upkeep;
-use crate::ops::{merge, migrate, prune};
-use crate::readers::Arrival;
 use crate::resolve::held::Settled;
-use crate::resolve::{CallsByFormat, Rules, Wanted};
-use crate::schema::{Call, Stored, Table};
+use crate::resolve::{CallsByFormat, Rules};
 use crate::source::{Content, Failure, Found, Input, database};
-use crate::store::Store;
-use crate::text::Text;
-use crate::time::Time;
 pub use crate::write::IngestOptions;
 use crate::write::chunk::Deriver;
 use crate::write::latest::Latest;
 use crate::write::pieces::{Job, Jobs};
 use crate::write::{Account, Checker, IngestSummary, Log, bookmark, commit_batch, pipeline};
-use crate::{Error, Result};
 
 /// Ingests what was found, and does the upkeep that is due. `resumed` is the state that the first input's log starts in.
 pub fn ingest(
@@ -129,7 +129,7 @@ fn read(
     };
     let latest = Latest::new(store);
     let settings = latest.view()?.settings()?;
-    crate::readers::check_types(&settings.types)?;
+    crate::write::check_types(&settings.types)?;
     let digest = options.digest();
     let checker = Checker::new(options);
     let of_stored = || Deriver {

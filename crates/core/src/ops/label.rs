@@ -5,15 +5,16 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use foldhash::HashSet;
+use runlake_formats::id::Id;
+pub use runlake_formats::label_map::LabelMap;
+use runlake_formats::reader::Given;
+use runlake_formats::rows::{Document, Embedding, Reject};
+use runlake_formats::text::Text;
+use runlake_store::schema::{Table, column};
+use runlake_store::{Draft, Error, Result, Store, View};
 
-use crate::id::Id;
-pub use crate::label_map::LabelMap;
-use crate::readers::Given;
+use crate::Progress;
 use crate::rederive::{Amend, Plan, rederive};
-use crate::schema::{Document, Embedding, Reject, Table, column};
-use crate::store::{Draft, Store, View};
-use crate::text::Text;
-use crate::{Error, Progress, Result};
 
 /// Leaves in `maps` only the rows that apply to `key`, so that its export names no other customer.
 pub fn narrow_maps(maps: &mut Vec<LabelMap>, view: &View, key: &str) -> Result<()> {

@@ -8,24 +8,25 @@ use std::sync::Mutex;
 use arrow::array::RecordBatch;
 use foldhash::HashSet;
 use rayon::prelude::*;
+use runlake_formats::id::Id;
+use runlake_formats::reader::Given;
+use runlake_formats::rows::{Call, Document, Edits, Embedding, Reject, Tombstone};
+use runlake_formats::text::Text;
 use runlake_json::redact::RULES_VERSION;
+use runlake_store::schema::{Stored, Table, column};
+use runlake_store::sync::lock;
+use runlake_store::{Draft, Result, Store, View};
 
-use crate::id::Id;
+use super::embeddings::add_embeddings;
+use super::prune::credentials;
+use crate::Progress;
 use crate::legacy::renumber::{NewIds, Rescanned};
 use crate::manifest::{Exported, InputLog};
-use crate::ops::embeddings::add_embeddings;
-use crate::ops::prune::credentials;
-use crate::readers::Given;
 use crate::rederive::{Plan, rederive};
-use crate::resolve::{CallsByFormat, Edits};
-use crate::schema::{Call, Document, Embedding, Reject, Stored, Table, Tombstone, column};
-use crate::store::{Draft, Store, View};
-use crate::sync::lock;
-use crate::text::Text;
+use crate::resolve::CallsByFormat;
 use crate::write::chunk::{Chunk, Deriver};
 use crate::write::cut::{Cutter, Labels};
 use crate::write::{Account, IngestOptions, MergedExport, add_rejects, commit_batch, pipeline};
-use crate::{Progress, Result};
 
 /// `deriver` is for this export alone. Returns the documents whose text and labels the export's store had erased.
 pub(crate) fn merge(
@@ -152,7 +153,7 @@ fn keep_gaps(draft: &mut Draft, export: &Exported) -> Result<()> {
     let here = erased_there(draft, export)?;
     let gaps = export.carried.tombstones.iter();
     let gaps = gaps.filter(|id| !here.contains(*id));
-    Edits::merging(gaps.map(|id| Tombstone { id: *id })).apply(draft)
+    draft.apply(Edits::merging(gaps.map(|id| Tombstone { id: *id })))
 }
 
 fn calls_by_format(view: &View) -> Result<CallsByFormat> {

@@ -4,9 +4,10 @@
 //! table again, with the same document ids and the stored prices. Until that commit stands, the
 //! store is untouched.
 
+use runlake_store::{FORMAT_VERSION, Result, Store, View};
+
+use crate::Progress;
 use crate::rederive::{Plan, rederive};
-use crate::store::{FORMAT_VERSION, Store, View};
-use crate::{Progress, Result};
 
 /// Does nothing to a store in today's format.
 pub fn migrate(store: &Store, progress: &Progress) -> Result<()> {

@@ -1,10 +1,13 @@
 //! Giving a store newer price data.
 
-use crate::ops::migrate::migrate;
-use crate::resolve::{self, Edits, Rules, Wanted};
-use crate::schema::{Call, PriceFile};
-use crate::store::Store;
-use crate::{Error, Progress, Result};
+use runlake_formats::reader::Wanted;
+use runlake_formats::rows::{Call, Edits, PriceFile};
+use runlake_store::{Error, Result, Store};
+
+use super::migrate::migrate;
+use crate::Progress;
+use crate::price::built_in_day;
+use crate::resolve::{self, Rules};
 
 /// What an update of the price data did.
 #[derive(Debug, Clone, Default, serde::Serialize)]
@@ -36,7 +39,7 @@ pub fn update(store: &Store, file: &PriceFile, replaces_newer: bool) -> Result<P
                 file.day()
             )));
         }
-        Edits::merging([file.clone()]).apply(draft)?;
+        draft.apply(Edits::merging([file.clone()]))?;
         let before = resolve::price_unpriced(
             draft,
             Rules {
@@ -50,7 +53,7 @@ pub fn update(store: &Store, file: &PriceFile, replaces_newer: bool) -> Result<P
             .len() as u64;
         Ok(PriceUpdateSummary {
             date: file.day(),
-            newer_built_in: Some(PriceFile::built_in_day()?).filter(|day| *day > file.day()),
+            newer_built_in: Some(built_in_day()?).filter(|day| *day > file.day()),
             priced_calls: before - after,
             unpriced_calls: after,
         })

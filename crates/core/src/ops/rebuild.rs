@@ -4,13 +4,14 @@ use std::collections::BTreeMap;
 
 use chrono::{DateTime, Utc};
 use rayon::prelude::*;
+use runlake_formats::rows::Call;
+use runlake_store::schema::Table;
+use runlake_store::{Draft, ErrorKind, Result, Store, View};
 
+use crate::Progress;
 use crate::rederive::{Plan, Repricing, rederive};
 use crate::resolve::Totals;
-use crate::schema::{Call, Table};
-use crate::store::{Draft, Store, View};
 use crate::write::unmatched_pointers;
-use crate::{ErrorKind, Progress, Result};
 
 /// How to rebuild.
 #[derive(Debug, Clone, Default)]
@@ -108,12 +109,12 @@ pub fn rebuild(store: &Store, options: &RebuildOptions) -> Result<RebuildSummary
     };
     let rebuild = |draft: &mut Draft| {
         let old = View::clone(draft);
-        let tally = rederive(&old, draft, &plan)?;
+        let stats = rederive(&old, draft, &plan)?;
         Ok(RebuildSummary {
             before: StoreTotals::of(&old)?,
             after: StoreTotals::of(draft)?,
-            unread: tally.unread,
-            unmatched: unmatched_pointers(&old.settings()?, &tally),
+            unread: stats.unread,
+            unmatched: unmatched_pointers(&old.settings()?, &stats),
         })
     };
     if options.dry_run {

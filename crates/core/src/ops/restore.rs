@@ -2,16 +2,18 @@
 //!
 //! It is one commit, so a restore that is interrupted leaves an empty store, and can be run again.
 
+use runlake_formats::rows::{Call, Document, Edits, Embedding, Reject, Row, Tombstone};
+use runlake_store::schema::{Stored, Table};
+use runlake_store::settings::{self, Settings};
+use runlake_store::{Draft, Error, Result, Store, StoredRow, View, file_settings};
+
+use crate::Progress;
 use crate::manifest::Exported;
 use crate::rederive::{Plan, rederive};
-use crate::resolve::{EarlierPrices, Edits, Merge, Rules};
-use crate::schema::{Call, Document, Embedding, Reject, Stored, Table, Tombstone};
-use crate::settings::{self, Settings};
-use crate::store::{Draft, Row, Store, View, file_settings};
+use crate::resolve::{EarlierPrices, Rules};
 use crate::write::chunk::{Chunk, Deriver};
 use crate::write::known::Standing;
 use crate::write::{commit, pipeline};
-use crate::{Error, Progress, Result};
 
 /// What a restore made.
 #[derive(Debug, Clone, Default, serde::Serialize)]
@@ -115,8 +117,10 @@ fn fill(
     carried.note_ids(draft);
     // If a rebuild was due there, it is here, since the costs are the same.
     draft.meta().derived_with.clone_from(&carried.derived_with);
-    Edits::merging(carried.prices.clone()).apply(draft)?;
-    Edits::merging(carried.tombstones.iter().map(|id| Tombstone { id: *id })).apply(draft)?;
+    draft.apply(Edits::merging(carried.prices.clone()))?;
+    draft.apply(Edits::merging(
+        carried.tombstones.iter().map(|id| Tombstone { id: *id }),
+    ))?;
     draft.write_index_run()?;
     copy_table::<Reject>(export, draft)?;
     copy_table::<Embedding>(export, draft)?;
@@ -142,7 +146,7 @@ fn fill(
     )
 }
 
-fn copy_table<R: Merge + Default>(export: &Exported, draft: &mut Draft) -> Result<()> {
+fn copy_table<R: StoredRow>(export: &Exported, draft: &mut Draft) -> Result<()> {
     let mut waiting = Vec::new();
     let progress = Progress::default();
     let mut batches = export.rows(R::TABLE, &progress).peekable();
@@ -153,7 +157,7 @@ fn copy_table<R: Merge + Default>(export: &Exported, draft: &mut Draft) -> Resul
         let sizes = draft.files.sizes;
         if waiting.len() >= sizes.part_rows || bytes >= sizes.job_bytes || batches.peek().is_none()
         {
-            Edits::merging(waiting.drain(..)).apply(draft)?;
+            draft.apply(Edits::merging(waiting.drain(..)))?;
             draft.write_index_run()?;
         }
     }

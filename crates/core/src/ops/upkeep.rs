@@ -4,11 +4,10 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError, SyncSender, sync_channel};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
+use runlake_store::{Error, ErrorKind, Result, Store};
 use tokio_util::sync::CancellationToken;
 
-use crate::ops::prune;
-use crate::store::Store;
-use crate::{Error, ErrorKind, Result};
+use super::prune;
 
 /// The least time between two rounds.
 const REST: Duration = Duration::from_millis(200);

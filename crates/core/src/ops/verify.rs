@@ -4,16 +4,19 @@ use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 use rayon::prelude::*;
-
-use crate::id::Id;
-use crate::resolve::Totals;
-use crate::schema::{
+use runlake_formats::id::Id;
+use runlake_formats::rows::{
     Bookmark, Call, Embedding, Fact, FailedCall, Memory, Message, PriceFile, Reject, Run, Sighting,
-    Table, Tombstone, ToolCall, column,
+    Tombstone, ToolCall,
 };
-use crate::store::{DataFile, FORMAT_VERSION, Row, Store, View, index, index_entries};
-use crate::text::Text;
-use crate::{Error, ErrorKind, Result};
+use runlake_formats::text::Text;
+use runlake_store::schema::{Table, column};
+use runlake_store::{
+    DataFile, Error, ErrorKind, FORMAT_VERSION, Result, Store, StoredRow, View, index,
+    index_entries,
+};
+
+use crate::resolve::Totals;
 
 /// How many runs with wrong totals are named.
 const SHOWN_RUNS: usize = 10;
@@ -66,7 +69,7 @@ pub fn verify(store: &Store) -> Result<VerifySummary> {
 
 /// Whether the index leads to every row of `file`: by its id, and by its `key` and `run_id`.
 fn is_indexed(view: &View, file: &DataFile) -> Result<bool> {
-    fn of_rows<R: Row>(view: &View, file: &DataFile) -> Result<Vec<u128>> {
+    fn of_rows<R: StoredRow>(view: &View, file: &DataFile) -> Result<Vec<u128>> {
         Ok(view
             .rows::<R>(file)?
             .iter()

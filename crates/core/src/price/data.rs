@@ -5,13 +5,12 @@ use std::sync::{Arc, LazyLock, Mutex};
 use chrono::NaiveDate;
 use foldhash::HashMap;
 use genai_prices::Calculator;
+use runlake_formats::rows::PriceFile;
 use runlake_json::json::Parsed;
-
-use crate::schema::{PriceFile, Table};
-use crate::store::View;
-use crate::sync::lock;
-use crate::time::{MICROS_PER_DAY, Time};
-use crate::{Error, Result};
+use runlake_json::time::{MICROS_PER_DAY, Time};
+use runlake_store::schema::Table;
+use runlake_store::sync::lock;
+use runlake_store::{Error, Result, View};
 
 /// Made by `prices/snapshot.py`.
 const SNAPSHOT: &str = include_str!("../../prices/rates.json");
@@ -28,65 +27,54 @@ pub enum Origin {
     File(Time),
 }
 
-impl PriceFile {
-    /// Checks `text`, which is a published list of providers or a snapshot that says its source and date.
-    pub fn parse(text: &str, origin: Origin) -> Result<Self> {
-        let (Origin::Download(time) | Origin::File(time)) = origin;
-        let mut data = Data::new(Self::unchecked(text, time))?;
-        if data.models() == 0 {
-            return Err(Error::invalid("it lists no models"));
-        }
-        // Copying an old file gives it a new time. But the list grows, so a newer one has more models.
-        let snapshot = Data::snapshot()?;
-        let has_grown = data.models() > snapshot.models();
-        let says_date = Parsed::new(text.trim()).root().get("date").time().is_some();
-        if matches!(origin, Origin::File(_)) && !says_date && !has_grown {
-            data.file.date = data
-                .file
-                .date
-                .min(Time(snapshot.file.date.0 - MICROS_PER_DAY));
-        }
-        Ok(data.file)
+/// Checks `text`, which is a published list of providers or a snapshot that says its source and date.
+pub fn parse_file(text: &str, origin: Origin) -> Result<PriceFile> {
+    let (Origin::Download(time) | Origin::File(time)) = origin;
+    let mut data = Data::new(unchecked_file(text, time))?;
+    if data.models() == 0 {
+        return Err(Error::invalid("it lists no models"));
     }
-
-    /// The date of the snapshot that is compiled in.
-    pub fn built_in_day() -> Result<NaiveDate> {
-        Ok(Data::snapshot()?.file.day())
+    // Copying an old file gives it a new time. But the list grows, so a newer one has more models.
+    let snapshot = Data::snapshot()?;
+    let has_grown = data.models() > snapshot.models();
+    let says_date = Parsed::new(text.trim()).root().get("date").time().is_some();
+    if matches!(origin, Origin::File(_)) && !says_date && !has_grown {
+        data.file.date = data
+            .file
+            .date
+            .min(Time(snapshot.file.date.0 - MICROS_PER_DAY));
     }
+    Ok(data.file)
+}
 
-    fn unchecked(text: &str, now: Time) -> Self {
-        let parsed = Parsed::new(text.trim());
-        let root = Some(parsed.root())
-            .filter(|root| root.raw().len() == text.trim().len())
-            .unwrap_or_default();
-        let day = root
-            .get("date")
-            .time()
-            .unwrap_or(now)
-            .0
-            .div_euclid(MICROS_PER_DAY);
-        Self {
-            source: root
-                .get("source")
-                .str()
-                .as_deref()
-                .unwrap_or("genai-prices")
-                .into(),
-            date: Time(day * MICROS_PER_DAY),
-            providers: Some(root.get("providers"))
-                .filter(|list| list.exists())
-                .map_or(text, |list| list.raw())
-                .into(),
-        }
-    }
+/// The date of the snapshot that is compiled in.
+pub fn built_in_day() -> Result<NaiveDate> {
+    Ok(Data::snapshot()?.file.day())
+}
 
-    /// What messages call it.
-    pub fn name(&self) -> String {
-        format!("the price data of {}", self.day())
-    }
-
-    pub fn day(&self) -> NaiveDate {
-        self.date.utc().date_naive()
+fn unchecked_file(text: &str, now: Time) -> PriceFile {
+    let parsed = Parsed::new(text.trim());
+    let root = Some(parsed.root())
+        .filter(|root| root.raw().len() == text.trim().len())
+        .unwrap_or_default();
+    let day = root
+        .get("date")
+        .time()
+        .unwrap_or(now)
+        .0
+        .div_euclid(MICROS_PER_DAY);
+    PriceFile {
+        source: root
+            .get("source")
+            .str()
+            .as_deref()
+            .unwrap_or("genai-prices")
+            .into(),
+        date: Time(day * MICROS_PER_DAY),
+        providers: Some(root.get("providers"))
+            .filter(|list| list.exists())
+            .map_or(text, |list| list.raw())
+            .into(),
     }
 }
 
@@ -101,7 +89,7 @@ impl Data {
 
     pub(super) fn snapshot() -> Result<Arc<Self>> {
         static DATA: LazyLock<Result<Arc<Data>>> =
-            LazyLock::new(|| Data::new(PriceFile::unchecked(SNAPSHOT, Time(0))).map(Arc::new));
+            LazyLock::new(|| Data::new(unchecked_file(SNAPSHOT, Time(0))).map(Arc::new));
         DATA.clone()
     }
 

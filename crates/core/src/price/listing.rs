@@ -8,13 +8,13 @@ use std::time::{Duration, SystemTime};
 
 use foldhash::HashMap;
 use genai_prices::{PriceRequest, Usage, UsageKey};
+use runlake_formats::text::Text;
+use runlake_json::time::{MICROS_PER_DAY, Time};
+use runlake_store::sync::lock;
 
 use super::data::Data;
 use super::names::Name;
 use super::parts::Parts;
-use crate::sync::lock;
-use crate::text::Text;
-use crate::time::{MICROS_PER_DAY, Time};
 
 /// Inputs up to which a model's rates may stay the same, largest first.
 const TIER_STARTS: [i64; 5] = [1 << 30, 256_000, 200_000, 128_000, 30_000];

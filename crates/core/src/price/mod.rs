@@ -11,22 +11,21 @@ mod terms;
 
 use std::sync::{Arc, Mutex};
 
-pub use data::Origin;
 use foldhash::HashMap;
 pub use genai_prices::REMOTE_DATA_URL as PUBLISHED_URL;
-pub use show::{ModelPrices, RateLine};
+use runlake_formats::rows::{Call, Flags, Money};
+use runlake_formats::text::Text;
+use runlake_json::time::Time;
+use runlake_store::settings::Rate;
+use runlake_store::sync::lock;
+use runlake_store::{Error, Result, View};
 
 use self::data::Data;
+pub use self::data::{Origin, built_in_day, parse_file};
 use self::listing::Listing;
 use self::parts::Parts;
 use self::quote::Quote;
-use crate::schema::{Call, Flags, Money};
-use crate::settings::Rate;
-use crate::store::View;
-use crate::sync::lock;
-use crate::text::Text;
-use crate::time::Time;
-use crate::{Error, Result};
+pub use self::show::{ModelPrices, RateLine};
 
 /// By the provider and model that a record names.
 type Listings = HashMap<(Option<Text>, Text), Option<Arc<Listing>>>;
@@ -237,7 +236,7 @@ impl Terms<'_> {
                     .map(|card| card.rates),
             );
             return Some((
-                own.cost(call, parts, list, flags)?,
+                terms::cost(own, call, parts, list, flags)?,
                 format!("settings: {}", own.model).into(),
             ));
         }

@@ -1,6 +1,6 @@
 //! The parts of a call that have rates of their own.
 
-use crate::schema::Call;
+use runlake_formats::rows::Call;
 
 /// A call's tokens, each in exactly one part; or, as `Parts<f64>`, the rate of each part.
 #[derive(Debug, Clone, Copy, Default)]

@@ -1,12 +1,12 @@
 //! A call's list price, in the steps that a user's own terms can change.
 
+use runlake_formats::rows::{Call, Flags};
 use runlake_json::json::Parsed;
+use runlake_json::time::Time;
 
 use super::listing::Listing;
 use super::parts::Parts;
 use super::stated;
-use crate::schema::{Call, Flags};
-use crate::time::Time;
 
 const MEDIA: [&str; 3] = ["audio", "image", "video"];
 

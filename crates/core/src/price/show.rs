@@ -2,14 +2,15 @@
 
 use std::collections::BTreeMap;
 
+use runlake_formats::rows::Call;
 use runlake_json::json::{Json, Parsed};
+use runlake_store::settings::Rate;
+use runlake_store::{Error, Result};
 
 use super::listing::Listing;
+use super::terms::{is_for, rates_of_parts};
 use super::{Prices, names, stated};
-use crate::schema::Call;
-use crate::settings::Rate;
-use crate::text::suggest;
-use crate::{Error, Result};
+use crate::wording::suggest;
 
 /// The rates of a model.
 #[derive(Debug, Clone, Default, serde::Serialize)]
@@ -61,7 +62,7 @@ impl Prices<'_> {
             rates.extend(stated_lines(listing));
         }
         let is_own = |rate: &&Rate| {
-            terms.own == Some(rate) || rate.is_for(&model.to_lowercase(), call.provider.as_deref())
+            terms.own == Some(rate) || is_for(rate, &model.to_lowercase(), call.provider.as_deref())
         };
         rates.extend(
             self.rates
@@ -202,7 +203,7 @@ fn own_line(rate: &Rate, listing: Option<&Listing>) -> RateLine {
         .and_then(|listing| listing.card(listing.data.today()))
         .map(|card| card.rates);
     let mut usd = BTreeMap::new();
-    if let Some(parts) = rate.of_parts(list) {
+    if let Some(parts) = rates_of_parts(rate, list) {
         let named = [
             ("input_mtok", parts.fresh),
             ("output_mtok", parts.answer),

@@ -6,24 +6,22 @@
 use std::sync::Mutex;
 
 use foldhash::HashSet;
+use runlake_formats::id::Id;
+use runlake_formats::reader::{Arrival, LogState, RecordContext};
+use runlake_formats::rows::{Document, Edits, Tombstone};
 use runlake_json::json::Node;
+use runlake_store::schema::{Stored, Table};
+use runlake_store::sync::lock;
+use runlake_store::{Draft, Error, Result, index};
 
 use super::Amend;
 use super::job::{Following, Job};
-use crate::id::Id;
-use crate::legacy::v1_context;
-use crate::legacy::v1_ids;
-use crate::readers::{Arrival, Carried, Trail};
-use crate::resolve::Edits;
-use crate::schema::{Document, Stored, Table, Tombstone};
+use crate::legacy::{v1_context, v1_ids};
 use crate::source::file_stem;
-use crate::store::{Draft, index};
-use crate::sync::lock;
 use crate::write::APPENDED;
 use crate::write::chunk::{Chunk, Deriver};
 use crate::write::known::Standing;
 use crate::write::record::{Parser, Record};
-use crate::{Error, Result};
 
 pub(super) struct Follower<'a> {
     pub(super) deriver: &'a Deriver<'a>,
@@ -62,7 +60,7 @@ impl Follower<'_> {
                     .recv()
                     .map_err(|_| Error::internal("a worker thread stopped"))?,
                 None => Following {
-                    trail: Trail::new(file_stem(&first.source)),
+                    trail: LogState::new(file_stem(&first.source)),
                     ..Following::default()
                 },
             };
@@ -130,16 +128,16 @@ impl Follower<'_> {
             return arrival;
         }
         let context = record
-            .reader
+            .format
             .follow(record.json(nodes), document.doc_id, &mut log.trail);
-        log.has_changed |= &*document.format != record.reader.name();
+        log.has_changed |= &*document.format != record.format.name();
         if !log.has_gap || log.has_changed {
             arrival.context = context;
         } else if self.has_v1_ids {
             let stored = document.context.as_deref();
             arrival.context = stored
                 .and_then(|stored| v1_context::convert(&document.format, stored))
-                .map(Carried::Stored)
+                .map(RecordContext::Stored)
                 .or(context);
         }
         arrival
@@ -156,7 +154,9 @@ impl Follower<'_> {
         } = std::mem::take(&mut *lock(&self.v1_ids));
         let others = draft.present(Table::Documents, erased_aliases.iter().copied())?;
         erased_aliases.retain(|id| !others.contains(id));
-        Edits::merging(erased_aliases.into_iter().map(|id| Tombstone { id })).apply(draft)?;
+        draft.apply(Edits::merging(
+            erased_aliases.into_iter().map(|id| Tombstone { id }),
+        ))?;
         draft.add_to_index(
             aliases
                 .into_iter()

@@ -3,15 +3,15 @@
 use std::sync::mpsc::{Receiver, SyncSender};
 
 use arrow::array::RecordBatch;
+use runlake_formats::reader::LogState;
+use runlake_formats::text::Text;
 
-use crate::readers::Trail;
-use crate::text::Text;
 use crate::write::identity::Chain;
 
 /// Where one log stands.
 #[derive(Default)]
 pub(super) struct Following {
-    pub(super) trail: Trail,
+    pub(super) trail: LogState,
     pub(super) chain: Chain,
     pub(super) position: i64,
     pub(super) source: Text,

@@ -11,17 +11,19 @@ mod retry;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use foldhash::HashSet;
+use runlake_formats::facts::Findings;
+use runlake_formats::id::Id;
+use runlake_formats::reader::{ReadStats, Wanted};
+use runlake_formats::rows::{Document, Edits, Embedding, PriceFile, Reject, Tombstone};
 use runlake_json::redact::RULES_VERSION;
+use runlake_json::time::Time;
+use runlake_store::schema::Table;
+use runlake_store::{Draft, Result, StoredRow, View};
 
-use crate::id::Id;
-use crate::readers::{Tally, check_types};
-use crate::resolve::{EarlierPrices, Edits, Findings, Merge, Rules, Wanted};
-use crate::schema::{Document, Embedding, PriceFile, Reject, Table, Tombstone};
-use crate::store::{Draft, View};
-use crate::time::Time;
+use crate::Progress;
+use crate::resolve::{EarlierPrices, Rules};
 use crate::write::chunk::Deriver;
-use crate::write::{commit, pipeline};
-use crate::{Progress, Result};
+use crate::write::{check_types, commit, pipeline};
 
 /// Which calls are priced again. A call whose counts, model or time change always is.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -55,7 +57,7 @@ pub(crate) struct Plan<'a> {
 }
 
 /// Replaces all that `draft` holds by what follows from the documents of `old`, which is a committed state.
-pub(crate) fn rederive(old: &View, draft: &mut Draft, plan: &Plan) -> Result<Tally> {
+pub(crate) fn rederive(old: &View, draft: &mut Draft, plan: &Plan) -> Result<ReadStats> {
     let settings = match plan.repricing {
         Repricing::None => old.settings_as_read()?,
         Repricing::Since(_) | Repricing::All => old.settings()?,
@@ -70,7 +72,9 @@ pub(crate) fn rederive(old: &View, draft: &mut Draft, plan: &Plan) -> Result<Tal
     draft.meta().unscanned_by = RULES_VERSION;
     draft.meta().has_v1_ids = old.has_v1_ids();
     carry_over(old, draft, |row: Tombstone| Some(row))?;
-    Edits::merging(plan.erased.iter().map(|id| Tombstone { id: *id })).apply(draft)?;
+    draft.apply(Edits::merging(
+        plan.erased.iter().map(|id| Tombstone { id: *id }),
+    ))?;
     draft.write_index_run()?;
     carry_over(old, draft, |row: Embedding| match plan.amend {
         _ if plan.erased.contains(&row.doc_id) => None,
@@ -118,11 +122,11 @@ pub(crate) fn rederive(old: &View, draft: &mut Draft, plan: &Plan) -> Result<Tal
         );
         Ok(vec![chunk])
     };
-    let mut tally = Tally::default();
+    let mut stats = ReadStats::default();
     let jobs = order::Jobs::new(old, retried.into_documents(old)?)?;
     pipeline::run(old.files.sizes.batch_bytes, jobs, work, |mut chunks| {
         commit::add(draft, &mut chunks, &deriver, rules)?;
-        chunks.into_iter().for_each(|chunk| tally.add(chunk.tally));
+        chunks.into_iter().for_each(|chunk| stats.add(chunk.stats));
         Ok(())
     })?;
     follower.file_aliases(draft)?;
@@ -133,17 +137,19 @@ pub(crate) fn rederive(old: &View, draft: &mut Draft, plan: &Plan) -> Result<Tal
             .derived_with
             .extend(&old.state.meta.derived_with);
     }
-    Ok(tally)
+    Ok(stats)
 }
 
 /// Copies what `keep` leaves of a table that is not derived.
-fn carry_over<R: Merge + Default>(
+fn carry_over<R: StoredRow>(
     old: &View,
     draft: &mut Draft,
     mut keep: impl FnMut(R) -> Option<R>,
 ) -> Result<()> {
     for file in old.state.files_of(R::TABLE) {
-        Edits::merging(old.rows::<R>(file)?.into_iter().filter_map(&mut keep)).apply(draft)?;
+        draft.apply(Edits::merging(
+            old.rows::<R>(file)?.into_iter().filter_map(&mut keep),
+        ))?;
         draft.write_index_run()?;
     }
     Ok(())

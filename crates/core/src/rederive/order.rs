@@ -11,14 +11,14 @@ use arrow::array::RecordBatch;
 use arrow::compute::interleave_record_batch;
 use foldhash::HashMap;
 use rayon::prelude::*;
+use runlake_formats::id::Id;
+use runlake_formats::rows::Document;
+use runlake_formats::text::Text;
+use runlake_store::parquet::Source;
+use runlake_store::schema::{Table, column};
+use runlake_store::{DataFile, Encoded, Error, Result, View};
 
 use super::job::{Following, Job, Piece};
-use crate::id::Id;
-use crate::schema::{Document, Table, column};
-use crate::store::parquet::Source;
-use crate::store::{DataFile, Encoded, View};
-use crate::text::Text;
-use crate::{Error, Result};
 
 /// Documents that lie together in one row group, and follow each other in one log.
 #[derive(Clone, Copy)]

@@ -2,14 +2,14 @@
 
 use std::borrow::Cow;
 
+use runlake_formats::rows::{Document, Reject};
 use runlake_json::redact::RULES_VERSION;
+use runlake_json::time::Time;
 use runlake_models::FieldOverrides;
+use runlake_store::schema::Table;
+use runlake_store::settings::Settings;
+use runlake_store::{Result, View};
 
-use crate::Result;
-use crate::schema::{Document, Reject, Table};
-use crate::settings::Settings;
-use crate::store::View;
-use crate::time::Time;
 use crate::write::identity::Shape;
 use crate::write::record::Parser;
 

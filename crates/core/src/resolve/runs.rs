@@ -4,14 +4,11 @@
 //! later record can make it one.
 
 use foldhash::HashMap;
-
-use super::facts::{self, Filed};
-use super::{Edit, Edits, Merge, WORST_RANK};
-use crate::Result;
-use crate::id::Id;
-use crate::schema::{Call, Fact, Money, Presence, Run};
-use crate::store::{Draft, Row};
-use crate::text::Text;
+use runlake_formats::facts;
+use runlake_formats::id::Id;
+use runlake_formats::rows::{Call, Edit, Edits, Fact, Money, Presence, Row, Run};
+use runlake_formats::text::Text;
+use runlake_store::{Draft, Result};
 
 /// Sums over calls, or a change to such sums.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
@@ -73,66 +70,34 @@ pub(super) struct RunChange {
 /// By format and `run_id`.
 pub(super) type RunChanges = HashMap<(Text, Text), RunChange>;
 
-impl Run {
-    /// A run of which nothing is known, and that any candidate beats.
-    pub(super) fn blank(format: Text, run_id: Text, labels: Text) -> Self {
-        Self {
-            run_id,
-            key: None,
-            format,
-            labels,
-            title: None,
-            status: None,
-            error: None,
-            started_at: None,
-            ended_at: None,
-            calls: 0,
-            total_tokens: None,
-            cost_usd: None,
-            uncounted_calls: 0,
-            unpriced_calls: 0,
-            parent_run_id: None,
-            origin_rank: WORST_RANK,
-            title_rank: WORST_RANK,
-            status_rank: WORST_RANK,
-            presence: Presence::WithCalls,
-            sightings: None,
-        }
-    }
-
-    fn add(&mut self, change: &RunChange) {
-        let mut totals = Totals::of_run(self);
-        totals.add(change.totals);
-        self.calls = totals.calls;
-        self.uncounted_calls = totals.uncounted;
-        self.unpriced_calls = totals.unpriced;
-        self.total_tokens = (totals.calls != totals.uncounted).then_some(totals.tokens);
-        self.cost_usd = (totals.calls != totals.unpriced).then_some(Money(totals.cost));
-        self.sightings =
-            Some(self.sightings.unwrap_or(0) + change.sightings).filter(|count| *count != 0);
-    }
-
-    /// `description`, with this run's totals.
-    fn described_by(&self, mut description: Self) -> Self {
-        description.add(&RunChange {
-            totals: Totals::of_run(self),
-            sightings: self.sightings.unwrap_or(0),
-        });
-        description
-    }
-
-    fn is_shown(&self) -> bool {
-        match self.presence {
-            Presence::Always => true,
-            Presence::UnlessRepeat => self.calls > 0 || self.sightings.is_none(),
-            Presence::WithCalls => self.calls > 0,
-        }
-    }
+fn add_change(run: &mut Run, change: &RunChange) {
+    let mut totals = Totals::of_run(run);
+    totals.add(change.totals);
+    run.calls = totals.calls;
+    run.uncounted_calls = totals.uncounted;
+    run.unpriced_calls = totals.unpriced;
+    run.total_tokens = (totals.calls != totals.uncounted).then_some(totals.tokens);
+    run.cost_usd = (totals.calls != totals.unpriced).then_some(Money(totals.cost));
+    run.sightings = Some(run.sightings.unwrap_or(0) + change.sightings).filter(|count| *count != 0);
 }
 
-impl Filed for Run {
-    fn id(&self) -> Id {
-        Row::id(self)
+/// `description`, with the totals of `run`.
+fn redescribed(run: &Run, mut description: Run) -> Run {
+    add_change(
+        &mut description,
+        &RunChange {
+            totals: Totals::of_run(run),
+            sightings: run.sightings.unwrap_or(0),
+        },
+    );
+    description
+}
+
+fn is_shown(run: &Run) -> bool {
+    match run.presence {
+        Presence::Always => true,
+        Presence::UnlessRepeat => run.calls > 0 || run.sightings.is_none(),
+        Presence::WithCalls => run.calls > 0,
     }
 }
 
@@ -152,12 +117,12 @@ pub(super) fn update(
         .map(|(run, change)| (Run::id_of(&run.0, &run.1), (run, change)))
         .collect();
     let shown: Vec<Run> = draft.rows_with(edits.keys().copied())?;
-    let mut shown: HashMap<Id, Run> = shown.into_iter().map(|run| (Row::id(&run), run)).collect();
+    let mut shown: HashMap<Id, Run> = shown.into_iter().map(|run| (run.id(), run)).collect();
     let unshown: Vec<Fact> =
         draft.rows_with(edits.keys().copied().filter(|id| !shown.contains_key(id)))?;
     let mut unshown: HashMap<Id, Run> = unshown
         .iter()
-        .map(|fact| Ok((fact.id, facts::parse(fact)?)))
+        .map(|fact| Ok((fact.id, facts::decode(fact)?)))
         .collect::<Result<_>>()?;
 
     let no_labels = Text::from("{}");
@@ -172,22 +137,21 @@ pub(super) fn update(
             (stored, Edit::Keep) => stored,
             (None, Edit::Remove) => None,
             (None, Edit::Merge(new) | Edit::Replace(new)) => Some(*new),
-            (Some(run), Edit::Remove) => Some(run.described_by(blank(&run.format, &run.run_id))),
-            (Some(run), Edit::Replace(new)) => Some(run.described_by(*new)),
+            (Some(run), Edit::Remove) => Some(redescribed(&run, blank(&run.format, &run.run_id))),
+            (Some(run), Edit::Replace(new)) => Some(redescribed(&run, *new)),
             (Some(mut run), Edit::Merge(new)) => {
                 run.merge(*new);
                 Some(run)
             }
         };
         if let Some(((format, run_id), change)) = changes.remove(&id) {
-            run.get_or_insert_with(|| blank(&format, &run_id))
-                .add(&change);
+            add_change(run.get_or_insert_with(|| blank(&format, &run_id)), &change);
         }
         let Some(run) = run else { continue };
-        let is_shown = run.is_shown();
+        let is_shown = is_shown(&run);
         let is_unshown = !is_shown && run != blank(&run.format, &run.run_id);
         if is_unshown {
-            fact_edits.replace(facts::row(&run)?);
+            fact_edits.replace(facts::encode(run.id(), Vec::new(), &run)?);
         } else if was_unshown {
             fact_edits.remove(id);
         }
@@ -197,5 +161,5 @@ pub(super) fn update(
             rows.remove(id);
         }
     }
-    rows.apply(draft)
+    draft.apply(rows)
 }

@@ -3,13 +3,13 @@
 use std::path::{Path, PathBuf};
 
 use foldhash::HashSet;
+use runlake_formats::id::Id;
+use runlake_store::storage::{self, Bucket, MANIFEST, MARKER, MARKER_TEXT, as_url};
+use runlake_store::{Error, Result};
 use walkdir::WalkDir;
 
 use super::input::{Content, Input, identity};
 use super::names::{self, Condition};
-use crate::id::Id;
-use crate::storage::{self, Bucket, MANIFEST, MARKER, MARKER_TEXT, as_url};
-use crate::{Error, Result};
 
 /// The marker's name is not enough: on a disk that ignores case, the program itself has it.
 fn is_store(folder: &Path) -> bool {

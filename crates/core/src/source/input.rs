@@ -6,10 +6,11 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, SystemTime};
 
+use runlake_formats::id::Id;
+use runlake_store::storage::Download;
+
 use super::sqlite::{self, journal};
 use super::{Condition, Reader};
-use crate::id::Id;
-use crate::storage::Download;
 
 pub struct Input<'a> {
     /// The name shown in `source`.

@@ -23,14 +23,14 @@ use std::io::{self, Cursor, Read, Seek};
 
 use bytes::Bytes;
 
-pub(crate) use discover::export_at;
-pub use discover::{Failure, Found, discover};
-pub(crate) use input::{Content, Stamp, identity};
-pub use input::{Input, Receipt};
-pub use local::{AgentPath, agent_paths};
-pub(crate) use names::{Condition, file_stem};
-pub(crate) use pipe::Pipe;
-pub(crate) use split::{Block, Cut, EXCERPT_BYTES, MAX_RECORD_BYTES, Splitter};
+pub(crate) use self::discover::export_at;
+pub use self::discover::{Failure, Found, discover};
+pub(crate) use self::input::{Content, Stamp, identity};
+pub use self::input::{Input, Receipt};
+pub use self::local::{AgentPath, agent_paths};
+pub(crate) use self::names::{Condition, file_stem};
+pub(crate) use self::pipe::Pipe;
+pub(crate) use self::split::{Block, Cut, EXCERPT_BYTES, Splitter};
 
 pub type Reader<'a> = Box<dyn Read + Send + 'a>;
 
@@ -105,7 +105,7 @@ pub(crate) fn not_json(head: &[u8]) -> Option<&'static str> {
         .unwrap_or_default();
     Some(match start {
         _ if start.starts_with(sqlite::MAGIC) => {
-            "it is a SQLite database; OpenCode's is read from a local file named .db"
+            "it is a SQLite database; a coding agent's is read from a local file named .db"
         }
         [b'P', b'K', 3, 4, ..] => "it is a zip archive or a spreadsheet; unpack it first",
         [b'{' | b'[', 0, ..] | [0, b'{' | b'[', ..] => {

@@ -1,23 +1,12 @@
 //! What a file's name says of its content.
 
+use runlake_formats::formats::agents;
+
 const JSON_EXTENSIONS: [&str; 4] = ["json", "jsonl", "ndjson", "jsonlines"];
 const BINARY_EXTENSIONS: [&str; 4] = ["pb", "binpb", "protobuf", "parquet"];
 
-/// The credentials and settings that agents keep beside their logs. Backups have a further ending.
-const NOT_LOGS: [&str; 12] = [
-    "auth.json",
-    "mcp-auth.json",
-    ".credentials.json",
-    "credentials.json",
-    "oauth_creds.json",
-    "mcp-oauth-tokens.json",
-    "google_accounts.json",
-    "settings.json",
-    "settings.local.json",
-    ".claude.json",
-    ".mcp.json",
-    "opencode.json",
-];
+/// The credentials and settings that many programs keep beside their logs. Each coding agent names its own too.
+const PRIVATE_FILES: [&str; 3] = ["auth.json", "credentials.json", "settings.json"];
 
 /// A file's name without folder and extensions, which moving, compressing and rotating keep.
 pub(crate) fn file_stem(source: &str) -> &str {
@@ -45,12 +34,16 @@ pub(crate) enum Condition {
 /// Whether the file at `path` is read when it is found in a folder.
 pub(super) fn condition(path: &str) -> Option<Condition> {
     let name = path.rsplit(std::path::is_separator).next()?;
+    // A backup has a further ending, but `.jsonl` is a log.
     let is_copy_of = |known: &&str| {
         name.strip_prefix(known)
             .is_some_and(|rest| !rest.starts_with('l'))
     };
+    let mut private_files = PRIVATE_FILES
+        .iter()
+        .chain(agents().flat_map(|agent| agent.private_files));
     // macOS leaves a `._` file beside each one on other disks, and Hadoop a checksum.
-    if name.starts_with("._") || name.ends_with(".crc") || NOT_LOGS.iter().any(is_copy_of) {
+    if name.starts_with("._") || name.ends_with(".crc") || private_files.any(is_copy_of) {
         return None;
     }
     let has = |known: &[&str]| known_extension(name, known).is_some();
@@ -67,9 +60,20 @@ pub(super) fn condition(path: &str) -> Option<Condition> {
     }
 }
 
-/// Whether it is named as OpenCode names its database.
-pub(super) fn is_database(name: &str) -> bool {
-    name.starts_with("opencode") && name.ends_with(".db")
+/// Whether it is named as a coding agent names its database.
+fn is_database(name: &str) -> bool {
+    let mut readers = agents().filter_map(|agent| agent.database.as_ref());
+    readers.any(|reader| fits_pattern(name, reader.file_name))
+}
+
+/// Whether `name` is `pattern`, in which one `*` stands for any text.
+pub(super) fn fits_pattern(name: &str, pattern: &str) -> bool {
+    match pattern.split_once('*') {
+        Some((start, end)) => name
+            .strip_prefix(start)
+            .is_some_and(|rest| rest.ends_with(end)),
+        None => name == pattern,
+    }
 }
 
 /// Where one of the `known` extensions starts in a name, whatever follows it (`.gz`, `.1`, `-20260720`).

@@ -4,11 +4,11 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 use std::ops::Range;
 
+use runlake_formats::id::Id;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::Xxh3Default;
 
 use super::Stamp;
-use crate::id::Id;
 
 /// How many of the first stretches, and of the last, are checked every time.
 const FIRST_STRETCHES: usize = 6;

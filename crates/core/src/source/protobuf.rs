@@ -7,8 +7,9 @@ use opentelemetry_proto::tonic::logs::v1::LogsData;
 use opentelemetry_proto::tonic::metrics::v1::MetricsData;
 use opentelemetry_proto::tonic::trace::v1::TracesData;
 use prost::Message;
+use runlake_formats::reader::MAX_RECORD_BYTES;
 
-use super::{MAX_RECORD_BYTES, Reader, peek};
+use super::{Reader, peek};
 
 /// The tag that a request starts with. It is also a line feed, so only decoding tells protobuf from text.
 const FIRST_TAG: u8 = 0x0A;

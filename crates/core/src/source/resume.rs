@@ -4,8 +4,10 @@ use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::path::Path;
 
+use runlake_formats::reader::MAX_RECORD_BYTES;
+
 use super::place::{Mark, Passed, Place};
-use super::{MAX_RECORD_BYTES, Reader, Splitter, Stamp, records_of_file};
+use super::{Reader, Splitter, Stamp, records_of_file};
 
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 

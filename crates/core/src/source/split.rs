@@ -14,8 +14,6 @@ use memchr::{memchr, memchr_iter, memchr2_iter, memmem};
 use super::place::{Mark, Passed, Place};
 use super::scan::{Scan, Scanned};
 
-/// The largest record accepted.
-pub(crate) const MAX_RECORD_BYTES: usize = 64 << 20;
 /// How much of a record beyond the limits is kept in `rejects`.
 pub(crate) const EXCERPT_BYTES: usize = 1 << 10;
 /// The most records in a block. Each costs memory later on, however short it is.

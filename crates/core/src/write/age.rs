@@ -1,12 +1,12 @@
 //! How old a record is. One without a time is as old as its neighbours in the log, and none is younger than its arrival.
 
 use arrow::array::RecordBatch;
+use runlake_formats::rows::{Document, Reject};
+use runlake_formats::text::Text;
 use runlake_json::json::Parsed;
-
-use crate::Result;
-use crate::schema::{Document, Reject, column};
-use crate::text::Text;
-use crate::time::{Time, earliest};
+use runlake_json::time::{Time, earliest};
+use runlake_store::Result;
+use runlake_store::schema::column;
 
 /// The columns of `documents` that tell which are due.
 pub(crate) const COLUMNS: [&str; 5] = ["doc_id", "log", "created_at", "ingested_at", "pruned_at"];

@@ -1,18 +1,16 @@
 //! Bookmarks, with which a file that has grown is read only from where the last ingest ended.
 
 use foldhash::HashMap;
+use runlake_formats::id::Id;
+use runlake_formats::rows::Bookmark;
 use runlake_json::redact::RULES_VERSION;
+use runlake_store::settings::Settings;
+use runlake_store::{Result, View};
 use serde::{Deserialize, Serialize};
 
 use super::Log;
-use crate::Result;
-use crate::id::Id;
-use crate::resolve::Merge;
-use crate::schema::Bookmark;
-use crate::settings::Settings;
 use crate::source::place::Place;
 use crate::source::{Content, Input};
-use crate::store::{Row, View};
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct State {
@@ -20,23 +18,6 @@ pub(crate) struct State {
     pub(super) terms: Id,
     pub(super) place: Place,
     pub(super) log: Log,
-}
-
-impl Row for Bookmark {
-    fn id(&self) -> Id {
-        self.id
-    }
-
-    fn text_bytes(&self) -> usize {
-        self.state.len()
-    }
-}
-
-impl Merge for Bookmark {
-    /// Any bookmark is right, and the later one mostly saves more.
-    fn merge(&mut self, other: Self) {
-        *self = other;
-    }
 }
 
 /// Changes whenever the same records would leave a log in another state, or would have to be held against other

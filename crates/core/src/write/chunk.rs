@@ -4,8 +4,20 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
 use foldhash::{HashMap, HashSet};
+use runlake_formats::facts::Findings;
+use runlake_formats::id::Id;
+use runlake_formats::reader::{Arrival, Collector, Given, ReadStats, Wanted};
+use runlake_formats::rows::{Bookmark, Document, Reject};
+use runlake_formats::text::Text;
 use runlake_json::json::Node;
 use runlake_json::redact::FieldOverrides;
+use runlake_store::months::row_groups;
+use runlake_store::schema::Table;
+use runlake_store::sealed::Files;
+use runlake_store::settings::Settings;
+use runlake_store::sync::lock;
+use runlake_store::texts::Separator;
+use runlake_store::{Encoded, Error, Result, Store, View, index};
 
 use super::age::date_rejects;
 use super::cut::{Cutter, Labels};
@@ -16,20 +28,9 @@ use super::pieces::{After, End, Job, Piece};
 use super::record::{Parser, Record};
 use super::rest::{Rest, Taken};
 use super::{Checker, IngestSummary, Log, bookmark};
-use crate::id::Id;
 use crate::manifest::InputLog;
-use crate::readers::{Arrival, Given, Output, Tally};
+use crate::resolve::Rules;
 use crate::resolve::held::Held;
-use crate::resolve::{Findings, Rules, Wanted};
-use crate::schema::{Bookmark, Document, Reject, Table};
-use crate::settings::Settings;
-use crate::store::months::row_groups;
-use crate::store::sealed::Files;
-use crate::store::texts::Separator;
-use crate::store::{Encoded, Store, View, index};
-use crate::sync::lock;
-use crate::text::Text;
-use crate::{Error, Result};
 
 #[derive(Default)]
 pub(crate) struct Chunk {
@@ -40,7 +41,7 @@ pub(crate) struct Chunk {
     pub found: Option<Findings>,
     /// In place of what `found` would have, if only calls are wanted.
     pub held: Held,
-    pub tally: Tally,
+    pub stats: ReadStats,
     pub rejects: Vec<Reject>,
     /// The inputs that end here.
     pub finished: Vec<Finished>,
@@ -376,9 +377,9 @@ impl<'a> Deriver<'a> {
         records: Vec<(&'r Record<'r>, Arrival)>,
         nodes: &'r [Node],
     ) -> Result<()> {
-        let mut output = Output::new(self.settings, self.wanted);
+        let mut collector = Collector::new(self.settings.reader_settings(), self.wanted);
         if self.wanted.has_documents() {
-            output.documents.reserve(records.len());
+            collector.documents.reserve(records.len());
         }
         let files = &self.latest.view()?.files;
         // A temporary store keeps its text in the form of an export, which then need not compress it again.
@@ -387,23 +388,19 @@ impl<'a> Deriver<'a> {
             (!files.storage.is_temporary()).then(|| Separator::new(records.len(), bytes.sum()));
         for (record, arrival) in records {
             // A message may take the place of the one before it.
-            let earlier = output.found.messages.len().saturating_sub(1);
-            record.read(nodes, arrival, &mut output);
-            match (output.documents.last_mut(), &mut separator) {
+            let earlier = collector.output.found.messages.len().saturating_sub(1);
+            collector.read(&record.recognised(nodes), arrival);
+            match (collector.documents.last_mut(), &mut separator) {
                 (Some(document), Some(separator)) => {
-                    separator.add(document, output.found.messages.rows_from(earlier))
+                    separator.add(document, collector.output.found.messages.rows_from(earlier))
                 }
                 (Some(document), None) => document.tail = None,
                 (None, _) => {}
             }
         }
-        date_rejects(&mut chunk.rejects, &output.documents);
-        let Output {
-            mut documents,
-            mut found,
-            tally,
-            ..
-        } = output;
+        date_rejects(&mut chunk.rejects, &collector.documents);
+        let mut documents = collector.documents;
+        let mut found = collector.output.found;
         if self.wanted != Wanted::Everything {
             chunk.held = Held::of(std::mem::take(&mut found));
         }
@@ -423,7 +420,7 @@ impl<'a> Deriver<'a> {
         chunk.bytes =
             found.bytes() + chunk.held.bytes + rejected + compressed + 96 * chunk.ids.len();
         chunk.found = Some(found);
-        chunk.tally = tally;
+        chunk.stats = collector.output.stats;
         Ok(())
     }
 }

@@ -3,15 +3,16 @@
 use arrow::compute::concat_batches;
 use foldhash::HashSet;
 use rayon::prelude::*;
+use runlake_formats::id::Id;
+use runlake_formats::reader::Wanted;
+use runlake_formats::rows::{Document, Edits, Reject};
+use runlake_store::schema::{Stored, Table};
+use runlake_store::sync::lock;
+use runlake_store::{Draft, Result, index};
 
 use super::chunk::{Chunk, Deriver};
 use super::known::{Standing, standings};
-use crate::Result;
-use crate::id::Id;
-use crate::resolve::{self, CallsByFormat, Edits, Rules, Wanted};
-use crate::schema::{Document, Reject, Stored, Table};
-use crate::store::{Draft, index};
-use crate::sync::lock;
+use crate::resolve::{self, CallsByFormat, Rules};
 
 /// What [`add`] did.
 pub(crate) struct Added {
@@ -46,10 +47,10 @@ pub(crate) fn add(
         read_under.fill_from(&draft.meta().read_under);
         draft.meta().read_under = read_under;
     }
-    for Chunk { tally, .. } in chunks.iter() {
-        draft.meta().unread += tally.unread;
-        draft.meta().unscanned += tally.unscanned;
-        draft.meta().has_pruned |= tally.has_pruned;
+    for Chunk { stats, .. } in chunks.iter() {
+        draft.meta().unread += stats.unread;
+        draft.meta().unscanned += stats.unscanned;
+        draft.meta().has_pruned |= stats.has_pruned;
     }
     let findings = chunks
         .iter_mut()
@@ -69,7 +70,9 @@ pub(crate) fn add(
             .flat_map(|chunk| &chunk.finished)
             .filter(|input| !read_again.contains(&input.source));
         draft.add_to_index(finished.clone().filter_map(|input| input.entry));
-        Edits::merging(finished.filter_map(|input| input.bookmark.clone())).apply(draft)?;
+        draft.apply(Edits::merging(
+            finished.filter_map(|input| input.bookmark.clone()),
+        ))?;
     }
     draft.write_index_run()?;
     Ok(Added { has_known, calls })
@@ -85,7 +88,7 @@ pub(super) fn add_rejects<'r>(
         rejects.clone().map(|reject| reject.reject_id),
     )?;
     let kept = rejects.filter(|reject| !erased.contains(&reject.reject_id));
-    Edits::merging(kept.cloned()).apply(draft)
+    draft.apply(Edits::merging(kept.cloned()))
 }
 
 fn add_documents(draft: &mut Draft, chunks: &[Chunk]) -> Result<()> {

@@ -3,17 +3,17 @@
 use std::collections::BTreeMap;
 
 use foldhash::HashSet;
+use runlake_formats::facts::Findings;
+use runlake_formats::reader::{Arrival, Collector, Given, Wanted};
+use runlake_formats::rows::{Document, Reject};
+use runlake_formats::skeleton::Skeleton;
+use runlake_formats::text::PRUNED;
 use runlake_json::json::{Json, Node, Parsed, splice};
+use runlake_json::time::Time;
+use runlake_store::Result;
+use runlake_store::settings::Settings;
 
-use super::skeleton::Skeleton;
-use crate::Result;
-use crate::readers::{Arrival, Given, Output};
-use crate::resolve::{Findings, Wanted};
-use crate::schema::{Document, Reject};
-use crate::settings::Settings;
-use crate::text::PRUNED;
-use crate::time::Time;
-use crate::write::record::{Parser, Record};
+use super::record::{Parser, Record};
 
 /// What becomes of a document's labels, and of the values in it that they come from.
 #[derive(Clone, Copy, PartialEq)]
@@ -66,11 +66,9 @@ impl<'a> Cutter<'a> {
         nodes: &[Node],
         arrival: Arrival,
     ) -> (Document<'static>, Findings) {
-        let mut output = Output::new(self.settings, Wanted::Everything);
-        output.start_noting();
-        record.read(nodes, arrival, &mut output);
-        let (residue, mut names) = output.notes();
-        let whole = output.documents.pop().unwrap_or_default();
+        let mut collector = Collector::new(self.settings.reader_settings(), Wanted::Everything);
+        let (residue, mut names) = collector.read_to_prune(&record.recognised(nodes), arrival);
+        let whole = collector.documents.pop().unwrap_or_default();
         let json = record.body(nodes);
 
         let labels: BTreeMap<String, String> =
@@ -112,10 +110,11 @@ impl<'a> Cutter<'a> {
                 .map(|value| value.span())
                 .collect(),
             erased_places,
-            is_open: !record.reader.has_fixed_fields(),
+            is_open: !record.format.has_fixed_fields(),
         };
         let body = skeleton.of(json);
-        output
+        collector
+            .output
             .found
             .prune(&body, |title| names.contains(&title.to_lowercase()));
 
@@ -139,7 +138,7 @@ impl<'a> Cutter<'a> {
         if self.labels == Labels::Erased {
             erase_labels(&mut document);
         }
-        (document, output.found)
+        (document, collector.output.found)
     }
 }
 

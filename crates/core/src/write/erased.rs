@@ -1,14 +1,12 @@
 //! What an erasure keeps out of later records, besides whole documents: the entries of a history, and a log's name.
 
+use runlake_formats::id::{Id, is_strong};
+use runlake_formats::text::Text;
 use runlake_json::json::Json;
+use runlake_store::schema::Table;
+use runlake_store::{Result, View};
 
-use crate::Result;
-use crate::id::{Id, is_strong};
-use crate::schema::Table;
-use crate::store::View;
-use crate::text::Text;
-
-/// The tombstone of an entry in a [history](crate::readers::Reader::history).
+/// The tombstone of an entry in a [history](runlake_formats::reader::Format::history).
 pub(crate) fn of_entry(entry: Json) -> Option<Id> {
     of_entry_id(&entry.get("id").name()?)
 }

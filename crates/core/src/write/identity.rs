@@ -4,10 +4,9 @@
 use std::fmt::Write;
 
 use foldhash::HashMap;
+use runlake_formats::id::{Id, is_strong};
+use runlake_formats::text::{Text, clip};
 use runlake_json::json::{Json, minify};
-
-use crate::id::{Id, is_strong};
-use crate::text::{Text, clip};
 
 /// Fields that hold a record's own id.
 const ID_FIELDS: [&str; 6] = [

@@ -6,11 +6,13 @@ use std::fs::File;
 use std::io::{self, Read, Seek, Write};
 use std::path::Path;
 
+use runlake_formats::formats::json::Generic;
+use runlake_formats::formats::recognise;
+use runlake_formats::reader::{Format, MAX_RECORD_BYTES, holds_counts};
 use runlake_json::json::Parsed;
 use tempfile::SpooledTempFile;
 
-use crate::readers::{Generic, Reader as _, holds_counts, recognise};
-use crate::source::{Condition, MAX_RECORD_BYTES, Reader, Splitter, records, records_of_file};
+use crate::source::{Condition, Reader, Splitter, records, records_of_file};
 
 const BLOCK_BYTES: usize = 64 << 10;
 /// How many records a file without an extension is judged by, and how many of a `.log` have to be mostly JSON.

@@ -8,13 +8,12 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Condvar, Mutex};
 
 use foldhash::{HashMap, HashSet};
+use runlake_formats::id::Id;
+use runlake_store::schema::Table;
+use runlake_store::sync::lock;
+use runlake_store::{Result, View};
 
 use super::latest::Latest;
-use crate::Result;
-use crate::id::Id;
-use crate::schema::Table;
-use crate::store::View;
-use crate::sync::lock;
 
 /// How many of the latest ids are remembered, at least.
 const RECENT: usize = 200_000;

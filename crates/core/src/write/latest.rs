@@ -3,12 +3,10 @@
 use std::sync::{Arc, Mutex};
 
 use foldhash::HashSet;
-
-use crate::Result;
-use crate::id::Id;
-use crate::schema::Table;
-use crate::store::{Store, View};
-use crate::sync::lock;
+use runlake_formats::id::Id;
+use runlake_store::schema::Table;
+use runlake_store::sync::lock;
+use runlake_store::{Result, Store, View};
 
 /// A recent view, which is exchanged if another writer takes its files away.
 pub(crate) struct Latest {

@@ -1,29 +1,29 @@
 //! What a record's place in its log decides: its id, position and context. This is the one step
 //! that must see an input's records in order.
 
+use runlake_formats::id::Id;
+use runlake_formats::reader::{Arrival, LogState};
+use runlake_formats::rows::Reject;
+use runlake_formats::text::Text;
 use runlake_json::json::Node;
+use runlake_json::time::Time;
+use runlake_store::schema::Table;
+use runlake_store::{Result, View};
 
 use super::erased;
 use super::identity::{Chain, Shape, damage_id};
 use super::latest::Latest;
 use super::record::{Parsed, Record, Refusal};
-use crate::Result;
-use crate::id::Id;
 use crate::legacy::second_rules::{self, SecondRules};
 use crate::legacy::v1_log::V1Log;
-use crate::readers::{Arrival, Trail};
-use crate::schema::{Reject, Table};
 use crate::source::Receipt;
-use crate::store::View;
-use crate::text::Text;
-use crate::time::Time;
 
 /// The `source` of records that a program appended one by one.
 pub const APPENDED: &str = "MessageApi";
 
 #[derive(Default, serde::Serialize, serde::Deserialize)]
 pub struct Log {
-    pub trail: Trail,
+    pub trail: LogState,
     /// What the log is known by, once its first record is seen.
     name: Option<Text>,
     position: i64,
@@ -61,7 +61,7 @@ pub(super) struct Placed {
 impl Log {
     pub(super) fn new(file_name: &str) -> Self {
         Self {
-            trail: Trail::new(file_name),
+            trail: LogState::new(file_name),
             ..Self::default()
         }
     }
@@ -194,7 +194,7 @@ impl Log {
                 .get_or_insert_with(|| record.marks.log_name())
                 .clone(),
             context: record
-                .reader
+                .format
                 .follow(record.json(nodes), doc_id, &mut self.trail),
             follows,
             position: self.position,

@@ -22,21 +22,21 @@ pub(crate) mod pipeline;
 pub(crate) mod record;
 mod rest;
 mod salvage;
-mod skeleton;
 mod summary;
+mod types;
 mod unapplied;
 
-use chunk::{Chunk, Deriver};
-pub use log::{APPENDED, Log};
-pub use options::IngestOptions;
-pub(crate) use summary::{Account, unmatched_pointers};
-pub use summary::{FormatSummary, IngestSummary, MergedExport, Rejected};
-pub(crate) use unapplied::Checker;
-pub use unapplied::{RecordOption, Unapplied};
+use runlake_formats::rows::Reject;
+use runlake_store::{Result, Store};
 
-use crate::Result;
-use crate::schema::Reject;
-use crate::store::Store;
+use self::chunk::{Chunk, Deriver};
+pub use self::log::{APPENDED, Log};
+pub use self::options::IngestOptions;
+pub(crate) use self::summary::{Account, unmatched_pointers};
+pub use self::summary::{FormatSummary, IngestSummary, MergedExport, Rejected};
+pub use self::types::check_types;
+pub(crate) use self::unapplied::Checker;
+pub use self::unapplied::{RecordOption, Unapplied};
 
 pub(crate) fn commit_batch(
     store: &Store,

@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 
 use chrono::{DateTime, Utc};
+use runlake_formats::id::Id;
+use runlake_formats::reader::Given;
+use runlake_formats::text::Text;
+use runlake_json::time::Time;
 use runlake_models::FieldOverrides;
 use tokio_util::sync::CancellationToken;
 
 use crate::Progress;
-use crate::id::Id;
-use crate::readers::Given;
-use crate::text::Text;
-use crate::time::Time;
 
 /// What to add to, and leave out of, the records of one ingest. A record keeps what it first arrived with.
 #[derive(Debug, Clone, Default)]

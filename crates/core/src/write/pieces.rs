@@ -6,21 +6,20 @@ use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::sync::{Arc, OnceLock};
 
 use foldhash::HashMap;
+use runlake_formats::id::Id;
+use runlake_formats::reader::MAX_RECORD_BYTES;
+use runlake_formats::text::Text;
+use runlake_json::time::Time;
+use runlake_store::{Error, Sizes};
 use tokio_util::sync::CancellationToken;
 
 use super::log::Log;
 use super::{bookmark, judge};
-use crate::Error;
-use crate::id::Id;
 use crate::source::place::Place;
-use crate::source::resume;
 use crate::source::{
-    Block, Content, Failure, Input, MAX_RECORD_BYTES, Pipe, Reader, Receipt, Splitter, file_stem,
-    not_json, records, records_of_file,
+    Block, Content, Failure, Input, Pipe, Reader, Receipt, Splitter, file_stem, not_json, records,
+    records_of_file, resume,
 };
-use crate::store::Sizes;
-use crate::text::Text;
-use crate::time::Time;
 
 /// How many objects are fetched ahead of the one that is read.
 const AHEAD: usize = 16;

@@ -9,9 +9,10 @@
 use std::sync::Mutex;
 use std::sync::mpsc::{Receiver, sync_channel};
 
+use runlake_store::sync::{cores, lock};
+use runlake_store::{Error, Result};
+
 use super::chunk::Chunk;
-use crate::sync::{cores, lock};
-use crate::{Error, Result};
 
 /// `work` also gets the number of its job.
 pub(crate) fn run<J>(

@@ -4,20 +4,22 @@
 use std::borrow::Cow;
 use std::collections::BTreeSet;
 
+use runlake_formats::formats::json::{Generic, find_override};
+use runlake_formats::formats::{recognise, with_type};
+use runlake_formats::id::Id;
+use runlake_formats::reader::{Format, Member, Recognised};
+use runlake_formats::rows::Document;
+use runlake_formats::text::Text;
+use runlake_json::json::{self, Json, Node};
+use runlake_json::redact::{FieldOverrides, Rules};
+use runlake_models::TypeOverride;
+use runlake_store::settings::Settings;
+use runlake_store::{Error, Result, View};
+
 use super::erased;
 use super::identity::{self, Marks};
 use super::salvage::{Part, Parts};
-use crate::id::Id;
 use crate::legacy::v1_ids;
-use crate::readers::otlp::RESOURCE;
-use crate::readers::{self, Arrival, Member, Output, Reader};
-use crate::schema::Document;
-use crate::settings::{Settings, TypeOverride};
-use crate::store::View;
-use crate::text::Text;
-use crate::{Error, Result};
-use runlake_json::json::{self, Json, Node};
-use runlake_json::redact::{FieldOverrides, Rules};
 
 /// What the second rules left of a record, where today's leave something else.
 pub(crate) enum Left {
@@ -46,7 +48,7 @@ pub(crate) struct Record<'a> {
     raw: Option<Cow<'a, str>>,
     /// The body under the name of the known type that it is like.
     retagged: Option<Box<Body<'static>>>,
-    pub(crate) reader: &'static dyn Reader,
+    pub(crate) format: &'static dyn Format,
     pub(crate) custom: Option<&'a TypeOverride>,
     /// Of the record without its credentials, whatever the options and settings.
     pub(crate) marks: Marks,
@@ -103,18 +105,15 @@ impl Record<'_> {
             .map_or_else(|| self.body.json(nodes), |retagged| retagged.json(nodes))
     }
 
-    pub(crate) fn read<'j>(&'j self, nodes: &'j [Node], arrival: Arrival, output: &mut Output<'j>) {
-        let json = self.json(nodes);
-        output.begin(json, self.reader.name(), arrival);
-        match self.custom.filter(|custom| custom.like.is_none()) {
-            Some(custom) => readers::read_by_pointers(json, custom, output),
-            None => self.reader.read(json, output),
+    /// The record as a collector takes it.
+    pub(crate) fn recognised<'j>(&'j self, nodes: &'j [Node]) -> Recognised<'j> {
+        Recognised {
+            format: self.format,
+            custom_type: self.custom,
+            json: self.json(nodes),
+            body: &self.body.text,
+            raw: self.raw.as_deref(),
         }
-        output.end(
-            &self.body.text,
-            self.raw.as_deref(),
-            self.custom.map(|custom| custom.name.as_str()),
-        );
     }
 }
 
@@ -252,7 +251,13 @@ impl<'a> Parser<'a> {
         }
     }
 
-    fn open(&self, json: Json, notes: &json::Notes, members: Vec<Member>) -> Opened {
+    fn open(
+        &self,
+        format: &dyn Format,
+        json: Json,
+        notes: &json::Notes,
+        members: Vec<Member>,
+    ) -> Opened {
         let mut ids = [Id::default(); 2];
         if self.wants_former_ids {
             let as_written = identity::content(json, notes.spaced);
@@ -266,7 +271,11 @@ impl<'a> Parser<'a> {
                 && Rules::Current.clean(json).is_none()
                 && !(self.wants_second_rules && Rules::Second.clean(json).is_some())
         });
-        let unlisted = (is_clean && !self.wants_all_nodes).then_some(RESOURCE);
+        let unlisted = if is_clean && !self.wants_all_nodes {
+            format.shared_field()
+        } else {
+            None
+        };
         let mut nodes = Vec::with_capacity(json.span().len() / 32);
         let list = |member| match member {
             Member::Joined(joined) if notes.repairs.is_empty() => {
@@ -310,15 +319,15 @@ impl<'a> Parser<'a> {
 
     fn accept(&mut self, mut body: Body<'a>, mut notes: json::Notes, bundle: Option<Bundle>) {
         let json = body.json(&self.nodes);
-        let mut reader = readers::recognise(json);
-        let mut refusal = reader
+        let mut format = recognise(json);
+        let mut refusal = format
             .refusal(json)
-            .filter(|_| readers::find_override(json, &self.settings.types).is_none());
-        match bundle.map_or_else(|| reader.unbundle(json), |_| None) {
+            .filter(|_| find_override(json, &self.settings.types).is_none());
+        match bundle.map_or_else(|| format.unbundle(json), |_| None) {
             None => {}
             Some(Err(reason)) => refusal = Some(reason),
             Some(Ok(members)) => {
-                let opened = self.open(json, &notes, members);
+                let opened = self.open(format, json, &notes, members);
                 self.nodes.truncate(body.first_node);
                 return self.accept_members(opened);
             }
@@ -357,7 +366,7 @@ impl<'a> Parser<'a> {
         if let Some((text, credentials)) = edited {
             self.credentials += credentials;
             (body, notes) = self.reparse(text);
-            reader = readers::recognise(body.json(&self.nodes));
+            format = recognise(body.json(&self.nodes));
         }
         let outcome = match refusal {
             Some(reason) => Err(Refusal {
@@ -372,7 +381,7 @@ impl<'a> Parser<'a> {
                     raw = Some(std::mem::replace(&mut body, repaired).text);
                 }
                 self.wants_name = false;
-                Ok(self.typed(body, raw, reader, marks))
+                Ok(self.typed(body, raw, format, marks))
             }
         };
         self.found.push(Parsed {
@@ -392,15 +401,15 @@ impl<'a> Parser<'a> {
             let Ok(record) = &self.found[place].outcome else {
                 continue;
             };
-            let history = record.reader.history(record.body.json(&self.nodes));
+            let history = record.format.history(record.body.json(&self.nodes));
             let Some(list) = erased::without_erased(history, view)? else {
                 continue;
             };
             let text = json::splice(&record.body.text, &[(history.span(), list)]);
-            let reader = record.reader;
+            let format = record.format;
             let marks = record.marks.clone();
             let body = self.reparse(text).0;
-            self.found[place].outcome = Ok(self.typed(body, None, reader, marks));
+            self.found[place].outcome = Ok(self.typed(body, None, format, marks));
         }
         Ok(())
     }
@@ -429,9 +438,9 @@ impl<'a> Parser<'a> {
                 first_node,
             };
             let json = body.json(&self.nodes);
-            let reader = readers::recognise(json);
+            let format = recognise(json);
             let marks = Marks::of(json, notes.spaced, false);
-            records.push(self.typed(body, raw.as_deref().map(Cow::from), reader, marks));
+            records.push(self.typed(body, raw.as_deref().map(Cow::from), format, marks));
         }
         Ok(records)
     }
@@ -441,14 +450,14 @@ impl<'a> Parser<'a> {
         &mut self,
         body: Body<'a>,
         raw: Option<Cow<'a, str>>,
-        mut reader: &'static dyn Reader,
+        mut format: &'static dyn Format,
         marks: Marks,
     ) -> Record<'a> {
         let json = body.json(&self.nodes);
-        let custom = readers::find_override(json, &self.settings.types);
+        let custom = find_override(json, &self.settings.types);
         let like = custom
             .and_then(|custom| custom.like.as_deref())
-            .and_then(|like| Some((like, readers::with_type(like)?)));
+            .and_then(|like| Some((like, with_type(like)?)));
         let mut retagged = None;
         if let Some((like, known)) = like {
             let tag = json.get(known.types().0);
@@ -459,15 +468,15 @@ impl<'a> Parser<'a> {
                 (1..1, format!("\"{field}\":\"{like}\","))
             };
             retagged = Some(Box::new(self.reparse(json::splice(&body.text, &[edit])).0));
-            reader = known;
+            format = known;
         } else if custom.is_some() {
-            reader = &readers::Generic;
+            format = &Generic;
         }
         Record {
             body,
             raw,
             retagged,
-            reader,
+            format,
             custom,
             marks,
         }

@@ -1,9 +1,11 @@
 //! Parsing a job's pieces, as many records at a time as fit in memory once their bundles are opened.
 
+use runlake_formats::reader::MAX_RECORD_BYTES;
+
 use super::Log;
 use super::pieces::Piece;
 use super::record::Parser;
-use crate::source::{Cut, MAX_RECORD_BYTES};
+use crate::source::Cut;
 
 /// What is left of a job.
 pub(super) struct Rest<'a> {

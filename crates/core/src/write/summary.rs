@@ -3,16 +3,16 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
+use runlake_formats::reader::{ReadStats, Unread};
+use runlake_formats::rows::Reject;
 use runlake_models::FieldOverrides;
+use runlake_store::settings::Settings;
 
 use super::Unapplied;
 use super::chunk::Chunk;
 use crate::manifest::InputLog;
-use crate::readers::{Tally, Unread};
 use crate::resolve::CallsByFormat;
 use crate::resolve::held::Held;
-use crate::schema::Reject;
-use crate::settings::Settings;
 use crate::source::Failure;
 
 /// What a merge left behind in one export.
@@ -150,7 +150,7 @@ pub(crate) struct Account {
     pub(crate) summary: IngestSummary,
     pub(crate) held: Held,
     pub(crate) calls: CallsByFormat,
-    tally: Tally,
+    stats: ReadStats,
     matched_fields: BTreeSet<String>,
 }
 
@@ -159,7 +159,7 @@ impl Account {
         let all = &mut self.summary;
         for Chunk {
             summary,
-            tally,
+            stats,
             matched_fields,
             held,
             passed_over,
@@ -182,7 +182,7 @@ impl Account {
                     .into_iter()
                     .take(SHOWN_REJECTS - all.rejects.len()),
             );
-            self.tally.add(tally);
+            self.stats.add(stats);
             self.held.append(held);
             self.matched_fields.extend(matched_fields);
         }
@@ -193,7 +193,7 @@ impl Account {
         let Self {
             mut summary,
             calls,
-            tally,
+            stats,
             matched_fields,
             ..
         } = self;
@@ -201,7 +201,7 @@ impl Account {
             summary.calls += calls;
             summary.formats.entry(format.to_string()).or_default().calls += calls;
         }
-        for (format, records) in &tally.records {
+        for (format, records) in &stats.records {
             summary.new += records;
             summary
                 .formats
@@ -213,7 +213,7 @@ impl Account {
             .formats
             .retain(|_, format| *format != FormatSummary::default());
         if summary.new > 0 {
-            summary.unmatched = unmatched_pointers(settings, &tally);
+            summary.unmatched = unmatched_pointers(settings, &stats);
             for (field, is_kept) in fields
                 .rules()
                 .filter(|(field, _)| !matched_fields.contains(*field))
@@ -224,17 +224,17 @@ impl Account {
                 ));
             }
         }
-        if !tally.has_events_or_spans {
-            summary.metrics_advice.extend(tally.metrics_advice);
+        if !stats.has_events_or_spans {
+            summary.metrics_advice.extend(stats.metrics_advice);
         }
-        summary.unread = tally.unread;
-        summary.first_unread = tally.first_unread;
+        summary.unread = stats.unread;
+        summary.first_unread = stats.first_unread;
         summary
     }
 }
 
 /// The pointers that led to no value: of any label, and of the types that some record was of.
-pub(crate) fn unmatched_pointers(settings: &Settings, tally: &Tally) -> Vec<String> {
+pub(crate) fn unmatched_pointers(settings: &Settings, stats: &ReadStats) -> Vec<String> {
     let of_labels = settings
         .labels
         .iter()
@@ -242,7 +242,7 @@ pub(crate) fn unmatched_pointers(settings: &Settings, tally: &Tally) -> Vec<Stri
     let used_types = settings
         .types
         .iter()
-        .filter(|custom| tally.used_types.contains(&custom.name));
+        .filter(|custom| stats.used_types.contains(&custom.name));
     let of_types = used_types.flat_map(|custom| {
         custom
             .pointers()
@@ -250,7 +250,7 @@ pub(crate) fn unmatched_pointers(settings: &Settings, tally: &Tally) -> Vec<Stri
     });
     of_labels
         .chain(of_types)
-        .filter(|(pointer, ..)| !tally.used_pointers.contains(*pointer))
+        .filter(|(pointer, ..)| !stats.used_pointers.contains(*pointer))
         .map(|(pointer, kind, name)| format!("the pointer `{pointer}` of the {kind} `{name}`"))
         .collect()
 }

@@ -8,18 +8,17 @@ use std::sync::Mutex;
 use arrow::array::RecordBatch;
 use chrono::{DateTime, SecondsFormat};
 use foldhash::{HashMap, HashSet};
+use runlake_formats::id::Id;
+use runlake_formats::reader::Given;
+use runlake_formats::text::Text;
 use runlake_json::json::Parsed;
+use runlake_json::time::Time;
+use runlake_store::schema::{Table, column};
+use runlake_store::sync::lock;
+use runlake_store::{Result, View};
 
 use super::latest::Latest;
 use super::options::IngestOptions;
-use crate::Result;
-use crate::id::Id;
-use crate::readers::Given;
-use crate::schema::{Table, column};
-use crate::store::View;
-use crate::sync::lock;
-use crate::text::Text;
-use crate::time::Time;
 
 /// An option that adds something to the records of an ingest, or leaves something out.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]

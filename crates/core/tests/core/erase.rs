@@ -1,7 +1,7 @@
 //! An erasure takes all of its target, and nothing else.
 
 use runlake_core::ops::ingest::IngestOptions;
-use runlake_core::schema::Table;
+use runlake_store::schema::Table;
 
 use crate::lake::*;
 use crate::records::*;

@@ -5,13 +5,12 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
-use runlake_core::Result;
 use runlake_core::ops::ingest;
-use runlake_core::resolve::Wanted;
-use runlake_core::schema::Table;
 use runlake_core::source::discover;
-use runlake_core::storage::{Guard, Lock, Scratch, Storage};
-use runlake_core::store::{Sizes, Store};
+use runlake_formats::reader::Wanted;
+use runlake_store::schema::Table;
+use runlake_store::storage::{Guard, Lock, Scratch, Storage};
+use runlake_store::{Result, Sizes, Store};
 
 use crate::lake::*;
 use crate::records::*;

@@ -3,10 +3,11 @@
 use std::path::PathBuf;
 
 use runlake_core::ops::ingest;
-use runlake_core::resolve::Wanted;
-use runlake_core::schema::{Call, Stored, Table};
 use runlake_core::source::discover;
-use runlake_core::store::{Sizes, Store};
+use runlake_formats::reader::Wanted;
+use runlake_formats::rows::Call;
+use runlake_store::schema::{Stored, Table};
+use runlake_store::{Sizes, Store};
 
 use crate::lake::*;
 use crate::records::*;

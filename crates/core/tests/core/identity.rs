@@ -1,6 +1,6 @@
 //! What makes a record, a log, a call and a tool call the same as another.
 
-use runlake_core::settings::Settings;
+use runlake_store::settings::Settings;
 
 use crate::lake::*;
 use crate::records::*;

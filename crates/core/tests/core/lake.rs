@@ -5,18 +5,18 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
-use runlake_core::id::Id;
 use runlake_core::ops::erase::{EraseSummary, Target, erase};
 use runlake_core::ops::ingest::{IngestOptions, ingest};
 use runlake_core::ops::prune::{PruneSummary, prune};
 use runlake_core::ops::rebuild::{RebuildOptions, RebuildSummary, rebuild};
 use runlake_core::ops::verify::verify;
-use runlake_core::resolve::Wanted;
-use runlake_core::schema::Table;
 use runlake_core::source::discover;
-use runlake_core::storage::Local;
-use runlake_core::store::{Sizes, Store};
 use runlake_core::write::IngestSummary;
+use runlake_formats::id::Id;
+use runlake_formats::reader::Wanted;
+use runlake_store::schema::Table;
+use runlake_store::storage::Local;
+use runlake_store::{Sizes, Store};
 pub use serde_json::{Value, json};
 
 /// So small that a few records cross the bounds of a job, a commit, a part and an index file.

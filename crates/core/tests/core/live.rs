@@ -10,9 +10,9 @@ use runlake_core::Progress;
 use runlake_core::live::request::{MAX_BODY_BYTES, Payload, Refusal, Signal, decode};
 use runlake_core::ops::ingest::{IngestOptions, ingest};
 use runlake_core::ops::verify::verify;
-use runlake_core::resolve::Wanted;
 use runlake_core::source::{Found, Input};
-use runlake_core::store::Sizes;
+use runlake_formats::reader::Wanted;
+use runlake_store::Sizes;
 
 use crate::lake::*;
 use crate::records::*;

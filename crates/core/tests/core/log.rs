@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 
 use runlake_core::ops::verify::verify;
-use runlake_core::schema::Table;
-use runlake_core::store::Store;
+use runlake_store::Store;
+use runlake_store::schema::Table;
 
 use crate::lake::*;
 use crate::records::*;
@@ -143,7 +143,7 @@ fn the_runs_of_the_index_do_not_pile_up_in_a_long_ingest() {
         (0..1_200).map(|call| claude("s", call, MORNING, 5, "text")),
     ));
     let found = runlake_core::source::discover(&[lake.write("log.jsonl", log)]).unwrap();
-    let wanted = runlake_core::resolve::Wanted::Everything;
+    let wanted = runlake_formats::reader::Wanted::Everything;
     runlake_core::ops::ingest::add(&lake.store, found, &Default::default(), wanted, None).unwrap();
     let view = lake.store.view().unwrap();
     let runs = view

@@ -4,6 +4,7 @@ mod cases;
 mod counting;
 mod damage;
 mod erase;
+mod faults;
 mod growth;
 mod held;
 mod identity;

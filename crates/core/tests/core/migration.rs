@@ -4,7 +4,7 @@ use runlake_core::Progress;
 use runlake_core::manifest::Exported;
 use runlake_core::ops::migrate::migrate;
 use runlake_core::ops::restore::restore;
-use runlake_core::store::FORMAT_VERSION;
+use runlake_store::FORMAT_VERSION;
 
 use crate::lake::*;
 

@@ -1,9 +1,9 @@
 //! Hosts, names, tiers and the user's own terms.
 
 use runlake_core::ops::prices::update;
-use runlake_core::price::Origin;
-use runlake_core::schema::PriceFile;
-use runlake_core::time::Time;
+use runlake_core::price::{Origin, parse_file};
+use runlake_formats::rows::PriceFile;
+use runlake_json::time::Time;
 
 use crate::lake::*;
 use crate::records::*;
@@ -258,7 +258,7 @@ fn a_deployment_is_priced_like_a_listed_model() {
 fn data(model: &str, prices: Value, date: &str) -> PriceFile {
     let provider = json!({"id": "harbor", "name": "Harbor", "api_pattern": "none", "model_match": {"equals": model},
         "models": [{"id": model, "match": {"equals": model}, "prices": prices}]});
-    PriceFile::parse(
+    parse_file(
         &json!({"source": "mirror", "date": date, "providers": [provider]}).to_string(),
         Origin::File(Time::now()),
     )

@@ -2,11 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use runlake_core::id::Id;
 use runlake_core::ops::embeddings::add_embeddings;
 use runlake_core::ops::ingest::IngestOptions;
 use runlake_core::ops::prune::prune;
-use runlake_core::schema::Embedding;
+use runlake_formats::id::Id;
+use runlake_formats::rows::Embedding;
 
 use crate::cases::{folders, inputs};
 use crate::lake::*;

@@ -1,15 +1,7 @@
 //! Small records of each format.
 
+pub use runlake_formats::scenes::{MORNING, attributes, time};
 use serde_json::{Value, json};
-
-/// 2026-07-20T08:00:00Z.
-pub const MORNING: i64 = 1_784_534_400;
-
-pub fn time(seconds: i64) -> String {
-    chrono::DateTime::from_timestamp(seconds, 0)
-        .unwrap()
-        .to_rfc3339()
-}
 
 pub fn chat(id: impl ToString, model: &str, seconds: i64, input: i64, output: i64) -> Value {
     json!({"id": id.to_string(), "object": "chat.completion", "created": seconds, "model": model,
@@ -22,15 +14,6 @@ pub fn claude(session: &str, call: usize, seconds: i64, output: i64, text: &str)
         "timestamp": time(seconds), "requestId": format!("req-{call}"),
         "message": {"id": format!("msg-{call}"), "role": "assistant", "model": "claude-sonnet-4-5",
             "content": [{"type": "text", "text": text}], "usage": {"input_tokens": 100, "output_tokens": output}}})
-}
-
-/// An object as OTLP attributes.
-pub fn attributes(fields: &Value) -> Vec<Value> {
-    let wrapped = |(key, value): (&String, &Value)| match value {
-        Value::Number(number) => json!({"key": key, "value": {"intValue": number.to_string()}}),
-        other => json!({"key": key, "value": {"stringValue": other}}),
-    };
-    fields.as_object().unwrap().iter().map(wrapped).collect()
 }
 
 /// An export request with one span.

@@ -204,7 +204,7 @@ fn spans_that_share_a_large_resource_are_read_a_few_requests_at_a_time() {
     };
     let log = lines(&Vec::from_iter((1..=6).map(request))) + "{broken}\n" + &lines(&[request(7)]);
     // The log is one job, which swells to several times its room.
-    let sliced = Lake::with_sizes(runlake_core::store::Sizes {
+    let sliced = Lake::with_sizes(runlake_store::Sizes {
         job_bytes: 32 << 10,
         ..TINY
     });

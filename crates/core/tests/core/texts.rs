@@ -1,8 +1,8 @@
 //! Each text is stored once, and every column comes back whole.
 
-use runlake_core::resolve::Wanted;
-use runlake_core::schema::Table;
-use runlake_core::store::Sizes;
+use runlake_formats::reader::Wanted;
+use runlake_store::Sizes;
+use runlake_store::schema::Table;
 
 use crate::lake::*;
 use crate::records::*;
@@ -27,10 +27,9 @@ fn a_reply_is_in_one_column() {
 
 #[test]
 fn a_resource_is_stored_once_for_its_spans() {
-    let noise =
-        String::from_iter((0..2_000).map(|number| {
-            runlake_core::id::Id::of([number as u8, (number >> 8) as u8]).to_string()
-        }));
+    let noise = String::from_iter((0..2_000).map(|number| {
+        runlake_formats::id::Id::of([number as u8, (number >> 8) as u8]).to_string()
+    }));
     let request = |number: usize| {
         let mut request = span(&format!("{:x}", number + 1), "", json!({}));
         request["resourceSpans"][0]["resource"] =

@@ -1,7 +1,7 @@
 //! What `verify` finds in a store whose files are each intact.
 
 use runlake_core::ops::verify::verify;
-use runlake_core::schema::Table;
+use runlake_store::schema::Table;
 
 use crate::lake::*;
 use crate::records::*;

@@ -4,15 +4,15 @@ use std::collections::BTreeMap;
 
 use arrow::array::RecordBatch;
 use foldhash::{HashMap, HashSet};
+use runlake_formats::id::Id;
+use runlake_formats::reader::{Arrival, Given};
+use runlake_formats::rows::{Document, Reject};
+use runlake_formats::text::Text;
+use runlake_store::schema::{Stored, Table, column};
+use runlake_store::settings::Settings;
+use runlake_store::{Result, View};
 
-use crate::Result;
-use crate::id::Id;
 use crate::ops::prune::SAMPLE;
-use crate::readers::{Arrival, Given};
-use crate::schema::{Document, Reject, Stored, Table, column};
-use crate::settings::Settings;
-use crate::store::View;
-use crate::text::Text;
 use crate::write::chunk::{Chunk, Deriver};
 use crate::write::erased;
 use crate::write::known::Standing;
@@ -154,7 +154,7 @@ impl Gone {
         self.findings
             .extend(found.sightings.iter().map(|(id, _)| id));
         for (document, record) in documents.iter().zip(&records) {
-            let history = record.reader.history(record.body(&parser.nodes));
+            let history = record.format.history(record.body(&parser.nodes));
             self.entries
                 .extend(history.items().filter_map(erased::of_entry));
             if document.position == 1 || document.body.contains(&*document.log) {

@@ -9,17 +9,17 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
 use foldhash::{HashMap, HashSet};
+use runlake_formats::facts::Findings;
+use runlake_formats::id::Id;
+use runlake_formats::rows::{Call, Document, Embedding, Message, Reject, Row};
+use runlake_formats::text::Text;
+use runlake_store::schema::Table;
+use runlake_store::sync::lock;
+use runlake_store::{Draft, Result, Store, View};
 
 use self::gone::Gone;
-use crate::Result;
-use crate::id::Id;
-use crate::ops::label::{LabelMap, change_maps};
+use super::label::{LabelMap, change_maps};
 use crate::rederive::{Amend, Plan, rederive};
-use crate::resolve::Findings;
-use crate::schema::{Call, Document, Embedding, Message, Reject, Table};
-use crate::store::{Draft, Row, Store, View};
-use crate::sync::lock;
-use crate::text::Text;
 use crate::write::cut::{Cutter, Labels};
 use crate::write::erased;
 

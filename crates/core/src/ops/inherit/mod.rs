@@ -18,20 +18,18 @@ mod sets;
 use std::collections::BTreeSet;
 
 use foldhash::{HashMap, HashSet};
+use runlake_formats::formats::is_agent;
+use runlake_formats::id::{Id, is_strong};
+use runlake_formats::reader::InSequence;
+use runlake_formats::rows::{Call, FailedCall, Message, Row, Run, Sighting, ToolCall};
+use runlake_formats::text::Text;
+use runlake_json::time::Time;
+use runlake_store::{FORMAT_VERSION, Result, Store, View};
 
 use self::read::{Ties, read_ties};
 use self::sets::{SetId, Sets};
-use crate::Result;
-use crate::id::{Id, is_strong};
-use crate::readers::InSequence;
 use crate::rederive::{Plan, rederive};
-use crate::schema::{Call, FailedCall, Message, Run, Sighting, ToolCall};
-use crate::store::{FORMAT_VERSION, Row, Store, View};
-use crate::text::Text;
-use crate::time::Time;
 
-/// The formats whose log events are of the same sessions as their files.
-const AGENTS: [&str; 4] = ["claude_code", "codex", "gemini_cli", "opencode"];
 /// How many sub-agents deep a session is followed, in case its runs name each other in a circle.
 const DEEPEST_AGENT: usize = 64;
 /// How much sooner than its line in the transcript a prompt's own log event may be written.
@@ -126,7 +124,7 @@ impl Runs {
             let mut shown = sets.parse(&of_row);
             sets.fill(&mut shown, labels.get(&run).copied().unwrap_or_default());
             labels.insert(run, shown);
-            if let Some(parent) = parent.filter(|_| AGENTS.contains(&&*format)) {
+            if let Some(parent) = parent.filter(|_| is_agent(&format)) {
                 parents.insert(run_id, parent);
             }
         }
@@ -135,7 +133,7 @@ impl Runs {
 
     /// The session of a coding agent that a document is part of, sub-agents included.
     fn session<'a>(&'a self, document: &'a Ties) -> Option<&'a Text> {
-        if !AGENTS.contains(&&*document.format) {
+        if !is_agent(&document.format) {
             return None;
         }
         let ancestors =

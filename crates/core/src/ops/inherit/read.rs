@@ -3,19 +3,17 @@
 use std::mem::take;
 
 use rayon::prelude::*;
-use runlake_json::json::Json;
+use runlake_formats::formats::relations;
+use runlake_formats::id::Id;
+use runlake_formats::reader::{Arrival, Collector, Given, InSequence, Wanted};
+use runlake_formats::rows::Document;
+use runlake_formats::text::Text;
+use runlake_json::time::Time;
+use runlake_store::schema::{Stored, Table};
+use runlake_store::settings::Settings;
+use runlake_store::{DataFile, Result, View};
 
 use super::sets::Labels;
-use crate::Result;
-use crate::id::{Id, is_strong};
-use crate::readers::wrapped_ids::request_of_body;
-use crate::readers::{Arrival, Given, InSequence, Output, in_sequence, otlp};
-use crate::resolve::Wanted;
-use crate::schema::{Document, Stored, Table};
-use crate::settings::Settings;
-use crate::store::{DataFile, View};
-use crate::text::Text;
-use crate::time::Time;
 use crate::write::record::Parser;
 
 pub(super) struct Ties {
@@ -73,12 +71,12 @@ fn read_file(view: &View, file: &DataFile, settings: &Settings) -> Result<Vec<Ti
 fn read_batch(documents: &[Document], settings: &Settings, all: &mut Vec<Ties>) -> Result<()> {
     let mut parser = Parser::new(settings, None, 0);
     let records = parser.stored(documents)?;
-    let mut output = Output::new(settings, Wanted::Everything);
+    let mut collector = Collector::new(settings.reader_settings(), Wanted::Everything);
     for (document, record) in documents.iter().zip(&records) {
-        record.read(&parser.nodes, Arrival::of(document), &mut output);
-        let found = take(&mut output.found);
+        collector.read(&record.recognised(&parser.nodes), Arrival::of(document));
+        let found = take(&mut collector.output.found);
         let json = record.json(&parser.nodes);
-        let is_telemetry = record.reader.name() == "otlp";
+        let relations = relations(record.format, json, document);
         let span = found
             .spans
             .iter()
@@ -105,20 +103,16 @@ fn read_batch(documents: &[Document], settings: &Settings, all: &mut Vec<Ties>) 
             source: document.source.clone(),
             log: document.log.clone(),
             position: document.position,
-            in_sequence: in_sequence(json, document),
-            is_telemetry,
+            in_sequence: relations.sequence,
+            is_telemetry: relations.is_telemetry,
             is_prompt: found
                 .messages
                 .iter()
                 .any(|(_, message)| message.role.as_deref() == Some("user")),
-            name: name(json, document),
-            about: about(json, document),
+            name: relations.name,
+            about: relations.about,
             rows,
-            node: match span {
-                Some(span) => Some(span.id),
-                None if is_telemetry => otlp::node_named_by(json),
-                None => None,
-            },
+            node: span.map(|span| span.id).or(relations.span),
             is_span: span.is_some(),
             parents: Vec::from_iter(
                 found
@@ -129,29 +123,4 @@ fn read_batch(documents: &[Document], settings: &Settings, all: &mut Vec<Ties>) 
         });
     }
     Ok(())
-}
-
-fn name(record: Json, document: &Document) -> Option<Id> {
-    let name = match &*document.format {
-        "claude_code" => record.get("uuid").name(),
-        "bedrock_logs" => record.get("requestId").name(),
-        "langfuse" | "langsmith" => document.run_id.as_deref().map(Into::into),
-        _ => None,
-    };
-    name.map(|name| Id::of(&*name))
-}
-
-/// Claude Code's summaries and snapshots name a message, and scores and feedback name a trace. Bedrock keeps a large
-/// body in a file that is named after its request.
-fn about(record: Json, document: &Document) -> Option<Id> {
-    let named = match &*document.format {
-        "claude_code" => record.first_of(&["leafUuid", "messageId"]).name(),
-        "json" => record
-            .first_of(&["leafUuid", "messageId", "traceId", "trace_id"])
-            .name(),
-        _ => None,
-    };
-    let request = || request_of_body(&document.source).map(Into::into);
-    let named = named.or_else(request).filter(|name| is_strong(name));
-    named.map(|name| Id::of(&*name))
 }

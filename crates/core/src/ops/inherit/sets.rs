@@ -4,8 +4,7 @@ use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 use indexmap::IndexSet;
-
-use crate::text::Text;
+use runlake_formats::text::Text;
 
 pub(super) type Labels = BTreeMap<String, String>;
 

@@ -9,19 +9,19 @@ use std::borrow::Cow;
 
 use foldhash::{HashMap, HashSet};
 use rayon::prelude::*;
+use runlake_formats::id::Id;
+use runlake_formats::rows::{Document, Embedding, Reject};
+use runlake_formats::text::Text;
 use runlake_json::json::Parsed;
 use runlake_json::redact::{MARKER, RULES_VERSION, Rules};
 use runlake_models::FieldOverrides;
+use runlake_store::schema::{Stored, Table};
+use runlake_store::{DataFile, Result, Store, View};
 
 use super::PruneSummary;
-use crate::Result;
-use crate::id::Id;
 use crate::legacy::renumber::{NewIds, Rescanned};
 use crate::legacy::v1_ids;
 use crate::rederive::{Amend, Plan, rederive};
-use crate::schema::{Document, Embedding, Reject, Stored, Table};
-use crate::store::{DataFile, Store, View};
-use crate::text::Text;
 use crate::write::APPENDED;
 use crate::write::identity::{Marks, Shape};
 

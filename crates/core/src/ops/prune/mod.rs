@@ -12,21 +12,22 @@ use arrow::array::RecordBatch;
 use chrono::{DateTime, TimeDelta, Utc};
 use foldhash::HashSet;
 use rayon::prelude::*;
+use runlake_formats::facts::Findings;
+use runlake_formats::id::Id;
+use runlake_formats::reader::Wanted;
+use runlake_formats::rows::{Document, Edits, Embedding, Reject, Row, Tombstone};
+use runlake_json::time::Time;
+use runlake_store::schema::{Stored, Table, column};
+use runlake_store::texts::Separator;
+use runlake_store::{DataFile, Draft, Encoded, Result, Store, View};
 
 pub use self::credentials::prune_credentials;
-use crate::id::Id;
-use crate::ops::migrate;
+use super::migrate;
+use crate::Progress;
 use crate::rederive::{Plan, rederive};
-use crate::resolve::facts::structures::Fact;
-use crate::resolve::{self, Edits, Findings, Rules, Wanted};
-use crate::schema::{Document, Embedding, Reject, Stored, Table, Tombstone, column};
-use crate::store::texts::Separator;
-use crate::store::{DataFile, Draft, Encoded, Row, Store, View};
-use crate::time::Time;
-use crate::write::age;
+use crate::resolve::{self, Rules};
 use crate::write::cut::{Cutter, Labels};
-use crate::write::erased;
-use crate::{Progress, Result};
+use crate::write::{age, erased};
 
 /// How many documents a preview describes.
 pub(crate) const SAMPLE: usize = 10;
@@ -188,7 +189,7 @@ fn preview(view: &View, due: Due) -> Result<PruneSummary> {
         for batch in view.source(&file)?.scan(Some(&columns)) {
             let batch = batch?;
             let all = column::<Id>(&batch, "doc_id")?;
-            let keys = column::<Option<crate::text::Text>>(&batch, "key")?;
+            let keys = column::<Option<runlake_formats::text::Text>>(&batch, "key")?;
             let titles = column::<std::borrow::Cow<str>>(&batch, "title")?;
             for row in due.rows(&batch)? {
                 ids.push(all[row]);
@@ -227,22 +228,19 @@ fn prune_from(draft: &mut Draft, due: Due) -> Result<PruneSummary> {
         let new = draft.write(Table::Documents, file.parts, &pruned.groups)?;
         draft.replace(&[file], vec![new]);
         // A memory file that is written again would bring the text of its old runs back.
-        let facts = pruned
+        let entries = pruned
             .findings
             .iter()
-            .flat_map(|found| &found.structure_facts);
-        let entries = facts.filter_map(|fact| match fact {
-            Fact::Dumped(run) => erased::of_entry_id(&run.id),
-            _ => None,
-        });
-        Edits::merging(entries.map(|id| Tombstone { id })).apply(draft)?;
+            .flat_map(Findings::history_entries)
+            .filter_map(erased::of_entry_id);
+        draft.apply(Edits::merging(entries.map(|id| Tombstone { id })))?;
         resolve::apply(draft, pruned.findings, rules)?;
         let mut embeddings = Edits::<Embedding>::default();
         for id in embeddings_of(draft, &pruned.ids)? {
             embeddings.remove(id);
             summary.embeddings += 1;
         }
-        embeddings.apply(draft)?;
+        draft.apply(embeddings)?;
         draft.write_index_run()?;
         summary.documents += pruned.ids.len() as u64;
     }
@@ -252,7 +250,7 @@ fn prune_from(draft: &mut Draft, due: Due) -> Result<PruneSummary> {
         rejects.replace(reject);
         summary.rejects += 1;
     }
-    rejects.apply(draft)?;
+    draft.apply(rejects)?;
     if summary.documents + summary.rejects > 0 {
         draft.meta().has_pruned = true;
         draft.note_removal();

@@ -7,14 +7,12 @@ use std::collections::BTreeMap;
 
 use chrono::{DateTime, Utc};
 use foldhash::HashSet;
+use runlake_formats::rows::{Call, FailedCall, Message, Money, Run, ToolCall};
+use runlake_formats::text::Text;
+use runlake_json::time::Time;
+use runlake_store::texts::ContentFetcher;
+use runlake_store::{Error, Result, StoredRow, View, index};
 use serde::Serialize;
-
-use crate::schema::{Call, FailedCall, Message, Money, Run, ToolCall};
-use crate::store::texts::ContentFetcher;
-use crate::store::{Row, View, index};
-use crate::text::Text;
-use crate::time::Time;
-use crate::{Error, Result};
 
 /// How many of the runs that an ambiguous id fits are named.
 const SHOWN_RUNS: usize = 5;
@@ -174,7 +172,7 @@ fn of_run(view: &View, run: &Run, others: &[Run], above: &mut Vec<Text>) -> Resu
     })
 }
 
-fn rows_of<R: Row>(view: &View, run: &Run, is_its: impl Fn(&R) -> bool) -> Result<Vec<R>> {
+fn rows_of<R: StoredRow>(view: &View, run: &Run, is_its: impl Fn(&R) -> bool) -> Result<Vec<R>> {
     let mut rows = Vec::new();
     for file in view.files_with(R::TABLE, [index::alias("run_id", &run.run_id)])? {
         rows.extend(view.rows::<R>(&file)?.into_iter().filter(&is_its));

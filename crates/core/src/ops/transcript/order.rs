@@ -1,15 +1,14 @@
 //! Putting a run's rows in one order. The messages are the thread, and each other row hangs on one of them.
 
 use foldhash::HashMap;
+use runlake_formats::id::Id;
+use runlake_formats::reader::PREVIEW_BYTES;
+use runlake_formats::rows::{Call, FailedCall, Message, Row, ToolCall};
+use runlake_formats::text::clip;
+use runlake_json::time::Time;
 
 use super::texts::ToolTexts;
 use super::{Step, Transcript, dollars, owned};
-use crate::id::Id;
-use crate::readers::PREVIEW_BYTES;
-use crate::schema::{Call, FailedCall, Message, ToolCall};
-use crate::store::Row;
-use crate::text::clip;
-use crate::time::Time;
 
 /// How many messages before a tool call its request is looked for, and after it its result.
 const REACH: usize = 64;

@@ -1,13 +1,12 @@
 //! The arguments and results of tool calls. No table holds them whole, so their documents are read again.
 
 use foldhash::{HashMap, HashSet};
+use runlake_formats::id::Id;
+use runlake_formats::reader::{Arrival, Collector, Wanted};
+use runlake_formats::rows::Document;
+use runlake_store::schema::{Stored, Table, column};
+use runlake_store::{Result, View};
 
-use crate::Result;
-use crate::id::Id;
-use crate::readers::{Arrival, Output};
-use crate::resolve::Wanted;
-use crate::schema::{Document, Stored, Table, column};
-use crate::store::View;
 use crate::write::record::Parser;
 
 /// The arguments and the result, by the id of the row in `tool_calls`.
@@ -31,12 +30,12 @@ pub(super) fn of_tools(view: &View, documents: &HashSet<Id>) -> Result<ToolTexts
             let documents = Document::decode(&batch)?;
             let mut parser = Parser::new(&settings, None, 0);
             let records = parser.stored(&documents)?;
-            let mut output = Output::new(&settings, Wanted::Everything);
-            output.tool_texts = Some(Vec::new());
+            let mut collector = Collector::new(settings.reader_settings(), Wanted::Everything);
+            collector.output.tool_texts = Some(Vec::new());
             for (record, document) in records.iter().zip(&documents) {
-                record.read(&parser.nodes, Arrival::of(document), &mut output);
+                collector.read(&record.recognised(&parser.nodes), Arrival::of(document));
             }
-            for found in output.tool_texts.into_iter().flatten() {
+            for found in collector.output.tool_texts.into_iter().flatten() {
                 let (arguments, result) = texts.entry(found.call).or_default();
                 *arguments = arguments.take().or(found.arguments);
                 *result = result.take().or(found.result);

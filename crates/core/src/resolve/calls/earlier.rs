@@ -1,13 +1,12 @@
 //! Keeping the prices of calls while their rows are derived again.
 
 use foldhash::HashMap;
+use runlake_formats::id::Id;
+use runlake_formats::rows::{Call, Row, Sighting};
+use runlake_json::time::Time;
+use runlake_store::{Result, View};
 
 use super::{Folded, possible_ids};
-use crate::Result;
-use crate::id::Id;
-use crate::schema::{Call, Sighting};
-use crate::store::{Row, View};
-use crate::time::Time;
 
 /// A state of the store whose prices stand, for calls that are billed as they were there.
 pub struct EarlierPrices<'a> {

@@ -3,31 +3,13 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+use runlake_formats::id::Id;
+use runlake_formats::label_map::{LabelMap, Labels, settle};
+use runlake_formats::rows::{Call, FailedCall, Flags, Sighting, Traits, Trust, with_labels};
+use runlake_formats::text::Text;
+
 use super::Folded;
 use super::group::Group;
-use crate::id::Id;
-use crate::label_map::{LabelMap, Labels, settle};
-use crate::resolve::with_labels;
-use crate::schema::{Call, FailedCall, Flags, Sighting, Traits, Trust};
-use crate::text::Text;
-
-impl Sighting {
-    /// Whether its model is a profile on Bedrock, whose name says nothing of the model behind it.
-    fn names_profile(&self) -> bool {
-        self.model
-            .as_deref()
-            .is_some_and(|model| model.contains("application-inference-profile/"))
-    }
-
-    /// A name that no other sighting has.
-    pub(super) fn own_name(&self) -> String {
-        match (&self.own_id, &self.response_id) {
-            (Some(own), _) => own.clone(),
-            (None, Some(weak)) => format!("{weak}:{}", self.id),
-            (None, None) => self.id.to_string(),
-        }
-    }
-}
 
 /// `None` if all of them are hearsay.
 pub(super) fn fold(sightings: &[Box<Sighting>], group: Group) -> Option<Folded> {
@@ -158,22 +140,14 @@ impl Folded {
     }
 }
 
-impl Call {
-    pub(super) fn add_up(&mut self) {
-        let known = [self.input_tokens, self.output_tokens]
-            .into_iter()
-            .flatten();
-        self.total_tokens = known.reduce(|input, output| input + output);
-    }
-}
-
 /// The provider's id for the response or else for the request, or else the name of the best claim.
 fn call_id(witnesses: &[&Sighting], repeated_ids: &[Id]) -> String {
     let mut responses = witnesses
         .iter()
         .filter_map(|one| one.response_id.as_deref());
     let is_unique = |id: &&str| {
-        crate::id::is_strong(id) && repeated_ids.iter().all(|repeated| *repeated != Id::of(id))
+        runlake_formats::id::is_strong(id)
+            && repeated_ids.iter().all(|repeated| *repeated != Id::of(id))
     };
     let request = || {
         let named = witnesses

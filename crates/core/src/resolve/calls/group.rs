@@ -1,11 +1,11 @@
 //! Which sightings are one call: those that share a link or a strong id, directly or through others, and those that pair.
 
 use foldhash::{HashMap, HashSet};
+use runlake_formats::id::Id;
+use runlake_formats::rows::{Sighting, Tie, TieKind};
 
 use super::pair;
-use crate::id::Id;
 use crate::resolve::sets::Sets;
-use crate::schema::{Sighting, Tie, TieKind};
 
 /// The places of the sightings of one call.
 pub(super) struct Group {

@@ -16,16 +16,17 @@ mod sessions;
 
 use foldhash::{HashMap, HashSet};
 use rayon::prelude::*;
+use runlake_formats::id::Id;
+use runlake_formats::reader::Wanted;
+use runlake_formats::rows::{Call, Edits, FailedCall, Row, Sighting};
+use runlake_formats::text::Text;
+use runlake_store::schema::Table;
+use runlake_store::{Draft, Result, View};
 
 pub use self::earlier::EarlierPrices;
+use super::Rules;
 use super::runs::{RunChanges, Totals};
-use super::{Edits, Rules, Wanted};
-use crate::Result;
-use crate::id::Id;
 use crate::price::{Pricer, Prices};
-use crate::schema::{Call, FailedCall, Sighting, Table};
-use crate::store::{Draft, Row, View};
-use crate::text::Text;
 
 /// How many rows `usage` gained under each format.
 #[derive(Default)]
@@ -95,7 +96,7 @@ pub(super) fn update(
         failures.replace(failure);
         false
     });
-    failures.apply(draft)?;
+    draft.apply(failures)?;
     sessions::add_remainders(&sightings, &mut calls);
     drop_erased(draft, &sightings, &mut calls)?;
     calls
@@ -153,7 +154,7 @@ pub(super) fn update(
     }
     let calls = draft.beside(
         &[Table::Sightings],
-        |draft| sighting_edits.apply(draft),
+        |draft| draft.apply(sighting_edits),
         |draft| write_calls(draft, call_edits, Some(&earlier), rules, &mut changes),
     )?;
     Ok((changes, calls))

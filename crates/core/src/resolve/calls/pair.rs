@@ -6,29 +6,13 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use indexmap::IndexMap;
+use runlake_formats::id::{Id, is_strong};
+use runlake_formats::rows::{Claim, SEQUEL_MICROS, Sighting, Tie, TieKind, Traits, Trust};
 
-use crate::id::{Id, is_strong};
 use crate::resolve::sets::Sets;
-use crate::schema::{Claim, Flags, SEQUEL_MICROS, Sighting, Tie, TieKind, Traits, Trust};
 
-/// How far a time may be off where a source gives one instant, often in whole seconds.
-const INSTANT_MICROS: i64 = 2_000_000;
 /// How many queues, and how many calls in each, a sighting is tried with. It keeps a crowded bucket linear.
 const TRIES: usize = 64;
-
-impl Sighting {
-    /// The start and end of the call, as far as this source shows them.
-    pub(super) fn times(&self) -> Option<(i64, i64)> {
-        let start = self
-            .created_at
-            .filter(|_| !self.flags.has(Flags::TIME_GIVEN))?
-            .0;
-        Some(match self.ended_at {
-            Some(end) => (start, end.0.max(start)),
-            None => (start - INSTANT_MICROS, start + INSTANT_MICROS),
-        })
-    }
-}
 
 pub(super) fn pair(sightings: &[Box<Sighting>], ties: Vec<(Tie, usize)>, sets: &mut Sets) {
     let mut buckets = BTreeMap::<(TieKind, Id), Vec<usize>>::new();

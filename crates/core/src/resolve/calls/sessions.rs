@@ -6,11 +6,12 @@
 
 use std::collections::BTreeMap;
 
+use runlake_formats::id::Id;
+use runlake_formats::rows::{Call, Flags, Money, Sighting, Traits};
+
 use super::Folded;
 use super::fold::fold;
 use super::group::Group;
-use crate::id::Id;
-use crate::schema::{Call, Flags, Money, Sighting, Traits};
 
 /// The figures that are summed.
 #[derive(Clone, Copy, Default)]

@@ -4,11 +4,11 @@ use std::borrow::Borrow;
 use std::marker::PhantomData;
 
 use rayon::prelude::*;
+use runlake_formats::text::Text;
 
 use crate::resolve::linked::Linked;
+use crate::resolve::pack::{Packer, Unpacker};
 use crate::resolve::sets::Sets;
-use crate::schema::pack::{Packer, Unpacker};
-use crate::text::Text;
 
 /// The rows of one chunk or shard.
 pub(super) struct Block<T> {

@@ -11,15 +11,17 @@ mod block;
 use std::mem::take;
 
 use rayon::prelude::*;
+use runlake_formats::facts::spans::Span;
+use runlake_formats::facts::{Changes, Findings};
+use runlake_formats::reader::Wanted;
+use runlake_formats::rows::{Call, Edits, Sighting};
+use runlake_store::schema::Table;
+use runlake_store::sync::cores;
+use runlake_store::{Draft, Result, Store, View};
 
 use self::block::{Block, Blocks, Shard};
-use super::facts::spans::Span;
-use super::{CallsByFormat, Changes, Edits, Fate, Findings, Rules, Wanted, apply, calls};
-use crate::Result;
+use super::{CallsByFormat, Rules, apply, calls};
 use crate::price::Prices;
-use crate::schema::{Call, Sighting, Table};
-use crate::store::{Draft, Store, View};
-use crate::sync::cores;
 
 #[derive(Default)]
 pub(crate) struct Held {
@@ -40,15 +42,10 @@ pub(crate) struct Settled {
 
 impl Held {
     /// Those of `found` that calls depend on.
-    pub(crate) fn of(found: Findings) -> Self {
+    pub(crate) fn of(mut found: Findings) -> Self {
+        let rest = found.take_facts();
         let sightings = Block::of(found.sightings.into_rows());
         let spans = Block::of(found.spans.into_iter());
-        let rest = Findings {
-            thread_facts: found.thread_facts,
-            structure_facts: found.structure_facts,
-            step_facts: found.step_facts,
-            ..Findings::default()
-        };
         let mut held = Self {
             bytes: sightings.bytes() + spans.bytes() + rest.bytes(),
             rest: vec![rest],
@@ -93,10 +90,9 @@ impl Held {
             block.rows().for_each(|row| found.sightings.add(row));
             found
         });
-        let spans = take(&mut self.spans).into_blocks().map(|block| Findings {
-            spans: block.rows().collect(),
-            ..Findings::default()
-        });
+        let spans = take(&mut self.spans)
+            .into_blocks()
+            .map(|block| Findings::from_spans(block.rows().collect()));
         let mut all = sightings
             .chain(spans)
             .chain(take(&mut self.rest))
@@ -135,15 +131,12 @@ impl Held {
         let size = view.files.sizes.shard_rows();
         if let Some(shards) = self.spans.shards(size, most) {
             let spans = take(&mut self.spans);
-            let of_spans = shards.par_iter().map(|shard| {
-                vec![Findings {
-                    spans: spans.unpack(shard).collect(),
-                    ..Findings::default()
-                }]
-            });
+            let of_spans = shards
+                .par_iter()
+                .map(|shard| vec![Findings::from_spans(spans.unpack(shard).collect())]);
             let resolve = |findings| {
                 view.files.check_cancellation()?;
-                let changes = Changes::of(&view, findings, Fate::Dropped)?;
+                let changes = Changes::default().with(findings, &view)?;
                 Ok(Block::of(changes.sightings.into_rows()))
             };
             let all = of_spans.chain([take(&mut self.rest)]);

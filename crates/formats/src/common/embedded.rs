@@ -1,0 +1,35 @@
+//! Columns of JSON, which a dump may hold as strings.
+
+use std::borrow::Cow;
+
+use runlake_json::json::{Json, Node, parse};
+
+pub(crate) struct Embedded<'a> {
+    value: Json<'a>,
+    text: Cow<'a, str>,
+    nodes: Vec<Node>,
+}
+
+impl<'a> Embedded<'a> {
+    pub(crate) fn new(value: Json<'a>) -> Self {
+        let may_be_json = ["\"{", "\"["]
+            .iter()
+            .any(|start| value.raw().starts_with(start));
+        let text = may_be_json
+            .then(|| value.str())
+            .flatten()
+            .unwrap_or_default();
+        let mut nodes = Vec::new();
+        if may_be_json
+            && !parse(&text, &mut nodes).is_ok_and(|notes| notes.end >= text.trim_end().len())
+        {
+            nodes.clear();
+        }
+        Self { value, text, nodes }
+    }
+
+    /// The object or list in the string, or else the value as it is.
+    pub(crate) fn json(&self) -> Json<'_> {
+        Json::new(&self.text, &self.nodes).or(self.value)
+    }
+}

@@ -1,0 +1,12 @@
+//! What several readers share. A reader takes what fits its format, and needs none of it.
+
+pub(crate) mod bundles;
+pub(crate) mod calls;
+pub(crate) mod chat;
+pub(crate) mod echoed;
+pub(crate) mod embedded;
+pub(crate) mod messages;
+pub(crate) mod project;
+pub(crate) mod tokens;
+pub(crate) mod traced;
+pub(crate) mod weak_calls;

@@ -1,0 +1,28 @@
+//! Matching a tool's result to its call where the id is not unique.
+
+use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
+
+use crate::id::{Id, is_strong};
+
+/// The latest tool call with each weak id. Some servers call the first of every response `call_0`.
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct WeakCalls(HashMap<Id, Id>);
+
+impl WeakCalls {
+    /// What tells a tool call from others with its id, unless that id is strong. `line` names the record that holds it.
+    pub(crate) fn identity(id: &str, line: Id) -> Option<Id> {
+        (!is_strong(id)).then(|| line.and(id))
+    }
+
+    pub(crate) fn open(&mut self, id: &str, line: Id) {
+        if let Some(identity) = Self::identity(id, line) {
+            self.0.insert(Id::of(id), identity);
+        }
+    }
+
+    /// The identity of the call that a result with `id` answers, if that id is weak.
+    pub(crate) fn answered(&self, id: &str) -> Option<Id> {
+        self.0.get(&Id::of(id)).copied()
+    }
+}

@@ -1,0 +1,362 @@
+//! Anthropic messages, stream events and batch results. Transcripts hold the same `usage`, content and events.
+
+#[cfg(feature = "scenes")]
+pub mod scene;
+
+use std::borrow::Cow;
+
+use runlake_json::json::{Json, Parsed, minify};
+
+use crate::common::calls::{geography, provider_sighting, service_tier};
+use crate::common::messages::add_chat_message;
+use crate::common::tokens::{Counts, Tokens, sum};
+use crate::common::weak_calls::WeakCalls;
+use crate::id::{Id, is_strong};
+use crate::reader::excerpt::{invocation, joined, preview};
+use crate::reader::{Format, Head, InSequence, LogState, Output, RecordContext, Relations};
+use crate::rows::{Document, Flags, Sighting, TieKind, Traits};
+use crate::text::Text;
+
+const STREAM_EVENTS: [&str; 6] = [
+    "message_start",
+    "message_delta",
+    "message_stop",
+    "content_block_start",
+    "content_block_delta",
+    "content_block_stop",
+];
+
+pub(super) struct Anthropic;
+
+fn is_batch_line(record: Json) -> bool {
+    record.get("custom_id").exists() && record.get("result").get("type").is_string()
+}
+
+/// A line of a Bedrock batch of Claude's messages.
+fn is_bedrock_batch_line(record: Json) -> bool {
+    record.get("modelOutput").get("type").is("message")
+}
+
+/// A line of a Vertex batch of them.
+fn is_vertex_batch_line(record: Json) -> bool {
+    record.get("request").exists()
+        && record.get("status").exists()
+        && record.get("response").get("type").is("message")
+}
+
+fn message(record: Json<'_>) -> Json<'_> {
+    record
+        .get("result")
+        .get("message")
+        .or(record.first_of(&["message", "modelOutput", "response"]))
+        .or(record)
+}
+
+/// Where the record is in a streamed response, if it is an event of one.
+pub(super) fn place_in_stream(record: Json) -> Option<InSequence> {
+    let kind = record.get("type").str()?;
+    if kind == "message_start" {
+        Some(InSequence::First)
+    } else {
+        STREAM_EVENTS.contains(&&*kind).then_some(InSequence::Later)
+    }
+}
+
+impl Format for Anthropic {
+    fn name(&self) -> &'static str {
+        "anthropic"
+    }
+
+    fn has_fixed_fields(&self) -> bool {
+        true
+    }
+
+    fn types(&self) -> (&'static str, &'static [&'static str]) {
+        ("type", &["message"])
+    }
+
+    fn recognises(&self, record: Json) -> bool {
+        let kind = record.get("type");
+        (kind.is("message") && record.get("usage").is_object())
+            || STREAM_EVENTS.iter().any(|event| kind.is(event))
+            || is_batch_line(record)
+            || is_bedrock_batch_line(record)
+            || is_vertex_batch_line(record)
+    }
+
+    fn follow(&self, record: Json, doc_id: Id, log: &mut LogState) -> Option<RecordContext> {
+        log.with("anthropic", |stream: &mut Stream| {
+            stream.follow(record, doc_id)
+        })
+        .map(RecordContext::Stored)
+    }
+
+    fn read(&self, record: Json, output: &mut Output) {
+        let is_batch =
+            is_batch_line(record) || is_bedrock_batch_line(record) || is_vertex_batch_line(record);
+        let record_type = if is_batch {
+            Some("batch_result".into())
+        } else {
+            record.get("type").str()
+        };
+        output.head(Head {
+            record_type,
+            ..Head::default()
+        });
+        let message = message(record);
+        if STREAM_EVENTS
+            .iter()
+            .any(|event| record.get("type").is(event))
+        {
+            let start = output.arrival.context_text();
+            for mut sighting in
+                read_event(record, start.as_deref(), Id::of("anthropic stream"), output)
+            {
+                sighting.trust = crate::rows::Trust::Provider;
+                output.add_sighting(sighting);
+            }
+            return output.describe(
+                record.get("type").str(),
+                record.get("delta").get("text").text(),
+            );
+        }
+
+        let id = message.get("id").name();
+        let model = output.name(message.get("model"));
+        let base = provider_sighting(output.stamp.doc_id, id.as_deref(), model, output);
+        for mut sighting in sightings(base, &[message.get("usage")], output) {
+            if is_batch {
+                sighting.source = output.intern("anthropic/batch");
+                sighting.service_tier = Some(output.intern("batch"));
+            }
+            if is_bedrock_batch_line(record) {
+                sighting.provider = Some(output.intern("aws"));
+            } else if is_vertex_batch_line(record) {
+                sighting.provider = Some(output.intern("google"));
+            }
+            output.add_sighting(sighting);
+        }
+        if !output.wants_text() {
+            return;
+        }
+        for block in message.get("content").items() {
+            if let Some((id, name)) = block.get("id").name().zip(output.name(block.get("name"))) {
+                let identity = WeakCalls::identity(&id, output.stamp.doc_id);
+                output.add_tool_call(
+                    output.stamp.tool_call(id, identity, Some(name)),
+                    block.get("input"),
+                    Json::default(),
+                );
+            }
+        }
+        match content_text(message.get("content")) {
+            Some(text) => add_chat_message(id, "assistant", Some(text), output),
+            None => {
+                let outcome = record.get("result").get("type").str();
+                output.describe(
+                    outcome.map(|outcome| format!("batch request {outcome}").into()),
+                    None,
+                );
+            }
+        }
+    }
+
+    fn relations(&self, record: Json, _document: &Document) -> Relations {
+        Relations::in_sequence(place_in_stream(record))
+    }
+}
+
+/// The start of the stream that is open. A `message_delta` names no call: it amends the `message_start` before it.
+#[derive(Default, serde::Serialize, serde::Deserialize)]
+pub(super) struct Stream(Option<Text>);
+
+impl Stream {
+    /// For a delta, what its start said, as JSON.
+    pub(super) fn follow(&mut self, event: Json, doc_id: Id) -> Option<Text> {
+        let kind = event.get("type");
+        if kind.is("message_start") {
+            let field = |name| {
+                Some(event.get("message").get(name).raw())
+                    .filter(|raw| !raw.is_empty())
+                    .unwrap_or("null")
+            };
+            let [id, model, usage] = ["id", "model", "usage"].map(field);
+            let start =
+                format!(r#"{{"id":{id},"model":{model},"usage":{usage},"doc_id":"{doc_id}"}}"#);
+            self.0 = Some(minify(&start, usize::MAX).into());
+        } else if kind.is("message_stop") {
+            self.0 = None;
+        }
+        self.0.clone().filter(|_| kind.is("message_delta"))
+    }
+}
+
+/// The sightings in a stream's event. If a cut parted a start from its delta, they find each other within `scope`.
+pub(super) fn read_event(
+    event: Json,
+    start: Option<&str>,
+    scope: Id,
+    output: &mut Output,
+) -> Vec<Sighting> {
+    let is_start = event.get("type").is("message_start");
+    if !is_start && !event.get("type").is("message_delta") {
+        // Bedrock repeats the counts in the last event.
+        output.account_for_counts();
+        return Vec::new();
+    }
+    let context = Parsed::new(start.unwrap_or_default());
+    let start = if is_start {
+        event.get("message")
+    } else {
+        context.root()
+    };
+    let id = start.get("id").name();
+    let first = tokens(|name| start.get("usage").get(name));
+    let stream = match (
+        id.as_deref(),
+        start.get("doc_id").str().as_deref().and_then(Id::parse),
+    ) {
+        (Some(id), _) if is_strong(id) => Id::of("stream").and(id).and_numbers([first.input]),
+        (_, Some(doc_id)) => doc_id,
+        _ => output.stamp.doc_id,
+    };
+    let model = output.name(start.get("model"));
+    let mut base = provider_sighting(stream, id.as_deref(), model, output);
+    base.source = output.intern(&format!(
+        "{}/{}",
+        base.format,
+        if start.exists() { "stream" } else { "tail" }
+    ));
+    base.weight = (!is_start).into();
+    let mut found = sightings(base, &[event.get("usage"), start.get("usage")], output);
+    if let Some(sighting) = found.last_mut().filter(|sighting| sighting.id == stream) {
+        if start.exists() {
+            sighting.traits.add(Traits::HAS_START);
+        }
+        sighting.traits.add(if is_start {
+            Traits::UNFINISHED
+        } else {
+            Traits::HAS_END
+        });
+        sighting.flags.set(Flags::OUTPUT_PARTIAL, is_start);
+        let input = sighting.input.filter(|count| *count > 0);
+        if is_start || (!start.exists() && input.is_some()) {
+            sighting
+                .ties
+                .add(TieKind::Sequel, scope, Id::default().and_numbers([input]));
+        }
+        // Many pieces of streams begin with the same line, and then pass for one log that has no overlap.
+        if !is_start {
+            let content =
+                output.derive_from_text("event", || Id::of(minify(event.raw(), usize::MAX)));
+            sighting.ties.add(TieKind::Echo, scope, content);
+        }
+        // Input grows during a stream that uses the provider's tools, so it cannot be required to match.
+        if is_start || !start.exists() {
+            sighting.ties.add(TieKind::BareSequel, scope, Id::default());
+        }
+    }
+    found
+}
+
+/// The sighting of each iteration that is billed apart, and last that of the response itself, which is `base`
+/// with its counts. Each count comes from the first of `usages` in which it is not zero.
+pub(super) fn sightings(mut base: Sighting, usages: &[Json], output: &mut Output) -> Vec<Sighting> {
+    let field = |name: &str| {
+        let values = usages
+            .iter()
+            .map(|usage| usage.get(name))
+            .filter(|value| value.is_some());
+        let is_zero = |value: Json| value.count() == Some(0);
+        values
+            .reduce(|first, next| {
+                if is_zero(first) && !is_zero(next) {
+                    next
+                } else {
+                    first
+                }
+            })
+            .unwrap_or_default()
+    };
+    let speed = field("speed").str().filter(|speed| speed == "fast");
+    base.service_tier = service_tier(speed.or(field("service_tier").str()).as_deref(), output);
+    base.inference_geo = geography(field("inference_geo").str().as_deref(), output);
+    let iterations = field("iterations");
+    let fallback = iterations
+        .items()
+        .position(|iteration| iteration.get("type").is("fallback_message"));
+    let mut found = Vec::with_capacity(1);
+    for (index, iteration) in iterations.items().enumerate() {
+        let kind = iteration.get("type");
+        let used = tokens(|name| iteration.get(name));
+        // An attempt that was declined is billed if it had begun to answer.
+        let is_declined = kind.is("message") && fallback > Some(index) && used.output > Some(0);
+        if (kind.is("advisor_message") || kind.is("compaction") || is_declined) && !used.is_zero() {
+            let numbered = |id: &Option<String>| Some(format!("{}#{index}", id.as_ref()?));
+            let mut sighting = Sighting {
+                id: base.id.and(index.to_le_bytes()),
+                response_id: numbered(&base.response_id),
+                request_id: None,
+                own_id: numbered(&base.own_id),
+                model: output.name(iteration.get("model")).or(base.model.clone()),
+                reported_cost: None,
+                traits: Traits::default(),
+                ..base.clone()
+            };
+            used.write_to(&mut sighting);
+            found.push(sighting);
+        }
+    }
+    let used = tokens(field);
+    if !used.is_zero() {
+        used.write_to(&mut base);
+        base.flags.set(Flags::FALLBACK, fallback.is_some());
+        base.web_searches = field("server_tool_use").get("web_search_requests").count();
+        found.push(base);
+    }
+    found
+}
+
+/// The counts of a `usage` whose fields are given by name.
+pub(super) fn tokens<'a>(field: impl Fn(&str) -> Json<'a>) -> Tokens {
+    let lifetimes = field("cache_creation");
+    let counts = Counts {
+        input: field("input_tokens"),
+        output: field("output_tokens"),
+        cache_read: field("cache_read_input_tokens"),
+        cache_write: field("cache_creation_input_tokens"),
+        cache_write_1h: lifetimes.get("ephemeral_1h_input_tokens"),
+        reasoning: field("output_tokens_details").get("thinking_tokens"),
+    };
+    let mut tokens = counts.read();
+    if tokens.cache_write.is_none() {
+        tokens.cache_write = sum(
+            lifetimes.get("ephemeral_5m_input_tokens").count(),
+            tokens.cache_write_1h,
+        );
+    }
+    tokens.with_cache_added()
+}
+
+/// The text of a message's `content`, which is a string or a list of blocks.
+pub(super) fn content_text(content: Json) -> Option<String> {
+    let block_text = |block: Json| match block.get("type").raw().trim_matches('"') {
+        "text" | "thinking" => block
+            .first_of(&["text", "thinking"])
+            .text()
+            .map(Cow::into_owned),
+        "tool_use" | "server_tool_use" => Some(invocation(block.get("name"), block.get("input"))),
+        "tool_result" => preview(
+            block
+                .get("content")
+                .first()
+                .get("text")
+                .or(block.get("content")),
+        ),
+        other => Some(format!("[{other}]")),
+    };
+    content
+        .str()
+        .map(Cow::into_owned)
+        .or_else(|| joined(content.items().filter_map(block_text)))
+}

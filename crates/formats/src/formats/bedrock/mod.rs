@@ -1,0 +1,147 @@
+//! Bedrock Converse responses, the events of ConverseStream, and batch lines that wrap a response.
+//! The body names no call, time or model; an SDK's dump adds the first two.
+
+#[cfg(feature = "scenes")]
+pub mod scene;
+
+use std::borrow::Cow;
+
+use runlake_json::json::Json;
+use runlake_json::time::http_date;
+
+use crate::common::calls::{provider_sighting, service_tier};
+use crate::common::messages::add_chat_message;
+use crate::common::tokens::{Counts, Tokens};
+use crate::common::weak_calls::WeakCalls;
+use crate::reader::excerpt::{invocation, joined};
+use crate::reader::{Format, Head, InSequence, Output, Relations};
+use crate::rows::Document;
+
+const STREAM_EVENTS: [&str; 5] = [
+    "messageStart",
+    "contentBlockStart",
+    "contentBlockDelta",
+    "contentBlockStop",
+    "messageStop",
+];
+
+pub(super) struct Bedrock;
+
+fn is_stream_event(record: Json) -> bool {
+    record.entries().count() == 1
+        && (record.get("metadata").exists() || record.first_of(&STREAM_EVENTS).is_object())
+}
+
+/// The response itself, out of a batch line or a stream's last event.
+fn body(record: Json<'_>) -> Json<'_> {
+    let wrapped = record.first_of(&["modelOutput", "metadata"]);
+    if wrapped.get("usage").get("inputTokens").exists() {
+        wrapped
+    } else {
+        record
+    }
+}
+
+/// The counts of a `usage` object.
+pub(super) fn tokens(usage: Json) -> Tokens {
+    let for_an_hour = usage
+        .get("cacheDetails")
+        .items()
+        .find(|part| part.get("ttl").is("1h"));
+    let counts = Counts {
+        input: usage.get("inputTokens"),
+        output: usage.get("outputTokens"),
+        cache_read: usage.first_of(&["cacheReadInputTokens", "cacheReadInputTokenCount"]),
+        cache_write: usage.first_of(&["cacheWriteInputTokens", "cacheWriteInputTokenCount"]),
+        cache_write_1h: for_an_hour.unwrap_or_default().get("inputTokens"),
+        ..Counts::default()
+    };
+    counts
+        .read()
+        .with_cache_added()
+        .checked(usage.get("totalTokens"))
+}
+
+impl Format for Bedrock {
+    fn name(&self) -> &'static str {
+        "bedrock"
+    }
+
+    fn has_fixed_fields(&self) -> bool {
+        true
+    }
+
+    fn recognises(&self, record: Json) -> bool {
+        let has_counts = body(record).get("usage").get("inputTokens").exists();
+        (has_counts
+            && (body(record).get("stopReason").exists() || record.get("modelOutput").exists()))
+            || ((has_counts || record.first_of(&STREAM_EVENTS).is_object())
+                && is_stream_event(record))
+    }
+
+    fn read(&self, record: Json, output: &mut Output) {
+        let created_at = http_date(record.pointer("/ResponseMetadata/HTTPHeaders/date"));
+        let is_batch = record.get("modelOutput").exists();
+        let body = body(record);
+        let record_type = match record.entries().next() {
+            _ if is_batch => Some("batch_result".into()),
+            Some((event, _)) if !body.get("stopReason").exists() => event.str(),
+            _ => Some("converse".into()),
+        };
+        output.head(Head {
+            record_type,
+            created_at,
+            ..Head::default()
+        });
+        let tokens = tokens(body.get("usage"));
+        let id = record
+            .get("ResponseMetadata")
+            .get("RequestId")
+            .or(record.get("$metadata").get("requestId"))
+            .name();
+        if !tokens.is_zero() {
+            let model = output.name(record.get("modelId"));
+            let mut sighting = provider_sighting(output.stamp.doc_id, id.as_deref(), model, output);
+            let tier = if is_batch {
+                Some("batch".into())
+            } else {
+                body.get("serviceTier").get("type").str()
+            };
+            sighting.service_tier = service_tier(tier.as_deref(), output);
+            sighting.duration_ms = body.get("metrics").get("latencyMs").count();
+            tokens.write_to(&mut sighting);
+            output.add_sighting(sighting);
+        }
+        if !output.wants_text() || !body.get("output").exists() {
+            return;
+        }
+        let mut pieces = Vec::new();
+        for block in body.pointer("/output/message/content").items() {
+            let call = block.get("toolUse");
+            if let Some((id, name)) = call
+                .get("toolUseId")
+                .name()
+                .zip(output.name(call.get("name")))
+            {
+                let identity = WeakCalls::identity(&id, output.stamp.doc_id);
+                output.add_tool_call(
+                    output.stamp.tool_call(id, identity, Some(name)),
+                    call.get("input"),
+                    Json::default(),
+                );
+                pieces.push(invocation(call.get("name"), call.get("input")));
+            }
+            pieces.extend(block.get("text").text().map(Cow::into_owned));
+        }
+        add_chat_message(id, "assistant", joined(pieces.into_iter()), output);
+    }
+
+    fn relations(&self, record: Json, _document: &Document) -> Relations {
+        let sequence = if record.get("messageStart").exists() {
+            Some(InSequence::First)
+        } else {
+            is_stream_event(record).then_some(InSequence::Later)
+        };
+        Relations::in_sequence(sequence)
+    }
+}

@@ -1,0 +1,256 @@
+//! Bedrock's model-invocation logs, as S3 has them or inside the events of CloudWatch Logs.
+
+#[cfg(feature = "scenes")]
+pub mod scene;
+
+use std::borrow::Cow;
+
+use runlake_json::json::{Json, Parsed};
+use serde_json::{Value, json};
+
+use super::{anthropic, bedrock, openai};
+use crate::common::bundles::read_members;
+use crate::common::calls::{mark_failed, service_tier};
+use crate::common::chat::Exchange;
+use crate::common::echoed::Echoed;
+use crate::common::embedded::Embedded;
+use crate::common::messages::add_run_activity;
+use crate::common::tokens::{Counts, Tokens};
+use crate::id::{Id, is_strong};
+use crate::reader::{Format, Head, Member, Output, Relations};
+use crate::rows::{Document, Trust};
+
+const SCHEMA: &str = "ModelInvocationLog";
+
+pub(super) struct BedrockLogs;
+
+fn is_invocation(record: Json) -> bool {
+    record.get("schemaType").is(SCHEMA)
+}
+
+/// The record in an event of CloudWatch Logs.
+fn in_event(event: Json) -> Option<String> {
+    let message = event.first_of(&["message", "@message"]);
+    let start = &message.raw().as_bytes()[..message.raw().len().min(2)];
+    if !matches!(start, [b'"', b'{'] | [b'{', _]) || !message.raw().contains(SCHEMA) {
+        return None;
+    }
+    let message = Embedded::new(message);
+    is_invocation(message.json()).then(|| message.json().raw().into())
+}
+
+fn events(record: Json<'_>) -> impl Iterator<Item = Json<'_>> {
+    let list = record.first_of(&["events", "logEvents"]);
+    list.items().chain((!list.exists()).then_some(record))
+}
+
+impl Format for BedrockLogs {
+    fn name(&self) -> &'static str {
+        "bedrock_logs"
+    }
+
+    fn recognises(&self, record: Json) -> bool {
+        is_invocation(record) || events(record).any(|event| in_event(event).is_some())
+    }
+
+    fn unbundle<'j>(&self, record: Json<'j>) -> Option<Result<Vec<Member<'j>>, String>> {
+        let part = |event: Json| in_event(event).unwrap_or_else(|| event.raw().into());
+        (!is_invocation(record)).then(|| {
+            Ok(events(record)
+                .filter(|event| event.is_object())
+                .map(|event| Member::Text(part(event)))
+                .collect())
+        })
+    }
+
+    fn read(&self, record: Json, output: &mut Output) {
+        if read_members(self, record, output) {
+            return;
+        }
+        head(record, output);
+        let [request, reply] = ["/input/inputBodyJson", "/output/outputBodyJson"]
+            .map(|pointer| Embedded::new(record.pointer(pointer)));
+        let assembled = if reply.json().is_array() {
+            assemble(reply.json())
+        } else {
+            String::new()
+        };
+        let assembled = Parsed::new(&assembled);
+        let body = assembled.root().or(reply.json());
+        let request_id = record.get("requestId").name();
+        let call = request_id
+            .as_deref()
+            .map_or(output.stamp.doc_id, |id| Id::of("bedrock_logs").and(id));
+
+        let model = output.derive_from_text("model", || model(record, body));
+        let model = model.map(|model| output.intern(&model));
+        let mut sighting = output.stamp.sighting(call, model.clone());
+        sighting.trust = Trust::Provider;
+        sighting.provider = Some(output.intern("aws"));
+        sighting.request_id = request_id.as_deref().map(String::from);
+        let (tokens, duration_ms) = output.derive_from_text("tokens", || {
+            (
+                tokens(record, body),
+                body.pointer("/metrics/latencyMs").count(),
+            )
+        });
+        sighting.duration_ms = duration_ms;
+        let error = record.get("errorCode");
+        if !tokens.is_zero() {
+            tokens.write_to(&mut sighting);
+            let tier = output.derive_from_text("tier", || {
+                body.pointer("/serviceTier/type").str().map(Cow::into_owned)
+            });
+            sighting.service_tier = service_tier(tier.as_deref(), output);
+            output
+                .derive_from_text("response", || Echoed::of(body))
+                .fill(&mut sighting, output);
+            output.add_sighting(sighting);
+        } else if error.is_some() {
+            mark_failed(&mut sighting, Json::default(), error, "", output);
+            output.add_sighting(sighting);
+        }
+        if output.wants_text() {
+            let exchange =
+                output.derive_from_text("messages", || Exchange::of(request.json(), body));
+            output.describe(
+                model.as_deref().map(Cow::from),
+                error.name().or(exchange.last_said().map(Cow::from)),
+            );
+            add_run_activity(exchange.prompt().as_deref(), output);
+            exchange.emit_tool_calls(call, output);
+            let name = request_id
+                .filter(|id| is_strong(id))
+                .unwrap_or_else(|| call.to_string().into());
+            exchange.emit_messages(call, &name, output);
+        }
+    }
+
+    fn relations(&self, record: Json, _document: &Document) -> Relations {
+        // The file of a large body is named after its request.
+        Relations::named(record.get("requestId").name().as_deref())
+    }
+}
+
+/// The caller's own tags are labels, and win over the identity that made the call.
+fn head(record: Json, output: &mut Output) {
+    let arn = record.pointer("/identity/arn").str();
+    let user = arn.as_deref().and_then(|arn| arn.rsplit(['/', ':']).next());
+
+    let [account, region] = ["accountId", "region"].map(|field| record.get(field).name());
+    let own = record.get("requestMetadata");
+    let tags: Vec<_> = own
+        .entries()
+        .filter_map(|(name, value)| name.str().zip(value.name()))
+        .collect();
+    let mut labels = vec![
+        ("user", user),
+        ("account", account.as_deref()),
+        ("region", region.as_deref()),
+    ];
+    labels.extend(tags.iter().map(|(name, value)| (&**name, Some(&**value))));
+    let run = own.first_of(&["session_id", "sessionId", "session"]).name();
+    output.head(Head {
+        key: run.clone(),
+        run_id: run,
+        record_type: record.get("operation").name(),
+        created_at: record.get("timestamp").time(),
+        labels: &labels,
+        ..Head::default()
+    });
+}
+
+/// The id at the end of an ARN, with its routing prefix. An application's profile names no model.
+fn model(record: Json, body: Json) -> Option<String> {
+    let id = record.get("modelId").name()?;
+    match id.split_once('/') {
+        Some((kind, model))
+            if kind.ends_with(":inference-profile") || kind.ends_with(":foundation-model") =>
+        {
+            Some(model.into())
+        }
+        Some(_) => Some(body.get("model").name().unwrap_or(id).into()),
+        None => Some(id.into()),
+    }
+}
+
+fn tokens(record: Json, body: Json) -> Tokens {
+    let usage = body.get("usage");
+    let of_body = if usage.get("inputTokens").exists() {
+        bedrock::tokens(usage)
+    } else if body.first_of(&["object", "choices"]).exists() {
+        openai::tokens(usage)
+    } else {
+        anthropic::tokens(|name| usage.get(name))
+    };
+    let input = record.get("input");
+    let counts = Counts {
+        input: input.get("inputTokenCount"),
+        output: record.get("output").get("outputTokenCount"),
+        cache_read: input.get("cacheReadInputTokenCount"),
+        cache_write: input.get("cacheWriteInputTokenCount"),
+        ..Counts::default()
+    };
+    let logged = counts.read();
+    // The log may lack either cache count although the call used the cache.
+    let mut tokens = Tokens {
+        cache_read: logged.cache_read.or(of_body.cache_read),
+        cache_write: logged.cache_write.or(of_body.cache_write),
+        cache_write_1h: of_body.cache_write_1h,
+        reasoning: of_body.reasoning,
+        output: logged.output.or(of_body.output),
+        ..logged
+    };
+    if logged.input.is_none() || logged.input == of_body.input {
+        tokens.input = of_body.input;
+        return tokens;
+    }
+    tokens.with_cache_added()
+}
+
+/// The message that the events of a stream add up to, in Anthropic's shape.
+fn assemble(events: Json) -> String {
+    let mut message = json!({"role": "assistant", "usage": {}});
+    let mut blocks: Vec<(Value, String)> = Vec::new();
+    let value = |json: Json| serde_json::from_str::<Value>(json.raw()).unwrap_or_default();
+    for event in events.items() {
+        let start = event.get("message");
+        for field in ["id", "model"] {
+            if let Some(name) = start.get(field).or(event.get(field)).name() {
+                message[field] = name.into();
+            }
+        }
+        for (name, count) in start.get("usage").or(event.get("usage")).entries() {
+            if count.is_some() && count.count() != Some(0) {
+                message["usage"][&*name.str().unwrap_or_default()] = value(count);
+            }
+        }
+        if let Some(latency) = event
+            .pointer("/amazon-bedrock-invocationMetrics/invocationLatency")
+            .count()
+        {
+            message["metrics"] = json!({ "latencyMs": latency });
+        }
+        if let block @ Value::Object(_) = value(event.get("content_block")) {
+            blocks.push((block, String::new()));
+        }
+        if let Some((_, text)) = blocks.last_mut() {
+            *text += &event
+                .get("delta")
+                .first_of(&["text", "partial_json"])
+                .str()
+                .unwrap_or_default();
+        }
+    }
+    let whole = |(mut block, text): (Value, String)| {
+        let field = if block["type"] == "tool_use" {
+            "input"
+        } else {
+            "text"
+        };
+        block[field] = text.into();
+        block
+    };
+    message["content"] = blocks.into_iter().map(whole).collect();
+    message.to_string()
+}

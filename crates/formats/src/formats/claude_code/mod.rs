@@ -1,0 +1,424 @@
+//! Claude Code's transcripts, and the output of `claude -p` and the Agent SDK. [`calls`] has their usage.
+
+mod calls;
+#[cfg(feature = "scenes")]
+pub mod scene;
+
+use std::borrow::Cow;
+
+use runlake_json::json::Json;
+use serde::{Deserialize, Serialize};
+
+use super::anthropic::{Stream, content_text};
+use crate::common::messages::{describe_chat, remembered_prompt};
+use crate::common::project::{project, start_by_folder};
+use crate::common::weak_calls::WeakCalls;
+use crate::id::{Id, is_strong};
+use crate::reader::excerpt::CHAT_SUMMARY_BYTES;
+use crate::reader::{Agent, Format, Head, LogState, Output, RecordContext, Relations};
+use crate::rows::{Claim, Document, Message, Run, ToolCall, is_default};
+use crate::text::{SUMMARY_BYTES, TITLE_BYTES, Text, clip};
+
+/// Lines of these types need no id, and the first two no session.
+const BOOKKEEPING: [&str; 6] = [
+    "file-history-snapshot",
+    "queue-operation",
+    "api-request",
+    "api-request-shape",
+    "api-request-blob",
+    "cost-state",
+];
+/// The `agentId` of compactions and the like, which are the session's own calls.
+const NO_AGENT: &str = "model-calls";
+/// How the texts begin that Claude Code puts in the user's mouth.
+const NO_PROMPTS: [&str; 10] = [
+    "<command-",
+    "<local-command-",
+    "<bash-",
+    "<ide_",
+    "<system-reminder>",
+    "<task-notification>",
+    "<user-memory-input>",
+    "[Request interrupted",
+    "Caveat: The messages below",
+    "This session is being continued from",
+];
+
+pub(super) struct ClaudeCode;
+
+const AGENT: Agent = Agent {
+    name: "Claude Code",
+    paths: |environment| {
+        let mut paths = environment.paths("CLAUDE_CONFIG_DIR", ".claude", &["projects"]);
+        if (environment.variable)("CLAUDE_CONFIG_DIR").is_none() {
+            paths.extend(environment.paths("XDG_CONFIG_HOME", ".config", &["claude/projects"]));
+        }
+        paths
+    },
+    private_files: &[
+        ".credentials.json",
+        ".claude.json",
+        ".mcp.json",
+        "settings.local.json",
+    ],
+    database: None,
+};
+
+/// What a line needs from those before it.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct Context {
+    /// For a line that names no session: that of the line before it, or else the name of its file.
+    #[serde(skip_serializing_if = "is_default")]
+    session: Option<Text>,
+    /// The folder that the session began in, if the line names another or none.
+    #[serde(skip_serializing_if = "is_default")]
+    cwd: Option<Text>,
+    /// For the outcome of a compaction, the model that it was sent to. For a failure, that of the last reply.
+    #[serde(skip_serializing_if = "is_default")]
+    model: Option<Text>,
+    /// For a stream's delta, its start.
+    #[serde(skip_serializing_if = "is_default")]
+    start: Option<Text>,
+    /// For each result with a weak id, the identity of its tool call.
+    #[serde(skip_serializing_if = "is_default")]
+    answers: Vec<(Text, Id)>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+struct State {
+    session: Option<Text>,
+    first_cwd: Option<Text>,
+    sent_to: Option<Text>,
+    replied: Option<Text>,
+    /// Sub-agents stream side by side, each under the id of its tool call.
+    streams: foldhash::HashMap<Id, Stream>,
+    weak_calls: WeakCalls,
+}
+
+fn session(record: Json<'_>) -> Option<Cow<'_, str>> {
+    record.first_of(&["sessionId", "session_id"]).name()
+}
+
+/// The line itself, or the sub-agent's line that a progress line holds.
+fn inner(record: Json<'_>) -> Json<'_> {
+    let nested = record.get("data").get("message");
+    if nested.is_object() && record.get("type").is("progress") {
+        nested
+    } else {
+        record
+    }
+}
+
+/// The same for all copies of a line.
+fn line_id(line: Json, doc_id: Id) -> Id {
+    line.get("uuid")
+        .name()
+        .map_or(doc_id, |uuid| Id::of(&*uuid))
+}
+
+impl Format for ClaudeCode {
+    fn name(&self) -> &'static str {
+        "claude_code"
+    }
+
+    fn has_fixed_fields(&self) -> bool {
+        true
+    }
+
+    fn types(&self) -> (&'static str, &'static [&'static str]) {
+        ("type", &["assistant", "user"])
+    }
+
+    fn recognises(&self, record: Json) -> bool {
+        let has = |field| record.get(field).exists();
+        let kind = record.get("type");
+        let message = record.get("message");
+        // Short lines of an open set of types hold a session's title, mode and the like.
+        let is_session_note = || record.entries().count() <= 4 && !has("timestamp");
+        let is_among = |types: &[&str]| types.iter().any(|name| kind.is(name));
+        kind.is_string()
+            && (has("parentUuid")
+                || has("leafUuid")
+                || (has("sessionId")
+                    && (has("uuid")
+                        || message.get("role").exists()
+                        || is_session_note()
+                        || is_among(&BOOKKEEPING)))
+                || (has("session_id")
+                    && (has("uuid") || (kind.is("result") && has("total_cost_usd"))))
+                || (kind.is("assistant") && message.get("usage").is_object())
+                || is_among(&BOOKKEEPING[..2]))
+    }
+
+    fn follow(&self, record: Json, doc_id: Id, log: &mut LogState) -> Option<RecordContext> {
+        let named = session(record);
+        let mut context = log.with("claude_code", |state: &mut State| {
+            if named.is_some() && state.session.as_deref() != named.as_deref() {
+                state.session = named.as_deref().map(Text::from);
+                state.first_cwd = None;
+            }
+            let cwd = record.get("cwd").str();
+            if state.first_cwd.is_none() {
+                state.first_cwd = cwd.as_deref().map(Text::from);
+            }
+            let mut context = Context::default();
+            if named.is_none() {
+                context.session = state.session.clone();
+            }
+            if state.first_cwd.as_deref() != cwd.as_deref() {
+                context.cwd = state.first_cwd.clone();
+            }
+            let attachment = record.get("attachment");
+            if let Some(model) = attachment.get("sent").get("model").name() {
+                state.sent_to = Some(model.into());
+            }
+            if attachment.get("came").is_object() {
+                context.model = state.sent_to.clone();
+            }
+            if record.get("subtype").is("api_error")
+                || record.get("isApiErrorMessage").bool() == Some(true)
+            {
+                context.model = state.replied.clone();
+            } else if let Some(model) = record.get("message").get("model").name()
+                && state.replied.as_deref() != Some(&model)
+                && model != "<synthetic>"
+            {
+                state.replied = Some(model.into());
+            }
+            if record.get("event").is_object() {
+                let stream = state
+                    .streams
+                    .entry(Id::of(record.get("parent_tool_use_id").raw()))
+                    .or_default();
+                context.start = stream.follow(record.get("event"), doc_id);
+            }
+            let line = inner(record);
+            for block in line.get("message").get("content").items() {
+                if let Some(id) = block.get("tool_use_id").name() {
+                    context.answers.extend(
+                        state
+                            .weak_calls
+                            .answered(&id)
+                            .map(|identity| (id.into(), identity)),
+                    );
+                } else if let Some(id) = block.get("id").name().filter(|id| !is_strong(id)) {
+                    state.weak_calls.open(&id, line_id(line, doc_id));
+                }
+            }
+            context
+        });
+        if named.is_none() {
+            context.session.get_or_insert_with(|| log.file_name.clone());
+        }
+        RecordContext::own(context)
+    }
+
+    fn read(&self, record: Json, output: &mut Output) {
+        let context: Context = output.arrival.context();
+        let line = inner(record);
+        let is_nested = line.span() != record.span();
+        let session = session(record);
+        let agent = record
+            .get("agentId")
+            .or(record.get("data").get("agentId"))
+            .name()
+            .filter(|agent| agent != NO_AGENT);
+        let own_cwd = record.get("cwd").str();
+        let source = output.arrival.source.clone();
+        let cwd = context.cwd.as_deref().or(own_cwd.as_deref());
+        let start = cwd.map(|cwd| start_by_folder(cwd, &source).unwrap_or(cwd));
+        output.head(Head {
+            key: session
+                .clone()
+                .or(context.session.as_deref().map(Cow::from)),
+            run_id: agent.clone().or(session.clone()),
+            record_type: record.get("type").str(),
+            created_at: line.get("timestamp").or(record.get("timestamp")).time(),
+            labels: &[("project", start.and_then(project))],
+            ..Head::default()
+        });
+        let claim = if is_nested {
+            Claim::Copy
+        } else if record.get("isSidechain").bool() == Some(true) {
+            Claim::Branch
+        } else {
+            Claim::Own
+        };
+        let session = session.as_deref().unwrap_or_default();
+        calls::read(
+            &calls::Line {
+                json: line,
+                session,
+                agent: agent.as_deref(),
+                claim,
+                context: &context,
+            },
+            output,
+        );
+        if !output.wants_text() {
+            return;
+        }
+        if agent.is_some()
+            && !session.is_empty()
+            && let Some(run) = output.stamp.run(None)
+        {
+            output.add_run(Run {
+                parent_run_id: Some(session.into()),
+                ..run
+            });
+        }
+        // The lines that keep a copy of each request repeat its messages.
+        if line.get("message").is_object()
+            && !BOOKKEEPING.iter().any(|kind| record.get("type").is(kind))
+        {
+            read_message(line, claim, &context, output);
+        } else {
+            read_note(record, output);
+        }
+    }
+
+    fn relations(&self, record: Json, _document: &Document) -> Relations {
+        // Summaries and snapshots name a message.
+        let about = record.first_of(&["leafUuid", "messageId"]).name();
+        Relations::named(record.get("uuid").name().as_deref()).about(about.as_deref())
+    }
+
+    fn agent(&self) -> Option<&'static Agent> {
+        Some(&AGENT)
+    }
+}
+
+/// A line that holds no message.
+fn read_note(record: Json, output: &mut Output) {
+    let kind = record.get("type");
+    let text = record
+        .first_of(&["summary", "customTitle", "aiTitle", "content", "result"])
+        .text_prefix(TITLE_BYTES);
+    describe_chat(
+        &clip(&kind.str().unwrap_or_default(), CHAT_SUMMARY_BYTES),
+        text.as_deref(),
+        output,
+    );
+    let Some(mut run) = output.stamp.run(None) else {
+        return;
+    };
+    // The user's title beats a generated one, either beats any prompt, and of two alike the later wins.
+    for (name, rank) in [("custom-title", i64::MIN / 2), ("ai-title", i64::MIN / 4)] {
+        if kind.is(name)
+            && let Some(title) = text.clone().or_else(|| record.get("title").text())
+        {
+            run.title = Some(clip(&title, TITLE_BYTES).into());
+            run.title_rank = rank - output.stamp.position;
+        }
+    }
+    if kind.is("result") && record.get("is_error").bool() == Some(true) {
+        run = ended(
+            run,
+            text.as_deref().or(record.get("subtype").str().as_deref()),
+            output,
+        );
+        // The line has no time, and ends the output.
+        run.status_rank = i64::MIN;
+    }
+    output.add_run(run);
+}
+
+/// `run` as of this reply, which failed if there is an `error`.
+fn ended(run: Run, error: Option<&str>, output: &mut Output) -> Run {
+    Run {
+        status: error.map(|_| output.intern("failed")),
+        error: error.map(|error| clip(error, SUMMARY_BYTES).into()),
+        status_rank: output.stamp.latest_first(),
+        ..run
+    }
+}
+
+/// The first text of a user's message that the user typed.
+fn prompt(line: Json<'_>) -> Option<Cow<'_, str>> {
+    if ["isMeta", "isCompactSummary"]
+        .iter()
+        .any(|mark| line.get(mark).bool() == Some(true))
+    {
+        return None;
+    }
+    let content = line.get("message").get("content");
+    let texts = content
+        .items()
+        .map(|block| block.get("text"))
+        .chain([content]);
+    let is_typed = |text: &Cow<str>| {
+        let text = text.trim();
+        !text.is_empty()
+            && text != "Warmup"
+            && !NO_PROMPTS.iter().any(|start| text.starts_with(start))
+    };
+    texts
+        .filter_map(|text| text.str_prefix(TITLE_BYTES))
+        .find(is_typed)
+}
+
+fn read_message(line: Json, claim: Claim, context: &Context, output: &mut Output) {
+    let message = line.get("message");
+    let is_assistant = line.get("type").is("assistant");
+    let mut role = message
+        .get("role")
+        .or(line.get("type"))
+        .name()
+        .unwrap_or_default();
+    for block in message.get("content").items() {
+        if let Some(id) = block.get("tool_use_id").name() {
+            let is_error = block.get("is_error").bool().unwrap_or(false);
+            let identity = context
+                .answers
+                .iter()
+                .find(|(weak, _)| **weak == *id)
+                .map(|(_, identity)| *identity);
+            if identity.is_some() || is_strong(&id) {
+                output.add_tool_call(
+                    output.stamp.tool_result(id, identity, Some(is_error)),
+                    Json::default(),
+                    block.get("content"),
+                );
+            }
+            if !is_assistant {
+                role = "tool".into();
+            }
+        } else if let Some((id, name)) = block.get("id").name().zip(output.name(block.get("name")))
+        {
+            let identity = WeakCalls::identity(&id, line_id(line, output.stamp.doc_id));
+            let call = ToolCall {
+                claim,
+                ..output.stamp.tool_call(id, identity, Some(name))
+            };
+            output.add_tool_call(call, block.get("input"), Json::default());
+        }
+    }
+    let text = content_text(message.get("content"));
+    describe_chat(&role, text.as_deref(), output);
+    if !output.wants_rows() {
+        return;
+    }
+    let title = if role == "user" {
+        remembered_prompt(prompt(line), output)
+    } else {
+        None
+    };
+    if let Some(mut run) = output.stamp.run(title.as_deref()) {
+        if is_assistant {
+            let has_failed =
+                line.get("isApiErrorMessage").bool() == Some(true) || line.get("error").is_string();
+            run = ended(
+                run,
+                has_failed.then(|| text.as_deref().unwrap_or("API error")),
+                output,
+            );
+        }
+        output.add_run(run);
+    }
+    let role = Some(output.intern(&role));
+    output.add_message(Message {
+        claim,
+        ..output.stamp.message(line.get("uuid").name(), role, text)
+    });
+}

@@ -1,0 +1,95 @@
+//! The formats. Each is a folder here, with a type that implements [`Format`], and a line in the list below.
+
+use runlake_json::json::Json;
+
+use crate::id::Id;
+use crate::reader::wrapped_ids::request_of_body;
+use crate::reader::{Agent, Format, Relations};
+use crate::rows::Document;
+
+/// Declares the module of each format, and lists them in [`ALL`] and for the tests.
+macro_rules! formats {
+    ($($module:ident::$format:ident,)*) => {
+        $(pub mod $module;)*
+
+        /// In the order in which they are tried.
+        pub const ALL: &[&dyn Format] = &[$(&$module::$format),*];
+
+        /// Gives the names of the formats' modules to the macro `$tests`, which makes a test of each one's scene.
+        #[cfg(feature = "scenes")]
+        #[macro_export]
+        macro_rules! with_format_modules {
+            ($tests:ident) => {
+                $tests!($($module),*);
+            };
+        }
+    };
+}
+
+// The first that recognises a record reads it, and the last takes any object.
+formats! {
+    foundation_ai::FoundationAi,
+    claude_code::ClaudeCode,
+    korchestrator::Korchestrator,
+    codex::Codex,
+    otlp::Otlp,
+    gemini_cli::GeminiCli,
+    opencode::OpenCode,
+    litellm::LiteLlm,
+    langfuse::Langfuse,
+    langsmith::LangSmith,
+    bedrock_logs::BedrockLogs,
+    bedrock::Bedrock,
+    gemini::Gemini,
+    openai::OpenAi,
+    anthropic::Anthropic,
+    griptape::Griptape,
+    json::Generic,
+}
+
+/// Raise this when code that all formats share gives other rows for the same documents.
+const SHARED_REVISION: u32 = 1;
+
+/// Changes when a format is added, removed or moved in the list, or raises its revision.
+pub fn readers_version() -> Id {
+    let mut version = Id::of(SHARED_REVISION.to_le_bytes());
+    for format in ALL {
+        version = version
+            .and(format.name())
+            .and(format.revision().to_le_bytes());
+    }
+    version
+}
+
+pub fn recognise(record: Json) -> &'static dyn Format {
+    let found = ALL.iter().copied().find(|format| format.recognises(record));
+    found.unwrap_or(&json::Generic)
+}
+
+/// The format that has the known type `name`.
+pub fn with_type(name: &str) -> Option<&'static dyn Format> {
+    ALL.iter()
+        .copied()
+        .find(|format| format.types().1.contains(&name))
+}
+
+/// The coding agents that write any of the formats.
+pub fn agents() -> impl Iterator<Item = &'static Agent> {
+    ALL.iter().filter_map(|format| format.agent())
+}
+
+/// Whether `name` is the format of a coding agent, whose log events are of the same sessions as its files.
+pub fn is_agent(name: &str) -> bool {
+    ALL.iter()
+        .any(|format| format.agent().is_some() && format.name() == name)
+}
+
+/// [`Format::relations`], with what holds in any format: Bedrock keeps a large body in a file that is named after its
+/// request.
+pub fn relations(format: &dyn Format, record: Json, document: &Document) -> Relations {
+    let relations = format.relations(record, document);
+    match relations.about {
+        Some(_) => relations,
+        None => relations.about(request_of_body(&document.source)),
+    }
+}

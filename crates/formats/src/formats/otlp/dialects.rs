@@ -1,0 +1,372 @@
+//! What each convention and producer calls each thing in a span or log event.
+//!
+//! To read another dialect, add it to [`DIALECTS`]. Of several names for one field, the first in
+//! the table that has a value is taken. They are never added up.
+
+use std::borrow::Cow;
+use std::sync::LazyLock;
+
+use Field::*;
+use foldhash::HashMap;
+use runlake_json::json::Json;
+
+use super::attributes::Attributes;
+
+#[derive(Clone, Copy)]
+pub(super) enum Field {
+    /// With the cache.
+    Input,
+    /// Without it.
+    UncachedInput,
+    /// Input that the other counts leave out.
+    ToolInput,
+    /// With reasoning.
+    Output,
+    /// Without it.
+    AnswerOutput,
+    CacheRead,
+    CacheWrite,
+    CacheWrite1h,
+    /// The lifetime of all the cache writes, such as `1h`.
+    CacheLifetime,
+    Reasoning,
+    InputAudio,
+    OutputAudio,
+    InputImage,
+    OutputImage,
+    InputVideo,
+    OutputVideo,
+    WebSearches,
+    /// The source's own sum, which is a check only.
+    Total,
+    /// A whole usage object, as JSON.
+    Usage,
+    /// The provider's own fields, as JSON.
+    ProviderMetadata,
+    /// A sum over calls that have spans of their own.
+    RolledUp,
+    Cost,
+    /// The parts of the cost, as JSON.
+    Costs,
+    Model,
+    /// A model that holds for the calls below the span.
+    ModelBelow,
+    Provider,
+    Tier,
+    Speed,
+    Geography,
+    /// The address of the API.
+    Address,
+    Port,
+    /// What kind of span it is.
+    Operation,
+    ResponseId,
+    RequestId,
+    /// The whole response, as JSON, which may hold its id.
+    Response,
+    Session,
+    User,
+    Organization,
+    ToolName,
+    ToolCallId,
+    Success,
+    DurationMs,
+    /// The HTTP status of a request that failed.
+    Status,
+    ErrorKind,
+    /// Lists of messages, as JSON. From here on, the fields hold text.
+    InputMessages,
+    OutputMessages,
+    OutputText,
+    OutputToolCalls,
+    ToolArguments,
+    ToolResult,
+    ErrorMessage,
+    /// What the user asked, as text.
+    Prompt,
+}
+
+const FIELDS: usize = Prompt as usize + 1;
+
+struct Dialect {
+    /// Names as plain as `model` count only where the scope, or the span's or event's name, begins like one of these.
+    only_for: &'static [&'static str],
+    names: &'static [(Field, &'static str)],
+}
+
+#[rustfmt::skip]
+const DIALECTS: &[Dialect] = &[
+    // The Vercel AI SDK, whose wrappers have GenAI's names too, and so comes first for the operation.
+    Dialect { only_for: &[], names: &[(Operation, "ai.operationId")] },
+    // OpenTelemetry's GenAI conventions.
+    Dialect { only_for: &[], names: &[
+        (Input, "gen_ai.usage.input_tokens"),
+        (Output, "gen_ai.usage.output_tokens"),
+        (CacheRead, "gen_ai.usage.cache_read.input_tokens"),
+        (CacheWrite, "gen_ai.usage.cache_write.input_tokens"),
+        (CacheWrite, "gen_ai.usage.cache_creation.input_tokens"),
+        (Reasoning, "gen_ai.usage.reasoning.output_tokens"),
+        (Model, "gen_ai.response.model"),
+        (Model, "gen_ai.request.model"),
+        (Provider, "gen_ai.provider.name"),
+        (Tier, "openai.response.service_tier"),
+        (Address, "server.address"),
+        (Port, "server.port"),
+        (InputAudio, "gen_ai.usage.audio.input_tokens"),
+        (OutputAudio, "gen_ai.usage.audio.output_tokens"),
+        (InputImage, "gen_ai.usage.image.input_tokens"),
+        (OutputImage, "gen_ai.usage.image.output_tokens"),
+        (InputVideo, "gen_ai.usage.video.input_tokens"),
+        (OutputVideo, "gen_ai.usage.video.output_tokens"),
+        (Operation, "gen_ai.operation.name"),
+        (ResponseId, "gen_ai.response.id"),
+        (ToolName, "gen_ai.tool.name"),
+        (ToolCallId, "gen_ai.tool.call.id"),
+        (InputMessages, "gen_ai.input.messages"),
+        (OutputMessages, "gen_ai.output.messages"),
+        (ToolArguments, "gen_ai.tool.call.arguments"), (ToolResult, "gen_ai.tool.call.result"),
+    ] },
+    // Their older names, and OpenLLMetry's.
+    Dialect { only_for: &[], names: &[
+        (Input, "gen_ai.usage.prompt_tokens"),
+        (Output, "gen_ai.usage.completion_tokens"),
+        (CacheRead, "gen_ai.usage.cache_read_input_tokens"),
+        (CacheRead, "gen_ai.usage.cache_read_tokens"),
+        (CacheWrite, "gen_ai.usage.cache_creation_input_tokens"),
+        (CacheWrite, "gen_ai.usage.cache_write_tokens"),
+        (Reasoning, "gen_ai.usage.reasoning_tokens"),
+        (Reasoning, "llm.usage.reasoning_tokens"),
+        (Total, "gen_ai.usage.total_tokens"),
+        (Total, "llm.usage.total_tokens"),
+        (Provider, "gen_ai.system"),
+        (Tier, "gen_ai.openai.response.service_tier"),
+        (Address, "gen_ai.openai.api_base"),
+    ] },
+    // OpenInference.
+    Dialect { only_for: &[], names: &[
+        (InputAudio, "llm.token_count.prompt_details.audio"),
+        (OutputAudio, "llm.token_count.completion_details.audio"),
+        (Input, "llm.token_count.prompt"),
+        (Output, "llm.token_count.completion"),
+        (CacheRead, "llm.token_count.prompt_details.cache_read"),
+        (CacheWrite, "llm.token_count.prompt_details.cache_write"),
+        (Reasoning, "llm.token_count.completion_details.reasoning"),
+        (Total, "llm.token_count.total"),
+        (Cost, "llm.cost.total"),
+        (Model, "llm.model_name"),
+        (Model, "embedding.model_name"),
+        (Provider, "llm.provider"),
+        (Provider, "llm.system"),
+        (Operation, "openinference.span.kind"),
+        (Response, "output.value"),
+        (ToolName, "tool.name"),
+        (ToolCallId, "tool.id"), (ToolArguments, "input.value"),
+    ] },
+    // Traceloop.
+    Dialect { only_for: &[], names: &[
+        (Operation, "llm.request.type"),
+        (Operation, "traceloop.span.kind"),
+        (ToolName, "traceloop.entity.name"),
+        (ToolArguments, "traceloop.entity.input"), (ToolResult, "traceloop.entity.output"),
+    ] },
+    // Anthropic's SDK.
+    Dialect { only_for: &[], names: &[
+        (CacheWrite1h, "anthropic.usage.cache_creation.ephemeral_1h_input_tokens"),
+        (Tier, "anthropic.response.service_tier"),
+        (RequestId, "anthropic.request.id"),
+    ] },
+    // The Vercel AI SDK.
+    Dialect { only_for: &[], names: &[
+        (Input, "ai.usage.inputTokens"),
+        (Input, "ai.usage.promptTokens"),
+        (Input, "ai.usage.tokens"),
+        (Output, "ai.usage.outputTokens"),
+        (Output, "ai.usage.completionTokens"),
+        (CacheRead, "ai.usage.inputTokenDetails.cacheReadTokens"),
+        (CacheRead, "ai.usage.cachedInputTokens"),
+        (CacheWrite, "ai.usage.inputTokenDetails.cacheWriteTokens"),
+        (Reasoning, "ai.usage.outputTokenDetails.reasoningTokens"),
+        (Reasoning, "ai.usage.reasoningTokens"),
+        (Total, "ai.usage.totalTokens"),
+        (ProviderMetadata, "ai.response.providerMetadata"),
+        (Model, "ai.response.model"),
+        (Model, "ai.model.id"),
+        (Provider, "ai.model.provider"),
+        (ResponseId, "ai.response.id"),
+        (ToolName, "ai.toolCall.name"),
+        (ToolCallId, "ai.toolCall.id"),
+        (InputMessages, "ai.prompt.messages"),
+        (OutputText, "ai.response.text"),
+        (OutputText, "ai.response.object"),
+        (OutputToolCalls, "ai.response.toolCalls"),
+        (ToolArguments, "ai.toolCall.args"), (ToolResult, "ai.toolCall.result"),
+    ] },
+    // Langfuse's SDK.
+    Dialect { only_for: &[], names: &[
+        (Usage, "langfuse.observation.usage_details"),
+        (Costs, "langfuse.observation.cost_details"),
+        (Model, "langfuse.observation.model.name"),
+        (Operation, "langfuse.observation.type"),
+        (InputMessages, "langfuse.observation.input"),
+        (OutputMessages, "langfuse.observation.output"),
+    ] },
+    // LiteLLM.
+    Dialect { only_for: &[], names: &[(Cost, "gen_ai.cost.total_cost")] },
+    // Pydantic AI.
+    Dialect { only_for: &[], names: &[
+        (CacheRead, "gen_ai.usage.details.cache_read_tokens"),
+        (CacheWrite, "gen_ai.usage.details.cache_write_tokens"),
+        (Reasoning, "gen_ai.usage.details.reasoning_tokens"),
+        (Reasoning, "gen_ai.usage.details.thinking_tokens"),
+        (Reasoning, "gen_ai.usage.details.thoughts_tokens"),
+        (RolledUp, "gen_ai.aggregated_usage.input_tokens"),
+        (Cost, "operation.cost"),
+        (ToolArguments, "tool_arguments"), (ToolResult, "tool_response"),
+        (InputAudio, "gen_ai.usage.details.input_audio_tokens"),
+        (OutputAudio, "gen_ai.usage.details.output_audio_tokens"),
+        (InputAudio, "gen_ai.usage.details.audio_prompt_tokens"),
+        (OutputAudio, "gen_ai.usage.details.audio_candidates_tokens"),
+        (OutputImage, "gen_ai.usage.details.image_candidates_tokens"),
+        (WebSearches, "gen_ai.usage.details.web_search_requests"),
+    ] },
+    Dialect { only_for: &["claude_code.", "com.anthropic.claude_code"], names: &[
+        (UncachedInput, "input_tokens"),
+        (Output, "output_tokens"),
+        (CacheRead, "cache_read_tokens"),
+        (CacheWrite, "cache_creation_tokens"),
+        (CacheWrite1h, "cache_creation_1h_tokens"),
+        (CacheLifetime, "cache_ttl"),
+        (Cost, "cost_usd"),
+        (Model, "canonical_model"),
+        (Model, "model"),
+        (Speed, "speed"),
+        (Geography, "inference_geo"),
+        (WebSearches, "web_search_requests"),
+        (Operation, "span.type"),
+        (RequestId, "request_id"),
+        (Session, "session.id"),
+        (ToolName, "tool_name"),
+        (ToolCallId, "tool_use_id"),
+        (Prompt, "prompt"),
+        (Prompt, "user_prompt"),
+        (ToolArguments, "tool_input"), (ToolArguments, "tool_parameters"),
+    ] },
+    Dialect { only_for: &["codex", "handle_responses", "try_run_sampling_request", "run_turn", "session_task."], names: &[
+        (Input, "input_token_count"),
+        (Output, "output_token_count"),
+        (CacheRead, "cached_token_count"),
+        (CacheWrite, "cache_write_token_count"),
+        (Reasoning, "reasoning_token_count"),
+        (Reasoning, "codex.usage.reasoning_output_tokens"),
+        (Total, "codex.usage.total_tokens"),
+        (RolledUp, "codex.turn.token_usage.input_tokens"),
+        (ModelBelow, "model"),
+        (Tier, "service_tier"),
+        (Session, "conversation.id"),
+        (ToolName, "tool_name"),
+        (ToolCallId, "call_id"), (Prompt, "prompt"),
+        (ToolArguments, "arguments"), (ToolResult, "output"),
+    ] },
+    Dialect { only_for: &["gemini_cli."], names: &[
+        (Input, "input_token_count"),
+        (ToolInput, "tool_token_count"),
+        (AnswerOutput, "output_token_count"),
+        (CacheRead, "cached_content_token_count"),
+        (Reasoning, "thoughts_token_count"),
+        (Model, "model"),
+        (ToolName, "function_name"), (ToolArguments, "function_args"),
+        (Prompt, "prompt"),
+    ] },
+    // What many share.
+    Dialect { only_for: &[], names: &[
+        (Session, "gen_ai.conversation.id"),
+        (Session, "session.id"),
+        (User, "user.email"),
+        (User, "user.account_id"),
+        (User, "user.account_uuid"),
+        (Organization, "organization.id"),
+        (Success, "success"),
+        (DurationMs, "duration_ms"),
+        (Status, "http.response.status_code"), (Status, "status_code"), (Status, "error.code"),
+        (ErrorKind, "error.type"), (ErrorMessage, "error.message"), (ErrorMessage, "error"),
+    ] },
+];
+
+/// Instrumentation scopes whose input count, and total, leave the cache out.
+pub(super) const INPUT_EXCLUDES_CACHE: [&str; 1] = ["opentelemetry.instrumentation.bedrock"];
+/// The scopes of providers' own SDKs, which are believed as the provider is.
+pub(super) const PROVIDER_SDKS: [&str; 1] = ["com.anthropic.sdk"];
+
+/// One meaning of a name. Of two for one field, the lower rank wins.
+struct Meaning {
+    field: Field,
+    dialect: &'static Dialect,
+    rank: usize,
+}
+
+static MEANINGS: LazyLock<HashMap<&str, Vec<Meaning>>> = LazyLock::new(|| {
+    let mut meanings = HashMap::<_, Vec<_>>::default();
+    let names = DIALECTS
+        .iter()
+        .flat_map(|dialect| dialect.names.iter().map(move |name| (dialect, name)));
+    for (rank, (dialect, &(field, name))) in names.enumerate() {
+        meanings.entry(name).or_default().push(Meaning {
+            field,
+            dialect,
+            rank,
+        });
+    }
+    meanings
+});
+
+/// The value of each field in one span or event.
+pub(super) struct Fields<'a>([Json<'a>; FIELDS]);
+
+impl<'a> Fields<'a> {
+    /// `scope` is the instrumentation scope's name, and `name` the span's or event's.
+    pub(super) fn new(attributes: Attributes<'a>, scope: &str, name: &str) -> Self {
+        let applies = |dialect: &Dialect| {
+            dialect.only_for.is_empty()
+                || dialect
+                    .only_for
+                    .iter()
+                    .any(|start| scope.starts_with(start) || name.starts_with(start))
+        };
+        let mut values = [Json::default(); FIELDS];
+        let mut ranks = [usize::MAX; FIELDS];
+        for (key, value) in attributes.pairs().filter(|(_, value)| value.is_some()) {
+            let meanings = key.str().and_then(|key| MEANINGS.get(&*key));
+            for meaning in meanings.into_iter().flatten() {
+                if meaning.rank < ranks[meaning.field as usize] && applies(meaning.dialect) {
+                    ranks[meaning.field as usize] = meaning.rank;
+                    values[meaning.field as usize] = value;
+                }
+            }
+        }
+        Self(values)
+    }
+
+    pub(super) fn get(&self, field: Field) -> Json<'a> {
+        self.0[field as usize]
+    }
+
+    /// The values that are ids, names or counts, and say nothing of who made the call.
+    pub(super) fn names(&self) -> impl Iterator<Item = Cow<'a, str>> {
+        let others = [
+            Usage,
+            ProviderMetadata,
+            Costs,
+            Response,
+            User,
+            Organization,
+            ErrorKind,
+        ]
+        .map(|field| field as usize);
+        let places = (0..InputMessages as usize).filter(move |place| !others.contains(place));
+        places.filter_map(|place| self.0[place].name())
+    }
+
+    pub(super) fn name(&self, field: Field) -> Option<Cow<'a, str>> {
+        self.get(field).name()
+    }
+}

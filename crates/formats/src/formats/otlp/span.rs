@@ -1,0 +1,314 @@
+//! One span. [`spans`](crate::facts::spans) decides from its trace whether it is a call.
+
+use std::borrow::Cow;
+
+use base64::Engine;
+use runlake_json::json::Json;
+use runlake_json::time::Time;
+
+use super::attributes::Attributes;
+use super::dialects::{Field, Fields, PROVIDER_SDKS};
+use super::{messages, nanos, resource, usage};
+use crate::common::calls::mark_failed;
+use crate::common::tokens::Tokens;
+use crate::common::traced::{Tool, Traced};
+use crate::facts::spans::{Role, node_id};
+use crate::formats::litellm;
+use crate::id::Id;
+use crate::reader::{Head, Output};
+use crate::rows::{Claim, Sighting, TieKind, Trust};
+use crate::text::{SUMMARY_BYTES, TITLE_BYTES, clip};
+
+const TOOLS: [&str; 3] = ["execute_tool", "tool", "ai.toolcall"];
+const AGENTS: [&str; 3] = ["invoke_agent", "invoke_workflow", "agent"];
+const OTHER_WRAPPERS: [&str; 12] = [
+    "create_agent",
+    "chain",
+    "workflow",
+    "task",
+    "retriever",
+    "retrieval",
+    "guardrail",
+    "evaluator",
+    "prompt",
+    "span",
+    "event",
+    "interaction",
+];
+
+/// The fields of a span, in OTLP's spelling or the console exporter's.
+struct Spelled<'a> {
+    json: Json<'a>,
+    trace: Cow<'a, str>,
+    id: Cow<'a, str>,
+    parent: Option<Cow<'a, str>>,
+    node: Id,
+    name: Cow<'a, str>,
+    scope: Cow<'a, str>,
+    ended_at: Option<Time>,
+    /// The status message, perhaps empty, of a span that failed.
+    error: Option<String>,
+    fields: Fields<'a>,
+}
+
+/// An id in lower-case hex. The console exporter writes it with `0x`, and Tempo in base64.
+fn hex_id(id: Json<'_>) -> Option<Cow<'_, str>> {
+    let id = id.name()?;
+    let is_plain = id.bytes().fold(true, |all, digit| {
+        all & matches!(digit, b'0'..=b'9' | b'a'..=b'f')
+    });
+    let hex = if is_plain {
+        id
+    } else {
+        respelled(id.trim_start_matches("0x")).into()
+    };
+    hex.bytes().any(|digit| digit != b'0').then_some(hex)
+}
+
+fn respelled(id: &str) -> String {
+    let decoded = id
+        .ends_with('=')
+        .then(|| base64::prelude::BASE64_STANDARD.decode(id));
+    match decoded {
+        Some(Ok(bytes)) => bytes.iter().map(|byte| format!("{byte:02x}")).collect(),
+        _ if id.bytes().all(|digit| digit.is_ascii_hexdigit()) => id.to_ascii_lowercase(),
+        _ => id.into(),
+    }
+}
+
+pub(super) fn trace_id(record: Json<'_>) -> Option<Cow<'_, str>> {
+    hex_id(
+        record
+            .get("traceId")
+            .or(record.get("context").get("trace_id")),
+    )
+}
+
+fn span_id(record: Json<'_>) -> Json<'_> {
+    record
+        .get("spanId")
+        .or(record.get("context").get("span_id"))
+}
+
+/// The node of the span that a record is or, for a log event, was written in.
+pub(super) fn node_named_by(record: Json) -> Option<Id> {
+    Some(node_id(&trace_id(record)?, &hex_id(span_id(record))?))
+}
+
+pub(super) fn is_span(record: Json) -> bool {
+    span_id(record).is_string()
+        && record
+            .first_of(&["scope", "startTimeUnixNano", "start_time"])
+            .exists()
+        && trace_id(record).is_some()
+}
+
+impl<'a> Spelled<'a> {
+    fn new(json: Json<'a>) -> Self {
+        let status = json.get("status");
+        let code = status.first_of(&["code", "status_code"]);
+        let has_failed =
+            code.count() == Some(2) || code.is("STATUS_CODE_ERROR") || code.is("ERROR");
+        let message = || {
+            status
+                .first_of(&["message", "description"])
+                .text()
+                .unwrap_or_default()
+        };
+        let name = json
+            .get("name")
+            .text_prefix(TITLE_BYTES)
+            .unwrap_or("span".into());
+        let scope = json.get("scope").get("name").str().unwrap_or_default();
+        let trace = trace_id(json).unwrap_or_default();
+        let id = hex_id(span_id(json)).unwrap_or_default();
+        Self {
+            json,
+            node: node_id(&trace, &id),
+            trace,
+            id,
+            parent: hex_id(json.first_of(&["parentSpanId", "parent_id"])),
+            ended_at: nanos(json.first_of(&["endTimeUnixNano", "end_time"])),
+            error: has_failed.then(|| clip(&message(), SUMMARY_BYTES).into()),
+            fields: Fields::new(Attributes::of(json), &scope, &name),
+            name,
+            scope,
+        }
+    }
+
+    fn operation(&self) -> Option<String> {
+        // Version 5 of the Vercel AI SDK may have it only as the span's name.
+        let named = self.name.starts_with("ai.").then(|| self.name.clone());
+        Some(self.fields.name(Field::Operation).or(named)?.to_lowercase())
+    }
+
+    fn role(&self, operation: Option<&str>, tokens: Tokens) -> Role {
+        let names_model = self.fields.get(Field::Model).is_some();
+        match operation {
+            Some(operation) if TOOLS.contains(&operation) => Role::Tool,
+            Some(operation)
+                if AGENTS.contains(&operation) || OTHER_WRAPPERS.contains(&operation) =>
+            {
+                Role::Other
+            }
+            // Of `ai.generateText` and its `ai.generateText.doGenerate`, only the second is a request.
+            Some(operation) if operation.starts_with("ai.") && !operation.contains(".do") => {
+                Role::Other
+            }
+            Some(_) if names_model || tokens.total().is_some() => Role::ModelCall,
+            None if names_model || self.name == "handle_responses" => Role::ModelCall,
+            _ => Role::Other,
+        }
+    }
+
+    fn is_of_provider_sdk(&self) -> bool {
+        // The console exporter prints no scope.
+        PROVIDER_SDKS.iter().any(|sdk| self.scope.starts_with(sdk))
+            || self.name.starts_with("anthropic.messages.")
+    }
+
+    fn sighting(
+        &self,
+        role: Role,
+        tokens: Tokens,
+        process: Id,
+        output: &mut Output,
+    ) -> Option<Sighting> {
+        let is_request = role == Role::ModelCall && self.fields.get(Field::Model).is_some();
+        let is_uncounted = is_request && tokens.total().is_none() && self.error.is_none();
+        let has_failed = is_request && tokens.is_zero() && self.error.is_some();
+        let is_cached = self
+            .fields
+            .name(Field::ResponseId)
+            .is_some_and(|id| litellm::is_cache_hit(&id));
+        if is_cached || (tokens.is_zero() && !is_uncounted && !has_failed) {
+            return None;
+        }
+        let mut sighting = usage::sighting(self.node, &self.fields, tokens, output);
+        if has_failed {
+            let thrown = self
+                .json
+                .get("events")
+                .items()
+                .map(|event| Attributes::of(event).get("exception.type"))
+                .find(|kind| kind.is_some());
+            let kind = self
+                .fields
+                .get(Field::ErrorKind)
+                .or(thrown.unwrap_or_default());
+            mark_failed(
+                &mut sighting,
+                self.fields.get(Field::Status),
+                kind,
+                self.error.as_deref().unwrap_or_default(),
+                output,
+            );
+        }
+        let source = if self.scope.is_empty() {
+            &self.name
+        } else {
+            &self.scope
+        };
+        sighting.source = output.intern(&["otlp/", source].concat());
+        sighting.trust = if self.is_of_provider_sdk() {
+            Trust::Provider
+        } else {
+            Trust::Telemetry
+        };
+        sighting.claim = if self.is_of_provider_sdk() || self.parent.is_none() {
+            Claim::LoneSpan
+        } else {
+            Claim::Span
+        };
+        if role != Role::ModelCall {
+            // An agent's span may bear the id of its last response, and its counts are not that response's.
+            sighting.response_id = None;
+            sighting.ties.0.retain(|tie| tie.kind != TieKind::WeakId);
+        }
+        // Langfuse keeps the ids of the spans that it is sent.
+        sighting.ties.add(
+            TieKind::Restatement,
+            Id::of(&*self.trace),
+            Id::of(&*self.id),
+        );
+        // Gemini CLI's spans have no counts, or not all of them.
+        if is_uncounted || has_failed || (role == Role::ModelCall && self.scope == "gemini-cli") {
+            usage::tie_by_time(&mut sighting, &self.fields);
+        }
+        let process = output.derive_from_text("process", || process);
+        if process != Id::default() {
+            sighting
+                .ties
+                .add(TieKind::Concurrent, process, Id::default());
+        }
+        Some(sighting)
+    }
+}
+
+pub(super) fn read(record: Json, output: &mut Output) {
+    let span = Spelled::new(record);
+    let resource = resource::read(record, output);
+    let session = span.fields.name(Field::Session);
+    output.head(Head {
+        key: Some(Cow::Borrowed(&span.trace)),
+        run_id: Some(Cow::Borrowed(&span.trace)),
+        record_type: Some("span".into()),
+        created_at: nanos(record.first_of(&["startTimeUnixNano", "start_time"])),
+        labels: &[
+            ("service", resource.service.as_deref()),
+            ("session", session.as_deref()),
+        ],
+        ..Head::default()
+    });
+    output.stats.has_events_or_spans = true;
+    output.keep_names(
+        span.fields
+            .names()
+            .chain([span.name.clone(), span.scope.clone()]),
+    );
+    let tokens = usage::tokens(&span.fields, &span.scope, output);
+    let operation = span.operation();
+    let role = span.role(operation.as_deref(), tokens);
+    if tokens.total().is_some() || span.fields.get(Field::RolledUp).is_some() {
+        output.account_for_counts();
+    }
+    let sighting = span.sighting(role, tokens, resource.process, output);
+    let fields = &span.fields;
+    let traced = Traced {
+        trace: &span.trace,
+        id: &span.id,
+        node: span.node,
+        may_leave_trace: false,
+        parent: span
+            .parent
+            .as_ref()
+            .map(|parent| node_id(&span.trace, parent)),
+        is_root: span.parent.is_none(),
+        is_agent: operation.is_some_and(|operation| AGENTS.contains(&&*operation)),
+        role,
+        name: &span.name,
+        ended_at: span.ended_at,
+        error: span.error.as_deref(),
+        session: session.as_deref(),
+        model: output.name(fields.get(Field::ModelBelow)),
+        prompt: messages::prompt(fields),
+        tool: Tool {
+            id: fields.get(Field::ToolCallId),
+            name: fields.get(Field::ToolName).or(record.get("name")),
+            arguments: fields
+                .get(Field::ToolArguments)
+                .or(fields.get(Field::InputMessages)),
+            result: fields
+                .get(Field::ToolResult)
+                .or(fields.get(Field::Response))
+                .or(fields.get(Field::OutputMessages)),
+        },
+        is_alone: false,
+    };
+    let wants_input = output.wants_rows();
+    traced.emit(
+        sighting,
+        || messages::exchange(Attributes::of(record), fields, wants_input),
+        output,
+    );
+}

@@ -1,0 +1,62 @@
+//! Label maps, which give a row labels that follow from another of its labels, or from its key or model.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+pub type Labels<'a> = BTreeMap<Cow<'a, str>, Cow<'a, str>>;
+
+/// Labels that follow from another label, or from the key or the model.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct LabelMap {
+    /// A label's name, `key` or `model`, in lower case.
+    pub by: String,
+    /// For each value in lower case, the labels that it gives.
+    pub rows: Arc<BTreeMap<String, BTreeMap<String, String>>>,
+}
+
+impl LabelMap {
+    /// The labels that `value` gives, in whatever case it is written.
+    pub fn get(&self, value: &str) -> Option<&BTreeMap<String, String>> {
+        self.rows.get(&value.trim().to_lowercase())
+    }
+}
+
+/// Applies the `maps` to the `labels` of a row. What was `set` wins, and an empty value there removes a label.
+pub fn settle<'a>(
+    labels: &mut Labels<'a>,
+    set: &'a BTreeMap<String, String>,
+    maps: &'a [LabelMap],
+    key: Option<&str>,
+    model: Option<&str>,
+) {
+    for (name, value) in set {
+        if value.is_empty() {
+            labels.remove(&**name);
+        } else {
+            labels.insert(name.into(), value.into());
+        }
+    }
+    // One map may go by a label that another gives, and the longest such chain has every map in it.
+    for _ in 0..maps.len() {
+        for map in maps {
+            let value = match &*map.by {
+                "key" => key,
+                "model" => model,
+                by => labels
+                    .iter()
+                    .find(|(name, _)| name.to_lowercase() == by)
+                    .map(|(_, value)| &**value),
+            };
+            let given = value.and_then(|value| map.get(value)).into_iter().flatten();
+            labels.extend(
+                given
+                    .filter(|(name, _)| !set.contains_key(*name))
+                    .map(|(name, value)| (name.into(), value.into())),
+            );
+        }
+    }
+}

@@ -1,0 +1,46 @@
+//! How much of a record its title, summary and messages show.
+
+use runlake_json::json::Json;
+
+use crate::text::clip;
+
+/// How much of a tool's arguments or result a message shows.
+pub const PREVIEW_BYTES: usize = 200;
+/// A chat message has no title or summary of its own, and a short start of it does for each.
+pub(crate) const CHAT_TITLE_BYTES: usize = 56;
+pub(crate) const CHAT_SUMMARY_BYTES: usize = 160;
+
+/// The start of a tool's arguments or result.
+pub(crate) fn preview(value: Json) -> Option<String> {
+    Some(clip(&value.text_prefix(PREVIEW_BYTES)?, PREVIEW_BYTES).into())
+}
+
+/// A tool call as a message shows it.
+pub(crate) fn invocation(name: Json, arguments: Json) -> String {
+    [
+        &name.name().unwrap_or_default(),
+        "(",
+        &preview(arguments).unwrap_or_default(),
+        ")",
+    ]
+    .concat()
+}
+
+/// The pieces of one message, a line apart.
+pub(crate) fn joined<S: Into<String> + AsRef<str>>(
+    mut pieces: impl Iterator<Item = S>,
+) -> Option<String> {
+    let first: String = pieces.next()?.into();
+    Some(pieces.fold(first, |text, piece| text + "\n" + piece.as_ref()))
+}
+
+/// The text of a tool's result, which may be a list of blocks, until more than `limit` bytes are known.
+pub(crate) fn result_text(result: Json, limit: usize) -> Option<String> {
+    let is_blocks = result.first().get("text").is_string();
+    let blocks = result
+        .items()
+        .filter(|_| is_blocks)
+        .map(|block| block.get("text").or(block));
+    joined(blocks.filter_map(|block| block.text_prefix(limit)))
+        .or_else(|| Some(result.text_prefix(limit)?.into()))
+}

@@ -1,0 +1,37 @@
+//! Signs of the host that served a call. Its rates hold, and not those of the model's maker.
+
+/// How the ids of a host's responses begin.
+const ID_STARTS: [(&str, &str); 3] = [
+    ("gen-", "openrouter"),
+    ("msg_bdrk_", "aws"),
+    ("msg_vrtx_", "google"),
+];
+/// A part of the address of a host's API.
+const ADDRESSES: [(&str, &str); 12] = [
+    ("openrouter.ai", "openrouter"),
+    ("api.groq.com", "groq"),
+    ("aiplatform.googleapis.com", "google"),
+    ("bedrock-runtime.", "aws"),
+    (".openai.azure.com", "azure"),
+    (".services.ai.azure.com", "azure"),
+    ("api.together.", "together"),
+    ("api.fireworks.ai", "fireworks"),
+    ("api.deepseek.com", "deepseek"),
+    ("api.cerebras.ai", "cerebras"),
+    ("api.x.ai", "x-ai"),
+    (":11434", "ollama"),
+];
+
+pub(crate) fn of_response_id(id: &str) -> Option<&'static str> {
+    ID_STARTS
+        .iter()
+        .find(|(start, _)| id.starts_with(start))
+        .map(|(_, host)| *host)
+}
+
+pub(crate) fn of_address(address: &str) -> Option<&'static str> {
+    ADDRESSES
+        .iter()
+        .find(|(part, _)| address.contains(part))
+        .map(|(_, host)| *host)
+}

@@ -1,0 +1,34 @@
+//! The two sides of reading a record. A format implements [`Format`] and writes what it finds to an [`Output`]. The
+//! pipeline gives records to a [`Collector`], and takes the documents and findings from it.
+
+mod agent;
+mod arrival;
+mod collector;
+mod database;
+pub(crate) mod excerpt;
+mod format;
+pub(crate) mod hosts;
+mod log_state;
+mod output;
+mod relations;
+mod residue;
+mod stats;
+mod unread;
+pub(crate) mod wrapped_ids;
+
+pub use self::agent::{Agent, Environment};
+pub use self::arrival::{Arrival, Given};
+pub use self::collector::{Collector, Recognised};
+pub use self::database::{Database, DatabaseLog, DatabaseReader, DatabaseRow};
+pub use self::excerpt::PREVIEW_BYTES;
+pub use self::format::{Format, Member};
+pub(crate) use self::log_state::stored;
+pub use self::log_state::{LogState, RecordContext};
+pub(crate) use self::output::Head;
+pub use self::output::{Output, ReaderSettings, Wanted};
+pub use self::relations::{InSequence, Relations};
+pub use self::stats::{ReadStats, Unread};
+pub use self::unread::holds_counts;
+
+/// The largest record accepted.
+pub const MAX_RECORD_BYTES: usize = 64 << 20;

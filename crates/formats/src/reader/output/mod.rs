@@ -1,0 +1,312 @@
+//! Where a reader puts what it finds in a record.
+//!
+//! A reader calls [`Output::head`], makes blank rows with the methods of [`Output::stamp`], fills them in and adds them.
+//!
+//! | to | call |
+//! | --- | --- |
+//! | describe the record | `head`, `describe` |
+//! | get a name for a row | `name`, `intern`, `log_key` |
+//! | add a row | `add_sighting`, `add_message`, `add_tool_call`, `add_run` |
+//! | add what depends on other records | `add_fact`, with `identify_host` and `note_tool_text` for the rows inside it |
+//! | skip work that is not wanted | `wants_text`, `wants_rows` |
+//! | stay right after pruning | `derive_from_text`, `keep_names` |
+//! | say that counts are only repeats | `account_for_counts` |
+
+mod labels;
+
+use std::any::Any;
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use foldhash::HashSet;
+use runlake_json::json::Json;
+use runlake_json::time::Time;
+use runlake_models::TypeOverride;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::arrival::{Arrival, Given};
+use super::excerpt::result_text;
+use super::hosts;
+use super::residue::Residue;
+use super::stats::ReadStats;
+use super::wrapped_ids::{inside_litellm_id, request_of_body};
+use crate::facts::{FactRule, Findings};
+use crate::id::Id;
+use crate::label_map::LabelMap;
+use crate::rows::{Message, Row, Run, Sighting, Stamp, ToolCall, Trust};
+use crate::text::{SUMMARY_BYTES, TITLE_BYTES, Text, clip};
+
+/// Which tables are built.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Wanted {
+    Everything,
+    /// `documents` and `usage`.
+    Documents,
+    /// `usage` alone.
+    Calls,
+    /// Sums over `usage`. Records are not searched for credentials, so the names that are shown have to be.
+    Sums,
+}
+
+impl Wanted {
+    pub fn has_documents(self) -> bool {
+        matches!(self, Self::Everything | Self::Documents)
+    }
+}
+
+/// The settings of a store that readers look at.
+#[derive(Clone, Copy)]
+pub struct ReaderSettings<'a> {
+    /// Label names, each with the JSON pointer to its value.
+    pub label_pointers: &'a BTreeMap<String, String>,
+    pub label_maps: &'a [LabelMap],
+    /// Instrumentation scopes whose input count leaves the cache out.
+    pub input_excludes_cache: &'a [String],
+}
+
+/// What a reader says of a record as a whole.
+#[derive(Default)]
+pub(crate) struct Head<'a> {
+    /// The value of the `format` column, if that is not the name of the format that reads the record.
+    pub(crate) format: Option<&'static str>,
+    /// The collection that the record belongs to, such as its session. A key that was given at ingest wins.
+    pub(crate) key: Option<Cow<'a, str>>,
+    pub(crate) run_id: Option<Cow<'a, str>>,
+    pub(crate) record_type: Option<Cow<'a, str>>,
+    pub(crate) created_at: Option<Time>,
+    /// The labels that the format offers, each as its name and its value.
+    pub(crate) labels: &'a [(&'a str, Option<&'a str>)],
+}
+
+/// The whole of a tool call's arguments and result, as far as one record has them.
+pub struct ToolText {
+    /// The id of the row in `tool_calls`.
+    pub call: Id,
+    pub arguments: Option<String>,
+    pub result: Option<String>,
+}
+
+/// The record that is being read, and what its reader has said of it so far.
+#[derive(Default)]
+pub(crate) struct Current<'a> {
+    pub(crate) json: Json<'a>,
+    /// The user's own type that it is of.
+    pub(crate) custom_type: Option<&'a TypeOverride>,
+    /// An end of its text that many records share, which the store then keeps once.
+    pub(crate) tail: Option<Text>,
+    pub(super) format: &'static str,
+    pub(super) record_type: Option<Text>,
+    pub(super) title: Option<String>,
+    pub(super) summary: Option<String>,
+    /// A reader took its token counts, or knows them to be repeats.
+    pub(super) is_counted: bool,
+}
+
+/// Takes the findings of many records, one record at a time.
+pub struct Output<'a> {
+    pub found: Findings,
+    pub stats: ReadStats,
+    /// When `Some`, collects whole tool arguments and results for `show`.
+    pub tool_texts: Option<Vec<ToolText>>,
+    /// What all rows of the record share, as `head` has set it. Its methods make the blank rows.
+    pub(crate) stamp: Stamp,
+    /// The record's file, log and position, and the context that `Format::follow` gave it.
+    pub(crate) arrival: Arrival,
+    /// What the user said of the record at ingest.
+    pub(crate) given: Given,
+    pub(crate) record: Current<'a>,
+    pub(crate) settings: ReaderSettings<'a>,
+    pub(crate) labels: labels::LabelState,
+    /// Any value that a reader wants to use again for the next record, to save work. It may be gone by then.
+    pub(crate) cache: Option<Rc<dyn Any>>,
+    pub(super) residue: Residue,
+    pub(super) interned: HashSet<Text>,
+    wanted: Wanted,
+}
+
+impl<'a> Output<'a> {
+    pub(super) fn new(settings: ReaderSettings<'a>, wanted: Wanted) -> Self {
+        Self {
+            found: Findings::default(),
+            stats: ReadStats::default(),
+            tool_texts: None,
+            stamp: Stamp::default(),
+            arrival: Arrival::default(),
+            given: Given::default(),
+            record: Current::default(),
+            settings,
+            labels: labels::LabelState::default(),
+            cache: None,
+            residue: Residue::default(),
+            interned: HashSet::default(),
+            wanted,
+        }
+    }
+
+    /// Sets what all rows of the record share. It comes before all other calls.
+    pub(crate) fn head(&mut self, head: Head) {
+        fn set(slot: &mut Option<Text>, text: Option<&str>) {
+            if slot.as_deref() != text {
+                *slot = text.map(Text::from);
+            }
+        }
+        let format = head.format.unwrap_or(self.record.format);
+        if &*self.stamp.format != format {
+            self.stamp.format = self.intern(format);
+        }
+        set(
+            &mut self.stamp.key,
+            self.given.key.as_deref().or(head.key.as_deref()),
+        );
+        set(&mut self.stamp.run_id, head.run_id.as_deref());
+        if self.wants_text() {
+            self.record.record_type = head
+                .record_type
+                .map(|name| self.intern(&clip(&name, TITLE_BYTES)));
+        }
+        self.stamp.created_at = head.created_at.or(self.given.time);
+        self.stamp.time_is_given = head.created_at.is_none() && self.given.time.is_some();
+        labels::set(head.labels, self);
+    }
+
+    /// Sets the title and summary. Where there is none, the type and the start of the record stand in.
+    pub(crate) fn describe(&mut self, title: Option<Cow<str>>, summary: Option<Cow<str>>) {
+        let bounded = |text: Cow<str>, limit| -> String {
+            if text.len() > limit {
+                clip(&text, limit).into_owned()
+            } else {
+                text.into_owned()
+            }
+        };
+        self.record.title = title.map(|title| bounded(title, TITLE_BYTES));
+        self.record.summary = summary.map(|summary| bounded(summary, SUMMARY_BYTES));
+    }
+
+    /// A JSON value as a name for a row, such as that of a model or a tool.
+    pub(crate) fn name(&mut self, value: Json) -> Option<Text> {
+        Some(self.intern(&value.name()?))
+    }
+
+    /// Returns the one allocation that all equal names share. Pruning keeps such names in the record.
+    pub(crate) fn intern(&mut self, text: &str) -> Text {
+        self.interned.get(text).cloned().unwrap_or_else(|| {
+            let text = Text::from(text);
+            self.interned.insert(text.clone());
+            text
+        })
+    }
+
+    /// The key for a record that names none: the one that was given at ingest, or else the name of its log.
+    pub(crate) fn log_key(&self) -> Text {
+        self.given.key.as_ref().unwrap_or(&self.arrival.log).clone()
+    }
+
+    /// Adds what the record says of one model call.
+    pub(crate) fn add_sighting(&mut self, mut sighting: Sighting) {
+        self.identify_host(&mut sighting);
+        // The log of the request has the call, and this copy of its body can only fill gaps.
+        if let Some(request) = request_of_body(&self.arrival.source) {
+            sighting.request_id = Some(request.into());
+            sighting.trust = Trust::Hearsay;
+        }
+        if sighting.total().is_some() {
+            self.account_for_counts();
+        }
+        self.found.sightings.add(sighting);
+    }
+
+    pub(crate) fn add_message(&mut self, message: Message) {
+        if self.wants_rows() {
+            self.found.messages.add(message);
+        }
+    }
+
+    /// Adds a tool's call, its result or both, and returns the id of the row.
+    pub(crate) fn add_tool_call(
+        &mut self,
+        mut call: ToolCall,
+        arguments: Json,
+        result: Json,
+    ) -> Id {
+        call.measure();
+        self.note_tool_text(&call, arguments, result);
+        let id = call.id();
+        if self.wants_rows() {
+            self.found.tool_calls.add(call);
+        }
+        id
+    }
+
+    /// Adds what the record says of its run.
+    pub(crate) fn add_run(&mut self, run: Run) {
+        if self.wants_rows() {
+            self.found.runs.add(run);
+        }
+    }
+
+    /// Adds something whose rows depend on other records. Its rule runs at the commit.
+    pub(crate) fn add_fact(&mut self, fact: impl FactRule) {
+        self.found.facts.extend([fact]);
+    }
+
+    /// Sets the provider if the response's id shows the host, since an SDK names the model's maker whichever host it
+    /// calls. An id that a gateway has wrapped is unwrapped first. `add_sighting` does this itself.
+    pub(crate) fn identify_host(&mut self, sighting: &mut Sighting) {
+        if let Some(inner) = sighting.response_id.as_deref().and_then(inside_litellm_id) {
+            let wrapped = sighting.response_id.replace(inner);
+            self.keep_names(wrapped.map(Into::into));
+        }
+        if let Some(host) = sighting
+            .response_id
+            .as_deref()
+            .and_then(hosts::of_response_id)
+        {
+            sighting.provider = Some(self.intern(host));
+        }
+    }
+
+    /// Gives `show` the whole arguments and result of a tool call. `add_tool_call` does this itself.
+    pub(crate) fn note_tool_text(&mut self, call: &ToolCall, arguments: Json, result: Json) {
+        if let Some(texts) = &mut self.tool_texts {
+            texts.push(ToolText {
+                call: call.id(),
+                arguments: arguments.text().map(Cow::into_owned),
+                result: result_text(result, usize::MAX),
+            });
+        }
+    }
+
+    /// Whether anything but calls is wanted. If not, a reader may skip the rest.
+    pub(crate) fn wants_text(&self) -> bool {
+        self.wanted.has_documents()
+    }
+
+    /// Whether messages, tool calls and runs are wanted. If not, a reader need only describe the record.
+    pub(crate) fn wants_rows(&self) -> bool {
+        self.wanted == Wanted::Everything
+    }
+
+    /// Returns what `take` makes of the record's text, such as an exit code. Pruning stores that value under `name`,
+    /// and a pruned record gets it back from there. So the value must hold none of the text.
+    pub(crate) fn derive_from_text<T: Serialize + DeserializeOwned>(
+        &mut self,
+        name: &'static str,
+        take: impl FnOnce() -> T,
+    ) -> T {
+        self.residue.derive(name, take)
+    }
+
+    /// Has pruning keep these values, whatever they look like. It keeps the names and ids that reach a row anyway.
+    pub(crate) fn keep_names<'t>(&mut self, more: impl IntoIterator<Item = Cow<'t, str>>) {
+        if let Residue::Recording { names, .. } = &mut self.residue {
+            names.extend(more.into_iter().map(Cow::into_owned));
+        }
+    }
+
+    /// Says that whatever counts the record holds are accounted for, so that it is not reported as unread.
+    pub(crate) fn account_for_counts(&mut self) {
+        self.record.is_counted = true;
+    }
+}

@@ -1,0 +1,337 @@
+//! The tables that users see. A column's doc comment is its entry in the reference.
+
+/// Gives the declaration of each table that users see to the macro `$table`.
+///
+/// The columns under `hidden` are stored, but are not shown to SQL or exported. A column that can hold what a user, a
+/// model or a tool wrote is marked `=> text`. A column that is added to a released format must be nullable, since the
+/// files that lack it read as null.
+#[macro_export]
+macro_rules! for_each_public_table {
+    ($table:ident) => {
+        $table! {
+            /// One row per distinct record. Every other table is derived from this one.
+            Documents "documents" => Document<'a> {
+                /// A hash of the record without its credentials, the same on every machine.
+                doc_id: Id,
+                /// The collection that the record belongs to: its run, structure, trace or conversation.
+                key: Option<Text>,
+                /// The reader that recognised it.
+                format: Text,
+                /// A JSON object of labels.
+                labels: Text,
+                /// The run that the record itself names.
+                run_id: Option<Text>,
+                /// A line to recognise it by, of at most 200 bytes.
+                title: Cow<'a, str> => text,
+                /// Its gist, in at most 500 bytes.
+                summary: Cow<'a, str> => text,
+                /// Its type, in the producer's own word.
+                record_type: Option<Text>,
+                /// Its own time.
+                created_at: Option<Time>,
+                /// When it first arrived.
+                ingested_at: Time,
+                /// The file that it first arrived in.
+                source: Text,
+                /// Its place among the records of that file, from 1.
+                position: i64,
+                /// The name that its log is known by, wherever the file lies.
+                log: Text,
+                /// What its reader needed from earlier records of the log.
+                context: Option<Text>,
+                /// For a record without an id, short hashes of those before it, by which overlapping logs are matched.
+                follows: Option<Text>,
+                /// The key, labels, model and time given at ingest, and the labels set since, as JSON.
+                given: Option<Text>,
+                /// The record as it arrived, less credentials, dropped fields and pruned text. Always valid JSON.
+                body: Cow<'a, str> => text,
+                /// The text before repair, where `body` had `NaN` or half a surrogate pair.
+                raw: Option<Cow<'a, str>> => text,
+                /// When its text was removed; null while it has it.
+                pruned_at: Option<Time>,
+                /// If it is pruned, what its reader had taken from the text, such as an exit code.
+                residue: Option<Text>,
+                /// The version of the credential rules that it has passed; null for those of runlake 0.1.
+                credential_rules: Option<i64>,
+            }
+            hidden {
+                /// The contents of its messages. The store's module `texts` explains this and the next two.
+                texts: Option<Cow<'a, str>>,
+                /// Where the stored title, summary and body lack a part of `texts`.
+                holes: Option<Vec<u8>>,
+                /// An end of the body that other records share, and that the stored body lacks.
+                tail: Option<Text>,
+            }
+        }
+
+        $table! {
+            /// One row per billed model call.
+            Usage "usage" => Call {
+                /// Unique: the provider's id for the call, with a suffix where that id is short or repeats.
+                call_id: String,
+                /// The document that the counts come from.
+                doc_id: Id,
+                /// As in `documents`.
+                key: Option<Text>,
+                /// The format of the run that is credited with the call.
+                format: Text,
+                /// The labels of all that saw the call.
+                labels: Text,
+                /// The run that is credited with the call.
+                run_id: Option<Text>,
+                /// The earliest time that the best source gives.
+                created_at: Option<Time>,
+                /// What the record says, or else what the model's name implies.
+                provider: Option<Text>,
+                /// The model, as the record spells it.
+                model: Option<Text>,
+                /// All input, cache reads and writes included.
+                input_tokens: Option<i64>,
+                /// All output, reasoning included.
+                output_tokens: Option<i64>,
+                /// The part of the input that was read from a cache.
+                cache_read_tokens: Option<i64>,
+                /// The part of the input that was written to a cache.
+                cache_write_tokens: Option<i64>,
+                /// The part of those writes that was kept for an hour.
+                cache_write_1h_tokens: Option<i64>,
+                /// The part of the output that was reasoning.
+                reasoning_tokens: Option<i64>,
+                /// Input plus output.
+                total_tokens: Option<i64>,
+                /// Web searches that the provider ran, which it bills apart.
+                web_searches: Option<i64>,
+                /// `batch`, `flex`, `priority` or `fast`; null for the standard tier.
+                service_tier: Option<Text>,
+                /// The cost at the rates of the call's date; null if no rate is known.
+                cost_usd: Option<Money>,
+                /// The cost that the source itself reported.
+                reported_cost_usd: Option<Money>,
+                /// The price data, its date, and the entry in it that `cost_usd` comes from.
+                price_source: Option<Text>,
+                /// Corrections and doubts, joined by commas; see below.
+                flags: Flags,
+                /// The country that inference was kept in, such as `us`; null for anywhere.
+                inference_geo: Option<Text>,
+                /// A JSON object of other counts with rates of their own: audio, image and video tokens, and `file_searches`.
+                other_counts: Option<Text>,
+                /// From the request to the end of the response, where a source says.
+                duration_ms: Option<i64>,
+            }
+        }
+
+        $table! {
+            /// One row per request to a model that failed and was not billed. Each retry is one.
+            FailedCalls "failed_calls" => FailedCall {
+                /// Unique: the provider's id for the request, or else the source's own.
+                call_id: String,
+                /// The document that reports it.
+                doc_id: Id,
+                /// As in `documents`.
+                key: Option<Text>,
+                /// As in `usage`.
+                format: Text,
+                /// As in `usage`.
+                labels: Text,
+                /// The run that made the request.
+                run_id: Option<Text>,
+                /// As in `usage`.
+                created_at: Option<Time>,
+                /// What the record says.
+                provider: Option<Text>,
+                /// The model, as the record spells it.
+                model: Option<Text>,
+                /// The HTTP status, such as 429.
+                status: Option<i64>,
+                /// The producer's one word for the error, such as `RateLimitError`.
+                error_kind: Option<Text>,
+                /// From the request to the failure.
+                duration_ms: Option<i64>,
+            }
+        }
+
+        $table! {
+            /// One row per distinct message.
+            Messages "messages" => Message {
+                /// The producer's id for the message, or else its document's.
+                message_id: String,
+                /// The document that holds it whole.
+                doc_id: Id,
+                /// As in `documents`.
+                key: Option<Text>,
+                /// As in `documents`.
+                format: Text,
+                /// As in `documents`.
+                labels: Text,
+                /// The run that it is part of.
+                run_id: Option<Text>,
+                /// When it was written.
+                created_at: Option<Time>,
+                /// Orders the messages of a run.
+                position: i64,
+                /// `user`, `assistant`, `tool`, `system` or the producer's own word.
+                role: Option<Text>,
+                /// The agent that wrote it, where the format names one.
+                sender: Option<Text>,
+                /// Its text. Tool results and tool arguments are cut to 200 bytes.
+                content: Option<String> => text,
+            }
+            hidden {
+                /// What candidates for the row share, where `message_id` alone would not do.
+                identity: Option<Id>,
+                /// The best candidate is the row.
+                claim: Claim,
+                /// In place of `content`: which row of `documents` has it, counting through all files, and where in its `texts`.
+                text_row: Option<i64>,
+                text_start: Option<i64>,
+                text_length: Option<i64>,
+            }
+        }
+
+        $table! {
+            /// One row per tool call, joined to its result.
+            ToolCalls "tool_calls" => ToolCall {
+                /// The producer's id for the call, or else its document's.
+                tool_call_id: String,
+                /// The document that holds the call.
+                doc_id: Id,
+                /// As in `documents`.
+                key: Option<Text>,
+                /// As in `documents`.
+                format: Text,
+                /// As in `documents`.
+                labels: Text,
+                /// The run that it is part of.
+                run_id: Option<Text>,
+                /// When the tool was called.
+                created_at: Option<Time>,
+                /// The tool.
+                name: Option<Text>,
+                /// Whether it failed; null without a result, or where the format does not say.
+                is_error: Option<bool>,
+                /// From the call to its result.
+                duration_ms: Option<i64>,
+                /// When the result came.
+                ended_at: Option<Time>,
+                /// The document that holds the result.
+                result_doc_id: Option<Id>,
+            }
+            hidden {
+                /// What candidates for the row share, where `tool_call_id` alone would not do.
+                identity: Option<Id>,
+                /// The best candidate gives all but the result.
+                claim: Claim,
+            }
+        }
+
+        $table! {
+            /// One row per run: a session, thread, trace or log.
+            Runs "runs" => Run {
+                /// The producer's id for the run. Unique within a format.
+                run_id: Text,
+                /// As in `documents`.
+                key: Option<Text>,
+                /// As in `documents`.
+                format: Text,
+                /// The labels of its first record that has any.
+                labels: Text,
+                /// Its own title or objective, or else its first prompt.
+                title: Option<String> => text,
+                /// Its latest status, in the producer's own word where there is one.
+                status: Option<Text>,
+                /// What went wrong.
+                error: Option<String> => text,
+                /// Its earliest time.
+                started_at: Option<Time>,
+                /// Its end or, in formats that mark none, its latest time.
+                ended_at: Option<Time>,
+                /// Its rows in `usage`.
+                calls: i64,
+                /// The tokens of those calls.
+                total_tokens: Option<i64>,
+                /// The cost of those calls.
+                cost_usd: Option<Money>,
+                /// The calls that `total_tokens` leaves out.
+                uncounted_calls: i64,
+                /// The calls that `cost_usd` leaves out.
+                unpriced_calls: i64,
+                /// For a sub-agent, the run that started it.
+                parent_run_id: Option<Text>,
+            }
+            hidden {
+                /// Of the candidates, the one with the lowest gives the key and labels.
+                origin_rank: i64,
+                /// The one with the lowest gives the title.
+                title_rank: i64,
+                /// The one with the lowest gives the status and error.
+                status_rank: i64,
+                /// When the row is shown.
+                presence: Presence,
+                /// The sightings that name the run, whichever run their calls are credited to.
+                sightings: Option<i64>,
+            }
+        }
+
+        $table! {
+            /// The current working memory and reflection of each key. Earlier versions stay in `documents`.
+            Memory "memory" => Memory {
+                /// As in `documents`.
+                key: Text,
+                /// `working_memory` or `reflection`.
+                record_type: Text,
+                /// The current record.
+                doc_id: Id,
+                /// Its time.
+                created_at: Option<Time>,
+                /// Its JSON.
+                body: String => text,
+            }
+            hidden {
+                /// Among records with the same time or none, the last to arrive is the current one.
+                ingested_at: Time,
+                /// Among those of one ingest, the last in its log.
+                position: i64,
+            }
+        }
+
+        $table! {
+            /// One row per record that could not be read.
+            Rejects "rejects" => Reject {
+                /// A hash of the record, so that it is listed once.
+                reject_id: Id,
+                /// The file that it first arrived in.
+                source: Text,
+                /// The line that it starts on, from 1.
+                line: i64,
+                /// Why it was refused.
+                reason: String,
+                /// Its bytes, less credentials and dropped fields; the first KiB if it is beyond a limit.
+                bytes: Vec<u8> => text,
+                /// As in `documents`.
+                position: i64,
+                /// As in `documents`.
+                log: Option<Text>,
+                /// As in `documents`.
+                given: Option<Text>,
+                /// The time that it shows, or else that of a record beside it, or else when it arrived.
+                logged_at: Option<Time>,
+                /// When its bytes were removed; null while it has them.
+                pruned_at: Option<Time>,
+            }
+        }
+
+        $table! {
+            /// One row per document, embedded text and model.
+            Embeddings "embeddings" => Embedding {
+                /// The document that the text comes from.
+                doc_id: Id,
+                /// The embedding model.
+                model: Text,
+                /// A hash of the text.
+                text_hash: Id,
+                /// The vector.
+                embedding: Vec<f32>,
+            }
+        }
+    };
+}

@@ -1,0 +1,231 @@
+//! Merging small files, so that a store fed a record at a time stays as quick as one fed at once.
+
+use arrow::compute::concat_batches;
+use rayon::prelude::*;
+
+use crate::schema::{Table, Values};
+use crate::{DataFile, Draft, Encoded, Result, Store, View};
+
+/// Files under this size are decoded to be merged. Larger ones of `documents` keep their row groups.
+const SMALL_BYTES: u64 = 1 << 20;
+/// The largest file of `documents` that merging makes.
+const DOCUMENTS_BYTES: u64 = 24 << 20;
+/// The most bytes, once decoded, that are merged into one file of another table.
+const DECODED_BYTES: usize = 16 << 20;
+/// The same for one row group.
+const GROUP_BYTES: usize = 8 << 20;
+/// How many files wait before a merge is due.
+const DUE: usize = 4;
+/// How many runs of the index wait before a commit merges them itself.
+const PILE: usize = 32;
+
+/// What `compact` did.
+#[derive(Debug, Clone, Default, serde::Serialize)]
+#[non_exhaustive]
+pub struct CompactSummary {
+    /// Live files before.
+    pub files_before: u64,
+    /// Live files after.
+    pub files_after: u64,
+    /// Dead files removed from the disk or bucket.
+    pub files_removed: u64,
+}
+
+/// Files that were merged outside of a transaction.
+struct Merged {
+    old: Vec<DataFile>,
+    new: Vec<DataFile>,
+}
+
+impl Store {
+    /// Merges what is due, or with `thorough` all that can be, and removes dead files.
+    pub fn compact(&self, thorough: bool) -> Result<CompactSummary> {
+        let aside = self.merge_aside(thorough)?;
+        let (files_before, files_after) = self.transact(|draft| {
+            let before = draft.state.files.len() as u64;
+            for Merged { old, new } in &aside {
+                draft.take(old, new)?;
+            }
+            let mut groups = groups(&draft.state.files, self.files.sizes, thorough);
+            groups.retain(|group| !self.merges_aside(group));
+            let merged = groups
+                .par_iter()
+                .map(|group| draft.merge(group))
+                .collect::<Result<Vec<_>>>()?;
+            draft.replace(&groups.concat(), merged.concat());
+            Ok((before, draft.state.files.len() as u64))
+        })?;
+        let sweep = if thorough {
+            super::vacuum::Sweep::Unneeded
+        } else {
+            super::vacuum::Sweep::IfDue
+        };
+        Ok(CompactSummary {
+            files_before,
+            files_after,
+            files_removed: self.vacuum(sweep)?,
+        })
+    }
+
+    /// Merges of documents and of the index can take seconds, and ingests never rewrite their files. In a
+    /// bucket, files cannot be renamed for the commit that takes them.
+    fn merges_aside(&self, group: &[DataFile]) -> bool {
+        self.storage().is_local() && matches!(group[0].table, Table::Documents | Table::Index)
+    }
+
+    /// Writes merged files without holding up other writers.
+    fn merge_aside(&self, thorough: bool) -> Result<Vec<Merged>> {
+        let view = self.view()?;
+        let draft = Draft::after(&view.state, self.files.clone());
+        let mut groups = groups(&view.state.files, self.files.sizes, thorough);
+        groups.retain(|group| self.merges_aside(group));
+        let merge = |old: Vec<DataFile>| match draft.merge(&old) {
+            Ok(new) => Some(Ok(Merged { old, new })),
+            // Files that a rival's `erase` took away need no merging.
+            Err(_) if self.view().is_ok_and(|now| !now.holds(&old)) => None,
+            Err(error) => Some(Err(error)),
+        };
+        groups.into_par_iter().filter_map(merge).collect()
+    }
+}
+
+impl View {
+    fn holds(&self, files: &[DataFile]) -> bool {
+        files
+            .iter()
+            .all(|file| self.state.files_of(file.table).contains(file))
+    }
+}
+
+/// Runs of neighbouring files to merge. Only neighbours are, so that a file's parts stay one range.
+fn groups(files: &[DataFile], sizes: super::Sizes, thorough: bool) -> Vec<Vec<DataFile>> {
+    let mut groups = Vec::new();
+    for files in files.chunk_by(|a, b| a.table == b.table) {
+        let units: Vec<&[DataFile]> = files.chunk_by(|a, b| a.parts == b.parts).collect();
+        let mut end = units.len();
+        let table = files[0].table;
+        while end > 0 {
+            let mut start = end;
+            let mut bytes = 0;
+            let mut rows = 0;
+            let mut text_bytes = 0;
+            while let Some(unit) = start.checked_sub(1).map(|before| units[before]) {
+                let size: u64 = unit.iter().map(DataFile::size).sum();
+                let fits = match table {
+                    Table::Index => true,
+                    Table::Documents => bytes + size <= DOCUMENTS_BYTES,
+                    _ => {
+                        // Changing one row decodes the whole file, however well it compresses.
+                        bytes + size <= SMALL_BYTES
+                            && text_bytes + unit[0].text_bytes <= DECODED_BYTES as u64
+                            && rows + unit[0].rows <= sizes.rows_of(table) as u64
+                    }
+                };
+                // A file is rewritten only along with as much again, so each row is rewritten a few times at most.
+                let worthwhile = thorough || size <= (2 * bytes).max(64 << 10);
+                if start < end && !(fits && worthwhile) {
+                    break;
+                }
+                start -= 1;
+                bytes += size;
+                rows += unit[0].rows;
+                text_bytes += unit[0].text_bytes;
+            }
+            if end - start >= if thorough { 2 } else { DUE } {
+                groups.push(units[start..end].concat());
+                end = start;
+            } else {
+                end -= 1;
+            }
+        }
+    }
+    groups
+}
+
+impl Draft {
+    /// Merges the latest runs of the index if they have piled up. Every lookup asks every run, so without this a long
+    /// ingest or rebuild would slow down with each batch.
+    pub(super) fn merge_pile(&mut self) -> Result<()> {
+        let latest = groups(self.state.files_of(Table::Index), self.files.sizes, false)
+            .into_iter()
+            .next();
+        let is_pile =
+            |files: &Vec<DataFile>| files.chunk_by(|a, b| a.parts == b.parts).count() >= PILE;
+        if let Some(pile) = latest.filter(is_pile) {
+            let merged = self.merge_index(&pile)?;
+            self.replace(&pile, merged);
+        }
+        Ok(())
+    }
+
+    /// Puts `new` in the place of `old`, unless a rival has replaced any of those or swept away any of these.
+    fn take(&mut self, old: &[DataFile], new: &[DataFile]) -> Result<()> {
+        if !self.holds(old) {
+            return Ok(());
+        }
+        let mut taken = Vec::new();
+        for file in new {
+            let Some(name) = self.files.adopt(&file.name, self.state.version)? else {
+                return Ok(());
+            };
+            taken.push(DataFile {
+                name,
+                ..file.clone()
+            });
+        }
+        self.replace(old, taken);
+        Ok(())
+    }
+
+    fn merge(&self, files: &[DataFile]) -> Result<Vec<DataFile>> {
+        let (Some(first), Some(last)) = (files.first(), files.last()) else {
+            return Ok(Vec::new());
+        };
+        if first.table == Table::Index {
+            return self.merge_index(files);
+        }
+        let mut pieces = Vec::new();
+        let mut batches = Vec::<arrow::array::RecordBatch>::new();
+        let flush = |batches: &mut Vec<arrow::array::RecordBatch>, pieces: &mut Vec<Encoded>| {
+            if let Some(schema) = batches.first().map(|batch| batch.schema()) {
+                let (_, columns, rows) =
+                    concat_batches(&schema, &std::mem::take(batches))?.into_parts();
+                pieces.push(Encoded::new(
+                    first.table,
+                    &columns.into_iter().map(Values::Array).collect::<Vec<_>>(),
+                    rows,
+                )?);
+            }
+            Ok::<_, crate::Error>(())
+        };
+        for file in files {
+            let source = self.stored(file)?;
+            // Row groups can be copied as they are only among files with the same columns.
+            if file.size() >= SMALL_BYTES && source.has_current_columns() {
+                flush(&mut batches, &mut pieces)?;
+                pieces.push(Encoded::stored(
+                    file,
+                    self.files.open(&file.name)?.read(0..file.size())?,
+                ));
+                continue;
+            }
+            for batch in source.scan(None) {
+                batches.push(batch?);
+                if batches
+                    .iter()
+                    .map(|batch| batch.get_array_memory_size())
+                    .sum::<usize>()
+                    > GROUP_BYTES
+                {
+                    flush(&mut batches, &mut pieces)?;
+                }
+            }
+        }
+        flush(&mut batches, &mut pieces)?;
+        Ok(vec![self.write(
+            first.table,
+            (first.parts.0, last.parts.1),
+            &pieces,
+        )?])
+    }
+}

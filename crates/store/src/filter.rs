@@ -1,0 +1,133 @@
+//! One Bloom filter over the files of the index. A writer that runs for long mostly looks up ids that are new, and
+//! would otherwise read a block of every run for each: at every commit, the whole index.
+
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
+
+use foldhash::HashSet;
+use runlake_formats::id::Id;
+
+use crate::DataFile;
+
+type Word = [u64; 2];
+
+/// 20 bits for each key let about one in a thousand through in vain. It has up to twice as many.
+const KEYS_PER_WORD: u64 = 6;
+/// 96 KiB. It grows by such pages, so that it never needs room for the old words and the new together.
+const PAGE_WORDS: usize = 6 << 10;
+/// 96 MiB.
+const MOST_PAGES: usize = 1 << 10;
+/// With more keys than this, it would let too many through to be of use.
+const MOST_KEYS: u64 = 32 * (MOST_PAGES * PAGE_WORDS) as u64;
+/// How many merged files are remembered, for readers of earlier commits.
+const DEAD_FILES: usize = 4096;
+
+#[derive(Debug, Default)]
+pub(super) struct Filter {
+    state: RwLock<State>,
+    /// The entries that lookups have read.
+    spent: AtomicU64,
+}
+
+#[derive(Debug, Default)]
+struct State {
+    /// None until it is worth building.
+    pages: Vec<Vec<Word>>,
+    /// The files whose keys it has, by [`label`].
+    files: HashSet<String>,
+}
+
+/// What a file's name keeps when a later commit adopts it.
+fn label(file: &DataFile) -> &str {
+    file.name
+        .trim_start_matches(|digit: char| digit.is_ascii_digit())
+}
+
+/// A key is a hash already. Its start chooses the word, so that a run is added from one end to the other, and the
+/// 48 bits that all keys have, spread out, choose eight bits in it.
+fn place(key: Id, pages: usize) -> (usize, usize, Word) {
+    let spread =
+        u128::from(key.prefix() >> 16).wrapping_mul(0x9e37_79b9_7f4a_7c15_f39c_c060_5ced_c835);
+    let word = (((key.prefix() << 4 >> 32) * (pages * PAGE_WORDS) as u64) >> 32) as usize;
+    let half = |start: u32| {
+        (0..4).fold(0, |bits, field| {
+            bits | 1 << ((spread >> (start + 6 * field)) as u64 & 63)
+        })
+    };
+    (word / PAGE_WORDS, word % PAGE_WORDS, [half(80), half(104)])
+}
+
+impl Filter {
+    fn read(&self) -> RwLockReadGuard<'_, State> {
+        self.state.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn write(&self) -> RwLockWriteGuard<'_, State> {
+        self.state.write().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(super) fn note_read(&self, entries: usize) {
+        self.spent.fetch_add(entries as u64, Relaxed);
+    }
+
+    /// Those of `files`, the whole index, that it should be given. None until lookups have read as much as that takes.
+    pub(super) fn lacking<'f>(&self, files: &'f [DataFile]) -> Vec<&'f DataFile> {
+        let keys: u64 = files.iter().map(|file| file.rows).sum();
+        let state = &mut *self.write();
+        if keys > MOST_KEYS || (state.pages.is_empty() && self.spent.load(Relaxed) <= keys) {
+            return Vec::new();
+        }
+        if state.files.len() > files.len() + DEAD_FILES {
+            let live: HashSet<&str> = files.iter().map(label).collect();
+            state.files.retain(|name| live.contains(name.as_str()));
+        }
+        let pages = keys.div_ceil(KEYS_PER_WORD * PAGE_WORDS as u64) as usize;
+        let pages = pages.next_power_of_two().min(MOST_PAGES);
+        if pages > state.pages.len() {
+            state.files.clear();
+            state.pages.iter_mut().for_each(|page| page.fill([0; 2]));
+            state.pages.resize(pages, vec![[0; 2]; PAGE_WORDS]);
+        }
+        files
+            .iter()
+            .filter(|file| !state.files.contains(label(file)))
+            .collect()
+    }
+
+    pub(super) fn add(&self, file: &DataFile, entries: &[u128]) {
+        let State { pages, files, .. } = &mut *self.write();
+        if pages.is_empty() {
+            return;
+        }
+        for entry in entries {
+            let (page, word, bits) = place(Id::from_bits(*entry), pages.len());
+            let word = &mut pages[page][word];
+            *word = [word[0] | bits[0], word[1] | bits[1]];
+        }
+        files.insert(label(file).into());
+    }
+
+    /// Notes that `new` have the keys of `old`.
+    pub(super) fn merged(&self, old: &[DataFile], new: &[DataFile]) {
+        let files = &mut self.write().files;
+        if old.iter().all(|file| files.contains(label(file))) {
+            files.extend(new.iter().map(|file| label(file).into()));
+        }
+    }
+
+    /// Those of `keys` that it may have, and for each of `files` whether it has the keys of that one.
+    pub(super) fn sift(&self, keys: &[(Id, Id)], files: &[DataFile]) -> (Vec<(Id, Id)>, Vec<bool>) {
+        let state = self.read();
+        let may_have = |(key, _): &&(Id, Id)| {
+            let (page, word, bits) = place(*key, state.pages.len());
+            let word = state.pages.get(page).map(|page| page[word]);
+            word.is_some_and(|word| (bits[0] & !word[0]) | (bits[1] & !word[1]) == 0)
+        };
+        let covered = files.iter().map(|file| state.files.contains(label(file)));
+        (
+            keys.iter().filter(may_have).copied().collect(),
+            covered.collect(),
+        )
+    }
+}

@@ -1,0 +1,119 @@
+//! Joining Parquet files without decoding them.
+
+use std::io::Write;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use parquet::file::metadata::ParquetMetaDataReader;
+use parquet::file::properties::WriterProperties;
+use parquet::file::writer::SerializedFileWriter;
+
+use crate::parquet::{closed, ranges, slice};
+use crate::{Error, Result};
+
+/// Writes one file from the row groups of others, which have one schema, without decoding them.
+pub struct Joiner<W: Write + Send>(SerializedFileWriter<W>);
+
+impl<W: Write + Send> Joiner<W> {
+    pub fn new(sink: W, first: &Bytes) -> Result<Self> {
+        let schema = ParquetMetaDataReader::new()
+            .parse_and_finish(first)?
+            .file_metadata()
+            .schema_descr()
+            .root_schema_ptr();
+        let properties = WriterProperties::builder()
+            .set_offset_index_disabled(true)
+            .build();
+        let mut joiner = Self(SerializedFileWriter::new(
+            sink,
+            schema,
+            Arc::new(properties),
+        )?);
+        joiner.append(first)?;
+        Ok(joiner)
+    }
+
+    pub fn append(&mut self, file: &Bytes) -> Result<()> {
+        for group in ParquetMetaDataReader::new()
+            .parse_and_finish(file)?
+            .row_groups()
+        {
+            let mut copy = self.0.next_row_group()?;
+            for column in group.columns() {
+                copy.append_column(file, closed(column.clone(), group.num_rows() as u64))?;
+            }
+            copy.close()?;
+        }
+        Ok(())
+    }
+
+    pub fn bytes_written(&self) -> usize {
+        self.0.bytes_written()
+    }
+
+    pub fn finish(self) -> Result<W> {
+        Ok(self.0.into_inner()?)
+    }
+}
+
+/// One file with the row groups of `files`: the parts of all that comes before its metadata, and the rest.
+/// The parts are slices of `files`.
+pub(super) fn join(files: &[&Bytes]) -> Result<(Vec<Bytes>, Bytes)> {
+    let (first, rest) = files
+        .split_first()
+        .ok_or_else(|| Error::internal("a file without rows"))?;
+    if rest.is_empty() {
+        return split_footer(Bytes::clone(first)).map(|(body, footer)| (vec![body], footer));
+    }
+    let mut parts = vec![Bytes::from_static(b"PAR1")];
+    for file in files {
+        let metadata = ParquetMetaDataReader::new().parse_and_finish(*file)?;
+        let columns = metadata
+            .row_groups()
+            .iter()
+            .flat_map(|group| group.columns());
+        for range in ranges(columns, 0) {
+            parts.push(slice(file, range)?);
+        }
+    }
+    let skipped = parts.iter().map(Bytes::len).sum();
+    let mut joiner = Joiner::new(
+        Tail {
+            skipped,
+            bytes: Vec::new(),
+        },
+        first,
+    )?;
+    rest.iter().try_for_each(|file| joiner.append(file))?;
+    Ok((parts, joiner.finish()?.bytes.into()))
+}
+
+/// Keeps what is written to it after the first bytes.
+struct Tail {
+    skipped: usize,
+    bytes: Vec<u8>,
+}
+
+impl Write for Tail {
+    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+        let skipped = self.skipped.min(bytes.len());
+        self.skipped -= skipped;
+        self.bytes.extend_from_slice(&bytes[skipped..]);
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        Ok(())
+    }
+}
+
+/// Cuts a file into all that comes before its metadata, and the rest.
+fn split_footer(mut file: Bytes) -> Result<(Bytes, Bytes)> {
+    let length = file
+        .last_chunk::<8>()
+        .map(|end| u32::from_le_bytes([end[0], end[1], end[2], end[3]]) as usize + 8);
+    let body = length
+        .and_then(|length| file.len().checked_sub(length))
+        .ok_or_else(|| Error::internal("not a Parquet file"))?;
+    Ok((file.split_to(body), file))
+}

@@ -1,0 +1,358 @@
+//! Parquet column chunks of text or bytes, written straight from the values.
+//!
+//! Nearly all the bytes of a store are text. On their way through Arrow and the general writer they
+//! would be copied four times, and every repeated key and label hashed again.
+
+use std::cell::Cell;
+use std::hash::Hash;
+
+use bytes::Bytes;
+use indexmap::IndexSet;
+use parquet::basic::{Compression, ConvertedType, Encoding, Type, ZstdLevel};
+use parquet::column::page::{CompressedPage, Page, PageWriter};
+use parquet::column::writer::ColumnCloseResult;
+use parquet::errors::Result;
+use parquet::file::metadata::ColumnChunkMetaData;
+use parquet::file::statistics::Statistics;
+use parquet::file::writer::{SerializedPageWriter, TrackedWrite};
+use parquet::schema::types::ColumnDescPtr;
+
+use crate::leb128::put_number;
+
+/// About how much one page holds before compression.
+const PAGE_BYTES: usize = 1 << 20;
+/// The longest value that is kept as a least or greatest one.
+const BOUND_BYTES: usize = 256;
+/// A chunk up to this size is not compressed. A reader sets up a decompressor for each, which takes longer than its rows.
+const SMALL_BYTES: usize = 512;
+/// Values are written as runs if those are this long on average.
+const RUN_LENGTH: usize = 16;
+
+pub(crate) struct StringWriter {
+    compressor: zstd::bulk::Compressor<'static>,
+    page: Vec<u8>,
+    compressed: Vec<u8>,
+    /// The pages of the column being written.
+    pages: Vec<CompressedPage>,
+    is_compressed: bool,
+    /// The column holds ids, which have one length and do not compress.
+    has_ids: bool,
+}
+
+/// Text or bytes.
+pub(crate) trait Value: AsRef<[u8]> + Hash + Ord {}
+
+impl Value for str {}
+
+impl Value for [u8] {}
+
+impl StringWriter {
+    /// One column chunk. Values that are `unique` get no dictionary and no statistics.
+    pub(crate) fn write<V: Value + ?Sized>(
+        column: ColumnDescPtr,
+        values: &[Option<&V>],
+        unique: bool,
+    ) -> Result<(Bytes, ColumnCloseResult)> {
+        thread_local! {
+            /// Each thread keeps one, so that its memory is not faulted in again.
+            static KEPT: Cell<Option<StringWriter>> = const { Cell::new(None) };
+        }
+        let mut writer = match KEPT.take() {
+            Some(writer) => writer,
+            None => Self {
+                compressor: zstd::bulk::Compressor::new(1)?,
+                page: Vec::new(),
+                compressed: Vec::new(),
+                pages: Vec::new(),
+                is_compressed: true,
+                has_ids: false,
+            },
+        };
+        let chunk = writer.chunk(column, values, unique)?;
+        for buffer in [&mut writer.page, &mut writer.compressed] {
+            buffer.clear();
+            buffer.shrink_to(4 * PAGE_BYTES);
+        }
+        KEPT.set(Some(writer));
+        Ok(chunk)
+    }
+
+    fn chunk<V: Value + ?Sized>(
+        &mut self,
+        column: ColumnDescPtr,
+        values: &[Option<&V>],
+        unique: bool,
+    ) -> Result<(Bytes, ColumnCloseResult)> {
+        self.has_ids = column.physical_type() == Type::FIXED_LEN_BYTE_ARRAY;
+        let nullable = column.max_def_level() > 0;
+        let is_text = column.converted_type() == ConvertedType::UTF8;
+        let mut metadata = ColumnChunkMetaData::builder(column);
+        if unique {
+            // An export lays the pages of plain text end to end, so they must all be alike.
+            self.is_compressed = is_text || (!self.has_ids && values.iter().any(Option::is_some));
+            self.plain(values, nullable)?;
+            metadata = metadata.set_encodings(vec![Encoding::PLAIN, Encoding::RLE]);
+        } else {
+            let statistics = self.with_dictionary(values, nullable)?;
+            metadata = metadata.set_encodings(vec![
+                Encoding::PLAIN,
+                Encoding::RLE,
+                Encoding::RLE_DICTIONARY,
+            ]);
+            metadata = metadata
+                .set_dictionary_page_offset(Some(0))
+                .set_statistics(statistics);
+        }
+        let room = self
+            .pages
+            .iter()
+            .map(|page| page.compressed_size() + 64)
+            .sum();
+        let mut sink = TrackedWrite::new(Vec::with_capacity(room));
+        let mut uncompressed = 0;
+        for (number, page) in self.pages.drain(..).enumerate() {
+            let written = SerializedPageWriter::new(&mut sink).write_page(page)?;
+            uncompressed += written.uncompressed_size;
+            if number == usize::from(!unique) {
+                metadata = metadata.set_data_page_offset(written.offset as i64);
+            }
+        }
+        let bytes = sink.into_inner()?;
+        let metadata = metadata
+            .set_compression(if self.is_compressed {
+                Compression::ZSTD(ZstdLevel::default())
+            } else {
+                Compression::UNCOMPRESSED
+            })
+            .set_num_values(values.len() as i64)
+            .set_total_compressed_size(bytes.len() as i64)
+            .set_total_uncompressed_size(uncompressed as i64);
+        Ok((
+            bytes.into(),
+            super::closed(metadata.build()?, values.len() as u64),
+        ))
+    }
+
+    fn plain<V: Value + ?Sized>(
+        &mut self,
+        mut values: &[Option<&V>],
+        nullable: bool,
+    ) -> Result<()> {
+        while !values.is_empty() {
+            let mut bytes = 0;
+            let fits = |value: &&Option<&V>| {
+                let had_room = bytes < PAGE_BYTES;
+                bytes += 4 + value.map_or(0, |value| value.as_ref().len());
+                had_room
+            };
+            let (page, rest) = values.split_at(values.iter().take_while(fits).count());
+            self.begin_page(page, nullable);
+            self.put_values(page.iter().flatten().map(|value| (*value).as_ref()));
+            self.end_page(page.len(), Some(Encoding::PLAIN))?;
+            values = rest;
+        }
+        Ok(())
+    }
+
+    fn with_dictionary<V: Value + ?Sized>(
+        &mut self,
+        values: &[Option<&V>],
+        nullable: bool,
+    ) -> Result<Statistics> {
+        let mut dictionary = IndexSet::with_hasher(foldhash::fast::RandomState::default());
+        let mut last = None;
+        let mut codes = Vec::with_capacity(values.len());
+        for &value in values.iter().flatten() {
+            // Rows share their text, so a repeat is mostly the very same one.
+            let repeat = last.filter(|&(text, _)| std::ptr::eq(text, value));
+            codes.push(
+                last.insert(
+                    repeat.unwrap_or_else(|| (value, dictionary.insert_full(value).0 as u32)),
+                )
+                .1,
+            );
+        }
+        self.page.clear();
+        self.put_values(dictionary.iter().map(|value| (*value).as_ref()));
+        let runs = runs(&codes, |code| *code);
+        let changes = values
+            .windows(2)
+            .filter(|pair| pair[0].is_some() != pair[1].is_some());
+        let numbers = runs.as_ref().map_or(codes.len(), |runs| 3 * runs.len());
+        self.is_compressed = self.page.len() + numbers + 3 * changes.count() > SMALL_BYTES;
+        self.end_page(dictionary.len(), None)?;
+
+        // Whole bytes need no packing, and zstd takes out the slack.
+        let width = (dictionary.len().max(2) - 1).ilog2() as usize / 8 + 1;
+        self.begin_page(values, nullable);
+        self.page.push(width as u8 * 8);
+        if let Some(runs) = runs {
+            self.put_runs(runs, width);
+        } else {
+            put_number(&mut self.page, (codes.len().div_ceil(8) << 1 | 1) as u64);
+            let padded = codes
+                .iter()
+                .chain([&0; 7])
+                .take(codes.len().next_multiple_of(8));
+            match width {
+                1 => self.page.extend(padded.map(|&code| code as u8)),
+                _ => self
+                    .page
+                    .extend(padded.flat_map(|code| code.to_le_bytes().into_iter().take(width))),
+            }
+        }
+        self.end_page(values.len(), Some(Encoding::RLE_DICTIONARY))?;
+        let bound = |value: Option<&&V>| {
+            Some(V::as_ref(value?))
+                .filter(|bytes| bytes.len() <= BOUND_BYTES)
+                .map(Into::into)
+        };
+        let (least, greatest) = bound(dictionary.iter().min())
+            .zip(bound(dictionary.iter().max()))
+            .unzip();
+        Ok(Statistics::byte_array(
+            least,
+            greatest,
+            None,
+            Some((values.len() - codes.len()) as u64),
+            false,
+        ))
+    }
+
+    /// Starts a data page with its definition levels: a length, then runs or a bit for each value.
+    fn begin_page<V: ?Sized>(&mut self, values: &[Option<&V>], nullable: bool) {
+        self.page.clear();
+        if nullable {
+            self.page.extend([0; 4]);
+            if let Some(runs) = runs(values, |value| value.is_some().into()) {
+                self.put_runs(runs, 1);
+            } else {
+                put_number(&mut self.page, (values.len().div_ceil(8) << 1 | 1) as u64);
+                let packed = |eight: &[Option<&V>]| {
+                    eight
+                        .iter()
+                        .rev()
+                        .fold(0, |bits, value| bits << 1 | u8::from(value.is_some()))
+                };
+                self.page.extend(values.chunks(8).map(packed));
+            }
+            let length = self.page.len() as u32 - 4;
+            self.page[..4].copy_from_slice(&length.to_le_bytes());
+        }
+    }
+
+    /// Each number takes `width` bytes.
+    fn put_runs(&mut self, runs: Vec<(usize, u32)>, width: usize) {
+        for (length, number) in runs {
+            put_number(&mut self.page, (length << 1) as u64);
+            self.page.extend_from_slice(&number.to_le_bytes()[..width]);
+        }
+    }
+
+    fn put_values<'v>(&mut self, values: impl Iterator<Item = &'v [u8]> + Clone) {
+        self.page
+            .reserve(values.clone().map(|value| 4 + value.len()).sum());
+        for value in values {
+            if !self.has_ids {
+                self.page
+                    .extend_from_slice(&(value.len() as u32).to_le_bytes());
+            }
+            self.page.extend_from_slice(value);
+        }
+    }
+
+    /// A page without an encoding is the dictionary.
+    fn end_page(&mut self, values: usize, encoding: Option<Encoding>) -> Result<()> {
+        let buf = if !self.is_compressed {
+            Bytes::copy_from_slice(&self.page)
+        } else {
+            self.compressed.clear();
+            self.compressed
+                .reserve(zstd::zstd_safe::compress_bound(self.page.len()));
+            self.compressor
+                .compress_to_buffer(&self.page, &mut self.compressed)?;
+            Bytes::copy_from_slice(&self.compressed)
+        };
+        let num_values = values as u32;
+        let def_level_encoding = Encoding::RLE;
+        let rep_level_encoding = Encoding::RLE;
+        let page = match encoding {
+            Some(encoding) => Page::DataPage {
+                buf,
+                num_values,
+                encoding,
+                def_level_encoding,
+                rep_level_encoding,
+                statistics: None,
+            },
+            None => Page::DictionaryPage {
+                buf,
+                num_values,
+                encoding: Encoding::PLAIN,
+                is_sorted: false,
+            },
+        };
+        self.pages.push(CompressedPage::new(page, self.page.len()));
+        Ok(())
+    }
+}
+
+/// The length and the number of each run of equal numbers, unless they are too short for that to pay.
+fn runs<T>(values: &[T], number: impl Fn(&T) -> u32) -> Option<Vec<(usize, u32)>> {
+    let most = 1 + values.len() / RUN_LENGTH;
+    let all = values.chunk_by(|a, b| number(a) == number(b));
+    let runs = Vec::from_iter(
+        all.take(most + 1)
+            .map(|same| (same.len(), number(&same[0]))),
+    );
+    (runs.len() <= most).then_some(runs)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use arrow::array::AsArray;
+    use arrow::datatypes::{DataType, Field, Schema};
+
+    use crate::parquet::{Source, encode};
+    use crate::schema::Values;
+
+    #[test]
+    fn the_general_reader_gets_back_what_was_written() {
+        let schema = Arc::new(Schema::new(
+            ["key", "body"]
+                .map(|name| Field::new(name, DataType::Utf8, true))
+                .to_vec(),
+        ));
+        let alone = [0, 1, 2, 256, 257, 65_536, 65_537].map(|distinct| (distinct, 1));
+        let in_runs = [1, 3, 257].map(|distinct| (distinct, 200));
+        for (distinct, repeats) in alone.into_iter().chain(in_runs) {
+            let texts: Vec<String> = (0..distinct)
+                .map(|number| "é".repeat(number % 20) + &number.to_string())
+                .collect();
+            let values: Vec<Option<&str>> = texts
+                .iter()
+                .flat_map(|text| [Some(&**text), None, Some(text)])
+                .flat_map(|value| std::iter::repeat_n(value, repeats))
+                .chain([None])
+                .collect();
+            let file = encode(
+                schema.clone(),
+                &[Values::Texts(values.clone()), Values::Texts(values.clone())],
+            )
+            .unwrap();
+            for column in Source::in_memory(file)
+                .unwrap()
+                .row_group(0, None)
+                .unwrap()
+                .columns()
+            {
+                assert!(
+                    column.as_string::<i32>().iter().eq(values.iter().copied()),
+                    "{distinct} distinct values"
+                );
+            }
+        }
+    }
+}

@@ -1,0 +1,53 @@
+//! The sizes at which work and files are divided. Tests shrink them, to cross each boundary with little data.
+
+use crate::schema::Table;
+
+#[derive(Debug, Clone, Copy)]
+pub struct Sizes {
+    /// The input of one job, which becomes one row group of `documents`.
+    pub job_bytes: usize,
+    /// How much of an input is read first. Unlike a job, it is the same for every command.
+    pub head_bytes: usize,
+    /// The memory that the chunks of one commit may hold. Two such batches exist at a time.
+    pub batch_bytes: usize,
+    /// The memory that findings may take while they wait, if only calls are wanted.
+    pub held_bytes: usize,
+    /// The most rows in a file of a table other than `documents`. Changing one row rewrites its file.
+    pub part_rows: usize,
+    /// The most entries in one file of the index.
+    pub index_entries: usize,
+    /// A smaller file gets no bookmark, and is read whole whenever it has changed.
+    pub bookmark_bytes: u64,
+    /// A bookmark has a hash for each stretch of this length before it.
+    pub stretch_bytes: u64,
+}
+
+impl Default for Sizes {
+    fn default() -> Self {
+        Self {
+            job_bytes: 4 << 20,
+            head_bytes: 1 << 20,
+            batch_bytes: 72 << 20,
+            held_bytes: 176 << 20,
+            part_rows: 32 << 10,
+            index_entries: 256 << 10,
+            bookmark_bytes: 256 << 10,
+            stretch_bytes: 8 << 20,
+        }
+    }
+}
+
+impl Sizes {
+    /// So many unrelated rows are resolved together, which then stay in a core's cache.
+    pub fn shard_rows(&self) -> usize {
+        self.part_rows.div_ceil(32)
+    }
+
+    /// The most rows in a file of `table`. A writer decodes those of facts and sightings to read one row, so they are smaller.
+    pub(super) fn rows_of(&self, table: Table) -> usize {
+        match table {
+            Table::Facts | Table::Sightings => self.part_rows.div_ceil(4),
+            _ => self.part_rows,
+        }
+    }
+}

@@ -1,0 +1,301 @@
+//! A prefix in a bucket of S3, Google Cloud Storage or Azure.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::mpsc::{Receiver, channel};
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures::TryStreamExt;
+use object_store::path::Path;
+use object_store::{GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode, PutPayload};
+
+use super::clients::Clients;
+use super::{Download, Guard, Lock, Scratch, Storage, slashes};
+use crate::sync::PerProcess;
+use crate::{Error, Result};
+
+/// A longer transfer may take any link more time than a small request is given.
+const QUICK_BYTES: u64 = 256 << 10;
+
+#[derive(Clone)]
+pub struct Bucket {
+    clients: Arc<PerProcess<Clients>>,
+    /// The URL of the bucket itself.
+    root: String,
+    /// Empty, or ending in `/`.
+    prefix: String,
+}
+
+impl std::fmt::Debug for Bucket {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.locate(""))
+    }
+}
+
+/// A request that is under way.
+pub(super) struct Pending<T> {
+    action: &'static str,
+    url: String,
+    answer: Receiver<object_store::Result<T>>,
+}
+
+impl<T> Pending<T> {
+    /// `None` if the object is not there.
+    pub(super) fn wait(self) -> Result<Option<T>> {
+        let failure = |error: &dyn std::fmt::Display| {
+            Error::unavailable(format!("cannot {} {}: {error}", self.action, self.url))
+        };
+        match self.answer.recv().map_err(|error| failure(&error))? {
+            Ok(answer) => Ok(Some(answer)),
+            Err(object_store::Error::NotFound { .. }) if self.action != "write" => Ok(None),
+            Err(error) => Err(failure(&error)),
+        }
+    }
+}
+
+impl Clients {
+    fn for_bytes(&self, bytes: u64) -> &dyn ObjectStore {
+        if bytes > QUICK_BYTES {
+            &*self.patient
+        } else {
+            &*self.quick
+        }
+    }
+}
+
+impl Bucket {
+    pub(crate) fn open(url: &str) -> Result<Self> {
+        let (scheme, path) = url.split_once("://").unwrap_or_default();
+        let (bucket, prefix) = path.split_once('/').unwrap_or((path, ""));
+        let prefix = match prefix.trim_end_matches('/') {
+            "" => String::new(),
+            prefix if scheme == "s3" => slashes::fill(prefix) + "/",
+            prefix => format!("{prefix}/"),
+        };
+        let root = format!("{scheme}://{bucket}");
+        let clients = Arc::new(PerProcess::new());
+        clients.get(|| Clients::new(&root))?;
+        Ok(Self {
+            clients,
+            root,
+            prefix,
+        })
+    }
+
+    /// The object at `url`, or else all those below it.
+    pub fn find(url: &str) -> Result<(Self, Vec<ObjectMeta>)> {
+        let bucket = Self::open(url)?;
+        let mut objects = bucket
+            .request("list", "", |clients, path| async move {
+                let below: Vec<_> = clients.quick.list(Some(&path)).try_collect().await?;
+                if !below.is_empty() || path.as_ref().is_empty() {
+                    Ok(below)
+                } else {
+                    Ok(vec![clients.quick.head(&path).await?])
+                }
+            })?
+            .unwrap_or_default();
+        objects.sort_by(|a, b| a.location.cmp(&b.location));
+        Ok((bucket, objects))
+    }
+
+    /// The URL of a key of the bucket.
+    pub fn url_of(&self, key: &str) -> String {
+        format!("{}/{}", self.root, slashes::empty(key))
+    }
+
+    pub fn download(&self, object: ObjectMeta) -> Download {
+        Download::new(
+            Self {
+                prefix: String::new(),
+                ..self.clone()
+            },
+            object,
+        )
+    }
+
+    /// Starts a request on a runtime of its own, so that any thread can wait for it.
+    pub(super) fn start<T: Send + 'static, F>(
+        &self,
+        action: &'static str,
+        name: &str,
+        request: impl FnOnce(Arc<Clients>, Path) -> F,
+    ) -> Pending<T>
+    where
+        F: Future<Output = object_store::Result<T>> + Send + 'static,
+    {
+        static RUNTIME: PerProcess<tokio::runtime::Runtime> = PerProcess::new();
+        let (sender, answer) = channel();
+        let ready = || -> Result<_, Box<dyn std::error::Error + Send + Sync>> {
+            let runtime = RUNTIME.get(tokio::runtime::Runtime::new)?;
+            let clients = self.clients.get(|| Clients::new(&self.root))?;
+            Ok((
+                runtime,
+                clients,
+                Path::parse(format!("{}{name}", self.prefix))?,
+            ))
+        };
+        match ready() {
+            Ok((runtime, clients, path)) => {
+                let request = request(clients, path);
+                runtime.spawn(async move { sender.send(request.await).ok() });
+            }
+            Err(source) => {
+                _ = sender.send(Err(object_store::Error::Generic {
+                    store: "bucket",
+                    source,
+                }))
+            }
+        }
+        Pending {
+            action,
+            url: self.locate(name),
+            answer,
+        }
+    }
+
+    /// `None` if the object is not there.
+    fn request<T: Send + 'static, F>(
+        &self,
+        action: &'static str,
+        name: &str,
+        request: impl FnOnce(Arc<Clients>, Path) -> F,
+    ) -> Result<Option<T>>
+    where
+        F: Future<Output = object_store::Result<T>> + Send + 'static,
+    {
+        self.start(action, name, request).wait()
+    }
+}
+
+impl Storage for Bucket {
+    fn locate(&self, name: &str) -> String {
+        self.url_of(format!("{}{name}", self.prefix).trim_end_matches('/'))
+    }
+
+    fn is_local(&self) -> bool {
+        false
+    }
+
+    fn read(&self, name: &str, range: Option<Range<u64>>) -> Result<Option<Bytes>> {
+        let bytes = match &range {
+            Some(range) => range.end - range.start,
+            None if name.ends_with(".parquet") => u64::MAX,
+            None => 0,
+        };
+        let options = GetOptions {
+            range: range.map(Into::into),
+            ..GetOptions::default()
+        };
+        self.request("read", name, |clients, path| async move {
+            clients
+                .for_bytes(bytes)
+                .get_opts(&path, options)
+                .await?
+                .bytes()
+                .await
+        })
+    }
+
+    fn write(&self, name: &str, parts: Vec<Bytes>) -> Result<()> {
+        self.request("write", name, |clients, path| async move {
+            let payload = PutPayload::from_iter(parts);
+            clients
+                .for_bytes(payload.content_length() as u64)
+                .put(&path, payload)
+                .await
+        })
+        .map(drop)
+    }
+
+    fn settle(&self, _folder: &str) -> Result<()> {
+        Ok(())
+    }
+
+    /// A refusal may come from our own retried request, or from a rival's that has not landed and may
+    /// yet fail, so only the object's content settles who wrote it.
+    fn create(&self, name: &str, bytes: Bytes) -> Result<bool> {
+        let mut failure = Error::unavailable(format!(
+            "cannot write {}: the server refuses it, yet has no such object",
+            self.locate(name)
+        ));
+        for attempt in 0..5 {
+            let payload = PutPayload::from(bytes.clone());
+            let put = self.request("write", name, |clients, path| async move {
+                match clients
+                    .for_bytes(payload.content_length() as u64)
+                    .put_opts(&path, payload, PutMode::Create.into())
+                    .await
+                {
+                    Err(
+                        object_store::Error::AlreadyExists { .. }
+                        | object_store::Error::Precondition { .. },
+                    ) => Ok(false),
+                    other => other.map(|_| true),
+                }
+            });
+            if matches!(put, Ok(Some(true))) {
+                return Ok(true);
+            }
+            if let Some(stored) = self.read(name, None)? {
+                return Ok(stored == bytes);
+            }
+            if let Err(error) = put {
+                failure = error;
+            }
+            std::thread::sleep(Duration::from_millis(50 << attempt));
+        }
+        Err(failure)
+    }
+
+    fn replace(&self, name: &str, bytes: Bytes, _durable: bool) -> Result<()> {
+        self.write(name, vec![bytes])
+    }
+
+    fn scratch(&self) -> Result<Scratch> {
+        let file = tempfile::tempfile();
+        Ok(Scratch {
+            file: file.map_err(|error| Error::io("create", "a temporary file", error))?,
+            path: None,
+        })
+    }
+
+    fn install(&self, name: &str, Scratch { mut file, .. }: Scratch) -> Result<()> {
+        let upload = |clients: Arc<Clients>, path| async move {
+            let mut writer = object_store::buffered::BufWriter::new(clients.patient.clone(), path);
+            let copy = async {
+                std::io::Seek::rewind(&mut file)?;
+                tokio::io::copy(&mut tokio::fs::File::from_std(file), &mut writer).await?;
+                tokio::io::AsyncWriteExt::shutdown(&mut writer).await
+            };
+            copy.await.map_err(|error| object_store::Error::Generic {
+                store: "bucket",
+                source: error.into(),
+            })
+        };
+        self.request("write", name, upload).map(drop)
+    }
+
+    fn list(&self, folder: &str) -> Result<Vec<(String, u64)>> {
+        let listing = self.request("list", folder, |clients, path| async move {
+            clients.quick.list_with_delimiter(Some(&path)).await
+        })?;
+        let objects = listing.map(|listing| listing.objects).unwrap_or_default();
+        Ok(objects
+            .iter()
+            .filter_map(|object| Some((object.location.filename()?.into(), object.size)))
+            .collect())
+    }
+
+    fn delete(&self, name: &str) -> Result<()> {
+        self.request("delete", name, |clients, path| async move {
+            clients.delete(&path).await
+        })
+        .map(drop)
+    }
+
+    fn lock(&self, _name: &str, _lock: Lock) -> Option<Guard> {
+        None
+    }
+}
