@@ -1,6 +1,7 @@
 //! foundation_ai's session records, spelled as in its published docs, and [`MessageApi`] to keep them in a store.
 
 use futures::TryStreamExt;
+use runlake_core::batches::texts;
 use runlake_core::ops::ingest::ingest;
 use runlake_core::source::{Found, Input};
 use runlake_core::write::Log;
@@ -12,7 +13,6 @@ pub use runlake_models::foundation_ai::*;
 use runlake_models::shapes::foundation_ai as format;
 use runlake_store::schema::Stored;
 
-use crate::query::texts;
 use crate::{DocumentStore, Error, IngestOptions, Result};
 
 /// Persists a session's records by their kind. Conversation, observations and failed actions are

@@ -37,21 +37,12 @@
 
 #[doc(hidden)]
 pub mod cli;
-#[cfg(feature = "cluster")]
-mod cluster;
 mod document_store;
 mod embed;
-mod export;
 pub mod foundation_ai;
 mod output;
-mod query;
 mod receive;
 mod report;
-mod serve;
-mod sheet;
-mod time_zone;
-mod tls;
-mod usage;
 
 /// The releases that appear in this crate's signatures.
 pub use arrow;
@@ -60,14 +51,17 @@ pub use chrono;
 /// The releases that appear in this crate's signatures.
 pub use parquet;
 pub use runlake_core::Progress;
+pub use runlake_core::batches::BatchStream;
 pub use runlake_core::manifest::Partitioning;
 pub use runlake_core::ops::erase::EraseSummary;
+pub use runlake_core::ops::export::{ExportOptions, ExportedTable};
 pub use runlake_core::ops::ingest::IngestOptions;
 pub use runlake_core::ops::prices::PriceUpdateSummary;
 pub use runlake_core::ops::prune::PruneSummary;
 pub use runlake_core::ops::rebuild::{RebuildOptions, RebuildSummary, StoreTotals};
 pub use runlake_core::ops::restore::RestoreSummary;
 pub use runlake_core::ops::transcript::{Step, Transcript};
+pub use runlake_core::ops::usage::{UsageOptions, UsageTable};
 pub use runlake_core::ops::verify::VerifySummary;
 pub use runlake_core::price::{ModelPrices, RateLine};
 pub use runlake_core::source::{AgentPath, Failure, agent_paths};
@@ -77,18 +71,16 @@ pub use runlake_core::write::{
 };
 pub use runlake_formats::reader::Unread;
 pub use runlake_models::{FieldOverrides, TypeOverride, envelope, griptape, korchestrator};
+pub use runlake_sql::Tls;
+#[cfg(feature = "cluster")]
+pub use runlake_sql::cluster::Workers;
+pub use runlake_sql::query::Parameter;
+pub use runlake_sql::serve::{ServeOptions, Server};
 pub use runlake_store::{CompactSummary, Error, ErrorKind, Result};
 pub use tokio_util::sync::CancellationToken;
 
-#[cfg(feature = "cluster")]
-pub use crate::cluster::Workers;
 pub use crate::document_store::{
     DocumentStore, Erase, FromPathsOptions, MapSummary, PriceData, Prune, Query,
 };
 pub use crate::embed::{EmbedOptions, EmbedSummary};
-pub use crate::export::{ExportOptions, ExportedTable};
-pub use crate::query::{BatchStream, Parameter};
 pub use crate::receive::{ReceiveOptions, Receiver};
-pub use crate::serve::{ServeOptions, Server};
-pub use crate::tls::Tls;
-pub use crate::usage::{UsageOptions, UsageTable};

@@ -75,12 +75,11 @@ impl Context {
                 let password = std::env::var("RUNLAKE_PASSWORD")
                     .ok()
                     .filter(|password| !password.is_empty());
-                let options = ServeOptions {
-                    address: listen,
-                    password,
-                    tls: tls.files(),
-                    statement_timeout: Duration::from_secs(statement_timeout.into()),
-                };
+                let mut options = ServeOptions::default()
+                    .with_address(listen)
+                    .with_statement_timeout(Duration::from_secs(statement_timeout.into()));
+                options.password = password;
+                options.tls = tls.files();
                 let server = self.store()?.serve(&options).await?;
                 let secret = if options.password.is_none() {
                     format!(":{}", server.password())
@@ -120,7 +119,10 @@ impl Context {
                     ("name", column(views.keys().collect())),
                     ("query", column(views.values().collect())),
                 ])?;
-                self.console.table(BatchStream::of(listing)).await.map(drop)
+                self.console
+                    .table(BatchStream::from_batch(listing))
+                    .await
+                    .map(drop)
             }
             Command::Rebuild { dry_run, since } => {
                 let mut options = RebuildOptions::default()
@@ -133,7 +135,7 @@ impl Context {
                     .await?;
                 notes::unmatched(&summary.unmatched);
                 if summary.unread > 0 {
-                    note(crate::usage::unread(summary.unread));
+                    note(runlake_core::ops::usage::unread(summary.unread));
                 }
                 if dry_run {
                     note("dry run: nothing was changed");
@@ -154,7 +156,10 @@ impl Context {
                         &EmbedOptions::new(endpoint, model.unwrap_or_default()),
                     )
                     .await?;
-                self.console.table(BatchStream::of(nearest)).await.map(drop)
+                self.console
+                    .table(BatchStream::from_batch(nearest))
+                    .await
+                    .map(drop)
             }
             Command::Erase {
                 key,
@@ -289,18 +294,17 @@ impl Context {
             from,
             cluster,
         } = arguments;
-        let options = ExportOptions {
-            tables,
-            queries: queries.into_iter().collect(),
-            partition: partition.partitioning(),
-            range: filter.range(chrono_tz::UTC),
-            key: filter.key,
-            columns,
-            without,
-            replace,
-            verify,
-            mode,
-        };
+        let mut options = ExportOptions::default()
+            .with_tables(tables)
+            .with_partition(partition.partitioning())
+            .with_range(filter.range(chrono_tz::UTC))
+            .with_columns(columns)
+            .without_columns(without)
+            .with_replace(replace)
+            .with_verify(verify);
+        options.queries = queries.into_iter().collect();
+        options.key = filter.key;
+        options.mode = mode;
         let named: Vec<&str> = options.tables.iter().map(String::as_str).collect();
         let read = if options.queries.is_empty() {
             &named

@@ -168,9 +168,9 @@ impl Console {
                         ) as _,
                     )
                 });
-                self.table(BatchStream::of(arrow::array::RecordBatch::try_from_iter(
-                    columns,
-                )?))
+                self.table(BatchStream::from_batch(
+                    arrow::array::RecordBatch::try_from_iter(columns)?,
+                ))
                 .await
                 .map(drop)
             }

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use chrono::{DateTime, Utc};
 use clap::Args;
 use runlake_core::time::parse_argument;
+use runlake_core::time_zone::time_zone;
 
 use super::values::{address, bound, budget, mode, pair, query, time, zone};
 use crate::{Partitioning, TimeRange, Tls, UsageOptions};
@@ -144,15 +145,13 @@ impl Grouping {
             .filter(|name| !name.is_empty())
             .map(String::from)
             .collect();
-        UsageOptions {
-            by: by.into_iter().collect(),
-            range: self
-                .filter
-                .range(crate::time_zone::time_zone(Some(&self.tz)).unwrap_or_default()),
-            key: self.filter.key,
-            time_zone: Some(self.tz),
-            compare: false,
-        }
+        let zone = time_zone(Some(&self.tz)).unwrap_or_default();
+        let mut options = UsageOptions::default()
+            .with_by(by)
+            .with_range(self.filter.range(zone))
+            .with_time_zone(self.tz);
+        options.key = self.filter.key;
+        options
     }
 }
 

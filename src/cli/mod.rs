@@ -22,12 +22,12 @@ mod values;
 use std::ffi::OsString;
 use std::io::IsTerminal;
 
-use args::{Cli, Command};
 use clap::Parser;
-use console::{Console, note};
+pub use runlake_core::time_zone::time_zone;
+pub use runlake_sql::query::STACK_BYTES;
 
-pub use crate::query::STACK_BYTES;
-pub use crate::time_zone::time_zone;
+use self::args::{Cli, Command};
+use self::console::{Console, note};
 
 /// The exit statuses, from best to worst. Wrong arguments, 2, are clap's to report.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

@@ -2,12 +2,12 @@
 
 use std::path::Path;
 
+use runlake_core::ops::usage::unread;
 use runlake_core::wording::{printable, some_of};
 use runlake_formats::text::{counted, grouped};
 
 use super::args::{DEFAULT_STORE, STORE_VARIABLE};
 use super::console::note;
-use crate::usage::unread;
 use crate::{IngestOptions, IngestSummary, MergedExport, RecordOption, Unapplied, Unread};
 
 #[derive(Clone, Copy, PartialEq)]

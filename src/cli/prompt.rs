@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use runlake_core::batches::texts;
 use runlake_core::wording::printable;
 use runlake_formats::text::counted;
 use rustyline::completion::Completer;
@@ -11,7 +12,6 @@ use rustyline::{CompletionType, Config, Context, Editor};
 
 use super::console::{Console, note};
 use super::queries;
-use crate::query::texts;
 use crate::{DocumentStore, Error, Result};
 
 const HELP: &str = "End a query with `;`.  \\d lists the tables and \\d NAME a table's columns, \\x shows rows whole, \\q quits.  Tab completes names.";

@@ -1,13 +1,13 @@
 //! The command `show`: a run as text. All that came from a record is made printable, and set in below its heading.
 
 use chrono::{DateTime, Utc};
+use runlake_core::ops::usage::dollars;
 use runlake_core::wording::printable;
 use runlake_formats::text::{counted, grouped};
 
 use super::args;
 use super::commands::{ALL_TABLES, Context};
 use crate::output::TextFormat;
-use crate::usage::dollars;
 use crate::{Error, Result, Step, Transcript};
 
 /// How much of a text is shown without `--full`.

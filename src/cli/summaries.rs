@@ -1,10 +1,10 @@
 //! What each command did, in words.
 
+use runlake_core::ops::usage::dollars;
+use runlake_core::text_table::Layout;
 use runlake_core::wording::printable;
 use runlake_formats::text::{counted, grouped};
 
-use crate::output::table::Layout;
-use crate::usage::dollars;
 use crate::{EmbedSummary, ExportedTable, IngestSummary, RebuildSummary, RestoreSummary};
 
 /// A table whose first column is text and whose others are figures.

@@ -49,7 +49,7 @@ impl Context {
                 .print(table.render(self.console.width().map(|width| width.max(160))))?,
             (None, _) => drop(
                 self.console
-                    .table(BatchStream::of(table.to_batch()?))
+                    .table(BatchStream::from_batch(table.to_batch()?))
                     .await?,
             ),
         }
@@ -85,7 +85,7 @@ async fn write(table: &UsageTable, path: &Path) -> Result<()> {
         })
         .await?;
     } else {
-        output::write_file(BatchStream::of(table.to_batch()?), path).await?;
+        output::write_file(BatchStream::from_batch(table.to_batch()?), path).await?;
     }
     note(format_args!("wrote {}", path.display()));
     Ok(())

@@ -51,7 +51,9 @@ pub(super) fn bound(text: &str) -> crate::Result<String> {
 }
 
 pub(super) fn zone(text: &str) -> crate::Result<String> {
-    Ok(crate::time_zone::time_zone(Some(text))?.name().into())
+    Ok(runlake_core::time_zone::time_zone(Some(text))?
+        .name()
+        .into())
 }
 
 pub(super) fn address(text: &str) -> Result<SocketAddr, &'static str> {

@@ -8,14 +8,15 @@ use arrow::datatypes::{DataType, FieldRef};
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{ColumnarValue, Volatility, create_udf};
 use foldhash::{HashMap, HashSet};
+use runlake_core::batches::texts;
 use runlake_core::ops::inherit::inherited_labels;
 use runlake_formats::id::Id;
 use runlake_formats::text::Text;
+use runlake_sql::query::{OrError, Session};
 use runlake_store::schema::Table;
 
 use super::DocumentStore;
 use crate::Result;
-use crate::query::{OrError, Session, texts};
 
 /// Griptape's prompt events name no structure, but their context or their calls do.
 const OF_KEY: &str = "key = $1 OR (key IS NULL AND format = 'griptape' AND \

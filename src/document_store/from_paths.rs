@@ -3,6 +3,8 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use runlake_core::ops::export::Reading;
+use runlake_core::ops::usage::usage_of;
 use runlake_core::ops::{ingest, prune};
 use runlake_core::source::discover;
 use runlake_formats::id::Id;
@@ -11,8 +13,6 @@ use runlake_formats::rows::Edits;
 use runlake_store::settings::Settings;
 
 use super::DocumentStore;
-use crate::export::Reading;
-use crate::usage::usage_of;
 use crate::{
     CancellationToken, IngestOptions, IngestSummary, Progress, Result, UsageOptions, UsageTable,
 };

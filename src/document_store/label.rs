@@ -4,6 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use runlake_core::ops::label::{self, LabelMap};
+use runlake_core::ops::usage::usage;
+use runlake_core::sheet::{Columns, Sheet};
 use runlake_core::wording::suggest;
 use runlake_formats::text::Text;
 use runlake_store::View;
@@ -11,8 +13,6 @@ use runlake_store::schema::{Table, column};
 use serde::Serialize;
 
 use super::DocumentStore;
-use crate::sheet::{Columns, Sheet};
-use crate::usage::usage;
 use crate::{Error, Progress, Result, UsageOptions};
 
 /// A map is kept in the store's log, which every command reads.

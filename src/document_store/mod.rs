@@ -1,6 +1,8 @@
 //! The library's front door. Each method hands over to the module that does the work.
 
 mod choose;
+#[cfg(feature = "cluster")]
+mod cluster;
 mod erase;
 mod from_paths;
 mod label;
@@ -12,15 +14,18 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use runlake_core::batches::texts;
 use runlake_core::manifest::Exported;
 use runlake_core::ops::ingest::ingest;
 use runlake_core::ops::migrate::migrate;
 use runlake_core::ops::restore::restore;
 use runlake_core::ops::verify::verify;
+use runlake_core::ops::{export, usage};
 use runlake_core::source::{Found, Input, discover};
 use runlake_core::write::check_types;
 use runlake_formats::id::Id;
 use runlake_formats::reader::Wanted;
+use runlake_sql::query::Engine;
 use runlake_store::{HISTORY, Sizes, Store, View, storage};
 
 pub use self::erase::{Erase, Prune};
@@ -28,11 +33,10 @@ pub use self::from_paths::FromPathsOptions;
 pub use self::label::MapSummary;
 pub use self::prices::PriceData;
 pub use self::sql::Query;
-use crate::query::{Engine, texts};
 use crate::{
     CancellationToken, CompactSummary, ExportOptions, ExportedTable, IngestOptions, IngestSummary,
     Progress, RebuildOptions, RebuildSummary, RestoreSummary, Result, Transcript, UsageOptions,
-    UsageTable, VerifySummary, export, usage,
+    UsageTable, VerifySummary,
 };
 
 /// A store of agent records, in a folder or under an `s3://` URL.
@@ -210,7 +214,15 @@ impl DocumentStore {
 
     /// [`Self::usage`], of the calls for which an SQL condition on the table `usage` holds.
     pub async fn usage_where(&self, condition: &str, options: &UsageOptions) -> Result<UsageTable> {
-        usage::usage_where(&self.session().await?, condition, options).await
+        let session = self.session().await?;
+        let select = async |columns: String| {
+            let query = format!(
+                "SELECT {columns} FROM usage WHERE {}",
+                session.condition(condition)?
+            );
+            session.run(&query, Vec::new()).await
+        };
+        usage::usage_where(&session.view, condition, options, select).await
     }
 
     /// One run as it happened. Any unique start of its id will do. Blocks.
@@ -231,11 +243,12 @@ impl DocumentStore {
         out: impl AsRef<Path>,
         options: &ExportOptions,
     ) -> Result<Vec<ExportedTable>> {
-        let reading = self.reading.clone();
+        let view = self.view().await?;
+        let queries = self.database().export_queries(view.clone());
         export::export(
-            self.view().await?,
-            &self.engine,
-            reading,
+            view,
+            Some(&queries),
+            self.reading.clone(),
             out.as_ref(),
             options,
         )

@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use runlake_core::ops::export;
+use runlake_sql::query::OrError;
 use runlake_store::settings::Settings;
 
 use super::DocumentStore;
-use crate::query::OrError;
-use crate::{Error, Result, TypeOverride, export};
+use crate::{Error, Result, TypeOverride};
 
 impl DocumentStore {
     /// Each view's name and query. Blocks.

@@ -5,20 +5,33 @@ use std::path::Path;
 use arrow::array::RecordBatch;
 use datafusion::common::ScalarValue;
 use futures::StreamExt;
+use runlake_core::batches::write_parquet;
+use runlake_sql::Database;
+use runlake_sql::query::{Engine, Session, filter};
 use runlake_store::View;
 
 use super::DocumentStore;
-use crate::query::{Engine, Session, filter};
-use crate::{BatchStream, Parameter, Result, TimeRange, output};
+use crate::{BatchStream, Parameter, Result, ServeOptions, Server, TimeRange, output};
 
 impl DocumentStore {
+    pub(super) fn database(&self) -> Database {
+        Database {
+            store: self.store.clone(),
+            engine: self.engine.clone(),
+        }
+    }
+
     pub(crate) async fn view(&self) -> Result<View> {
-        let store = self.store.clone();
-        tokio::task::spawn_blocking(move || store.view()).await?
+        self.database().view().await
     }
 
     pub(crate) async fn session(&self) -> Result<Session> {
-        self.engine.session(self.view().await?).await
+        self.database().session().await
+    }
+
+    /// Starts listening for PostgreSQL clients.
+    pub async fn serve(&self, options: &ServeOptions) -> Result<Server> {
+        runlake_sql::serve::listen(self.database(), options).await
     }
 
     /// Runs read-only SQL, which may follow a `SET TIME ZONE`. Columns have the types that an export would give them.
@@ -124,7 +137,7 @@ impl DocumentStore {
         let rest = batches.map(move |batch| Ok(transform(batch?)?.with_schema(expected.clone())?));
         let results = BatchStream::new(schema, futures::stream::iter([Ok(first)]).chain(rest));
         output::with_file(out.as_ref(), async |sink| {
-            output::write_parquet(results, sink).await
+            write_parquet(results, sink).await
         })
         .await
     }

@@ -13,6 +13,7 @@ use datafusion::common::ScalarValue;
 use foldhash::HashSet;
 use futures::StreamExt;
 use indexmap::IndexMap;
+use runlake_core::batches::texts;
 use runlake_core::ops::embeddings::add_embeddings;
 use runlake_core::ops::migrate::migrate;
 use runlake_formats::id::Id;
@@ -21,7 +22,6 @@ use runlake_formats::text::Text;
 use runlake_store::schema::Table;
 
 use self::client::Client;
-use crate::query::texts;
 use crate::{DocumentStore, Error, Progress, Result};
 
 const DEFAULT_QUERY: &str = "SELECT doc_id, concat_ws(chr(10), title, summary) AS text FROM documents WHERE pruned_at IS NULL";

@@ -4,10 +4,10 @@ use std::fmt::Write as _;
 use std::io::Write;
 
 use arrow::util::display::{ArrayFormatter, FormatOptions};
+use runlake_core::batches::BatchStream;
 
 use super::failed;
 use crate::Result;
-use crate::query::BatchStream;
 
 pub(super) async fn write(batches: BatchStream, sink: &mut (dyn Write + Send)) -> Result<usize> {
     let mut batches = batches.printable();

@@ -7,14 +7,10 @@ use std::io::Write;
 use std::path::Path;
 
 use arrow::json::writer::{JsonArray, JsonFormat, LineDelimited};
-use parquet::arrow::ArrowWriter;
-use runlake_store::{parquet as files, storage};
+use runlake_core::batches::{BatchStream, write_parquet};
+use runlake_store::storage;
 
-use crate::query::BatchStream;
 use crate::{Error, Result};
-
-/// The memory that one row group of a written file may take.
-const ROW_GROUP_BYTES: usize = 32 << 20;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, clap::ValueEnum)]
 pub(crate) enum TextFormat {
@@ -65,20 +61,6 @@ async fn write_json<F: JsonFormat>(
     }
     writer.finish()?;
     Ok(rows)
-}
-
-pub(crate) async fn write_parquet(
-    batches: BatchStream,
-    sink: &mut (dyn Write + Send),
-) -> Result<usize> {
-    let mut batches = batches.portable();
-    let properties =
-        files::properties(&batches.schema()).set_max_row_group_bytes(Some(ROW_GROUP_BYTES));
-    let mut writer = ArrowWriter::try_new(sink, batches.schema(), Some(properties.build()))?;
-    while let Some(batch) = batches.next_batch().await? {
-        writer.write(&batch)?;
-    }
-    Ok(writer.close()?.file_metadata().num_rows() as usize)
 }
 
 async fn write_ipc(batches: BatchStream, sink: &mut (dyn Write + Send)) -> Result<usize> {

@@ -6,11 +6,10 @@ use std::collections::BTreeMap;
 use arrow::array::RecordBatch;
 use datafusion::common::ScalarValue;
 use indexmap::IndexSet;
+use runlake_core::ops::usage::{Cell, Dimension, Line, Sums, UsageTable, usage};
+use runlake_sql::query::{Session, filter};
 use serde_json::{Value, json};
 
-use crate::query::Session;
-use crate::query::filter;
-use crate::usage::{Cell, Dimension, Line, Sums, UsageTable, usage};
 use crate::{DocumentStore, Error, Result, UsageOptions};
 
 /// How many rows a list of runs or label values shows, and one of models or tools. One more has the sum of the rest.

@@ -14,6 +14,7 @@
 )]
 #![forbid(unsafe_code)]
 
+pub mod batches;
 mod builders;
 mod legacy;
 pub mod live;
@@ -23,8 +24,11 @@ pub mod price;
 mod progress;
 mod rederive;
 pub mod resolve;
+pub mod sheet;
 pub mod source;
+pub mod text_table;
 pub mod time;
+pub mod time_zone;
 pub mod wording;
 pub mod write;
 

@@ -3,6 +3,7 @@
 
 pub mod embeddings;
 pub mod erase;
+pub mod export;
 pub mod ingest;
 pub mod inherit;
 pub mod label;
@@ -14,4 +15,5 @@ pub mod rebuild;
 pub mod restore;
 pub mod transcript;
 pub(crate) mod upkeep;
+pub mod usage;
 pub mod verify;

@@ -2,7 +2,6 @@
 
 use runlake_json::json::Json;
 
-use crate::id::Id;
 use crate::reader::wrapped_ids::request_of_body;
 use crate::reader::{Agent, Format, Relations};
 use crate::rows::Document;
@@ -50,15 +49,12 @@ formats! {
 /// Raise this when code that all formats share gives other rows for the same documents.
 const SHARED_REVISION: u32 = 1;
 
-/// Changes when a format is added, removed or moved in the list, or raises its revision.
-pub fn readers_version() -> Id {
-    let mut version = Id::of(SHARED_REVISION.to_le_bytes());
-    for format in ALL {
-        version = version
-            .and(format.name())
-            .and(format.revision().to_le_bytes());
-    }
-    version
+/// A store keeps the version that its rows were derived with. It rises with each new format and each revision.
+pub fn readers_version() -> u32 {
+    /// Released stores have version 3 for a sum of 18.
+    const OFFSET: u32 = 15;
+    let of_formats: u32 = ALL.iter().map(|format| format.revision()).sum();
+    of_formats + SHARED_REVISION - OFFSET
 }
 
 pub fn recognise(record: Json) -> &'static dyn Format {

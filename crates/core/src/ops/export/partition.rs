@@ -1,0 +1,186 @@
+//! Splitting a table's rows into partitions, to see what each holds or to write it.
+
+use std::collections::BTreeMap;
+
+use arrow::array::{Array, AsArray, RecordBatch, UInt32Array};
+use arrow::compute::take_record_batch;
+use arrow::datatypes::{SchemaRef, TimestampMicrosecondType};
+use arrow::row::{RowConverter, SortField};
+use runlake_formats::id::Id;
+use runlake_json::time::{MICROS_PER_DAY, Time};
+use runlake_store::Result;
+use runlake_store::parquet::Source;
+use runlake_store::portable::Rows;
+
+use super::Partitioning;
+use crate::manifest::{Contents, Selection};
+
+/// A document's id vouches for these, so they need not be read to see whether it changed.
+const IMPLIED_BY_DOC_ID: [&str; 2] = ["body", "raw"];
+
+/// How one table is exported.
+pub(super) struct Layout {
+    pub(super) name: String,
+    pub(super) selection: Selection,
+    /// Of the exported files.
+    pub(super) schema: SchemaRef,
+    pub(super) time_column: Option<&'static str>,
+    /// `selection`'s, unless the table cannot be partitioned.
+    pub(super) partition: Partitioning,
+}
+
+pub(super) fn folder(table: &str, partition: &str) -> String {
+    if partition.is_empty() {
+        table.into()
+    } else {
+        format!("{table}/{partition}")
+    }
+}
+
+impl Layout {
+    pub(super) fn partition_of(&self, time: Option<Time>) -> String {
+        let (column, layout) = match self.partition {
+            Partitioning::Month => ("month", "%Y-%m"),
+            Partitioning::Day => ("day", "%Y-%m-%d"),
+            Partitioning::None => return String::new(),
+        };
+        time.map_or_else(
+            || format!("{column}=unknown"),
+            |time| format!("{column}={}", time.utc().format(layout)),
+        )
+    }
+
+    fn columns(&self) -> Vec<&str> {
+        self.schema
+            .fields()
+            .iter()
+            .map(|field| field.name().as_str())
+            .collect()
+    }
+
+    /// The columns that decide where a row goes.
+    fn filters(&self) -> Vec<&str> {
+        let key = self.selection.key.as_ref().map(|_| "key");
+        self.time_column.into_iter().chain(key).collect()
+    }
+
+    /// Which rows of `batch`, which has the filters, each partition gets.
+    fn places(&self, batch: &RecordBatch) -> BTreeMap<String, Vec<u32>> {
+        let times = self.time_column.and_then(|name| {
+            batch
+                .column_by_name(name)?
+                .as_primitive_opt::<TimestampMicrosecondType>()
+        });
+        let keys = batch
+            .column_by_name("key")
+            .and_then(|keys| keys.as_string_opt::<i32>());
+        let mut names = foldhash::HashMap::default();
+        let mut rows = BTreeMap::<String, Vec<u32>>::new();
+        for row in 0..batch.num_rows() {
+            let time = times
+                .filter(|times| times.is_valid(row))
+                .map(|times| Time(times.value(row)));
+            let key = keys
+                .filter(|keys| keys.is_valid(row))
+                .map(|keys| keys.value(row));
+            if self.selection.range.contains(time)
+                && self
+                    .selection
+                    .key
+                    .as_deref()
+                    .is_none_or(|wanted| key == Some(wanted))
+            {
+                let name = names
+                    .entry(time.map(|time| time.0.div_euclid(MICROS_PER_DAY)))
+                    .or_insert_with(|| self.partition_of(time));
+                match rows.get_mut(name) {
+                    Some(rows) => rows.push(row as u32),
+                    None => {
+                        rows.insert(name.clone(), vec![row as u32]);
+                    }
+                }
+            }
+        }
+        rows
+    }
+
+    /// The rows of one row group that belong in those partitions that are `wanted`.
+    pub(super) fn rows(
+        &self,
+        source: &Source,
+        group: usize,
+        wanted: impl Fn(&str) -> bool,
+    ) -> Result<Vec<(String, Rows)>> {
+        // The filters alone show whether the texts have to be decoded, or read at all.
+        let mut places = self.places(&source.row_group(group, Some(&self.filters()))?);
+        places.retain(|partition, _| wanted(partition));
+        let is_whole = |rows: &Vec<u32>| rows.len() == source.rows(group);
+        let Some((first, rows)) = places.first_key_value() else {
+            return Ok(Vec::new());
+        };
+        if is_whole(rows)
+            && let Some(rows) = Rows::copied(source, group, &self.schema)?
+        {
+            return Ok(vec![(first.clone(), rows)]);
+        }
+        let columns = self.columns();
+        let arrays = project(&source.row_group(group, Some(&columns))?, &columns)?
+            .into_parts()
+            .1;
+        let batch = RecordBatch::try_new(self.schema.clone(), arrays)?;
+        let taken = |rows: Vec<u32>| {
+            if is_whole(&rows) {
+                return Rows::of(&batch);
+            }
+            Rows::of(&take_record_batch(&batch, &UInt32Array::from(rows))?)
+        };
+        places
+            .into_iter()
+            .map(|(name, rows)| Ok((name, taken(rows)?)))
+            .collect()
+    }
+
+    /// What `source` brings to each partition.
+    pub(super) fn contents(&self, source: &Source) -> Result<Contents> {
+        let mut columns = self.columns();
+        if self.name == "documents" {
+            columns.retain(|column| !IMPLIED_BY_DOC_ID.contains(column));
+            columns.push("doc_id");
+        }
+        let read = [columns.clone(), self.filters()].concat();
+        let mut contents = Contents::new();
+        for group in source.row_groups() {
+            let batch = source.row_group(group, Some(&read))?;
+            let arrays = project(&batch, &columns)?.into_parts().1;
+            let fields = arrays
+                .iter()
+                .map(|array| SortField::new(array.data_type().clone()));
+            let rows = RowConverter::new(fields.collect())?.convert_columns(&arrays)?;
+            for (partition, places) in self.places(&batch) {
+                let sum = contents.entry(partition).or_default();
+                for place in places {
+                    *sum = sum.plus(Id::of(rows.row(place as usize)));
+                }
+            }
+        }
+        Ok(contents)
+    }
+
+    /// In place of its contents, a sum that only the file `name` has, for each of its partitions.
+    pub(super) fn contents_by_name(&self, source: &Source, name: &str) -> Result<Contents> {
+        let mut contents = Contents::new();
+        for group in source.row_groups() {
+            let partitions = self
+                .places(&source.row_group(group, Some(&self.filters()))?)
+                .into_keys();
+            contents.extend(partitions.map(|partition| (partition, Id::of(name))));
+        }
+        Ok(contents)
+    }
+}
+
+/// `columns` of `batch`, in that order.
+fn project(batch: &RecordBatch, columns: &[&str]) -> Result<RecordBatch> {
+    let places = columns.iter().map(|name| batch.schema_ref().index_of(name));
+    Ok(batch.project(&places.collect::<Result<Vec<_>, _>>()?)?)
+}

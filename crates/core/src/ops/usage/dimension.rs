@@ -1,0 +1,179 @@
+//! What calls can be grouped by.
+
+use std::borrow::Cow;
+use std::collections::BTreeSet;
+use std::hash::Hash;
+
+use arrow::array::{AsArray, RecordBatch};
+use arrow::datatypes::TimestampMicrosecondType;
+use chrono::{DateTime, Datelike, Days, FixedOffset, Offset, SecondsFormat, TimeZone};
+use chrono_tz::Tz;
+use foldhash::HashMap;
+use runlake_formats::text::Text;
+use runlake_json::json::Parsed;
+use runlake_json::time::Time;
+
+/// A group's value in one dimension. Periods sort by time, and the unknown last.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Cell {
+    /// The order, which for an hour is its start in seconds, and the text.
+    Known(i64, Text),
+    Unknown,
+}
+
+impl Cell {
+    pub fn of(text: Option<&str>) -> Self {
+        text.map_or(Self::Unknown, |text| Self::Known(0, text.into()))
+    }
+
+    pub fn text(&self) -> Option<&str> {
+        match self {
+            Self::Known(_, text) => Some(text),
+            Self::Unknown => None,
+        }
+    }
+}
+
+pub enum Dimension {
+    Hour,
+    Day,
+    /// Named by its Monday.
+    Week,
+    Month,
+    Column(&'static str),
+    Label(String),
+}
+
+impl Dimension {
+    pub(super) const NAMES: [&str; 13] = [
+        "hour",
+        "day",
+        "week",
+        "month",
+        "run",
+        "model",
+        "provider",
+        "key",
+        "run_id",
+        "format",
+        "service_tier",
+        "flags",
+        "labels",
+    ];
+
+    pub fn named(name: &str) -> Self {
+        match Self::NAMES.into_iter().find(|known| *known == name) {
+            Some("hour") => Self::Hour,
+            Some("day") => Self::Day,
+            Some("week") => Self::Week,
+            Some("month") => Self::Month,
+            Some("run") => Self::Column("run_id"),
+            Some(column) => Self::Column(column),
+            None => Self::Label(name.trim_start_matches("label:").into()),
+        }
+    }
+
+    pub(super) fn column(&self) -> &'static str {
+        match self {
+            Self::Column(column) => column,
+            Self::Label(_) => "labels",
+            _ => "created_at",
+        }
+    }
+
+    /// For each row, the index of its value in the second list. Adds the label names it meets to `labels`.
+    pub(super) fn codes(
+        &self,
+        batch: &RecordBatch,
+        zone: Tz,
+        shown: impl Fn(&str) -> Cow<str>,
+        labels: &mut BTreeSet<String>,
+    ) -> Option<(Vec<u32>, Vec<Cell>)> {
+        let column = batch.column_by_name(self.column())?;
+        Some(match self {
+            Self::Column(_) => coded(column.as_string_opt::<i32>()?.iter(), |text| {
+                Cell::of(text.map(&shown).as_deref())
+            }),
+            Self::Label(name) => coded(column.as_string_opt::<i32>()?.iter(), |text| {
+                let text = shown(text.unwrap_or_default());
+                let parsed = Parsed::new(&text);
+                labels.extend(
+                    parsed
+                        .root()
+                        .entries()
+                        .filter_map(|(name, _)| Some(name.str()?.into_owned())),
+                );
+                Cell::of(parsed.root().get(name).text().as_deref())
+            }),
+            _ => {
+                let is_hour = matches!(self, Self::Hour);
+                // The local start of the hour or day. When clocks go back, only the offset tells two hours apart.
+                let start = |micros: i64| {
+                    let offset = if zone == Tz::UTC {
+                        0
+                    } else {
+                        zone.offset_from_utc_datetime(&Time(micros).utc().naive_utc())
+                            .fix()
+                            .local_minus_utc()
+                    };
+                    let local = micros.div_euclid(1_000_000) + i64::from(offset);
+                    if is_hour {
+                        (local - local.rem_euclid(3_600), offset)
+                    } else {
+                        (local - local.rem_euclid(86_400), 0)
+                    }
+                };
+                let starts = column
+                    .as_primitive_opt::<TimestampMicrosecondType>()?
+                    .iter()
+                    .map(|micros| micros.map(start));
+                coded(starts, |start| {
+                    start
+                        .and_then(|(local, offset)| self.period(local, offset))
+                        .unwrap_or(Cell::Unknown)
+                })
+            }
+        })
+    }
+
+    fn period(&self, local: i64, offset: i32) -> Option<Cell> {
+        let start = DateTime::from_timestamp(local - i64::from(offset), 0)?
+            .with_timezone(&FixedOffset::east_opt(offset)?);
+        let day = start.date_naive();
+        let (order, text) = match self {
+            Self::Hour => (
+                start.timestamp(),
+                start.to_rfc3339_opts(SecondsFormat::Secs, true),
+            ),
+            Self::Week => (
+                0,
+                day.checked_sub_days(Days::new(day.weekday().num_days_from_monday().into()))?
+                    .to_string(),
+            ),
+            Self::Month => (0, format!("{:04}-{:02}", day.year(), day.month())),
+            _ => (0, day.to_string()),
+        };
+        Some(Cell::Known(order, text.into()))
+    }
+}
+
+/// Numbers the distinct `keys`, and makes a value for each.
+pub(super) fn coded<K: Copy + Eq + Hash, V>(
+    keys: impl Iterator<Item = K>,
+    mut value: impl FnMut(K) -> V,
+) -> (Vec<u32>, Vec<V>) {
+    let mut known = HashMap::default();
+    let mut values = Vec::new();
+    let mut last = None;
+    let codes = keys.map(|key| match last {
+        Some((before, code)) if before == key => code,
+        _ => {
+            let code = *known.entry(key).or_insert_with(|| {
+                values.push(value(key));
+                values.len() as u32 - 1
+            });
+            last.insert((key, code)).1
+        }
+    });
+    (codes.collect(), values)
+}

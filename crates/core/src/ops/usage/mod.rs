@@ -1,0 +1,210 @@
+//! The token and cost table: sums over `usage`, grouped by periods, columns and labels.
+//!
+//! It reads the files directly. The sums are simple, and starting an SQL engine would take longer than they do.
+
+mod adder;
+mod compare;
+mod dimension;
+mod notes;
+mod present;
+mod workbook;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use runlake_formats::rows::Flags;
+use runlake_store::{Result, Store, View};
+
+use self::adder::Adder;
+use self::compare::Basis;
+pub use self::dimension::{Cell, Dimension};
+pub use self::notes::unread;
+pub use self::present::{Line, dollars};
+use super::ingest;
+use crate::batches::BatchStream;
+use crate::price::Prices;
+use crate::source::Found;
+use crate::time::TimeRange;
+use crate::write::{IngestOptions, IngestSummary};
+
+/// The columns that are summed, in the order of [`Sums::tokens`].
+const TOKENS: [&str; 6] = [
+    "input_tokens",
+    "output_tokens",
+    "cache_read_tokens",
+    "cache_write_tokens",
+    "reasoning_tokens",
+    "total_tokens",
+];
+
+/// Which calls to add up, and how to group them.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct UsageOptions {
+    /// Any mix of `hour`, `day`, `week`, `month`, `model`, `provider`, `key`, `run`, `format` and label
+    /// names. Write `label:day` for a label that is named like one of the others.
+    pub by: Vec<String>,
+    /// Only calls in this range.
+    pub range: TimeRange,
+    /// Only calls of this key.
+    pub key: Option<String>,
+    /// The IANA time zone of the periods; UTC if none.
+    pub time_zone: Option<String>,
+    /// Set each row beside the period before. That is the row's own if `by` has a period, and else the range's.
+    pub compare: bool,
+}
+
+impl UsageOptions {
+    crate::builders! {
+        with_by: by = [impl Into<String>],
+        with_range: range = impl Into<TimeRange>,
+        with_key: key = Some(impl Into<String>),
+        with_time_zone: time_zone = Some(impl Into<String>),
+        with_compare: compare = bool,
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub struct Sums {
+    pub calls: i64,
+    pub tokens: [i64; 6],
+    pub cost: i128,
+    pub unpriced: i64,
+    pub uncounted: i64,
+    pub timeless: i64,
+    /// For each of `tokens`, whether any call has that count.
+    pub is_counted: [bool; 6],
+    /// Only when periods are compared.
+    basis: Basis,
+}
+
+impl Sums {
+    pub fn add(&mut self, other: &Self) {
+        self.calls += other.calls;
+        self.tokens
+            .iter_mut()
+            .zip(other.tokens)
+            .for_each(|(sum, count)| *sum = sum.saturating_add(count));
+        self.cost += other.cost;
+        self.unpriced += other.unpriced;
+        self.uncounted += other.uncounted;
+        self.timeless += other.timeless;
+        self.basis.add(&other.basis);
+        self.is_counted =
+            std::array::from_fn(|column| self.is_counted[column] || other.is_counted[column]);
+    }
+}
+
+/// The answer to `DocumentStore::usage`. It prints as an aligned table with a total row.
+#[derive(Debug, Clone, Default)]
+pub struct UsageTable {
+    names: Vec<String>,
+    #[doc(hidden)]
+    pub groups: BTreeMap<Vec<Cell>, Sums>,
+    /// Calls that the range left out because they have no time.
+    #[doc(hidden)]
+    pub left_out: i64,
+    /// The same calls as in `groups`, by their flags.
+    by_flags: BTreeMap<Flags, Sums>,
+    /// The store's documents that hold token counts which no reader took.
+    unread: u64,
+    /// The models of the calls that have counts and a standard tier, and no price.
+    unpriced_models: BTreeSet<String>,
+    /// The groups of the period before, if that was asked for.
+    before: Option<BTreeMap<Vec<Cell>, Sums>>,
+    /// The names of the labels that its calls have.
+    labels: BTreeSet<String>,
+    /// Which calls it has, in words.
+    #[doc(hidden)]
+    pub scope: Vec<String>,
+}
+
+impl UsageTable {
+    #[doc(hidden)]
+    pub fn total(&self) -> Sums {
+        let mut total = Sums::default();
+        self.groups.values().for_each(|sums| total.add(sums));
+        total
+    }
+
+    fn merge(&mut self, other: Self) {
+        other
+            .groups
+            .into_iter()
+            .for_each(|(cells, sums)| self.groups.entry(cells).or_default().add(&sums));
+        for (flags, sums) in other.by_flags {
+            self.by_flags.entry(flags).or_default().add(&sums);
+        }
+        self.unpriced_models.extend(other.unpriced_models);
+        self.left_out += other.left_out;
+        self.labels.extend(other.labels);
+        for (cells, sums) in other.before.into_iter().flatten() {
+            self.before
+                .get_or_insert_default()
+                .entry(cells)
+                .or_default()
+                .add(&sums);
+        }
+    }
+}
+
+pub fn usage(view: &View, options: &UsageOptions) -> Result<UsageTable> {
+    with_adder(view, options, |adder| adder.with_stored(Vec::new(), view))
+}
+
+/// The table of what was `found`, for which `store` is empty and temporary.
+pub fn usage_of(
+    store: &Store,
+    found: Found,
+    reading: &IngestOptions,
+    options: &UsageOptions,
+) -> Result<(UsageTable, IngestSummary)> {
+    with_adder(&store.view()?, options, |mut adder| {
+        adder.is_unsearched = true;
+        let (summary, parts) = ingest::sum(store, found, reading, |calls| adder.sum(calls))?;
+        Ok((adder.with_stored(parts, &store.view()?)?, summary))
+    })
+}
+
+fn with_adder<T>(
+    view: &View,
+    options: &UsageOptions,
+    work: impl FnOnce(Adder) -> Result<T>,
+) -> Result<T> {
+    let rates = if options.compare {
+        view.settings()?.prices
+    } else {
+        Vec::new()
+    };
+    let prices = options
+        .compare
+        .then(|| Prices::new(view, &rates))
+        .transpose()?;
+    work(Adder::new(options, prices.as_ref())?)
+}
+
+/// The table of the calls for which `condition` holds. `select` gives those rows of `usage`, with the columns that it
+/// is passed as SQL.
+pub async fn usage_where(
+    view: &View,
+    condition: &str,
+    options: &UsageOptions,
+    select: impl AsyncFnOnce(String) -> Result<BatchStream>,
+) -> Result<UsageTable> {
+    let rates = view.settings()?.prices;
+    let prices = options
+        .compare
+        .then(|| Prices::new(view, &rates))
+        .transpose()?;
+    let adder = Adder::new(options, prices.as_ref())?;
+    let columns = adder
+        .columns()
+        .map_or("*".into(), |columns| columns.join(", "));
+    let mut batches = select(columns).await?.portable();
+    let mut table = UsageTable::default();
+    while let Some(batch) = batches.next_batch().await? {
+        table.merge(adder.sum(&batch)?);
+    }
+    let mut table = adder.finish(table, view)?;
+    table.scope.push(format!("where {condition}"));
+    Ok(table)
+}
