@@ -1,5 +1,6 @@
 """Seeded agent logs of any size, with their true totals."""
 
+import argparse
 import itertools
 import json
 import random
@@ -231,3 +232,12 @@ def generate(workload: str, folder: Path, size: float) -> Totals:
                     totals.add(part)
         note.write_text(json.dumps(asdict(totals)))
     return Totals(**json.loads(note.read_text()))
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("workload", choices=WORKLOADS)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--gigabytes", type=float, default=0.3)
+    arguments = parser.parse_args()
+    print(generate(arguments.workload, arguments.folder, arguments.gigabytes * 1e9))

@@ -40,13 +40,11 @@ impl Context {
         let paths = with_local(paths, local, watch)?;
         let options = self.ingest_options(records);
         if watch {
-            let mut journal = Journal::of(&self.location);
+            let mut journal = Journal::measure(&self.location);
             let mut is_first = true;
             return DocumentStore::watch(&self.location, &paths, &options, |outcome| {
-                if let Some(summary) = outcome
-                    .as_ref()
-                    .ok()
-                    .filter(|_| std::mem::take(&mut is_first))
+                if let Some(summary) = outcome.as_ref().ok()
+                    && std::mem::take(&mut is_first)
                 {
                     Reading::IntoStore.note_problems(summary, &self.location);
                     notes::unapplied(&summary.unapplied, &options, &self.location);
@@ -99,7 +97,7 @@ impl Context {
         options.check()?;
         let store = DocumentStore::open(&self.location)?;
         note_what_is_due(&store)?;
-        let mut journal = Journal::of(&self.location);
+        let mut journal = Journal::measure(&self.location);
         let receiver = store
             .receive(&options, move |outcome| journal.add(outcome))
             .await?;
@@ -151,7 +149,7 @@ fn is_due(last: &mut Option<Instant>) -> bool {
 }
 
 impl Journal {
-    fn of(store: &Path) -> Self {
+    fn measure(store: &Path) -> Self {
         Self {
             store: store.into(),
             unsaid: IngestSummary::default(),

@@ -20,7 +20,7 @@ const HELP: &str = "End a query with `;`.  \\d lists the tables and \\d NAME a t
 struct Names(Vec<String>);
 
 impl Names {
-    async fn of(store: &DocumentStore) -> Result<Self> {
+    async fn read(store: &DocumentStore) -> Result<Self> {
         let columns = "FROM information_schema.columns WHERE table_schema = 'public'";
         let names = store
             .query(&format!(
@@ -78,7 +78,7 @@ pub(super) async fn run(
         .build();
     let mut editor =
         Editor::<Names, DefaultHistory>::with_config(config).map_err(Error::unavailable)?;
-    editor.set_helper(Some(Names::of(&store).await?));
+    editor.set_helper(Some(Names::read(&store).await?));
     if let Some(path) = history {
         editor.load_history(path).ok();
     }

@@ -3,7 +3,7 @@
 use std::io::{IsTerminal, Read};
 use std::path::Path;
 
-use runlake_core::source::{Reader, decode};
+use runlake_core::source::{ByteStream, decode};
 use runlake_core::wording::suggest;
 use runlake_formats::text::counted;
 
@@ -12,7 +12,7 @@ use super::console::note;
 use super::{args, prompt, queries};
 use crate::{Error, Result, output};
 
-fn read(name: impl std::fmt::Display, reader: std::io::Result<Reader>) -> Result<String> {
+fn read(name: impl std::fmt::Display, reader: std::io::Result<ByteStream>) -> Result<String> {
     let mut text = String::new();
     reader
         .and_then(decode)
@@ -22,7 +22,7 @@ fn read(name: impl std::fmt::Display, reader: std::io::Result<Reader>) -> Result
 }
 
 /// A file that is not there may be one of those that the command has.
-fn of_file(file: &Path) -> Result<String> {
+fn query_in_file(file: &Path) -> Result<String> {
     match file
         .to_str()
         .and_then(queries::named)
@@ -37,7 +37,7 @@ fn of_file(file: &Path) -> Result<String> {
 }
 
 /// One word is no query, so it is the name of one.
-fn of_argument(text: String) -> Result<String> {
+fn query_in_argument(text: String) -> Result<String> {
     let is_word = !text.is_empty() && text.chars().all(|c| c.is_alphanumeric() || c == '_');
     match queries::named(&text) {
         Some(query) => Ok(query.into()),
@@ -66,10 +66,14 @@ impl Context {
             store = store.with_table(&name, file)?;
         }
         let query = match (query, file) {
-            (Some(query), _) => of_argument(query)?,
-            (None, Some(file)) => of_file(&file)?,
+            (Some(query), _) => query_in_argument(query)?,
+            (None, Some(file)) => query_in_file(&file)?,
             (None, None) if std::io::stdin().is_terminal() && output.is_none() => {
-                let history = store.history_file().filter(|_| from.is_store());
+                let history = if from.is_store() {
+                    store.history_file()
+                } else {
+                    None
+                };
                 return prompt::run(store, history.as_deref(), &mut self.console).await;
             }
             (None, None) => read("standard input", Ok(Box::new(std::io::stdin())))?,

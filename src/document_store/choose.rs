@@ -12,7 +12,8 @@ use runlake_core::batches::texts;
 use runlake_core::ops::inherit::inherited_labels;
 use runlake_formats::id::Id;
 use runlake_formats::text::Text;
-use runlake_sql::query::{OrError, Session};
+use runlake_sql::error::OrError;
+use runlake_sql::query::Session;
 use runlake_store::schema::Table;
 
 use super::DocumentStore;

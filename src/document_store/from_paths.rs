@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use runlake_core::ops::export::Reading;
-use runlake_core::ops::usage::usage_of;
+use runlake_core::ops::usage::usage_from_inputs;
 use runlake_core::ops::{ingest, prune};
 use runlake_core::source::discover;
 use runlake_formats::id::Id;
@@ -110,7 +110,8 @@ impl DocumentStore {
     ) -> Result<(UsageTable, IngestSummary)> {
         let found = discover(paths)?;
         let store = Self::for_paths(paths, options)?;
-        let (table, mut summary) = usage_of(&store.store, found, &options.reading(), usage)?;
+        let (table, mut summary) =
+            usage_from_inputs(&store.store, found, &options.reading(), usage)?;
         summary.borrowed_settings = store.setting_names()?;
         Ok((table, summary))
     }

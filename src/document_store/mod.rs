@@ -70,10 +70,10 @@ impl DocumentStore {
     /// An empty store that goes when its last handle and stream are dropped, or the process ends in any way. It lies
     /// in memory and in temporary files that have no name. Blocks.
     pub fn temporary() -> Result<Self> {
-        Ok(Self::of(Store::temporary(Sizes::default())?))
+        Ok(Self::from_store(Store::temporary(Sizes::default())?))
     }
 
-    fn of(store: Store) -> Self {
+    fn from_store(store: Store) -> Self {
         Self {
             store,
             engine: Engine::default(),
@@ -83,7 +83,7 @@ impl DocumentStore {
 
     /// A handle that has not looked at `location` yet.
     pub(crate) fn at(location: &Path) -> Result<Self> {
-        Ok(Self::of(Store::at(storage::open(location)?)))
+        Ok(Self::from_store(Store::at(storage::open(location)?)))
     }
 
     /// Sets the memory that the queries of this handle and its clones may use together, before they spill to disk.

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use chrono::{DateTime, NaiveDate, NaiveTime, Utc};
 use runlake_core::price::{Origin, PUBLISHED_URL, Prices, parse_file};
-use runlake_core::source::{Reader, decode};
+use runlake_core::source::{ByteStream, decode};
 use runlake_formats::rows::PriceFile;
 use runlake_json::time::Time;
 
@@ -88,7 +88,7 @@ impl PriceData {
         .await?
     }
 
-    fn check(reader: Reader, name: &str, origin: Origin) -> Result<Self> {
+    fn check(reader: ByteStream, name: &str, origin: Origin) -> Result<Self> {
         let refused = |problem: &dyn std::fmt::Display| {
             Error::invalid(format!(
                 "{name} is not price data of genai-prices: {problem}"

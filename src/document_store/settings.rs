@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use runlake_core::ops::export;
-use runlake_sql::query::OrError;
+use runlake_sql::error::OrError;
 use runlake_store::settings::Settings;
 
 use super::DocumentStore;

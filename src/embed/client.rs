@@ -54,14 +54,42 @@ enum Attempt {
     },
 }
 
+/// When a request is tried again.
+#[derive(Default)]
+struct Retries {
+    waited: Duration,
+}
+
+impl Retries {
+    /// How long to wait after the failure of `attempt`, which counts from 1. `None` is to give up.
+    fn wait_after(
+        &mut self,
+        attempt: u32,
+        status: Option<StatusCode>,
+        asked: Option<Duration>,
+    ) -> Option<Duration> {
+        let is_throttled = status == Some(StatusCode::TOO_MANY_REQUESTS) && self.waited < THROTTLED;
+        if (attempt >= ATTEMPTS && !is_throttled) || asked > Some(LONGEST_WAIT) {
+            return None;
+        }
+        let backoff =
+            Duration::from_millis(rand::random_range(100..200) << attempt.min(ATTEMPTS - 1));
+        let wait = asked.filter(|asked| !asked.is_zero()).unwrap_or(backoff);
+        self.waited += wait;
+        Some(wait)
+    }
+}
+
 /// The key to send to `url`, from the environment. OpenAI's goes only to OpenAI, and none goes in clear over a network.
 fn key_for(
     url: &reqwest::Url,
     variable: impl Fn(&str) -> Option<String>,
 ) -> Result<Option<String>> {
     let host = url.host_str().unwrap_or_default();
-    let key = variable(KEY_VARIABLE)
-        .or_else(|| variable("OPENAI_API_KEY").filter(|_| host == "api.openai.com"));
+    let mut key = variable(KEY_VARIABLE);
+    if key.is_none() && host == "api.openai.com" {
+        key = variable("OPENAI_API_KEY");
+    }
     let is_loopback = host == "localhost"
         || host
             .trim_matches(['[', ']'])
@@ -116,7 +144,7 @@ impl Client {
     }
 
     async fn request(&self, texts: &[String]) -> Result<Result<Vec<Vec<f32>>, String>> {
-        let mut waited = Duration::ZERO;
+        let mut retries = Retries::default();
         for attempt in 1.. {
             let (reason, status, asked) = match self.attempt(texts).await? {
                 Attempt::Done(vectors) => return Ok(Ok(vectors)),
@@ -138,15 +166,10 @@ impl Client {
                     _ => return Ok(Err(reason)),
                 }
             }
-            let is_throttled = status == Some(StatusCode::TOO_MANY_REQUESTS) && waited < THROTTLED;
-            if (attempt >= ATTEMPTS && !is_throttled) || asked > Some(LONGEST_WAIT) {
+            let Some(wait) = retries.wait_after(attempt, status, asked) else {
                 return Err(self.failure(&format!("{reason} (tried {attempt} times)")));
-            }
-            let backoff =
-                Duration::from_millis(rand::random_range(100..200) << attempt.min(ATTEMPTS - 1));
-            let wait = asked.filter(|asked| !asked.is_zero()).unwrap_or(backoff);
+            };
             tokio::time::sleep(wait).await;
-            waited += wait;
         }
         Err(Error::internal("the attempts ran out"))
     }
@@ -304,5 +327,17 @@ mod tests {
             None
         );
         assert_eq!(sent("http://models.example/v1", ""), Some(false));
+    }
+
+    #[test]
+    fn throttling_without_retry_after_is_waited_out_for_a_minute() {
+        let waited = |status| {
+            let mut retries = Retries::default();
+            let waits =
+                (1..100).map_while(|attempt| retries.wait_after(attempt, Some(status), None));
+            waits.sum::<Duration>().as_secs()
+        };
+        assert!((60..120).contains(&waited(StatusCode::TOO_MANY_REQUESTS)));
+        assert!(waited(StatusCode::BAD_GATEWAY) < 30);
     }
 }

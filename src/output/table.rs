@@ -85,7 +85,7 @@ pub(crate) async fn write(
     }
     let shown = |row: &Vec<String>| {
         if as_records {
-            record(&names, row, terminal.filter(|_| !is_expanded))
+            record(&names, row, if is_expanded { None } else { terminal })
         } else {
             layout.line(row)
         }

@@ -128,7 +128,7 @@ impl Source<'_> {
             let set = parsed(cells);
             for (name, values) in &mut labels {
                 values
-                    .entry(vec![Cell::of(set.get(name).map(String::as_str))])
+                    .entry(vec![Cell::new(set.get(name).map(String::as_str))])
                     .or_default()
                     .add(sums);
             }

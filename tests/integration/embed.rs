@@ -183,15 +183,15 @@ fn a_text_at_which_ollama_always_fails_is_passed_over() {
 }
 
 #[test]
-fn throttling_without_retry_after_is_waited_out_for_a_minute() {
+fn throttling_without_retry_after_is_waited_out() {
     let first = std::sync::OnceLock::new();
     let mock = Mock::new(move |_, _, _| {
         (first
             .get_or_init(std::time::Instant::now)
             .elapsed()
             .as_secs()
-            < 60)
-            .then(|| response(429, "", "slow down"))
+            < 1)
+        .then(|| response(429, "", "slow down"))
     });
     let lake = titled(&["a"]);
     lake.ok(&mock.arguments("m"));

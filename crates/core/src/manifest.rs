@@ -241,7 +241,7 @@ impl Exported {
             )));
         };
         let has_documents = whole_table(&manifest, Table::Documents).is_some();
-        let Some(carried) = manifest.restore.take().filter(|_| has_documents) else {
+        let (Some(carried), true) = (manifest.restore.take(), has_documents) else {
             return Err(Error::invalid(format!(
                 "{} cannot be restored or ingested: only an export of `documents` with all its columns can",
                 folder.display()
@@ -260,11 +260,11 @@ impl Exported {
 
     /// The files of `table`; none unless it was exported with all its columns.
     pub(crate) fn files(&self, table: Table) -> &[FileEntry] {
-        let costs = self
-            .manifest
-            .costs
-            .as_ref()
-            .filter(|_| table == Table::Usage);
+        let costs = if table == Table::Usage {
+            self.manifest.costs.as_ref()
+        } else {
+            None
+        };
         let table = costs.or(whole_table(&self.manifest, table));
         table.map_or(&[], |table| &table.files)
     }

@@ -32,10 +32,9 @@ impl Layout {
         let may_cut: Vec<bool> = (0..numeric.len())
             .map(|column| terminal.is_some() && !numeric[column] && !holds_ids(&rows[0][column]))
             .collect();
-        let limit = |column: usize| {
-            terminal
-                .filter(|_| may_cut[column])
-                .unwrap_or(WIDEST_PADDING)
+        let limit = |column: usize| match terminal {
+            Some(width) if may_cut[column] => width,
+            _ => WIDEST_PADDING,
         };
         let mut widths: Vec<usize> = (0..numeric.len())
             .map(|column| widest(column).min(limit(column)))
@@ -104,11 +103,10 @@ fn span(widths: &[usize]) -> usize {
 pub fn record(names: &[String], row: &[String], limit: Option<usize>) -> String {
     let width = names.iter().map(|name| name.width()).max().unwrap_or(0);
     let line = |(name, text): (&String, &String)| {
-        let room = limit
-            .filter(|_| !holds_ids(name))
-            .map_or(usize::MAX, |limit| {
-                limit.saturating_sub(width + 2).max(NARROWEST_CUT)
-            });
+        let room = match limit {
+            Some(limit) if !holds_ids(name) => limit.saturating_sub(width + 2).max(NARROWEST_CUT),
+            _ => usize::MAX,
+        };
         let line = format!(
             "{name}{}  {}",
             " ".repeat(width - name.width()),

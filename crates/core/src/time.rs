@@ -41,7 +41,8 @@ pub fn parse_argument(
         (_, Some(days)) => Some(now - TimeDelta::days(days.into())),
         _ if is_number && text.len() == 4 => start_of(format!("{text}-01-01").parse().ok()),
         // A shorter number is more likely a mistake than an epoch time.
-        _ if !text.contains('-') => Time::parse(text).filter(|_| text.len() >= 9).map(Time::utc),
+        _ if !text.contains('-') && text.len() < 9 => None,
+        _ if !text.contains('-') => Time::parse(text).map(Time::utc),
         _ if has_offset => Time::parse(text).map(Time::utc),
         _ => Time::parse(text)
             .or_else(|| Time::parse(&format!("{text}-01")))

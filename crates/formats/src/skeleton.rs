@@ -8,7 +8,6 @@ use std::ops::Range;
 
 use foldhash::HashSet;
 use runlake_json::json::{Json, Parsed, minify};
-use runlake_json::time::http_date;
 
 use crate::reader::holds_counts;
 use crate::text::PRUNED;
@@ -155,7 +154,7 @@ fn is_of_tool(object: Json, field: &str) -> bool {
 }
 
 impl Skeleton<'_> {
-    pub fn of(&self, record: Json) -> String {
+    pub fn cut(&self, record: Json) -> String {
         let mut out = String::with_capacity(record.raw().len().min(4096));
         self.write(record, Place::default(), &mut out);
         out
@@ -209,10 +208,11 @@ impl Skeleton<'_> {
 
     fn write_object(&self, object: Json, place: Place, out: &mut String) {
         // An OTLP attribute is a field that is spelled out.
-        let attribute = object
-            .get("key")
-            .str()
-            .filter(|_| object.get("value").is_object() && !place.is_inside_text);
+        let attribute = if object.get("value").is_object() && !place.is_inside_text {
+            object.get("key").str()
+        } else {
+            None
+        };
         let is_of_tool = attribute.is_none() && is_of_tool(object, place.field);
         out.push('{');
         for (index, (key, value)) in object.entries().enumerate() {
@@ -232,10 +232,10 @@ impl Skeleton<'_> {
                     out.push_str(value.raw())
                 }
                 _ => {
-                    let field = attribute
-                        .as_deref()
-                        .filter(|_| name == "value")
-                        .unwrap_or(&name);
+                    let field = match &attribute {
+                        Some(attribute) if name == "value" => attribute,
+                        _ => &name,
+                    };
                     self.write(
                         value,
                         Place {
@@ -328,7 +328,7 @@ impl Skeleton<'_> {
             || (place.owner == "identity" && place.field == "arn")
             || ["[REDACTED]", "<REDACTED>"].contains(&&*text)
             || (TIMES.contains(&word)
-                && (value.number().is_some() || value.time().or(http_date(value)).is_some()))
+                && (value.number().is_some() || value.time().or(value.http_date()).is_some()))
             || ((NAMES.contains(&word) || is_outcome) && is_word(&text) && !is_path)
     }
 }

@@ -103,17 +103,17 @@ impl Rows {
         }
     }
 
-    pub(crate) fn of_batch(batch: RecordBatch) -> Self {
+    pub(crate) fn from_batch(batch: RecordBatch) -> Self {
         Self::whole(batch.schema(), vec![batch])
     }
 
-    pub(crate) async fn of_stream(mut stream: BatchStream) -> Result<Self> {
+    pub(crate) async fn from_stream(mut stream: BatchStream) -> Result<Self> {
         let mut rows = Self::whole(stream.schema(), Vec::new());
         fetch(&mut stream, &mut rows.held, usize::MAX).await?;
         Ok(rows)
     }
 
-    pub(crate) async fn of_query(query: Query) -> Result<Self> {
+    pub(crate) async fn from_query(query: Query) -> Result<Self> {
         let mut stream = query.run().await?;
         let mut rows = Self::whole(stream.schema(), Vec::new());
         if !fetch(&mut stream, &mut rows.held, HELD_BYTES).await? {

@@ -125,7 +125,7 @@ impl Store {
         let store = self.0.clone();
         let parameters: Vec<Parameter> = parameters.into_iter().map(Parameter::from).collect();
         let work = Control::default()
-            .spawn(async move { Rows::of_query(store.prepare(&query, parameters).await?).await });
+            .spawn(async move { Rows::from_query(store.prepare(&query, parameters).await?).await });
         work.map_err(exception)?.wait(py, Some(progress))
     }
 
@@ -147,7 +147,7 @@ impl Store {
                         .await??
                 }
             };
-            Ok((Rows::of_batch(table.to_batch()?), table.notes()))
+            Ok((Rows::from_batch(table.to_batch()?), table.notes()))
         });
         work.map_err(exception)?.wait(py, Some(progress))
     }
@@ -175,7 +175,7 @@ impl Store {
         let (store, control) = self.controlled();
         let range = range.in_zone(None).map_err(exception)?;
         let work = control.spawn(async move {
-            Rows::of_stream(store.export_as_arrow_stream(&key, range).await?).await
+            Rows::from_stream(store.export_as_arrow_stream(&key, range).await?).await
         });
         work.map_err(exception)?.wait(py, Some(progress))
     }

@@ -21,6 +21,7 @@
 #[cfg(feature = "cluster")]
 pub mod cluster;
 mod database;
+pub mod error;
 mod postgres;
 pub mod query;
 pub mod serve;
@@ -28,3 +29,6 @@ mod tls;
 
 pub use self::database::Database;
 pub use self::tls::Tls;
+
+/// The name of the database, as clients see it.
+const CATALOG: &str = "runlake";

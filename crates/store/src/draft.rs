@@ -28,7 +28,9 @@ pub struct Encoded {
 }
 
 impl Encoded {
-    pub fn of<'a, 'r, R: Stored<'a> + 'r>(rows: impl IntoIterator<Item = &'r R>) -> Result<Self> {
+    pub fn from_rows<'a, 'r, R: Stored<'a> + 'r>(
+        rows: impl IntoIterator<Item = &'r R>,
+    ) -> Result<Self> {
         let rows: Vec<&R> = rows.into_iter().collect();
         Self::new(R::TABLE, &R::encode(&rows), rows.len())
     }

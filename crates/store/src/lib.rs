@@ -99,7 +99,7 @@ impl View {
     pub fn assembler(&self, table: Table) -> Option<Assembler> {
         match table {
             Table::Documents => Some(Assembler::Documents),
-            Table::Messages => Some(Assembler::Messages(ContentFetcher::of(self))),
+            Table::Messages => Some(Assembler::Messages(ContentFetcher::from_view(self))),
             _ => None,
         }
     }
@@ -218,14 +218,14 @@ impl Store {
     }
 
     pub fn with_sizes(storage: Arc<dyn Storage>, sizes: Sizes) -> Self {
-        Self::of(Arc::new(Files::new(
+        Self::from_files(Arc::new(Files::new(
             storage,
             sizes,
             CancellationToken::new(),
         )))
     }
 
-    pub fn of(files: Arc<Files>) -> Self {
+    pub fn from_files(files: Arc<Files>) -> Self {
         Self {
             files,
             known: Arc::default(),

@@ -26,7 +26,7 @@ pub struct Rows {
 }
 
 impl Rows {
-    pub fn of(batch: &RecordBatch) -> Result<Self> {
+    pub fn from_batch(batch: &RecordBatch) -> Result<Self> {
         let schema = batch.schema();
         let leaves = ArrowSchemaConverter::new().convert(&schema)?;
         let mut columns = Vec::new();

@@ -179,7 +179,7 @@ impl Draft {
             return Ok(None);
         }
         let groups = row_groups(rows, |row| row.time(), |row| row.text_bytes(), &self.files);
-        let encode = |rows: &[Box<R>]| Encoded::of(rows.iter().map(Box::as_ref));
+        let encode = |rows: &[Box<R>]| Encoded::from_rows(rows.iter().map(Box::as_ref));
         let groups = groups.into_iter().map(encode).collect::<Result<Vec<_>>>()?;
         let aliases = groups.iter().flat_map(|group| &group.aliases);
         entries.extend(aliases.map(|alias| index::entry(R::TABLE, *alias, parts.0)));

@@ -23,7 +23,7 @@ pub(crate) struct Rescanned {
 
 impl Rescanned {
     /// `None` if it passed other rules.
-    pub(crate) fn of(document: &Document) -> Option<Self> {
+    pub(crate) fn from_document(document: &Document) -> Option<Self> {
         if document.credential_rules != Some(2) {
             return None;
         }
@@ -64,7 +64,7 @@ impl NewIds {
         let mut all = Self::default();
         let mut taken = HashSet::default();
         for log in documents.chunk_by(|a, b| a.log == b.log) {
-            let new = Self::of_log(log, &stays);
+            let new = Self::from_log(log, &stays);
             // Two logs that differ only in a password would become one, and a total would fall.
             if new.ids.values().any(|id| taken.contains(id)) {
                 continue;
@@ -79,7 +79,7 @@ impl NewIds {
 
     /// `documents` are in order. Where their log has a gap, an id that depends on what is missing cannot be worked out
     /// again. Such a document keeps its id, by which an ingest still knows it.
-    fn of_log(documents: &[Rescanned], stays: impl Fn(Id) -> bool) -> Self {
+    fn from_log(documents: &[Rescanned], stays: impl Fn(Id) -> bool) -> Self {
         let mut new = Self::default();
         let mut then = Chain::default();
         let mut today = Chain::default();
@@ -121,7 +121,9 @@ impl NewIds {
         }
         document.doc_id = self.id(document.doc_id);
         document.log = self.log(&document.log);
-        if let Some(context) = document.context.as_mut().filter(|_| !self.ids.is_empty()) {
+        if let Some(context) = document.context.as_mut()
+            && !self.ids.is_empty()
+        {
             *context = self.in_context(context);
         }
     }
@@ -155,7 +157,7 @@ mod tests {
                 .clean(Parsed::new(&record).root())
                 .unwrap_or(record);
             let marks = Marks::of(Parsed::new(&body).root(), true, true);
-            documents.extend(Rescanned::of(&Document {
+            documents.extend(Rescanned::from_document(&Document {
                 doc_id: chain.next(&marks).0,
                 log: log.get_or_insert(marks.log_name()).clone(),
                 position,

@@ -9,9 +9,10 @@ use runlake_formats::text::Text;
 use runlake_store::Result;
 use serde::{Deserialize, Serialize};
 
+use super::old_identity::Left;
 use crate::write::identity::{Chain, Marks, damage_id};
 use crate::write::latest::Latest;
-use crate::write::record::{Left, Parsed};
+use crate::write::record::Parsed;
 
 /// One log, as the second rules saw it.
 #[derive(Default, Serialize, Deserialize)]
@@ -32,12 +33,8 @@ impl SecondRules {
     ) -> Result<(Vec<Option<Id>>, Option<Text>)> {
         let mut ids = Vec::with_capacity(records.len());
         for parsed in records {
-            self.has_differed |= parsed.under_second_rules.is_some();
-            self.last_id = match (
-                marks(parsed),
-                parsed.under_second_rules.as_deref(),
-                &parsed.outcome,
-            ) {
+            self.has_differed |= left(parsed).is_some();
+            self.last_id = match (marks(parsed), left(parsed), &parsed.outcome) {
                 (Some(marks), ..) => self.chain.next(marks).0,
                 (None, Some(Left::Damage(bytes)), _) => damage_id(self.last_id, bytes),
                 (None, _, Err(refusal)) => damage_id(self.last_id, &refusal.bytes),
@@ -63,8 +60,12 @@ impl SecondRules {
 
 /// Those of a record that is an object, as the second rules left it.
 pub(crate) fn marks<'p>(parsed: &'p Parsed) -> Option<&'p Marks> {
-    match parsed.under_second_rules.as_deref() {
+    match left(parsed) {
         Some(Left::Object(marks)) => Some(marks),
         _ => parsed.marks(),
     }
+}
+
+fn left<'p>(parsed: &'p Parsed) -> Option<&'p Left> {
+    parsed.old.as_ref()?.under_second_rules.as_ref()
 }

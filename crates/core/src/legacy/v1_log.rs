@@ -36,10 +36,13 @@ impl V1Log {
         file_name: &str,
         records: &[Parsed],
     ) -> Result<(Vec<Option<Id>>, Option<Text>)> {
-        let first = records
-            .iter()
-            .position(|parsed| parsed.outcome.is_ok() && !parsed.is_salvaged)
-            .filter(|_| self.names.is_empty());
+        let first = if self.names.is_empty() {
+            records
+                .iter()
+                .position(|parsed| parsed.outcome.is_ok() && !parsed.is_salvaged)
+        } else {
+            None
+        };
         let possible: Vec<Vec<Id>> = records
             .iter()
             .map(|parsed| self.possible_ids(parsed, file_name))
@@ -48,7 +51,8 @@ impl V1Log {
         let mut found = Vec::new();
         for (ids, parsed) in possible.iter().zip(records) {
             let usable = if self.has_ended {
-                &ids[..parsed.bundle.map_or(0, |bundle| bundle.len())]
+                let bundle = parsed.old.as_ref().and_then(|old| old.bundle);
+                &ids[..bundle.map_or(0, |bundle| bundle.len()).min(ids.len())]
             } else {
                 ids
             };
@@ -79,19 +83,24 @@ impl V1Log {
             Ok(record) => record.marks.content,
             Err(refusal) => Id::of(&refusal.bytes).and("reject"),
         };
-        let mut contents = vec![parsed.as_written, clean];
+        // Another writer may have brought such ids into the store since the record was parsed.
+        let (as_written, bundle, log_names) = match &parsed.old {
+            Some(old) => (old.as_written, old.bundle, &old.log_names[..]),
+            None => (clean, None, &[][..]),
+        };
+        let mut contents = vec![as_written, clean];
         // `prune --credentials` may have run under the second rules.
         let then = second_rules::marks(parsed).map(|marks| marks.content);
         contents.extend(then.filter(|then| !contents.contains(then)));
         if self.names.is_empty() && parsed.outcome.is_ok() {
-            let wholes = parsed.bundle.unwrap_or([parsed.as_written, clean]);
-            self.names.clone_from(&parsed.former_names);
+            let wholes = bundle.unwrap_or([as_written, clean]);
+            self.names = log_names.to_vec();
             self.names
                 .extend(wholes.map(|whole| log_name(file_name, whole)));
             self.names.dedup();
         }
         contents.dedup();
-        let mut ids: Vec<Id> = parsed.bundle.into_iter().flatten().collect();
+        let mut ids: Vec<Id> = bundle.into_iter().flatten().collect();
         for content in contents {
             let repeat = self.repeats.entry(content.prefix());
             let repeat = *repeat.and_modify(|count| *count += 1).or_insert(0);
@@ -100,7 +109,7 @@ impl V1Log {
             }
             for name in &self.names {
                 ids.push(event_id(name, content, repeat));
-                ids.extend(parsed.bundle.map(|[bundle, _]| event_id(name, bundle, 0)));
+                ids.extend(bundle.map(|[bundle, _]| event_id(name, bundle, 0)));
             }
             ids.push(content);
         }

@@ -71,14 +71,14 @@ pub fn sum<S: Send>(
     sum: impl Fn(&RecordBatch) -> Result<S> + Sync,
 ) -> Result<(IngestSummary, Vec<S>)> {
     let mut sums = Vec::new();
-    let pour = |settled: Settled, rules: Rules| {
+    let add_up = |settled: Settled, rules: Rules| {
         let of_calls = |_, calls: Vec<Box<Call>>| {
             sum(&Call::batch(&Vec::from_iter(
                 calls.iter().map(Box::as_ref),
             ))?)
         };
         let calls;
-        (sums, calls) = settled.pour(
+        (sums, calls) = settled.for_each_priced_batch(
             &store.view()?,
             rules,
             store.files.sizes.shard_rows(),
@@ -86,7 +86,7 @@ pub fn sum<S: Send>(
         )?;
         Ok(calls)
     };
-    let summary = read(store, found, options, Wanted::Sums, None, pour)?;
+    let summary = read(store, found, options, Wanted::Sums, None, add_up)?;
     Ok((summary, sums))
 }
 
@@ -107,9 +107,8 @@ fn read(
         failures,
         is_watched,
     } = found;
-    if let Some(export) = exports
-        .first()
-        .filter(|_| options.changes_more_than_labels())
+    if let Some(export) = exports.first()
+        && options.changes_more_than_labels()
     {
         return Err(Error::invalid(format!(
             "{} is an export, whose records keep the key, model, time and fields that they were first given",

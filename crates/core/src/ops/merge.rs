@@ -138,7 +138,7 @@ fn new_ids(deriver: &Deriver, export: &Exported) -> Result<NewIds> {
     for batch in export.rows(Table::Documents, &Progress::default()) {
         let batch = batch?;
         let documents = Document::decode(&batch)?;
-        rescanned.par_extend(documents.par_iter().filter_map(Rescanned::of));
+        rescanned.par_extend(documents.par_iter().filter_map(Rescanned::from_document));
     }
     let ids = Vec::from_iter(rescanned.iter().map(|document| document.doc_id));
     let seen = deriver.latest.seen(&ids)?;

@@ -62,7 +62,7 @@ pub struct RebuildSummary {
 }
 
 impl StoreTotals {
-    fn of(view: &View) -> Result<Self> {
+    fn read(view: &View) -> Result<Self> {
         let sum = |all: &mut dyn Iterator<Item = Totals>| {
             all.fold(Totals::default(), |mut sum, totals| {
                 sum.add(totals);
@@ -76,7 +76,7 @@ impl StoreTotals {
             .map(|file| match view.rows::<Call>(file) {
                 // This is what a rebuild mends.
                 Err(error) if error.kind() == ErrorKind::Damaged => Ok(Totals::default()),
-                calls => Ok(sum(&mut calls?.iter().map(Totals::of))),
+                calls => Ok(sum(&mut calls?.iter().map(Totals::from_call))),
             })
             .collect::<Result<Vec<_>>>()?;
         let Totals {
@@ -111,8 +111,8 @@ pub fn rebuild(store: &Store, options: &RebuildOptions) -> Result<RebuildSummary
         let old = View::clone(draft);
         let stats = rederive(&old, draft, &plan)?;
         Ok(RebuildSummary {
-            before: StoreTotals::of(&old)?,
-            after: StoreTotals::of(draft)?,
+            before: StoreTotals::read(&old)?,
+            after: StoreTotals::read(draft)?,
             unread: stats.unread,
             unmatched: unmatched_pointers(&old.settings()?, &stats),
         })

@@ -137,7 +137,7 @@ fn wrong_runs(view: &View) -> Result<Vec<String>> {
             if let Some(run_id) = &call.run_id {
                 sums.entry((call.format.clone(), run_id.clone()))
                     .or_default()
-                    .add(Totals::of(&call));
+                    .add(Totals::from_call(&call));
             }
         }
     }
@@ -145,7 +145,7 @@ fn wrong_runs(view: &View) -> Result<Vec<String>> {
     for (run, totals) in view.pick(|run: Run| {
         Some((
             (run.format.clone(), run.run_id.clone()),
-            Totals::of_run(&run),
+            Totals::from_run(&run),
         ))
     })? {
         if sums.remove(&run).unwrap_or_default() != totals {

@@ -225,7 +225,7 @@ impl<'a> Pricer<'a> {
 impl Terms<'_> {
     /// The cost in dollars, and its source.
     fn cost(&self, call: &Call, flags: &mut Flags) -> Option<(f64, Text)> {
-        let parts = Parts::of(call)?;
+        let parts = Parts::from_call(call)?;
         let listing = self.listing.as_deref();
         let quote = listing.and_then(|listing| Quote::new(listing, call, parts, self.at));
         let is_free = call.model.as_deref().is_some_and(names::is_free);

@@ -40,7 +40,7 @@ impl<T> Parts<T> {
 
 impl Parts {
     /// `None` if the input is unknown, or smaller than the cache in it.
-    pub(super) fn of(call: &Call) -> Option<Self> {
+    pub(super) fn from_call(call: &Call) -> Option<Self> {
         let cache_read = call.cache_read_tokens.unwrap_or(0);
         let written = call.cache_write_tokens.unwrap_or(0);
         let cache_write_1h = call.cache_write_1h_tokens.unwrap_or(0).min(written);

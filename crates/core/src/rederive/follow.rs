@@ -100,7 +100,7 @@ impl Follower<'_> {
         record: &Record,
         nodes: &[Node],
     ) -> Arrival {
-        let mut arrival = Arrival::of(document);
+        let mut arrival = Arrival::from_document(document);
         let is_erased = self.erased.contains(&document.doc_id);
         log.has_gap |= document.position.checked_sub(1) != Some(log.position);
         log.has_gap |= document.pruned_at.is_some();

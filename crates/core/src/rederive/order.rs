@@ -56,7 +56,7 @@ pub(super) struct Jobs<'a> {
 impl<'a> Jobs<'a> {
     pub(super) fn new(view: &'a View, retried: Vec<Document>) -> Result<Self> {
         let retried = (!retried.is_empty())
-            .then(|| Encoded::of(&retried))
+            .then(|| Encoded::from_rows(&retried))
             .transpose()?;
         let mut jobs = Self {
             view,

@@ -59,7 +59,7 @@ impl Retried {
                 given: reject.given.clone(),
                 body: Cow::Owned(body.into()),
                 raw: raw.map(|raw| Cow::Owned(raw.into())),
-                credential_rules: Some(RULES_VERSION).filter(|_| !may_be_v1),
+                credential_rules: (!may_be_v1).then_some(RULES_VERSION),
                 ..Document::default()
             });
         }

@@ -21,7 +21,7 @@ pub struct Totals {
 }
 
 impl Totals {
-    pub fn of(call: &Call) -> Self {
+    pub fn from_call(call: &Call) -> Self {
         Self {
             calls: 1,
             tokens: call.total_tokens.unwrap_or(0),
@@ -31,7 +31,7 @@ impl Totals {
         }
     }
 
-    pub(crate) fn of_run(run: &Run) -> Self {
+    pub(crate) fn from_run(run: &Run) -> Self {
         Self {
             calls: run.calls,
             tokens: run.total_tokens.unwrap_or(0),
@@ -71,7 +71,7 @@ pub(super) struct RunChange {
 pub(super) type RunChanges = HashMap<(Text, Text), RunChange>;
 
 fn add_change(run: &mut Run, change: &RunChange) {
-    let mut totals = Totals::of_run(run);
+    let mut totals = Totals::from_run(run);
     totals.add(change.totals);
     run.calls = totals.calls;
     run.uncounted_calls = totals.uncounted;
@@ -86,7 +86,7 @@ fn redescribed(run: &Run, mut description: Run) -> Run {
     add_change(
         &mut description,
         &RunChange {
-            totals: Totals::of_run(run),
+            totals: Totals::from_run(run),
             sightings: run.sightings.unwrap_or(0),
         },
     );

@@ -5,7 +5,7 @@ use std::io::{self, BufRead, BufReader, ErrorKind, Read, Seek, Write};
 
 use tempfile::SpooledTempFile;
 
-use super::{Reader, peek};
+use super::{ByteStream, peek};
 
 /// Compressed input beyond this size waits in a temporary file.
 const IN_MEMORY_BYTES: usize = 16 << 20;
@@ -18,7 +18,7 @@ enum Codec {
 }
 
 /// What `reader` holds, up to the first member that is damaged. There it fails.
-pub(super) fn unpack(reader: Reader<'_>) -> io::Result<Reader<'_>> {
+pub(super) fn unpack(reader: ByteStream<'_>) -> io::Result<ByteStream<'_>> {
     let (magic, reader) = peek(reader, 4)?;
     let codec = match magic[..] {
         [0x1F, 0x8B, ..] => Codec::Gzip,
@@ -37,8 +37,8 @@ pub(super) fn unpack(reader: Reader<'_>) -> io::Result<Reader<'_>> {
 /// Yields each member as soon as it is checked, so a pipe need not end first.
 struct Members<'a> {
     codec: Codec,
-    packed: BufReader<Reader<'a>>,
-    member: Reader<'static>,
+    packed: BufReader<ByteStream<'a>>,
+    member: ByteStream<'static>,
 }
 
 impl Read for Members<'_> {
@@ -54,7 +54,7 @@ impl Read for Members<'_> {
 }
 
 impl Codec {
-    fn next_member(self, packed: &mut BufReader<Reader>) -> io::Result<Reader<'static>> {
+    fn next_member(self, packed: &mut BufReader<ByteStream>) -> io::Result<ByteStream<'static>> {
         let mut copied = Copied {
             packed,
             copy: tempfile::spooled_tempfile(IN_MEMORY_BYTES),
@@ -71,7 +71,7 @@ impl Codec {
     }
 
     /// Reads one member.
-    fn decoder<'a>(self, packed: impl BufRead + Send + 'a) -> io::Result<Reader<'a>> {
+    fn decoder<'a>(self, packed: impl BufRead + Send + 'a) -> io::Result<ByteStream<'a>> {
         Ok(match self {
             Self::Gzip => Box::new(flate2::bufread::GzDecoder::new(packed)),
             Self::Zstd => Box::new(zstd::Decoder::with_buffer(packed)?.single_frame()),
@@ -81,7 +81,7 @@ impl Codec {
 
 /// Keeps a copy of just the bytes that a decoder takes.
 struct Copied<'p, 'a> {
-    packed: &'p mut BufReader<Reader<'a>>,
+    packed: &'p mut BufReader<ByteStream<'a>>,
     copy: SpooledTempFile,
     /// Whether the copy could be written.
     outcome: io::Result<()>,

@@ -152,7 +152,9 @@ impl Found<'_> {
                 if ours || again {
                     walk.skip_current_dir();
                 }
-            } else if let Some(condition) = condition.filter(|_| metadata.is_file()) {
+            } else if let Some(condition) = condition
+                && metadata.is_file()
+            {
                 if seen.insert(identity(&path, &metadata)) {
                     self.inputs.push(Input {
                         condition,
@@ -192,7 +194,7 @@ impl Found<'_> {
             } else {
                 names::condition(object.location.as_ref())
             };
-            let Some(condition) = condition.filter(|_| !is_ours) else {
+            let (Some(condition), false) = (condition, is_ours) else {
                 self.passed_over.push(source);
                 continue;
             };

@@ -10,7 +10,7 @@ use runlake_formats::id::Id;
 use runlake_store::storage::Download;
 
 use super::sqlite::{self, journal};
-use super::{Condition, Reader};
+use super::{ByteStream, Condition};
 
 pub struct Input<'a> {
     /// The name shown in `source`.
@@ -25,10 +25,10 @@ pub struct Input<'a> {
     pub(crate) condition: Condition,
 }
 
-pub(crate) type Opener = Box<dyn FnOnce() -> io::Result<Reader<'static>> + Send>;
+pub(crate) type Opener = Box<dyn FnOnce() -> io::Result<ByteStream<'static>> + Send>;
 
 pub(crate) enum Content<'a> {
-    File(PathBuf, Stamp),
+    File(PathBuf, FileVersion),
     Object(Box<Download>),
     /// It is read as the inputs that [`sessions`](super::database::sessions) gives.
     Database(PathBuf),
@@ -36,7 +36,7 @@ pub(crate) enum Content<'a> {
     Rows(Opener),
     /// It may stay open and silent for any time.
     Pipe(Opener),
-    Stream(Reader<'a>),
+    Stream(ByteStream<'a>),
     /// Needs no decoding.
     Text(Vec<u8>),
 }
@@ -54,7 +54,7 @@ pub struct Receipt {
 
 /// A file as it was when it was found.
 #[derive(Debug, Clone, Copy, PartialEq, serde::Serialize, serde::Deserialize)]
-pub(crate) struct Stamp {
+pub(crate) struct FileVersion {
     pub(crate) identity: Id,
     pub(crate) size: u64,
     changed: Option<Duration>,
@@ -67,7 +67,7 @@ impl<'a> Input<'a> {
 
     pub fn pipe(
         source: &str,
-        open: impl FnOnce() -> io::Result<Reader<'static>> + Send + 'static,
+        open: impl FnOnce() -> io::Result<ByteStream<'static>> + Send + 'static,
     ) -> Self {
         Self::once(source, Content::Pipe(Box::new(open)))
     }
@@ -89,13 +89,13 @@ impl<'a> Input<'a> {
         if !metadata.is_file() {
             return Self::pipe(&source, || Ok(Box::new(File::open(path)?)));
         }
-        let stamp = Stamp::of(&path, metadata);
+        let stamp = FileVersion::from_metadata(&path, metadata);
         let mut fingerprint = stamp.fingerprint(&path);
         let content = if is_database(&path) {
             // New rows wait in the journal.
             if let Ok(metadata) = journal(&path).metadata() {
                 fingerprint = fingerprint
-                    .zip(Stamp::of(&path, &metadata).fingerprint(&path))
+                    .zip(FileVersion::from_metadata(&path, &metadata).fingerprint(&path))
                     .map(|(a, b)| a.and_id(b));
             }
             Content::Database(path)
@@ -145,8 +145,8 @@ fn is_database(path: &Path) -> bool {
         && magic == sqlite::MAGIC
 }
 
-impl Stamp {
-    fn of(path: &Path, metadata: &Metadata) -> Self {
+impl FileVersion {
+    fn from_metadata(path: &Path, metadata: &Metadata) -> Self {
         Self {
             identity: identity(path, metadata),
             size: metadata.len(),

@@ -25,22 +25,22 @@ use bytes::Bytes;
 
 pub(crate) use self::discover::export_at;
 pub use self::discover::{Failure, Found, discover};
-pub(crate) use self::input::{Content, Stamp, identity};
+pub(crate) use self::input::{Content, FileVersion, identity};
 pub use self::input::{Input, Receipt};
 pub use self::local::{AgentPath, agent_paths};
 pub(crate) use self::names::{Condition, file_stem};
 pub(crate) use self::pipe::Pipe;
 pub(crate) use self::split::{Block, Cut, EXCERPT_BYTES, Splitter};
 
-pub type Reader<'a> = Box<dyn Read + Send + 'a>;
+pub type ByteStream<'a> = Box<dyn Read + Send + 'a>;
 
 /// Undoes gzip and zstd, turns OTLP protobuf into JSON lines, drops a byte order mark, and turns UTF-16 that has one into UTF-8.
-pub fn decode(reader: Reader<'_>) -> io::Result<Reader<'_>> {
+pub fn decode(reader: ByteStream<'_>) -> io::Result<ByteStream<'_>> {
     Ok(as_utf8(protobuf::as_json(compressed::unpack(reader)?)?))
 }
 
 /// [`decode`] for an input, which may also be Parquet. Firehose packs again what CloudWatch has packed.
-pub(crate) fn records(reader: Reader<'_>) -> io::Result<Reader<'_>> {
+pub(crate) fn records(reader: ByteStream<'_>) -> io::Result<ByteStream<'_>> {
     let (magic, mut reader) = peek(compressed::unpack(reader)?, parquet::MAGIC.len())?;
     if magic != parquet::MAGIC {
         return decode(reader);
@@ -52,7 +52,7 @@ pub(crate) fn records(reader: Reader<'_>) -> io::Result<Reader<'_>> {
 }
 
 /// [`records`], which needs no copy of Parquet.
-pub(crate) fn records_of_file(mut file: File) -> io::Result<Reader<'static>> {
+pub(crate) fn records_of_file(mut file: File) -> io::Result<ByteStream<'static>> {
     let mut magic = Vec::new();
     file.by_ref()
         .take(parquet::MAGIC.len() as u64)
@@ -65,13 +65,13 @@ pub(crate) fn records_of_file(mut file: File) -> io::Result<Reader<'static>> {
     }
 }
 
-pub(crate) fn as_utf8(reader: Reader<'_>) -> Reader<'_> {
+pub(crate) fn as_utf8(reader: ByteStream<'_>) -> ByteStream<'_> {
     let mut builder = encoding_rs_io::DecodeReaderBytesBuilder::new();
     Box::new(builder.utf8_passthru(true).strip_bom(true).build(reader))
 }
 
 /// The first `length` bytes of `reader`, or as many as it has, and a reader that still starts with them.
-fn peek(mut reader: Reader<'_>, length: usize) -> io::Result<(Bytes, Reader<'_>)> {
+fn peek(mut reader: ByteStream<'_>, length: usize) -> io::Result<(Bytes, ByteStream<'_>)> {
     let mut head = Vec::new();
     reader.by_ref().take(length as u64).read_to_end(&mut head)?;
     let head = Bytes::from(head);

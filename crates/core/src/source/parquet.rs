@@ -13,14 +13,14 @@ use arrow::json::writer::{
 use base64::Engine;
 use parquet::arrow::arrow_reader::{ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder};
 
-use super::Reader;
+use super::ByteStream;
 
 pub(super) const MAGIC: &[u8] = b"PAR1";
 /// About how much is decoded at a time, and in how many rows at most.
 const BATCH_BYTES: i64 = 4 << 20;
 const BATCH_ROWS: i64 = 128;
 
-pub(super) fn rows(file: File) -> io::Result<Reader<'static>> {
+pub(super) fn rows(file: File) -> io::Result<ByteStream<'static>> {
     let builder = ParquetRecordBatchReaderBuilder::try_new(file).map_err(io::Error::other)?;
     let has = |column| builder.schema().column_with_name(column).is_some();
     if ["doc_id", "key", "format", "labels"].into_iter().all(has) {

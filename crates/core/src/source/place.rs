@@ -8,7 +8,7 @@ use runlake_formats::id::Id;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::Xxh3Default;
 
-use super::Stamp;
+use super::FileVersion;
 
 /// How many of the first stretches, and of the last, are checked every time.
 const FIRST_STRETCHES: usize = 6;
@@ -38,7 +38,7 @@ impl Mark {
 /// are checked and one more stretch in turn. All are checked once it is found at rest.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Place {
-    pub(crate) stamp: Stamp,
+    pub(crate) stamp: FileVersion,
     hashes: Vec<Id>,
     /// How often the file has been taken up since all its stretches were checked.
     unchecked: usize,
@@ -47,7 +47,7 @@ pub(crate) struct Place {
 
 /// The bytes before a [`Mark`] in a file of plain UTF-8.
 pub(super) struct Passed {
-    stamp: Stamp,
+    stamp: FileVersion,
     stretch_bytes: u64,
     /// Of all stretches but the last.
     hashes: Vec<Id>,
@@ -75,7 +75,7 @@ fn digest(hash: &Xxh3Default) -> Id {
 
 impl Passed {
     /// `before` is what precedes the first record, which is at most a byte order mark.
-    pub(super) fn at_start(stamp: Stamp, stretch_bytes: u64, before: &[u8]) -> Self {
+    pub(super) fn at_start(stamp: FileVersion, stretch_bytes: u64, before: &[u8]) -> Self {
         let mut last = Box::new(Xxh3Default::new());
         last.update(before);
         Self {
@@ -122,7 +122,7 @@ impl Place {
     pub(super) fn passed_in(
         &self,
         file: &File,
-        stamp: Stamp,
+        stamp: FileVersion,
         stretch_bytes: u64,
     ) -> io::Result<Option<Passed>> {
         let is_at_rest = stamp == self.stamp;

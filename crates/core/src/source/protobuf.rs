@@ -9,14 +9,14 @@ use opentelemetry_proto::tonic::trace::v1::TracesData;
 use prost::Message;
 use runlake_formats::reader::MAX_RECORD_BYTES;
 
-use super::{Reader, peek};
+use super::{ByteStream, peek};
 
 /// The tag that a request starts with. It is also a line feed, so only decoding tells protobuf from text.
 const FIRST_TAG: u8 = 0x0A;
 const PREFIX: usize = 4;
 
 /// `reader` as JSON lines if it holds OTLP protobuf, and otherwise as it is.
-pub(super) fn as_json(reader: Reader<'_>) -> io::Result<Reader<'_>> {
+pub(super) fn as_json(reader: ByteStream<'_>) -> io::Result<ByteStream<'_>> {
     let (head, reader) = peek(reader, PREFIX + 1)?;
     match head[..] {
         [FIRST_TAG, length, ..] => {
@@ -26,7 +26,11 @@ pub(super) fn as_json(reader: Reader<'_>) -> io::Result<Reader<'_>> {
                 return Ok(reader);
             }
             let (request, reader) = peek(reader, MAX_RECORD_BYTES + 1)?;
-            let line = json_line(&request).filter(|_| request.len() <= MAX_RECORD_BYTES);
+            let line = if request.len() <= MAX_RECORD_BYTES {
+                json_line(&request)
+            } else {
+                None
+            };
             Ok(line.map_or(reader, |line| Box::new(Cursor::new(line))))
         }
         [a, b, c, d, FIRST_TAG] => {
@@ -94,7 +98,7 @@ fn decoded<M: Message + Default + serde::Serialize>(
 }
 
 struct Stream<'a> {
-    reader: Reader<'a>,
+    reader: ByteStream<'a>,
     line: Cursor<Vec<u8>>,
 }
 

@@ -7,7 +7,7 @@ use std::path::Path;
 use runlake_formats::reader::MAX_RECORD_BYTES;
 
 use super::place::{Mark, Passed, Place};
-use super::{Reader, Splitter, Stamp, records_of_file};
+use super::{ByteStream, FileVersion, Splitter, records_of_file};
 
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
@@ -15,14 +15,14 @@ const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 const HEAD_BYTES: usize = 16 << 10;
 
 pub(crate) struct Opened {
-    pub(crate) splitter: Splitter<Reader<'static>>,
+    pub(crate) splitter: Splitter<ByteStream<'static>>,
     pub(crate) is_resumed: bool,
 }
 
 /// Opens a file at `place` if that still holds, and else at its start. Without `stretch_bytes` it gets no new place.
 pub(crate) fn open(
     path: &Path,
-    stamp: Stamp,
+    stamp: FileVersion,
     place: Option<&Place>,
     stretch_bytes: Option<u64>,
 ) -> io::Result<Opened> {

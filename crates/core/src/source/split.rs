@@ -98,7 +98,10 @@ impl<R: Read> Splitter<R> {
 
     /// The point up to which a longer file would be cut the same way.
     pub(crate) fn place(&self) -> Option<Place> {
-        let passed = self.passed.as_ref().filter(|_| !self.has_guessed.get())?;
+        if self.has_guessed.get() {
+            return None;
+        }
+        let passed = self.passed.as_ref()?;
         Some(passed.place(self.mark))
     }
 
@@ -157,7 +160,7 @@ impl<R: Read> Splitter<R> {
                 .as_ref()
                 .is_err_and(|error| error.kind() == ErrorKind::WouldBlock);
             self.at_end = !self.is_paused && !matches!(read, Ok(length) if length == wanted);
-            self.failure = read.err().filter(|_| !self.is_paused);
+            self.failure = if self.is_paused { None } else { read.err() };
         }
     }
 
@@ -167,7 +170,9 @@ impl<R: Read> Splitter<R> {
         let mut at = 0;
         // Where the line ends, or else the block. It is looked for once, however many records the line holds.
         let mut line_end = 0;
-        while let Some(&byte) = bytes.get(at).filter(|_| block.spans.len() < BLOCK_RECORDS) {
+        while block.spans.len() < BLOCK_RECORDS
+            && let Some(&byte) = bytes.get(at)
+        {
             let rest = &bytes[at..];
             match byte {
                 b'\n' => self.line += 1,

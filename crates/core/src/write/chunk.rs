@@ -28,6 +28,7 @@ use super::pieces::{After, End, Job, Piece};
 use super::record::{Parser, Record};
 use super::rest::{Rest, Taken};
 use super::{Checker, IngestSummary, Log, bookmark};
+use crate::legacy::old_identity::OldIds;
 use crate::manifest::InputLog;
 use crate::resolve::Rules;
 use crate::resolve::held::Held;
@@ -100,7 +101,7 @@ impl<'a> Deriver<'a> {
             wanted: Wanted::Everything,
             common: Arrival::default(),
             known: Known::default(),
-            latest: Latest::new(&Store::of(files.clone())),
+            latest: Latest::new(&Store::from_files(files.clone())),
             without_text: false,
             added_labels: BTreeMap::new(),
             checker: None,
@@ -152,8 +153,7 @@ impl<'a> Deriver<'a> {
         let bytes = pieces.iter().map(|piece| piece.block.bytes.len()).sum();
         let mut parser = Parser::new(self.settings, is_searched.then_some(self.fields), bytes);
         let view = self.latest.view()?;
-        parser.wants_former_ids = view.has_v1_ids();
-        parser.wants_second_rules = view.has_second_rules_ids();
+        parser.old_ids = OldIds::in_store(&view);
         parser.wants_all_nodes |= self.without_text;
         parser
             .found
@@ -317,7 +317,9 @@ impl<'a> Deriver<'a> {
         let records = parser.stored(&documents)?;
         self.fill(
             chunk,
-            records.iter().zip(documents.iter().map(Arrival::of)),
+            records
+                .iter()
+                .zip(documents.iter().map(Arrival::from_document)),
             &standings(&ids)?,
             &parser.nodes,
         )
@@ -367,7 +369,9 @@ impl<'a> Deriver<'a> {
         let documents: Vec<Document> = new.into_iter().map(cut).collect();
         let mut parser = Parser::new(self.settings, None, 0);
         let records = parser.stored(&documents)?;
-        let pruned = records.iter().zip(documents.iter().map(Arrival::of));
+        let pruned = records
+            .iter()
+            .zip(documents.iter().map(Arrival::from_document));
         self.read(chunk, pruned.collect(), &parser.nodes)
     }
 
@@ -451,5 +455,5 @@ fn encode(
         return Ok(vec![separator.encode(documents)?]);
     }
     let groups = row_groups(documents, |row| row.created_at, |row| row.body.len(), files);
-    groups.into_iter().map(Encoded::of).collect()
+    groups.into_iter().map(Encoded::from_rows).collect()
 }

@@ -46,7 +46,7 @@ impl<'a> Cutter<'a> {
     pub(crate) fn cut_stored(&self, document: &mut Document) -> Result<Findings> {
         let mut parser = Parser::new(self.settings, None, 0);
         let records = parser.stored(std::slice::from_ref(document))?;
-        let (cut, found) = self.cut(&records[0], &parser.nodes, Arrival::of(document));
+        let (cut, found) = self.cut(&records[0], &parser.nodes, Arrival::from_document(document));
         *document = Document {
             key: document.key.clone(),
             format: document.format.clone(),
@@ -112,7 +112,7 @@ impl<'a> Cutter<'a> {
             erased_places,
             is_open: !record.format.has_fixed_fields(),
         };
-        let body = skeleton.of(json);
+        let body = skeleton.cut(json);
         collector
             .output
             .found

@@ -164,7 +164,7 @@ impl Marks {
     }
 }
 
-pub(super) fn content(record: Json, is_spaced: bool) -> Id {
+pub(crate) fn content(record: Json, is_spaced: bool) -> Id {
     if is_spaced {
         Id::of(minify(record.raw(), usize::MAX))
     } else {
@@ -230,7 +230,7 @@ impl Chain {
     }
 
     /// The id of a timed record's first copy in the log, unless that is among the records counted here.
-    pub(super) fn uncounted(&self, marks: &Marks) -> Option<Id> {
+    pub(crate) fn uncounted(&self, marks: &Marks) -> Option<Id> {
         let is_uncounted =
             marks.shape == Shape::Timed && !self.repeats.contains_key(&marks.content.prefix());
         let origin = self.origin.filter(|_| is_uncounted)?;

@@ -12,7 +12,7 @@ use runlake_formats::reader::{Format, MAX_RECORD_BYTES, holds_counts};
 use runlake_json::json::Parsed;
 use tempfile::SpooledTempFile;
 
-use crate::source::{Condition, Reader, Splitter, records, records_of_file};
+use crate::source::{ByteStream, Condition, Splitter, records, records_of_file};
 
 const BLOCK_BYTES: usize = 64 << 10;
 /// How many records a file without an extension is judged by, and how many of a `.log` have to be mostly JSON.
@@ -30,9 +30,9 @@ pub(super) fn file_meets(path: &Path, condition: Condition) -> io::Result<bool> 
 
 /// The whole of `stream` again, if it meets `condition`. What is read of it for the verdict is not fetched twice.
 pub(super) fn stream_if_it_meets(
-    stream: Reader<'_>,
+    stream: ByteStream<'_>,
     condition: Condition,
-) -> io::Result<Option<Reader<'_>>> {
+) -> io::Result<Option<ByteStream<'_>>> {
     if condition == Condition::None {
         return Ok(Some(stream));
     }
@@ -52,7 +52,7 @@ pub(super) fn stream_if_it_meets(
     Ok(Some(Box::new(recorder.copy.chain(recorder.stream))))
 }
 
-fn meets(records: Reader, condition: Condition) -> io::Result<bool> {
+fn meets(records: ByteStream, condition: Condition) -> io::Result<bool> {
     let is_log = condition == Condition::Json;
     let mut splitter = Splitter::new(records, MAX_RECORD_BYTES);
     let mut searched = 0;
@@ -93,7 +93,7 @@ fn meets(records: Reader, condition: Condition) -> io::Result<bool> {
 
 /// Keeps a copy of what is read.
 struct Recorder<'a> {
-    stream: Reader<'a>,
+    stream: ByteStream<'a>,
     copy: SpooledTempFile,
     /// After this, the copy and the rest of the stream may not fit together.
     failure: Option<io::Error>,

@@ -14,8 +14,7 @@ use super::erased;
 use super::identity::{Chain, Shape, damage_id};
 use super::latest::Latest;
 use super::record::{Parsed, Record, Refusal};
-use crate::legacy::second_rules::{self, SecondRules};
-use crate::legacy::v1_log::V1Log;
+use crate::legacy::old_log::{OldLog, Stored};
 use crate::source::Receipt;
 
 /// The `source` of records that a program appended one by one.
@@ -28,8 +27,8 @@ pub struct Log {
     name: Option<Text>,
     position: i64,
     chain: Chain,
-    former: V1Log,
-    second_rules: SecondRules,
+    #[serde(flatten)]
+    old: OldLog,
     /// Every record is a new event, whatever it holds, and arrives after this time even if the clock went back.
     appending_after: Option<Time>,
     /// The id of the last record or reject. Damage is known by what it follows, and leaves the ids after it alone.
@@ -98,7 +97,7 @@ impl Log {
 
     /// Whether a bookmark holds all that later records need.
     pub(super) fn can_resume(&self) -> bool {
-        self.former.is_past()
+        self.old.can_resume()
     }
 
     /// Sets [`Self::is_in_doubt`] if the log's next `records` give cause.
@@ -107,8 +106,7 @@ impl Log {
             let mut first_copies = Vec::new();
             for parsed in records {
                 let today = parsed.marks().and_then(|marks| self.chain.uncounted(marks));
-                let then = second_rules::marks(parsed)
-                    .and_then(|marks| self.second_rules.chain.uncounted(marks));
+                let then = self.old.uncounted(parsed);
                 first_copies.extend(today.into_iter().chain(then));
             }
             self.is_in_doubt = !latest.seen(&first_copies)?.is_empty();
@@ -126,34 +124,26 @@ impl Log {
         placed: &mut Placed,
     ) -> Result<()> {
         let is_unnamed = self.name.is_none();
-        let mut former_ids = Vec::new();
-        if latest.view()?.has_v1_ids() && self.appending_after.is_none() {
-            let name;
-            (former_ids, name) = self.former.find(latest, &self.trail.file_name, records)?;
-            self.name = self.name.take().or(name);
-        }
-        let mut second_ids = Vec::new();
-        if latest.view()?.has_second_rules_ids() && self.appending_after.is_none() {
-            let name;
-            (second_ids, name) = self.second_rules.find(latest, records)?;
-            self.name = self.name.take().or(name);
-        }
+        let stored = match self.appending_after {
+            None => self.old.find(latest, &self.trail.file_name, records)?,
+            Some(_) => Stored::default(),
+        };
+        self.name = self.name.take().or(stored.log_name);
         if is_unnamed {
             latest.ask(|view| self.avoid_erased_name(records, view))?;
         }
-        let mut former_ids = former_ids.into_iter();
-        let mut second_ids = second_ids.into_iter();
+        let mut old_ids = stored.ids.into_iter();
         for parsed in records {
             self.position += 1;
-            let former_id = former_ids.next().flatten().or(second_ids.next().flatten());
+            let old_id = old_ids.next().flatten();
             match &mut parsed.outcome {
                 Ok(record) => placed
                     .arrivals
-                    .push(self.accept(record, former_id, nodes, common)),
+                    .push(self.accept(record, old_id, nodes, common)),
                 Err(refusal) => {
                     placed
                         .rejects
-                        .push(self.reject(refusal, former_id, parsed.line, common))
+                        .push(self.reject(refusal, old_id, parsed.line, common))
                 }
             }
         }
@@ -175,7 +165,7 @@ impl Log {
     fn accept(
         &mut self,
         record: &Record,
-        former_id: Option<Id>,
+        old_id: Option<Id>,
         nodes: &[Node],
         common: &Arrival,
     ) -> Arrival {
@@ -185,7 +175,7 @@ impl Log {
         };
         self.last_id = doc_id;
         self.begins_bare |= self.name.is_none() && record.marks.shape == Shape::Bare;
-        let doc_id = former_id.unwrap_or(doc_id);
+        let doc_id = old_id.unwrap_or(doc_id);
         let earliest = self.appending_after.map(|last| Time(last.0 + 1));
         Arrival {
             doc_id,
@@ -212,7 +202,7 @@ impl Log {
     fn reject(
         &mut self,
         refusal: &mut Refusal,
-        former_id: Option<Id>,
+        old_id: Option<Id>,
         line: u64,
         common: &Arrival,
     ) -> Reject {
@@ -233,7 +223,7 @@ impl Log {
         };
         self.last_id = reject_id;
         Reject {
-            reject_id: former_id.unwrap_or(reject_id),
+            reject_id: old_id.unwrap_or(reject_id),
             source: common.source.clone(),
             line: line as i64,
             reason: std::mem::take(&mut refusal.reason),

@@ -17,8 +17,8 @@ use super::log::Log;
 use super::{bookmark, judge};
 use crate::source::place::Place;
 use crate::source::{
-    Block, Content, Failure, Input, Pipe, Reader, Receipt, Splitter, file_stem, not_json, records,
-    records_of_file, resume,
+    Block, ByteStream, Content, Failure, Input, Pipe, Receipt, Splitter, file_stem, not_json,
+    records, records_of_file, resume,
 };
 
 /// How many objects are fetched ahead of the one that is read.
@@ -81,7 +81,7 @@ struct Open<'a> {
     is_rereadable: bool,
     /// The bytes on disk that progress has not counted yet.
     remaining: Option<u64>,
-    splitter: Splitter<Reader<'a>>,
+    splitter: Splitter<ByteStream<'a>>,
 
     log: Receiver<Log>,
     end: End,
@@ -168,7 +168,7 @@ impl<'a> Jobs<'a> {
         };
         let mut remaining = input.size;
 
-        let split = |reader: Reader<'a>| Splitter::new(reader, MAX_RECORD_BYTES);
+        let split = |reader: ByteStream<'a>| Splitter::new(reader, MAX_RECORD_BYTES);
         let splitter = match input.content {
             Content::Object(download) => {
                 match judge::stream_if_it_meets(download, input.condition)? {
@@ -284,7 +284,7 @@ impl<'a> Jobs<'a> {
 }
 
 /// The records from the first object on, after a `first` without any. Binary data is not searched.
-fn skip_text(splitter: &mut Splitter<Reader>, first: &Block, size: usize) -> Option<Block> {
+fn skip_text(splitter: &mut Splitter<ByteStream>, first: &Block, size: usize) -> Option<Block> {
     let mut is_text = !first.bytes.contains(&0);
     while is_text && !splitter.is_done() {
         let mut block = splitter.next_block(size);

@@ -9,7 +9,6 @@ use runlake_formats::formats::{recognise, with_type};
 use runlake_formats::id::Id;
 use runlake_formats::reader::{Format, Member, Recognised};
 use runlake_formats::rows::Document;
-use runlake_formats::text::Text;
 use runlake_json::json::{self, Json, Node};
 use runlake_json::redact::{FieldOverrides, Rules};
 use runlake_models::TypeOverride;
@@ -17,15 +16,9 @@ use runlake_store::settings::Settings;
 use runlake_store::{Error, Result, View};
 
 use super::erased;
-use super::identity::{self, Marks};
+use super::identity::Marks;
 use super::salvage::{Part, Parts};
-use crate::legacy::v1_ids;
-
-/// What the second rules left of a record, where today's leave something else.
-pub(crate) enum Left {
-    Object(Marks),
-    Damage(Vec<u8>),
-}
+use crate::legacy::old_identity::{AsWritten, OldIdentity, OldIds};
 
 /// A longer record gets room for all the nodes that it can have.
 const HUGE_BYTES: usize = 4 << 20;
@@ -68,14 +61,8 @@ pub(crate) struct Parsed<'a> {
     pub(super) line: u64,
     /// It shared its line with damage.
     pub(crate) is_salvaged: bool,
-    /// Its hash with its credentials, which format version 1 knew it by. It is never stored.
-    pub(crate) as_written: Id,
-    /// The hashes of the bundle that it came in, with and without credentials, if the store may have those.
-    pub(crate) bundle: Option<[Id; 2]>,
-    /// For the first record of a piece, what format version 1 may have called its log.
-    pub(crate) former_names: Vec<Text>,
-    /// There if the store may know it by this, and today's rules leave something else.
-    pub(crate) under_second_rules: Option<Box<Left>>,
+    /// What older versions knew it by. It is there only if the store may have such ids.
+    pub(crate) old: Option<Box<OldIdentity>>,
 }
 
 impl Parsed<'_> {
@@ -120,8 +107,8 @@ impl Record<'_> {
 /// What a record has from the bundle that it came in.
 #[derive(Clone, Copy)]
 struct Bundle {
-    /// As in [`Parsed`].
-    ids: [Id; 2],
+    /// The hashes that format version 1 may have known it by.
+    v1_hashes: [Id; 2],
     /// The rules for fields change nothing in it.
     is_clean: bool,
 }
@@ -148,10 +135,8 @@ pub(crate) struct Parser<'a> {
     pub(super) matched_fields: BTreeSet<&'a str>,
     /// The next record may be the first of its log.
     pub(super) wants_name: bool,
-    /// The store has the ids of format version 1.
-    pub(super) wants_former_ids: bool,
-    /// The store has the ids that the second credential rules gave.
-    pub(super) wants_second_rules: bool,
+    /// The older kinds of ids that the store may have.
+    pub(super) old_ids: OldIds,
     /// Pointers or pruning may look inside a span's resource.
     pub(super) wants_all_nodes: bool,
     line: u64,
@@ -172,8 +157,7 @@ impl<'a> Parser<'a> {
             unbundled: 0,
             matched_fields: BTreeSet::new(),
             wants_name: true,
-            wants_former_ids: false,
-            wants_second_rules: false,
+            old_ids: OldIds::default(),
             wants_all_nodes: !settings.labels.is_empty() || !settings.types.is_empty(),
             line: 0,
         }
@@ -211,28 +195,20 @@ impl<'a> Parser<'a> {
     }
 
     pub(super) fn refuse(&mut self, reason: String, bytes: &[u8], line: u64) {
-        let as_written = Id::of(bytes).and("reject");
-        let clean = |rules| {
-            let apply = |fields: &FieldOverrides| fields.apply_to_broken(bytes, rules);
-            self.fields.map_or_else(Default::default, apply)
+        let (clean, credentials) = match self.fields {
+            Some(fields) => fields.apply_to_broken(bytes, Rules::Current),
+            None => Default::default(),
         };
-        let (bytes, credentials) = clean(Rules::Current);
-        let then = self.wants_second_rules.then(|| clean(Rules::Second).0);
         self.credentials += credentials;
         self.found.push(Parsed {
-            under_second_rules: then
-                .filter(|then| *then != bytes)
-                .map(|then| Left::Damage(then).into()),
+            old: self.old_ids.identify_damage(bytes, &clean, self.fields),
             outcome: Err(Refusal {
                 reason,
-                bytes,
+                bytes: clean,
                 marks: None,
             }),
             line,
             is_salvaged: false,
-            as_written,
-            bundle: None,
-            former_names: Vec::new(),
         });
     }
 
@@ -258,18 +234,11 @@ impl<'a> Parser<'a> {
         notes: &json::Notes,
         members: Vec<Member>,
     ) -> Opened {
-        let mut ids = [Id::default(); 2];
-        if self.wants_former_ids {
-            let as_written = identity::content(json, notes.spaced);
-            let clean = Rules::Current
-                .clean(json)
-                .map(|text| Id::of(json::minify(&text, usize::MAX)));
-            ids = [as_written, clean.unwrap_or(as_written)];
-        }
+        let v1_hashes = self.old_ids.bundle_hashes(json, notes.spaced);
         let is_clean = self.fields.is_none_or(|fields| {
             *fields == FieldOverrides::new()
                 && Rules::Current.clean(json).is_none()
-                && !(self.wants_second_rules && Rules::Second.clean(json).is_some())
+                && !self.old_ids.second_rules_change(json)
         });
         let unlisted = if is_clean && !self.wants_all_nodes {
             format.shared_field()
@@ -287,7 +256,10 @@ impl<'a> Parser<'a> {
         };
         let members = members.into_iter().map(list).collect();
         Opened {
-            bundle: Bundle { ids, is_clean },
+            bundle: Bundle {
+                v1_hashes,
+                is_clean,
+            },
             is_spaced: notes.spaced,
             members,
             nodes,
@@ -335,33 +307,23 @@ impl<'a> Parser<'a> {
         let fields = self
             .fields
             .filter(|_| !bundle.is_some_and(|bundle| bundle.is_clean));
-        let bundle = bundle.map(|bundle| bundle.ids);
         let mut marks = Marks::of(json, notes.spaced, self.wants_name);
-        let as_written = marks.content;
-        let former_names = if self.wants_name {
-            v1_ids::possible_names(json)
-        } else {
-            Vec::new()
-        };
-
         let edited = fields.and_then(|fields| fields.apply(json, &mut self.matched_fields));
         // An id that hashed a credential would let others test guesses of it.
         let clean = match fields {
             Some(fields) if *fields != FieldOverrides::new() => Rules::Current.clean(json),
             _ => edited.as_ref().map(|(text, _)| text.clone()),
         };
-        let marks_of =
-            |text: &str| Marks::of(json::Parsed::new(text).root(), true, self.wants_name);
-        let mut under_second_rules = None;
-        if self.wants_second_rules && fields.is_some() {
-            let then = Rules::Second.clean(json);
-            if then != clean {
-                let marks = then.map_or_else(|| marks.clone(), |text| marks_of(&text));
-                under_second_rules = Some(Left::Object(marks).into());
-            }
-        }
+        let old = self.old_ids.identify(&AsWritten {
+            json,
+            marks: &marks,
+            bundle: bundle.map(|bundle| bundle.v1_hashes),
+            may_be_first: self.wants_name,
+            is_searched: fields.is_some(),
+            clean: clean.as_deref(),
+        });
         if let Some(clean) = clean {
-            marks = marks_of(&clean);
+            marks = Marks::of(json::Parsed::new(&clean).root(), true, self.wants_name);
         }
         if let Some((text, credentials)) = edited {
             self.credentials += credentials;
@@ -388,10 +350,7 @@ impl<'a> Parser<'a> {
             outcome,
             line: self.line,
             is_salvaged: false,
-            as_written,
-            bundle,
-            former_names,
-            under_second_rules,
+            old,
         });
     }
 

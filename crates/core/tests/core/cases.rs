@@ -85,10 +85,10 @@ fn check(folder: &Path, inputs: &[PathBuf], expected: &Value, wrong: &mut Vec<St
             .iter()
             .map(|mistake| format!("{}: {mistake}", folder.display())),
     );
-    crate::held::assert_same_calls_in_memory(&at_once, inputs);
+    crate::sums::assert_same_calls_in_memory(&at_once, inputs);
     let tables = at_once.tables();
     for order in [inputs.to_vec(), inputs.iter().rev().cloned().collect()] {
-        let lake = Lake::with_sizes(TINY);
+        let lake = Lake::with_limits(TINY);
         for input in order {
             lake.ingest(&[input]);
         }

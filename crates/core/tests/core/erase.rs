@@ -121,14 +121,17 @@ fn large_messages_never_share_a_file_that_is_too_large_to_decode() {
     lake.erase("0");
     lake.store.compact(true).unwrap();
     let view = lake.store.view().unwrap();
-    let sizes: Vec<u64> = view
+    let limits: Vec<u64> = view
         .state
         .files_of(Table::Messages)
         .iter()
         .map(|file| file.text_bytes >> 20)
         .collect();
-    assert_eq!(sizes.iter().sum::<u64>(), 20);
-    assert!(sizes.iter().all(|mebibytes| *mebibytes <= 16), "{sizes:?}");
+    assert_eq!(limits.iter().sum::<u64>(), 20);
+    assert!(
+        limits.iter().all(|mebibytes| *mebibytes <= 16),
+        "{limits:?}"
+    );
 }
 
 #[test]

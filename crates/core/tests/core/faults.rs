@@ -10,16 +10,16 @@ use std::sync::{Arc, Mutex};
 
 use arrow::util::display::array_value_to_string;
 use runlake_core::ops::erase::{Target, erase};
-use runlake_core::ops::ingest::{IngestOptions, ingest};
-use runlake_core::source::{Found, Input};
+use runlake_core::source::Input;
 use runlake_formats::id::Id;
-use runlake_formats::reader::Wanted;
 use runlake_formats::rows::Document;
 use runlake_store::parquet::Source;
 use runlake_store::schema::{Stored, Table};
 use runlake_store::storage::{Local, Step};
 use runlake_store::{Result, Store};
 use tempfile::TempDir;
+
+use crate::lake::{fixture, ingest_input, scratch_folder};
 
 type Operation = fn(&Store) -> Result<()>;
 /// The files of a store, by their paths inside it.
@@ -32,16 +32,10 @@ fn ingest_call(store: &Store, session: &str, call: u32, output: u32) -> Result<(
     let line = format!(
         r#"{{"type":"assistant","sessionId":"{session}","uuid":"{call}-{output}","requestId":"r","message":{usage}}}"#
     );
-    let found = Found {
-        inputs: vec![Input::stream("log", line.as_bytes())],
-        ..Found::default()
-    };
-    ingest(
+    ingest_input(
         store,
-        found,
-        &IngestOptions::default(),
-        Wanted::Everything,
-        None,
+        Input::stream("log", line.as_bytes()),
+        &Default::default(),
     )
     .map(drop)
 }
@@ -87,6 +81,10 @@ const OPERATIONS: [(&str, Operation); 8] = [
     }),
 ];
 
+fn operation(name: &str) -> Operation {
+    OPERATIONS.iter().find(|(own, _)| *own == name).unwrap().1
+}
+
 fn documents_of(store: &Store, key: &str) -> Result<foldhash::HashSet<Id>> {
     let view = store.view()?;
     let mut ids = foldhash::HashSet::default();
@@ -101,19 +99,13 @@ fn documents_of(store: &Store, key: &str) -> Result<foldhash::HashSet<Id>> {
     Ok(ids)
 }
 
-fn fixture(path: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR"))
-        .join("../../tests/fixtures")
-        .join(path)
-}
-
 fn open(folder: &Path) -> Store {
     Store::at(Arc::new(Local::new(folder.into())))
 }
 
 /// The store that the operation of that name starts from.
 fn prepared(name: &str) -> TempDir {
-    let folder = tempfile::tempdir().unwrap();
+    let folder = scratch_folder();
     if name == "migrate" {
         let old = fixture("v1/store");
         for entry in walkdir::WalkDir::new(&old).into_iter().map(Result::unwrap) {
@@ -214,43 +206,41 @@ fn check(
     }
 }
 
-#[test]
-fn any_storage_call_may_fail() {
-    for (name, operation) in OPERATIONS {
-        let outcomes = outcomes(name, operation);
-        // One call fails, or that one and all after it, as on a full disk.
-        for lasting in [false, true] {
-            for failing in 0.. {
-                let folder = prepared(name);
-                let calls = Arc::new(AtomicUsize::new(0));
-                let counter = calls.clone();
-                let storage = Local::watched(folder.path().into(), move |_, _| {
-                    match counter.fetch_add(1, Ordering::SeqCst) {
-                        call if call == failing || (lasting && call > failing) => {
-                            Err(std::io::ErrorKind::StorageFull.into())
-                        }
-                        _ => Ok(()),
+fn any_storage_call_may_fail(name: &str) {
+    let operation = operation(name);
+    let outcomes = outcomes(name, operation);
+    // One call fails, or that one and all after it, as on a full disk.
+    for lasting in [false, true] {
+        for failing in 0.. {
+            let folder = prepared(name);
+            let calls = Arc::new(AtomicUsize::new(0));
+            let counter = calls.clone();
+            let storage = Local::watched(folder.path().into(), move |_, _| {
+                match counter.fetch_add(1, Ordering::SeqCst) {
+                    call if call == failing || (lasting && call > failing) => {
+                        Err(std::io::ErrorKind::StorageFull.into())
                     }
-                });
-                let outcome = operation(&Store::at(Arc::new(storage)));
-                assert!(
-                    outcome
-                        .as_ref()
-                        .err()
-                        .is_none_or(|error| error.to_string().contains("cannot write")),
-                    "{outcome:?}"
-                );
-                check(
-                    folder.path(),
-                    operation,
-                    &outcomes,
-                    outcome.is_ok(),
-                    &format!("{name}, call {failing}"),
-                );
-                if calls.load(Ordering::SeqCst) <= failing {
-                    assert!(failing > 15, "{name} made only {failing} calls");
-                    break;
+                    _ => Ok(()),
                 }
+            });
+            let outcome = operation(&Store::at(Arc::new(storage)));
+            assert!(
+                outcome
+                    .as_ref()
+                    .err()
+                    .is_none_or(|error| error.to_string().contains("cannot write")),
+                "{outcome:?}"
+            );
+            check(
+                folder.path(),
+                operation,
+                &outcomes,
+                outcome.is_ok(),
+                &format!("{name}, call {failing}"),
+            );
+            if calls.load(Ordering::SeqCst) <= failing {
+                assert!(failing > 15, "{name} made only {failing} calls");
+                break;
             }
         }
     }
@@ -315,50 +305,71 @@ impl Disk {
     }
 }
 
-#[test]
-fn the_power_may_fail_at_any_point() {
-    for (name, operation) in OPERATIONS {
-        let outcomes = outcomes(name, operation);
-        let folder = prepared(name);
-        let mut disk = Disk {
-            root: folder.path().into(),
-            ..Disk::default()
-        };
-        walkdir::WalkDir::new(folder.path())
-            .into_iter()
-            .for_each(|entry| disk.sync(entry.unwrap().path()));
-        let disk = Arc::new(Mutex::new(disk));
-        let watched = disk.clone();
-        let storage = Local::watched(folder.path().into(), move |step, path| {
-            let mut disk = watched.lock().unwrap();
-            let images = disk.images();
-            disk.crashes.extend(images);
-            (step == Step::Sync).then(|| disk.sync(path));
-            Ok(())
-        });
-        operation(&Store::at(Arc::new(storage))).unwrap();
+fn the_power_may_fail_at_any_point(name: &str) {
+    let operation = operation(name);
+    let outcomes = outcomes(name, operation);
+    let folder = prepared(name);
+    let mut disk = Disk {
+        root: folder.path().into(),
+        ..Disk::default()
+    };
+    walkdir::WalkDir::new(folder.path())
+        .into_iter()
+        .for_each(|entry| disk.sync(entry.unwrap().path()));
+    let disk = Arc::new(Mutex::new(disk));
+    let watched = disk.clone();
+    let storage = Local::watched(folder.path().into(), move |step, path| {
+        let mut disk = watched.lock().unwrap();
+        let images = disk.images();
+        disk.crashes.extend(images);
+        (step == Step::Sync).then(|| disk.sync(path));
+        Ok(())
+    });
+    operation(&Store::at(Arc::new(storage))).unwrap();
 
-        let disk = disk.lock().unwrap();
-        assert!(disk.crashes.len() > 10);
-        let during = disk.crashes.iter().map(|image| (image.clone(), false));
-        let reported = disk.images();
-        for (image, reported) in during.chain(reported.into_iter().map(|image| (image, true))) {
-            let after = tempfile::tempdir().unwrap();
-            for (path, bytes) in image
-                .iter()
-                .map(|(path, bytes)| (after.path().join(path), bytes))
-            {
-                fs::create_dir_all(path.parent().unwrap())
-                    .and_then(|()| fs::write(path, bytes))
-                    .unwrap();
-            }
-            check(
-                after.path(),
-                operation,
-                &outcomes,
-                reported,
-                &format!("{name}, leaving {:#?}", image.keys()),
-            );
+    let disk = disk.lock().unwrap();
+    assert!(disk.crashes.len() > 10);
+    let during = disk.crashes.iter().map(|image| (image.clone(), false));
+    let reported = disk.images();
+    for (image, reported) in during.chain(reported.into_iter().map(|image| (image, true))) {
+        let after = scratch_folder();
+        for (path, bytes) in image
+            .iter()
+            .map(|(path, bytes)| (after.path().join(path), bytes))
+        {
+            fs::create_dir_all(path.parent().unwrap())
+                .and_then(|()| fs::write(path, bytes))
+                .unwrap();
         }
+        check(
+            after.path(),
+            operation,
+            &outcomes,
+            reported,
+            &format!("{name}, leaving {:#?}", image.keys()),
+        );
     }
 }
+
+/// Makes both tests for each operation, so that they share the cores.
+macro_rules! fault_tests {
+    ($($operation:ident),*) => {
+        const _: () = assert!([$(stringify!($operation)),*].len() == OPERATIONS.len());
+
+        $(mod $operation {
+            #[test]
+            fn any_storage_call_may_fail() {
+                super::any_storage_call_may_fail(stringify!($operation));
+            }
+
+            #[test]
+            fn the_power_may_fail_at_any_point() {
+                super::the_power_may_fail_at_any_point(stringify!($operation));
+            }
+        })*
+    };
+}
+
+fault_tests!(
+    restore, rebuild, label, prune, migrate, ingest, compact, erase
+);

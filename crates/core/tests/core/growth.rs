@@ -5,12 +5,9 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
-use runlake_core::ops::ingest;
-use runlake_core::source::discover;
-use runlake_formats::reader::Wanted;
+use runlake_store::Result;
 use runlake_store::schema::Table;
 use runlake_store::storage::{Guard, Lock, Scratch, Storage};
-use runlake_store::{Result, Sizes, Store};
 
 use crate::lake::*;
 use crate::records::*;
@@ -76,17 +73,14 @@ impl Storage for Watched {
 }
 
 /// With files this small, their number stands for the number of rows.
-fn sizes() -> Sizes {
-    Sizes {
-        part_rows: 32,
-        ..Sizes::default()
-    }
+fn limits() -> Limits {
+    Limits::default().with_rows_per_file(32)
 }
 
 /// The files that are read to add one more call to a store that has `calls` of them. `records` gives those of a call,
 /// and each log begins with `head`.
 fn files_read(calls: usize, head: &[Value], records: fn(usize) -> Vec<Value>) -> usize {
-    let lake = Lake::with_sizes(sizes());
+    let lake = Lake::with_limits(limits());
     let log = |calls: Range<usize>| lines(head) + &lines(&Vec::from_iter(calls.flat_map(records)));
     lake.add_bytes("old.jsonl", log(0..calls));
     let view = lake.store.view().unwrap();
@@ -98,10 +92,8 @@ fn files_read(calls: usize, head: &[Value], records: fn(usize) -> Vec<Value>) ->
         inner: lake.store.files.storage.clone(),
         read: Mutex::default(),
     });
-    let store = Store::with_sizes(watched.clone(), sizes());
-    let found = discover(&[path]).unwrap();
-    let summary =
-        ingest::add(&store, found, &Default::default(), Wanted::Everything, None).unwrap();
+    let store = store_on(watched.clone(), limits());
+    let summary = build_tables(&store, &[path], &Table::PUBLIC).unwrap();
     assert_eq!((summary.calls, lake.count("usage")), (1, calls as u64 + 1));
     watched.read.lock().unwrap().len()
 }

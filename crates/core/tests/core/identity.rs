@@ -149,7 +149,7 @@ fn a_rebuild_follows_logs_again() {
     fresh.add("log.jsonl", (0..3).map(part));
     assert_eq!(fresh.totals(), (1, 105));
 
-    let lake = Lake::with_sizes(TINY);
+    let lake = Lake::with_limits(TINY);
     for length in 1..=3 {
         lake.add("log.jsonl", (0..length).map(part));
         lake.add("between.jsonl", [json!({"id": format!("{length:032x}")})]);

@@ -6,36 +6,19 @@ use std::sync::Arc;
 
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use runlake_core::ops::erase::{EraseSummary, Target, erase};
-use runlake_core::ops::ingest::{IngestOptions, ingest};
+use runlake_core::ops::ingest::IngestOptions;
 use runlake_core::ops::prune::{PruneSummary, prune};
 use runlake_core::ops::rebuild::{RebuildOptions, RebuildSummary, rebuild};
 use runlake_core::ops::verify::verify;
-use runlake_core::source::discover;
 use runlake_core::write::IngestSummary;
 use runlake_formats::id::Id;
-use runlake_formats::reader::Wanted;
+use runlake_store::Store;
 use runlake_store::schema::Table;
 use runlake_store::storage::Local;
-use runlake_store::{Sizes, Store};
 pub use serde_json::{Value, json};
 
-/// So small that a few records cross the bounds of a job, a commit, a part and an index file.
-pub const TINY: Sizes = Sizes {
-    job_bytes: 2 << 10,
-    head_bytes: 2 << 10,
-    batch_bytes: 16 << 10,
-    held_bytes: 16 << 10,
-    part_rows: 8,
-    index_entries: 32,
-    bookmark_bytes: 0,
-    stretch_bytes: 4 << 10,
-};
-/// Like [`TINY`], but an ingest is one commit and nothing is spilled. Each set of related rows is a shard of its own.
-pub const ROOMY: Sizes = Sizes {
-    batch_bytes: 64 << 20,
-    held_bytes: usize::MAX,
-    ..TINY
-};
+pub use crate::pipeline::*;
+
 /// Columns of `documents` and `rejects` that go to the first arrival.
 const PROVENANCE: [&str; 9] = [
     "logged_at",
@@ -55,8 +38,11 @@ pub const NONE: [&str; 0] = [];
 
 pub type Tables = BTreeMap<&'static str, Vec<Value>>;
 
-pub fn temporary_store(sizes: Sizes) -> Store {
-    Store::temporary(sizes).unwrap()
+/// In memory where the system offers that, since the tests make thousands of commits.
+pub fn scratch_folder() -> tempfile::TempDir {
+    tempfile::tempdir_in("/dev/shm")
+        .or_else(|_| tempfile::tempdir())
+        .unwrap()
 }
 
 pub fn fixture(path: &str) -> PathBuf {
@@ -106,35 +92,28 @@ pub struct Lake {
 
 impl Lake {
     pub fn new() -> Self {
-        Self::with_sizes(Sizes::default())
+        Self::with_limits(Limits::default())
     }
 
-    pub fn with_sizes(sizes: Sizes) -> Self {
-        let lake = Self::empty(sizes);
+    pub fn with_limits(limits: Limits) -> Self {
+        let lake = Self::empty(limits);
         lake.store.create().unwrap();
         lake
     }
 
-    /// What `--from` makes of `paths`.
-    pub fn temporary(paths: &[PathBuf], wanted: Wanted, sizes: Sizes) -> Self {
-        let store = temporary_store(sizes);
-        ingest(
-            &store,
-            discover(paths).unwrap(),
-            &IngestOptions::default(),
-            wanted,
-            None,
-        )
-        .unwrap();
+    /// What `--from` makes of `paths`, when only `tables` are asked for.
+    pub fn temporary(paths: &[PathBuf], tables: &[Table], limits: Limits) -> Self {
+        let store = temporary_store(limits);
+        build_tables(&store, paths, tables).unwrap();
         Self {
             store,
-            ..Self::empty(sizes)
+            ..Self::empty(limits)
         }
     }
 
     /// A copy of the store in `source`.
     pub fn copy_of(source: &Path) -> Self {
-        let lake = Self::empty(Sizes::default());
+        let lake = Self::empty(Limits::default());
         for file in files(source) {
             lake.write(
                 Path::new("store").join(file.strip_prefix(source).unwrap()),
@@ -144,12 +123,9 @@ impl Lake {
         lake
     }
 
-    fn empty(sizes: Sizes) -> Self {
-        // In memory where the system offers that, since the laws make thousands of commits.
-        let folder = tempfile::tempdir_in("/dev/shm")
-            .or_else(|_| tempfile::tempdir())
-            .unwrap();
-        let store = Store::with_sizes(Arc::new(Local::new(folder.path().join("store"))), sizes);
+    fn empty(limits: Limits) -> Self {
+        let folder = scratch_folder();
+        let store = store_on(Arc::new(Local::new(folder.path().join("store"))), limits);
         Self { folder, store }
     }
 
@@ -193,14 +169,7 @@ impl Lake {
     }
 
     pub fn ingest_with(&self, paths: &[PathBuf], options: &IngestOptions) -> IngestSummary {
-        ingest(
-            &self.store,
-            discover(paths).unwrap(),
-            options,
-            Wanted::Everything,
-            None,
-        )
-        .unwrap()
+        ingest_paths(&self.store, paths, options).unwrap()
     }
 
     pub fn rebuild(&self) -> RebuildSummary {

@@ -4,7 +4,6 @@ use std::path::PathBuf;
 
 use rand::prelude::*;
 use runlake_formats::formats;
-use runlake_formats::reader::Wanted;
 use runlake_formats::scenes::World;
 use runlake_store::schema::Table;
 
@@ -63,11 +62,11 @@ fn without_positions(mut tables: Tables) -> Tables {
     tables
 }
 
-/// What `--from` can be asked for, with the tables that must then be those of a store.
-const SINKS: [(Wanted, &[Table]); 3] = [
-    (Wanted::Everything, &Table::PUBLIC),
-    (Wanted::Documents, &[Table::Documents, Table::Usage]),
-    (Wanted::Calls, &[Table::Usage]),
+/// The tables that `--from` can be asked for, which must then be those of a store.
+const SINKS: [&[Table]; 3] = [
+    &Table::PUBLIC,
+    &[Table::Documents, Table::Usage],
+    &[Table::Usage],
 ];
 
 fn holds_for(scenes: &[fn(&mut World)]) {
@@ -79,7 +78,7 @@ fn holds_for(scenes: &[fn(&mut World)]) {
         let mut random = StdRng::seed_from_u64(seed);
         let overlaps = seed % 2 == 1;
         // With room, the spans of a commit are enough to be divided among the cores.
-        let incremental = Lake::with_sizes(if seed % 3 == 2 { ROOMY } else { TINY });
+        let incremental = Lake::with_limits(if seed % 3 == 2 { ROOMY } else { TINY });
         let mut pieces = Vec::new();
         for log in &world.logs {
             pieces.extend(cut(log, overlaps, &mut random).into_iter().map(lines));
@@ -116,14 +115,14 @@ fn holds_for(scenes: &[fn(&mut World)]) {
         );
         assert_true(&fresh, &world, &format!("seed {seed}"));
         assert_same(&fresh.tables(), &tables, &format!("seed {seed}, fresh"));
-        crate::held::assert_same_calls_in_memory(&fresh, &paths);
-        let (wanted, built) = SINKS[seed as usize % SINKS.len()];
-        let sizes = if overlaps { TINY } else { Default::default() };
-        let temporary = Lake::temporary(&paths, wanted, sizes);
+        crate::sums::assert_same_calls_in_memory(&fresh, &paths);
+        let built = SINKS[seed as usize % SINKS.len()];
+        let limits = if overlaps { TINY } else { Default::default() };
+        let temporary = Lake::temporary(&paths, built, limits);
         assert_same(
             &tables,
             &temporary.only(built),
-            &format!("seed {seed}, {wanted:?}"),
+            &format!("seed {seed}, {built:?}"),
         );
         incremental.rebuild();
         assert_same(
@@ -161,7 +160,7 @@ fn holds_for(scenes: &[fn(&mut World)]) {
         assert_eq!(figures(&fresh).1, runs, "seed {seed}, pruned");
 
         paths.reverse();
-        let reversed = Lake::with_sizes(TINY);
+        let reversed = Lake::with_limits(TINY);
         reversed.ingest(&paths);
         assert_true(&reversed, &world, &format!("seed {seed}, reversed"));
         // A record that two files hold keeps the key, context and position of the first.

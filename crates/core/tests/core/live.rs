@@ -8,20 +8,15 @@ use std::time::Duration;
 use rand::prelude::*;
 use runlake_core::Progress;
 use runlake_core::live::request::{MAX_BODY_BYTES, Payload, Refusal, Signal, decode};
-use runlake_core::ops::ingest::{IngestOptions, ingest};
+use runlake_core::ops::ingest::IngestOptions;
 use runlake_core::ops::verify::verify;
-use runlake_core::source::{Found, Input};
-use runlake_formats::reader::Wanted;
-use runlake_store::Sizes;
+use runlake_core::source::Input;
 
 use crate::lake::*;
 use crate::records::*;
 
 fn with_bookmarks() -> Lake {
-    Lake::with_sizes(Sizes {
-        bookmark_bytes: 0,
-        ..Sizes::default()
-    })
+    Lake::with_limits(Limits::default().with_bookmarks())
 }
 
 fn calls(numbers: std::ops::Range<usize>) -> String {
@@ -131,11 +126,11 @@ fn a_file_that_was_rewritten_is_read_from_its_start() {
 fn an_edit_in_the_middle_of_a_long_log_is_found_as_it_grows_or_once_it_rests() {
     let edited = |end| calls(100..200) + &calls(900..901) + &calls(201..end);
     for keeps_growing in [true, false] {
-        let lake = Lake::with_sizes(Sizes {
-            bookmark_bytes: 0,
-            stretch_bytes: 4 << 10,
-            ..Sizes::default()
-        });
+        let lake = Lake::with_limits(
+            Limits::default()
+                .with_bookmarks()
+                .with_stretch_bytes(4 << 10),
+        );
         lake.add_bytes("log.jsonl", calls(100..300));
         let path = lake.write("log.jsonl", edited(301));
         assert_eq!(lake.ingest(std::slice::from_ref(&path)).new, 1);
@@ -188,17 +183,8 @@ fn an_open_pipe_is_committed_through_an_erase_and_a_stop() {
     let summary = std::thread::scope(|scope| {
         let _stop = options.stop.clone().drop_guard();
         let ingesting = scope.spawn(|| {
-            let inputs = vec![Input::pipe("pipe", || Ok(Box::new(reader)))];
-            ingest(
-                &lake.store,
-                Found {
-                    inputs,
-                    ..Found::default()
-                },
-                &options,
-                Wanted::Everything,
-                None,
-            )
+            let pipe = Input::pipe("pipe", || Ok(Box::new(reader)));
+            ingest_input(&lake.store, pipe, &options)
         });
         write!(writer, "\n{}", calls(0..10)).unwrap();
         await_calls(&lake, 11);
@@ -225,17 +211,8 @@ fn a_compressed_pipe_is_taken_by_the_member_and_loses_nothing_at_a_stop() {
     std::thread::scope(|scope| {
         let _stop = options.stop.clone().drop_guard();
         let ingesting = scope.spawn(|| {
-            let inputs = vec![Input::pipe("pipe", || Ok(Box::new(reader)))];
-            ingest(
-                &lake.store,
-                Found {
-                    inputs,
-                    ..Found::default()
-                },
-                &options,
-                Wanted::Everything,
-                None,
-            )
+            let pipe = Input::pipe("pipe", || Ok(Box::new(reader)));
+            ingest_input(&lake.store, pipe, &options)
         });
         writer.write_all(&gzip(calls(0..10).as_bytes())).unwrap();
         await_calls(&lake, 10);

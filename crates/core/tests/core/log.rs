@@ -81,17 +81,14 @@ fn a_writer_that_stalls_until_its_number_is_free_again_starts_over() {
     std::fs::remove_file(path(&lake, "RUNLAKE")).unwrap();
     let mut attempts = 0;
     let stalling = reopened(&lake);
-    let change = stalling.transact(|draft| {
+    commit_after(&stalling, 7, |version| {
         attempts += 1;
         if attempts == 1 {
             add_calls(&lake, 0..50);
             lake.erase("no such key");
-            assert!(!path(&lake, &format!("log/{:020}.json", draft.state.version)).exists());
+            assert!(!path(&lake, &format!("log/{version:020}.json")).exists());
         }
-        draft.meta().unread = 7;
-        Ok(())
     });
-    change.unwrap();
     assert_eq!(
         (attempts, lake.store.view().unwrap().state.meta.unread),
         (2, 7)
@@ -138,13 +135,11 @@ fn rebuild_mends_any_derived_file() {
 
 #[test]
 fn the_runs_of_the_index_do_not_pile_up_in_a_long_ingest() {
-    let lake = Lake::with_sizes(TINY);
+    let lake = Lake::with_limits(TINY);
     let log = lines(&Vec::from_iter(
         (0..1_200).map(|call| claude("s", call, MORNING, 5, "text")),
     ));
-    let found = runlake_core::source::discover(&[lake.write("log.jsonl", log)]).unwrap();
-    let wanted = runlake_formats::reader::Wanted::Everything;
-    runlake_core::ops::ingest::add(&lake.store, found, &Default::default(), wanted, None).unwrap();
+    build_tables(&lake.store, &[lake.write("log.jsonl", log)], &Table::PUBLIC).unwrap();
     let view = lake.store.view().unwrap();
     let runs = view
         .state

@@ -6,13 +6,13 @@ mod damage;
 mod erase;
 mod faults;
 mod growth;
-mod held;
 mod identity;
 mod lake;
 mod laws;
 mod live;
 mod log;
 mod migration;
+mod pipeline;
 mod prices;
 mod prune;
 mod ranges;
@@ -21,5 +21,10 @@ mod records;
 mod runs;
 mod services;
 mod sources;
+mod sums;
 mod texts;
 mod verify;
+
+/// The command's own, which is also quicker.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;

@@ -51,7 +51,7 @@ fn observations(rows: u8) -> Vec<u8> {
 
 #[test]
 fn a_row_of_parquet_is_a_record() {
-    let lake = Lake::with_sizes(TINY);
+    let lake = Lake::with_limits(TINY);
     let file = lake.write("in/observations.parquet", observations(200));
     assert_eq!(lake.ingest(&[file.parent().unwrap().into()]).new, 200);
     assert_eq!(lake.add_bytes("copy.gz", gzip(&observations(201))).new, 1);
@@ -204,10 +204,7 @@ fn spans_that_share_a_large_resource_are_read_a_few_requests_at_a_time() {
     };
     let log = lines(&Vec::from_iter((1..=6).map(request))) + "{broken}\n" + &lines(&[request(7)]);
     // The log is one job, which swells to several times its room.
-    let sliced = Lake::with_sizes(runlake_store::Sizes {
-        job_bytes: 32 << 10,
-        ..TINY
-    });
+    let sliced = Lake::with_limits(TINY.with_job_bytes(32 << 10));
     let whole = Lake::new();
     for lake in [&sliced, &whole] {
         let summary = lake.add_bytes("log.jsonl", &log);

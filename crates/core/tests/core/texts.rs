@@ -1,7 +1,5 @@
 //! Each text is stored once, and every column comes back whole.
 
-use runlake_formats::reader::Wanted;
-use runlake_store::Sizes;
 use runlake_store::schema::Table;
 
 use crate::lake::*;
@@ -60,7 +58,7 @@ fn what_real_producers_wrote_comes_back_as_from_a_store_that_cuts_nothing() {
     let paths = [fixture("captures"), fixture("corpus"), fixture("otel")];
     let lake = Lake::new();
     lake.ingest(&paths);
-    let whole = Lake::temporary(&paths, Wanted::Everything, Sizes::default());
+    let whole = Lake::temporary(&paths, &Table::PUBLIC, Limits::default());
     let tables = [Table::Documents, Table::Messages];
     assert!(lake.count("messages") > 100);
     assert_same(&lake.only(&tables), &whole.only(&tables), "cut");
@@ -68,7 +66,7 @@ fn what_real_producers_wrote_comes_back_as_from_a_store_that_cuts_nothing() {
 
 #[test]
 fn messages_find_their_text_after_merging_pruning_and_erasing() {
-    let lake = Lake::with_sizes(TINY);
+    let lake = Lake::with_limits(TINY);
     let record = |call: usize| {
         claude(
             &(call % 4).to_string(),

@@ -11,13 +11,7 @@ fn without_last(table: Table) -> String {
     let lake = Lake::of([claude("s", 1, MORNING, 5, "one")]);
     lake.add("more.jsonl", [claude("s", 2, MORNING, 5, "two")]);
     verify(&lake.store).unwrap();
-    lake.store
-        .transact(|draft| {
-            let last = draft.state.files_of(table).last().cloned();
-            draft.replace(last.as_slice(), Vec::new());
-            Ok(())
-        })
-        .unwrap();
+    lose_last_file(&lake.store, table);
     let problems = verify(&lake.store).unwrap_err().to_string();
     lake.rebuild();
     assert_eq!(lake.totals(), (2, 210));

@@ -85,15 +85,13 @@ pub(crate) struct Exchange {
 }
 
 fn list(value: Json<'_>) -> Vec<Json<'_>> {
-    let is_list = value.first().get("role").exists();
-    let found = LISTS
-        .iter()
-        .take_while(|_| !is_list)
-        .map(|pointer| value.pointer(pointer))
-        .find(|list| list.is_some());
-    let list = found
-        .filter(|_| !value.get("role").exists())
-        .unwrap_or(value);
+    let is_messages = value.get("role").exists() || value.first().get("role").exists();
+    let list = if is_messages {
+        value
+    } else {
+        let mut places = LISTS.iter().map(|pointer| value.pointer(pointer));
+        places.find(|list| list.is_some()).unwrap_or(value)
+    };
     let list = if list.first().is_array() {
         list.first()
     } else {
@@ -117,18 +115,18 @@ fn role<'a>(message: Json<'a>, default: &'a str) -> Cow<'a, str> {
 
 impl Turns {
     /// The messages since the model last spoke.
-    pub(crate) fn of_request(request: Json) -> Self {
+    pub(crate) fn from_request(request: Json) -> Self {
         let input = list(request);
         let is_models = |message: &Json| ["assistant", "model"].contains(&&*role(*message, "user"));
         let known = input.iter().rposition(is_models).map_or(0, |last| last + 1);
-        Self::of(&input[known..], "user")
+        Self::from_messages(&input[known..], "user")
     }
 
-    pub(crate) fn of_reply(reply: Json) -> Self {
-        Self::of(&list(reply), "assistant")
+    pub(crate) fn from_reply(reply: Json) -> Self {
+        Self::from_messages(&list(reply), "assistant")
     }
 
-    fn of(messages: &[Json], default_role: &str) -> Self {
+    fn from_messages(messages: &[Json], default_role: &str) -> Self {
         let mut turns = Self::default();
         for message in messages {
             turns.add(*message, &role(*message, default_role));
@@ -237,10 +235,10 @@ fn tool_id(part: Json<'_>) -> Option<Cow<'_, str>> {
 }
 
 impl Exchange {
-    pub(crate) fn of(request: Json, reply: Json) -> Self {
+    pub(crate) fn new(request: Json, reply: Json) -> Self {
         Self {
-            input: Turns::of_request(request),
-            reply: Turns::of_reply(reply),
+            input: Turns::from_request(request),
+            reply: Turns::from_reply(reply),
         }
     }
 

@@ -33,7 +33,7 @@ pub(crate) struct Echoed {
 }
 
 impl Echoed {
-    pub(crate) fn of(response: Json) -> Self {
+    pub(crate) fn from_response(response: Json) -> Self {
         let mut echoed = Self::default();
         echoed.add(response);
         echoed

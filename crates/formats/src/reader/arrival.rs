@@ -40,10 +40,10 @@ impl Given {
 
     /// The value of the `given` column.
     pub fn text(&self) -> Option<Text> {
-        serde_json::to_string(self)
-            .ok()
-            .filter(|_| *self != Self::default())
-            .map(Text::from)
+        if *self == Self::default() {
+            return None;
+        }
+        serde_json::to_string(self).ok().map(Text::from)
     }
 }
 
@@ -77,7 +77,7 @@ impl Arrival {
         self.context.clone()?.into_stored()
     }
 
-    pub fn of(document: &Document) -> Self {
+    pub fn from_document(document: &Document) -> Self {
         Self {
             doc_id: document.doc_id,
             ingested_at: document.ingested_at,

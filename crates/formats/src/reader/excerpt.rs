@@ -36,11 +36,11 @@ pub(crate) fn joined<S: Into<String> + AsRef<str>>(
 
 /// The text of a tool's result, which may be a list of blocks, until more than `limit` bytes are known.
 pub(crate) fn result_text(result: Json, limit: usize) -> Option<String> {
-    let is_blocks = result.first().get("text").is_string();
-    let blocks = result
-        .items()
-        .filter(|_| is_blocks)
-        .map(|block| block.get("text").or(block));
-    joined(blocks.filter_map(|block| block.text_prefix(limit)))
-        .or_else(|| Some(result.text_prefix(limit)?.into()))
+    if result.first().get("text").is_string() {
+        let blocks = result.items().map(|block| block.get("text").or(block));
+        if let Some(text) = joined(blocks.filter_map(|block| block.text_prefix(limit))) {
+            return Some(text);
+        }
+    }
+    Some(result.text_prefix(limit)?.into())
 }

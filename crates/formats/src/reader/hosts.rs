@@ -22,14 +22,14 @@ const ADDRESSES: [(&str, &str); 12] = [
     (":11434", "ollama"),
 ];
 
-pub(crate) fn of_response_id(id: &str) -> Option<&'static str> {
+pub(crate) fn by_response_id(id: &str) -> Option<&'static str> {
     ID_STARTS
         .iter()
         .find(|(start, _)| id.starts_with(start))
         .map(|(_, host)| *host)
 }
 
-pub(crate) fn of_address(address: &str) -> Option<&'static str> {
+pub(crate) fn by_address(address: &str) -> Option<&'static str> {
     ADDRESSES
         .iter()
         .find(|(part, _)| address.contains(part))

@@ -76,10 +76,8 @@ fn search(value: Json, parent: &str, opens_strings: bool) -> Option<String> {
         return search(Parsed::new(&text).root(), parent, false);
     }
     // An OTLP attribute. What a span's input and output say of usage is its children's.
-    if let Some(name) = value
-        .get("key")
-        .str()
-        .filter(|_| value.get("value").is_object())
+    if let Some(name) = value.get("key").str()
+        && value.get("value").is_object()
     {
         let inner = value.get("value").entries().next()?.1;
         let holds_count = is_count(&name, "", inner)

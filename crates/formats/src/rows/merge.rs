@@ -120,7 +120,11 @@ impl Row for ToolCall {
             self.result_doc_id = other.result_doc_id;
             self.ended_at = other.ended_at;
             self.is_error = other.is_error;
-            self.duration_ms = other.duration_ms.filter(|_| other.ended_at.is_none());
+            self.duration_ms = if other.ended_at.is_none() {
+                other.duration_ms
+            } else {
+                None
+            };
         }
         self.measure();
     }

@@ -95,10 +95,10 @@ impl Sighting {
 
     /// The start and end of the call, as far as this source shows them.
     pub fn times(&self) -> Option<(i64, i64)> {
-        let start = self
-            .created_at
-            .filter(|_| !self.flags.has(Flags::TIME_GIVEN))?
-            .0;
+        if self.flags.has(Flags::TIME_GIVEN) {
+            return None;
+        }
+        let start = self.created_at?.0;
         Some(match self.ended_at {
             Some(end) => (start, end.0.max(start)),
             None => (start - INSTANT_MICROS, start + INSTANT_MICROS),
@@ -156,15 +156,12 @@ impl Sighting {
             }
         };
         // A process lives long and may repeat one request. Spans that overlap share an hour.
-        let hours = match self
-            .times()
-            .filter(|_| matches!(tie.kind, TieKind::Concurrent | TieKind::During))
-        {
-            Some((start, end)) => {
+        let hours = match (tie.kind, self.times()) {
+            (TieKind::Concurrent | TieKind::During, Some((start, end))) => {
                 let first = start.div_euclid(MICROS_PER_HOUR);
                 first..=end.div_euclid(MICROS_PER_HOUR).min(first + 24)
             }
-            None => 0..=0,
+            _ => 0..=0,
         };
         hours.map(move |hour| bucket.and(hour.to_le_bytes()))
     }

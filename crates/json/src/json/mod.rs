@@ -248,7 +248,10 @@ impl<'a> Json<'a> {
     /// A string's text. Decoding may stop once more than `limit` bytes are known.
     #[inline]
     pub fn str_prefix(self, limit: usize) -> Option<Cow<'a, str>> {
-        let node = self.nodes.first().filter(|_| self.is_string())?;
+        if !self.is_string() {
+            return None;
+        }
+        let node = self.nodes.first()?;
         let inner = &self.text[node.start as usize + 1..node.end as usize - 1];
         Some(if node.extent & 1 == 0 {
             inner.into()
@@ -329,6 +332,12 @@ impl<'a> Json<'a> {
         } else {
             Time::parse(&self.str()?)
         }
+    }
+
+    /// The time in a string that is the `date` header of an HTTP response.
+    pub fn http_date(self) -> Option<Time> {
+        let time = chrono::DateTime::parse_from_rfc2822(&self.str()?).ok()?;
+        Some(time.to_utc().into())
     }
 }
 

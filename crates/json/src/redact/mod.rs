@@ -288,7 +288,7 @@ fn may_hold_credentials(record: Json, rules: Rules) -> bool {
                 || (&ending == b"kens" && !names::is_count_of_tokens(&text[..text.len() - 1]));
             may_be_name
                 && str::from_utf8(&text[1..text.len() - 1])
-                    .is_ok_and(|name| names::Name::of(name, rules).is_some())
+                    .is_ok_and(|name| names::Name::classify(name, rules).is_some())
         }
         _ => false,
     };

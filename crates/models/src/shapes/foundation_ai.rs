@@ -160,7 +160,10 @@ pub fn is_envelope(record: Json) -> bool {
 /// The time inside a SCRU128 id. One outside this century is taken for some other kind of id.
 fn scru128_time(id: &str) -> Option<Time> {
     // In parts, since arithmetic on 128 bits is slow.
-    let (high, low) = id.split_at_checked(12).filter(|_| id.len() == 25)?;
+    if id.len() != 25 {
+        return None;
+    }
+    let (high, low) = id.split_at_checked(12)?;
     let [high, middle, last] = [high, low.get(..12)?, low.get(12..)?]
         .map(|digits| u64::from_str_radix(digits, 36).ok().map(u128::from));
     let millis = ((high? * 36_u128.pow(12) + middle?)

@@ -11,7 +11,8 @@ use runlake_store::sealed::Files;
 use runlake_store::texts::{Assembler, ContentFetcher};
 use serde::{Deserialize, Serialize};
 
-use crate::query::{AssembleExec, to_engine};
+use crate::error::to_engine;
+use crate::query::AssembleExec;
 
 #[derive(Debug)]
 pub(super) struct Codec(pub(super) Arc<Files>);

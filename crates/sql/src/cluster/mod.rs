@@ -32,7 +32,8 @@ use url::{Host, Url};
 
 use self::codec::Codec;
 use crate::Database;
-use crate::query::{Distributor, OrError, to_engine};
+use crate::error::{OrError, to_engine};
+use crate::query::Distributor;
 use crate::tls::Tls;
 
 const TOKEN_HEADER: &str = "x-runlake-token";

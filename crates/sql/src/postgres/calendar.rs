@@ -230,8 +230,11 @@ pub(super) fn to_timestamp<'a>(arguments: &[Datum<'a>], call: &Call) -> Result<D
             ))
         }
         [number] if let Some(seconds) = number.to_float() => {
-            let since = Some(TimeDelta::microseconds((seconds * 1e6).round() as i64))
-                .filter(|_| seconds.is_finite());
+            let since = if seconds.is_finite() {
+                Some(TimeDelta::microseconds((seconds * 1e6).round() as i64))
+            } else {
+                None
+            };
             let time = since.and_then(|since| DateTime::UNIX_EPOCH.checked_add_signed(since));
             Ok(Datum::Instant(
                 time.ok_or_else(|| out_of_range("timestamp"))?

@@ -10,7 +10,7 @@ use super::ast::{integer, narrow, null_of, quoted, take, template, text};
 use super::calendar::places_of;
 use super::names::folded;
 use super::numeric::MOST_PLACES;
-use crate::query::CATALOG;
+use crate::CATALOG;
 
 /// What `generate_series` is called inside `unnest`, where it is to stay a list.
 const LIST_SERIES: &str = "pg_list_series";

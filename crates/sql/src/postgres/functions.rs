@@ -3,9 +3,8 @@
 use std::hash::{Hash, Hasher};
 use std::sync::{Arc, LazyLock};
 
-use arrow::datatypes::DataType;
 use arrow::datatypes::DataType::*;
-use arrow::datatypes::TimeUnit;
+use arrow::datatypes::{DataType, TimeUnit};
 use datafusion::common::{Result as EngineResult, ScalarValue};
 use datafusion::logical_expr::simplify::{ExprSimplifyResult, SimplifyContext};
 use datafusion::logical_expr::{
@@ -25,7 +24,7 @@ use super::{
     Column, Datum, Numeric, calendar, fault, number_template, ordered, plain_type, time_template,
     unsupported,
 };
-use crate::query::to_engine;
+use crate::error::to_engine;
 
 type Returns = fn(&[DataType]) -> Option<DataType>;
 type Run = for<'a> fn(&[Datum<'a>], &Call) -> Result<Datum<'a>>;
@@ -91,7 +90,7 @@ static FUNCTIONS: &[Function] = &[
     plain("pg_multiply", |types| Multiply.returns(types), |values, call| Multiply.apply(values, call)),
     plain("pg_divide", |types| Divide.returns(types), |values, call| Divide.apply(values, call)),
     plain("pg_modulo", |types| Modulo.returns(types), |values, call| Modulo.apply(values, call)),
-    conversion("pg_cast", |types| last(types).filter(|_| types.len() == 2)),
+    conversion("pg_cast", |types| if types.len() == 2 { last(types) } else { None }),
     conversion("pg_numeric", numeric_type),
     conversion("pg_summand", summand_type),
     conversion("pg_total", last),
@@ -113,7 +112,7 @@ static FUNCTIONS: &[Function] = &[
     typed("pg_date_bin", |types| moment_type(types, 3..=4), calendar::date_bin),
     typed("pg_timezone", timezone_type, calendar::timezone),
     plain("pg_age", |types| (types.len() == 2 && types.iter().all(is_moment)).then_some(INTERVAL), calendar::age),
-    typed("pg_to_timestamp", |types| last(types).filter(|_| (2..=3).contains(&types.len())), calendar::to_timestamp),
+    typed("pg_to_timestamp", |types| if (2..=3).contains(&types.len()) { last(types) } else { None }, calendar::to_timestamp),
     typed("pg_to_char", |types| (types.len() == 3).then_some(Utf8View), to_char),
     plain("pg_format", |types| (!types.is_empty()).then_some(Utf8View), format),
     plain("pg_json_step", |types| texts::<2>(types, Utf8View), |values, _| with_json(values, |json| json::step(json, &values[1], false))),
@@ -176,7 +175,10 @@ fn extract_type(types: &[DataType]) -> Option<DataType> {
 
 /// The type of a function whose second argument is a time, and which gives another.
 fn moment_type(types: &[DataType], counts: std::ops::RangeInclusive<usize>) -> Option<DataType> {
-    let value = types.get(1).filter(|_| counts.contains(&types.len()))?;
+    if !counts.contains(&types.len()) {
+        return None;
+    }
+    let value = types.get(1)?;
     Some(if is_length(value) {
         value.clone()
     } else {
@@ -345,7 +347,7 @@ impl Registered {
                 arguments.number_rows
             });
             columns.push((
-                Column::new(&array.map_err(crate::query::from_engine)?)?,
+                Column::new(&array.map_err(crate::error::from_engine)?)?,
                 is_constant,
             ));
         }
@@ -371,7 +373,7 @@ impl Registered {
         let array = datum::array(&results, returns)?;
         if is_constant && array.len() == 1 {
             return Ok(ColumnarValue::Scalar(
-                ScalarValue::try_from_array(&array, 0).map_err(crate::query::from_engine)?,
+                ScalarValue::try_from_array(&array, 0).map_err(crate::error::from_engine)?,
             ));
         }
         Ok(ColumnarValue::Array(array))

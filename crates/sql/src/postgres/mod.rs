@@ -43,7 +43,7 @@ pub(crate) use self::numeric::Numeric;
 pub(crate) use self::syntax::{rewrite, supplement};
 pub(crate) use self::text::parse_array;
 pub(crate) use self::zone::session_zone;
-use crate::query::{OrError, Refused};
+use crate::error::{OrError, Refused};
 
 /// The functions that stand for `+`, `-`, `*`, `/` and `%`.
 pub(crate) const OPERATORS: [&str; 5] = [

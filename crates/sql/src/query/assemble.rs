@@ -21,7 +21,7 @@ use datafusion::physical_plan::{
 use futures::TryStreamExt;
 use runlake_store::texts::{self, Assembler};
 
-use super::to_engine;
+use crate::error::to_engine;
 
 /// Its input has its own columns as they are stored, followed by their ingredients.
 #[derive(Debug)]

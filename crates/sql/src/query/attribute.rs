@@ -9,7 +9,7 @@ use datafusion::logical_expr::{ColumnarValue, Volatility, create_udf};
 use runlake_json::json::Parsed;
 use runlake_store::Result;
 
-use super::OrError;
+use crate::error::OrError;
 
 fn attribute(body: &str, name: &str) -> Option<String> {
     let parsed = Parsed::new(body);

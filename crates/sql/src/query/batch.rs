@@ -27,8 +27,10 @@ pub(super) fn rows(plan: &LogicalPlan, view: &View, memory_limit: usize) -> usiz
         .map(|file| (bytes.saturating_mul(file.rows) / file.text_bytes) as usize)
         .min();
     let usual = usual_rows(memory_limit);
-    rows.filter(|_| reads_long_texts(plan))
-        .map_or(usual, |rows| rows.clamp(32, usual))
+    match rows {
+        Some(rows) if reads_long_texts(plan) => rows.clamp(32, usual),
+        _ => usual,
+    }
 }
 
 fn reads_long_texts(plan: &LogicalPlan) -> bool {

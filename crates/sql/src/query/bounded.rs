@@ -11,7 +11,7 @@ use datafusion::logical_expr::{
 };
 use runlake_store::Result;
 
-use super::{OrError, from_engine, to_engine};
+use crate::error::{OrError, from_engine, to_engine};
 use crate::postgres::{CHECK, Column, Datum};
 
 /// The functions that can make far more than they are given.

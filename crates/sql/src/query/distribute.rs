@@ -13,7 +13,7 @@ use futures::{StreamExt, TryStreamExt};
 use runlake_store::schema::Table;
 use runlake_store::{Result, View};
 
-use super::{OrError, from_engine};
+use crate::error::{OrError, from_engine};
 
 /// A way to run parts of a query elsewhere.
 #[async_trait]

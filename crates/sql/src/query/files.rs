@@ -15,7 +15,8 @@ use runlake_core::sheet::Sheet;
 use runlake_store::schema::timestamp_type;
 use runlake_store::{Error, Result};
 
-use super::{Engine, OrError};
+use super::Engine;
+use crate::error::OrError;
 
 impl Engine {
     pub fn add_table(&mut self, name: &str, path: &Path) -> Result<()> {
@@ -29,9 +30,9 @@ impl Engine {
                 .map_err(unreadable)?;
         }
         let table = if magic == b"PAR1" {
-            of_parquet(File::open(path).map_err(unreadable)?, self.memory.limit)
+            parquet_table(File::open(path).map_err(unreadable)?, self.memory.limit)
         } else {
-            of_sheet(Sheet::read(path)?)
+            sheet_table(Sheet::read(path)?)
         };
         self.tables
             .insert(name.into(), Arc::new(table.map_err(in_file)?));
@@ -39,7 +40,7 @@ impl Engine {
     }
 }
 
-fn of_parquet(file: File, limit: usize) -> Result<MemTable> {
+fn parquet_table(file: File, limit: usize) -> Result<MemTable> {
     let reader = ParquetRecordBatchReaderBuilder::try_new(file)?.build()?;
     let schema = reader.schema();
     let mut batches = Vec::new();
@@ -55,7 +56,7 @@ fn of_parquet(file: File, limit: usize) -> Result<MemTable> {
     MemTable::try_new(schema, vec![batches]).or_error()
 }
 
-fn of_sheet(sheet: Sheet) -> Result<MemTable> {
+fn sheet_table(sheet: Sheet) -> Result<MemTable> {
     let columns = sheet.columns(|_| false)?;
     let column = |(place, name): (usize, &String)| {
         let cells = columns

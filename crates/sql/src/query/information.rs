@@ -11,7 +11,7 @@ use datafusion::datasource::MemTable;
 use datafusion::logical_expr::TableType;
 use serde_json::{Value, json};
 
-use super::CATALOG;
+use crate::CATALOG;
 use crate::postgres::types;
 
 pub(crate) const NAME: &str = "information_schema";

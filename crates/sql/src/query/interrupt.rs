@@ -28,7 +28,7 @@ use futures::StreamExt;
 use runlake_store::{Error, ErrorKind};
 use tokio_util::sync::CancellationToken;
 
-use super::to_engine;
+use crate::error::to_engine;
 
 /// `plan`, which has been optimised, so that it fails soon after `stop` is cancelled.
 pub(super) fn interruptible(

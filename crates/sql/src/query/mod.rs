@@ -5,7 +5,6 @@ mod attribute;
 mod batch;
 mod bounded;
 mod distribute;
-mod error;
 mod files;
 pub(crate) mod information;
 mod interrupt;
@@ -40,13 +39,11 @@ use tokio_util::sync::CancellationToken;
 #[cfg(feature = "cluster")]
 pub(crate) use self::assemble::AssembleExec;
 pub(crate) use self::distribute::Distributor;
-pub use self::error::{OrError, Refused, from_engine, to_engine};
-pub use self::parameter::Parameter;
-pub use self::parameter::filter;
-use crate::postgres;
+pub use self::parameter::{Parameter, filter};
+use crate::error::{OrError, Refused, from_engine, to_engine};
 use crate::postgres::Names;
+use crate::{CATALOG, postgres};
 
-pub(crate) const CATALOG: &str = "runlake";
 /// Planning a long query recurses deeply.
 pub const STACK_BYTES: usize = 64 << 20;
 

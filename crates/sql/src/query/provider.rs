@@ -66,7 +66,9 @@ impl StoreTable {
         let mut files: Vec<DataFile> = self.view.state.files_of(self.table).to_vec();
         for filter in filters {
             files.retain(|file| self.may_match_time(filter, file));
-            if let Some(ids) = self.index_ids(filter).filter(|_| files.len() > 1) {
+            if let Some(ids) = self.index_ids(filter)
+                && files.len() > 1
+            {
                 let holders = self.view.files_with(self.table, ids)?;
                 files.retain(|file| holders.contains(file));
             }
@@ -200,10 +202,11 @@ impl TableProvider for StoreTable {
         let read: Vec<usize> = read
             .map(|name| self.stored.index_of(name))
             .collect::<Result<_, _>>()?;
-        let assembler = self
-            .view
-            .assembler(self.table)
-            .filter(|_| read.len() > wanted.len());
+        let assembler = if read.len() > wanted.len() {
+            self.view.assembler(self.table)
+        } else {
+            None
+        };
         let partitioned = files.iter().map(|file| {
             let footer = Name::parse(&file.name).map_or(0, |name| name.footer_length());
             let statistics = Arc::new(self.statistics(std::slice::from_ref(file)));

@@ -11,7 +11,7 @@ use datafusion::execution::spill_file::{SpillFile, SpillWriter, TempFileFactory}
 use futures::Stream;
 use runlake_store::storage::UnnamedFile;
 
-use super::to_engine;
+use crate::error::to_engine;
 
 /// The most that the spills of one query may hold at once, so that a runaway query does not fill a large disk.
 const MOST_BYTES: u64 = 100 << 30;

@@ -30,11 +30,10 @@ use runlake_store::{Error, Result};
 use super::command::{Command, Query};
 use super::settings::{SERVER_VERSION, Settings};
 use super::{absent, refusal, reported};
-use crate::Database;
+use crate::error::{OrError, from_engine, to_engine};
 use crate::query::script::statements;
-use crate::query::{
-    CATALOG, OrError, Session, add_information, check_size, from_engine, to_engine,
-};
+use crate::query::{Session, add_information, check_size};
+use crate::{CATALOG, Database};
 
 /// One for the whole server, so that a table has the same OID on every connection.
 pub(super) struct Catalog {
@@ -64,7 +63,7 @@ impl Catalog {
 
     fn command(&self, sql: &str) -> PgWireResult<Command> {
         check_size(sql).map_err(reported)?;
-        if let Some(command) = Command::of_words(sql)? {
+        if let Some(command) = Command::from_words(sql)? {
             return Ok(command);
         }
         let syntax = |error| reported(from_engine(DataFusionError::from(error)));
@@ -102,7 +101,7 @@ impl Catalog {
                 {
                     rewritten(sql).map(Command::Query)
                 }
-                other => Command::of(other, sort),
+                other => Command::from_statement(other, sort),
             },
             Err(_) if mentions_catalog => rewritten(sql).map(Command::Query),
             Err(error) => Err(syntax(error)),

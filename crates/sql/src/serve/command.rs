@@ -73,7 +73,7 @@ fn folded(name: &Ident) -> String {
 
 impl Command {
     /// The statements that the SQL parser lacks, or reads only in part.
-    pub(super) fn of_words(sql: &str) -> PgWireResult<Option<Self>> {
+    pub(super) fn from_words(sql: &str) -> PgWireResult<Option<Self>> {
         let tokens = Some(sql)
             .filter(|sql| sql.len() < 300)
             .and_then(|sql| Tokenizer::new(&PostgreSqlDialect {}, sql).tokenize().ok());
@@ -132,7 +132,7 @@ impl Command {
     }
 
     /// `sort` finds out whether a query is one of the catalog.
-    pub(super) fn of(
+    pub(super) fn from_statement(
         statement: Statement,
         sort: impl Fn(Statement) -> PgWireResult<Query>,
     ) -> PgWireResult<Self> {

@@ -323,7 +323,7 @@ impl Connection {
                     Arc::new(StringArray::from(vec![lock(&self.settings).get(name)?]));
                 let batch = RecordBatch::try_from_iter([(Settings::shown_name(name), value)]);
                 self.send(
-                    &mut Cursor::of(batch.map_err(|error| reported(error.into()))?),
+                    &mut Cursor::from_batch(batch.map_err(|error| reported(error.into()))?),
                     &execution,
                     client,
                 )

@@ -153,7 +153,7 @@ pub(super) struct Cursor {
 }
 
 impl Cursor {
-    pub(super) fn of(batch: RecordBatch) -> Self {
+    pub(super) fn from_batch(batch: RecordBatch) -> Self {
         Self {
             headings: headings(&batch.schema(), &Names::default()),
             task: None,

@@ -31,7 +31,7 @@ use tokio::sync::Semaphore;
 
 use self::connection::Connection;
 use crate::Database;
-use crate::query::Refused;
+use crate::error::Refused;
 use crate::tls::Tls;
 
 /// The only user.

@@ -43,7 +43,7 @@ impl Packing {
         bytes: WHOLE_BYTES as u8,
     };
 
-    fn of(block: &[u128]) -> Self {
+    fn from_block(block: &[u128]) -> Self {
         let first_key = block[0] >> 32;
         let steps = block
             .iter()
@@ -89,7 +89,7 @@ pub(super) fn encode(entries: &[u128]) -> (Vec<u8>, Vec<u8>) {
     let mut body = Vec::with_capacity(12 * entries.len());
     let mut footer = Vec::new();
     for block in entries.chunks(BLOCK_ENTRIES) {
-        let packing = Packing::of(block);
+        let packing = Packing::from_block(block);
         body.extend(packing.least_value.to_be_bytes());
         body.extend([packing.zeros, packing.value_bits, packing.bytes]);
         for &entry in block {

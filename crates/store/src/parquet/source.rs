@@ -240,10 +240,11 @@ impl Source {
                 .map(|range| Ok((range.start, (self.read)(range)?)))
                 .collect::<Result<_>>()?,
         );
-        let current = self
-            .current
-            .as_ref()
-            .filter(|_| !self.has_current_columns());
+        let current = if self.has_current_columns() {
+            None
+        } else {
+            self.current.as_ref()
+        };
         let wanted: Option<Vec<FieldRef>> = current.map(|current| {
             let is_wanted = |field: &&FieldRef| {
                 columns.is_none_or(|columns| columns.contains(&field.name().as_str()))

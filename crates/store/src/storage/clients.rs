@@ -103,7 +103,11 @@ impl Clients {
             }
             _ => {
                 let has_source = has_any(&AWS_SOURCES) || is_on("AWS_SKIP_SIGNATURE");
-                let profile = variable("AWS_PROFILE").filter(|_| !has_source);
+                let profile = if has_source {
+                    None
+                } else {
+                    variable("AWS_PROFILE")
+                };
                 require(
                     has_source || profile.is_some(),
                     "AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY",
@@ -164,7 +168,7 @@ impl Clients {
         Ok(Self {
             quick: Arc::new(quick.clone()),
             patient: Arc::new(slashes::build(patient)?),
-            s3: Some((quick, plain)).filter(|_| !is_on("AWS_SKIP_SIGNATURE")),
+            s3: (!is_on("AWS_SKIP_SIGNATURE")).then_some((quick, plain)),
         })
     }
 

@@ -329,7 +329,9 @@ impl Storage for Local {
                 }
             })?;
             // As in a bucket, a partition's folder goes with its last file.
-            if let Some(folder) = path.parent().filter(|_| name.matches('/').count() > 1) {
+            if let Some(folder) = path.parent()
+                && name.matches('/').count() > 1
+            {
                 fs::remove_dir(folder).ok();
             }
             Ok(())

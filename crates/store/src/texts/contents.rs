@@ -28,7 +28,7 @@ pub struct ContentFetcher {
 }
 
 impl ContentFetcher {
-    pub fn of(view: &View) -> Self {
+    pub fn from_view(view: &View) -> Self {
         let mut rows = 0;
         let documents = view.state.files_of(Table::Documents).iter().map(|file| {
             rows += file.rows;

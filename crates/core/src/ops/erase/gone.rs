@@ -141,7 +141,9 @@ impl Gone {
         let mut parser = Parser::new(settings, None, 0);
         let records = parser.stored(&documents)?;
         let mut chunk = Chunk::default();
-        let arrivals = records.iter().zip(documents.iter().map(Arrival::of));
+        let arrivals = records
+            .iter()
+            .zip(documents.iter().map(Arrival::from_document));
         Deriver::of_stored(&view.files, settings).fill(
             &mut chunk,
             arrivals,

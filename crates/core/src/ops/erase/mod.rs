@@ -128,7 +128,7 @@ fn erase_from(draft: &mut Draft, target: &Target) -> Result<EraseSummary> {
         rederive(&old, draft, &Plan::default())?;
     }
     let rows_before = Table::PUBLIC.map(|table| (table, draft.count(table)));
-    let calls_before = CallsBefore::of(draft)?;
+    let calls_before = CallsBefore::read(draft)?;
     let mut erased_rows = gone.findings.clone();
     erased_rows.extend(
         draft
@@ -230,7 +230,7 @@ fn remove_map_rows(draft: &mut Draft, target: &Target, gone: &Gone) -> Result<u6
 struct CallsBefore(HashMap<Id, (Option<Text>, Option<i64>)>);
 
 impl CallsBefore {
-    fn of(view: &View) -> Result<Self> {
+    fn read(view: &View) -> Result<Self> {
         let calls =
             view.pick(|call: Call| Some((call.id(), call.doc_id, (call.key, call.total_tokens))))?;
         Ok(Self(

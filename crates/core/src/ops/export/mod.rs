@@ -124,7 +124,7 @@ pub async fn export(
     options: &ExportOptions,
 ) -> Result<Vec<ExportedTable>> {
     let mut planned = plan::plan(&view, queries, options).await?;
-    let mode = mode::of(out, options.mode)?;
+    let mode = mode::choose(out, options.mode)?;
     let local = mode.map(|mode| Arc::new(Local::with_mode(out.into(), mode)));
     let storage = match &local {
         Some(local) => local.clone(),
@@ -151,7 +151,9 @@ pub async fn export(
         let mut tables =
             with_own_threads(|| update(&view, &*storage, &planned, &to_remove, reading, &options))?;
         tables.retain(|table| table.table != COSTS);
-        if let Some(local) = local.filter(|_| changes_mode) {
+        if let Some(local) = local
+            && changes_mode
+        {
             mode::apply(&local)?;
         }
         Ok(tables)

@@ -11,7 +11,7 @@ use crate::manifest::{self, Manifest};
 const OWNER_ONLY: u32 = 0o600;
 
 /// The permissions that the files in `out` are to have, unless they are for the owner only.
-pub(super) fn of(out: &Path, asked: Option<u32>) -> Result<Option<u32>> {
+pub(super) fn choose(out: &Path, asked: Option<u32>) -> Result<Option<u32>> {
     match asked {
         Some(_) if as_url(out).is_some() || !cfg!(unix) => Err(Error::invalid(
             "a mode applies only to a folder on a Unix system",

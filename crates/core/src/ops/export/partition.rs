@@ -130,9 +130,9 @@ impl Layout {
         let batch = RecordBatch::try_new(self.schema.clone(), arrays)?;
         let taken = |rows: Vec<u32>| {
             if is_whole(&rows) {
-                return Rows::of(&batch);
+                return Rows::from_batch(&batch);
             }
-            Rows::of(&take_record_batch(&batch, &UInt32Array::from(rows))?)
+            Rows::from_batch(&take_record_batch(&batch, &UInt32Array::from(rows))?)
         };
         places
             .into_iter()

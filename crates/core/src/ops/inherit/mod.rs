@@ -124,7 +124,9 @@ impl Runs {
             let mut shown = sets.parse(&of_row);
             sets.fill(&mut shown, labels.get(&run).copied().unwrap_or_default());
             labels.insert(run, shown);
-            if let Some(parent) = parent.filter(|_| is_agent(&format)) {
+            if let Some(parent) = parent
+                && is_agent(&format)
+            {
                 parents.insert(run_id, parent);
             }
         }
@@ -240,7 +242,9 @@ impl Inheritance {
         let mut of_nodes = HashMap::<Id, SetId>::default();
         for (document, labels) in self.documents.iter().zip(&self.labels) {
             parents.extend(document.parents.iter().copied());
-            if let Some(node) = document.node.filter(|_| document.is_span) {
+            if let Some(node) = document.node
+                && document.is_span
+            {
                 self.sets.fill(of_nodes.entry(node).or_default(), *labels);
             }
         }
@@ -313,8 +317,10 @@ impl Inheritance {
                 }
                 // Claude Code describes a sub-agent in a file of no known format, in a folder named after the session.
                 None if &*document.format == "json" => {
-                    let mut steps = document.source.split(std::path::is_separator);
-                    steps.find_map(|step| anchors.get_key_value(step).filter(|_| is_strong(step)))
+                    let steps = document.source.split(std::path::is_separator);
+                    steps
+                        .filter(|step| is_strong(step))
+                        .find_map(|step| anchors.get_key_value(step))
                 }
                 None => None,
             };

@@ -73,7 +73,10 @@ fn read_batch(documents: &[Document], settings: &Settings, all: &mut Vec<Ties>) 
     let records = parser.stored(documents)?;
     let mut collector = Collector::new(settings.reader_settings(), Wanted::Everything);
     for (document, record) in documents.iter().zip(&records) {
-        collector.read(&record.recognised(&parser.nodes), Arrival::of(document));
+        collector.read(
+            &record.recognised(&parser.nodes),
+            Arrival::from_document(document),
+        );
         let found = take(&mut collector.output.found);
         let json = record.json(&parser.nodes);
         let relations = relations(record.format, json, document);

@@ -80,7 +80,7 @@ struct Old {
 }
 
 impl Old {
-    fn of(document: &Document) -> Self {
+    fn from_document(document: &Document) -> Self {
         let parsed = Parsed::new(document.raw.as_deref().unwrap_or(&document.body));
         let marks = Marks::of(parsed.root(), true, false);
         let had_credentials = document.body.contains(MARKER);
@@ -123,7 +123,7 @@ impl Changes {
             let mut rescanned = Vec::new();
             for batch in view.source(file)?.scan(None) {
                 for mut document in Document::decode(&batch?)? {
-                    rescanned.extend(Rescanned::of(&document));
+                    rescanned.extend(Rescanned::from_document(&document));
                     if clean(&mut document) {
                         cleaned.push((
                             document.doc_id,
@@ -132,7 +132,7 @@ impl Changes {
                         ));
                     }
                     if document.credential_rules.is_none() {
-                        old.push(Old::of(&document));
+                        old.push(Old::from_document(&document));
                     }
                 }
             }

@@ -106,7 +106,7 @@ pub fn transcript(view: &View, start: &str) -> Result<Transcript> {
             "no run has an id that starts with `{start}`; `runlake usage --by run` lists them"
         ))),
         [run, ..] if fitting.len() == 1 || &*run.run_id == start => {
-            of_run(view, run, &runs, &mut Vec::new())
+            run_transcript(view, run, &runs, &mut Vec::new())
         }
         _ => {
             let names: Vec<&str> = fitting
@@ -124,14 +124,22 @@ pub fn transcript(view: &View, start: &str) -> Result<Transcript> {
 }
 
 /// `above` has the runs that it is nested in.
-fn of_run(view: &View, run: &Run, others: &[Run], above: &mut Vec<Text>) -> Result<Transcript> {
+fn run_transcript(
+    view: &View,
+    run: &Run,
+    others: &[Run],
+    above: &mut Vec<Text>,
+) -> Result<Transcript> {
     above.push(run.run_id.clone());
     let mut children = Vec::new();
     for child in others.iter().filter(|child| {
         child.parent_run_id.as_ref() == Some(&run.run_id) && child.format == run.format
     }) {
         if !above.contains(&child.run_id) && above.len() < DEPTH {
-            children.push((child.started_at, of_run(view, child, others, above)?));
+            children.push((
+                child.started_at,
+                run_transcript(view, child, others, above)?,
+            ));
         }
     }
     above.pop();
@@ -139,7 +147,7 @@ fn of_run(view: &View, run: &Run, others: &[Run], above: &mut Vec<Text>) -> Resu
         *format == run.format && run_id.as_ref() == Some(&run.run_id)
     };
     let mut messages = rows_of(view, run, |row: &Message| is_its(&row.format, &row.run_id))?;
-    ContentFetcher::of(view).fill(&mut messages)?;
+    ContentFetcher::from_view(view).fill(&mut messages)?;
     let rows = order::Rows {
         messages,
         calls: rows_of(view, run, |row: &Call| is_its(&row.format, &row.run_id))?,
@@ -168,7 +176,7 @@ fn of_run(view: &View, run: &Run, others: &[Run], above: &mut Vec<Text>) -> Resu
         total_tokens: run.total_tokens,
         cost_usd: dollars(run.cost_usd),
         unpriced_calls: run.unpriced_calls,
-        steps: rows.into_steps(texts::of_tools(view, &documents)?),
+        steps: rows.into_steps(texts::read_tool_texts(view, &documents)?),
     })
 }
 

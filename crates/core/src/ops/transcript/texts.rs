@@ -12,7 +12,7 @@ use crate::write::record::Parser;
 /// The arguments and the result, by the id of the row in `tool_calls`.
 pub(super) type ToolTexts = HashMap<Id, (Option<String>, Option<String>)>;
 
-pub(super) fn of_tools(view: &View, documents: &HashSet<Id>) -> Result<ToolTexts> {
+pub(super) fn read_tool_texts(view: &View, documents: &HashSet<Id>) -> Result<ToolTexts> {
     let settings = view.settings_as_read()?;
     let mut texts = ToolTexts::default();
     for file in view.files_with(Table::Documents, documents.iter().copied())? {
@@ -33,7 +33,10 @@ pub(super) fn of_tools(view: &View, documents: &HashSet<Id>) -> Result<ToolTexts
             let mut collector = Collector::new(settings.reader_settings(), Wanted::Everything);
             collector.output.tool_texts = Some(Vec::new());
             for (record, document) in records.iter().zip(&documents) {
-                collector.read(&record.recognised(&parser.nodes), Arrival::of(document));
+                collector.read(
+                    &record.recognised(&parser.nodes),
+                    Arrival::from_document(document),
+                );
             }
             for found in collector.output.tool_texts.into_iter().flatten() {
                 let (arguments, result) = texts.entry(found.call).or_default();

@@ -44,7 +44,7 @@ enum Length {
 
 impl Length {
     /// That of a range. One without an end is taken to last until the end of the month or day.
-    fn of(since: DateTime<Utc>, until: Option<DateTime<Utc>>, zone: Tz) -> Self {
+    fn from_range(since: DateTime<Utc>, until: Option<DateTime<Utc>>, zone: Tz) -> Self {
         let [start, end] = [since, until.unwrap_or_else(Utc::now).max(since)]
             .map(|time| time.with_timezone(&zone).naive_local());
         let is_day = |time: NaiveDateTime| time.time() == NaiveTime::MIN;
@@ -115,7 +115,7 @@ impl<'a> Comparison<'a> {
         dimensions: &[Dimension],
         zone: Tz,
     ) -> Result<Self> {
-        let of_range = || Some(Length::of(range.since?, range.until, zone));
+        let of_range = || Some(Length::from_range(range.since?, range.until, zone));
         let length = dimensions
             .iter()
             .rev()

@@ -22,7 +22,7 @@ pub enum Cell {
 }
 
 impl Cell {
-    pub fn of(text: Option<&str>) -> Self {
+    pub fn new(text: Option<&str>) -> Self {
         text.map_or(Self::Unknown, |text| Self::Known(0, text.into()))
     }
 
@@ -92,7 +92,7 @@ impl Dimension {
         let column = batch.column_by_name(self.column())?;
         Some(match self {
             Self::Column(_) => coded(column.as_string_opt::<i32>()?.iter(), |text| {
-                Cell::of(text.map(&shown).as_deref())
+                Cell::new(text.map(&shown).as_deref())
             }),
             Self::Label(name) => coded(column.as_string_opt::<i32>()?.iter(), |text| {
                 let text = shown(text.unwrap_or_default());
@@ -103,7 +103,7 @@ impl Dimension {
                         .entries()
                         .filter_map(|(name, _)| Some(name.str()?.into_owned())),
                 );
-                Cell::of(parsed.root().get(name).text().as_deref())
+                Cell::new(parsed.root().get(name).text().as_deref())
             }),
             _ => {
                 let is_hour = matches!(self, Self::Hour);

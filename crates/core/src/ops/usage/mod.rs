@@ -152,7 +152,7 @@ pub fn usage(view: &View, options: &UsageOptions) -> Result<UsageTable> {
 }
 
 /// The table of what was `found`, for which `store` is empty and temporary.
-pub fn usage_of(
+pub fn usage_from_inputs(
     store: &Store,
     found: Found,
     reading: &IngestOptions,

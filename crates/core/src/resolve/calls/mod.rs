@@ -130,7 +130,9 @@ pub(super) fn update(
     let mut changes = RunChanges::default();
     let mut count = |sighting: &Sighting, change: i64| {
         let counts = rules.wanted == Wanted::Everything && !sighting.has_failed();
-        if let Some(run_id) = sighting.run_id.as_ref().filter(|_| counts) {
+        if let Some(run_id) = sighting.run_id.as_ref()
+            && counts
+        {
             changes
                 .entry((sighting.format.clone(), run_id.clone()))
                 .or_default()
@@ -161,7 +163,7 @@ pub(super) fn update(
 }
 
 /// The calls, without a price, of sightings that belong with no other. `view` has none.
-pub(super) fn of_all(
+pub(super) fn fold_all(
     view: &View,
     edits: Edits<Sighting>,
     rules: Rules,
@@ -238,25 +240,27 @@ fn write_calls(
     let settle =
         |(pricer, ledger): &mut (Pricer, Ledger), old: Option<&Call>, new: Option<&mut Call>| {
             let mut book = |call: &Call, totals| {
-                let run_id = call
-                    .run_id
-                    .as_ref()
-                    .filter(|_| rules.wanted == Wanted::Everything);
+                let run_id = if rules.wanted == Wanted::Everything {
+                    call.run_id.as_ref()
+                } else {
+                    None
+                };
                 ledger
                     .entry((call.format.clone(), run_id.cloned()))
                     .or_default()
                     .add(totals)
             };
             if let Some(old) = old {
-                book(old, Totals::of(old).negated());
+                book(old, Totals::from_call(old).negated());
             }
             if let Some(call) = new {
                 let before = earlier
                     .and_then(|earlier| earlier.get(&call.id()))
                     .into_iter()
                     .flatten();
-                pricer.price(call, before.chain(old.filter(|_| earlier.is_some())));
-                book(call, Totals::of(call));
+                let stored = if earlier.is_some() { old } else { None };
+                pricer.price(call, before.chain(stored));
+                book(call, Totals::from_call(call));
             }
         };
     let mut calls = CallsByFormat::default();

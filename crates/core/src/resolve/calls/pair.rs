@@ -24,10 +24,11 @@ pub(super) fn pair(sightings: &[Box<Sighting>], ties: Vec<(Tie, usize)>, sets: &
     for ((kind, _), mut places) in buckets.into_iter().filter(|(_, places)| places.len() > 1) {
         // A history sorts just before those that go further back.
         let history = |sighting: &'_ Sighting| {
-            sighting
-                .follows
-                .clone()
-                .filter(|_| kind == TieKind::Overlap)
+            if kind == TieKind::Overlap {
+                sighting.follows.clone()
+            } else {
+                None
+            }
         };
         places.sort_by_cached_key(|place| {
             (

@@ -26,7 +26,7 @@ struct Sums {
 }
 
 impl Sums {
-    fn of(call: &Call) -> Self {
+    fn from_call(call: &Call) -> Self {
         Self {
             input: call.input_tokens.unwrap_or(0),
             output: call.output_tokens.unwrap_or(0),
@@ -134,7 +134,7 @@ fn reported(sightings: &[Box<Sighting>], places: Vec<usize>) -> Option<Reported>
     let mut subtotals = Sums::default();
     let mut running = Sums::default();
     for &place in &places {
-        let sums = Sums::of(&alone(vec![place])?.call);
+        let sums = Sums::from_call(&alone(vec![place])?.call);
         if sightings[place].traits.has(Traits::SUBTOTAL) {
             subtotals = subtotals.combine(sums, i64::saturating_add);
         } else {
@@ -158,7 +158,7 @@ fn add_remainder(
 ) {
     let beyond = |total: i64, seen: i64| (total - seen).max(0);
     let rest = covered.iter().fold(sums, |rest, place| {
-        rest.combine(Sums::of(&calls[*place].call), beyond)
+        rest.combine(Sums::from_call(&calls[*place].call), beyond)
     });
     let seen_input: i64 = covered
         .iter()
@@ -188,11 +188,11 @@ fn add_remainder(
             calls[*place].call.call_id.clone(),
         )
     };
-    let last = covered
-        .iter()
-        .copied()
-        .max_by_key(order)
-        .filter(|_| rest.input == 0);
+    let last = if rest.input == 0 {
+        covered.iter().copied().max_by_key(order)
+    } else {
+        None
+    };
     let reported_cost = |own: Option<Money>| match rest.reported_cost {
         0 => own,
         more => Some(Money(own.unwrap_or_default().0 + more)),

@@ -155,8 +155,9 @@ impl Held {
 }
 
 impl Settled {
-    /// Gives the priced calls of about `rows` sightings at a time to `sink`, with the number of that lot.
-    pub(crate) fn pour<S: Send>(
+    /// Folds and prices the shards in parallel, and calls `sink` with each batch and its number. A batch has the calls
+    /// of about `rows` sightings.
+    pub(crate) fn for_each_priced_batch<S: Send>(
         &self,
         view: &View,
         rules: Rules,
@@ -168,13 +169,13 @@ impl Settled {
         }
         let prices = Prices::new(view, &rules.settings.prices)?;
         let size = self.shards.len().div_ceil(4 * cores());
-        let lot = |(number, shards): (usize, &[Shard])| {
+        let batch = |(number, shards): (usize, &[Shard])| {
             let mut pricer = prices.pricer();
             let mut all = Vec::new();
             for shard in shards {
                 view.files.check_cancellation()?;
                 let sightings = Edits::merging(self.sightings.unpack(shard));
-                for mut call in calls::of_all(view, sightings, rules)? {
+                for mut call in calls::fold_all(view, sightings, rules)? {
                     pricer.price(&mut call, std::iter::empty());
                     all.push(call);
                 }
@@ -185,10 +186,10 @@ impl Settled {
             }
             Ok((sink(number, all)?, calls))
         };
-        let lots = self
+        let batches = self
             .shards
             .par_chunks(size.min(rows.div_ceil(view.files.sizes.shard_rows())));
-        let outcomes = lots.enumerate().map(lot).collect::<Result<Vec<_>>>()?;
+        let outcomes = batches.enumerate().map(batch).collect::<Result<Vec<_>>>()?;
         let (sunk, counts): (Vec<S>, Vec<CallsByFormat>) = outcomes.into_iter().unzip();
         let mut calls = CallsByFormat::default();
         calls.add(counts.into_iter().flatten());
@@ -199,7 +200,8 @@ impl Settled {
     pub(crate) fn write(&self, draft: &mut Draft, rules: Rules) -> Result<CallsByFormat> {
         let first = draft.new_parts(0);
         let write = |number, mut calls: Vec<_>| draft.write_part(first + number as u32, &mut calls);
-        let (parts, calls) = self.pour(draft, rules, draft.files.sizes.part_rows, write)?;
+        let (parts, calls) =
+            self.for_each_priced_batch(draft, rules, draft.files.sizes.part_rows, write)?;
         draft.new_parts(parts.len());
         for (file, entries) in parts {
             draft.replace(&[], Vec::from_iter(file));

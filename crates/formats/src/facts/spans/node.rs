@@ -84,12 +84,10 @@ impl Span {
 
     /// Shared by the model calls of a trace that name the same response.
     pub(super) fn response_key(&self) -> Option<Id> {
-        let response_id = self
-            .sighting
-            .as_ref()?
-            .response_id
-            .as_ref()
-            .filter(|_| self.role == Role::ModelCall)?;
+        if self.role != Role::ModelCall {
+            return None;
+        }
+        let response_id = self.sighting.as_ref()?.response_id.as_ref()?;
         Some(Id::of("response").and(&*self.trace).and(response_id))
     }
 }
@@ -357,10 +355,8 @@ impl Span {
         if let Some(labels) = self.labels_from(inherited) {
             sighting.labels = with_labels(&sighting.labels, labels);
         }
-        if let Some(session) = inherited
-            .session
-            .as_ref()
-            .filter(|_| self.session.is_none())
+        if let Some(session) = inherited.session.as_ref()
+            && self.session.is_none()
         {
             sighting
                 .ties

@@ -187,7 +187,11 @@ impl Stream {
         } else if kind.is("message_stop") {
             self.0 = None;
         }
-        self.0.clone().filter(|_| kind.is("message_delta"))
+        if kind.is("message_delta") {
+            self.0.clone()
+        } else {
+            None
+        }
     }
 }
 

@@ -7,7 +7,6 @@ pub mod scene;
 use std::borrow::Cow;
 
 use runlake_json::json::Json;
-use runlake_json::time::http_date;
 
 use crate::common::calls::{provider_sighting, service_tier};
 use crate::common::messages::add_chat_message;
@@ -80,7 +79,9 @@ impl Format for Bedrock {
     }
 
     fn read(&self, record: Json, output: &mut Output) {
-        let created_at = http_date(record.pointer("/ResponseMetadata/HTTPHeaders/date"));
+        let created_at = record
+            .pointer("/ResponseMetadata/HTTPHeaders/date")
+            .http_date();
         let is_batch = record.get("modelOutput").exists();
         let body = body(record);
         let record_type = match record.entries().next() {

@@ -103,7 +103,7 @@ impl Format for BedrockLogs {
             });
             sighting.service_tier = service_tier(tier.as_deref(), output);
             output
-                .derive_from_text("response", || Echoed::of(body))
+                .derive_from_text("response", || Echoed::from_response(body))
                 .fill(&mut sighting, output);
             output.add_sighting(sighting);
         } else if error.is_some() {
@@ -112,7 +112,7 @@ impl Format for BedrockLogs {
         }
         if output.wants_text() {
             let exchange =
-                output.derive_from_text("messages", || Exchange::of(request.json(), body));
+                output.derive_from_text("messages", || Exchange::new(request.json(), body));
             output.describe(
                 model.as_deref().map(Cow::from),
                 error.name().or(exchange.last_said().map(Cow::from)),

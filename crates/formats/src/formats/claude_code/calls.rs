@@ -103,7 +103,9 @@ fn reply(line: &Line, output: &mut Output) -> Vec<Sighting> {
     };
     let model = output.name(message.get("model"));
     let mut base = output.stamp.sighting(copies, model);
-    base.response_id = id.filter(|_| own_id.is_none()).map(Cow::into_owned);
+    if own_id.is_none() {
+        base.response_id = id.map(Cow::into_owned);
+    }
     base.request_id = request_id.map(Cow::into_owned);
     base.own_id = own_id;
     base.reported_cost = line.json.get("costUSD").number().and_then(Money::from_usd);

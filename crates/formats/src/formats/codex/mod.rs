@@ -126,8 +126,8 @@ fn growth(total: Tokens, previous: Tokens) -> Tokens {
         .iter()
         .zip(figures(&previous))
         .any(|(now, before)| *now < before);
-    let less =
-        |now: Option<i64>, before: Option<i64>| Some(now? - before.filter(|_| !fell).unwrap_or(0));
+    let previous = if fell { Tokens::default() } else { previous };
+    let less = |now: Option<i64>, before: Option<i64>| Some(now? - before.unwrap_or(0));
     Tokens {
         input: less(total.input, previous.input),
         output: less(total.output, previous.output),
@@ -187,11 +187,12 @@ impl State {
 
     fn follow_tools(&mut self, kind: Json, payload: Json, doc_id: Id) {
         let mut answered = None;
-        match payload
-            .get("call_id")
-            .name()
-            .filter(|_| kind.is("response_item"))
-        {
+        let call_id = if kind.is("response_item") {
+            payload.get("call_id").name()
+        } else {
+            None
+        };
+        match call_id {
             Some(id) if payload.get("output").exists() => {
                 answered = (!is_strong(&id)).then(|| id.into())
             }
@@ -235,9 +236,12 @@ impl Format for Codex {
             state.follow_tools(kind, payload, doc_id);
             let context = &mut state.context;
             let info = payload.get("info");
-            context.previous_total = state
-                .total
-                .filter(|_| info.is_object() && !info.get("last_token_usage").is_some());
+            context.previous_total = if info.is_object() && !info.get("last_token_usage").is_some()
+            {
+                state.total
+            } else {
+                None
+            };
             if info.get("total_token_usage").is_object() {
                 state.total = Some(tokens(info.get("total_token_usage")));
             }
@@ -246,7 +250,11 @@ impl Format for Codex {
             context.restates = said
                 .zip(state.message)
                 .is_some_and(|(this, last)| this.0 == last.0 && this.1 != last.1);
-            state.message = said.or(state.message).filter(|_| !context.restates);
+            state.message = if context.restates {
+                None
+            } else {
+                said.or(state.message)
+            };
             if state
                 .written
                 .as_ref()
@@ -264,10 +272,11 @@ impl Format for Codex {
         let payload = record.get("payload");
         let context: Context = output.arrival.context();
         // A record that a fork copied still names the thread that made the call.
-        let maker = payload
-            .get("thread_id")
-            .name()
-            .filter(|_| kind.is("token_usage_record"));
+        let maker = if kind.is("token_usage_record") {
+            payload.get("thread_id").name()
+        } else {
+            None
+        };
         let log = output.arrival.log.clone();
         let thread = context
             .thread
@@ -287,7 +296,9 @@ impl Format for Codex {
             read_record(payload, &context, is_copy, output);
         } else if payload.get("type").is("token_count") {
             read_count(record, &context, output);
-        } else if let Some(id) = payload.get("id").name().filter(|_| kind.is("session_meta")) {
+        } else if let Some(id) = payload.get("id").name()
+            && kind.is("session_meta")
+        {
             let thread = Thread {
                 is_stored: id == thread,
                 name: id.into(),
@@ -349,9 +360,8 @@ fn read_record(payload: Json, context: &Context, is_copy: bool, output: &mut Out
     sighting.response_id = id.map(Cow::into_owned);
     sighting.weight = if is_copy { 1 } else { 2 };
     sighting.claim = if is_copy { Claim::Copy } else { Claim::Own };
-    if let Some(model) = output
-        .name(payload.get("model"))
-        .filter(|_| context.model.is_none())
+    if let Some(model) = output.name(payload.get("model"))
+        && context.model.is_none()
     {
         sighting.model = Some(model);
         sighting.flags.set(Flags::MODEL_GIVEN, false);
@@ -440,10 +450,11 @@ fn read_history(record: Json, context: &Context, output: &mut Output) {
     let payload = record.get("payload");
     let said = message(payload);
     read_run(payload, said.as_ref(), output);
-    let call_id = payload
-        .get("call_id")
-        .name()
-        .filter(|_| record.get("type").is("response_item"));
+    let call_id = if record.get("type").is("response_item") {
+        payload.get("call_id").name()
+    } else {
+        None
+    };
     let answered = context.answers.as_ref().and_then(|(_, identity)| *identity);
     match (said, call_id) {
         (Some((role, text)), _) if context.restates => describe_chat(&role, Some(&text), output),

@@ -281,10 +281,9 @@ fn read_call(record: Record, series: &Series, output: &mut Output) {
     let mut sighting = output.stamp.sighting(series_id(&series.first), model);
     sighting.own_id = Some(series.first.to_string());
     sighting.provider = provider;
-    sighting.reported_cost = parts
-        .reduce(|a, b| a + b)
-        .filter(|_| in_dollars)
-        .and_then(Money::from_usd);
+    if in_dollars {
+        sighting.reported_cost = parts.reduce(|a, b| a + b).and_then(Money::from_usd);
+    }
     tokens.write_to(&mut sighting);
     sighting.link = Some(sighting.id);
     if output.arrival.follows.is_some() {
@@ -360,7 +359,12 @@ fn read_message(record: Record, answers: Option<Id>, output: &mut Output) {
         };
         output.add_tool_call(row, Json::default(), whole);
     }
-    add_run_activity(text.as_deref().filter(|_| role == "user"), output);
+    let title = if role == "user" {
+        text.as_deref()
+    } else {
+        None
+    };
+    add_run_activity(title, output);
     add_chat_message(fields.get("id").name(), &role, text, output);
 }
 

@@ -7,7 +7,6 @@ use std::borrow::Cow;
 
 use foldhash::HashSet;
 use runlake_json::json::Json;
-use runlake_json::time::http_date;
 
 use crate::common::calls::{provider_sighting, service_tier};
 use crate::common::messages::add_chat_message;
@@ -76,7 +75,12 @@ impl Format for Gemini {
             created_at: field(body, "createTime")
                 .or(record.get("processed_time"))
                 .time()
-                .or_else(|| http_date(field(body, "sdkHttpResponse").get("headers").get("date"))),
+                .or_else(|| {
+                    field(body, "sdkHttpResponse")
+                        .get("headers")
+                        .get("date")
+                        .http_date()
+                }),
             ..Head::default()
         });
         read_call(body, is_batch, output);

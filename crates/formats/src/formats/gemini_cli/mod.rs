@@ -51,7 +51,7 @@ struct Context {
 }
 
 impl Context {
-    fn of(header: Json) -> Self {
+    fn from_header(header: Json) -> Self {
         Self {
             session: header.get("sessionId").name().map(Text::from),
             started_at: header.get("startTime").time(),
@@ -117,7 +117,7 @@ impl Format for GeminiCli {
     fn follow(&self, record: Json, _doc_id: Id, log: &mut LogState) -> Option<RecordContext> {
         log.with("gemini_cli", |context: &mut Context| {
             if is_header(record) {
-                *context = Context::of(record);
+                *context = Context::from_header(record);
             } else if let Some(session) = record.get("$set").get("sessionId").name() {
                 context.session = Some(session.into());
             }
@@ -128,7 +128,7 @@ impl Format for GeminiCli {
 
     fn read(&self, record: Json, output: &mut Output) {
         let context = if is_header(record) {
-            Context::of(record)
+            Context::from_header(record)
         } else {
             output.arrival.context()
         };
@@ -213,9 +213,13 @@ impl Session<'_> {
         let time = output.stamp.created_at;
         let name = message.get("id").name().unwrap_or_default();
         // The id of injected context is the same in every session.
-        let id = Id::of("gemini_cli").and(&*name).and_numbers([time
-            .map(|time| time.0)
-            .filter(|_| !(is_reply(message) && is_strong(&name)))]);
+        let is_unique = is_reply(message) && is_strong(&name);
+        let micros = if is_unique {
+            None
+        } else {
+            time.map(|time| time.0)
+        };
+        let id = Id::of("gemini_cli").and(&*name).and_numbers([micros]);
         let claim = match self.context.started_at {
             _ if self.context.session.is_none() => Claim::Unattached,
             started_at if time < started_at => Claim::Copy,
@@ -254,7 +258,9 @@ impl Session<'_> {
         for call in message.get("toolCalls").items() {
             self.read_tool_call(call, id, &mut said, output);
         }
-        if let Some((session, time)) = self.top().zip(time).filter(|_| claim == Claim::Own) {
+        if let Some((session, time)) = self.top().zip(time)
+            && claim == Claim::Own
+        {
             tool_events::note_file_reaches(session, time, output);
         }
     }
@@ -303,10 +309,10 @@ impl Session<'_> {
             (run.started_at, run.ended_at) = (None, None);
         }
         if kind.is("error") || kind.is("gemini") {
-            run.status = kind.is("error").then(|| output.intern("failed"));
-            run.error = text
-                .filter(|_| kind.is("error"))
-                .map(|text| clip(text, SUMMARY_BYTES).into());
+            if kind.is("error") {
+                run.status = Some(output.intern("failed"));
+                run.error = text.map(|text| clip(text, SUMMARY_BYTES).into());
+            }
             run.status_rank = output.stamp.latest_first();
         }
         output.add_run(run);
@@ -327,7 +333,11 @@ impl Session<'_> {
             .first_of(&["output", "error"])
             .or(response)
             .or(call.get("result"));
-        let ended_at = call.get("timestamp").time().filter(|_| has_ended);
+        let ended_at = if has_ended {
+            call.get("timestamp").time()
+        } else {
+            None
+        };
         let row = ToolCall {
             is_error: has_ended.then_some(!status.is("success")),
             result_doc_id: has_ended.then_some(output.stamp.doc_id),
@@ -345,10 +355,8 @@ impl Session<'_> {
             output,
         );
         said.emit(own.and("result"), "tool", preview(result), output);
-        if let Some((session, time)) = self
-            .top()
-            .zip(ended_at)
-            .filter(|_| said.claim == Claim::Own)
+        if let Some((session, time)) = self.top().zip(ended_at)
+            && said.claim == Claim::Own
         {
             tool_events::note_file_reaches(session, time, output);
         }

@@ -242,7 +242,11 @@ impl Payload for Fact {
                 keys.push(key::output(&finish.output_id));
                 keys.extend(finish.start.as_ref().map(|start| key::finish_of(&start.id)));
                 keys.extend(finish.minutes().map(key::under_way));
-                let loose_at = finish.stamp.created_at.filter(|_| finish.is_loose);
+                let loose_at = if finish.is_loose {
+                    finish.stamp.created_at
+                } else {
+                    None
+                };
                 keys.extend(loose_at.map(|at| key::loose_finishes(&finish.structure, at.0)));
             }
             Self::Inside(Inside {

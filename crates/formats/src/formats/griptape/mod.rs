@@ -148,7 +148,11 @@ fn read_dump(record: Json, output: &mut Output) {
     } else {
         "ConversationMemory"
     };
-    let key = record.get("id").name().filter(|_| is_structure);
+    let key = if is_structure {
+        record.get("id").name()
+    } else {
+        None
+    };
     output.head(Head {
         key,
         record_type: record.get("type").name().or(Some(untyped.into())),

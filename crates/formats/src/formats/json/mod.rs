@@ -135,9 +135,15 @@ fn read_by_pointers(record: Json, custom: &TypeOverride, output: &mut Output) {
     }
     let role = at(&custom.role).name();
     let text = at(&custom.text).text();
-    let prompt = text.as_deref().filter(|_| role.as_deref() == Some("user"));
+    let prompt = if role.as_deref() == Some("user") {
+        text.as_deref()
+    } else {
+        None
+    };
     add_run_activity(title.as_deref().or(prompt), output);
-    if let Some(text) = text.filter(|_| output.wants_text()) {
+    if let Some(text) = text
+        && output.wants_text()
+    {
         let role = role.map(|role| output.intern(&role));
         let message = output.stamp.message(None, role, Some(text.into()));
         output.add_message(message);
@@ -224,16 +230,13 @@ impl<'a> Typed<'a> {
             .at(&self.custom.status)
             .text()
             .or((outcome == Some(true)).then_some("failed".into()));
-        if let Some(mut run) = output
-            .stamp
-            .run(None)
-            .filter(|_| outcome.is_some() || status.is_some())
+        if let Some(mut run) = output.stamp.run(None)
+            && (outcome.is_some() || status.is_some())
         {
             run.status = status.map(|status| output.intern(&clip(&status, TITLE_BYTES)));
-            run.error = self
-                .error()
-                .filter(|_| outcome == Some(true))
-                .map(|error| clip(&error, SUMMARY_BYTES).into());
+            if outcome == Some(true) {
+                run.error = self.error().map(|error| clip(&error, SUMMARY_BYTES).into());
+            }
             run.status_rank = output.stamp.latest_first();
             output.add_run(run);
         }

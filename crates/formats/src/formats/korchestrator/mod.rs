@@ -101,7 +101,10 @@ impl Format for Korchestrator {
         };
         let run = output.stamp.run(title.as_deref());
         output.describe(title, summary.or_else(|| run.is_some().then(progress)));
-        let Some(run) = run.filter(|_| output.wants_text()) else {
+        if !output.wants_text() {
+            return;
+        }
+        let Some(run) = run else {
             return;
         };
 

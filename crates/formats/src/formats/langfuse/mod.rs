@@ -261,7 +261,9 @@ impl Format for Langfuse {
         let mut sighting = is_observation
             .then(|| sighting(record, &traced, output))
             .flatten();
-        if let Some(sighting) = sighting.as_mut().filter(|_| role == Role::ModelCall) {
+        if let Some(sighting) = sighting.as_mut()
+            && role == Role::ModelCall
+        {
             sighting.response_id = output.derive_from_text("id", || {
                 attribute("gen_ai.response.id").name().map(Cow::into_owned)
             });
@@ -276,7 +278,7 @@ impl Format for Langfuse {
                 Json::default()
             };
             output
-                .derive_from_text("response", || Echoed::of(response))
+                .derive_from_text("response", || Echoed::from_response(response))
                 .fill(sighting, output);
             tie_by_weak_id(sighting);
             output.identify_host(sighting);
@@ -303,7 +305,7 @@ impl Format for Langfuse {
 
 /// Newer exports also list the reply's tool requests apart, each as a string.
 fn exchange(record: Json, input: Json, reply: Json) -> Exchange {
-    let mut exchange = Exchange::of(input, reply);
+    let mut exchange = Exchange::new(input, reply);
     let names = record.first_of(&["tool_call_names", "toolCallNames"]);
     let listed = record
         .first_of(&["tool_calls", "toolCalls"])

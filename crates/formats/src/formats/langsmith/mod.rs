@@ -162,17 +162,19 @@ impl Format for LangSmith {
             .then(|| run.sighting(&traced, output))
             .flatten();
         // An export of model runs alone lacks the chains that show one of them to lie below another.
-        for pair in ancestors.windows(2).filter(|_| sighting.is_some()) {
-            output
-                .found
-                .spans
-                .push(Span::placeholder(node(&pair[1]), Some(node(&pair[0]))));
+        if sighting.is_some() {
+            for pair in ancestors.windows(2) {
+                output
+                    .found
+                    .spans
+                    .push(Span::placeholder(node(&pair[1]), Some(node(&pair[0]))));
+            }
         }
         traced.emit(
             sighting,
             || {
                 if kind.is("llm") {
-                    Exchange::of(inputs.json(), outputs.json())
+                    Exchange::new(inputs.json(), outputs.json())
                 } else {
                     Exchange::default()
                 }
@@ -310,7 +312,7 @@ impl<'a> Run<'a> {
         sighting.reported_cost = estimated_cost(self.json.get("total_cost"));
         tokens.write_to(&mut sighting);
         output
-            .derive_from_text("response", || Echoed::of(response))
+            .derive_from_text("response", || Echoed::from_response(response))
             .fill(&mut sighting, output);
         output.identify_host(&mut sighting);
         Some(sighting)

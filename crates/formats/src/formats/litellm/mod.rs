@@ -288,7 +288,7 @@ impl<'a> Request<'a> {
                 .get("api_base")
                 .str()
                 .as_deref()
-                .and_then(hosts::of_address)
+                .and_then(hosts::by_address)
                 .map(String::from)
         });
         let provider = host
@@ -301,7 +301,7 @@ impl<'a> Request<'a> {
                 .add(TieKind::Session, Id::of(&*run), Id::default());
         }
         output
-            .derive_from_text("response", || Echoed::of(self.response))
+            .derive_from_text("response", || Echoed::from_response(self.response))
             .fill(&mut sighting, output);
 
         let hidden = Embedded::new(self.json.get("hidden_params"));
@@ -344,7 +344,7 @@ impl<'a> Request<'a> {
             let messages = Embedded::new(self.json.get("messages"));
             let sent = Embedded::new(self.json.get("proxy_server_request"));
             let is_logged = messages.json().is_array() || messages.json().is_string();
-            let mut exchange = Exchange::of(
+            let mut exchange = Exchange::new(
                 if is_logged {
                     messages.json()
                 } else {

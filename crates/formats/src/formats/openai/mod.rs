@@ -130,9 +130,9 @@ impl Format for OpenAi {
                 _ => output.stamp.doc_id,
             };
             let mut sighting = provider_sighting(copies, id.as_deref(), model, output);
-            sighting.variant = time
-                .filter(|_| !is_chunk)
-                .map(|time| Id::of(time.to_le_bytes()));
+            if !is_chunk {
+                sighting.variant = time.map(|time| Id::of(time.to_le_bytes()));
+            }
             sighting.request_id = record
                 .get("response")
                 .get("request_id")

@@ -211,7 +211,11 @@ fn step(owner: Json, id: Id, weight: i64, output: &mut Output) -> Option<Sightin
         .filter(|id| is_strong(id))
         .map(Cow::into_owned);
     // A step whose message is missing is still known in the database.
-    sighting.request_id = sighting.own_id.clone().filter(|_| weight == STEP_WEIGHT);
+    sighting.request_id = if weight == STEP_WEIGHT {
+        sighting.own_id.clone()
+    } else {
+        None
+    };
     sighting.weight = weight;
     sighting.reported_cost = estimated_cost(owner.get("cost"));
     sighting.response_id = owner
@@ -285,7 +289,9 @@ fn read_message(record: Json, session: Json, output: &mut Output) {
     let is_one_request = calls.len() == 1 && message.get("finish").is("stop");
     for call in &calls {
         let mut call = steps::call(&head, call);
-        call.end_at(completed.filter(|_| is_one_request));
+        if is_one_request {
+            call.end_at(completed);
+        }
         output.add_sighting(call);
     }
     let error = message.get("error");
@@ -299,9 +305,9 @@ fn read_message(record: Json, session: Json, output: &mut Output) {
             .text()
             .unwrap_or_default()
     });
-    if let Some(problem) = problem
-        .as_deref()
-        .filter(|_| calls.is_empty() && !is_aborted)
+    if let Some(problem) = problem.as_deref()
+        && calls.is_empty()
+        && !is_aborted
     {
         let mut failure = head.clone();
         failure.link = head
@@ -330,7 +336,7 @@ fn read_message(record: Json, session: Json, output: &mut Output) {
         read_content(
             message,
             parts,
-            problem.filter(|_| !is_aborted).as_deref(),
+            if is_aborted { None } else { problem.as_deref() },
             is_copy,
             output,
         );
@@ -357,7 +363,8 @@ fn read_content(
         .filter(is_typed)
         .find_map(|part| part.get("text").text_prefix(TITLE_BYTES));
     describe_chat(&role, first_text.as_deref(), output);
-    let prompt = remembered_prompt(first_text.filter(|_| role == "user"), output);
+    let typed = if role == "user" { first_text } else { None };
+    let prompt = remembered_prompt(typed, output);
     if is_copy {
         return;
     }
@@ -494,7 +501,9 @@ impl Part<'_> {
         };
         output.add_tool_call(call, state.get("input"), result);
         self.say("assistant", 0, invocation(tool, state.get("input")), output);
-        if let Some(text) = result_text(result, PREVIEW_BYTES).filter(|_| has_ended) {
+        if let Some(text) = result_text(result, PREVIEW_BYTES)
+            && has_ended
+        {
             self.say("tool", 1, clip(&text, PREVIEW_BYTES).into(), output);
         }
     }

@@ -36,9 +36,11 @@ impl Payload for Fact {
 
 /// The call that `step` is. A fork copies it under new ids, so it is linked by time, model and counts.
 pub(crate) fn call(message: &Sighting, step: &Sighting) -> Sighting {
-    let own_time = message
-        .created_at
-        .filter(|_| !message.flags.has(Flags::TIME_GIVEN));
+    let own_time = if message.flags.has(Flags::TIME_GIVEN) {
+        None
+    } else {
+        message.created_at
+    };
     let link = step.link.zip(own_time).map(|(counts, time)| {
         counts
             .and(time.0.to_le_bytes())

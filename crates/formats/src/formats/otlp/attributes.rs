@@ -6,7 +6,7 @@ use runlake_json::json::Json;
 pub(super) struct Attributes<'a>(Json<'a>);
 
 impl<'a> Attributes<'a> {
-    pub(super) fn of(owner: Json<'a>) -> Self {
+    pub(super) fn new(owner: Json<'a>) -> Self {
         Self(owner.get("attributes"))
     }
 

@@ -47,7 +47,7 @@ struct Event<'a> {
 
 impl<'a> Event<'a> {
     fn new(json: Json<'a>) -> Self {
-        let attributes = Attributes::of(json);
+        let attributes = Attributes::new(json);
         let scope = json.get("scope").get("name").str().unwrap_or_default();
         let mut name = attributes
             .get("event.name")
@@ -185,13 +185,8 @@ impl<'a> Event<'a> {
         };
         let is_unnamed =
             self.agent == Some("gemini_cli") && !self.fields.get(Field::ToolCallId).is_some();
-        match self
-            .fields
-            .name(Field::Session)
-            .zip(ended_at)
-            .filter(|_| is_unnamed)
-        {
-            Some((session, time)) => {
+        match self.fields.name(Field::Session).zip(ended_at) {
+            Some((session, time)) if is_unnamed => {
                 call.measure();
                 output.note_tool_text(
                     &call,
@@ -200,7 +195,7 @@ impl<'a> Event<'a> {
                 );
                 tool_events::add_event(&session, time, call, output);
             }
-            None => {
+            _ => {
                 _ = output.add_tool_call(
                     call,
                     self.fields.get(Field::ToolArguments),
@@ -238,7 +233,7 @@ pub(super) fn read(record: Json, output: &mut Output) {
         key: run_id.clone(),
         run_id,
         record_type: Some(event.name.as_str().into()),
-        created_at: Attributes::of(record)
+        created_at: Attributes::new(record)
             .get("event.timestamp")
             .time()
             .or(logged),

@@ -33,7 +33,7 @@ pub(super) fn exchange(attributes: Attributes, fields: &Fields, wants_input: boo
 
 fn input(attributes: Attributes, fields: &Fields) -> Turns {
     let request = fields.get(Field::InputMessages).text().unwrap_or_default();
-    let mut turns = Turns::of_request(Parsed::new(&request).root());
+    let mut turns = Turns::from_request(Parsed::new(&request).root());
     let said = &mut turns.said;
     said.extend(numbered(
         attributes,
@@ -51,7 +51,7 @@ fn input(attributes: Attributes, fields: &Fields) -> Turns {
 
 fn reply(attributes: Attributes, fields: &Fields) -> Turns {
     let reply = fields.get(Field::OutputMessages).text().unwrap_or_default();
-    let mut turns = Turns::of_reply(Parsed::new(&reply).root());
+    let mut turns = Turns::from_reply(Parsed::new(&reply).root());
     let said = &mut turns.said;
     said.extend(numbered(
         attributes,
@@ -126,11 +126,13 @@ fn numbered(attributes: Attributes, prefixes: [&str; 2], default_role: &str) -> 
     }
     let whole = |message: Numbered| {
         // The content, where there is any, repeats the parts.
-        let parts = message
-            .parts
-            .into_values()
-            .filter(|_| !message.content.is_some());
+        let parts = if message.content.is_some() {
+            BTreeMap::new()
+        } else {
+            message.parts
+        };
         let texts = parts
+            .into_values()
             .chain([message.content])
             .filter_map(|text| text.text().map(Cow::into_owned));
         let requests = message

@@ -169,7 +169,7 @@ impl Format for Otlp {
 /// Describes a request that is one document.
 fn read_whole(record: Json, output: &mut Output) {
     let group = resources(record).or(record.get("resourceMetrics")).first();
-    let service = Attributes::of(group.get("resource"))
+    let service = Attributes::new(group.get("resource"))
         .get("service.name")
         .name();
     let (kind, first) = if record.get("resourceMetrics").exists() {

@@ -37,7 +37,7 @@ pub(super) struct Resource {
 impl Resource {
     fn new(resource: &str, text: &str) -> Self {
         let parsed = Parsed::new(resource);
-        let attributes = Attributes::of(parsed.root());
+        let attributes = Attributes::new(parsed.root());
         let fields = Fields::new(attributes, "", "");
         let field = |field| fields.name(field).map(Cow::into_owned);
         let process = PROCESS

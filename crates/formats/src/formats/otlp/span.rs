@@ -130,7 +130,7 @@ impl<'a> Spelled<'a> {
             parent: hex_id(json.first_of(&["parentSpanId", "parent_id"])),
             ended_at: nanos(json.first_of(&["endTimeUnixNano", "end_time"])),
             error: has_failed.then(|| clip(&message(), SUMMARY_BYTES).into()),
-            fields: Fields::new(Attributes::of(json), &scope, &name),
+            fields: Fields::new(Attributes::new(json), &scope, &name),
             name,
             scope,
         }
@@ -190,7 +190,7 @@ impl<'a> Spelled<'a> {
                 .json
                 .get("events")
                 .items()
-                .map(|event| Attributes::of(event).get("exception.type"))
+                .map(|event| Attributes::new(event).get("exception.type"))
                 .find(|kind| kind.is_some());
             let kind = self
                 .fields
@@ -308,7 +308,7 @@ pub(super) fn read(record: Json, output: &mut Output) {
     let wants_input = output.wants_rows();
     traced.emit(
         sighting,
-        || messages::exchange(Attributes::of(record), fields, wants_input),
+        || messages::exchange(Attributes::new(record), fields, wants_input),
         output,
     );
 }

@@ -43,7 +43,7 @@ pub(super) fn tokens(fields: &Fields, scope: &str, output: &Output) -> Tokens {
     if !fields.get(Field::Input).is_some() {
         return tokens.with_cache_added();
     }
-    if let Some(raw) = of_provider_metadata(fields, tokens) {
+    if let Some(raw) = tokens_in_provider_metadata(fields, tokens) {
         return raw;
     }
 
@@ -79,7 +79,7 @@ pub(super) fn tokens(fields: &Fields, scope: &str, output: &Output) -> Tokens {
 }
 
 /// Version 5 of the Vercel AI SDK passes on Anthropic's input count without the cache, beside the raw usage.
-fn of_provider_metadata(fields: &Fields, stated: Tokens) -> Option<Tokens> {
+fn tokens_in_provider_metadata(fields: &Fields, stated: Tokens) -> Option<Tokens> {
     let text = fields.get(Field::ProviderMetadata).str()?;
     let metadata = Parsed::new(&text);
     let usage = metadata.root().get("anthropic").get("usage");
@@ -104,7 +104,7 @@ pub(super) fn sighting(id: Id, fields: &Fields, tokens: Tokens, output: &mut Out
     let port = fields.name(Field::Port).unwrap_or_default();
     let host = fields
         .name(Field::Address)
-        .and_then(|address| hosts::of_address(&format!("{address}:{port}")));
+        .and_then(|address| hosts::by_address(&format!("{address}:{port}")));
     let named = || fields.name(Field::Provider).map(|name| provider(&name));
     sighting.provider = host
         .map(String::from)
@@ -172,7 +172,7 @@ fn provider(name: &str) -> String {
 
 fn echoed(fields: &Fields) -> Echoed {
     let response = fields.get(Field::Response).str().unwrap_or_default();
-    let mut echoed = Echoed::of(Parsed::new(&response).root());
+    let mut echoed = Echoed::from_response(Parsed::new(&response).root());
     let metadata = fields
         .get(Field::ProviderMetadata)
         .str()

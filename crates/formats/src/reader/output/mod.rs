@@ -261,7 +261,7 @@ impl<'a> Output<'a> {
         if let Some(host) = sighting
             .response_id
             .as_deref()
-            .and_then(hosts::of_response_id)
+            .and_then(hosts::by_response_id)
         {
             sighting.provider = Some(self.intern(host));
         }

@@ -1,49 +1,40 @@
-//! Findings that wait in memory give the calls that a store has.
+//! The sums of `usage --from` have the calls that a store has, however much memory there is.
 
 use std::path::PathBuf;
 
-use runlake_core::ops::ingest;
-use runlake_core::source::discover;
-use runlake_formats::reader::Wanted;
 use runlake_formats::rows::Call;
-use runlake_store::schema::{Stored, Table};
-use runlake_store::{Sizes, Store};
+use runlake_store::schema::Table;
 
 use crate::lake::*;
 use crate::records::*;
 
-fn stored_calls(store: &Store) -> Vec<Call> {
-    store.view().unwrap().pick(Some).unwrap()
-}
-
-/// Checks that the sink of sums gives the calls of `lake`, and returns how many files it wrote.
+/// Checks that the sums over `paths` have the calls of `lake`, and returns whether memory ran out.
 #[track_caller]
-fn files_written(lake: &Lake, paths: &[PathBuf], sizes: Sizes) -> usize {
-    let store = temporary_store(sizes);
-    let found = discover(paths).unwrap();
-    let (summary, batches) = ingest::sum(&store, found, &Default::default(), |batch| {
-        Call::decode(batch)
-    })
-    .unwrap();
-    let mut calls = [batches.concat(), stored_calls(&store)].concat();
-    let mut expected = stored_calls(&lake.store);
+fn sums_agree(lake: &Lake, paths: &[PathBuf], limits: Limits) -> bool {
+    let Summed {
+        summary,
+        mut calls,
+        has_written,
+    } = sum_paths(&temporary_store(limits), paths);
+    let mut expected: Vec<Call> = lake.store.view().unwrap().pick(Some).unwrap();
     for calls in [&mut calls, &mut expected] {
         calls.sort_by(|a, b| a.call_id.cmp(&b.call_id));
         // A sum does not show it, and it is not the same for a record that has a credential.
-        calls
-            .iter_mut()
-            .for_each(|call| call.doc_id = Default::default());
+        for call in calls {
+            call.doc_id = Default::default();
+        }
     }
     assert_eq!(calls, expected, "{paths:?}");
     assert_eq!(summary.calls, calls.len() as i64);
     assert_eq!(summary.new, lake.count("documents"), "{paths:?}");
-    store.view().unwrap().state.files.len()
+    has_written
 }
 
 /// `lake` has `paths` and nothing else.
 #[track_caller]
 pub fn assert_same_calls_in_memory(lake: &Lake, paths: &[PathBuf]) {
-    assert_eq!(files_written(lake, paths, ROOMY), 0);
+    let has_written = sums_agree(lake, paths, ROOMY);
+    assert!(!has_written);
 }
 
 /// One trace, whose root repeats the sum of its `calls`.
@@ -56,7 +47,7 @@ fn trace(calls: usize) -> Vec<Value> {
 }
 
 #[test]
-fn what_outgrows_memory_is_spilled_and_meets_its_later_copies() {
+fn a_call_meets_its_later_copies_when_memory_runs_out() {
     let lake = Lake::new();
     let copy = |output| (0..60).map(move |call| claude("s", call, MORNING, output, ""));
     let records = Vec::from_iter(copy(1).chain(trace(30)).chain(copy(7)));
@@ -64,21 +55,17 @@ fn what_outgrows_memory_is_spilled_and_meets_its_later_copies() {
     lake.ingest(&paths);
     assert_eq!(lake.totals(), (90, 60 * 107 + 300));
     assert_same_calls_in_memory(&lake, &paths);
-    assert!(files_written(&lake, &paths, TINY) > 0);
+    assert!(sums_agree(&lake, &paths, TINY));
 }
 
 #[test]
-fn a_trace_or_session_that_is_larger_than_a_batch_is_spilled() {
+fn a_trace_or_session_may_be_larger_than_memory() {
     let session = (0..30).map(|call| claude("s", call, MORNING, 1, ""));
     for records in [trace(30), session.collect()] {
         let lake = Lake::new();
         let paths = [lake.write("log.jsonl", lines(&records))];
         assert_eq!(lake.ingest(&paths).calls, 30);
-        let sizes = Sizes {
-            held_bytes: usize::MAX,
-            ..TINY
-        };
-        assert!(files_written(&lake, &paths, sizes) > 0);
+        assert!(sums_agree(&lake, &paths, TINY.with_memory_for_all_calls()));
     }
 }
 
@@ -108,32 +95,19 @@ fn a_repeat_is_known_however_many_records_come_between() {
         lake.write("b.jsonl", "{}\n".repeat(650_000)),
         lake.write("c.jsonl", &record),
     ];
-    let store = temporary_store(Sizes {
-        job_bytes: 64 << 10,
-        ..Sizes::default()
-    });
-    let found = discover(&paths).unwrap();
-    let (summary, _) = ingest::sum(&store, found, &Default::default(), |_| Ok(())).unwrap();
+    let store = temporary_store(Limits::default().with_job_bytes(64 << 10));
+    let summary = sum_paths(&store, &paths).summary;
     assert_eq!((summary.new, summary.known), (650_001, 1));
 }
 
 #[test]
-fn a_store_without_its_sightings_takes_no_more_records() {
+fn a_store_of_some_tables_takes_no_more_records() {
     let lake = Lake::new();
     let paths = [lake.write("log.jsonl", lines(&trace(3)))];
-    let temporary = Lake::temporary(&paths, Wanted::Documents, ROOMY);
-    let view = temporary.store.view().unwrap();
-    let counts = [Table::Usage, Table::Sightings, Table::Facts].map(|table| view.count(table));
-    assert_eq!(counts, [3, 0, 0]);
-
-    let found = discover(&paths).unwrap();
-    let outcome = ingest::add(
-        &temporary.store,
-        found,
-        &Default::default(),
-        Wanted::Calls,
-        None,
-    );
+    let temporary = Lake::temporary(&paths, &[Table::Documents, Table::Usage], ROOMY);
+    assert_eq!(temporary.count("usage"), 3);
+    assert!(!keeps_links(&temporary.store));
+    let outcome = build_tables(&temporary.store, &paths, &[Table::Usage]);
     assert!(
         outcome
             .unwrap_err()
@@ -143,7 +117,7 @@ fn a_store_without_its_sightings_takes_no_more_records() {
 }
 
 #[test]
-fn what_the_sums_spill_holds_no_credential() {
+fn what_the_sums_write_holds_no_credential() {
     let secret = format!("sk-{}", "a1B2c3D4".repeat(5));
     let lake = Lake::new();
     let lines_of = |call| {
@@ -163,14 +137,8 @@ fn what_the_sums_spill_holds_no_credential() {
         (0..40).map(|call| lake.write(format!("{call}.jsonl"), lines(&lines_of(call)))),
     );
     // The store is on the disk only so that its bytes can be searched.
-    let spill = Lake::with_sizes(TINY);
-    let (summary, _) = ingest::sum(
-        &spill.store,
-        discover(&paths).unwrap(),
-        &Default::default(),
-        |_| Ok(()),
-    )
-    .unwrap();
-    assert_eq!((summary.calls, spill.count("usage")), (120, 120));
-    assert_eq!(spill.holders(&secret), NONE);
+    let scratch = Lake::with_limits(TINY);
+    let summary = sum_paths(&scratch.store, &paths).summary;
+    assert_eq!((summary.calls, scratch.count("usage")), (120, 120));
+    assert_eq!(scratch.holders(&secret), NONE);
 }
