@@ -83,7 +83,7 @@ impl MessageApi {
         let mut log = Log::appending(&self.key, position, arrived);
         for document in latest.iter().rev() {
             reader::resume(
-                &mut log.trail,
+                &mut log.readers,
                 Parsed::new(&document.body).root(),
                 document.doc_id,
                 document.context.as_deref(),

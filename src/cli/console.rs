@@ -109,7 +109,7 @@ impl Console {
                 >= height.0.into()
         });
         let pager = std::env::var("PAGER").unwrap_or_else(|_| "less".into());
-        let mut words = if is_long { &*pager } else { "" }.split_whitespace();
+        let mut words = if is_long { pager.as_str() } else { "" }.split_whitespace();
         let started = words.next().and_then(|program| {
             Command::new(program)
                 .args(words)

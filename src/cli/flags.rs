@@ -8,6 +8,7 @@ use clap::Args;
 use runlake_core::time::parse_argument;
 use runlake_core::time_zone::time_zone;
 
+use super::local::agent_names;
 use super::values::{address, bound, budget, mode, pair, query, time, zone};
 use crate::{Partitioning, TimeRange, Tls, UsageOptions};
 
@@ -16,8 +17,7 @@ pub(super) struct Ingest {
     /// Files, folders, exports, s3:// URLs, or - for standard input
     #[arg(required_unless_present = "local", value_name = "PATH")]
     pub(super) paths: Vec<PathBuf>,
-    /// Read this user's sessions of Claude Code, Codex, Gemini CLI and OpenCode
-    #[arg(long)]
+    #[arg(long, help = format!("Read this user's sessions of {}", agent_names("and")))]
     pub(super) local: bool,
     /// Keep following them, through growth, rotation and new files, until stopped
     #[arg(long)]
@@ -71,8 +71,7 @@ pub(super) struct From {
     /// Read these files or folders instead of the store, and keep nothing (repeatable)
     #[arg(id = "from", long, value_name = "PATH")]
     pub(super) paths: Vec<PathBuf>,
-    /// Like --from, with this user's sessions of Claude Code, Codex, Gemini CLI and OpenCode
-    #[arg(long)]
+    #[arg(long, help = format!("Like --from, with this user's sessions of {}", agent_names("and")))]
     pub(super) local: bool,
 }
 

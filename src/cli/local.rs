@@ -31,12 +31,17 @@ pub(super) fn with_local(
         }
     }
     if paths.is_empty() {
-        let mut names = Vec::from_iter(agents().map(|agent| agent.name));
-        let last = names.pop().unwrap_or_default();
         return Err(Error::not_found(format!(
-            "--local found no sessions of {} or {last}; name the folder that has your logs",
-            names.join(", ")
+            "--local found no sessions of {}; name the folder that has your logs",
+            agent_names("or")
         )));
     }
     Ok(paths)
+}
+
+/// The agents that it looks for, with `conjunction` before the last.
+pub(super) fn agent_names(conjunction: &str) -> String {
+    let mut names = Vec::from_iter(agents().map(|agent| agent.name));
+    let last = names.pop().unwrap_or_default();
+    format!("{} {conjunction} {last}", names.join(", "))
 }

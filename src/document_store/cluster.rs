@@ -23,6 +23,6 @@ impl DocumentStore {
         tls: Option<&Tls>,
         listening: impl FnOnce(SocketAddr),
     ) -> Result<()> {
-        runlake_sql::cluster::work(&self.database(), address, peers, tls, listening).await
+        runlake_sql::cluster::work(&self.sql_store(), address, peers, tls, listening).await
     }
 }

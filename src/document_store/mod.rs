@@ -244,7 +244,7 @@ impl DocumentStore {
         options: &ExportOptions,
     ) -> Result<Vec<ExportedTable>> {
         let view = self.view().await?;
-        let queries = self.database().export_queries(view.clone());
+        let queries = self.sql_store().export_queries(view.clone());
         export::export(
             view,
             Some(&queries),

@@ -6,7 +6,7 @@ use arrow::array::RecordBatch;
 use datafusion::common::ScalarValue;
 use futures::StreamExt;
 use runlake_core::batches::write_parquet;
-use runlake_sql::Database;
+use runlake_sql::SqlStore;
 use runlake_sql::query::{Engine, Session, filter};
 use runlake_store::View;
 
@@ -14,24 +14,24 @@ use super::DocumentStore;
 use crate::{BatchStream, Parameter, Result, ServeOptions, Server, TimeRange, output};
 
 impl DocumentStore {
-    pub(super) fn database(&self) -> Database {
-        Database {
+    pub(super) fn sql_store(&self) -> SqlStore {
+        SqlStore {
             store: self.store.clone(),
             engine: self.engine.clone(),
         }
     }
 
     pub(crate) async fn view(&self) -> Result<View> {
-        self.database().view().await
+        self.sql_store().view().await
     }
 
     pub(crate) async fn session(&self) -> Result<Session> {
-        self.database().session().await
+        self.sql_store().session().await
     }
 
     /// Starts listening for PostgreSQL clients.
     pub async fn serve(&self, options: &ServeOptions) -> Result<Server> {
-        runlake_sql::serve::listen(self.database(), options).await
+        runlake_sql::serve::listen(self.sql_store(), options).await
     }
 
     /// Runs read-only SQL, which may follow a `SET TIME ZONE`. Columns have the types that an export would give them.

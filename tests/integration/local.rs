@@ -64,3 +64,15 @@ fn it_says_when_there_is_nothing() {
         .run(&["usage", "--local"])
         .ends(1, "found no sessions");
 }
+
+#[test]
+fn a_folder_is_never_taken_for_a_database() {
+    let mut lake = with_home();
+    let record = claude("s", 1, MORNING, 5, "text");
+    lake.write_lines(
+        "home/.local/share/opencode/opencode-old.db/a.jsonl",
+        [record],
+    );
+    lake.environment.push(("OPENCODE_DB", ".".into()));
+    lake.run(&["usage", "--local"]).ends(1, "found no sessions");
+}

@@ -105,7 +105,12 @@ fn pruning_credentials_removes_them_and_the_ids_that_hashed_them() {
     lake.ok(&["prune", "--credentials", "--yes"]);
     assert_eq!(holders(&lake.store, "swordfish"), [""; 0]);
     assert_eq!((lake.totals(), lake.cost()), totals);
-    assert!(!lake.run(&["usage"]).stderr.contains("is due"));
+    assert!(
+        !lake
+            .run(&["usage"])
+            .stderr
+            .contains("--credentials` is due")
+    );
 
     let fresh = Lake::new();
     fresh

@@ -8,6 +8,7 @@ use std::ops::Range;
 
 use foldhash::HashSet;
 use runlake_json::json::{Json, Parsed, minify};
+use runlake_json::time::Time;
 
 use crate::reader::holds_counts;
 use crate::text::PRUNED;
@@ -73,6 +74,8 @@ const NAME_BYTES: usize = 128;
 pub struct Skeleton<'a> {
     /// The ids and names that the record's rows hold, in lower case.
     pub names: &'a HashSet<String>,
+    /// The record's own time, which stays under whatever name it has.
+    pub time: Option<Time>,
     /// Names that go all the same, also as a step of a path.
     pub erased: &'a HashSet<String>,
     /// The ids and names of users and customers go too, whether or not a label has them.
@@ -306,6 +309,9 @@ impl Skeleton<'_> {
             return true;
         }
         if value.number().is_some() && place.is_of_count() {
+            return true;
+        }
+        if self.time.is_some() && value.time() == self.time {
             return true;
         }
         if (self.is_anonymous && place.names_owner())

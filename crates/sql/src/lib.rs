@@ -1,7 +1,7 @@
 //! Read-only SQL over a store. This is the lowest crate that needs DataFusion. Programs use the `runlake` crate; the
 //! items here are public only so that it can, and may change in any release.
 //!
-//! A [`Database`] is a store with the [`Engine`](query::Engine) that runs its queries. Each
+//! A [`SqlStore`] is a store with the [`Engine`](query::Engine) that runs its queries. Each
 //! [`Session`](query::Session) of it reads one commit.
 //!
 //! | module | holds |
@@ -20,14 +20,14 @@
 
 #[cfg(feature = "cluster")]
 pub mod cluster;
-mod database;
 pub mod error;
 mod postgres;
 pub mod query;
 pub mod serve;
+mod sql_store;
 mod tls;
 
-pub use self::database::Database;
+pub use self::sql_store::SqlStore;
 pub use self::tls::Tls;
 
 /// The name of the database, as clients see it.

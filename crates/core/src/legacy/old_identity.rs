@@ -27,10 +27,11 @@ pub(crate) struct OldIdentity {
     /// For the first record of a piece, what version 1 may have called its log.
     pub(super) log_names: Vec<Text>,
     /// What the second rules left of it, if today's leave something else.
-    pub(super) under_second_rules: Option<Left>,
+    pub(super) under_second_rules: Option<SecondForm>,
 }
 
-pub(super) enum Left {
+/// A record as the second rules left it.
+pub(super) enum SecondForm {
     Object(Marks),
     Damage(Vec<u8>),
 }
@@ -63,7 +64,7 @@ impl OldIds {
         if self.of_second_rules && record.is_searched {
             let then = Rules::Second.clean(record.json);
             if then.as_deref() != record.clean {
-                under_second_rules = Some(Left::Object(match then {
+                under_second_rules = Some(SecondForm::Object(match then {
                     Some(text) => Marks::of(Parsed::new(&text).root(), true, record.may_be_first),
                     None => record.marks.clone(),
                 }));
@@ -97,7 +98,7 @@ impl OldIds {
         {
             let (then, _) = fields.apply_to_broken(bytes, Rules::Second);
             if then != clean {
-                under_second_rules = Some(Left::Damage(then));
+                under_second_rules = Some(SecondForm::Damage(then));
             }
         }
         if !self.of_version_1 && under_second_rules.is_none() {

@@ -21,7 +21,7 @@ pub(crate) struct OldLog {
 
 /// What a store has of some records under old ids.
 #[derive(Default)]
-pub(crate) struct Stored {
+pub(crate) struct OldRecords {
     /// For each record, the id that the store has it under. It is empty if the store has no old ids.
     pub(crate) ids: Vec<Option<Id>>,
     /// The name that the store has for the log, if its first record is among them.
@@ -35,9 +35,9 @@ impl OldLog {
         latest: &Latest,
         file_name: &str,
         records: &[Parsed],
-    ) -> Result<Stored> {
+    ) -> Result<OldRecords> {
         let old_ids = OldIds::in_store(&*latest.view()?);
-        let mut stored = Stored::default();
+        let mut stored = OldRecords::default();
         if old_ids.of_version_1 {
             (stored.ids, stored.log_name) = self.version_1.find(latest, file_name, records)?;
         }
@@ -54,7 +54,7 @@ impl OldLog {
 
     /// Whether a bookmark holds all that later records need.
     pub(crate) fn can_resume(&self) -> bool {
-        self.version_1.is_past()
+        self.version_1.can_resume()
     }
 
     /// The old id that the first copy of a record would have, if that copy may lie before the bookmark.

@@ -1,7 +1,7 @@
 //! The ids that records had under the second version of the credential rules.
 //!
 //! An id is a hash of what the rules leave of a record, and of some records before it. So where today's rules leave
-//! something else, a store that was written under those is asked for the ids of then too. Its source files then add
+//! something else, a store that was written under those is asked for those ids too. Its source files then add
 //! nothing, and what it erased stays out.
 
 use runlake_formats::id::Id;
@@ -9,7 +9,7 @@ use runlake_formats::text::Text;
 use runlake_store::Result;
 use serde::{Deserialize, Serialize};
 
-use super::old_identity::Left;
+use super::old_identity::SecondForm;
 use crate::write::identity::{Chain, Marks, damage_id};
 use crate::write::latest::Latest;
 use crate::write::record::Parsed;
@@ -24,8 +24,8 @@ pub(crate) struct SecondRules {
 }
 
 impl SecondRules {
-    /// For each of the log's next records, the id of then if the store has it. Also the name of then of a log that
-    /// begins with these records, if the store has the first under such an id.
+    /// For each of the log's next records, its id under the second rules if the store has that. Also their name for
+    /// a log that begins with these records, if the store has the first under such an id.
     pub(crate) fn find(
         &mut self,
         latest: &Latest,
@@ -33,10 +33,10 @@ impl SecondRules {
     ) -> Result<(Vec<Option<Id>>, Option<Text>)> {
         let mut ids = Vec::with_capacity(records.len());
         for parsed in records {
-            self.has_differed |= left(parsed).is_some();
-            self.last_id = match (marks(parsed), left(parsed), &parsed.outcome) {
+            self.has_differed |= second_form(parsed).is_some();
+            self.last_id = match (marks(parsed), second_form(parsed), &parsed.outcome) {
                 (Some(marks), ..) => self.chain.next(marks).0,
-                (None, Some(Left::Damage(bytes)), _) => damage_id(self.last_id, bytes),
+                (None, Some(SecondForm::Damage(bytes)), _) => damage_id(self.last_id, bytes),
                 (None, _, Err(refusal)) => damage_id(self.last_id, &refusal.bytes),
                 (None, _, Ok(_)) => self.last_id,
             };
@@ -60,12 +60,12 @@ impl SecondRules {
 
 /// Those of a record that is an object, as the second rules left it.
 pub(crate) fn marks<'p>(parsed: &'p Parsed) -> Option<&'p Marks> {
-    match left(parsed) {
-        Some(Left::Object(marks)) => Some(marks),
+    match second_form(parsed) {
+        Some(SecondForm::Object(marks)) => Some(marks),
         _ => parsed.marks(),
     }
 }
 
-fn left<'p>(parsed: &'p Parsed) -> Option<&'p Left> {
+fn second_form<'p>(parsed: &'p Parsed) -> Option<&'p SecondForm> {
     parsed.old.as_ref()?.under_second_rules.as_ref()
 }

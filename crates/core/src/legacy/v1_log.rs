@@ -24,7 +24,7 @@ pub(crate) struct V1Log {
 
 impl V1Log {
     /// Whether the ids of later records do not depend on `repeats`.
-    pub(crate) fn is_past(&self) -> bool {
+    pub(crate) fn can_resume(&self) -> bool {
         self.has_ended || self.repeats.is_empty()
     }
 

@@ -15,7 +15,7 @@ use super::upkeep::Upkeep;
 use super::{merge, migrate, prune};
 use crate::manifest::Exported;
 use crate::resolve::held::Settled;
-use crate::resolve::{CallsByFormat, Rules};
+use crate::resolve::{CallsByFormat, Derivation};
 use crate::source::{Content, Failure, Found, Input, database};
 pub use crate::write::IngestOptions;
 use crate::write::chunk::Deriver;
@@ -54,9 +54,9 @@ pub fn add(
     wanted: Wanted,
     resumed: Option<Log>,
 ) -> Result<IngestSummary> {
-    let write = |settled: Settled, rules: Rules| match wanted {
+    let write = |settled: Settled, derivation: Derivation| match wanted {
         Wanted::Everything => Ok(CallsByFormat::default()),
-        _ => store.transact(|draft| settled.write(draft, rules)),
+        _ => store.transact(|draft| settled.write(draft, derivation)),
     };
     read(store, found, options, wanted, resumed, write)
 }
@@ -71,7 +71,7 @@ pub fn sum<S: Send>(
     sum: impl Fn(&RecordBatch) -> Result<S> + Sync,
 ) -> Result<(IngestSummary, Vec<S>)> {
     let mut sums = Vec::new();
-    let add_up = |settled: Settled, rules: Rules| {
+    let add_up = |settled: Settled, derivation: Derivation| {
         let of_calls = |_, calls: Vec<Box<Call>>| {
             sum(&Call::batch(&Vec::from_iter(
                 calls.iter().map(Box::as_ref),
@@ -80,7 +80,7 @@ pub fn sum<S: Send>(
         let calls;
         (sums, calls) = settled.for_each_priced_batch(
             &store.view()?,
-            rules,
+            derivation,
             store.files.sizes.shard_rows(),
             of_calls,
         )?;
@@ -97,7 +97,7 @@ fn read(
     options: &IngestOptions,
     wanted: Wanted,
     resumed: Option<Log>,
-    sink: impl FnOnce(Settled, Rules) -> Result<CallsByFormat>,
+    sink: impl FnOnce(Settled, Derivation) -> Result<CallsByFormat>,
 ) -> Result<IngestSummary> {
     let Found {
         inputs,
@@ -223,8 +223,8 @@ fn read(
     }
     let settled = account
         .held
-        .settle(store, deriver.rules(), &mut account.calls)?;
-    account.calls.add(sink(settled, deriver.rules())?);
+        .settle(store, deriver.derivation(), &mut account.calls)?;
+    account.calls.add(sink(settled, deriver.derivation())?);
     account.summary.note_passed_over(passed_over);
     account.summary.unapplied = checker.finish(&Latest::new(store), &folders)?;
     // Only now, since a later export or file may have brought what an earlier export's store had erased.

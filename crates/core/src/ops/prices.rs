@@ -7,7 +7,7 @@ use runlake_store::{Error, Result, Store};
 use super::migrate::migrate;
 use crate::Progress;
 use crate::price::built_in_day;
-use crate::resolve::{self, Rules};
+use crate::resolve::{self, Derivation};
 
 /// What an update of the price data did.
 #[derive(Debug, Clone, Default, serde::Serialize)]
@@ -42,7 +42,7 @@ pub fn update(store: &Store, file: &PriceFile, replaces_newer: bool) -> Result<P
         draft.apply(Edits::merging([file.clone()]))?;
         let before = resolve::price_unpriced(
             draft,
-            Rules {
+            Derivation {
                 settings: &settings,
                 wanted: Wanted::Everything,
                 earlier_prices: None,

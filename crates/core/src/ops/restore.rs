@@ -10,7 +10,7 @@ use runlake_store::{Draft, Error, Result, Store, StoredRow, View, file_settings}
 use crate::Progress;
 use crate::manifest::Exported;
 use crate::rederive::{Plan, rederive};
-use crate::resolve::{EarlierPrices, Rules};
+use crate::resolve::{Derivation, EarlierPrices};
 use crate::write::chunk::{Chunk, Deriver};
 use crate::write::known::Standing;
 use crate::write::{commit, pipeline};
@@ -126,9 +126,9 @@ fn fill(
     copy_table::<Embedding>(export, draft)?;
 
     let deriver = Deriver::of_stored(&draft.files, &carried.settings);
-    let rules = Rules {
+    let derivation = Derivation {
         earlier_prices: Some(earlier),
-        ..deriver.rules()
+        ..deriver.derivation()
     };
     let derive = |_, batch: Result<_>| {
         let mut chunk = Chunk::default();
@@ -142,7 +142,7 @@ fn fill(
         draft.files.sizes.batch_bytes,
         documents,
         derive,
-        |mut chunks| commit::add(draft, &mut chunks, &deriver, rules).map(drop),
+        |mut chunks| commit::add(draft, &mut chunks, &deriver, derivation).map(drop),
     )
 }
 

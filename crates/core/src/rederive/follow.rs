@@ -60,7 +60,7 @@ impl Follower<'_> {
                     .recv()
                     .map_err(|_| Error::internal("a worker thread stopped"))?,
                 None => Following {
-                    trail: LogState::new(file_stem(&first.source)),
+                    readers: LogState::new(file_stem(&first.source)),
                     ..Following::default()
                 },
             };
@@ -129,7 +129,7 @@ impl Follower<'_> {
         }
         let context = record
             .format
-            .follow(record.json(nodes), document.doc_id, &mut log.trail);
+            .follow(record.json(nodes), document.doc_id, &mut log.readers);
         log.has_changed |= &*document.format != record.format.name();
         if !log.has_gap || log.has_changed {
             arrival.context = context;

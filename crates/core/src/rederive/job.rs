@@ -11,7 +11,7 @@ use crate::write::identity::Chain;
 /// Where one log stands.
 #[derive(Default)]
 pub(super) struct Following {
-    pub(super) trail: LogState,
+    pub(super) readers: LogState,
     pub(super) chain: Chain,
     pub(super) position: i64,
     pub(super) source: Text,

@@ -21,7 +21,7 @@ use runlake_store::schema::Table;
 use runlake_store::{Draft, Result, StoredRow, View};
 
 use crate::Progress;
-use crate::resolve::{EarlierPrices, Rules};
+use crate::resolve::{Derivation, EarlierPrices};
 use crate::write::chunk::Deriver;
 use crate::write::{check_types, commit, pipeline};
 
@@ -96,7 +96,7 @@ pub(crate) fn rederive(old: &View, draft: &mut Draft, plan: &Plan) -> Result<Rea
         Repricing::Since(time) => Some(EarlierPrices::new(old, Some(time))?),
         Repricing::All => None,
     };
-    let rules = Rules {
+    let derivation = Derivation {
         settings: &settings,
         wanted: Wanted::Everything,
         earlier_prices: earlier_prices.as_ref(),
@@ -125,7 +125,7 @@ pub(crate) fn rederive(old: &View, draft: &mut Draft, plan: &Plan) -> Result<Rea
     let mut stats = ReadStats::default();
     let jobs = order::Jobs::new(old, retried.into_documents(old)?)?;
     pipeline::run(old.files.sizes.batch_bytes, jobs, work, |mut chunks| {
-        commit::add(draft, &mut chunks, &deriver, rules)?;
+        commit::add(draft, &mut chunks, &deriver, derivation)?;
         chunks.into_iter().for_each(|chunk| stats.add(chunk.stats));
         Ok(())
     })?;

@@ -1,13 +1,12 @@
-//! The one home of resolving repeats: from what the readers found to changes in every derived table.
+//! From what the readers found to changes in every derived table.
 //!
-//! A reader emits three kinds of things, as [`Findings`]:
+//! [`apply`] takes these steps with the [`Findings`] of one commit:
 //!
-//! - A *candidate* is a row with an id. Candidates with one id [`merge`], in any order.
-//! - A *sighting* is what one source says of one call. [`calls`] folds those that belong together.
-//! - A *fact* is kept because its rows depend on other records. [`facts`] turns facts into
-//!   candidates and sightings, and takes those back when a later record shows otherwise.
+//! 1. Candidates with one id are merged, and the rules of [`runlake_formats::facts`] turn facts into more candidates
+//!    and sightings, or take some back.
+//! 2. [`calls`] folds the sightings that belong together into rows of `usage`, and prices them.
+//! 3. [`runs`] adds each change of a call to the totals of its run.
 //!
-//! [`apply`] takes these steps in that order, backwards, and ends with the totals of [`runs`].
 //! Each step reads only the stored rows that the new ones lead to. Where only calls are wanted, findings are [`held`]
 //! in memory instead, and resolved once.
 
@@ -30,16 +29,20 @@ use runlake_store::{Draft, Error, Result};
 pub use self::calls::{CallsByFormat, EarlierPrices};
 pub use self::runs::Totals;
 
-/// How a commit treats calls.
+/// What a commit goes by when it derives rows.
 #[derive(Clone, Copy)]
-pub struct Rules<'a> {
+pub struct Derivation<'a> {
     pub settings: &'a Settings,
     pub wanted: Wanted,
     pub earlier_prices: Option<&'a EarlierPrices<'a>>,
 }
 
 /// Brings every derived table of `draft` up to date with `findings`.
-pub fn apply(draft: &mut Draft, findings: Vec<Findings>, rules: Rules) -> Result<CallsByFormat> {
+pub fn apply(
+    draft: &mut Draft,
+    findings: Vec<Findings>,
+    derivation: Derivation,
+) -> Result<CallsByFormat> {
     if draft.count(Table::Usage) > 0 && draft.count(Table::Sightings) == 0 {
         return Err(Error::invalid(
             "this temporary store was made for reading some of its tables, and takes no more records",
@@ -63,7 +66,7 @@ pub fn apply(draft: &mut Draft, findings: Vec<Findings>, rules: Rules) -> Result
         }
     };
     let of_texts = |draft: &mut Draft| {
-        if rules.wanted != Wanted::Everything {
+        if derivation.wanted != Wanted::Everything {
             return Ok(());
         }
         draft.apply_with(messages, |row| {
@@ -75,8 +78,8 @@ pub fn apply(draft: &mut Draft, findings: Vec<Findings>, rules: Rules) -> Result
         draft.apply(memory)
     };
     let of_calls = |draft: &mut Draft| {
-        let (totals, calls) = calls::update(draft, sightings, rules)?;
-        if rules.wanted == Wanted::Everything {
+        let (totals, calls) = calls::update(draft, sightings, derivation)?;
+        if derivation.wanted == Wanted::Everything {
             runs::update(draft, runs, totals, &mut facts)?;
         }
         draft.apply(facts)?;
@@ -90,9 +93,9 @@ pub fn apply(draft: &mut Draft, findings: Vec<Findings>, rules: Rules) -> Result
 }
 
 /// Tries again to price the calls that have no price. Returns how many those were.
-pub(crate) fn price_unpriced(draft: &mut Draft, rules: Rules) -> Result<u64> {
+pub(crate) fn price_unpriced(draft: &mut Draft, derivation: Derivation) -> Result<u64> {
     let unpriced = draft.pick(|call: Call| call.cost_usd.is_none().then(|| call.id()))?;
-    let totals = calls::reprice(draft, &unpriced, rules)?;
+    let totals = calls::reprice(draft, &unpriced, derivation)?;
     let mut facts = Edits::default();
     runs::update(draft, Edits::default(), totals, &mut facts)?;
     draft.apply(facts)?;

@@ -73,7 +73,7 @@ impl Database for Sqlite {
         &self,
         query: &str,
         parameters: &[&str],
-        take: &mut dyn FnMut(&dyn DatabaseRow),
+        take: &mut dyn FnMut(&dyn DatabaseRow) -> io::Result<()>,
     ) -> io::Result<()> {
         let connection = lock(&self.connection);
         let mut statement = connection.prepare_cached(query).map_err(io::Error::other)?;
@@ -81,7 +81,7 @@ impl Database for Sqlite {
             .query(params_from_iter(parameters))
             .map_err(io::Error::other)?;
         while let Some(row) = rows.next().map_err(io::Error::other)? {
-            take(&SqliteRow(row));
+            take(&SqliteRow(row))?;
         }
         Ok(())
     }
@@ -96,6 +96,10 @@ impl DatabaseRow for SqliteRow<'_> {
             Ok(ValueRef::Text(text)) => String::from_utf8_lossy(text).into(),
             _ => Value::Null,
         }
+    }
+
+    fn text(&self, column: &str) -> io::Result<String> {
+        self.0.get(column).map_err(io::Error::other)
     }
 
     fn bytes(&self, column: &str) -> &[u8] {

@@ -190,7 +190,7 @@ impl Found<'_> {
                 .iter()
                 .any(|folder| object.location.as_ref().starts_with(folder));
             let condition = if source == url {
-                Some(Condition::None)
+                Some(Condition::Always)
             } else {
                 names::condition(object.location.as_ref())
             };

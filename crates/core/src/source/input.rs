@@ -80,7 +80,7 @@ impl<'a> Input<'a> {
             fingerprint: None,
             content,
             receipt: None,
-            condition: Condition::None,
+            condition: Condition::Always,
         }
     }
 

@@ -1,5 +1,6 @@
 //! Where coding agents keep the sessions of this user.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use runlake_formats::formats::agents;
@@ -26,36 +27,32 @@ pub fn agent_paths() -> Vec<AgentPath> {
     };
     let mut found = Vec::new();
     for agent in agents() {
-        for path in (agent.paths)(&environment).into_iter().flat_map(existing) {
-            let path = AgentPath {
-                agent: agent.name,
-                path,
-            };
-            if !found.contains(&path) {
-                found.push(path);
-            }
+        let mut paths = (agent.folders)(&environment);
+        paths.retain(|folder| folder.exists());
+        if let Some(database) = &agent.database {
+            let patterns = (database.paths)(&environment);
+            paths.extend(BTreeSet::from_iter(
+                patterns.iter().flat_map(|pattern| files_fitting(pattern)),
+            ));
         }
+        found.extend(paths.into_iter().map(|path| AgentPath {
+            agent: agent.name,
+            path,
+        }));
     }
     found
 }
 
-/// The paths that `pattern` stands for. Its last step may have a `*`.
-fn existing(pattern: PathBuf) -> Vec<PathBuf> {
-    if pattern.exists() {
-        return vec![pattern];
-    }
+/// The files that `pattern` stands for. Its last step may have a `*`.
+fn files_fitting(pattern: &Path) -> Vec<PathBuf> {
     let name = pattern.file_name().unwrap_or_default().to_string_lossy();
-    let Some(Ok(entries)) = pattern.parent().map(Path::read_dir) else {
-        return Vec::new();
-    };
-    let fitting = entries
-        .flatten()
-        .filter(|entry| fits_pattern(&entry.file_name().to_string_lossy(), &name));
-    let mut paths = Vec::from_iter(
-        fitting
-            .map(|entry| entry.path())
-            .filter(|path| path.exists()),
-    );
-    paths.sort();
+    let mut paths = vec![pattern.to_owned()];
+    if let Some(Ok(entries)) = pattern.parent().map(Path::read_dir) {
+        let fitting = entries
+            .flatten()
+            .filter(|entry| fits_pattern(&entry.file_name().to_string_lossy(), &name));
+        paths.extend(fitting.map(|entry| entry.path()));
+    }
+    paths.retain(|path| path.is_file());
     paths
 }

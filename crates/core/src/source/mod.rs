@@ -1,4 +1,4 @@
-//! From paths and streams to records: [`discover`] finds the files, [`decode`] turns their bytes
+//! From paths and streams to records: [`discover()`] finds the files, [`decode`] turns their bytes
 //! into UTF-8, and [`Splitter`] cuts that into records.
 
 mod compressed;

@@ -24,7 +24,7 @@ pub(crate) fn file_stem(source: &str) -> &str {
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Condition {
     /// Its name says that it holds records.
-    None,
+    Always,
     /// It is named `.log`, and most such files are text.
     Json,
     /// It has no extension, as Firehose's and LiteLLM's objects do, but so do many programs' private files.
@@ -51,7 +51,7 @@ pub(super) fn condition(path: &str) -> Option<Condition> {
         .split(std::path::is_separator)
         .any(|step| step == ".git");
     if has(&JSON_EXTENSIONS) || has(&BINARY_EXTENSIONS) || is_database(name) {
-        Some(Condition::None)
+        Some(Condition::Always)
     } else if has(&["log"]) {
         Some(Condition::Json)
     } else {

@@ -30,7 +30,7 @@ use super::rest::{Rest, Taken};
 use super::{Checker, IngestSummary, Log, bookmark};
 use crate::legacy::old_identity::OldIds;
 use crate::manifest::InputLog;
-use crate::resolve::Rules;
+use crate::resolve::Derivation;
 use crate::resolve::held::Held;
 
 #[derive(Default)]
@@ -111,8 +111,8 @@ impl<'a> Deriver<'a> {
         }
     }
 
-    pub(crate) fn rules(&self) -> Rules<'a> {
-        Rules {
+    pub(crate) fn derivation(&self) -> Derivation<'a> {
+        Derivation {
             settings: self.settings,
             wanted: self.wanted,
             earlier_prices: None,

@@ -12,7 +12,7 @@ use runlake_store::{Draft, Result, index};
 
 use super::chunk::{Chunk, Deriver};
 use super::known::{Standing, standings};
-use crate::resolve::{self, CallsByFormat, Rules};
+use crate::resolve::{self, CallsByFormat, Derivation};
 
 /// What [`add`] did.
 pub(crate) struct Added {
@@ -26,7 +26,7 @@ pub(crate) fn add(
     draft: &mut Draft,
     chunks: &mut [Chunk],
     deriver: &Deriver,
-    rules: Rules,
+    derivation: Derivation,
 ) -> Result<Added> {
     let has_known = drop_known(draft, chunks, deriver)?;
     let mut first_row = draft.count(Table::Documents) as i64;
@@ -38,12 +38,15 @@ pub(crate) fn add(
         first_row += ids.len() as i64;
     }
     if chunks.iter().any(|chunk| !chunk.documents.is_empty()) {
-        draft.meta().derived_with.insert(rules.settings.digest());
+        draft
+            .meta()
+            .derived_with
+            .insert(derivation.settings.digest());
         draft
             .meta()
             .read_with
-            .insert(rules.settings.reading_digest());
-        let mut read_under = rules.settings.for_readers();
+            .insert(derivation.settings.reading_digest());
+        let mut read_under = derivation.settings.for_readers();
         read_under.fill_from(&draft.meta().read_under);
         draft.meta().read_under = read_under;
     }
@@ -59,10 +62,10 @@ pub(crate) fn add(
     let calls = draft.beside(
         &[Table::Documents],
         |draft| add_documents(draft, chunks),
-        |draft| resolve::apply(draft, findings, rules),
+        |draft| resolve::apply(draft, findings, derivation),
     )?;
 
-    if rules.wanted == Wanted::Everything {
+    if derivation.wanted == Wanted::Everything {
         add_rejects(draft, chunks.iter().flat_map(|chunk| &chunk.rejects))?;
         let read_again = lock(&deriver.read_again);
         let finished = chunks

@@ -102,6 +102,7 @@ impl<'a> Cutter<'a> {
             .collect();
         let skeleton = Skeleton {
             names: &names,
+            time: whole.created_at,
             erased: &erased,
             is_anonymous: self.labels == Labels::Erased,
             kept: kept
@@ -174,9 +175,11 @@ fn erase_labels(document: &mut Document) {
     .text();
     if let Some(context) = &mut document.context {
         let parsed = Parsed::new(context);
-        let project = parsed.root().first_of(&["cwd", "project"]);
-        if project.exists() {
-            *context = splice(context, &[(project.span(), "null")]).into();
+        let is_project = |name: &Json| name.is("cwd") || name.is("project");
+        let projects = parsed.root().entries().filter(|(name, _)| is_project(name));
+        let edits = Vec::from_iter(projects.map(|(_, value)| (value.span(), "null")));
+        if !edits.is_empty() {
+            *context = splice(context, &edits).into();
         }
     }
 }

@@ -22,7 +22,7 @@ const FIRST_RECORDS: usize = 1_000;
 const SEARCHED_BYTES: usize = 16 << 20;
 
 pub(super) fn file_meets(path: &Path, condition: Condition) -> io::Result<bool> {
-    if condition == Condition::None {
+    if condition == Condition::Always {
         return Ok(true);
     }
     meets(records_of_file(File::open(path)?)?, condition)
@@ -33,7 +33,7 @@ pub(super) fn stream_if_it_meets(
     stream: ByteStream<'_>,
     condition: Condition,
 ) -> io::Result<Option<ByteStream<'_>>> {
-    if condition == Condition::None {
+    if condition == Condition::Always {
         return Ok(Some(stream));
     }
     let mut recorder = Recorder {

@@ -14,7 +14,7 @@ use super::erased;
 use super::identity::{Chain, Shape, damage_id};
 use super::latest::Latest;
 use super::record::{Parsed, Record, Refusal};
-use crate::legacy::old_log::{OldLog, Stored};
+use crate::legacy::old_log::{OldLog, OldRecords};
 use crate::source::Receipt;
 
 /// The `source` of records that a program appended one by one.
@@ -22,7 +22,9 @@ pub const APPENDED: &str = "MessageApi";
 
 #[derive(Default, serde::Serialize, serde::Deserialize)]
 pub struct Log {
-    pub trail: LogState,
+    /// Bookmarks store it under this other name.
+    #[serde(rename = "trail")]
+    pub readers: LogState,
     /// What the log is known by, once its first record is seen.
     name: Option<Text>,
     position: i64,
@@ -60,7 +62,7 @@ pub(super) struct Placed {
 impl Log {
     pub(super) fn new(file_name: &str) -> Self {
         Self {
-            trail: LogState::new(file_name),
+            readers: LogState::new(file_name),
             ..Self::default()
         }
     }
@@ -125,8 +127,8 @@ impl Log {
     ) -> Result<()> {
         let is_unnamed = self.name.is_none();
         let stored = match self.appending_after {
-            None => self.old.find(latest, &self.trail.file_name, records)?,
-            Some(_) => Stored::default(),
+            None => self.old.find(latest, &self.readers.file_name, records)?,
+            Some(_) => OldRecords::default(),
         };
         self.name = self.name.take().or(stored.log_name);
         if is_unnamed {
@@ -185,7 +187,7 @@ impl Log {
                 .clone(),
             context: record
                 .format
-                .follow(record.json(nodes), doc_id, &mut self.trail),
+                .follow(record.json(nodes), doc_id, &mut self.readers),
             follows,
             position: self.position,
             ingested_at: common
@@ -217,7 +219,7 @@ impl Log {
             // Of a file that is not JSON, no bytes are kept to know it by.
             None if refusal.bytes.is_empty() => self
                 .last_id
-                .and(&*self.trail.file_name)
+                .and(&*self.readers.file_name)
                 .and(&refusal.reason),
             None => damage_id(self.last_id, &refusal.bytes),
         };

@@ -47,7 +47,7 @@ pub(crate) fn commit_batch(
     if chunks.is_empty() {
         return Ok(());
     }
-    let rules = deriver.rules();
+    let rules = deriver.derivation();
     let added = store.transact(|draft| commit::add(draft, &mut chunks, deriver, rules))?;
     deriver.latest.forget();
     if added.has_known {

@@ -136,10 +136,13 @@ fn holds_for(scenes: &[fn(&mut World)]) {
             tables.retain(|table, _| ["usage", "failed_calls", "tool_calls"].contains(table));
             (
                 tables,
-                lake.select("runs", "run_id, status, calls, total_tokens, cost_usd"),
+                [
+lake.select("runs", "run_id, key, labels, status, started_at, ended_at, calls, total_tokens, cost_usd"),
+lake.select("documents", "doc_id, format, key, labels, run_id, record_type, created_at"),
+],
             )
         };
-        let (calls, runs) = figures(&fresh);
+        let (calls, others) = figures(&fresh);
         // The older half of the records, or all.
         let mut times: Vec<Value> = fresh
             .rows("documents")
@@ -157,7 +160,7 @@ fn holds_for(scenes: &[fn(&mut World)]) {
         );
         fresh.rebuild();
         assert_same(&figures(&fresh).0, &calls, &format!("seed {seed}, pruned"));
-        assert_eq!(figures(&fresh).1, runs, "seed {seed}, pruned");
+        assert_eq!(figures(&fresh).1, others, "seed {seed}, pruned");
 
         paths.reverse();
         let reversed = Lake::with_limits(TINY);

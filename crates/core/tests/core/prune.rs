@@ -291,3 +291,16 @@ fn no_id_depends_on_a_credential() {
         .drop("note");
     assert_eq!(ids("letmein", &plain.with_fields(fields)), expected);
 }
+
+#[test]
+fn a_record_keeps_its_own_time_whatever_the_field_is_called() {
+    let lake = Lake::new();
+    let record = json!({"created_at": time(MORNING), "opened": time(MORNING), "birthday": "1990-01-02T00:00:00Z"});
+    lake.add("log.jsonl", [record]);
+    lake.prune(THE_END);
+    let body: Value = serde_json::from_str(&lake.select("documents", "body")).unwrap();
+    assert_eq!(
+        (&body["opened"], &body["birthday"]),
+        (&json!(time(MORNING)), &json!("[pruned]"))
+    );
+}

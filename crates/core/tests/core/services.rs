@@ -312,3 +312,13 @@ fn langfuse_flags_a_count_that_is_no_number_and_takes_no_cost_for_one() {
         1
     );
 }
+
+#[test]
+fn a_row_of_a_database_without_an_id_is_a_failure_and_not_a_loss() {
+    let lake = Lake::new();
+    let (path, _connection) = lake.database(
+        "CREATE TABLE session (id); CREATE TABLE message (id, session_id, time_created, time_updated, data);
+         INSERT INTO session VALUES ('ses_1'); INSERT INTO message VALUES (NULL, 'ses_1', 1, 1, '{}');",
+    );
+    assert_eq!(lake.ingest(&[path]).failures.len(), 1);
+}

@@ -49,10 +49,11 @@ formats! {
 /// Raise this when code that all formats share gives other rows for the same documents.
 const SHARED_REVISION: u32 = 1;
 
-/// A store keeps the version that its rows were derived with. It rises with each new format and each revision.
+/// A store keeps the version that its rows were derived with. It rises with each new format and each revision. If you
+/// remove a format, raise [`SHARED_REVISION`] by more than that format's revision.
 pub fn readers_version() -> u32 {
-    /// Released stores have version 3 for a sum of 18.
-    const OFFSET: u32 = 15;
+    /// The stores of runlake 0.2 have version 3, which stands for 17 formats and the shared code, each at revision 1.
+    const OFFSET: u32 = 17 + 1 - 3;
     let of_formats: u32 = ALL.iter().map(|format| format.revision()).sum();
     of_formats + SHARED_REVISION - OFFSET
 }
@@ -89,3 +90,12 @@ pub fn relations(format: &dyn Format, record: Json, document: &Document) -> Rela
         None => relations.about(request_of_body(&document.source)),
     }
 }
+
+#[cfg(all(test, feature = "scenes"))]
+#[expect(
+    unreachable_pub,
+    reason = "it is written as a format in the list would be"
+)]
+mod example;
+#[cfg(all(test, feature = "scenes"))]
+mod tests;

@@ -52,14 +52,23 @@ impl Given {
 pub struct Arrival {
     pub doc_id: Id,
     pub ingested_at: Time,
+    /// The path of its file, or the name of its stream.
     pub source: Text,
+    /// Its place among the records of that file, from 1.
     pub position: i64,
+    /// The name that its log is known by, wherever the file lies.
     pub log: Text,
+    /// What `Format::follow` returned for it.
     pub context: Option<RecordContext>,
+    /// For a record without an id, short hashes of those before it.
     pub follows: Option<Text>,
+    /// [`Given`], as JSON.
     pub given: Option<Text>,
+    /// When its text was removed.
     pub pruned_at: Option<Time>,
+    /// If it is pruned, what its reader had derived from the text.
     pub residue: Option<Text>,
+    /// The version of the credential rules that it has passed.
     pub credential_rules: Option<i64>,
 }
 

@@ -1,15 +1,19 @@
 //! How a format turns the rows of a SQLite database into records. The core opens the file and runs the queries.
 
 use std::io::{self, Read};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use serde_json::Value;
 
+use super::environment::Environment;
 use crate::id::Id;
 
 pub struct DatabaseReader {
     /// The name of such a file, with one `*`. In a folder, only files of that name are taken for databases.
     pub file_name: &'static str,
+    /// The files that `--local` reads, if they exist. The last step of a path may have one `*`.
+    pub paths: fn(&Environment) -> Vec<PathBuf>,
     /// Whether the database has this format's tables.
     pub recognises: fn(&dyn Database) -> bool,
     pub logs: fn(Arc<dyn Database>) -> io::Result<Vec<DatabaseLog>>,
@@ -38,7 +42,7 @@ pub trait Database: Send + Sync {
         &self,
         query: &str,
         parameters: &[&str],
-        take: &mut dyn FnMut(&dyn DatabaseRow),
+        take: &mut dyn FnMut(&dyn DatabaseRow) -> io::Result<()>,
     ) -> io::Result<()>;
 }
 
@@ -49,8 +53,6 @@ pub trait DatabaseRow {
     /// The bytes of a text or a blob, or else none.
     fn bytes(&self, column: &str) -> &[u8];
 
-    /// A text, or else an empty one.
-    fn text(&self, column: &str) -> String {
-        String::from_utf8_lossy(self.bytes(column)).into()
-    }
+    /// A text such as an id. Anything else is an error, since the rows that it should lead to would be lost.
+    fn text(&self, column: &str) -> io::Result<String>;
 }

@@ -22,7 +22,8 @@ use crate::rows::Document;
 ///    sightings that stand for one thing have one id.
 /// 2. **Cuts.** A log that is cut into files anywhere, with or without overlap, gives the calls
 ///    and counts of the whole. So where [`follow`](Self::follow) can find nothing before a record,
-///    `read` says so with a tie or a fact, and the pieces find each other.
+///    the pieces must still find each other. A strong id is enough for that. Without one, `read`
+///    adds a [tie](crate::rows::TieKind) or a fact.
 /// 3. **Growth.** The work of a commit follows what it adds. So no id, key or bucket is shared by
 ///    a whole trace, thread or day.
 /// 4. **Silence.** Counts that give no sighting are reported as unread, unless the reader calls
@@ -51,14 +52,15 @@ pub trait Format: Sync {
         false
     }
 
-    /// The coding agent that writes this format, which `--local` looks for.
+    /// The coding agent that writes this format, which `--local` looks for. Its sessions also inherit the labels of
+    /// the log events that name them.
     fn agent(&self) -> Option<&'static Agent> {
         None
     }
 
     /// Sees a log's records in order, and returns the *context* of this one: what `read` will need of those before
-    /// it. It is stored with the document and outlives pruning, so it must hold no text. Erasing a customer takes a
-    /// field `cwd` or `project` out of it.
+    /// it. It is stored with the document and outlives pruning, so it must hold no text. Erasing a customer takes the
+    /// fields `cwd` and `project` out of it.
     fn follow(&self, _record: Json, _doc_id: Id, _log: &mut LogState) -> Option<RecordContext> {
         None
     }

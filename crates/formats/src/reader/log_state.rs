@@ -86,6 +86,7 @@ pub(crate) fn stored<C: Serialize + Default + PartialEq>(context: &C) -> Option<
 /// A record's context on its way from `follow` to `read`.
 #[derive(Clone)]
 pub enum RecordContext {
+    /// Text as `documents` has it. A reader returns this only if its contexts are not JSON, or are mostly the same.
     Stored(Text),
     /// The reader's own value, which need not be parsed again, nor written unless the document is.
     Own(Arc<dyn Own>),
@@ -102,6 +103,7 @@ impl<C: Any + Send + Sync + Serialize + Default + PartialEq> Own for C {
 }
 
 impl RecordContext {
+    /// The usual way for `follow` to return a context. A default one is not stored.
     pub(crate) fn own<C: Own + Default + PartialEq>(context: C) -> Option<Self> {
         (context != C::default()).then(|| Self::Own(Arc::new(context)))
     }

@@ -32,6 +32,10 @@ impl<R: Row> Candidates<R> {
         self.0.len()
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = (Id, &R)> {
         self.0.iter().map(|(id, row)| (*id, &**row))
     }

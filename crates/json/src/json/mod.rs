@@ -1,6 +1,6 @@
 //! Reading JSON in place, with no tree and no allocation per field.
 //!
-//! [`parse`] checks a record and lists its nodes; [`Json`] is a cursor over that list. A missing
+//! [`parse()`] checks a record and lists its nodes; [`Json`] is a cursor over that list. A missing
 //! value is a cursor too, so paths chain freely: `record.get("message").get("usage")`.
 
 mod joined;
@@ -341,7 +341,7 @@ impl<'a> Json<'a> {
     }
 }
 
-/// Decodes the inside of a string that [`parse`] accepted, until more than `limit` bytes are known.
+/// Decodes the inside of a string that [`parse()`] accepted, until more than `limit` bytes are known.
 fn unescape(mut rest: &str, limit: usize) -> String {
     let mut out = String::with_capacity(rest.len().min(limit.saturating_add(8)));
     while !rest.is_empty() && out.len() <= limit {

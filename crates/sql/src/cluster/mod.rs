@@ -31,7 +31,7 @@ use tonic::{Code, Request, Status};
 use url::{Host, Url};
 
 use self::codec::Codec;
-use crate::Database;
+use crate::SqlStore;
 use crate::error::{OrError, to_engine};
 use crate::query::Distributor;
 use crate::tls::Tls;
@@ -266,7 +266,7 @@ impl Distributor for Workers {
 /// Works for coordinators that know the secret of `peers`, until the future is dropped. Any address
 /// but loopback needs `tls`. `listening` is told the address once it is bound.
 pub async fn work(
-    database: &Database,
+    sql_store: &SqlStore,
     address: SocketAddr,
     peers: Workers,
     tls: Option<&Tls>,
@@ -281,7 +281,7 @@ pub async fn work(
             .map_err(|error| Error::invalid(explained(&error)))?;
     }
     let token = peers.token.clone();
-    let store_id = database.store.view()?.state.meta.store_id.to_string();
+    let store_id = sql_store.store.view()?.state.meta.store_id.to_string();
     let own_id = store_id.clone();
     let admit = move |request: Request<()>| {
         let header = |name| {
@@ -303,8 +303,8 @@ pub async fn work(
             ))
         }
     };
-    let engine = database.engine.clone();
-    let files = database.store.files.clone();
+    let engine = sql_store.engine.clone();
+    let files = sql_store.store.files.clone();
     let session = move |query: WorkerQueryContext| {
         std::future::ready(
             peers
@@ -319,7 +319,7 @@ pub async fn work(
         )
     };
     let worker = Worker::from_session_builder(session)
-        .with_runtime_env(database.engine.runtime(database.store.files.clone())?);
+        .with_runtime_env(sql_store.engine.runtime(sql_store.store.files.clone())?);
     let incoming = tonic::transport::server::TcpIncoming::bind(address)
         .map_err(|error| Error::io("listen on", address, error))?
         .with_nodelay(Some(true));

@@ -33,7 +33,7 @@ use super::{absent, refusal, reported};
 use crate::error::{OrError, from_engine, to_engine};
 use crate::query::script::statements;
 use crate::query::{Session, add_information, check_size};
-use crate::{CATALOG, Database};
+use crate::{CATALOG, SqlStore};
 
 /// One for the whole server, so that a table has the same OID on every connection.
 pub(super) struct Catalog {
@@ -42,8 +42,8 @@ pub(super) struct Catalog {
 }
 
 impl Catalog {
-    pub(super) async fn new(database: &Database) -> Result<Self> {
-        let session = database.session().await?;
+    pub(super) async fn new(sql_store: &SqlStore) -> Result<Self> {
+        let session = sql_store.session().await?;
         setup_pg_catalog(&session.context, CATALOG, EmptyContextProvider)
             .map_err(|error| from_engine(*error))?;
         let catalog = Self {

@@ -383,7 +383,7 @@ impl Connection {
         if let Command::Begin { keeps_commit: true }
         | Command::SetTransaction { keeps_commit: true } = command
         {
-            let view = self.shared.database.view().await.map_err(reported)?;
+            let view = self.shared.sql_store.view().await.map_err(reported)?;
             lock(&self.commit).get_or_insert(view);
         }
         Ok(match command {

@@ -38,12 +38,12 @@ pub(super) struct Planner {
 
 impl Planner {
     pub(super) async fn session(&self, query: &Query) -> Result<Session> {
-        let database = &self.shared.database;
-        let mut engine = database.engine.clone();
+        let sql_store = &self.shared.sql_store;
+        let mut engine = sql_store.engine.clone();
         engine.time_zone = lock(&self.settings).time_zone();
         let mut session = match &self.commit {
             Some(view) => engine.session(view.clone()).await?,
-            None => engine.session(database.view().await?).await?,
+            None => engine.session(sql_store.view().await?).await?,
         };
         self.shared
             .catalog

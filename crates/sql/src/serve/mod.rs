@@ -30,7 +30,7 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
 
 use self::connection::Connection;
-use crate::Database;
+use crate::SqlStore;
 use crate::error::Refused;
 use crate::tls::Tls;
 
@@ -82,7 +82,7 @@ pub struct Server {
 
 /// What all connections share.
 struct Shared {
-    database: Database,
+    sql_store: SqlStore,
     catalog: catalog::Catalog,
     verifier: Arc<auth::Verifier>,
     requires_tls: bool,
@@ -94,7 +94,7 @@ struct Shared {
 }
 
 /// Starts listening for PostgreSQL clients.
-pub async fn listen(database: Database, options: &ServeOptions) -> Result<Server> {
+pub async fn listen(sql_store: SqlStore, options: &ServeOptions) -> Result<Server> {
     let acceptor = Tls::required_for(options.address, options.tls.as_ref())?
         .map(|tls| tls.acceptor(&["postgresql"]))
         .transpose()?;
@@ -104,8 +104,8 @@ pub async fn listen(database: Database, options: &ServeOptions) -> Result<Server
         .filter(|password| !password.is_empty())
         .unwrap_or_else(|| format!("{:032x}", rand::random::<u128>()));
     let shared = Shared {
-        catalog: catalog::Catalog::new(&database).await?,
-        database,
+        catalog: catalog::Catalog::new(&sql_store).await?,
+        sql_store,
         verifier: Arc::new(auth::Verifier::new(&password)),
         requires_tls: acceptor.is_some(),
         statement_timeout: options.statement_timeout,

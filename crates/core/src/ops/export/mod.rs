@@ -3,7 +3,7 @@
 //! 1. [`plan`] settles which tables and columns are exported, and [`outdated`] adds those that must be.
 //! 2. Each partition's content is summed up, reading only the store's files that are new since the
 //!    last export. Late, corrected and erased rows all change a sum; compaction changes none.
-//! 3. The partitions that differ are entered in a journal, and [`write`] writes those of their files that
+//! 3. The partitions that differ are entered in a journal, and [`mod@write`] writes those of their files that
 //!    [`renewal`] cannot keep.
 //! 4. The [`manifest`] is written, and the journal removed.
 

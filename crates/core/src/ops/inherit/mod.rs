@@ -26,7 +26,7 @@ use runlake_formats::text::Text;
 use runlake_json::time::Time;
 use runlake_store::{FORMAT_VERSION, Result, Store, View};
 
-use self::read::{Ties, read_ties};
+use self::read::{DocumentLinks, read_links};
 use self::sets::{SetId, Sets};
 use crate::rederive::{Plan, rederive};
 
@@ -50,9 +50,9 @@ pub fn inherited_labels(store: &Store, view: &View) -> Result<HashMap<Id, Text>>
 /// `tables` has the rows that follow from the documents of `view`.
 fn inherit(view: &View, tables: &View) -> Result<HashMap<Id, Text>> {
     let settings = view.settings_as_read()?;
-    let mut ties = read_ties(view, &settings)?;
-    ties.sort_by(|a, b| (&a.log, a.position).cmp(&(&b.log, b.position)));
-    let mut inheritance = Inheritance::new(ties);
+    let mut documents = read_links(view, &settings)?;
+    documents.sort_by(|a, b| (&a.log, a.position).cmp(&(&b.log, b.position)));
+    let mut inheritance = Inheritance::new(documents);
     for map in settings.label_maps.iter().filter(|map| map.by == "model") {
         let given = map.rows.values().flatten();
         inheritance
@@ -134,7 +134,7 @@ impl Runs {
     }
 
     /// The session of a coding agent that a document is part of, sub-agents included.
-    fn session<'a>(&'a self, document: &'a Ties) -> Option<&'a Text> {
+    fn session<'a>(&'a self, document: &'a DocumentLinks) -> Option<&'a Text> {
         if !is_agent(&document.format) {
             return None;
         }
@@ -148,7 +148,7 @@ impl Runs {
 type Anchors = HashMap<Text, Vec<(Option<Time>, SetId)>>;
 
 /// The labels of the one of a session's `anchors` that `document` belongs with.
-fn anchor_of(document: &Ties, anchors: &[(Option<Time>, SetId)]) -> SetId {
+fn anchor_of(document: &DocumentLinks, anchors: &[(Option<Time>, SetId)]) -> SetId {
     let micros = |time: Option<Time>| time.unwrap_or_default().0;
     let time = micros(document.created_at);
     let next = anchors.partition_point(|(other, _)| micros(*other) < time);
@@ -164,7 +164,7 @@ fn anchor_of(document: &Ties, anchors: &[(Option<Time>, SetId)]) -> SetId {
 
 struct Inheritance {
     /// In the order of their logs.
-    documents: Vec<Ties>,
+    documents: Vec<DocumentLinks>,
     /// For each document, the labels that it has itself, and those that it has so far.
     own: Vec<SetId>,
     labels: Vec<SetId>,
@@ -174,7 +174,7 @@ struct Inheritance {
 }
 
 impl Inheritance {
-    fn new(mut documents: Vec<Ties>) -> Self {
+    fn new(mut documents: Vec<DocumentLinks>) -> Self {
         let mut sets = Sets::new();
         let mut narrow = HashSet::default();
         let mut own = Vec::with_capacity(documents.len());

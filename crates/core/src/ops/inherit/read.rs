@@ -16,7 +16,7 @@ use runlake_store::{DataFile, Result, View};
 use super::sets::Labels;
 use crate::write::record::Parser;
 
-pub(super) struct Ties {
+pub(super) struct DocumentLinks {
     pub(super) doc_id: Id,
     pub(super) labels: Text,
     /// The labels that `label` set on it. An empty value has removed one.
@@ -48,13 +48,13 @@ pub(super) struct Ties {
 }
 
 /// Has the readers take every document of `view` again, since the tables keep only one document for each row.
-pub(super) fn read_ties(view: &View, settings: &Settings) -> Result<Vec<Ties>> {
+pub(super) fn read_links(view: &View, settings: &Settings) -> Result<Vec<DocumentLinks>> {
     let files = view.state.files_of(Table::Documents).par_iter();
     let all: Result<Vec<_>> = files.map(|file| read_file(view, file, settings)).collect();
     Ok(all?.into_iter().flatten().collect())
 }
 
-fn read_file(view: &View, file: &DataFile, settings: &Settings) -> Result<Vec<Ties>> {
+fn read_file(view: &View, file: &DataFile, settings: &Settings) -> Result<Vec<DocumentLinks>> {
     /// With their shared resources, all the spans of a row group may be very large.
     const BATCH_ROWS: usize = 1024;
     let source = view.source(file)?;
@@ -68,7 +68,11 @@ fn read_file(view: &View, file: &DataFile, settings: &Settings) -> Result<Vec<Ti
     Ok(all)
 }
 
-fn read_batch(documents: &[Document], settings: &Settings, all: &mut Vec<Ties>) -> Result<()> {
+fn read_batch(
+    documents: &[Document],
+    settings: &Settings,
+    all: &mut Vec<DocumentLinks>,
+) -> Result<()> {
     let mut parser = Parser::new(settings, None, 0);
     let records = parser.stored(documents)?;
     let mut collector = Collector::new(settings.reader_settings(), Wanted::Everything);
@@ -95,7 +99,7 @@ fn read_batch(documents: &[Document], settings: &Settings, all: &mut Vec<Ties>) 
         rows.extend(found.messages.iter().map(|(id, _)| id));
         rows.extend(found.tool_calls.iter().map(|(id, _)| id));
         let given = Given::parse(document.given.as_deref());
-        all.push(Ties {
+        all.push(DocumentLinks {
             doc_id: document.doc_id,
             labels: document.labels.clone(),
             set: given.set,

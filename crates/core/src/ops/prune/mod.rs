@@ -25,7 +25,7 @@ pub use self::credentials::prune_credentials;
 use super::migrate;
 use crate::Progress;
 use crate::rederive::{Plan, rederive};
-use crate::resolve::{self, Rules};
+use crate::resolve::{self, Derivation};
 use crate::write::cut::{Cutter, Labels};
 use crate::write::{age, erased};
 
@@ -215,7 +215,7 @@ fn prune_from(draft: &mut Draft, due: Due) -> Result<PruneSummary> {
         rederive(&View::clone(draft), draft, &Plan::default())?;
     }
     let cutter = Cutter::new(&settings, Labels::Kept);
-    let rules = Rules {
+    let derivation = Derivation {
         settings: &settings,
         wanted: Wanted::Everything,
         earlier_prices: None,
@@ -234,7 +234,7 @@ fn prune_from(draft: &mut Draft, due: Due) -> Result<PruneSummary> {
             .flat_map(Findings::history_entries)
             .filter_map(erased::of_entry_id);
         draft.apply(Edits::merging(entries.map(|id| Tombstone { id })))?;
-        resolve::apply(draft, pruned.findings, rules)?;
+        resolve::apply(draft, pruned.findings, derivation)?;
         let mut embeddings = Edits::<Embedding>::default();
         for id in embeddings_of(draft, &pruned.ids)? {
             embeddings.remove(id);

@@ -24,7 +24,7 @@ use runlake_store::schema::Table;
 use runlake_store::{Draft, Result, View};
 
 pub use self::earlier::EarlierPrices;
-use super::Rules;
+use super::Derivation;
 use super::runs::{RunChanges, Totals};
 use crate::price::{Pricer, Prices};
 
@@ -60,7 +60,7 @@ struct Folded {
 pub(super) fn update(
     draft: &mut Draft,
     edits: Edits<Sighting>,
-    rules: Rules,
+    derivation: Derivation,
 ) -> Result<(RunChanges, CallsByFormat)> {
     let gather::Gathered {
         sightings,
@@ -73,7 +73,7 @@ pub(super) fn update(
         .into_par_iter()
         .filter_map(|group| fold::fold(&sightings, group))
         .collect();
-    let maps = &rules.settings.label_maps;
+    let maps = &derivation.settings.label_maps;
     let mut call_of = vec![None; sightings.len()];
     let mut failures = Edits::<FailedCall>::default();
     for sighting in sightings
@@ -102,7 +102,7 @@ pub(super) fn update(
     calls
         .par_iter_mut()
         .for_each(|folded| folded.call.labels = folded.settled_labels(&sightings, maps));
-    let earlier = match rules.earlier_prices {
+    let earlier = match derivation.earlier_prices {
         Some(prices) => prices.rows_for(&sightings, &calls)?,
         None => HashMap::default(),
     };
@@ -129,7 +129,7 @@ pub(super) fn update(
 
     let mut changes = RunChanges::default();
     let mut count = |sighting: &Sighting, change: i64| {
-        let counts = rules.wanted == Wanted::Everything && !sighting.has_failed();
+        let counts = derivation.wanted == Wanted::Everything && !sighting.has_failed();
         if let Some(run_id) = sighting.run_id.as_ref()
             && counts
         {
@@ -157,7 +157,7 @@ pub(super) fn update(
     let calls = draft.beside(
         &[Table::Sightings],
         |draft| draft.apply(sighting_edits),
-        |draft| write_calls(draft, call_edits, Some(&earlier), rules, &mut changes),
+        |draft| write_calls(draft, call_edits, Some(&earlier), derivation, &mut changes),
     )?;
     Ok((changes, calls))
 }
@@ -166,7 +166,7 @@ pub(super) fn update(
 pub(super) fn fold_all(
     view: &View,
     edits: Edits<Sighting>,
-    rules: Rules,
+    derivation: Derivation,
 ) -> Result<impl Iterator<Item = Box<Call>>> {
     let gather::Gathered {
         sightings,
@@ -178,19 +178,19 @@ pub(super) fn fold_all(
     let mut calls = Vec::from_iter(folded.filter(|one| one.failure(&sightings).is_none()));
     sessions::add_remainders(&sightings, &mut calls);
     Ok(calls.into_iter().map(move |mut folded| {
-        folded.call.labels = folded.settled_labels(&sightings, &rules.settings.label_maps);
+        folded.call.labels = folded.settled_labels(&sightings, &derivation.settings.label_maps);
         folded.call
     }))
 }
 
 /// Prices the calls with these ids again.
-pub(super) fn reprice(draft: &mut Draft, ids: &[Id], rules: Rules) -> Result<RunChanges> {
+pub(super) fn reprice(draft: &mut Draft, ids: &[Id], derivation: Derivation) -> Result<RunChanges> {
     let mut edits = Edits::default();
     for id in ids {
         edits.touch(*id);
     }
     let mut changes = RunChanges::default();
-    write_calls(draft, edits, None, rules, &mut changes)?;
+    write_calls(draft, edits, None, derivation, &mut changes)?;
     Ok(changes)
 }
 
@@ -227,7 +227,7 @@ fn write_calls(
     draft: &mut Draft,
     edits: Edits<Call>,
     earlier: Option<&HashMap<Id, Vec<Call>>>,
-    rules: Rules,
+    derivation: Derivation,
     changes: &mut RunChanges,
 ) -> Result<CallsByFormat> {
     /// By format and run.
@@ -235,12 +235,12 @@ fn write_calls(
     if edits.0.is_empty() {
         return Ok(CallsByFormat::default());
     }
-    let prices = Prices::new(draft, &rules.settings.prices)?;
+    let prices = Prices::new(draft, &derivation.settings.prices)?;
     let start = || (prices.pricer(), Ledger::default());
     let settle =
         |(pricer, ledger): &mut (Pricer, Ledger), old: Option<&Call>, new: Option<&mut Call>| {
             let mut book = |call: &Call, totals| {
-                let run_id = if rules.wanted == Wanted::Everything {
+                let run_id = if derivation.wanted == Wanted::Everything {
                     call.run_id.as_ref()
                 } else {
                     None

@@ -20,7 +20,7 @@ use runlake_store::sync::cores;
 use runlake_store::{Draft, Result, Store, View};
 
 use self::block::{Block, Blocks, Shard};
-use super::{CallsByFormat, Rules, apply, calls};
+use super::{CallsByFormat, Derivation, apply, calls};
 use crate::price::Prices;
 
 #[derive(Default)]
@@ -67,7 +67,7 @@ impl Held {
     pub(crate) fn spill_if_due(
         &mut self,
         store: &Store,
-        rules: Rules,
+        derivation: Derivation,
         calls: &mut CallsByFormat,
     ) -> Result<()> {
         if self.bytes == 0 {
@@ -80,11 +80,16 @@ impl Held {
             return Ok(());
         }
         drop(view);
-        self.spill(store, rules, calls)
+        self.spill(store, derivation, calls)
     }
 
     /// `calls` gets what `usage` gains.
-    fn spill(&mut self, store: &Store, rules: Rules, calls: &mut CallsByFormat) -> Result<()> {
+    fn spill(
+        &mut self,
+        store: &Store,
+        derivation: Derivation,
+        calls: &mut CallsByFormat,
+    ) -> Result<()> {
         let sightings = take(&mut self.sightings).into_blocks().map(|block| {
             let mut found = Findings::default();
             block.rows().for_each(|row| found.sightings.add(row));
@@ -107,11 +112,11 @@ impl Held {
                 bytes += found.bytes();
                 batch.push(found);
             }
-            if rules.wanted == Wanted::Sums {
+            if derivation.wanted == Wanted::Sums {
                 batch.par_iter_mut().for_each(Findings::redact);
             }
             // A temporary store has no other writer, so there is no second attempt.
-            calls.add(store.transact(|draft| apply(draft, take(&mut batch), rules))?);
+            calls.add(store.transact(|draft| apply(draft, take(&mut batch), derivation))?);
         }
         Ok(())
     }
@@ -120,7 +125,7 @@ impl Held {
     pub(crate) fn settle(
         &mut self,
         store: &Store,
-        rules: Rules,
+        derivation: Derivation,
         calls: &mut CallsByFormat,
     ) -> Result<Settled> {
         if self.bytes == 0 {
@@ -149,7 +154,7 @@ impl Held {
             }
         }
         drop(view);
-        self.spill(store, rules, calls)?;
+        self.spill(store, derivation, calls)?;
         Ok(Settled::default())
     }
 }
@@ -160,14 +165,14 @@ impl Settled {
     pub(crate) fn for_each_priced_batch<S: Send>(
         &self,
         view: &View,
-        rules: Rules,
+        derivation: Derivation,
         rows: usize,
         sink: impl Fn(usize, Vec<Box<Call>>) -> Result<S> + Sync,
     ) -> Result<(Vec<S>, CallsByFormat)> {
         if self.shards.is_empty() {
             return Ok(Default::default());
         }
-        let prices = Prices::new(view, &rules.settings.prices)?;
+        let prices = Prices::new(view, &derivation.settings.prices)?;
         let size = self.shards.len().div_ceil(4 * cores());
         let batch = |(number, shards): (usize, &[Shard])| {
             let mut pricer = prices.pricer();
@@ -175,7 +180,7 @@ impl Settled {
             for shard in shards {
                 view.files.check_cancellation()?;
                 let sightings = Edits::merging(self.sightings.unpack(shard));
-                for mut call in calls::fold_all(view, sightings, rules)? {
+                for mut call in calls::fold_all(view, sightings, derivation)? {
                     pricer.price(&mut call, std::iter::empty());
                     all.push(call);
                 }
@@ -197,11 +202,11 @@ impl Settled {
     }
 
     /// Adds the calls to `usage`, which has none.
-    pub(crate) fn write(&self, draft: &mut Draft, rules: Rules) -> Result<CallsByFormat> {
+    pub(crate) fn write(&self, draft: &mut Draft, derivation: Derivation) -> Result<CallsByFormat> {
         let first = draft.new_parts(0);
         let write = |number, mut calls: Vec<_>| draft.write_part(first + number as u32, &mut calls);
         let (parts, calls) =
-            self.for_each_priced_batch(draft, rules, draft.files.sizes.part_rows, write)?;
+            self.for_each_priced_batch(draft, derivation, draft.files.sizes.part_rows, write)?;
         draft.new_parts(parts.len());
         for (file, entries) in parts {
             draft.replace(&[], Vec::from_iter(file));

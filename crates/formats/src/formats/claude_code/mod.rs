@@ -48,7 +48,7 @@ pub(super) struct ClaudeCode;
 
 const AGENT: Agent = Agent {
     name: "Claude Code",
-    paths: |environment| {
+    folders: |environment| {
         let mut paths = environment.paths("CLAUDE_CONFIG_DIR", ".claude", &["projects"]);
         if (environment.variable)("CLAUDE_CONFIG_DIR").is_none() {
             paths.extend(environment.paths("XDG_CONFIG_HOME", ".config", &["claude/projects"]));

@@ -42,7 +42,7 @@ pub(super) struct Codex;
 
 const AGENT: Agent = Agent {
     name: "Codex",
-    paths: |environment| {
+    folders: |environment| {
         environment.paths("CODEX_HOME", ".codex", &["sessions", "archived_sessions"])
     },
     private_files: &["auth.json"],

@@ -16,7 +16,7 @@ use crate::common::messages::{describe_chat, remembered_prompt};
 use crate::common::tokens::{Counts, sum};
 use crate::id::{Id, is_strong};
 use crate::reader::excerpt::{invocation, joined, preview};
-use crate::reader::{Agent, Format, Head, LogState, Output, RecordContext, Relations, stored};
+use crate::reader::{Agent, Format, Head, LogState, Output, RecordContext, Relations};
 use crate::rows::{Claim, Document, Message, Sighting, TieKind, ToolCall};
 use crate::text::{SUMMARY_BYTES, TITLE_BYTES, Text, clip};
 
@@ -26,7 +26,7 @@ pub(super) struct GeminiCli;
 
 const AGENT: Agent = Agent {
     name: "Gemini CLI",
-    paths: |environment| environment.paths("GEMINI_CLI_HOME", "", &[".gemini/tmp"]),
+    folders: |environment| environment.paths("GEMINI_CLI_HOME", "", &[".gemini/tmp"]),
     private_files: &[
         "oauth_creds.json",
         "mcp-oauth-tokens.json",
@@ -121,9 +121,8 @@ impl Format for GeminiCli {
             } else if let Some(session) = record.get("$set").get("sessionId").name() {
                 context.session = Some(session.into());
             }
-            stored(context)
+            RecordContext::own(context.clone())
         })
-        .map(RecordContext::Stored)
     }
 
     fn read(&self, record: Json, output: &mut Output) {

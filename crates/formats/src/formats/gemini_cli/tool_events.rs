@@ -25,6 +25,7 @@ enum Fact {
     },
 }
 
+/// Stores have facts under this key, so its first word must stay.
 fn period(session: &str, time: Time) -> Id {
     Id::of("shadow")
         .and(session)

@@ -6,15 +6,17 @@
 
 use std::collections::BTreeMap;
 use std::io::{self, Cursor, Read};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use serde_json::{Map, Value, json};
 
 use crate::id::Id;
-use crate::reader::{Database, DatabaseLog, DatabaseReader, DatabaseRow};
+use crate::reader::{Database, DatabaseLog, DatabaseReader, DatabaseRow, Environment};
 
 pub(super) const READER: DatabaseReader = DatabaseReader {
     file_name: "opencode*.db",
+    paths,
     recognises,
     logs,
 };
@@ -38,6 +40,15 @@ struct Session {
     record: Option<Value>,
     fingerprint: Id,
     bytes: u64,
+}
+
+fn paths(environment: &Environment) -> Vec<PathBuf> {
+    let mut paths = Vec::new();
+    for folder in environment.paths("XDG_DATA_HOME", ".local/share", &["opencode"]) {
+        paths.push(folder.join(READER.file_name));
+        paths.extend((environment.variable)("OPENCODE_DB").map(|name| folder.join(name)));
+    }
+    paths
 }
 
 fn recognises(database: &dyn Database) -> bool {
@@ -73,9 +84,10 @@ fn sessions(database: &dyn Database) -> io::Result<BTreeMap<String, Session>> {
             let time =
                 json!({"created": row.value("time_created"), "updated": row.value("time_updated")});
             record.insert("time".into(), time);
-            let session = sessions.entry(row.text("id")).or_default();
+            let session = sessions.entry(row.text("id")?).or_default();
             let record = session.record.get_or_insert(record.into());
             session.fingerprint = Id::of(record.to_string());
+            Ok(())
         })?;
     }
     // The length of a text is known without reading it.
@@ -90,7 +102,7 @@ fn sessions(database: &dyn Database) -> io::Result<BTreeMap<String, Session>> {
             ),
             &[],
             &mut |row| {
-                let session = sessions.entry(row.text("session_id")).or_default();
+                let session = sessions.entry(row.text("session_id")?).or_default();
                 let [updated, bytes] =
                     ["time_updated", "bytes"].map(|name| row.value(name).as_i64());
                 let version = Id::of(table)
@@ -98,6 +110,7 @@ fn sessions(database: &dyn Database) -> io::Result<BTreeMap<String, Session>> {
                     .and_numbers([updated, bytes]);
                 session.fingerprint = session.fingerprint.plus(version);
                 session.bytes += bytes.unwrap_or(0) as u64;
+                Ok(())
             },
         )?;
     }
@@ -151,7 +164,8 @@ impl Lines {
                 &format!("SELECT id FROM {table} WHERE session_id = ? ORDER BY time_created, id"),
                 &[&session],
                 &mut |row| {
-                    messages.push((table, row.text("id")));
+                    messages.push((table, row.text("id")?));
+                    Ok(())
                 },
             )?;
         }
@@ -178,9 +192,12 @@ impl Lines {
             self.database.for_each_row(
                 "SELECT id, data FROM part WHERE message_id = ? ORDER BY id",
                 &[id],
-                &mut |row| match opened(json!({"id": row.value("id"), "messageID": id}), row) {
-                    Ok(part) => parts.push([part, b"}".into()].concat()),
-                    Err(damaged) => lines.extend(damaged),
+                &mut |row| {
+                    match opened(json!({"id": row.value("id"), "messageID": id}), row) {
+                        Ok(part) => parts.push([part, b"}".into()].concat()),
+                        Err(damaged) => lines.extend(damaged),
+                    }
+                    Ok(())
                 },
             )?;
         }
@@ -199,6 +216,7 @@ impl Lines {
                     Ok(message) => lines.extend([&message[..], b"}\n"].concat()),
                     Err(damaged) => lines.extend(damaged),
                 }
+                Ok(())
             },
         )?;
         Ok(lines)

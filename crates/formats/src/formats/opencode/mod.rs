@@ -10,7 +10,6 @@ pub mod scene;
 mod steps;
 
 use std::borrow::Cow;
-use std::path::PathBuf;
 
 use runlake_json::json::Json;
 use runlake_json::time::Time;
@@ -21,7 +20,7 @@ use crate::common::project::project;
 use crate::common::tokens::Counts;
 use crate::id::{Id, is_strong};
 use crate::reader::excerpt::{PREVIEW_BYTES, invocation, result_text};
-use crate::reader::{Agent, Environment, Format, Head, Output};
+use crate::reader::{Agent, Format, Head, Output};
 use crate::rows::{Claim, Flags, Message, Run, Sighting, TieKind, ToolCall};
 use crate::text::{SUMMARY_BYTES, TITLE_BYTES, clip};
 
@@ -35,26 +34,18 @@ pub(super) struct OpenCode;
 
 const AGENT: Agent = Agent {
     name: "OpenCode",
-    paths: local_paths,
+    // The rest of OpenCode's folder has its credentials and copies of the user's projects.
+    folders: |environment| {
+        let inside = [
+            "opencode/storage/session",
+            "opencode/storage/message",
+            "opencode/storage/part",
+        ];
+        environment.paths("XDG_DATA_HOME", ".local/share", &inside)
+    },
     private_files: &["auth.json", "mcp-auth.json", "opencode.json"],
     database: Some(database::READER),
 };
-
-/// The rest of OpenCode's folder has its credentials and copies of the user's projects.
-fn local_paths(environment: &Environment) -> Vec<PathBuf> {
-    let mut paths = Vec::new();
-    for folder in environment.paths("XDG_DATA_HOME", ".local/share", &["opencode"]) {
-        let usual = [
-            "storage/session",
-            "storage/message",
-            "storage/part",
-            database::READER.file_name,
-        ];
-        paths.extend(usual.map(|name| folder.join(name)));
-        paths.extend((environment.variable)("OPENCODE_DB").map(|name| folder.join(name)));
-    }
-    paths
-}
 
 fn is_session(record: Json) -> bool {
     record.get("id").raw().starts_with("\"ses")

@@ -298,7 +298,8 @@ impl<'a> Output<'a> {
         self.residue.derive(name, take)
     }
 
-    /// Has pruning keep these values, whatever they look like. It keeps the names and ids that reach a row anyway.
+    /// Has pruning keep these values, whatever they look like. It keeps the names and ids that reach a row anyway,
+    /// so this is for others that the reader goes by, such as a tag under an unusual name.
     pub(crate) fn keep_names<'t>(&mut self, more: impl IntoIterator<Item = Cow<'t, str>>) {
         if let Residue::Recording { names, .. } = &mut self.residue {
             names.extend(more.into_iter().map(Cow::into_owned));

@@ -10,12 +10,12 @@ use tokio::sync::OnceCell;
 use crate::query::{Engine, Session};
 
 #[derive(Debug, Clone)]
-pub struct Database {
+pub struct SqlStore {
     pub store: Store,
     pub engine: Engine,
 }
 
-impl Database {
+impl SqlStore {
     /// The latest commit.
     pub async fn view(&self) -> Result<View> {
         let store = self.store.clone();
