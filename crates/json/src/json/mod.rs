@@ -6,6 +6,7 @@
 mod joined;
 mod parse;
 pub mod spelling;
+mod strings;
 #[cfg(test)]
 mod tests;
 
@@ -13,7 +14,8 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 pub use joined::Joined;
-pub use parse::{MAX_DEPTH, Node, Notes, SyntaxError, parse, parse_record, string_stop};
+pub use parse::{MAX_DEPTH, Node, Notes, SyntaxError, parse, parse_record};
+pub use strings::string_stop;
 
 use crate::time::Time;
 

@@ -7,6 +7,10 @@
 
 use std::fmt;
 
+use fearless_simd::{Level, Simd, dispatch};
+
+use super::strings::{vector_stop, vector_stop_past_escapes};
+
 /// The deepest nesting accepted. The SQL JSON functions give up a little beyond it.
 pub const MAX_DEPTH: usize = 192;
 
@@ -95,8 +99,19 @@ pub fn parse_record(text: &str, nodes: &mut Vec<Node>) -> Result<Notes, SyntaxEr
 }
 
 fn parse_with(text: &str, nodes: &mut Vec<Node>, long_list: usize) -> Result<Notes, SyntaxError> {
+    dispatch!(Level::new(), simd => parse_using(simd, text, nodes, long_list))
+}
+
+#[inline(always)]
+pub(super) fn parse_using<S: Simd>(
+    simd: S,
+    text: &str,
+    nodes: &mut Vec<Node>,
+    long_list: usize,
+) -> Result<Notes, SyntaxError> {
     let first = nodes.len();
     let mut parser = Parser {
+        simd,
         bytes: text.as_bytes(),
         nodes: std::mem::take(nodes),
         notes: Notes::default(),
@@ -117,7 +132,9 @@ fn parse_with(text: &str, nodes: &mut Vec<Node>, long_list: usize) -> Result<Not
     })
 }
 
-struct Parser<'a> {
+struct Parser<'a, S> {
+    /// The processor's vector instructions. Only code that is inlined into a call of `vectorize` can use them.
+    simd: S,
     bytes: &'a [u8],
     nodes: Vec<Node>,
     notes: Notes,
@@ -128,7 +145,7 @@ struct Parser<'a> {
 /// The position after what was read. The error is boxed so that the result fits in registers.
 type Step = Result<usize, Box<SyntaxError>>;
 
-impl Parser<'_> {
+impl<S: Simd> Parser<'_, S> {
     #[inline(always)]
     fn byte(&self, at: usize) -> u8 {
         self.bytes.get(at).copied().unwrap_or(0)
@@ -177,6 +194,14 @@ impl Parser<'_> {
     }
 
     fn container<const OBJECT: bool>(&mut self, start: usize, depth: usize) -> Step {
+        self.simd.vectorize(
+            #[inline(always)]
+            || self.members::<OBJECT>(start, depth),
+        )
+    }
+
+    #[inline(always)]
+    fn members<const OBJECT: bool>(&mut self, start: usize, depth: usize) -> Step {
         if depth == MAX_DEPTH {
             return Err(self.error(start, TOO_DEEP));
         }
@@ -268,7 +293,7 @@ impl Parser<'_> {
 
     #[inline(always)]
     fn string(&mut self, bytes: &[u8], start: usize) -> Step {
-        let at = string_stop(bytes, start + 1);
+        let at = vector_stop(self.simd, bytes, start + 1);
         if bytes.get(at) == Some(&b'"') {
             self.leaf(start, at + 1, false)
         } else {
@@ -278,7 +303,7 @@ impl Parser<'_> {
 
     #[inline(always)]
     fn key(&mut self, bytes: &[u8], start: usize, all_marks: &mut u32) -> Step {
-        let at = string_stop(bytes, start + 1);
+        let at = vector_stop(self.simd, bytes, start + 1);
         if bytes.get(at) != Some(&b'"') {
             // A key with escapes may spell anything.
             *all_marks = u32::MAX;
@@ -293,7 +318,15 @@ impl Parser<'_> {
         Ok(at + 1)
     }
 
-    fn escaped_string(&mut self, start: usize, mut at: usize) -> Step {
+    fn escaped_string(&mut self, start: usize, at: usize) -> Step {
+        self.simd.vectorize(
+            #[inline(always)]
+            || self.rest_of_string(start, at),
+        )
+    }
+
+    #[inline(always)]
+    fn rest_of_string(&mut self, start: usize, mut at: usize) -> Step {
         loop {
             match (self.byte(at), self.byte(at + 1)) {
                 (b'"', _) => return self.leaf(start, at + 1, true),
@@ -301,7 +334,10 @@ impl Parser<'_> {
                 (b'\\', _) => at = self.unicode_escape(at)?,
                 _ => return Err(self.error(at, "a control character inside a string")),
             }
-            at = string_stop(self.bytes, at);
+            // Text that is not ASCII may be nothing but `\u` escapes.
+            if self.byte(at) != b'\\' {
+                at = vector_stop_past_escapes(self.simd, self.bytes, at);
+            }
         }
     }
 
@@ -373,40 +409,4 @@ pub(super) fn code_unit(bytes: &[u8], at: usize) -> Option<u32> {
     digits.iter().try_fold(0, |unit, &digit| {
         Some(unit * 16 + char::from(digit).to_digit(16)?)
     })
-}
-
-/// The first quote, backslash or control character from `at` on, or the end.
-#[inline(always)]
-pub fn string_stop(bytes: &[u8], at: usize) -> usize {
-    stop::<false>(bytes, at)
-}
-
-/// [`string_stop`] from the start, which also stops at what is not ASCII.
-#[inline(always)]
-pub(super) fn ascii_stop(bytes: &[u8]) -> usize {
-    stop::<true>(bytes, 0)
-}
-
-/// Tests eight bytes at a time.
-#[inline(always)]
-fn stop<const AT_WIDE: bool>(bytes: &[u8], mut at: usize) -> usize {
-    const ONES: u64 = u64::MAX / 255;
-    while let Some(word) = bytes.get(at..).and_then(|rest| rest.first_chunk()) {
-        let word = u64::from_le_bytes(*word);
-        // Flipping bit 1 maps the quote to 0x20 and keeps control characters below it.
-        let low = (word ^ (ONES * 2)).wrapping_sub(ONES * 0x21);
-        let backslash = (word ^ (ONES * 0x5C)).wrapping_sub(ONES);
-        let wide = if AT_WIDE { word } else { 0 };
-        let stops = ((low | backslash) & !word | wide) & (ONES * 0x80);
-        if stops != 0 {
-            return at + stops.trailing_zeros() as usize / 8;
-        }
-        at += 8;
-    }
-    let is_plain =
-        |&byte: &u8| byte >= 0x20 && byte != b'"' && byte != b'\\' && (byte.is_ascii() || !AT_WIDE);
-    while bytes.get(at).is_some_and(is_plain) {
-        at += 1;
-    }
-    at
 }

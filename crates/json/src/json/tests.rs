@@ -102,3 +102,51 @@ fn the_numbers_of_a_long_list_share_a_node_in_a_record() {
         100_004
     );
 }
+
+/// Escapes, runs of backslashes and damage fall on every place of a block, with the best instructions and the plainest.
+#[test]
+fn long_strings_agree_with_serde_json() {
+    use fearless_simd::{Level, dispatch};
+
+    let sound = [
+        "a",
+        "é",
+        "n",
+        "u",
+        "some plain words",
+        r"\\",
+        r"\\\\\\\\",
+        r#"\""#,
+        r"\n",
+        r"\/",
+        r"\b",
+        r"\u00e9",
+    ];
+    let damage = ["\\", "\"", "\n", "\u{1f}", r"\x", r"\é", r"\u12"];
+    let mut random = StdRng::seed_from_u64(2);
+    let mut accepted = 0;
+    for _ in 0..10_000 {
+        let length = random.random_range(1..80);
+        let mut pieces: Vec<&str> = (0..length)
+            .map(|_| *sound.choose(&mut random).unwrap())
+            .collect();
+        if random.random() {
+            pieces[random.random_range(0..length)] = damage.choose(&mut random).unwrap();
+        }
+        let text = format!(
+            r#"["{}","{}"]"#,
+            pieces.concat(),
+            "b".repeat(random.random_range(0..70))
+        );
+        let theirs = serde_json::from_str::<Value>(&text).ok();
+        for level in [Level::new(), Level::baseline()] {
+            let mut nodes = Vec::new();
+            let notes =
+                dispatch!(level, simd => parse::parse_using(simd, &text, &mut nodes, usize::MAX));
+            let ours = notes.ok().map(|_| to_value(Json::new(&text, &nodes)));
+            assert_eq!(ours, theirs, "{text}");
+        }
+        accepted += usize::from(theirs.is_some());
+    }
+    assert!((5_000..8_000).contains(&accepted), "{accepted}");
+}
