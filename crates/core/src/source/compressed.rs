@@ -1,13 +1,13 @@
-//! gzip and zstd. A checksum comes after the bytes that it covers, so each member is unpacked
-//! twice: once to check it, and then for its records.
+//! gzip and zstd. A checksum comes after the bytes that it covers, so a member is unpacked to its end before any of
+//! it is used. One that is too large to keep in memory is then unpacked again.
 
-use std::io::{self, BufRead, BufReader, ErrorKind, Read, Seek, Write};
+use std::io::{self, BufRead, BufReader, Cursor, ErrorKind, Read, Seek, Write};
 
 use tempfile::SpooledTempFile;
 
 use super::{ByteStream, peek};
 
-/// Compressed input beyond this size waits in a temporary file.
+/// The most that is kept in memory of a member's packed bytes, and of its unpacked ones.
 const IN_MEMORY_BYTES: usize = 16 << 20;
 const READ_BYTES: usize = 64 << 10;
 
@@ -60,7 +60,18 @@ impl Codec {
             copy: tempfile::spooled_tempfile(IN_MEMORY_BYTES),
             outcome: Ok(()),
         };
-        let checked = io::copy(&mut self.decoder(&mut copied)?, &mut io::sink());
+        let mut decoder = self.decoder(&mut copied)?;
+        let mut start = Vec::new();
+        let checked = match decoder
+            .by_ref()
+            .take(IN_MEMORY_BYTES as u64)
+            .read_to_end(&mut start)
+        {
+            Ok(length) if length < IN_MEMORY_BYTES => return Ok(Box::new(Cursor::new(start))),
+            Ok(_) => io::copy(&mut decoder, &mut io::sink()),
+            Err(error) => Err(error),
+        };
+        drop(decoder);
         copied.outcome?;
         match checked {
             // A file that is still being written, or was cut short, is right as far as it goes.
@@ -105,5 +116,50 @@ impl Read for Copied<'_, '_> {
         let length = self.fill_buf()?.read(buffer)?;
         self.consume(length);
         Ok(length)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn gzip(bytes: &[u8]) -> Vec<u8> {
+        let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+        encoder.write_all(bytes).unwrap();
+        encoder.finish().unwrap()
+    }
+
+    /// What comes out, and whether it ends without an error.
+    fn unpacked(packed: Vec<u8>) -> (Vec<u8>, bool) {
+        let mut bytes = Vec::new();
+        let outcome = unpack(Box::new(Cursor::new(packed)))
+            .and_then(|mut reader| reader.read_to_end(&mut bytes));
+        (bytes, outcome.is_ok())
+    }
+
+    #[test]
+    fn a_member_of_any_size_is_checked_before_it_is_used() {
+        for length in [
+            100,
+            IN_MEMORY_BYTES - 1,
+            IN_MEMORY_BYTES,
+            IN_MEMORY_BYTES + 1,
+        ] {
+            let middle = vec![b'b'; length];
+            let mut members = [gzip(b"a"), gzip(&middle), gzip(b"c")];
+            let whole = [b"a", &middle[..], b"c"].concat();
+            assert!(unpacked(members.concat()) == (whole, true), "{length}");
+
+            let checksum = members[1].len() - 8;
+            assert!(
+                unpacked(members[1][..checksum].to_vec()) == (middle, false),
+                "{length}"
+            );
+            members[1][checksum] ^= 1;
+            assert!(
+                unpacked(members.concat()) == (b"a".to_vec(), false),
+                "{length}"
+            );
+        }
     }
 }
