@@ -6,11 +6,12 @@ use std::path::Path;
 use runlake_core::source::{ByteStream, decode};
 use runlake_core::wording::suggest;
 use runlake_formats::text::counted;
+use runlake_store::schema::Table;
 
 use super::commands::{ALL_TABLES, Context, on_cluster};
 use super::console::note;
 use super::{args, prompt, queries};
-use crate::{Error, Result, output};
+use crate::{DocumentStore, Error, FromPathsOptions, Result, output};
 
 fn read(name: impl std::fmt::Display, reader: std::io::Result<ByteStream>) -> Result<String> {
     let mut text = String::new();
@@ -61,7 +62,14 @@ impl Context {
             cluster,
         }: args::Sql,
     ) -> Result<()> {
-        let mut store = on_cluster(self.source(&from, ALL_TABLES)?, &cluster)?;
+        // With `--from`, a store without records serves until it is known which tables the query reads.
+        let store = if from.is_store() {
+            self.store()?
+        } else {
+            let options = FromPathsOptions::default().with_settings_of(&self.location);
+            DocumentStore::for_paths(&from.paths, &options)?.with_memory_limit(self.memory_limit)
+        };
+        let mut store = on_cluster(store, &cluster)?;
         for (name, file) in tables {
             store = store.with_table(&name, file)?;
         }
@@ -72,6 +80,7 @@ impl Context {
                 let history = if from.is_store() {
                     store.history_file()
                 } else {
+                    store = self.with_records(store, &from, ALL_TABLES)?;
                     None
                 };
                 return prompt::run(store, history.as_deref(), &mut self.console).await;
@@ -81,6 +90,13 @@ impl Context {
         let Some(query) = store.engine.take_settings(&query)? else {
             return Ok(());
         };
+        if !from.is_store() {
+            let read = store.session().await?.tables_read_by(query).await?;
+            // The notes on what was read come from the calls, so those are always built.
+            let mut names = vec![Table::Usage.name()];
+            names.extend(read.iter().map(|table| table.name()));
+            store = self.with_records(store, &from, &names)?;
+        }
         let batches = store.session().await?.run(query, Vec::new()).await?;
         match output {
             Some(path) => note(format_args!(
@@ -91,5 +107,17 @@ impl Context {
             None => drop(self.console.table(batches).await?),
         }
         Ok(())
+    }
+
+    /// A store that runs queries as `empty` does, and has those `tables` of the files that `from` names.
+    fn with_records(
+        &mut self,
+        empty: DocumentStore,
+        from: &args::From,
+        tables: &[&str],
+    ) -> Result<DocumentStore> {
+        let mut store = self.source(from, tables)?;
+        store.engine = empty.engine;
+        Ok(store)
     }
 }

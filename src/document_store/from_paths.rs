@@ -124,7 +124,10 @@ impl DocumentStore {
     }
 
     /// An empty temporary store, with the settings and prices that `options` ask for.
-    fn for_paths(paths: &[impl AsRef<Path>], options: &FromPathsOptions) -> Result<Self> {
+    pub(crate) fn for_paths(
+        paths: &[impl AsRef<Path>],
+        options: &FromPathsOptions,
+    ) -> Result<Self> {
         let (settings, prices) = match &options.settings_of {
             Some(location) => Self::at(location)?.store.terms_if_any()?,
             None => (Settings::default(), None),

@@ -414,3 +414,40 @@ fn a_providers_bill_is_joined_and_reconciled() {
     lake.run(&["sql", "--table", "usage=bill.csv", "SELECT 1"])
         .ends(1, "usage");
 }
+
+/// `--from` builds only the tables that the query reads, wherever it names them.
+#[test]
+fn a_query_of_files_gives_the_rows_of_their_store() {
+    let paths = [project("sample_data"), project("tests/fixtures/captures")];
+    let lake = Lake::with(&strs(&paths));
+    lake.ok(&["view", "said", "SELECT run_id, role FROM messages"]);
+    lake.ok(&["view", "talkative", "SELECT DISTINCT run_id FROM said"]);
+    lake.write("teams.csv", "format,team\nclaude_code,a\n");
+    for query in [
+        "SELECT * FROM usage",
+        "SELECT doc_id, key, title, created_at, body FROM documents",
+        "SELECT count(*) FROM usage WHERE run_id IN (SELECT run_id FROM runs)",
+        "SELECT (SELECT count(*) FROM public.tool_calls)",
+        "WITH usage AS (SELECT * FROM RUNS) SELECT count(*) FROM usage",
+        "SELECT count(*) FROM talkative",
+        "SELECT team, count(*) FROM usage JOIN teams USING (format) GROUP BY team",
+        "SET TIME ZONE 'Asia/Tokyo'; SELECT min(started_at)::text FROM runs",
+    ] {
+        let rows = |from: &[&str]| {
+            let rows = lake.json(&[&["sql", query, "--table", "teams=teams.csv"], from].concat());
+            sorted(rows.as_array().unwrap().clone())
+        };
+        let stored = rows(&[]);
+        assert!(!stored.is_empty(), "{query}");
+        assert!(
+            rows(&["--from", &paths[0], "--from", &paths[1]]) == stored,
+            "{query}"
+        );
+    }
+}
+
+#[test]
+fn a_wrong_query_is_refused_before_any_file_is_read() {
+    let output = Lake::new().run(&["sql", "--from", "missing", "SELECT * FROM usages"]);
+    output.ends(1, "there is no table `usages`");
+}

@@ -14,6 +14,7 @@ mod parameter;
 mod provider;
 pub(crate) mod script;
 mod spill;
+mod tables;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
