@@ -1,7 +1,8 @@
-"""Runs runlake, DuckDB and ClickHouse in turn on generated logs, and checks every total against the truth."""
+"""Runs runlake and its peers in turn on generated logs, and checks every total against the truth."""
 
 import argparse
 import json
+import os
 import shutil
 import statistics
 import sys
@@ -17,7 +18,7 @@ from workloads import WORKLOADS, Totals, generate
 
 ROOT = Path(__file__).resolve().parent.parent
 PEERS = ["duckdb", "chdb"]
-SUITES = ["peers", "queries", "shapes", "scale", "commits", "growth"]
+SUITES = ["peers", "ccusage", "queries", "shapes", "scale", "commits", "growth"]
 
 
 def build(*target: str) -> Path:
@@ -82,6 +83,12 @@ class Bench:
         check("runlake", rows, self.truth)
         return result
 
+    def sql_from(self) -> Result:
+        query = "SELECT count(*), sum(input_tokens), sum(output_tokens) FROM usage"
+        result = self.runlake("sql", "--from", self.logs, query)
+        check("runlake", [list(row.values()) for row in json.loads(result.output)], self.truth)
+        return result
+
     def peer(self, name: str, job: str) -> Result:
         result = peer(name, job, self.workload, self.logs, emptied(self.work / name))
         check(name, json.loads(result.output)["rows"], self.truth)
@@ -103,11 +110,27 @@ class Bench:
         report("ingest, unchanged", again, f"{again.seconds / ours.seconds:.1%} of the first")
 
         jobs = [partial(self.peer, name, "usage") for name in PEERS]
-        direct, stored, *theirs = in_turn(self.rounds, partial(self.usage, "--from", self.logs), self.usage, *jobs)
+        from_files = partial(self.usage, "--from", self.logs)
+        direct, by_sql, stored, *theirs = in_turn(self.rounds, from_files, self.sql_from, self.usage, *jobs)
         for name, result in zip(PEERS, theirs, strict=True):
             report(f"{name} usage", result)
-        for job, result in [("usage --from", direct), ("usage on the store", stored)]:
+        for job, result in [("usage --from", direct), ("sql --from", by_sql), ("usage on the store", stored)]:
             report(job, result, f"{min(one.seconds for one in theirs) / result.seconds:.2f}x as fast")
+
+    def ccusage(self) -> None:
+        if self.workload != "transcripts":
+            return
+        # It reads what lies under its home folder, so it gets one that holds only the workload.
+        home = emptied(self.work / "ccusage")
+        shutil.copytree(self.logs, home / ".claude/projects/workload", copy_function=os.link)
+        alone = ["env", "-i", f"HOME={home}", f"PATH={os.environ['PATH']}"]
+        job = partial(run, *alone, "ccusage", "claude", "daily", "--offline", "--json")
+        ours, theirs = in_turn(self.rounds, partial(self.usage, "--from", self.logs), job)
+        tokens = json.loads(theirs.output)["totals"]["totalTokens"]
+        if tokens != self.truth.input_tokens + self.truth.output_tokens:
+            sys.exit(f"ccusage counted {tokens} tokens; the truth is {self.truth}")
+        report("ccusage", theirs)
+        report("usage --from", ours, f"{theirs.seconds / ours.seconds:.2f}x as fast")
 
     def queries(self) -> None:
         self.ingest()
