@@ -73,6 +73,8 @@ impl Control {
         self,
         work: impl Future<Output = Result<T>> + Send + 'static,
     ) -> Result<Work<T>> {
+        // Spawning moves the future many times, which a thread with a small stack has no room for.
+        let work = Box::pin(work);
         let (sender, outcome) = channel();
         let task = runtime()?.spawn(async move { sender.send(work.await).ok() });
         Ok(Work {
