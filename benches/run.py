@@ -14,11 +14,11 @@ from pathlib import Path
 
 import growth
 from measure import Result, in_turn, megabytes, report, run
-from workloads import WORKLOADS, Totals, generate
+from workloads import READ_AS, WORKLOADS, Totals, generate
 
 ROOT = Path(__file__).resolve().parent.parent
 PEERS = ["duckdb", "chdb"]
-SUITES = ["peers", "ccusage", "queries", "shapes", "scale", "commits", "growth"]
+SUITES = ["archive", "sums", "ccusage", "queries", "shapes", "scale", "commits", "growth"]
 
 
 def build(*target: str) -> Path:
@@ -57,6 +57,7 @@ class Bench:
 
     def __post_init__(self) -> None:
         self.logs = self.work / f"{self.workload}-{self.gigabytes:g}"
+        self.read_as = READ_AS.get(self.workload, self.workload)
         self.truth = generate(self.workload, self.logs, self.gigabytes * 1e9)
         self.store, self.out = (self.work / f"{name}-{self.gigabytes:g}" for name in ("store", "out"))
 
@@ -90,11 +91,11 @@ class Bench:
         return result
 
     def peer(self, name: str, job: str) -> Result:
-        result = peer(name, job, self.workload, self.logs, emptied(self.work / name))
+        result = peer(name, job, self.read_as, self.logs, emptied(self.work / name))
         check(name, json.loads(result.output)["rows"], self.truth)
         return result
 
-    def peers(self) -> None:
+    def archive(self) -> None:
         exports = partial(self.export_from, "documents", "usage"), self.export_from
         archives = (partial(self.peer, name, "archive") for name in PEERS)
         ours, two_tables, all_tables, *theirs = in_turn(self.rounds, self.ingest, *exports, *archives)
@@ -109,16 +110,24 @@ class Bench:
         (again,) = in_turn(self.rounds, partial(self.runlake, "ingest", self.logs))
         report("ingest, unchanged", again, f"{again.seconds / ours.seconds:.1%} of the first")
 
+    def sums(self) -> None:
+        self.ingest()
         jobs = [partial(self.peer, name, "usage") for name in PEERS]
-        from_files = partial(self.usage, "--from", self.logs)
-        direct, by_sql, stored, *theirs = in_turn(self.rounds, from_files, self.sql_from, self.usage, *jobs)
+        ours: dict[str, Callable[[], Result]] = {
+            "usage --from": partial(self.usage, "--from", self.logs),
+            "sql --from": self.sql_from,
+            "export usage --from": partial(self.export_from, "usage"),
+            "usage on the store": self.usage,
+        }
+        results = in_turn(self.rounds, *ours.values(), *jobs)
+        theirs = results[len(ours) :]
         for name, result in zip(PEERS, theirs, strict=True):
             report(f"{name} usage", result)
-        for job, result in [("usage --from", direct), ("sql --from", by_sql), ("usage on the store", stored)]:
+        for job, result in zip(ours, results, strict=False):
             report(job, result, f"{min(one.seconds for one in theirs) / result.seconds:.2f}x as fast")
 
     def ccusage(self) -> None:
-        if self.workload != "transcripts":
+        if self.read_as != "transcripts":
             return
         # It reads what lies under its home folder, so it gets one that holds only the workload.
         home = emptied(self.work / "ccusage")

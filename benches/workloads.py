@@ -50,8 +50,19 @@ def text(rng: random.Random, median: float, spread: float = 0.8) -> str:
     return json.dumps(prose()[start : start + length])
 
 
-def transcript(seed: int) -> tuple[list[list[str]], Totals]:
-    """One Claude Code session. Every seventh is resumed, which copies its first half into another file."""
+def source_code(rng: random.Random, median: float) -> str:
+    """A JSON string like a listing of a file, with an escape every 25 bytes or so."""
+    words = json.loads(text(rng, median, 1.4)).split(" ")
+    rows = (f'{at:>6}\t{" ".join(words[at : at + 12])}("{words[at]}");' for at in range(0, len(words), 12))
+    return json.dumps("\n".join(rows))
+
+
+def transcript(seed: int, *, reads_code: bool = False) -> tuple[list[list[str]], Totals]:
+    """One Claude Code session. Every seventh is resumed, which copies its first half into another file.
+
+    With `reads_code` it is shaped like a real one: most of its bytes are in lines without counts, texts are dense with
+    escapes, and a tool's result stands twice in its line.
+    """
     rng, totals, lines = random.Random(seed), Totals(), list[str]()
     session, resumed, parent = (str(uuid.UUID(int=rng.getrandbits(128))) for _ in range(3))
     clock, context = START + rng.uniform(0, DAYS * 86_400), rng.randint(8_000, 20_000)
@@ -85,8 +96,12 @@ def transcript(seed: int) -> tuple[list[list[str]], Totals]:
             message = f'{{{head},"content":[{block}],"stop_reason":{stop},"usage":{usage}}}'
             line("assistant", f'"message":{message},"requestId":"req_{call[::-1]}"')
         failed = json.dumps(rng.random() < 0.05)
-        result = f'{{"tool_use_id":"{tool}","type":"tool_result","content":{text(rng, 1000, 1.6)},"is_error":{failed}}}'
-        line("user", f'"message":{{"role":"user","content":[{result}]}}')
+        content = source_code(rng, 800) if reads_code else text(rng, 1000, 1.6)
+        result = f'{{"tool_use_id":"{tool}","type":"tool_result","content":{content},"is_error":{failed}}}'
+        again = f',"toolUseResult":{{"stdout":{content},"stderr":"","interrupted":false}}' if reads_code else ""
+        if reads_code:
+            line("progress", f'"data":{{"type":"hook_progress","hookEvent":"PostToolUse"}},"toolUseID":"{tool}"')
+        line("user", f'"message":{{"role":"user","content":[{result}]}}{again}')
         totals.add(Totals(1, fresh + written + context, output))
         context = context + written if context < 150_000 else 20_000
     copy = [line.replace(session, resumed) for line in lines[: len(lines) // 2]]
@@ -153,24 +168,35 @@ def attributes(values: dict[str, str | int]) -> str:
     return f'"attributes":[{",".join(pairs)}]'
 
 
+def span(trace: str, own: str, parent: str, name: str, times: tuple[float, float], values: dict[str, str | int]) -> str:
+    ids = f'"traceId":"{trace}","spanId":"{own}","parentSpanId":"{parent}"'
+    nanos = f'"startTimeUnixNano":"{int(times[0] * 1e9)}","endTimeUnixNano":"{int(times[1] * 1e9)}"'
+    listed = attributes({"gen_ai.operation.name": f'"{name}"', **values})
+    return f'{{{ids},"name":"{name}","kind":3,{nanos},{listed},"status":{{}}}}'
+
+
+def counts(used: Totals) -> dict[str, str | int]:
+    return {"gen_ai.usage.input_tokens": used.input_tokens, "gen_ai.usage.output_tokens": used.output_tokens}
+
+
+def span_batch(resource: str, spans: list[str]) -> str:
+    scope = f'"scope":{{"name":"agent","version":"1.0"}},"spans":[{",".join(spans)}]'
+    return f'{{"resourceSpans":[{{"resource":{{{resource}}},"scopeSpans":[{{{scope}}}]}}]}}\n'
+
+
+def said_by(role: str, content: str) -> str:
+    return f'{{"role":"{role}","parts":[{{"type":"text","content":{content}}}]}}'
+
+
 def span_export(seed: int) -> tuple[list[list[str]], Totals]:
     """What a collector writes for one process: a line for each batch of small traces, whose roots sum their calls."""
-    rng, totals, lines = random.Random(seed), Totals(), list[str]()
+    rng, totals = random.Random(seed), Totals()
     clock, model = START + rng.uniform(0, DAYS * 86_400), rng.choice(['"gpt-4o"', '"gpt-4o-mini"', '"gpt-5"'])
     about: dict[str, str | int] = {f"k8s.pod.label.name{n}": f'"{rng.getrandbits(64):016x}"' for n in range(39)}
     resource = attributes({"service.name": f'"agent-{seed % 12}"', **about})
 
-    def span(trace: str, own: str, parent: str, name: str, start: float, values: dict[str, str | int]) -> str:
-        ids = f'"traceId":"{trace}","spanId":"{own or f"{rng.getrandbits(64):016x}"}","parentSpanId":"{parent}"'
-        times = f'"startTimeUnixNano":"{int(start * 1e9)}","endTimeUnixNano":"{int(clock * 1e9)}"'
-        listed = attributes({"gen_ai.operation.name": f'"{name}"', **values})
-        return f'{{{ids},"name":"{name}","kind":3,{times},{listed},"status":{{}}}}'
-
     def messages(role: str, median: float) -> str:
-        return json.dumps(f'[{{"role":"{role}","parts":[{{"type":"text","content":{text(rng, median)}}}]}}]')
-
-    def counts(used: Totals) -> dict[str, str | int]:
-        return {"gen_ai.usage.input_tokens": used.input_tokens, "gen_ai.usage.output_tokens": used.output_tokens}
+        return json.dumps(f"[{said_by(role, text(rng, median))}]")
 
     def trace() -> list[str]:
         nonlocal clock
@@ -183,7 +209,7 @@ def span_export(seed: int) -> tuple[list[list[str]], Totals]:
                     "gen_ai.tool.name": f'"{rng.choice(TOOLS)}"',
                     "gen_ai.tool.call.id": f'"call_{rng.getrandbits(96):024x}"',
                 }
-                spans.append(span(own, "", root, "execute_tool", start, tool))
+                spans.append(span(own, f"{rng.getrandbits(64):016x}", root, "execute_tool", (start, clock), tool))
             start, clock = clock, clock + rng.uniform(0.5, 5)
             used = Totals(1, rng.randint(200, 9_000), rng.randint(20, 900))
             call: dict[str, str | int] = {
@@ -193,24 +219,69 @@ def span_export(seed: int) -> tuple[list[list[str]], Totals]:
                 "gen_ai.input.messages": messages("user", 1_200),
                 "gen_ai.output.messages": messages("assistant", 400),
             }
-            spans.append(span(own, "", root, "chat", start, call | counts(used)))
+            spans.append(span(own, f"{rng.getrandbits(64):016x}", root, "chat", (start, clock), call | counts(used)))
             summed.add(used)
         totals.add(summed)
-        return [*spans, span(own, root, "", "invoke_agent", begun, counts(summed))]
+        return [*spans, span(own, root, "", "invoke_agent", (begun, clock), counts(summed))]
 
-    for _ in range(rng.randint(10, 60)):
-        spans = ",".join(one for _ in range(rng.randint(1, 8)) for one in trace())
-        scope = f'"scope":{{"name":"agent","version":"1.0"}},"spans":[{spans}]'
-        lines.append(f'{{"resourceSpans":[{{"resource":{{{resource}}},"scopeSpans":[{{{scope}}}]}}]}}\n')
-    return [lines], totals
+    batches = ([one for _ in range(rng.randint(1, 8)) for one in trace()] for _ in range(rng.randint(10, 60)))
+    return [[span_batch(resource, spans) for spans in batches]], totals
+
+
+def conversations(seed: int) -> tuple[list[list[str]], Totals]:
+    """The spans of 20 agents at once. Each call repeats its system prompt, its tools and all its history."""
+    rng, totals = random.Random(seed), Totals()
+    begun = START + rng.uniform(0, DAYS * 86_400)
+    tools = ",".join(f'{{"type":"function","name":"{name}","description":{text(rng, 700)}}}' for name in TOOLS)
+    fixed: dict[str, str | int] = {
+        "gen_ai.provider.name": '"openai"',
+        "gen_ai.request.model": rng.choice(['"gpt-4o"', '"gpt-5"']),
+        "gen_ai.system_instructions": json.dumps(f'[{{"type":"text","content":{text(rng, 3_000)}}}]'),
+        "gen_ai.tool.definitions": json.dumps(f"[{tools}]"),
+    }
+    ended: list[tuple[float, str]] = []
+    for _ in range(20):
+        trace, root = f"{rng.getrandbits(128):032x}", f"{rng.getrandbits(64):016x}"
+        clock, summed, history = begun, Totals(), [said_by("user", text(rng, 300))]
+        for _ in range(rng.randint(2, 24)):
+            start, clock = clock, clock + rng.uniform(1, 9)
+            used, reply = (
+                Totals(1, rng.randint(200, 90_000), rng.randint(20, 900)),
+                said_by("assistant", text(rng, 300)),
+            )
+            call: dict[str, str | int] = {
+                "gen_ai.response.id": f'"chatcmpl-{rng.getrandbits(112):028x}"',
+                "gen_ai.input.messages": json.dumps(f"[{','.join(history)}]"),
+                "gen_ai.output.messages": json.dumps(f"[{reply}]"),
+            }
+            own = f"{rng.getrandbits(64):016x}"
+            ended.append((clock, span(trace, own, root, "chat", (start, clock), fixed | call | counts(used))))
+            summed.add(used)
+            start, clock, result = clock, clock + rng.uniform(0.01, 1), text(rng, 1_200)
+            tool: dict[str, str | int] = {
+                "gen_ai.tool.name": f'"{rng.choice(TOOLS)}"',
+                "gen_ai.tool.call.result": result,
+            }
+            ended.append(
+                (clock, span(trace, f"{rng.getrandbits(64):016x}", root, "execute_tool", (start, clock), tool))
+            )
+            history += [reply, said_by("tool", result)]
+        ended.append((clock, span(trace, root, "", "invoke_agent", (begun, clock), counts(summed))))
+        totals.add(summed)
+    spans, resource = [one for _, one in sorted(ended)], attributes({"service.name": f'"agent-{seed % 12}"'})
+    return [[span_batch(resource, spans[at : at + 16]) for at in range(0, len(spans), 16)]], totals
 
 
 POWERS_OF_36 = [36**place for place in range(24, -1, -1)]
 WORKLOADS: dict[str, Callable[[int], tuple[list[list[str]], Totals]]] = {
     "transcripts": transcript,
+    "coding": partial(transcript, reads_code=True),
     "foundation_ai": foundation_log,
     "spans": span_export,
+    "conversations": conversations,
 }
+# The workloads that a peer reads with the SQL of another.
+READ_AS = {"coding": "transcripts", "conversations": "spans"}
 
 
 def write_session(workload: str, folder: Path, seed: int) -> tuple[int, Totals]:
