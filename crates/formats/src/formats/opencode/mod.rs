@@ -5,6 +5,7 @@
 //! [`steps`] brings them together.
 
 mod database;
+mod part;
 #[cfg(feature = "scenes")]
 pub mod scene;
 mod steps;
@@ -14,14 +15,14 @@ use std::borrow::Cow;
 use runlake_json::json::Json;
 use runlake_json::time::Time;
 
+use self::part::Part;
 use crate::common::calls::{estimated_cost, mark_failed};
 use crate::common::messages::{describe_chat, remembered_prompt};
 use crate::common::project::project;
 use crate::common::tokens::Counts;
 use crate::id::{Id, is_strong};
-use crate::reader::excerpt::{PREVIEW_BYTES, invocation, result_text};
 use crate::reader::{Agent, Format, Head, Output};
-use crate::rows::{Claim, Flags, Message, Run, Sighting, TieKind, ToolCall};
+use crate::rows::{Claim, Flags, Run, Sighting, TieKind};
 use crate::text::{SUMMARY_BYTES, TITLE_BYTES, clip};
 
 /// Of the records that report one call, the one with the greatest weight says how to read it.
@@ -425,77 +426,5 @@ fn read_lone_part(part: Json, output: &mut Output) {
             position: order(part.get("id")).unwrap_or(0),
         }
         .read(output);
-    }
-}
-
-struct Part<'a> {
-    json: Json<'a>,
-    name: Cow<'a, str>,
-    role: &'a str,
-    claim: Claim,
-    position: i64,
-}
-
-impl Part<'_> {
-    fn read(&self, output: &mut Output) {
-        if self.json.get("type").is("tool") {
-            self.read_tool_call(output);
-        } else if let Some(text) = self.json.get("text").text() {
-            self.say(self.role, 0, text.into(), output);
-        }
-    }
-
-    /// `piece` is 1 for a tool's result.
-    fn say(&self, role: &str, piece: i64, text: String, output: &mut Output) {
-        let name = if piece == 0 {
-            self.name.clone()
-        } else {
-            format!("{}:result", self.name).into()
-        };
-        let identity = Id::of(output.stamp.run_id.as_deref().unwrap_or_default()).and(&*name);
-        let role = Some(output.intern(role));
-        let message = output.stamp.message(Some(name), role, Some(text));
-        output.add_message(Message {
-            identity: Some(identity),
-            claim: self.claim,
-            position: self.position + piece,
-            ..message
-        });
-    }
-
-    fn read_tool_call(&self, output: &mut Output) {
-        let state = self.json.get("state");
-        let tool = self.json.first_of(&["tool", "name"]);
-        let id = self
-            .json
-            .first_of(&["callID", "id"])
-            .name()
-            .unwrap_or_default();
-        let times = state.get("time").or(self.json.get("time"));
-        let has_ended = state.get("status").is("completed") || state.get("status").is("error");
-        let result = state.first_of(&["error", "output", "content"]);
-        let exit_code = state.pointer("/metadata/exit").number();
-        let identity = (!is_strong(&id)).then(|| Id::of("opencode").and(&*self.name));
-        let name = output.name(tool);
-        let call = ToolCall {
-            created_at: times
-                .first_of(&["start", "ran", "created"])
-                .time()
-                .or(output.stamp.created_at),
-            ended_at: times.first_of(&["end", "completed"]).time(),
-            is_error: has_ended.then(|| {
-                state.get("status").is("error") || exit_code.is_some_and(|code| code != 0.0)
-            }),
-            result_doc_id: has_ended.then_some(output.stamp.doc_id),
-            claim: self.claim,
-            ..output.stamp.tool_call(id, identity, name)
-        };
-        output.add_tool_call(call, state.get("input"), result);
-        self.say("assistant", 0, invocation(tool, state.get("input")), output);
-        if let Some(text) = result_text(result, PREVIEW_BYTES)
-            && has_ended
-        {
-            self.say("tool", 1, clip(&text, PREVIEW_BYTES).into(), output);
-        }
     }
 }
