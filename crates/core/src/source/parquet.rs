@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, Cursor, Read};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use arrow::array::{Array, AsArray, BinaryArray};
@@ -11,7 +12,9 @@ use arrow::json::writer::{
     Encoder, EncoderFactory, EncoderOptions, LineDelimited, NullableEncoder, WriterBuilder,
 };
 use base64::Engine;
-use parquet::arrow::arrow_reader::{ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder};
+use parquet::arrow::arrow_reader::{
+    ArrowReaderOptions, ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder,
+};
 
 use super::ByteStream;
 
@@ -21,7 +24,7 @@ const BATCH_BYTES: i64 = 4 << 20;
 const BATCH_ROWS: i64 = 128;
 
 pub(super) fn rows(file: File) -> io::Result<ByteStream<'static>> {
-    let builder = ParquetRecordBatchReaderBuilder::try_new(file).map_err(io::Error::other)?;
+    let builder = open(file)?;
     let has = |column| builder.schema().column_with_name(column).is_some();
     if ["doc_id", "key", "format", "labels"].into_iter().all(has) {
         return Err(io::Error::other(
@@ -42,6 +45,18 @@ pub(super) fn rows(file: File) -> io::Result<ByteStream<'static>> {
         batches,
         lines: Cursor::default(),
     }))
+}
+
+/// A writer may add Arrow's schema to Parquet's own. Arrow panics on a type in it that it lacks, such as the 128-bit
+/// integers of Polars, and such a file is read without it.
+fn open(file: File) -> io::Result<ParquetRecordBatchReaderBuilder<File>> {
+    let copy = file.try_clone()?;
+    let opened =
+        catch_unwind(|| ParquetRecordBatchReaderBuilder::try_new(copy)).unwrap_or_else(|_| {
+            let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
+            ParquetRecordBatchReaderBuilder::try_new_with_options(file, options)
+        });
+    opened.map_err(io::Error::other)
 }
 
 struct Rows {
@@ -67,8 +82,7 @@ impl Read for Rows {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         if self.lines.position() == self.lines.get_ref().len() as u64 {
             // The decoder trusts some of the lengths in a page.
-            let lines =
-                std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| self.next_lines()));
+            let lines = catch_unwind(AssertUnwindSafe(|| self.next_lines()));
             let lines = lines.map_err(|_| io::Error::other("a page of it is damaged"))?;
             self.lines = Cursor::new(lines.map_err(io::Error::other)?.unwrap_or_default());
         }
