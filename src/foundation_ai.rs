@@ -6,7 +6,6 @@ use runlake_core::ops::ingest::ingest;
 use runlake_core::source::{Found, Input};
 use runlake_core::write::Log;
 use runlake_formats::formats::foundation_ai as reader;
-use runlake_formats::reader::Wanted;
 use runlake_formats::rows::Document;
 use runlake_json::json::Parsed;
 pub use runlake_models::foundation_ai::*;
@@ -98,10 +97,9 @@ impl MessageApi {
             )],
             ..Found::default()
         };
-        let summary = tokio::task::spawn_blocking(move || {
-            ingest(&store, found, &options, Wanted::Everything, Some(log))
-        })
-        .await??;
+        let summary =
+            tokio::task::spawn_blocking(move || ingest(&store, found, &options, Some(log)))
+                .await??;
         summary.rejects.first().map_or(Ok(()), |reject| {
             Err(Error::invalid(format!("a record was refused: {reject}")))
         })

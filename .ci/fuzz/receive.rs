@@ -9,7 +9,6 @@ use std::sync::Arc;
 use runlake_core::live::request::{Payload, Signal, decode};
 use runlake_core::ops::ingest::{IngestOptions, ingest};
 use runlake_core::source::{Found, Input};
-use runlake_formats::reader::Wanted;
 use runlake_store::schema::Table;
 use runlake_store::storage::Local;
 use runlake_store::{Sizes, Store};
@@ -35,7 +34,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
             inputs: vec![input],
             ..Found::default()
         };
-        ingest(&store, found, &options, Wanted::Everything, None).unwrap();
+        ingest(&store, found, &options, None).unwrap();
         let view = store.view().unwrap();
         let mut batches = Vec::new();
         for file in [Table::Documents, Table::Messages]

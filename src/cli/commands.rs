@@ -58,7 +58,10 @@ impl Context {
                 grouping,
             } => {
                 let options = grouping.options(&[]);
-                let page = self.source(&from, ALL_TABLES)?.report(&options).await?;
+                let page = self
+                    .source(&from, crate::report::TABLES)?
+                    .report(&options)
+                    .await?;
                 output::with_file(&output, async |sink| {
                     sink.write_all(page.as_bytes())
                         .map_err(|error| Error::io("write", output.display(), error))
@@ -244,13 +247,29 @@ impl Context {
 
     /// The store or, with `--from`, a temporary one that has its settings and those `tables` of the files.
     pub(super) fn source(&mut self, from: &args::From, tables: &[&str]) -> Result<DocumentStore> {
+        self.source_for(from, tables, true)
+    }
+
+    fn source_for(
+        &mut self,
+        from: &args::From,
+        tables: &[&str],
+        is_for_queries: bool,
+    ) -> Result<DocumentStore> {
         if from.is_store() {
             return self.store();
         }
-        let read = |paths: &[PathBuf], options: FromPathsOptions| {
+        let read = |paths: &[PathBuf], mut options: FromPathsOptions| {
+            options.is_for_queries = is_for_queries;
             DocumentStore::from_paths(paths, &options.with_tables(tables.iter().copied()))
         };
         Ok(self.read(from, read)?.with_memory_limit(self.memory_limit))
+    }
+
+    /// A store without records, which can tell the tables that a query of files will need.
+    pub(super) fn store_for_planning(&self, from: &args::From) -> Result<DocumentStore> {
+        let options = FromPathsOptions::default().with_settings_of(&self.location);
+        Ok(DocumentStore::for_paths(&from.paths, &options)?.with_memory_limit(self.memory_limit))
     }
 
     /// What `read` makes of the files that `from` names, under the store's settings.
@@ -305,13 +324,15 @@ impl Context {
         options.queries = queries.into_iter().collect();
         options.key = filter.key;
         options.mode = mode;
-        let named: Vec<&str> = options.tables.iter().map(String::as_str).collect();
-        let read = if options.queries.is_empty() {
-            &named
-        } else {
-            ALL_TABLES
-        };
-        let store = on_cluster(self.source(&from, read)?, &cluster)?;
+        let mut needed: Vec<&str> = options.tables.iter().map(String::as_str).collect();
+        if !from.is_store() && !options.queries.is_empty() {
+            let planner = self.store_for_planning(&from)?;
+            needed.push("usage");
+            for query in options.queries.values() {
+                needed.extend(planner.tables_read_by(query).await?);
+            }
+        }
+        let store = on_cluster(self.source_for(&from, &needed, false)?, &cluster)?;
         let tables = store.export(out, &options).await?;
         self.console
             .summary(&tables, summaries::export(&tables))

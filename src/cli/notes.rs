@@ -59,10 +59,11 @@ impl Reading {
             note(format_args!("rejected: {}", printable(&reject.to_string())));
         }
         if let more @ 1.. = summary.rejected - summary.rejects.len() as u64 {
-            note(format_args!(
-                "and {} more; all are in the table `rejects`",
-                grouped(more)
-            ));
+            let place = match self {
+                Self::IntoStore => "all are in the table `rejects`",
+                Self::Direct => "`sql --from` shows all in the table `rejects`",
+            };
+            note(format_args!("and {} more; {place}", grouped(more)));
         }
         let fate = match self {
             Self::IntoStore => "waits for the next ingest",

@@ -11,7 +11,7 @@ use runlake_store::schema::Table;
 use super::commands::{ALL_TABLES, Context, on_cluster};
 use super::console::note;
 use super::{args, prompt, queries};
-use crate::{DocumentStore, Error, FromPathsOptions, Result, output};
+use crate::{DocumentStore, Error, Result, output};
 
 fn read(name: impl std::fmt::Display, reader: std::io::Result<ByteStream>) -> Result<String> {
     let mut text = String::new();
@@ -66,8 +66,7 @@ impl Context {
         let store = if from.is_store() {
             self.store()?
         } else {
-            let options = FromPathsOptions::default().with_settings_of(&self.location);
-            DocumentStore::for_paths(&from.paths, &options)?.with_memory_limit(self.memory_limit)
+            self.store_for_planning(&from)?
         };
         let mut store = on_cluster(store, &cluster)?;
         for (name, file) in tables {
@@ -91,10 +90,9 @@ impl Context {
             return Ok(());
         };
         if !from.is_store() {
-            let read = store.session().await?.tables_read_by(query).await?;
             // The notes on what was read come from the calls, so those are always built.
             let mut names = vec![Table::Usage.name()];
-            names.extend(read.iter().map(|table| table.name()));
+            names.extend(store.tables_read_by(query).await?);
             store = self.with_records(store, &from, &names)?;
         }
         let batches = store.session().await?.run(query, Vec::new()).await?;

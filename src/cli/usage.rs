@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::commands::{ALL_TABLES, Context};
+use super::commands::Context;
 use super::console::note;
 use super::{Status, args};
 use crate::output::{self, TextFormat};
@@ -23,11 +23,12 @@ impl Context {
                 DocumentStore::usage_from_paths(paths, &reading, &options)
             })?,
             Some(condition) => {
-                let has_subquery = condition.to_lowercase().contains("select");
-                let store = self.source(
-                    &arguments.from,
-                    if has_subquery { ALL_TABLES } else { &["usage"] },
-                )?;
+                let mut tables = Vec::new();
+                if !arguments.from.is_store() {
+                    let planner = self.store_for_planning(&arguments.from)?;
+                    tables = planner.tables_read_by_condition(condition).await?;
+                }
+                let store = self.source(&arguments.from, &tables)?;
                 store.usage_where(condition, &options).await?
             }
         };

@@ -8,8 +8,9 @@ use runlake_core::ops::usage::usage_from_inputs;
 use runlake_core::ops::{ingest, prune};
 use runlake_core::source::discover;
 use runlake_formats::id::Id;
-use runlake_formats::reader::Wanted;
+use runlake_formats::reader::Needs;
 use runlake_formats::rows::Edits;
+use runlake_store::schema::Table;
 use runlake_store::settings::Settings;
 
 use super::DocumentStore;
@@ -23,9 +24,12 @@ use crate::{
 pub struct FromPathsOptions {
     /// A store, or a folder with a `settings.toml`, whose settings apply. It need not exist.
     pub settings_of: Option<PathBuf>,
-    /// The only tables that will be read; with none, all. It is quicker with only `documents` and `usage`, and
-    /// several times so with `usage` alone. Others may then be empty, and the store takes no more records.
+    /// The only tables that will be read; with none, all. It is quicker without `documents` or `messages`, and several
+    /// times so with `usage` alone. Others may then be incomplete, and the store is not meant to take more records.
     pub tables: Vec<String>,
+    /// The store will answer queries, and will not be exported.
+    #[doc(hidden)]
+    pub is_for_queries: bool,
     /// Is told the bytes read.
     pub progress: Progress,
     /// Stops the reading, and all later work of the store.
@@ -64,22 +68,20 @@ impl DocumentStore {
         let found = discover(paths)?;
         let mut store = Self::for_paths(paths, options)?;
         let keeps_text = store.store.view()?.settings()?.retention == Default::default();
-        let is_within = |tables: &[&str]| {
-            !options.tables.is_empty()
-                && options
-                    .tables
-                    .iter()
-                    .all(|table| tables.contains(&table.as_str()))
+        let tables =
+            Option::<Vec<Table>>::from_iter(options.tables.iter().map(|name| Table::named(name)));
+        let mut needs = match tables {
+            Some(tables) if !tables.is_empty() => ingest::needs_of(&tables),
+            _ => Needs::ALL,
         };
-        let wanted = if is_within(&["usage"]) {
-            Wanted::Calls
-        } else if is_within(&["documents", "usage"]) && keeps_text {
-            Wanted::Documents
-        } else {
-            Wanted::Everything
-        };
-        let mut summary = ingest::add(&store.store, found, &options.reading(), wanted, None)?;
-        if wanted == Wanted::Everything {
+        if needs.text() && !keeps_text {
+            // Pruning works on whole documents, and reaches every table from there.
+            needs = Needs::ALL;
+        }
+        // An export knows by the ids of all the records whether a log has lost any.
+        needs.every_id = needs.text() || !options.is_for_queries;
+        let mut summary = ingest::build(&store.store, found, &options.reading(), needs)?;
+        if needs == Needs::ALL {
             prune::by_retention(&store.store)?;
         }
         summary.borrowed_settings = store.setting_names()?;
@@ -92,7 +94,8 @@ impl DocumentStore {
     }
 
     /// The token and cost table of what lies under `paths`, as `usage --from` prints. It is the quickest way to it,
-    /// and writes nothing unless the calls outgrow memory. Blocks.
+    /// since it makes no table, and does not parse the lines that have no bearing on calls. The summary counts those
+    /// as new, even if they are repeats. Blocks.
     ///
     /// ```
     /// use runlake::{DocumentStore, FromPathsOptions, UsageOptions};

@@ -24,7 +24,6 @@ use runlake_core::ops::{export, usage};
 use runlake_core::source::{Found, Input, discover};
 use runlake_core::write::check_types;
 use runlake_formats::id::Id;
-use runlake_formats::reader::Wanted;
 use runlake_sql::query::Engine;
 use runlake_store::{HISTORY, Sizes, Store, View, storage};
 
@@ -123,7 +122,7 @@ impl DocumentStore {
     ) -> Result<(Self, IngestSummary)> {
         let found = discover(paths)?;
         let store = Self::open(location)?;
-        let summary = ingest(&store.store, found, options, Wanted::Everything, None)?;
+        let summary = ingest(&store.store, found, options, None)?;
         Ok((store, summary))
     }
 
@@ -147,13 +146,7 @@ impl DocumentStore {
         paths: &[impl AsRef<Path>],
         options: &IngestOptions,
     ) -> Result<IngestSummary> {
-        ingest(
-            &self.store,
-            discover(paths)?,
-            options,
-            Wanted::Everything,
-            None,
-        )
+        ingest(&self.store, discover(paths)?, options, None)
     }
 
     /// Ingests all that `reader` yields, as if it were a file called `name`. Blocks.
@@ -167,7 +160,7 @@ impl DocumentStore {
             inputs: vec![Input::stream(name, reader)],
             ..Found::default()
         };
-        ingest(&self.store, found, options, Wanted::Everything, None)
+        ingest(&self.store, found, options, None)
     }
 
     /// Ingests what lies under `paths` into the store at `location`, and then whatever is added to them, until

@@ -185,6 +185,24 @@ impl DocumentStore {
         .await
     }
 
+    /// The names of the store's tables that `query` reads. The answer does not depend on any row.
+    #[doc(hidden)]
+    pub async fn tables_read_by(&self, query: &str) -> Result<Vec<&'static str>> {
+        let mut engine = self.engine.clone();
+        let query = engine.take_settings(query)?.unwrap_or(query);
+        let session = engine.session(self.view().await?).await?;
+        let tables = session.tables_read_by(query).await?;
+        Ok(tables.iter().map(|table| table.name()).collect())
+    }
+
+    /// The same for a `condition` of [`Self::usage_where`].
+    #[doc(hidden)]
+    pub async fn tables_read_by_condition(&self, condition: &str) -> Result<Vec<&'static str>> {
+        let condition = self.session().await?.condition(condition)?;
+        self.tables_read_by(&format!("SELECT 1 FROM usage WHERE {condition}"))
+            .await
+    }
+
     async fn prepare_values(&self, sql: &str, parameters: Vec<ScalarValue>) -> Result<Query> {
         let mut engine = self.engine.clone();
         let sql = engine.take_settings(sql)?.unwrap_or(sql).into();

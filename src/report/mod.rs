@@ -65,6 +65,9 @@ fn ranking(groups: &BTreeMap<Vec<Cell>, Sums>, top: usize) -> Value {
     json!({"rows": Vec::from_iter(known.iter().map(|(cells, sums)| named(cells, sums))), "omitted": others.len(), "others": sum(&others), "unknown": sum(&unknown)})
 }
 
+/// All that the page is made of.
+pub(crate) const TABLES: &[&str] = &["usage", "runs", "tool_calls"];
+
 struct Source<'a> {
     session: &'a Session,
     options: &'a UsageOptions,

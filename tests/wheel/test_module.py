@@ -1,5 +1,6 @@
 """The methods of a store, and what they take and give."""
 
+import json
 import os
 import runpy
 import sqlite3
@@ -208,3 +209,32 @@ def test_an_option_that_passes_stored_records_by_gives_a_warning():
 def test_a_count_that_no_call_has_is_none():
     (row,) = runlake.read(response(1)).usage().to_arrow().to_pylist()
     assert row["cache_write_tokens"] is None and row["input_tokens"] > 0
+
+
+@pytest.fixture
+def large_log(tmp_path):
+    """More than `read` takes at once."""
+    path = tmp_path / "large.jsonl"
+    path.write_text("".join(json.dumps({**response(n), "padding": "x " * 500_000}) + "\n" for n in range(36)))
+    return path
+
+
+def test_read_builds_the_other_tables_of_large_files_when_they_are_needed(large_log, monkeypatch):
+    monkeypatch.chdir(large_log.parent)
+    store = runlake.read(large_log.name)
+    monkeypatch.chdir("/")
+    assert rows(store.sql("SELECT count(*), sum(input_tokens) FROM usage")) == [(36, 36_000)]
+    with large_log.open("a") as log:
+        log.write("not JSON\n")
+    with pytest.warns(runlake.IngestWarning, match="1 of the records were rejected"):
+        assert rows(store.sql("SELECT count(*) FROM documents")) == [(36,)]
+    large_log.unlink()
+    assert rows(store.sql("SELECT count(*) FROM usage JOIN documents USING (doc_id)")) == [(36,)]
+
+
+def test_read_gives_no_empty_table_for_large_files_that_are_gone(large_log):
+    store = runlake.read(large_log)
+    large_log.unlink()
+    with pytest.raises(runlake.NotFoundError, match=large_log.name):
+        store.sql("SELECT count(*) FROM documents")
+    assert rows(store.sql("SELECT count(*) FROM usage")) == [(36,)]

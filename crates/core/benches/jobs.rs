@@ -8,7 +8,7 @@ use runlake_core::ops::export::{ExportOptions, export};
 use runlake_core::ops::ingest::{self, IngestOptions};
 use runlake_core::ops::usage::{UsageOptions, usage_from_inputs};
 use runlake_core::source::discover;
-use runlake_formats::reader::Wanted;
+use runlake_store::schema::Table;
 use runlake_store::storage::Local;
 use runlake_store::{Error, Result, Sizes, Store};
 
@@ -45,18 +45,17 @@ fn ingest(paths: &[PathBuf], folder: &Path) -> Result<i64> {
     let store = Store::at(Arc::new(Local::new(folder.into())));
     store.create()?;
     let options = IngestOptions::default();
-    Ok(ingest::ingest(&store, discover(paths)?, &options, Wanted::Everything, None)?.calls)
+    Ok(ingest::ingest(&store, discover(paths)?, &options, None)?.calls)
 }
 
 /// As `export documents usage --from`.
 fn export_tables(paths: &[PathBuf], folder: &Path) -> Result<i64> {
     let store = Store::temporary(Sizes::default())?;
-    let summary = ingest::add(
+    let summary = ingest::build(
         &store,
         discover(paths)?,
         &IngestOptions::default(),
-        Wanted::Documents,
-        None,
+        ingest::needs_of(&[Table::Documents]),
     )?;
     let options = ExportOptions::default().with_tables(["documents", "usage"]);
     let runtime = tokio::runtime::Runtime::new().map_err(Error::unavailable)?;

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::hash::{Hash, Hasher};
 
-use xxhash_rust::xxh3::xxh3_128_with_seed;
+use xxhash_rust::xxh3::{Xxh3Default, xxh3_128_with_seed};
 
 /// A 96-bit hash. It is packed, since rows and maps hold many.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -17,11 +17,22 @@ impl Id {
     pub const BYTES: usize = 12;
     pub const HEX_DIGITS: usize = 24;
 
+    #[inline(always)]
     pub fn of(bytes: impl AsRef<[u8]>) -> Self {
         Self::default().and(bytes)
     }
 
+    /// [`Self::of`] the text that `parts` make together.
+    pub fn of_parts<'p>(parts: impl IntoIterator<Item = &'p str>) -> Self {
+        let mut hasher = Xxh3Default::new();
+        for part in parts {
+            hasher.update(part.as_bytes());
+        }
+        Self::from_bits(hasher.digest128())
+    }
+
     /// The identity of this one followed by `bytes`.
+    #[inline(always)]
     pub fn and(self, bytes: impl AsRef<[u8]>) -> Self {
         Self::from_bits(
             xxh3_128_with_seed(bytes.as_ref(), self.prefix()) ^ self.bits().rotate_left(32),
@@ -58,20 +69,25 @@ impl Id {
         }
     }
 
+    #[inline]
     pub fn bits(self) -> u128 {
         u128::from(self.high) << 64 | u128::from(self.low) << 32
     }
 
     /// The top 64 bits.
+    #[inline]
     pub fn prefix(self) -> u64 {
         self.high
     }
 
+    #[inline]
     pub fn to_bytes(self) -> [u8; Self::BYTES] {
-        let bytes = self.bits().to_be_bytes();
-        std::array::from_fn(|index| bytes[index])
+        let mut bytes = [0; Self::BYTES];
+        bytes.copy_from_slice(&self.bits().to_be_bytes()[..Self::BYTES]);
+        bytes
     }
 
+    #[inline]
     pub fn from_bytes(bytes: &[u8; Self::BYTES]) -> Self {
         let mut all = [0; 16];
         all[..Self::BYTES].copy_from_slice(bytes);
@@ -98,20 +114,19 @@ impl Id {
 ///
 /// `chatcmpl-417`, `call_0` and `functions.get_weather:0` are not. Which records are known by their
 /// content follows from this, so it is part of the stored format.
+#[inline]
 pub fn is_strong(id: &str) -> bool {
-    let ends_in_counter = || {
-        let digits = id
-            .bytes()
-            .rev()
-            .take(4)
-            .take_while(u8::is_ascii_digit)
-            .count();
-        let stem = &id[..id.len() - digits];
-        (1..=3).contains(&digits)
-            && stem.ends_with(['-', '_', ':', '#'])
-            && stem.bytes().filter(u8::is_ascii_digit).count() < 4
-    };
-    id.len() >= 16 && !ends_in_counter()
+    id.len() >= 16 && !ends_in_counter(id.as_bytes())
+}
+
+#[inline]
+fn ends_in_counter(id: &[u8]) -> bool {
+    let last = id.iter().rev().take(4);
+    let digits = last.take_while(|byte| byte.is_ascii_digit()).count();
+    let stem = &id[..id.len() - digits];
+    matches!(stem.last(), Some(b'-' | b'_' | b':' | b'#'))
+        && (1..=3).contains(&digits)
+        && stem.iter().filter(|byte| byte.is_ascii_digit()).count() < 4
 }
 
 impl Hash for Id {

@@ -22,6 +22,7 @@ pub mod facts;
 pub mod formats;
 pub mod id;
 pub mod label_map;
+mod pack;
 pub mod reader;
 pub mod rows;
 #[cfg(feature = "scenes")]

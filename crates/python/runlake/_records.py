@@ -77,6 +77,19 @@ def lines(sources: Iterable[object], paths: list[str]) -> Iterator[bytes]:
             raise TypeError(f"cannot ingest a {type(source).__name__}: it has no to_json, to_dict or model_dump")
 
 
+def only_paths(sources: Iterable[object]) -> list[str] | None:
+    """`sources` as paths, if that is all they are. No iterator among them is used up."""
+    paths = []
+    for source in sources:
+        if isinstance(source, (str, os.PathLike)):
+            paths.append(os.path.expanduser(os.fspath(source)))
+        elif isinstance(source, (list, tuple)) and (listed := only_paths(source)) is not None:
+            paths.extend(listed)
+        else:
+            return None
+    return paths
+
+
 def chunks(records: Iterable[bytes]) -> Iterator[bytes]:
     chunk = bytearray()
     try:

@@ -2,23 +2,25 @@
 
 import json
 import os
+import threading
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import date, datetime, timedelta, timezone
 from decimal import Decimal
 from itertools import chain
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 from . import _records, _runlake, _summaries
 from ._progress import Progress, reporting
 from ._result import Result
 from ._summaries import ExportedTable, IngestSummary
-from .errors import InvalidError
+from .errors import InvalidError, UnavailableError
 
 Path: TypeAlias = str | os.PathLike[str]
 Time: TypeAlias = str | date | None
 Parameter: TypeAlias = str | int | float | Decimal | date | None
 
 EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
+NO_OPTIONS: dict[str, object] = {"key": None, "labels": {}, "model": None, "time": None, "no_text": False}
 
 
 def time_text(time: Time) -> str | None:
@@ -38,6 +40,14 @@ def bound(value: Parameter) -> object:
     raise InvalidError(f"a parameter cannot be a {type(value).__name__}")
 
 
+class _Unread(NamedTuple):
+    """What a store that has only `usage` needs to build the other tables."""
+
+    paths: list[str]
+    memory_limit: int | None
+    rejected: int
+
+
 class Store:
     """A store of agent records, from `runlake.open` or `runlake.read`. Every call sees the latest commit.
 
@@ -48,6 +58,32 @@ class Store:
     def __init__(self, store: _runlake.Store, progress: Progress) -> None:
         self._store = store
         self._progress = progress
+        self._unread: _Unread | None = None
+        self._reading = threading.Lock()
+
+    def _whole(self) -> _runlake.Store:
+        """The store with all its tables."""
+        if self._unread is None:
+            return self._store
+        with self._reading:
+            if self._unread is not None:
+                whole = _runlake.Store(None, True, self._unread.memory_limit)
+                with reporting(self._progress, "ingesting") as report:
+                    summary = json.loads(whole.ingest_paths(self._unread.paths, NO_OPTIONS, report))
+                if summary["failures"]:
+                    raise UnavailableError(f"the files must be read again for this: {summary['failures'][0]}")
+                # The first reading did not look at damage in lines that have no bearing on calls.
+                if summary["rejected"] > self._unread.rejected:
+                    _summaries.of_ingests([summary])
+                self._store = whole
+                self._unread = None
+        return self._store
+
+    def _for_query(self, query: str, *, is_condition: bool = False) -> _runlake.Store:
+        """The store with the tables that `query` reads."""
+        if self._unread is not None and self._store.reads_only_usage(query, is_condition):
+            return self._store
+        return self._whole()
 
     @property
     def location(self) -> str:
@@ -76,22 +112,36 @@ class Store:
         return self._ingest(sources, {**options, "no_text": no_text})
 
     def _ingest(self, sources: Iterable[object], options: dict[str, object]) -> IngestSummary:
+        store = self._whole()
         paths: list[str] = []
         lines = _records.lines(sources, paths)
         parts = []
         with reporting(self._progress, "ingesting") as report:
             if (first := next(lines, None)) is not None:
-                parts.append(self._store.ingest_chunks(_records.chunks(chain([first], lines)), options, report))
+                parts.append(store.ingest_chunks(_records.chunks(chain([first], lines)), options, report))
             if paths:
-                parts.append(self._store.ingest_paths(paths, options, report))
+                parts.append(store.ingest_paths(paths, options, report))
         return _summaries.of_ingests([json.loads(part) for part in parts])
+
+    def _read_usage(self, paths: list[str], memory_limit: int | None) -> bool:
+        """Reads only the `usage` of large files, and leaves the rest until it is asked for. Returns whether it did."""
+        with reporting(self._progress, "reading") as report:
+            found = _runlake.Store.of_usage(paths, memory_limit, report)
+        if found is None:
+            return False
+        self._store, summary = found
+        rejected = _summaries.of_ingests([json.loads(summary)]).rejected
+        # They stay the same files when the working folder changes.
+        self._unread = _Unread([os.path.join(os.getcwd(), path) for path in paths], memory_limit, rejected)
+        return True
 
     def sql(self, query: str, params: Sequence[Parameter] = ()) -> Result:
         """Runs read-only SQL, in which `$1`, `$2` and so on stand for `params`. A time with no zone is in UTC."""
         if isinstance(params, (str, Mapping)):
             raise InvalidError("params must be a list or tuple, with the value of $1 first")
+        store = self._for_query(query)
         with reporting(self._progress, "querying") as report:
-            return Result(self._store.sql(query, [bound(value) for value in params], report), self._progress)
+            return Result(store.sql(query, [bound(value) for value in params], report), self._progress)
 
     def usage(
         self,
@@ -110,8 +160,9 @@ class Store:
         names. `where` is an SQL condition on the table `usage`. `tz` is the zone of periods, and of times without one.
         """
         options = {"by": names(by), "range": (time_text(since), time_text(until)), "key": key, "time_zone": tz}
+        store = self._store if where is None else self._for_query(where, is_condition=True)
         with reporting(self._progress, "adding up") as report:
-            rows, notes = self._store.usage({**options, "compare": compare}, where, report)
+            rows, notes = store.usage({**options, "compare": compare}, where, report)
         return Result(rows, self._progress, notes)
 
     def export(
@@ -137,14 +188,16 @@ class Store:
             "replace": replace,
             "mode": mode,
         }
+        store = self._whole()
         with reporting(self._progress, "exporting") as report:
-            exported = self._store.export(os.path.expanduser(out), options, report)
+            exported = store.export(os.path.expanduser(out), options, report)
         return [ExportedTable(**table) for table in json.loads(exported)]
 
     def export_as_arrow(self, key: str, since: Time = None, until: Time = None) -> Result:
         """The `doc_id`, `title`, `summary`, `record_type` and `created_at` of a key's documents, in time order."""
+        store = self._whole()
         with reporting(self._progress, "querying") as report:
-            rows = self._store.export_as_arrow(key, (time_text(since), time_text(until)), report)
+            rows = store.export_as_arrow(key, (time_text(since), time_text(until)), report)
         return Result(rows, self._progress)
 
 
@@ -163,7 +216,13 @@ def open(
 
 
 def read(*sources: object, memory_limit: int | None = None, progress: Progress = None) -> Store:
-    """A temporary store of what `Store.ingest` takes. It is deleted when it and its results are no longer in use."""
+    """A temporary store of what `Store.ingest` takes. It is deleted when it and its results are no longer in use.
+
+    Of local files with more than 32 MiB in all, it builds only `usage` at first. It reads them again when another
+    table is needed, so they must still be there then, and all tables show them as they are then.
+    """
     store = Store(_runlake.Store(None, True, memory_limit), progress)
-    store._ingest(sources, {"key": None, "labels": {}, "model": None, "time": None, "no_text": False})
+    paths = _records.only_paths(sources)
+    if not paths or not store._read_usage(paths, memory_limit):
+        store._ingest(sources, NO_OPTIONS)
     return store

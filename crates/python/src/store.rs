@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use std::sync::mpsc::{Receiver, sync_channel};
 
 use pyo3::prelude::*;
-use runlake::{DocumentStore, Error, Parameter, Result};
+use runlake::{DocumentStore, Error, FromPathsOptions, Parameter, Result};
+use runlake_core::source::discover;
 use runlake_store::sync::with_own_threads;
 
 use crate::options::{Export, Ingest, Range, Usage, Value};
@@ -14,6 +15,8 @@ use crate::work::{Control, exception};
 
 /// The `source` of records that come from Python objects.
 const SOURCE: &str = "python";
+/// All the tables of so few bytes are built in a fraction of a second.
+const READ_AT_ONCE_BYTES: u64 = 32 << 20;
 
 #[pyclass(frozen, module = "runlake._runlake")]
 pub(crate) struct Store(DocumentStore);
@@ -23,6 +26,13 @@ fn json(summary: &impl serde::Serialize) -> Result<String> {
 }
 
 impl Store {
+    fn with_limit(store: DocumentStore, memory_limit: Option<usize>) -> Self {
+        Self(match memory_limit {
+            Some(bytes) => store.with_memory_limit(bytes),
+            None => store,
+        })
+    }
+
     fn controlled(&self) -> (DocumentStore, Control) {
         let control = Control::default();
         (
@@ -60,10 +70,51 @@ impl Store {
             Some(location) => DocumentStore::open_existing(location),
         });
         let store = work.map_err(exception)?.wait(py, None)?;
-        Ok(Self(match memory_limit {
-            Some(bytes) => store.with_memory_limit(bytes),
-            None => store,
-        }))
+        Ok(Self::with_limit(store, memory_limit))
+    }
+
+    /// A temporary store with only the `usage` of `paths`, and the summary. `None` unless they are files on a disk,
+    /// which can be read again, and are enough to make that worth while.
+    #[staticmethod]
+    fn of_usage(
+        py: Python,
+        paths: Vec<PathBuf>,
+        memory_limit: Option<usize>,
+        progress: &Bound<PyAny>,
+    ) -> PyResult<Option<(Self, String)>> {
+        let control = Control::default();
+        let mut options = FromPathsOptions::default()
+            .with_tables(["usage"])
+            .with_progress(control.progress())
+            .with_cancellation(control.cancellation.clone());
+        options.is_for_queries = true;
+        let work = control.block(move || {
+            let is_local = paths.iter().all(|path| path.is_file() || path.is_dir());
+            if !is_local || discover(&paths)?.bytes_in_files() < Some(READ_AT_ONCE_BYTES) {
+                return Ok(None);
+            }
+            let (store, summary) = DocumentStore::from_paths(&paths, &options)?;
+            let store = store.with_cancellation(Default::default());
+            Ok(Some((
+                Self::with_limit(store, memory_limit),
+                json(&summary)?,
+            )))
+        });
+        work.map_err(exception)?.wait(py, Some(progress))
+    }
+
+    /// Whether `query`, which may be the condition of a cost table, reads no other table than `usage`.
+    fn reads_only_usage(&self, py: Python, query: String, is_condition: bool) -> PyResult<bool> {
+        let store = self.0.clone();
+        let work = Control::default().spawn(async move {
+            let tables = if is_condition {
+                store.tables_read_by_condition(&query).await?
+            } else {
+                store.tables_read_by(&query).await?
+            };
+            Ok(tables.iter().all(|table| *table == "usage"))
+        });
+        work.map_err(exception)?.wait(py, None)
     }
 
     fn location(&self) -> std::ffi::OsString {

@@ -10,7 +10,8 @@ pub struct Sizes {
     pub head_bytes: usize,
     /// The memory that the chunks of one commit may hold. Two such batches exist at a time.
     pub batch_bytes: usize,
-    /// The memory that findings may take while they wait, if only calls are wanted.
+    /// Where only calls are needed, so many bytes of packed sightings wait in memory, and so many of facts. The rest
+    /// wait in a temporary file.
     pub held_bytes: usize,
     /// The most rows in a file of a table other than `documents`. Changing one row rewrites its file.
     pub part_rows: usize,
@@ -26,9 +27,9 @@ impl Default for Sizes {
     fn default() -> Self {
         Self {
             job_bytes: 4 << 20,
-            head_bytes: 1 << 20,
+            head_bytes: 256 << 10,
             batch_bytes: 72 << 20,
-            held_bytes: 176 << 20,
+            held_bytes: 4 << 20,
             part_rows: 32 << 10,
             index_entries: 256 << 10,
             bookmark_bytes: 256 << 10,

@@ -10,7 +10,6 @@ use std::time::{Duration, Instant};
 use foldhash::HashSet;
 use notify::{RecommendedWatcher, RecursiveMode, Watcher};
 use runlake_formats::id::Id;
-use runlake_formats::reader::Wanted;
 use runlake_store::storage::as_url;
 use runlake_store::{Error, ErrorKind, Result, Store};
 use tokio_util::sync::CancellationToken;
@@ -75,7 +74,7 @@ pub fn watch(
             .map(|input| (input.source.clone(), input.fingerprint))
             .collect();
         if is_first || !found.inputs.is_empty() || !found.failures.is_empty() {
-            match add(&store, found, options, Wanted::Everything, None) {
+            match add(&store, found, options) {
                 Ok(mut summary) => {
                     read = present;
                     let failed: HashSet<String> = summary

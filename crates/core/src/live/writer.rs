@@ -5,7 +5,6 @@ use std::sync::mpsc::{Receiver, Sender, channel};
 use std::sync::{Arc, OnceLock};
 use std::thread::JoinHandle;
 
-use runlake_formats::reader::Wanted;
 use runlake_store::{Error, Result, Store};
 use tokio_util::sync::CancellationToken;
 
@@ -35,7 +34,7 @@ impl Writer {
     ) -> Result<Self> {
         let options = options.clone().with_stop(CancellationToken::new());
         // Finds bad settings, and migrates the store, before anyone waits.
-        add(store, Found::default(), &options, Wanted::Everything, None)?;
+        add(store, Found::default(), &options)?;
         let (queue, queued) = channel();
         // What waits while one commit is slow must not make the next one large.
         let mut sizes = store.files.sizes;
@@ -101,10 +100,8 @@ fn write(
             });
             waiting.push((receipt, answer));
         }
-        let outcome = catch_unwind(AssertUnwindSafe(|| {
-            add(store, found, options, Wanted::Everything, None)
-        }))
-        .unwrap_or_else(|_| Err(Error::internal("a commit panicked")));
+        let outcome = catch_unwind(AssertUnwindSafe(|| add(store, found, options)))
+            .unwrap_or_else(|_| Err(Error::internal("a commit panicked")));
         report(&outcome);
         for (receipt, answer) in waiting {
             answer(match &outcome {

@@ -2,37 +2,39 @@
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use arrow::array::RecordBatch;
-use runlake_formats::reader::{Arrival, Wanted};
+use runlake_formats::reader::{Arrival, Needs};
 use runlake_formats::rows::Call;
 use runlake_formats::text::Text;
 use runlake_json::redact::RULES_VERSION;
 use runlake_json::time::Time;
-use runlake_store::schema::{Stored, Table};
+use runlake_store::schema::Table;
 use runlake_store::{Error, Result, Store};
 
-use super::upkeep::Upkeep;
+use super::sink::{Commits, Sink, Sums, UsageTable};
 use super::{merge, migrate, prune};
 use crate::manifest::Exported;
-use crate::resolve::held::Settled;
-use crate::resolve::{CallsByFormat, Derivation};
 use crate::source::{Content, Failure, Found, Input, database};
 pub use crate::write::IngestOptions;
-use crate::write::chunk::Deriver;
+use crate::write::chunk::{Chunk, Deriver};
+use crate::write::jobs::{Job, Reading, Shares};
 use crate::write::latest::Latest;
-use crate::write::pieces::{Job, Jobs};
-use crate::write::{Account, Checker, IngestSummary, Log, bookmark, commit_batch, pipeline};
+use crate::write::{Account, Checker, IngestSummary, Log, bookmark, pipeline, worker};
 
 /// Ingests what was found, and does the upkeep that is due. `resumed` is the state that the first input's log starts in.
 pub fn ingest(
     store: &Store,
     found: Found,
     options: &IngestOptions,
-    wanted: Wanted,
     resumed: Option<Log>,
 ) -> Result<IngestSummary> {
-    let summary = add(store, found, options, wanted, resumed)?;
-    if wanted == Wanted::Everything && !options.stop.is_cancelled() {
+    let summary = read(
+        store,
+        found,
+        options,
+        resumed,
+        &mut Commits::new(store, Needs::ALL),
+    )?;
+    if !options.stop.is_cancelled() {
         prune::by_retention(store)?;
         store.compact(false)?;
     }
@@ -47,57 +49,77 @@ pub fn ingest(
 }
 
 /// [`ingest`] without the upkeep.
-pub fn add(
+pub fn add(store: &Store, found: Found, options: &IngestOptions) -> Result<IngestSummary> {
+    read(
+        store,
+        found,
+        options,
+        None,
+        &mut Commits::new(store, Needs::ALL),
+    )
+}
+
+/// What it takes to build `usage` and `tables`.
+pub fn needs_of(tables: &[Table]) -> Needs {
+    let has = |table| tables.contains(&table);
+    Needs {
+        // A reject takes its age from the documents beside it.
+        documents: has(Table::Documents) || has(Table::Rejects),
+        rows: tables
+            .iter()
+            .any(|table| ![Table::Usage, Table::Documents].contains(table)),
+        messages: has(Table::Messages),
+        ..Needs::ALL
+    }
+}
+
+/// Fills the empty temporary `store` with `usage`, and with at least what `needs` names.
+pub fn build(
     store: &Store,
     found: Found,
     options: &IngestOptions,
-    wanted: Wanted,
-    resumed: Option<Log>,
+    needs: Needs,
 ) -> Result<IngestSummary> {
-    let write = |settled: Settled, derivation: Derivation| match wanted {
-        Wanted::Everything => Ok(CallsByFormat::default()),
-        _ => store.transact(|draft| settled.write(draft, derivation)),
-    };
-    read(store, found, options, wanted, resumed, write)
+    // An export is merged like a store, with all its tables.
+    if !found.exports.is_empty() {
+        return add(store, found, options);
+    }
+    if needs.rows {
+        return read(store, found, options, None, &mut Commits::new(store, needs));
+    }
+    read(
+        store,
+        found,
+        options,
+        None,
+        &mut UsageTable::new(store, needs),
+    )
 }
 
-/// Reads what was found for its calls alone, and returns what `sum` makes of each batch of them. They have the columns
-/// of `usage`. Only those that do not fit in memory go to `store`, which is temporary, and are not given to `sum`.
-/// Their names may hold credentials, and their ids may be hashes of some.
+/// Reads what was found for its calls alone, and returns what `add_up` makes of each batch of them. Their names may
+/// hold credentials, and their ids may be hashes of some.
+///
+/// `store` is empty and temporary. If an export was found, or too many calls belong together, it gets the calls instead.
 pub fn sum<S: Send>(
     store: &Store,
     found: Found,
     options: &IngestOptions,
-    sum: impl Fn(&RecordBatch) -> Result<S> + Sync,
+    add_up: impl Fn(&[Box<Call>]) -> Result<S> + Sync,
 ) -> Result<(IngestSummary, Vec<S>)> {
-    let mut sums = Vec::new();
-    let add_up = |settled: Settled, derivation: Derivation| {
-        let of_calls = |_, calls: Vec<Box<Call>>| {
-            sum(&Call::batch(&Vec::from_iter(
-                calls.iter().map(Box::as_ref),
-            ))?)
-        };
-        let calls;
-        (sums, calls) = settled.for_each_priced_batch(
-            &store.view()?,
-            derivation,
-            store.files.sizes.shard_rows(),
-            of_calls,
-        )?;
-        Ok(calls)
-    };
-    let summary = read(store, found, options, Wanted::Sums, None, add_up)?;
-    Ok((summary, sums))
+    if !found.exports.is_empty() {
+        return Ok((add(store, found, options)?, Vec::new()));
+    }
+    let mut sink = Sums::new(store, add_up);
+    let summary = read(store, found, options, None, &mut sink)?;
+    Ok((summary, sink.sums))
 }
 
-/// Commits what was found, except for the calls that were held in memory, which go to `sink`.
 fn read(
     store: &Store,
     found: Found,
     options: &IngestOptions,
-    wanted: Wanted,
     resumed: Option<Log>,
-    sink: impl FnOnce(Settled, Derivation) -> Result<CallsByFormat>,
+    sink: &mut dyn Sink,
 ) -> Result<IngestSummary> {
     let Found {
         inputs,
@@ -177,54 +199,47 @@ fn read(
     let bookmarks = latest.ask(|view| bookmark::find(view, &settings, options_digest, &inputs))?;
     let deriver = Deriver {
         fields: &options.fields,
-        wanted,
+        needs: sink.needs(),
         common,
         latest,
         options_digest,
         is_watching: is_watched,
         ..of_stored()
     };
-    deriver.known.ask_again();
 
     let mut resumable: foldhash::HashMap<Text, Input> = inputs
         .iter()
         .filter(|_| !bookmarks.is_empty())
         .filter_map(|input| Some((input.source.as_str().into(), input.again()?)))
         .collect();
-    let total = inputs.iter().map(|input| input.size).sum();
     let mut sizes = store.files.sizes;
-    if wanted != Wanted::Everything {
-        // The findings that are held need the room.
-        sizes.batch_bytes /= 2;
+    if !deriver.needs.text() {
+        // No large files are gained by holding much.
+        sizes.batch_bytes /= 16;
     }
-    if !wanted.has_documents() {
-        // Without documents to fill a row group, jobs are best kept near the cores' caches.
-        sizes.job_bytes /= 4;
-    }
-    let mut jobs = Jobs::new(inputs, sizes);
-    jobs.resumed = resumed;
-    jobs.bookmarks = bookmarks;
-    jobs.keeps_places = wanted == Wanted::Everything;
-    let in_doubt = run(store, jobs, total, options, &deriver, &mut account)?;
+    let reading = Reading {
+        sizes,
+        shares: Shares::new(&sizes, deriver.needs),
+        resumed: resumed.into(),
+        bookmarks: bookmarks.into(),
+        keeps_places: deriver.needs.rows,
+        stop: options.stop.child_token(),
+    };
+    let total = inputs.iter().map(|input| input.size).sum();
+    let mut read_inputs = |inputs, total| {
+        let progress = |done| options.progress.report(done, total);
+        run(&reading, inputs, &deriver, progress, |chunks| {
+            sink.take(chunks, &deriver, &mut account)
+        })
+    };
+    let in_doubt = read_inputs(inputs, total)?;
     if !in_doubt.is_empty() {
-        deriver.known.start_over();
-        let inputs = in_doubt
+        let again = in_doubt
             .iter()
-            .filter_map(|source| resumable.remove(source))
-            .collect();
-        run(
-            store,
-            Jobs::new(inputs, sizes),
-            None,
-            options,
-            &deriver,
-            &mut account,
-        )?;
+            .filter_map(|source| resumable.remove(source));
+        read_inputs(again.collect(), None)?;
     }
-    let settled = account
-        .held
-        .settle(store, deriver.derivation(), &mut account.calls)?;
-    account.calls.add(sink(settled, deriver.derivation())?);
+    sink.finish(&deriver, &mut account)?;
     account.summary.note_passed_over(passed_over);
     account.summary.unapplied = checker.finish(&Latest::new(store), &folders)?;
     // Only now, since a later export or file may have brought what an earlier export's store had erased.
@@ -256,36 +271,32 @@ fn with_sessions<'a>(inputs: Vec<Input<'a>>, failures: &mut Vec<Failure>) -> Vec
     all
 }
 
-/// Commits `jobs`, which have `total` bytes. Returns the inputs that have to be read again from their start.
+/// Gives the chunks of `inputs` to `take`, and the bytes read so far to `progress`. Returns the inputs that have to be
+/// read again from their start.
 fn run(
-    store: &Store,
-    mut jobs: Jobs,
-    total: Option<u64>,
-    options: &IngestOptions,
+    reading: &Reading,
+    inputs: Vec<Input>,
     deriver: &Deriver,
-    account: &mut Account,
+    progress: impl Fn(u64) + Sync,
+    mut take: impl FnMut(Vec<Chunk>) -> Result<()>,
 ) -> Result<Vec<Text>> {
-    let stop = options.stop.child_token();
-    jobs.stop = stop.clone();
+    // An open pipe would keep a failed ingest from ending.
+    let stop_reading = |_: &Error| reading.stop.cancel();
     let done = AtomicU64::new(0);
-    let work = |number, job: Job| {
-        options.progress.report(
-            done.fetch_add(job.progress, Ordering::Relaxed) + job.progress,
-            total,
-        );
-        // An open pipe would keep a failed ingest from ending.
-        deriver.job(number, job).inspect_err(|_| stop.cancel())
-    };
+    let report =
+        |job: &Job| progress(done.fetch_add(job.progress, Ordering::Relaxed) + job.progress);
     let mut in_doubt = Vec::new();
-    let mut upkeep = None;
-    pipeline::run(jobs.sizes.batch_bytes, jobs, work, |mut chunks| {
-        in_doubt.extend(chunks.iter_mut().flat_map(|chunk| chunk.in_doubt.drain(..)));
-        let is_paused = chunks.last().is_some_and(|chunk| chunk.is_urgent);
-        commit_batch(store, chunks, deriver, account).inspect_err(|_| stop.cancel())?;
-        if is_paused && deriver.wanted == Wanted::Everything {
-            upkeep.get_or_insert_with(|| Upkeep::start(store)).ask();
-        }
-        Ok(())
+    std::thread::scope(|scope| {
+        let tasks = reading.tasks(scope, inputs);
+        let work = |number, jobs| {
+            let outcomes = worker::work(deriver, number, Iterator::inspect(jobs, report));
+            outcomes.map(|outcome| outcome.inspect_err(stop_reading))
+        };
+        pipeline::run(reading.sizes.batch_bytes, tasks, work, |mut chunks| {
+            in_doubt.extend(chunks.iter_mut().flat_map(|chunk| chunk.in_doubt.drain(..)));
+            take(chunks).inspect_err(stop_reading)
+        })
     })?;
+    deriver.known.start_over();
     Ok(in_doubt)
 }

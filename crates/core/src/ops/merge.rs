@@ -44,11 +44,12 @@ pub(crate) fn merge(
         Ok(())
     })?;
     deriver.added_labels = options.labels.clone();
-    deriver.known.ask_again();
     let new_ids = new_ids(&deriver, export)?;
     let cleaned = Mutex::new(HashSet::default());
     let unlabelled = Mutex::new(HashSet::default());
+    let latest = &deriver.latest;
     let derive = |number, batch: Result<_>| {
+        let turn = deriver.known.turn(number);
         let batch = batch?;
         let mut documents = Document::decode(&batch)?;
         for document in &mut documents {
@@ -61,15 +62,18 @@ pub(crate) fn merge(
             }
         }
         let mut chunk = Chunk::default();
-        deriver.stored(&mut chunk, documents, |ids| {
-            deriver.known.standings(&deriver.latest, number, ids)
+        deriver.stored(&mut chunk, documents, move |ids| {
+            turn.standings(latest, ids)
         })?;
         Ok(vec![chunk])
     };
     let documents = export.rows(Table::Documents, &options.progress);
-    pipeline::run(store.files.sizes.batch_bytes, documents, derive, |chunks| {
-        commit_batch(store, chunks, &deriver, account)
-    })?;
+    pipeline::run(
+        store.files.sizes.batch_bytes,
+        documents,
+        |number, batch| [derive(number, batch)],
+        |chunks| commit_batch(store, chunks, &deriver, account),
+    )?;
     let files = export.files(Table::Documents);
     account.summary.files += files.len() as u64;
     let records = files.iter().map(|file| file.rows).sum();

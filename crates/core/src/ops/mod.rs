@@ -13,6 +13,7 @@ pub mod prices;
 pub mod prune;
 pub mod rebuild;
 pub mod restore;
+mod sink;
 pub mod transcript;
 pub(crate) mod upkeep;
 pub mod usage;

@@ -1,6 +1,5 @@
 //! Giving a store newer price data.
 
-use runlake_formats::reader::Wanted;
 use runlake_formats::rows::{Call, Edits, PriceFile};
 use runlake_store::{Error, Result, Store};
 
@@ -44,7 +43,6 @@ pub fn update(store: &Store, file: &PriceFile, replaces_newer: bool) -> Result<P
             draft,
             Derivation {
                 settings: &settings,
-                wanted: Wanted::Everything,
                 earlier_prices: None,
             },
         )?;

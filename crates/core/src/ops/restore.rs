@@ -130,7 +130,7 @@ fn fill(
         earlier_prices: Some(earlier),
         ..deriver.derivation()
     };
-    let derive = |_, batch: Result<_>| {
+    let derive = |batch: Result<_>| {
         let mut chunk = Chunk::default();
         deriver.stored(&mut chunk, Document::decode(&batch?)?, |ids| {
             Ok(vec![Standing::New; ids.len()])
@@ -141,7 +141,7 @@ fn fill(
     pipeline::run(
         draft.files.sizes.batch_bytes,
         documents,
-        derive,
+        |_, batch| [derive(batch)],
         |mut chunks| commit::add(draft, &mut chunks, &deriver, derivation).map(drop),
     )
 }

@@ -12,12 +12,14 @@ use runlake_store::schema::Table;
 use runlake_store::sync::lock;
 use runlake_store::{Error, Result, View};
 
+use super::calculators::{Calculators, decode};
+
 /// Made by `prices/snapshot.py`.
 const SNAPSHOT: &str = include_str!("../../prices/rates.json");
 
 pub(super) struct Data {
     pub(super) file: PriceFile,
-    pub(super) calculator: Calculator,
+    calculators: Calculators,
 }
 
 /// Where price data came from, with the time that it was last changed there. The published list has no date of its own.
@@ -30,21 +32,27 @@ pub enum Origin {
 /// Checks `text`, which is a published list of providers or a snapshot that says its source and date.
 pub fn parse_file(text: &str, origin: Origin) -> Result<PriceFile> {
     let (Origin::Download(time) | Origin::File(time)) = origin;
-    let mut data = Data::new(unchecked_file(text, time))?;
-    if data.models() == 0 {
+    let mut file = unchecked_file(text, time);
+    let models = count_models(&file)?;
+    if models == 0 {
         return Err(Error::invalid("it lists no models"));
     }
     // Copying an old file gives it a new time. But the list grows, so a newer one has more models.
     let snapshot = Data::snapshot()?;
-    let has_grown = data.models() > snapshot.models();
+    let has_grown = models > count_models(&snapshot.file)?;
     let says_date = Parsed::new(text.trim()).root().get("date").time().is_some();
     if matches!(origin, Origin::File(_)) && !says_date && !has_grown {
-        data.file.date = data
-            .file
-            .date
-            .min(Time(snapshot.file.date.0 - MICROS_PER_DAY));
+        file.date = file.date.min(Time(snapshot.file.date.0 - MICROS_PER_DAY));
     }
-    Ok(data.file)
+    Ok(file)
+}
+
+fn count_models(file: &PriceFile) -> Result<usize> {
+    let whole = decode(&file.providers)?;
+    Ok(whole
+        .providers()
+        .map(|provider| provider.models().count())
+        .sum())
 }
 
 /// The date of the snapshot that is compiled in.
@@ -80,11 +88,22 @@ fn unchecked_file(text: &str, now: Time) -> PriceFile {
 
 impl Data {
     fn new(file: PriceFile) -> Result<Self> {
-        let calculator = Calculator::from_json(&file.providers).map_err(|error| {
-            let cause = std::error::Error::source(&error).map(|cause| format!(": {cause}"));
-            Error::invalid(format!("{error}{}", cause.unwrap_or_default()))
-        })?;
-        Ok(Self { file, calculator })
+        let calculators = Calculators::new(&file.providers)?;
+        Ok(Self { file, calculators })
+    }
+
+    /// The calculator for `model` at `provider`, if the data has that provider.
+    pub(super) fn calculator_for(
+        &self,
+        provider: Option<&str>,
+        model: &str,
+    ) -> Option<Arc<Calculator>> {
+        self.calculators.find(&self.file.providers, provider, model)
+    }
+
+    /// One that has all its providers.
+    pub(super) fn whole(&self) -> Result<Calculator> {
+        decode(&self.file.providers)
     }
 
     pub(super) fn snapshot() -> Result<Arc<Self>> {
@@ -110,13 +129,6 @@ impl Data {
         }
         decoded.extend(data.clone().map(|data| (stored.name.clone(), data)));
         Ok(data)
-    }
-
-    pub(super) fn models(&self) -> usize {
-        self.calculator
-            .providers()
-            .map(|provider| provider.models().count())
-            .sum()
     }
 
     /// Noon on the data's own date, at which a call without a time is priced. Rates that start later do not apply.

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, SystemTime};
 
 use foldhash::HashMap;
-use genai_prices::{PriceRequest, Usage, UsageKey};
+use genai_prices::{Calculator, PriceRequest, Usage, UsageKey};
 use runlake_formats::text::Text;
 use runlake_json::time::{MICROS_PER_DAY, Time};
 use runlake_store::sync::lock;
@@ -27,6 +27,7 @@ pub(super) type Variant<'a> = (&'static str, &'a str);
 /// Where the price data has a model.
 pub(super) struct Listing {
     pub(super) data: Arc<Data>,
+    calculator: Arc<Calculator>,
     /// The data's ids for the provider and the model.
     pub(super) provider: Text,
     pub(super) id: String,
@@ -35,6 +36,14 @@ pub(super) struct Listing {
     pub(super) source: Text,
     /// The record names a provider that does not list the model.
     pub(super) is_assumed: bool,
+    measured: Arc<Measured>,
+    /// The day and the card of the last call.
+    last_card: Mutex<Option<(i64, Option<Card>)>>,
+}
+
+/// What the calculator has said of a listing.
+#[derive(Default)]
+struct Measured {
     has_off_peak_hours: OnceLock<bool>,
     has_cache_rate: OnceLock<bool>,
     /// By UTC day.
@@ -56,7 +65,8 @@ impl Listing {
         let mut request =
             PriceRequest::new(&name.model, &usage).with_timestamp(SystemTime::UNIX_EPOCH);
         request.provider_id = name.provider.as_deref();
-        let found = data.calculator.calculate(&request).ok()?;
+        let calculator = data.calculator_for(request.provider_id, &name.model)?;
+        let found = calculator.calculate(&request).ok()?;
         Some(Self {
             source: format!(
                 "{} of {}: {}/{}",
@@ -67,14 +77,29 @@ impl Listing {
             )
             .into(),
             data: data.clone(),
+            calculator,
             provider: found.provider_id.into(),
             id: found.model_id,
             name: name.model.clone(),
             is_assumed: name.is_assumed,
-            has_off_peak_hours: OnceLock::new(),
-            has_cache_rate: OnceLock::new(),
-            cards: Mutex::default(),
+            measured: Arc::default(),
+            last_card: Mutex::default(),
         })
+    }
+
+    /// A copy for one thread. Each call takes its names and its last card, which cores would otherwise contend for.
+    pub(super) fn for_one_thread(&self) -> Self {
+        Self {
+            data: self.data.clone(),
+            calculator: self.calculator.clone(),
+            provider: Text::from(&*self.provider),
+            id: self.id.clone(),
+            name: self.name.clone(),
+            source: Text::from(&*self.source),
+            is_assumed: self.is_assumed,
+            measured: self.measured.clone(),
+            last_card: Mutex::default(),
+        }
     }
 
     /// The cost in dollars of text at the standard rates.
@@ -94,7 +119,7 @@ impl Listing {
             self.card(self.data.today())
                 .is_some_and(|card| card.rates.cache_read < card.rates.fresh)
         };
-        *self.has_cache_rate.get_or_init(is_cheaper)
+        *self.measured.has_cache_rate.get_or_init(is_cheaper)
     }
 
     /// Whether it charges for seconds, characters or pages, which no call has counts of.
@@ -133,12 +158,21 @@ impl Listing {
         let cost = |at| self.cost(Parts::from_fn(|_| 1), &[], at, None);
         // At the epoch no dated price hides one that depends on the time of day.
         let varies = || (1..48).any(|half| cost(Time(half * MICROS_PER_DAY / 48)) != cost(Time(0)));
-        if *self.has_off_peak_hours.get_or_init(varies) {
+        if *self.measured.has_off_peak_hours.get_or_init(varies) {
             return None;
         }
-        *lock(&self.cards)
-            .entry(at.0.div_euclid(MICROS_PER_DAY))
-            .or_insert_with(|| self.measure(at))
+        let day = at.0.div_euclid(MICROS_PER_DAY);
+        let mut last = lock(&self.last_card);
+        if let Some((last_day, card)) = *last
+            && last_day == day
+        {
+            return card;
+        }
+        let card = *lock(&self.measured.cards)
+            .entry(day)
+            .or_insert_with(|| self.measure(at));
+        *last = Some((day, card));
+        card
     }
 
     pub(super) fn card(&self, at: Time) -> Option<Card> {
@@ -201,7 +235,7 @@ impl Listing {
             .with_provider_id(&self.provider)
             .with_timestamp(at);
         request.price_context.extend(variant);
-        Some(self.data.calculator.calculate(&request).ok()?.total_price)
+        Some(self.calculator.calculate(&request).ok()?.total_price)
     }
 }
 
@@ -212,11 +246,47 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_providers_own_calculator_finds_what_that_of_the_whole_list_does() {
+        let data = Data::snapshot().unwrap();
+        let whole = data.whole().unwrap();
+        let usage = Usage::new();
+        let mut found = 0;
+        for provider in whole.providers() {
+            for model in provider.models().map(|model| model.id()).take(30) {
+                let routed = format!("{}/{model}", provider.id());
+                let hosts = [
+                    None,
+                    Some(provider.id()),
+                    Some("azure"),
+                    Some("vertex"),
+                    Some("nobody"),
+                ];
+                let names = hosts.map(|host| (host, model)).into_iter();
+                for (host, model) in
+                    names.chain([(Some("litellm"), &*routed), (Some("litellm"), model)])
+                {
+                    let mut request =
+                        PriceRequest::new(model, &usage).with_timestamp(SystemTime::UNIX_EPOCH);
+                    request.provider_id = host;
+                    let ids = |calculator: &Calculator| {
+                        let found = calculator.calculate(&request).ok()?;
+                        Some((found.provider_id, found.model_id))
+                    };
+                    let own = data.calculator_for(host, model).and_then(|own| ids(&own));
+                    assert_eq!(own, ids(&whole), "{host:?} {model}");
+                    found += usize::from(own.is_some());
+                }
+            }
+        }
+        assert!(found > 1_000, "{found}");
+    }
+
+    #[test]
     fn a_days_rates_give_what_the_calculator_does_for_every_model() {
         let mut random = StdRng::seed_from_u64(1);
         let mut carded = 0;
         let data = Data::snapshot().unwrap();
-        for provider in data.calculator.providers() {
+        for provider in data.whole().unwrap().providers() {
             let name = |model: &str| Name {
                 provider: Some(provider.id().into()),
                 model: model.into(),

@@ -1,5 +1,6 @@
 //! What a call costs: the list prices of Pydantic's `genai-prices`, under the user's own terms.
 
+mod calculators;
 mod data;
 mod listing;
 mod names;
@@ -210,10 +211,11 @@ impl<'a> Pricer<'a> {
             self.prices.search(provider.as_deref(), model).map(Arc::new)
         };
         let shared = |key: &(Option<Text>, Text)| {
-            lock(&self.prices.listings)
-                .entry(key.clone())
-                .or_insert_with_key(search)
-                .clone()
+            let mut all = lock(&self.prices.listings);
+            let listing = all.entry(key.clone()).or_insert_with_key(search);
+            listing
+                .as_ref()
+                .map(|listing| Arc::new(listing.for_one_thread()))
         };
         self.listings
             .entry((provider, model))

@@ -79,10 +79,10 @@ impl Prices<'_> {
         let reason = if names::is_local(provider, model) {
             "is a local model, which has no list price; give it one under [[prices]] in the settings".into()
         } else {
-            let known = self
-                .data
+            let lists = Vec::from_iter(self.data.iter().flat_map(|data| data.whole()));
+            let known = lists
                 .iter()
-                .flat_map(|data| data.calculator.providers())
+                .flat_map(|list| list.providers())
                 .flat_map(|provider| provider.models());
             let advice = suggest(
                 model,

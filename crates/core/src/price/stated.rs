@@ -15,13 +15,12 @@ pub(super) fn tier_factor(provider: &str, model: &str, tier: &str) -> Option<f64
 
 /// The same for inference that is kept in one country. Anthropic charges more for it from Claude 4.6 on.
 pub(super) fn geography_factor(provider: &str, model: &str, geography: Option<&str>) -> f64 {
+    if provider != "anthropic" || geography != Some("us") {
+        return 1.0;
+    }
     let mut numbers = model.split('-').filter_map(|word| word.parse::<u32>().ok());
     let version = (numbers.next().unwrap_or(0), numbers.next().unwrap_or(0));
-    if provider == "anthropic" && geography == Some("us") && version >= (4, 6) {
-        1.1
-    } else {
-        1.0
-    }
+    if version >= (4, 6) { 1.1 } else { 1.0 }
 }
 
 /// The searches that are billed. Before Gemini 3, a grounded prompt is one however many queries it ran.

@@ -48,7 +48,7 @@ impl Follower<'_> {
                 .iter_mut()
                 .try_for_each(|document| amend.document(document))?;
         }
-        let mut parser = Parser::new(self.deriver.settings, None, 0);
+        let mut parser = Parser::new(self.deriver.settings, None);
         let records = parser.stored(&documents)?;
         let mut chunk = Chunk::default();
         let mut arrivals = Vec::with_capacity(documents.len());
@@ -86,7 +86,8 @@ impl Follower<'_> {
         let standings: Vec<Standing> = documents.iter().map(standing).collect();
         self.deriver.fill(
             &mut chunk,
-            records.iter().zip(arrivals),
+            records.iter(),
+            arrivals,
             &standings,
             &parser.nodes,
         )?;

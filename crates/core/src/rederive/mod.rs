@@ -13,7 +13,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use foldhash::HashSet;
 use runlake_formats::facts::Findings;
 use runlake_formats::id::Id;
-use runlake_formats::reader::{ReadStats, Wanted};
+use runlake_formats::reader::ReadStats;
 use runlake_formats::rows::{Document, Edits, Embedding, PriceFile, Reject, Tombstone};
 use runlake_json::redact::RULES_VERSION;
 use runlake_json::time::Time;
@@ -98,7 +98,6 @@ pub(crate) fn rederive(old: &View, draft: &mut Draft, plan: &Plan) -> Result<Rea
     };
     let derivation = Derivation {
         settings: &settings,
-        wanted: Wanted::Everything,
         earlier_prices: earlier_prices.as_ref(),
     };
     let follower = follow::Follower {
@@ -109,7 +108,7 @@ pub(crate) fn rederive(old: &View, draft: &mut Draft, plan: &Plan) -> Result<Rea
         v1_ids: Default::default(),
     };
     let done = AtomicU64::new(0);
-    let work = |_, job: Result<job::Job>| {
+    let work = |job: Result<job::Job>| {
         let job = job?;
         let rows = job.documents.num_rows() as u64;
         let chunk = follower.job(job)?;
@@ -124,11 +123,16 @@ pub(crate) fn rederive(old: &View, draft: &mut Draft, plan: &Plan) -> Result<Rea
     };
     let mut stats = ReadStats::default();
     let jobs = order::Jobs::new(old, retried.into_documents(old)?)?;
-    pipeline::run(old.files.sizes.batch_bytes, jobs, work, |mut chunks| {
-        commit::add(draft, &mut chunks, &deriver, derivation)?;
-        chunks.into_iter().for_each(|chunk| stats.add(chunk.stats));
-        Ok(())
-    })?;
+    pipeline::run(
+        old.files.sizes.batch_bytes,
+        jobs,
+        |_, job| [work(job)],
+        |mut chunks| {
+            commit::add(draft, &mut chunks, &deriver, derivation)?;
+            chunks.into_iter().for_each(|chunk| stats.add(chunk.stats));
+            Ok(())
+        },
+    )?;
     follower.file_aliases(draft)?;
     if plan.repricing == Repricing::None {
         // The prices that were kept may be those of other settings or rules, and a rebuild is then still due.

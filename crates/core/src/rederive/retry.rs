@@ -26,7 +26,7 @@ impl Retried {
         settings: &Settings,
     ) -> Option<Reject> {
         let fields = FieldOverrides::new();
-        let mut parser = Parser::new(settings, Some(&fields), 0);
+        let mut parser = Parser::new(settings, Some(&fields));
         parser.parse(&reject.bytes, 0);
         let may_be_v1 = old.has_v1_ids();
         let mut refused = Vec::new();

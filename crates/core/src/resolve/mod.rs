@@ -7,19 +7,16 @@
 //! 2. [`calls`] folds the sightings that belong together into rows of `usage`, and prices them.
 //! 3. [`runs`] adds each change of a call to the totals of its run.
 //!
-//! Each step reads only the stored rows that the new ones lead to. Where only calls are wanted, findings are [`held`]
-//! in memory instead, and resolved once.
+//! Each step reads only the stored rows that the new ones lead to. Where only calls are needed, findings are [`held`]
+//! instead, and resolved once.
 
 mod calls;
 pub(crate) mod held;
-mod linked;
-mod pack;
 mod runs;
 mod sets;
 
 use runlake_formats::facts::{Changes, Findings};
 use runlake_formats::id::Id;
-use runlake_formats::reader::Wanted;
 use runlake_formats::rows::{Call, Edits, Row, with_labels};
 use runlake_formats::text::Text;
 use runlake_store::schema::Table;
@@ -33,7 +30,6 @@ pub use self::runs::Totals;
 #[derive(Clone, Copy)]
 pub struct Derivation<'a> {
     pub settings: &'a Settings,
-    pub wanted: Wanted,
     pub earlier_prices: Option<&'a EarlierPrices<'a>>,
 }
 
@@ -66,9 +62,6 @@ pub fn apply(
         }
     };
     let of_texts = |draft: &mut Draft| {
-        if derivation.wanted != Wanted::Everything {
-            return Ok(());
-        }
         draft.apply_with(messages, |row| {
             inherit(row.id(), &row.run_id, &mut row.labels)
         })?;
@@ -79,9 +72,7 @@ pub fn apply(
     };
     let of_calls = |draft: &mut Draft| {
         let (totals, calls) = calls::update(draft, sightings, derivation)?;
-        if derivation.wanted == Wanted::Everything {
-            runs::update(draft, runs, totals, &mut facts)?;
-        }
+        runs::update(draft, runs, totals, &mut facts)?;
         draft.apply(facts)?;
         Ok(calls)
     };

@@ -1,7 +1,9 @@
 //! gzip and zstd. A checksum comes after the bytes that it covers, so a member is unpacked to its end before any of
-//! it is used. One that is too large to keep in memory is then unpacked again.
+//! it is used. It waits in memory, or in a temporary file. If there is no room for it, it is unpacked again.
 
+use std::fs::File;
 use std::io::{self, BufRead, BufReader, Cursor, ErrorKind, Read, Seek, Write};
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use tempfile::SpooledTempFile;
 
@@ -11,6 +13,9 @@ use super::{ByteStream, peek};
 const IN_MEMORY_BYTES: usize = 16 << 20;
 const READ_BYTES: usize = 64 << 10;
 
+/// How many more unpacked bytes may wait in temporary files. All threads share it, since that folder may be in memory.
+static ROOM: AtomicU64 = AtomicU64::new(2 << 30);
+
 #[derive(Clone, Copy)]
 enum Codec {
     Gzip,
@@ -19,6 +24,13 @@ enum Codec {
 
 /// What `reader` holds, up to the first member that is damaged. There it fails.
 pub(super) fn unpack(reader: ByteStream<'_>) -> io::Result<ByteStream<'_>> {
+    unpack_keeping(reader, &ROOM)
+}
+
+fn unpack_keeping<'a>(
+    reader: ByteStream<'a>,
+    room: &'static AtomicU64,
+) -> io::Result<ByteStream<'a>> {
     let (magic, reader) = peek(reader, 4)?;
     let codec = match magic[..] {
         [0x1F, 0x8B, ..] => Codec::Gzip,
@@ -26,9 +38,10 @@ pub(super) fn unpack(reader: ByteStream<'_>) -> io::Result<ByteStream<'_>> {
         _ => return Ok(reader),
     };
     let mut packed = BufReader::with_capacity(READ_BYTES, reader);
-    let member = codec.next_member(&mut packed)?;
+    let member = codec.next_member(&mut packed, room)?;
     Ok(Box::new(Members {
         codec,
+        room,
         packed,
         member,
     }))
@@ -37,6 +50,7 @@ pub(super) fn unpack(reader: ByteStream<'_>) -> io::Result<ByteStream<'_>> {
 /// Yields each member as soon as it is checked, so a pipe need not end first.
 struct Members<'a> {
     codec: Codec,
+    room: &'static AtomicU64,
     packed: BufReader<ByteStream<'a>>,
     member: ByteStream<'static>,
 }
@@ -48,27 +62,26 @@ impl Read for Members<'_> {
             if length > 0 || buffer.is_empty() || self.packed.fill_buf()?.is_empty() {
                 return Ok(length);
             }
-            self.member = self.codec.next_member(&mut self.packed)?;
+            self.member = self.codec.next_member(&mut self.packed, self.room)?;
         }
     }
 }
 
 impl Codec {
-    fn next_member(self, packed: &mut BufReader<ByteStream>) -> io::Result<ByteStream<'static>> {
+    fn next_member(
+        self,
+        packed: &mut BufReader<ByteStream>,
+        room: &'static AtomicU64,
+    ) -> io::Result<ByteStream<'static>> {
         let mut copied = Copied {
             packed,
             copy: tempfile::spooled_tempfile(IN_MEMORY_BYTES),
             outcome: Ok(()),
         };
         let mut decoder = self.decoder(&mut copied)?;
-        let mut start = Vec::new();
-        let checked = match decoder
-            .by_ref()
-            .take(IN_MEMORY_BYTES as u64)
-            .read_to_end(&mut start)
-        {
-            Ok(length) if length < IN_MEMORY_BYTES => return Ok(Box::new(Cursor::new(start))),
-            Ok(_) => io::copy(&mut decoder, &mut io::sink()),
+        let checked = match keep(&mut decoder, room) {
+            Ok(Some(member)) => return Ok(member),
+            Ok(None) => io::copy(&mut decoder, &mut io::sink()),
             Err(error) => Err(error),
         };
         drop(decoder);
@@ -87,6 +100,76 @@ impl Codec {
             Self::Gzip => Box::new(flate2::bufread::GzDecoder::new(packed)),
             Self::Zstd => Box::new(zstd::Decoder::with_buffer(packed)?.single_frame()),
         })
+    }
+}
+
+/// All that `decoder` yields. `None` if there is no room for it.
+fn keep(
+    decoder: &mut ByteStream,
+    room: &'static AtomicU64,
+) -> io::Result<Option<ByteStream<'static>>> {
+    let mut bytes = Vec::new();
+    if decoder
+        .take(IN_MEMORY_BYTES as u64)
+        .read_to_end(&mut bytes)?
+        < IN_MEMORY_BYTES
+    {
+        return Ok(Some(Box::new(Cursor::new(bytes))));
+    }
+    let Ok(file) = tempfile::tempfile() else {
+        return Ok(None);
+    };
+    let mut spool = Spool {
+        file,
+        length: 0,
+        room,
+    };
+    while !bytes.is_empty() {
+        if !spool.append(&bytes) {
+            return Ok(None);
+        }
+        bytes.clear();
+        decoder
+            .take(4 * READ_BYTES as u64)
+            .read_to_end(&mut bytes)?;
+    }
+    spool.file.rewind()?;
+    Ok(Some(Box::new(spool)))
+}
+
+/// A temporary file, which gives its `length` back to `room` when it is dropped.
+struct Spool {
+    file: File,
+    length: u64,
+    room: &'static AtomicU64,
+}
+
+impl Spool {
+    /// Returns whether there was room for them, on the disk too.
+    fn append(&mut self, bytes: &[u8]) -> bool {
+        let length = bytes.len() as u64;
+        let take = |room: u64| room.checked_sub(length);
+        if self
+            .room
+            .fetch_update(Ordering::Relaxed, Ordering::Relaxed, take)
+            .is_err()
+        {
+            return false;
+        }
+        self.length += length;
+        self.file.write_all(bytes).is_ok()
+    }
+}
+
+impl Read for Spool {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.file.read(buffer)
+    }
+}
+
+impl Drop for Spool {
+    fn drop(&mut self) {
+        self.room.fetch_add(self.length, Ordering::Relaxed);
     }
 }
 
@@ -123,6 +206,9 @@ impl Read for Copied<'_, '_> {
 mod tests {
     use super::*;
 
+    const MOST_KEPT: usize = IN_MEMORY_BYTES + 100;
+    static SMALL_ROOM: AtomicU64 = AtomicU64::new(MOST_KEPT as u64);
+
     fn gzip(bytes: &[u8]) -> Vec<u8> {
         let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
         encoder.write_all(bytes).unwrap();
@@ -132,8 +218,9 @@ mod tests {
     /// What comes out, and whether it ends without an error.
     fn unpacked(packed: Vec<u8>) -> (Vec<u8>, bool) {
         let mut bytes = Vec::new();
-        let outcome = unpack(Box::new(Cursor::new(packed)))
+        let outcome = unpack_keeping(Box::new(Cursor::new(packed)), &SMALL_ROOM)
             .and_then(|mut reader| reader.read_to_end(&mut bytes));
+        assert_eq!(SMALL_ROOM.load(Ordering::Relaxed), MOST_KEPT as u64);
         (bytes, outcome.is_ok())
     }
 
@@ -144,6 +231,8 @@ mod tests {
             IN_MEMORY_BYTES - 1,
             IN_MEMORY_BYTES,
             IN_MEMORY_BYTES + 1,
+            MOST_KEPT,
+            MOST_KEPT + 1,
         ] {
             let middle = vec![b'b'; length];
             let mut members = [gzip(b"a"), gzip(&middle), gzip(b"c")];

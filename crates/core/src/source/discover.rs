@@ -114,6 +114,14 @@ pub(crate) fn export_at(path: &Path) -> Result<Option<&Path>> {
 }
 
 impl Found<'_> {
+    /// The size of its inputs, unless it has an export or a stream.
+    pub fn bytes_in_files(&self) -> Option<u64> {
+        if !self.exports.is_empty() {
+            return None;
+        }
+        self.inputs.iter().map(|input| input.size).sum()
+    }
+
     /// Adds a folder's files and returns how many of them were already found by another path.
     pub(crate) fn add_folder(&mut self, folder: &Path, seen: &mut HashSet<Id>) -> usize {
         self.folders.push(folder.join("").display().to_string());

@@ -122,6 +122,16 @@ impl<'a> Input<'a> {
         })
     }
 
+    /// A guess at the length of its records, if its size is known.
+    pub(crate) fn expected_bytes(&self) -> Option<usize> {
+        /// Logs shrink about so much.
+        const PACKING: usize = 4;
+        let packed_ends = [".gz", ".zst", ".zstd", ".parquet"];
+        let is_packed = packed_ends.iter().any(|end| self.source.ends_with(end));
+        let size = usize::try_from(self.size?).ok()?;
+        size.checked_mul(if is_packed { PACKING } else { 1 })
+    }
+
     /// It can be read again later, so an unfinished last record can wait.
     pub(crate) fn is_rereadable(&self) -> bool {
         matches!(

@@ -1,6 +1,7 @@
 //! From paths and streams to records: [`discover()`] finds the files, [`decode`] turns their bytes
 //! into UTF-8, and [`Splitter`] cuts that into records.
 
+mod buffer;
 mod compressed;
 pub(crate) mod database;
 mod discover;
@@ -30,7 +31,7 @@ pub use self::input::{Input, Receipt};
 pub use self::local::{AgentPath, agent_paths};
 pub(crate) use self::names::{Condition, file_stem};
 pub(crate) use self::pipe::Pipe;
-pub(crate) use self::split::{Block, Cut, EXCERPT_BYTES, Splitter};
+pub(crate) use self::split::{Block, Cut, EXCERPT_BYTES, Span, Splitter};
 
 pub type ByteStream<'a> = Box<dyn Read + Send + 'a>;
 

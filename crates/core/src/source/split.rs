@@ -11,6 +11,7 @@ use std::ops::Range;
 
 use memchr::{memchr, memchr_iter, memchr2_iter, memmem};
 
+use super::buffer::Buffer;
 use super::place::{Mark, Passed, Place};
 use super::scan::{Scan, Scanned};
 
@@ -39,17 +40,19 @@ pub(crate) struct Span {
 /// Consecutive records of one input.
 #[derive(Default)]
 pub(crate) struct Block {
-    pub(crate) bytes: Vec<u8>,
+    pub(crate) bytes: Buffer,
     pub(crate) spans: Vec<Span>,
 }
 
 pub(crate) struct Splitter<R> {
     reader: R,
     /// Bytes read but not yet part of a record.
-    rest: Vec<u8>,
+    rest: Buffer,
     line: u64,
     in_array: bool,
     at_end: bool,
+    /// The last record was a line by itself, or there was none yet.
+    expects_line: bool,
     limit: usize,
     /// Where the last whole record ended.
     mark: Mark,
@@ -57,6 +60,8 @@ pub(crate) struct Splitter<R> {
     passed: Option<Passed>,
     /// Something was cut as damage that more input could have made a record.
     has_guessed: Cell<bool>,
+    /// It reads a file's own bytes.
+    pub(crate) is_plain: bool,
     /// The reader has nothing more for now.
     pub(crate) is_paused: bool,
     /// Why the input ended early. What was read before it still counts.
@@ -67,14 +72,16 @@ impl<R: Read> Splitter<R> {
     pub(crate) fn new(reader: R, limit: usize) -> Self {
         Self {
             reader,
-            rest: Vec::new(),
+            rest: Buffer::default(),
             line: 1,
             in_array: false,
             at_end: false,
+            expects_line: true,
             limit,
             mark: Mark::start(0),
             passed: None,
             has_guessed: Cell::new(false),
+            is_plain: false,
             is_paused: false,
             failure: None,
         }
@@ -87,13 +94,9 @@ impl<R: Read> Splitter<R> {
             in_array: mark.in_array,
             mark,
             passed,
+            is_plain: true,
             ..Self::new(reader, limit)
         }
-    }
-
-    /// Whether it reads a file's own bytes.
-    pub(crate) fn is_plain(&self) -> bool {
-        self.passed.is_some()
     }
 
     /// The point up to which a longer file would be cut the same way.
@@ -128,6 +131,7 @@ impl<R: Read> Splitter<R> {
             bytes: std::mem::take(&mut self.rest),
             spans: Vec::new(),
         };
+
         let mut wanted = size.saturating_sub(block.bytes.len());
         loop {
             self.fill(&mut block.bytes, wanted);
@@ -144,7 +148,7 @@ impl<R: Read> Splitter<R> {
                 self.rest = block.bytes.split_off(used);
                 return block;
             }
-            block.bytes.drain(..used);
+            block.bytes.remove_first(used);
             if block.bytes.len() > self.limit + size {
                 return self.skip_oversized(block.bytes, size);
             }
@@ -152,14 +156,13 @@ impl<R: Read> Splitter<R> {
         }
     }
 
-    fn fill(&mut self, bytes: &mut Vec<u8>, wanted: usize) {
+    fn fill(&mut self, bytes: &mut Buffer, wanted: usize) {
         if !self.at_end {
-            bytes.reserve_exact(wanted);
-            let read = self.reader.by_ref().take(wanted as u64).read_to_end(bytes);
+            let read = bytes.fill(&mut self.reader, wanted);
             self.is_paused = read
                 .as_ref()
                 .is_err_and(|error| error.kind() == ErrorKind::WouldBlock);
-            self.at_end = !self.is_paused && !matches!(read, Ok(length) if length == wanted);
+            self.at_end = !self.is_paused && !matches!(read, Ok(true));
             self.failure = if self.is_paused { None } else { read.err() };
         }
     }
@@ -193,9 +196,16 @@ impl<R: Read> Splitter<R> {
                     if line_end <= at {
                         line_end = at + memchr(b'\n', rest).unwrap_or(rest.len());
                     }
+                    // After a JSON line, what has no line end yet is the start of another. It waits for its rest.
+                    let may_grow = !self.at_end && !self.is_paused;
+                    let is_open_line = line_end == bytes.len() && rest.len() < self.limit / 8;
+                    if self.expects_line && may_grow && is_open_line {
+                        break;
+                    }
                     let Some((length, lines, mut cut)) = self.measure(rest, line_end - at) else {
                         break;
                     };
+                    self.expects_line = at + length == line_end && !self.in_array;
                     let mut end = at + rest[..length].trim_ascii_end().len();
                     if end - at > self.limit {
                         end = at + EXCERPT_BYTES.min(self.limit);
@@ -288,8 +298,8 @@ impl<R: Read> Splitter<R> {
     }
 
     /// Passes over a record beyond the limit without holding it, and returns its excerpt.
-    fn skip_oversized(&mut self, mut bytes: Vec<u8>, size: usize) -> Block {
-        let excerpt = bytes[..EXCERPT_BYTES.min(self.limit)].to_vec();
+    fn skip_oversized(&mut self, mut bytes: Buffer, size: usize) -> Block {
+        let excerpt = Buffer::new(&bytes[..EXCERPT_BYTES.min(self.limit)]);
         let span = Span {
             range: 0..excerpt.len(),
             line: self.line,
@@ -316,7 +326,7 @@ impl<R: Read> Splitter<R> {
                     spans: vec![span],
                 };
             }
-            bytes.clear();
+            bytes.remove_first(bytes.len());
             self.fill(&mut bytes, size);
         }
     }

@@ -4,7 +4,6 @@ use arrow::compute::concat_batches;
 use foldhash::HashSet;
 use rayon::prelude::*;
 use runlake_formats::id::Id;
-use runlake_formats::reader::Wanted;
 use runlake_formats::rows::{Document, Edits, Reject};
 use runlake_store::schema::{Stored, Table};
 use runlake_store::sync::lock;
@@ -14,21 +13,14 @@ use super::chunk::{Chunk, Deriver};
 use super::known::{Standing, standings};
 use crate::resolve::{self, CallsByFormat, Derivation};
 
-/// What [`add`] did.
-pub(crate) struct Added {
-    /// Some chunk held known documents.
-    pub has_known: bool,
-    pub calls: CallsByFormat,
-}
-
 /// Adds the documents that `draft` does not have, and all that follows from them. Can be run again on a later draft.
 pub(crate) fn add(
     draft: &mut Draft,
     chunks: &mut [Chunk],
     deriver: &Deriver,
     derivation: Derivation,
-) -> Result<Added> {
-    let has_known = drop_known(draft, chunks, deriver)?;
+) -> Result<CallsByFormat> {
+    drop_known(draft, chunks, deriver)?;
     let mut first_row = draft.count(Table::Documents) as i64;
     for Chunk { ids, found, .. } in chunks.iter_mut() {
         let messages = found.iter_mut().flat_map(|found| found.messages.rows_mut());
@@ -65,20 +57,18 @@ pub(crate) fn add(
         |draft| resolve::apply(draft, findings, derivation),
     )?;
 
-    if derivation.wanted == Wanted::Everything {
-        add_rejects(draft, chunks.iter().flat_map(|chunk| &chunk.rejects))?;
-        let read_again = lock(&deriver.read_again);
-        let finished = chunks
-            .iter()
-            .flat_map(|chunk| &chunk.finished)
-            .filter(|input| !read_again.contains(&input.source));
-        draft.add_to_index(finished.clone().filter_map(|input| input.entry));
-        draft.apply(Edits::merging(
-            finished.filter_map(|input| input.bookmark.clone()),
-        ))?;
-    }
+    add_rejects(draft, chunks.iter().flat_map(|chunk| &chunk.rejects))?;
+    let read_again = lock(&deriver.read_again);
+    let finished = chunks
+        .iter()
+        .flat_map(|chunk| &chunk.finished)
+        .filter(|input| !read_again.contains(&input.source));
+    draft.add_to_index(finished.clone().filter_map(|input| input.entry));
+    draft.apply(Edits::merging(
+        finished.filter_map(|input| input.bookmark.clone()),
+    ))?;
     draft.write_index_run()?;
-    Ok(Added { has_known, calls })
+    Ok(calls)
 }
 
 /// Adds those that were not erased.
@@ -107,8 +97,9 @@ fn add_documents(draft: &mut Draft, chunks: &[Chunk]) -> Result<()> {
     Ok(())
 }
 
-/// Derives again, from its own Parquet, each chunk that holds known documents or whose findings a lost race used up.
-fn drop_known(draft: &Draft, chunks: &mut [Chunk], deriver: &Deriver) -> Result<bool> {
+/// Derives again, from its own Parquet, each chunk whose findings a lost race used up, or that holds known documents.
+/// In an ingest, only another writer can have brought those.
+fn drop_known(draft: &Draft, chunks: &mut [Chunk], deriver: &Deriver) -> Result<()> {
     let ids: Vec<Id> = chunks
         .iter()
         .flat_map(|chunk| chunk.ids.iter().copied())
@@ -141,6 +132,5 @@ fn drop_known(draft: &Draft, chunks: &mut [Chunk], deriver: &Deriver) -> Result<
             let documents = concat_batches(&first.schema(), &batches)?;
             deriver.stored(chunk, Document::decode(&documents)?, |_| Ok(own.to_vec()))
         })
-        .collect::<Result<Vec<_>>>()?;
-    Ok(all.iter().any(|standing| *standing != Standing::New))
+        .collect()
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use foldhash::HashSet;
 use runlake_formats::facts::Findings;
-use runlake_formats::reader::{Arrival, Collector, Given, Wanted};
+use runlake_formats::reader::{Arrival, Collector, Given, Needs};
 use runlake_formats::rows::{Document, Reject};
 use runlake_formats::skeleton::Skeleton;
 use runlake_formats::text::PRUNED;
@@ -44,7 +44,7 @@ impl<'a> Cutter<'a> {
 
     /// [`Self::cut`], in place. The columns that are derived from the record stay as they are.
     pub(crate) fn cut_stored(&self, document: &mut Document) -> Result<Findings> {
-        let mut parser = Parser::new(self.settings, None, 0);
+        let mut parser = Parser::new(self.settings, None);
         let records = parser.stored(std::slice::from_ref(document))?;
         let (cut, found) = self.cut(&records[0], &parser.nodes, Arrival::from_document(document));
         *document = Document {
@@ -66,7 +66,7 @@ impl<'a> Cutter<'a> {
         nodes: &[Node],
         arrival: Arrival,
     ) -> (Document<'static>, Findings) {
-        let mut collector = Collector::new(self.settings.reader_settings(), Wanted::Everything);
+        let mut collector = Collector::new(self.settings.reader_settings(), Needs::ALL);
         let (residue, mut names) = collector.read_to_prune(&record.recognised(nodes), arrival);
         let whole = collector.documents.pop().unwrap_or_default();
         let json = record.body(nodes);

@@ -1,45 +1,16 @@
 //! The id of a document. It goes by the record's shape and by what came before it in its log, and
 //! never by a file's name or by which reader takes it. All of this is part of the stored format.
 
-use std::fmt::Write;
+use std::borrow::Cow;
 
 use foldhash::HashMap;
 use runlake_formats::id::{Id, is_strong};
 use runlake_formats::text::{Text, clip};
 use runlake_json::json::{Json, minify};
 
-/// Fields that hold a record's own id.
-const ID_FIELDS: [&str; 6] = [
-    "id",
-    "doc_id",
-    "responseId",
-    "span_id",
-    "RequestId",
-    "requestId",
-];
-const TIME_FIELDS: [&str; 7] = [
-    "timestamp",
-    "time",
-    "ts",
-    "created",
-    "created_at",
-    "createdAt",
-    "createTime",
-];
-/// Fields that wrap what the record is about. So does any whose name is capitalised.
-const WRAPPERS: [&str; 8] = [
-    "message",
-    "response",
-    "body",
-    "result",
-    "data",
-    "context",
-    "modelOutput",
-    "$metadata",
-];
 const WRAPPER_DEPTH: usize = 2;
 /// How many earlier records `follows` names.
-const HISTORY: usize = 8;
+pub(super) const HISTORY: usize = 8;
 
 /// What a record has to tell it from an equal one.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -62,67 +33,101 @@ pub(crate) struct Marks {
     name: Option<Text>,
 }
 
+/// What a field can say of the identity of its record.
+enum Role {
+    /// It holds the record's own id.
+    Id,
+    Time,
+    Other,
+}
+
+#[inline]
+fn role(key: &[u8]) -> Role {
+    match key {
+        b"id" | b"doc_id" | b"responseId" | b"span_id" | b"RequestId" | b"requestId" => Role::Id,
+        b"timestamp" | b"time" | b"ts" | b"created" | b"created_at" | b"createdAt"
+        | b"createTime" => Role::Time,
+        _ => Role::Other,
+    }
+}
+
+/// Whether such a field may wrap what the record is about.
+#[inline]
+fn is_wrapper(key: &[u8]) -> bool {
+    matches!(
+        key,
+        [b'A'..=b'Z', ..]
+            | b"message"
+            | b"response"
+            | b"body"
+            | b"result"
+            | b"data"
+            | b"context"
+            | b"modelOutput"
+            | b"$metadata"
+    )
+}
+
+/// What the fields of a record say of its identity.
 #[derive(Default)]
 struct Fields<'a> {
-    id: Json<'a>,
+    /// Its first strong id.
+    strong_id: Option<Cow<'a, str>>,
+    /// It has an id of any kind.
+    has_id: bool,
     has_time: bool,
 }
 
 impl<'a> Fields<'a> {
-    fn of(object: Json<'a>, depth: usize) -> Self {
-        let mut own = Self::default();
-        let mut inner = Self::default();
-        for (key, value) in object.entries() {
-            let key = key.raw();
-            let key = &key[1..key.len() - 1];
-            if value.is_object() {
-                let is_wrapper = WRAPPERS.contains(&key)
-                    || key.starts_with(|first: char| first.is_ascii_uppercase());
-                if is_wrapper && depth < WRAPPER_DEPTH {
-                    inner = inner.or(Self::of(value, depth + 1));
-                }
-                own.has_time |= TIME_FIELDS.contains(&key);
-            } else if ID_FIELDS.contains(&key) {
-                own = own.or(Self {
-                    id: value,
-                    has_time: false,
-                });
-            } else if TIME_FIELDS.contains(&key) {
-                own.has_time |= value.is_some() && value.raw() != "0";
+    /// Takes those of `object`, and then those of its wrappers.
+    fn add(&mut self, object: Json<'a>, depth: usize) {
+        let mut has_wrappers = false;
+        for (key, value) in object.raw_entries() {
+            match role(key) {
+                Role::Id if !value.is_object() => self.add_id(value),
+                Role::Time => self.has_time |= value.is_some() && value.raw() != "0",
+                _ => {}
+            }
+            has_wrappers |= is_wrapper(key);
+            if self.is_complete() {
+                return;
             }
         }
-        own.or(inner)
-    }
-
-    fn has_strong_id(&self) -> bool {
-        self.id.name().is_some_and(|id| is_strong(&id))
-    }
-
-    fn or(self, other: Self) -> Self {
-        let id = if !other.id.is_some() || self.has_strong_id() {
-            self.id
-        } else {
-            other.id
-        };
-        Self {
-            id,
-            has_time: self.has_time || other.has_time,
+        if has_wrappers && depth < WRAPPER_DEPTH {
+            for (key, value) in object.raw_entries() {
+                if is_wrapper(key) && !self.is_complete() {
+                    self.add(value, depth + 1);
+                }
+            }
         }
+    }
+
+    fn add_id(&mut self, id: Json<'a>) {
+        self.has_id |= id.is_some();
+        if self.strong_id.is_none() {
+            self.strong_id = id.name().filter(|id| is_strong(id));
+        }
+    }
+
+    fn is_complete(&self) -> bool {
+        self.has_time && self.strong_id.is_some()
     }
 }
 
 impl Marks {
     /// `is_spaced` if there may be white space between the tokens.
     pub(crate) fn of(record: Json, is_spaced: bool, wants_name: bool) -> Self {
+        Self::with_content(record, content(record, is_spaced), wants_name)
+    }
+
+    pub(crate) fn with_content(record: Json, content: Id, wants_name: bool) -> Self {
         let uuid = record.first_of(&["uuid", "spanId"]);
-        let fields = if uuid.is_string() {
-            Fields {
-                id: uuid,
-                has_time: true,
-            }
-        } else {
-            Fields::of(record, 0)
-        };
+        let mut fields = Fields::default();
+        if !uuid.is_string() {
+            fields.add(record, 0);
+        } else if wants_name {
+            fields.add_id(uuid);
+        }
         // The chunks of a stream share its id, and two may well hold the same word.
         let is_chunk = || {
             record.get("choices").first().get("delta").exists() && !record.get("usage").is_some()
@@ -133,7 +138,7 @@ impl Marks {
                 && record.get("content").exists()
                 && record.get("timestamp").exists()
         };
-        let has_id = (fields.id.is_some() && fields.has_time) || fields.has_strong_id();
+        let has_id = (fields.has_id && fields.has_time) || fields.strong_id.is_some();
         let shape = if uuid.is_string()
             || (has_id && !is_chunk() && !is_of_session())
             || is_telemetry_or_envelope(record)
@@ -144,13 +149,12 @@ impl Marks {
         } else {
             Shape::Bare
         };
-        let name = wants_name
-            .then(|| fields.id.name())
-            .flatten()
-            .filter(|id| is_strong(id))
-            .map(|id| clip(&id, 200).into());
+        let name = match fields.strong_id {
+            Some(id) if wants_name => Some(clip(&id, 200).into()),
+            _ => None,
+        };
         Self {
-            content: content(record, is_spaced),
+            content,
             shape,
             name,
         }
@@ -224,8 +228,8 @@ impl Chain {
         let follows = (marks.shape != Shape::Named).then(|| self.follows());
         let short = marks.content.prefix() as u16;
         self.history.retain(|earlier| *earlier != short);
+        self.history.truncate(HISTORY - 1);
         self.history.insert(0, short);
-        self.history.truncate(HISTORY);
         (self.last, follows)
     }
 
@@ -242,10 +246,15 @@ impl Chain {
     }
 
     fn follows(&self) -> Text {
-        let mut text = String::with_capacity(4 * HISTORY);
-        for short in &self.history {
-            _ = write!(text, "{short:04x}");
+        let mut digits = [0; 4 * HISTORY];
+        let nibbles = self
+            .history
+            .iter()
+            .flat_map(|short| [12, 8, 4, 0].map(|shift| short >> shift & 15));
+        for (digit, nibble) in digits.iter_mut().zip(nibbles) {
+            *digit = b"0123456789abcdef"[usize::from(nibble)];
         }
-        text.into()
+        let digits = &digits[..4 * self.history.len().min(HISTORY)];
+        str::from_utf8(digits).unwrap_or_default().into()
     }
 }

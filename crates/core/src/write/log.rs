@@ -136,7 +136,7 @@ impl Log {
         }
         let mut old_ids = stored.ids.into_iter();
         for parsed in records {
-            self.position += 1;
+            self.position += 1 + i64::from(parsed.skipped);
             let old_id = old_ids.next().flatten();
             match &mut parsed.outcome {
                 Ok(record) => placed

@@ -1,9 +1,10 @@
 //! The write path, which ingest, rebuild, restore and erase share:
 //!
-//! 1. [`pieces`] reads inputs into jobs, which [`pipeline`] spreads over the cores.
-//! 2. [`record`] checks, cleans and recognises each record, and [`log`] gives it its [`identity`].
+//! 1. [`jobs`] reads inputs into jobs, which [`pipeline`] spreads over the cores.
+//! 2. A [`worker`] has [`record`] check, clean and recognise each record, [`log`] give it its [`identity`], and
+//!    [`known`] leave out the repeats.
 //! 3. [`chunk`] has the readers emit their findings, and compresses the documents.
-//! 4. [`commit`] adds a batch of chunks to the store.
+//! 4. A sink takes the chunks in order. That of a store has [`commit`] add them a batch at a time.
 
 pub(crate) mod age;
 pub(crate) mod bookmark;
@@ -12,19 +13,20 @@ pub(crate) mod commit;
 pub(crate) mod cut;
 pub(crate) mod erased;
 pub(crate) mod identity;
+pub(crate) mod jobs;
 mod judge;
 pub(crate) mod known;
 pub(crate) mod latest;
 mod log;
 mod options;
-pub(crate) mod pieces;
 pub(crate) mod pipeline;
 pub(crate) mod record;
-mod rest;
 mod salvage;
 mod summary;
 mod types;
 mod unapplied;
+mod unparsed;
+pub(crate) mod worker;
 
 use runlake_formats::rows::Reject;
 use runlake_store::{Result, Store};
@@ -48,13 +50,14 @@ pub(crate) fn commit_batch(
         return Ok(());
     }
     let rules = deriver.derivation();
-    let added = store.transact(|draft| commit::add(draft, &mut chunks, deriver, rules))?;
+    let calls = store.transact(|draft| commit::add(draft, &mut chunks, deriver, rules))?;
     deriver.latest.forget();
-    if added.has_known {
-        deriver.known.ask_again();
+    for chunk in &chunks {
+        deriver.known.forget(&chunk.ids);
     }
-    account.add(chunks, added.calls);
-    account.held.spill_if_due(store, rules, &mut account.calls)
+    account.calls.add(calls);
+    account.add(chunks);
+    Ok(())
 }
 
 /// Commits rejects, except those that were erased.

@@ -1,57 +1,87 @@
-//! Running jobs on every core, and handing their chunks on in order, in batches of bounded size.
+//! Spreading work over every core, while its results keep their order.
 //!
 //! ```text
-//! jobs -> workers (parse, read, compress) -> collector (order, batch) -> caller (resolve, commit)
+//! tasks -> workers (open, split, parse, read, compress) -> collector (order, batch) -> caller (commit)
 //! ```
 //!
-//! While one batch is committed the next fills, and then the workers wait.
+//! While the caller commits one batch the next fills, and then the workers wait.
 
-use std::sync::Mutex;
-use std::sync::mpsc::{Receiver, sync_channel};
+use std::iter;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::mpsc::sync_channel;
+use std::sync::{Arc, Mutex};
+use std::thread::Scope;
 
 use runlake_store::sync::{cores, lock};
 use runlake_store::{Error, Result};
 
 use super::chunk::Chunk;
 
-/// `work` also gets the number of its job.
-pub(crate) fn run<J>(
+/// How many results of one item may wait to be taken.
+const WAITING_RESULTS: usize = 2;
+
+/// Like `flat_map`, on a thread for each core. `work` also gets the number of its item, and stays at most `ahead`
+/// items ahead of the results that are taken. The threads end once those are dropped.
+pub(crate) fn flat_map_in_order<'scope, Item, Results>(
+    scope: &'scope Scope<'scope, '_>,
+    items: impl Iterator<Item = Item> + Send + 'scope,
+    ahead: usize,
+    work: impl Fn(u32, Item) -> Results + Send + Sync + 'scope,
+) -> impl Iterator<Item = Results::Item> + Send + 'scope
+where
+    Results: IntoIterator<Item: Send + 'scope>,
+{
+    let threads = items.size_hint().1.unwrap_or(usize::MAX).min(cores());
+    let (order, in_order) = sync_channel(ahead);
+    let shared = Arc::new((Mutex::new((items.fuse().zip(0..), order)), work));
+    for _ in 0..threads {
+        let shared = shared.clone();
+        scope.spawn(move || {
+            let (queue, work) = &*shared;
+            // An item's place in the order is taken along with the item, under one lock.
+            let take = || {
+                let (items, order) = &mut *lock(queue);
+                let (item, number) = items.next()?;
+                let (results, receiver) = sync_channel(WAITING_RESULTS);
+                order.send(receiver).ok()?;
+                Some((number, item, results))
+            };
+            while let Some((number, item, results)) = take() {
+                for result in work(number, item) {
+                    if results.send(result).is_err() {
+                        return;
+                    }
+                }
+            }
+        });
+    }
+    in_order.into_iter().flatten()
+}
+
+/// Gives `commit` the chunks that `work` makes of the tasks, about `batch_bytes` at a time.
+pub(crate) fn run<Task, Results: IntoIterator<Item = Result<Vec<Chunk>>>>(
     batch_bytes: usize,
-    jobs: impl Iterator<Item = J> + Send,
-    work: impl Fn(u32, J) -> Result<Vec<Chunk>> + Sync,
+    tasks: impl Iterator<Item = Task> + Send,
+    work: impl Fn(u32, Task) -> Results + Send + Sync,
     mut commit: impl FnMut(Vec<Chunk>) -> Result<()>,
 ) -> Result<()> {
-    let (promises, promised) = sync_channel::<Receiver<Result<Vec<Chunk>>>>(2 * cores());
-    let queue = Mutex::new((jobs.zip(0..), Some(promises)));
-    // A job's place in the order is taken along with the job, under one lock.
-    let take = || {
-        let (jobs, promises) = &mut *lock(&queue);
-        let (result, promise) = sync_channel(1);
-        let job = promises
-            .as_ref()
-            .and_then(|promises| jobs.next().filter(|_| promises.send(promise).is_ok()));
-        if job.is_none() {
-            *promises = None;
-        }
-        job.zip(Some(result))
+    // A panic becomes an error in its place, so that no later chunk is committed without the missing one.
+    let work = &work;
+    let guarded = move |number, task| {
+        let mut results = iter::once_with(move || work(number, task)).flatten();
+        iter::from_fn(move || {
+            catch_unwind(AssertUnwindSafe(|| results.next()))
+                .unwrap_or_else(|_| Some(Err(Error::internal("a worker thread panicked"))))
+        })
     };
     std::thread::scope(|scope| {
-        for _ in 0..cores() {
-            scope.spawn(|| {
-                while let Some(((job, number), result)) = take() {
-                    result.send(work(number, job)).ok();
-                }
-            });
-        }
+        let outcomes = flat_map_in_order(scope, tasks, 2 * cores(), guarded);
         let (full, batches) = sync_channel(0);
         scope.spawn(move || {
             let mut batch = Vec::new();
             let mut bytes = 0;
-            for promise in promised {
-                let chunks = match promise
-                    .recv()
-                    .unwrap_or_else(|_| Err(Error::internal("a worker thread panicked")))
-                {
+            for outcome in outcomes {
+                let chunks = match outcome {
                     Ok(chunks) => chunks,
                     Err(error) => return full.send(Err(error)).ok(),
                 };

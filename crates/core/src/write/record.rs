@@ -61,6 +61,8 @@ pub(crate) struct Parsed<'a> {
     pub(super) line: u64,
     /// It shared its line with damage.
     pub(crate) is_salvaged: bool,
+    /// How many irrelevant lines came just before it.
+    pub(super) skipped: u32,
     /// What older versions knew it by. It is there only if the store may have such ids.
     pub(crate) old: Option<Box<OldIdentity>>,
 }
@@ -111,15 +113,22 @@ struct Bundle {
     v1_hashes: [Id; 2],
     /// The rules for fields change nothing in it.
     is_clean: bool,
+    /// The hash of a record that has no text of its own.
+    content: Option<Id>,
 }
 
 /// The records of a bundle, free of the bundle's own nodes.
-struct Opened {
+struct Opened<'a> {
     bundle: Bundle,
     is_spaced: bool,
-    /// Each with where its nodes start in `nodes`, unless it is yet to be parsed.
-    members: Vec<(String, Option<usize>)>,
+    members: Vec<OpenMember<'a>>,
     nodes: Vec<Node>,
+}
+
+enum OpenMember<'a> {
+    Unparsed(String),
+    /// Its nodes are among those of the [`Opened`]. With a hash of its content, it lies in the text of its bundle.
+    Listed(Body<'a>, Option<Id>),
 }
 
 pub(crate) struct Parser<'a> {
@@ -134,24 +143,35 @@ pub(crate) struct Parser<'a> {
     /// The rules of `fields` that named a field.
     pub(super) matched_fields: BTreeSet<&'a str>,
     /// The next record may be the first of its log.
-    pub(super) wants_name: bool,
+    wants_name: bool,
     /// The older kinds of ids that the store may have.
     pub(super) old_ids: OldIds,
     /// Pointers or pruning may look inside a span's resource.
     pub(super) wants_all_nodes: bool,
+    /// No line is passed over as irrelevant.
+    pub(super) wants_all_lines: bool,
+    /// Each member of a bundle needs a text of its own, and cannot be read where it lies.
+    pub(super) wants_member_texts: bool,
     line: u64,
+    /// The irrelevant lines since the last thing that was found.
+    skipped: u32,
+}
+
+/// How far a parser had come.
+#[derive(Clone, Copy)]
+pub(super) struct Checkpoint {
+    nodes: usize,
+    found: usize,
+    credentials: u64,
+    unbundled: usize,
 }
 
 impl<'a> Parser<'a> {
-    pub(crate) fn new(
-        settings: &'a Settings,
-        fields: Option<&'a FieldOverrides>,
-        bytes: usize,
-    ) -> Self {
+    pub(crate) fn new(settings: &'a Settings, fields: Option<&'a FieldOverrides>) -> Self {
         Self {
             settings,
             fields,
-            nodes: Vec::with_capacity(bytes.min(HUGE_BYTES) / 8),
+            nodes: Vec::new(),
             found: Vec::new(),
             credentials: 0,
             unbundled: 0,
@@ -159,8 +179,58 @@ impl<'a> Parser<'a> {
             wants_name: true,
             old_ids: OldIds::default(),
             wants_all_nodes: !settings.labels.is_empty() || !settings.types.is_empty(),
+            wants_all_lines: true,
+            wants_member_texts: true,
             line: 0,
+            skipped: 0,
         }
+    }
+
+    /// Makes room for so many records, of so many bytes in all.
+    pub(super) fn reserve(&mut self, records: usize, bytes: usize) {
+        self.found.reserve(records);
+        let nodes = bytes.min(HUGE_BYTES) / 8;
+        // Growing a list copies all its room, even if it is empty.
+        if self.nodes.is_empty() && self.nodes.capacity() < nodes {
+            self.nodes = Vec::with_capacity(nodes);
+        }
+    }
+
+    /// The next record may be the first of its log, and follows none of the lines that were passed over.
+    pub(super) fn begin_piece(&mut self) {
+        self.wants_name = true;
+        self.skipped = 0;
+    }
+
+    pub(super) fn checkpoint(&self) -> Checkpoint {
+        Checkpoint {
+            nodes: self.nodes.len(),
+            found: self.found.len(),
+            credentials: self.credentials,
+            unbundled: self.unbundled,
+        }
+    }
+
+    /// Forgets all that it has found since `checkpoint`.
+    pub(super) fn rewind(&mut self, checkpoint: Checkpoint) {
+        self.nodes.truncate(checkpoint.nodes);
+        self.found.truncate(checkpoint.found);
+        self.credentials = checkpoint.credentials;
+        self.unbundled = checkpoint.unbundled;
+    }
+
+    /// Passes over `line` if the format of the last record calls it irrelevant, and then returns that format's name.
+    pub(super) fn skip_if_irrelevant(&mut self, line: &[u8]) -> Option<&'static str> {
+        let last = self.found.last()?.outcome.as_ref().ok()?;
+        // A torn line has lost an unknown end, and zeros may stand in place of many lines that a crash has lost.
+        if !line.trim_ascii_end().ends_with(b"}")
+            || !last.format.is_irrelevant(line, last.json(&self.nodes))
+            || memchr::memchr(0, line).is_some()
+        {
+            return None;
+        }
+        self.skipped += 1;
+        Some(last.format.name())
     }
 
     /// Adds each record in `bytes` to `found`: usually one, but a line may hold several and a record may be a bundle.
@@ -209,6 +279,7 @@ impl<'a> Parser<'a> {
             }),
             line,
             is_salvaged: false,
+            skipped: std::mem::take(&mut self.skipped),
         });
     }
 
@@ -230,10 +301,11 @@ impl<'a> Parser<'a> {
     fn open(
         &self,
         format: &dyn Format,
-        json: Json,
+        body: &Body<'a>,
         notes: &json::Notes,
         members: Vec<Member>,
-    ) -> Opened {
+    ) -> Opened<'a> {
+        let json = body.json(&self.nodes);
         let v1_hashes = self.old_ids.bundle_hashes(json, notes.spaced);
         let is_clean = self.fields.is_none_or(|fields| {
             *fields == FieldOverrides::new()
@@ -245,20 +317,35 @@ impl<'a> Parser<'a> {
         } else {
             None
         };
-        let mut nodes = Vec::with_capacity(json.span().len() / 32);
+        let in_place = match body.text {
+            Cow::Borrowed(text) if is_clean && !self.wants_member_texts && !notes.spaced => {
+                Some(text)
+            }
+            _ => None,
+        };
+        let mut nodes = Vec::with_capacity(json.node_count());
         let list = |member| match member {
             Member::Joined(joined) if notes.repairs.is_empty() => {
                 let first_node = nodes.len();
+                if let Some(text) = in_place
+                    && joined.list_in_place(unlisted, &mut nodes)
+                {
+                    let text = text.into();
+                    let content = Id::of_parts(joined.parts());
+                    return OpenMember::Listed(Body { text, first_node }, Some(content));
+                }
                 joined.list(unlisted, &mut nodes);
-                (joined.text(), Some(first_node))
+                let text = joined.text().into();
+                OpenMember::Listed(Body { text, first_node }, None)
             }
-            member => (member.into_text(), None),
+            member => OpenMember::Unparsed(member.into_text()),
         };
         let members = members.into_iter().map(list).collect();
         Opened {
             bundle: Bundle {
                 v1_hashes,
                 is_clean,
+                content: None,
             },
             is_spaced: notes.spaced,
             members,
@@ -266,26 +353,27 @@ impl<'a> Parser<'a> {
         }
     }
 
-    fn accept_members(&mut self, opened: Opened) {
+    fn accept_members(&mut self, opened: Opened<'a>) {
         let start = self.nodes.len();
         self.nodes.extend(opened.nodes);
-        for (text, first_node) in opened.members {
-            self.unbundled += text.len();
-            let (body, notes) = match first_node {
-                Some(first_node) => {
-                    let body = Body {
-                        text: text.into(),
-                        first_node: start + first_node,
-                    };
+        for member in opened.members {
+            let mut bundle = opened.bundle;
+            let (body, notes) = match member {
+                OpenMember::Unparsed(text) => self.reparse(text),
+                OpenMember::Listed(mut body, content) => {
+                    body.first_node += start;
+                    bundle.content = content;
                     let notes = json::Notes {
                         spaced: opened.is_spaced,
                         ..json::Notes::default()
                     };
                     (body, notes)
                 }
-                None => self.reparse(text),
             };
-            self.accept(body, notes, Some(opened.bundle));
+            if let Cow::Owned(text) = &body.text {
+                self.unbundled += text.len();
+            }
+            self.accept(body, notes, Some(bundle));
         }
     }
 
@@ -299,7 +387,7 @@ impl<'a> Parser<'a> {
             None => {}
             Some(Err(reason)) => refusal = Some(reason),
             Some(Ok(members)) => {
-                let opened = self.open(format, json, &notes, members);
+                let opened = self.open(format, &body, &notes, members);
                 self.nodes.truncate(body.first_node);
                 return self.accept_members(opened);
             }
@@ -307,7 +395,10 @@ impl<'a> Parser<'a> {
         let fields = self
             .fields
             .filter(|_| !bundle.is_some_and(|bundle| bundle.is_clean));
-        let mut marks = Marks::of(json, notes.spaced, self.wants_name);
+        let mut marks = match bundle.and_then(|bundle| bundle.content) {
+            Some(content) => Marks::with_content(json, content, self.wants_name),
+            None => Marks::of(json, notes.spaced, self.wants_name),
+        };
         let edited = fields.and_then(|fields| fields.apply(json, &mut self.matched_fields));
         // An id that hashed a credential would let others test guesses of it.
         let clean = match fields {
@@ -350,6 +441,7 @@ impl<'a> Parser<'a> {
             outcome,
             line: self.line,
             is_salvaged: false,
+            skipped: std::mem::take(&mut self.skipped),
             old,
         });
     }

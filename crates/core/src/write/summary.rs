@@ -12,7 +12,6 @@ use super::Unapplied;
 use super::chunk::Chunk;
 use crate::manifest::InputLog;
 use crate::resolve::CallsByFormat;
-use crate::resolve::held::Held;
 use crate::source::Failure;
 
 /// What a merge left behind in one export.
@@ -148,20 +147,18 @@ impl IngestSummary {
 #[derive(Default)]
 pub(crate) struct Account {
     pub(crate) summary: IngestSummary,
-    pub(crate) held: Held,
     pub(crate) calls: CallsByFormat,
-    stats: ReadStats,
+    pub(crate) stats: ReadStats,
     matched_fields: BTreeSet<String>,
 }
 
 impl Account {
-    pub(crate) fn add(&mut self, chunks: Vec<Chunk>, calls: CallsByFormat) {
+    pub(crate) fn add(&mut self, chunks: Vec<Chunk>) {
         let all = &mut self.summary;
         for Chunk {
             summary,
             stats,
             matched_fields,
-            held,
             passed_over,
             ..
         } in chunks
@@ -183,10 +180,8 @@ impl Account {
                     .take(SHOWN_REJECTS - all.rejects.len()),
             );
             self.stats.add(stats);
-            self.held.append(held);
             self.matched_fields.extend(matched_fields);
         }
-        self.calls.add(calls);
     }
 
     pub(crate) fn close(self, settings: &Settings, fields: &FieldOverrides) -> IngestSummary {
@@ -228,7 +223,7 @@ impl Account {
             summary.metrics_advice.extend(stats.metrics_advice);
         }
         summary.unread = stats.unread;
-        summary.first_unread = stats.first_unread;
+        summary.first_unread = stats.first_unread.filter(|_| stats.unread > 0);
         summary
     }
 }

@@ -185,6 +185,7 @@ cases! {
     otlp_tool_under_model_call
     otlp_two_instrumentations
     otlp_vercel_details
+    parquet_wide_integer
     timestamps_mixed
     torn_line_then_record
     web_search_fees

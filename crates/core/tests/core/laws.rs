@@ -63,10 +63,17 @@ fn without_positions(mut tables: Tables) -> Tables {
 }
 
 /// The tables that `--from` can be asked for, which must then be those of a store.
-const SINKS: [&[Table]; 3] = [
-    &Table::PUBLIC,
-    &[Table::Documents, Table::Usage],
+const SINKS: [&[Table]; 5] = [
     &[Table::Usage],
+    &[Table::Documents, Table::Usage],
+    &[
+        Table::Usage,
+        Table::FailedCalls,
+        Table::ToolCalls,
+        Table::Runs,
+    ],
+    &[Table::Messages],
+    &Table::PUBLIC,
 ];
 
 fn holds_for(scenes: &[fn(&mut World)]) {

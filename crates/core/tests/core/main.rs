@@ -7,6 +7,7 @@ mod erase;
 mod faults;
 mod growth;
 mod identity;
+mod irrelevant;
 mod lake;
 mod laws;
 mod live;

@@ -7,9 +7,8 @@ use std::sync::Arc;
 use runlake_core::ops::ingest::{self, IngestOptions};
 use runlake_core::source::{Found, Input, discover};
 use runlake_core::write::IngestSummary;
-use runlake_formats::reader::Wanted;
 use runlake_formats::rows::Call;
-use runlake_store::schema::{Stored, Table};
+use runlake_store::schema::Table;
 use runlake_store::storage::Storage;
 use runlake_store::{Result, Sizes, Store};
 
@@ -22,17 +21,16 @@ pub const TINY: Limits = Limits(Sizes {
     job_bytes: 2 << 10,
     head_bytes: 2 << 10,
     batch_bytes: 16 << 10,
-    held_bytes: 16 << 10,
+    held_bytes: 2 << 10,
     part_rows: 8,
     index_entries: 32,
     bookmark_bytes: 0,
     stretch_bytes: 4 << 10,
 });
 
-/// Like [`TINY`], but an ingest is one commit, and memory does not run out.
+/// Like [`TINY`], but an ingest is one commit, and any number of calls may belong together.
 pub const ROOMY: Limits = Limits(Sizes {
     batch_bytes: 64 << 20,
-    held_bytes: usize::MAX,
     ..TINY.0
 });
 
@@ -40,6 +38,12 @@ impl Limits {
     /// A worker takes so much input at a time.
     pub fn with_job_bytes(mut self, bytes: usize) -> Self {
         self.0.job_bytes = bytes;
+        self
+    }
+
+    /// The sums take an input so much at a time.
+    pub fn with_piece_bytes(mut self, bytes: usize) -> Self {
+        self.0.head_bytes = bytes;
         self
     }
 
@@ -59,12 +63,6 @@ impl Limits {
         self.0.stretch_bytes = bytes;
         self
     }
-
-    /// There is room for all the calls, though not for the work on many that belong together.
-    pub fn with_memory_for_all_calls(mut self) -> Self {
-        self.0.held_bytes = usize::MAX;
-        self
-    }
 }
 
 pub fn store_on(storage: Arc<dyn Storage>, limits: Limits) -> Store {
@@ -80,7 +78,7 @@ pub fn ingest_paths(
     paths: &[PathBuf],
     options: &IngestOptions,
 ) -> Result<IngestSummary> {
-    ingest::ingest(store, discover(paths)?, options, Wanted::Everything, None)
+    ingest::ingest(store, discover(paths)?, options, None)
 }
 
 pub fn ingest_input(store: &Store, input: Input, options: &IngestOptions) -> Result<IngestSummary> {
@@ -88,17 +86,17 @@ pub fn ingest_input(store: &Store, input: Input, options: &IngestOptions) -> Res
         inputs: vec![input],
         ..Found::default()
     };
-    ingest::ingest(store, found, options, Wanted::Everything, None)
+    ingest::ingest(store, found, options, None)
 }
 
 /// Ingests with no upkeep afterwards, and builds at least `tables`. That is how `--from` reads.
 pub fn build_tables(store: &Store, paths: &[PathBuf], tables: &[Table]) -> Result<IngestSummary> {
-    let wanted = match tables {
-        [Table::Usage] => Wanted::Calls,
-        [Table::Documents, Table::Usage] => Wanted::Documents,
-        _ => Wanted::Everything,
-    };
-    ingest::add(store, discover(paths)?, &Default::default(), wanted, None)
+    ingest::build(
+        store,
+        discover(paths)?,
+        &Default::default(),
+        ingest::needs_of(tables),
+    )
 }
 
 /// Whether `store` has what lets later records find the earlier ones.
@@ -111,15 +109,15 @@ pub fn keeps_links(store: &Store) -> bool {
 pub struct Summed {
     pub summary: IngestSummary,
     pub calls: Vec<Call>,
-    /// Memory ran out, so it wrote files to its store.
+    /// Too many calls belonged together, so it wrote files to its store.
     pub has_written: bool,
 }
 
 /// `scratch` is an empty store for what does not fit in memory.
 pub fn sum_paths(scratch: &Store, paths: &[PathBuf]) -> Summed {
     let found = discover(paths).unwrap();
-    let (summary, batches) = ingest::sum(scratch, found, &Default::default(), |batch| {
-        Call::decode(batch)
+    let (summary, batches) = ingest::sum(scratch, found, &Default::default(), |calls| {
+        Ok(Vec::from_iter(calls.iter().map(|call| Call::clone(call))))
     })
     .unwrap();
     let view = scratch.view().unwrap();

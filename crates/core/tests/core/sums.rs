@@ -8,33 +8,32 @@ use runlake_store::schema::Table;
 use crate::lake::*;
 use crate::records::*;
 
-/// Checks that the sums over `paths` have the calls of `lake`, and returns whether memory ran out.
+/// The sums over `paths`, which are checked to have the calls and the unread records of `lake`.
 #[track_caller]
-fn sums_agree(lake: &Lake, paths: &[PathBuf], limits: Limits) -> bool {
-    let Summed {
-        summary,
-        mut calls,
-        has_written,
-    } = sum_paths(&temporary_store(limits), paths);
-    let mut expected: Vec<Call> = lake.store.view().unwrap().pick(Some).unwrap();
-    for calls in [&mut calls, &mut expected] {
+pub fn sums_agreeing_with(lake: &Lake, paths: &[PathBuf], limits: Limits) -> Summed {
+    let mut summed = sum_paths(&temporary_store(limits), paths);
+    let view = lake.store.view().unwrap();
+    let mut expected: Vec<Call> = view.pick(Some).unwrap();
+    for calls in [&mut summed.calls, &mut expected] {
         calls.sort_by(|a, b| a.call_id.cmp(&b.call_id));
         // A sum does not show it, and it is not the same for a record that has a credential.
         for call in calls {
             call.doc_id = Default::default();
         }
     }
-    assert_eq!(calls, expected, "{paths:?}");
-    assert_eq!(summary.calls, calls.len() as i64);
-    assert_eq!(summary.new, lake.count("documents"), "{paths:?}");
-    has_written
+    assert_eq!(summed.calls, expected, "{paths:?}");
+    assert_eq!(summed.summary.calls, expected.len() as i64);
+    assert_eq!(summed.summary.unread, view.state.meta.unread, "{paths:?}");
+    summed
 }
 
 /// `lake` has `paths` and nothing else.
 #[track_caller]
 pub fn assert_same_calls_in_memory(lake: &Lake, paths: &[PathBuf]) {
-    let has_written = sums_agree(lake, paths, ROOMY);
-    assert!(!has_written);
+    // Only jobs of many lines pass over any, and only small ones cross the bounds of a job and of memory.
+    for limits in [ROOMY, Limits::default()] {
+        assert!(!sums_agreeing_with(lake, paths, limits).has_written);
+    }
 }
 
 /// One trace, whose root repeats the sum of its `calls`.
@@ -55,7 +54,7 @@ fn a_call_meets_its_later_copies_when_memory_runs_out() {
     lake.ingest(&paths);
     assert_eq!(lake.totals(), (90, 60 * 107 + 300));
     assert_same_calls_in_memory(&lake, &paths);
-    assert!(sums_agree(&lake, &paths, TINY));
+    assert!(sums_agreeing_with(&lake, &paths, TINY).has_written);
 }
 
 #[test]
@@ -65,7 +64,7 @@ fn a_trace_or_session_may_be_larger_than_memory() {
         let lake = Lake::new();
         let paths = [lake.write("log.jsonl", lines(&records))];
         assert_eq!(lake.ingest(&paths).calls, 30);
-        assert!(sums_agree(&lake, &paths, TINY.with_memory_for_all_calls()));
+        assert!(sums_agreeing_with(&lake, &paths, TINY).has_written);
     }
 }
 
@@ -83,7 +82,8 @@ fn a_record_that_many_files_repeat_is_read_once_however_the_jobs_overtake_each_o
     };
     let paths = Vec::from_iter((0..60).map(file));
     assert_eq!(lake.ingest(&paths).calls, 30);
-    assert_same_calls_in_memory(&lake, &paths);
+    let summary = sums_agreeing_with(&lake, &paths, ROOMY).summary;
+    assert_eq!((summary.new, summary.known), (30, 30));
 }
 
 #[test]
@@ -98,6 +98,45 @@ fn a_repeat_is_known_however_many_records_come_between() {
     let store = temporary_store(Limits::default().with_job_bytes(64 << 10));
     let summary = sum_paths(&store, &paths).summary;
     assert_eq!((summary.new, summary.known), (650_001, 1));
+}
+
+#[test]
+fn an_unread_record_counts_once_however_many_files_have_it() {
+    let lake = Lake::new();
+    let record = |id| json!({"uuid": id, "spent": {"deep": {"tokens_in": 5}}});
+    let paths = [
+        lake.write("a.jsonl", lines(&[record("a")])),
+        lake.write("b.jsonl", lines(&[record("a"), record("b")])),
+    ];
+    let ingested = lake.ingest(&paths);
+    let summed = sums_agreeing_with(&lake, &paths, ROOMY).summary;
+    assert_eq!(summed.unread, 2);
+    assert_eq!(summed.first_unread, ingested.first_unread);
+    assert_eq!(summed.formats, ingested.formats);
+    let temporary = Lake::temporary(&paths, &[Table::Usage], ROOMY);
+    assert_eq!(temporary.store.view().unwrap().state.meta.unread, 2);
+}
+
+#[test]
+fn a_short_file_that_unpacks_to_many_jobs_is_read_whole() {
+    let lake = Lake::new();
+    let text = "so ".repeat(1_000);
+    let records = Vec::from_iter((0..100).map(|call| claude("s", call, MORNING, 1, &text)));
+    let packed = zstd::encode_all(lines(&records).as_bytes(), 3).unwrap();
+    // It is taken for one job, and has more than twenty.
+    let limits = ROOMY.with_job_bytes(4 * packed.len() + 1);
+    assert!(lines(&records).len() > 80 * packed.len());
+    let paths = [
+        lake.write("a.jsonl.zst", &packed),
+        lake.write("b.jsonl.zst", &packed),
+    ];
+    let store = Lake::with_limits(limits);
+    let summary = store.ingest(&paths);
+    assert_eq!((summary.new, summary.known, summary.calls), (100, 100, 100));
+    assert_eq!(
+        sums_agreeing_with(&store, &paths, limits).summary.known,
+        100
+    );
 }
 
 #[test]

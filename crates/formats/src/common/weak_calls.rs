@@ -23,6 +23,9 @@ impl WeakCalls {
 
     /// The identity of the call that a result with `id` answers, if that id is weak.
     pub(crate) fn answered(&self, id: &str) -> Option<Id> {
+        if self.0.is_empty() {
+            return None;
+        }
         self.0.get(&Id::of(id)).copied()
     }
 }

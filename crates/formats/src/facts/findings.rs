@@ -20,13 +20,6 @@ impl Findings {
     /// About how much memory a fact takes by the end of its commit.
     pub const FACT_BYTES: usize = 2_500;
 
-    pub fn from_spans(spans: Vec<Span>) -> Self {
-        Self {
-            spans,
-            ..Self::default()
-        }
-    }
-
     /// About how much memory they take by the end of their commit.
     pub fn bytes(&self) -> usize {
         let mut facts = self.spans.len();
@@ -91,14 +84,6 @@ impl Findings {
     /// The entries of histories that its facts come from.
     pub fn history_entries(&self) -> impl Iterator<Item = &str> {
         self.facts.0.iter().flat_map(|list| list.history_entries())
-    }
-
-    /// Takes out the facts other than spans.
-    pub fn take_facts(&mut self) -> Self {
-        Self {
-            facts: std::mem::take(&mut self.facts),
-            ..Self::default()
-        }
     }
 
     /// Those whose rows hold text, in a form that changes nothing else of those rows.

@@ -7,8 +7,13 @@ use runlake_json::redact::Rules;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::links::Links;
 use super::working_set::{FactRule, Facts};
 use super::{Changes, Lookup, Result};
+use crate::pack::{Packer, Unpacker};
+
+/// Reads one packed fact, and adds it to its list.
+pub(super) type UnpackFact = fn(&mut Unpacker, &mut FactLists);
 
 /// A `Vec` of one kind of fact.
 pub(super) trait FactList: Any + Send + Sync {
@@ -18,6 +23,8 @@ pub(super) trait FactList: Any + Send + Sync {
     fn history_entries(&self) -> Vec<&str>;
     fn keep_text_holders(&mut self);
     fn redact(&mut self);
+    fn pack(&self, row: usize, to: &mut Packer, links: &mut Links);
+    fn unpacker(&self) -> UnpackFact;
     fn move_to(self: Box<Self>, lists: &mut FactLists);
     fn resolve(self: Box<Self>, store: &dyn Lookup, changes: &mut Changes) -> Result<()>;
 }
@@ -45,6 +52,15 @@ impl<T: FactRule> FactList for Vec<T> {
 
     fn redact(&mut self) {
         self.iter_mut().for_each(redact);
+    }
+
+    fn pack(&self, row: usize, to: &mut Packer, links: &mut Links) {
+        self[row].pack(to);
+        self[row].link(links);
+    }
+
+    fn unpacker(&self) -> UnpackFact {
+        |from, lists| lists.extend(T::unpack(from))
     }
 
     fn move_to(self: Box<Self>, lists: &mut FactLists) {

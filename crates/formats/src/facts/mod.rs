@@ -10,7 +10,9 @@
 //! The rule for [`spans`] is here, since several formats have them. Every other rule is in the folder of its format.
 
 mod findings;
+mod links;
 mod lists;
+mod packed;
 pub mod spans;
 mod working_set;
 
@@ -19,6 +21,9 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 pub use self::findings::Findings;
+pub use self::links::Link;
+pub(crate) use self::links::Links;
+pub use self::packed::{Layout, Packed, Packing};
 pub(crate) use self::working_set::{FactRule, Facts};
 use crate::id::Id;
 use crate::rows::{Edits, Fact, Ids, Memory, Message, Run, Sighting, ToolCall};

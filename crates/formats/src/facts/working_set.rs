@@ -4,8 +4,10 @@ use foldhash::{HashMap, HashSet};
 use indexmap::map::Entry;
 use rayon::prelude::*;
 
+use super::links::Links;
 use super::{Changes, Find, Lookup, Payload, Result, decode, encode};
 use crate::id::Id;
+use crate::pack::{Packer, Unpacker};
 use crate::rows::{ById, Fact};
 
 /// A kind of fact, with the rule that turns it into rows. A reader emits one with `Output::add_fact`.
@@ -26,6 +28,22 @@ pub(crate) trait FactRule: Payload {
     /// Its id in the `Format::history` that it comes from. Once it is pruned, later copies of the file lose that entry.
     fn history_entry(&self) -> Option<&str> {
         None
+    }
+
+    /// Names the keys that it shares with the facts that it could bear on, which lets `--from` resolve the others
+    /// apart and on every core. By default, all facts of a kind belong together.
+    fn link(&self, links: &mut Links) {
+        links.seek(Id::of(std::any::type_name::<Self>()));
+    }
+
+    /// Writes it for the time that it waits there. A kind with very many facts gains by using `pack_fields!`.
+    fn pack(&self, to: &mut Packer) {
+        // Writing to memory fails only for a type that the store could not keep either.
+        rmp_serde::encode::write_named(&mut to.bytes, self).ok();
+    }
+
+    fn unpack(from: &mut Unpacker) -> Option<Self> {
+        rmp_serde::from_slice(from.bytes).ok()
     }
 }
 

@@ -7,7 +7,7 @@ use runlake_json::json::Parsed;
 use super::example::{Tidewater, scene};
 use super::{ALL, Format};
 use crate::id::Id;
-use crate::reader::{Arrival, Collector, ReaderSettings, Recognised, Wanted};
+use crate::reader::{Arrival, Collector, Needs, ReaderSettings, Recognised};
 use crate::scenes::World;
 
 #[test]
@@ -47,7 +47,7 @@ fn the_example_counts_its_scene() {
         label_maps: &[],
         input_excludes_cache: &[],
     };
-    let mut collector = Collector::new(settings, Wanted::Everything);
+    let mut collector = Collector::new(settings, Needs::ALL);
     for (body, parsed) in lines.iter().zip(&parsed) {
         assert!(Tidewater.recognises(parsed.root()));
         let record = Recognised {

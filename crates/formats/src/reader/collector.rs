@@ -11,7 +11,8 @@ use super::arrival::{Arrival, Given};
 use super::excerpt::{CHAT_SUMMARY_BYTES, CHAT_TITLE_BYTES};
 use super::format::Format;
 use super::log_state::RecordContext;
-use super::output::{Current, Output, ReaderSettings, Wanted};
+use super::needs::Needs;
+use super::output::{Current, Output, ReaderSettings};
 use super::residue::Residue;
 use super::stats::{Unread, note};
 use super::{unread, wrapped_ids};
@@ -39,23 +40,29 @@ pub struct Collector<'a> {
 }
 
 impl<'a> Collector<'a> {
-    pub fn new(settings: ReaderSettings<'a>, wanted: Wanted) -> Self {
+    pub fn new(settings: ReaderSettings<'a>, needs: Needs) -> Self {
         Self {
             documents: Vec::new(),
-            output: Output::new(settings, wanted),
+            output: Output::new(settings, needs),
             given_text: None,
         }
     }
 
+    #[inline]
     pub fn read(&mut self, record: &Recognised<'a>, arrival: Arrival) {
-        self.turn_to(record, arrival);
+        self.output.arrival = arrival;
+        self.read_arrived(record);
+    }
+
+    fn read_arrived(&mut self, record: &Recognised<'a>) {
+        self.turn_to(record);
         if self.output.arrival.pruned_at.is_some() {
             self.read_pruned(record);
         } else {
             record.format.read(record.json, &mut self.output);
         }
         self.count(record);
-        if self.output.wants_text() {
+        if self.output.needs.documents {
             self.add_document(record);
         }
     }
@@ -101,8 +108,9 @@ impl<'a> Collector<'a> {
         (residue, all.into_iter().map(str::to_lowercase).collect())
     }
 
-    fn turn_to(&mut self, record: &Recognised<'a>, arrival: Arrival) {
+    fn turn_to(&mut self, record: &Recognised<'a>) {
         let output = &mut self.output;
+        let arrival = &output.arrival;
         if arrival.given != self.given_text {
             self.given_text = arrival.given.clone();
             output.given = Given::parse(arrival.given.as_deref());
@@ -118,7 +126,6 @@ impl<'a> Collector<'a> {
         }
         output.stamp.doc_id = arrival.doc_id;
         output.stamp.position = arrival.position;
-        output.arrival = arrival;
         output.record = Current {
             json: record.json,
             custom_type: record.custom_type,

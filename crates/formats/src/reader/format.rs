@@ -65,6 +65,14 @@ pub trait Format: Sync {
         None
     }
 
+    /// Whether the bytes of `line` show that it is of this format and has no bearing on calls, so that the cost table
+    /// need not parse it. `earlier` is the last record before it that was parsed, and is of this format. The line may
+    /// be damaged, so this must be false if any part of it could have held a count, or changed what `follow` says of
+    /// a later call.
+    fn is_irrelevant(&self, _line: &[u8], _earlier: Json) -> bool {
+        false
+    }
+
     /// Why a record of this format cannot be taken, such as a version that is too new.
     fn refusal(&self, _record: Json) -> Option<String> {
         None

@@ -75,30 +75,26 @@ impl LogState {
     }
 }
 
-/// A context as it is stored: JSON, or nothing for the default.
-pub(crate) fn stored<C: Serialize + Default + PartialEq>(context: &C) -> Option<Text> {
-    if *context == C::default() {
-        return None;
-    }
-    serde_json::to_string(context).ok().map(Text::from)
-}
-
 /// A record's context on its way from `follow` to `read`.
 #[derive(Clone)]
 pub enum RecordContext {
-    /// Text as `documents` has it. A reader returns this only if its contexts are not JSON, or are mostly the same.
+    /// Text as `documents` has it. A reader returns this only if its contexts are not JSON.
     Stored(Text),
     /// The reader's own value, which need not be parsed again, nor written unless the document is.
     Own(Arc<dyn Own>),
 }
 
 pub trait Own: Any + Send + Sync {
+    /// JSON, or nothing for the default.
     fn stored(&self) -> Option<Text>;
 }
 
 impl<C: Any + Send + Sync + Serialize + Default + PartialEq> Own for C {
     fn stored(&self) -> Option<Text> {
-        stored(self)
+        if *self == C::default() {
+            return None;
+        }
+        serde_json::to_string(self).ok().map(Text::from)
     }
 }
 

@@ -10,6 +10,7 @@ pub(crate) mod excerpt;
 mod format;
 pub(crate) mod hosts;
 mod log_state;
+mod needs;
 mod output;
 mod relations;
 mod residue;
@@ -24,12 +25,13 @@ pub use self::database::{Database, DatabaseLog, DatabaseReader, DatabaseRow};
 pub use self::environment::Environment;
 pub use self::excerpt::PREVIEW_BYTES;
 pub use self::format::{Format, Member};
-pub(crate) use self::log_state::stored;
 pub use self::log_state::{LogState, RecordContext};
+pub use self::needs::Needs;
 pub(crate) use self::output::Head;
-pub use self::output::{Output, ReaderSettings, Wanted};
+pub use self::output::{Output, ReaderSettings};
 pub use self::relations::{InSequence, Relations};
 pub use self::stats::{ReadStats, Unread};
+pub(crate) use self::unread::has_hint;
 pub use self::unread::holds_counts;
 
 /// The largest record accepted.

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use memchr::memmem::Finder;
+use aho_corasick::packed::Searcher;
 use runlake_json::json::{Json, Parsed};
 
 /// What a count is a count of.
@@ -40,33 +40,30 @@ pub fn holds_counts(value: Json) -> bool {
     find(value, Json::default()).is_some()
 }
 
+/// Whether `text` has any of the words without which it can hold no count.
+pub(crate) fn has_hint(text: &[u8]) -> bool {
+    static HINTS: LazyLock<Option<Searcher>> =
+        LazyLock::new(|| Searcher::new(["oken", "OKEN", "usage", "Usage", "eval_count"]));
+    // On a processor without vector instructions there is no searcher, and any text may have a hint.
+    HINTS
+        .as_ref()
+        .is_none_or(|hints| hints.find(text).is_some())
+}
+
 /// A JSON pointer to the first count of tokens in `record`, outside its member `skipped`.
 pub(crate) fn find(record: Json, skipped: Json) -> Option<String> {
-    static HINTS: LazyLock<[Finder; 5]> =
-        LazyLock::new(|| ["oken", "OKEN", "usage", "Usage", "eval_count"].map(Finder::new));
-    // Most records hold none of these, and are not walked.
-    let skipped = skipped.span();
-    let (before, rest) = record
-        .raw()
-        .split_at(skipped.start.saturating_sub(record.span().start));
-    let has_hint = |text: &str| {
-        HINTS
-            .iter()
-            .any(|hint| hint.find(text.as_bytes()).is_some())
-    };
-    if !has_hint(before) && !has_hint(&rest[skipped.len()..]) {
-        return None;
+    // Most records have no hint, and are not walked.
+    if !skipped.exists() {
+        return has_hint(record.raw().as_bytes()).then(|| search(record, "", true))?;
     }
-    if skipped.is_empty() {
-        return search(record, "", true);
-    }
-    search_members(
+    let others = || {
         record
             .entries()
-            .filter(|(_, member)| member.span() != skipped),
-        "",
-        true,
-    )
+            .filter(|(_, member)| member.span() != skipped.span())
+    };
+    let has_hint = |value: Json| has_hint(value.raw().as_bytes());
+    let is_hinted = others().any(|(name, member)| has_hint(name) || has_hint(member));
+    is_hinted.then(|| search_members(others(), "", true))?
 }
 
 /// `parent` is the name of `value`. JSON inside a string is looked into, but only one level deep.

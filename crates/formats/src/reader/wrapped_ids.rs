@@ -21,7 +21,10 @@ pub(crate) fn inside_litellm_id(id: &str) -> Option<String> {
 
 /// If `source` is a file that Bedrock put a large body in, the id of its request. Such a body is never a call by itself.
 pub(crate) fn request_of_body(source: &str) -> Option<&str> {
-    let stem = source.trim_end_matches(".gz").strip_suffix(".json")?;
+    let stem = source
+        .strip_suffix(".gz")
+        .unwrap_or(source)
+        .strip_suffix(".json")?;
     let stem = stem
         .strip_suffix("_output")
         .or(stem.strip_suffix("_input"))?;

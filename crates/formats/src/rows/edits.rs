@@ -18,13 +18,29 @@ impl<R> Default for Candidates<R> {
     }
 }
 
+impl<R: Row> FromIterator<Box<R>> for Candidates<R> {
+    fn from_iter<I: IntoIterator<Item = Box<R>>>(rows: I) -> Self {
+        Self(rows.into_iter().map(|row| (row.id(), row)).collect())
+    }
+}
+
 impl<R: Row> Candidates<R> {
     /// Repeats mostly come together, so one is merged at once if it follows its like.
+    #[inline]
     pub fn add(&mut self, row: R) {
         let id = row.id();
         match self.0.last_mut() {
             Some((last, earlier)) if *last == id => earlier.merge(row),
             _ => self.0.push((id, row.into())),
+        }
+    }
+
+    /// [`Self::add`] for a row that is too large to be moved about.
+    pub(crate) fn add_boxed(&mut self, row: Box<R>) {
+        let id = row.id();
+        match self.0.last_mut() {
+            Some((last, earlier)) if *last == id => earlier.merge(*row),
+            _ => self.0.push((id, row)),
         }
     }
 
@@ -55,8 +71,8 @@ impl<R: Row> Candidates<R> {
         self.0.last_mut().map(|(_, row)| &mut **row)
     }
 
-    pub fn into_rows(self) -> impl Iterator<Item = Box<R>> {
-        self.0.into_iter().map(|(_, row)| row)
+    pub(crate) fn drain(&mut self) -> impl Iterator<Item = Box<R>> {
+        self.0.drain(..).map(|(_, row)| row)
     }
 
     pub(crate) fn append(&mut self, mut other: Self) {

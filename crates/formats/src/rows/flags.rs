@@ -99,6 +99,9 @@ impl Flags {
 
 impl fmt::Display for Flags {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if *self == Self::NONE {
+            return Ok(());
+        }
         let names: Vec<_> = Self::ALL
             .iter()
             .filter(|flag| self.has(flag.0))

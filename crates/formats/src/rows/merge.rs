@@ -23,6 +23,7 @@ fn is_pruned(text: &Option<String>) -> bool {
 
 impl Call {
     /// Sets `total_tokens` from the input and the output.
+    #[inline]
     pub fn add_up(&mut self) {
         let known = [self.input_tokens, self.output_tokens]
             .into_iter()

@@ -29,6 +29,7 @@ pub struct Stamp {
 
 impl Stamp {
     /// A sighting without counts, whose source is the format.
+    #[inline(always)]
     pub(crate) fn sighting(&self, id: Id, model: Option<Text>) -> Sighting {
         let mut flags = Flags::NONE;
         flags.set(Flags::TIME_GIVEN, self.time_is_given);
@@ -202,7 +203,7 @@ impl Stamp {
 
 /// `labels`, and those of `more` whose names it lacks. Both are JSON objects.
 pub fn with_labels(labels: &Text, more: &Text) -> Text {
-    if labels == more || more.len() <= "{}".len() {
+    if Text::ptr_eq(labels, more) || labels == more || more.len() <= "{}".len() {
         return labels.clone();
     }
     let mut all: Labels = serde_json::from_str(more).unwrap_or_default();

@@ -3,6 +3,7 @@
 //! [`parse()`] checks a record and lists its nodes; [`Json`] is a cursor over that list. A missing
 //! value is a cursor too, so paths chain freely: `record.get("message").get("usage")`.
 
+mod fields;
 mod joined;
 mod parse;
 pub mod spelling;
@@ -39,7 +40,11 @@ pub struct Parsed<'a> {
 
 impl<'a> Parsed<'a> {
     /// Text that is not JSON reads as a missing value.
+    #[inline]
     pub fn new(text: &'a str) -> Self {
+        if text.is_empty() {
+            return Self::default();
+        }
         let mut nodes = Vec::new();
         parse(text, &mut nodes)
             .map(|_| Self { text, nodes })
@@ -231,6 +236,42 @@ impl<'a> Json<'a> {
         std::iter::from_fn(move || Some((children.next()?, children.next()?)))
     }
 
+    /// [`Self::entries`], with each key as it is written between its quotes.
+    #[inline(always)]
+    pub fn raw_entries(self) -> impl Iterator<Item = (&'a [u8], Self)> {
+        let mut rest = if self.is_object() {
+            &self.nodes[1..]
+        } else {
+            &[]
+        };
+        std::iter::from_fn(move || {
+            let [key, value, ..] = rest else { return None };
+            let key = &self.text.as_bytes()[key.start as usize + 1..key.end as usize - 1];
+            let nodes;
+            (nodes, rest) = rest[1..].split_at(value.extent as usize / 2);
+            Some((
+                key,
+                Self {
+                    text: self.text,
+                    nodes,
+                },
+            ))
+        })
+    }
+
+    /// Whether it is an object that may have a key with escapes, which [`Self::raw_entries`] does not decode.
+    #[inline]
+    pub fn may_escape_keys(self) -> bool {
+        self.nodes
+            .first()
+            .is_some_and(|object| object.marks == u32::MAX)
+    }
+
+    /// How many values and keys it has, itself included.
+    pub fn node_count(self) -> usize {
+        self.nodes.len()
+    }
+
     /// The text of every value and key inside this one, and whether it is a string with escapes.
     pub fn spans(self) -> impl Iterator<Item = (&'a [u8], bool)> {
         let bytes = self.text.as_bytes();
@@ -320,11 +361,14 @@ impl<'a> Json<'a> {
     }
 
     fn whole_number(self) -> Option<i64> {
-        let digits = self.digits();
-        let whole = digits.strip_suffix(".0").unwrap_or(digits).parse().ok();
-        whole
-            .or_else(|| Some(self.number()?.round() as i64))
-            .filter(|count| (0..=MAX_COUNT).contains(count))
+        let count = match self.digits().as_bytes() {
+            // Nearly all counts are a few plain digits.
+            [digits @ .., b'.', b'0'] | digits if is_short_number(digits) => digits
+                .iter()
+                .fold(0, |count, digit| 10 * count + i64::from(digit - b'0')),
+            _ => self.number()?.round() as i64,
+        };
+        (0..=MAX_COUNT).contains(&count).then_some(count)
     }
 
     /// A time as text or as an epoch number.
@@ -341,6 +385,10 @@ impl<'a> Json<'a> {
         let time = chrono::DateTime::parse_from_rfc2822(&self.str()?).ok()?;
         Some(time.to_utc().into())
     }
+}
+
+fn is_short_number(digits: &[u8]) -> bool {
+    (1..=15).contains(&digits.len()) && digits.iter().all(u8::is_ascii_digit)
 }
 
 /// Decodes the inside of a string that [`parse()`] accepted, until more than `limit` bytes are known.

@@ -28,6 +28,9 @@ pub(super) fn vector_stop<S: Simd>(simd: S, bytes: &[u8], mut at: usize) -> usiz
 /// backslash of an escape that the caller has to look at. `at` must not be inside an escape.
 #[inline(always)]
 pub(super) fn vector_stop_past_escapes<S: Simd>(simd: S, bytes: &[u8], mut at: usize) -> usize {
+    // 1 if the block before ended with the backslash of an escape. Stepping back to that instead would make each load
+    // wait for the block before it.
+    let mut carry = 0;
     while let Some(block) = bytes.get(at..).and_then(<[u8]>::first_chunk::<64>) {
         let block = u8x64::from_slice(simd, block);
         let backslashes = block.simd_eq(b'\\').to_bitmask();
@@ -36,16 +39,20 @@ pub(super) fn vector_stop_past_escapes<S: Simd>(simd: S, bytes: &[u8], mut at: u
         // The rare escapes `\b` and `\f` are left to the caller.
         let letters =
             block.simd_eq(b'n') | block.simd_eq(b't') | block.simd_eq(b'r') | block.simd_eq(b'/');
-        let escaped = escaped_bytes(backslashes);
-        let other_escapes = escaped & !(letters.to_bitmask() | quotes);
-        let stops = (quotes & !escaped) | controls | (other_escapes >> 1);
-        if stops != 0 {
+        let escaping = backslashes & !carry;
+        let escaped = escaped_bytes(escaping) | carry;
+        let other_escapes = escaped & !(letters.to_bitmask() | quotes | backslashes);
+        if (quotes & !escaped) | controls | other_escapes != 0 {
+            if other_escapes & carry != 0 {
+                return at - 1;
+            }
+            let stops = (quotes & !escaped) | controls | (other_escapes >> 1);
             return at + stops.trailing_zeros() as usize;
         }
-        // If the block ends inside an escape, the next one begins with its backslash.
-        at += 64 - (backslashes.leading_ones() % 2) as usize;
+        carry = u64::from(escaping.leading_ones() % 2);
+        at += 64;
     }
-    string_stop(bytes, at)
+    string_stop(bytes, at - carry as usize)
 }
 
 /// The bytes that follow an odd number of `backslashes`, and are none themselves.

@@ -150,3 +150,27 @@ fn long_strings_agree_with_serde_json() {
     }
     assert!((5_000..8_000).contains(&accepted), "{accepted}");
 }
+
+#[test]
+fn fields_are_what_get_finds() {
+    crate::fields! {
+        struct Two { a: "a", long: "long" }
+    }
+    let texts = [
+        r#"{"b":{"a":0},"a":[1,{}],"long":null,"a":2}"#,
+        r#"{"\u0061":1,"a":2}"#,
+        r#"{ "long" : "a" }"#,
+        r#"["a",1]"#,
+        "",
+    ];
+    for text in texts {
+        let parsed = Parsed::new(text);
+        let fields = Two::new(parsed.root());
+        assert_eq!(fields.a.span(), parsed.root().get("a").span(), "{text}");
+        assert_eq!(
+            fields.long.span(),
+            parsed.root().get("long").span(),
+            "{text}"
+        );
+    }
+}

@@ -42,6 +42,7 @@ pub struct Record<'a> {
 }
 
 impl<'a> Record<'a> {
+    #[inline]
     pub fn of(record: Json<'a>) -> Option<Self> {
         let tag = record.get("message_type");
         let (kind, fields) = if tag.exists() {
@@ -79,6 +80,7 @@ impl<'a> Record<'a> {
         })
     }
 
+    #[inline]
     pub fn role(self) -> Cow<'a, str> {
         match self.variant {
             Some(role @ ("assistant" | "tool")) => role.into(),
@@ -86,6 +88,7 @@ impl<'a> Record<'a> {
         }
     }
 
+    #[inline]
     pub fn is_assistant(self) -> bool {
         self.variant.map_or_else(
             || self.kind == CONVERSATION && self.role() == "assistant",
@@ -131,6 +134,7 @@ impl<'a> Record<'a> {
     }
 
     /// The model's name, from a plain string or a tagged pair.
+    #[inline]
     pub fn model(self) -> Json<'a> {
         let model = self.fields.get("model");
         model
@@ -153,23 +157,26 @@ impl<'a> Record<'a> {
     }
 }
 
+#[inline]
 pub fn is_envelope(record: Json) -> bool {
-    record.get("type").is(ENVELOPE.0) && record.get("schema_version").exists()
+    record.get("schema_version").exists() && record.get("type").is(ENVELOPE.0)
 }
 
 /// The time inside a SCRU128 id. One outside this century is taken for some other kind of id.
 fn scru128_time(id: &str) -> Option<Time> {
     // In parts, since arithmetic on 128 bits is slow.
-    if id.len() != 25 {
-        return None;
+    let digits: &[u8; 25] = id.as_bytes().try_into().ok()?;
+    let mut number = 0_u128;
+    for part in digits.as_chunks::<5>().0 {
+        let mut value = 0;
+        for digit in part {
+            value = 36 * value + char::from(*digit).to_digit(36)?;
+        }
+        number = number
+            .checked_mul(36_u128.pow(5))?
+            .checked_add(value.into())?;
     }
-    let (high, low) = id.split_at_checked(12)?;
-    let [high, middle, last] = [high, low.get(..12)?, low.get(12..)?]
-        .map(|digits| u64::from_str_radix(digits, 36).ok().map(u128::from));
-    let millis = ((high? * 36_u128.pow(12) + middle?)
-        .checked_mul(36)?
-        .checked_add(last?)?)
-        >> 80;
+    let millis = number >> 80;
     (946_684_800_000..4_102_444_800_000)
         .contains(&millis)
         .then_some(Time(millis as i64 * 1_000))

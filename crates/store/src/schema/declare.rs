@@ -49,6 +49,13 @@ macro_rules! table {
                 vec![$(Value::$write(rows.iter().map(|&row| row.$column.value()))),*]
             }
 
+            fn encode_column<'r>(rows: &[&'r Self], name: &str) -> Option<Values<'r>> {
+                match name {
+                    $(stringify!($column) => Some(Value::$write(rows.iter().map(|&row| row.$column.value()))),)*
+                    _ => None,
+                }
+            }
+
             fn decode(batch: &$a RecordBatch) -> Result<Vec<Self>> {
                 $(let mut $column = values::<$type>(batch, stringify!($column))?;)*
                 let mut next = || Some(Self { $($column: Column::from_value($column.next().flatten())?),* });

@@ -148,7 +148,21 @@ pub trait Stored<'a>: Sized {
     const TABLE: Table;
     fn declaration() -> Declaration;
     fn encode<'r>(rows: &[&'r Self]) -> Vec<Values<'r>>;
+    /// One of those columns.
+    fn encode_column<'r>(rows: &[&'r Self], name: &str) -> Option<Values<'r>>;
+
     fn decode(batch: &'a RecordBatch) -> Result<Vec<Self>>;
+
+    /// The rows with those of their columns that are among `names`.
+    fn batch_of_columns(rows: &[&Self], names: &[&str]) -> Result<RecordBatch> {
+        let column = |name: &&str| {
+            Some((
+                name.to_string(),
+                Self::encode_column(rows, name)?.into_array(),
+            ))
+        };
+        Ok(RecordBatch::try_from_iter(names.iter().filter_map(column))?)
+    }
 
     /// The rows with all the columns of their files.
     fn batch(rows: &[&Self]) -> Result<RecordBatch> {

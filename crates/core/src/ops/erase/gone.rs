@@ -138,15 +138,14 @@ impl Gone {
 
     fn add(&mut self, view: &View, batch: &RecordBatch, settings: &Settings) -> Result<()> {
         let documents = Document::decode(batch)?;
-        let mut parser = Parser::new(settings, None, 0);
+        let mut parser = Parser::new(settings, None);
         let records = parser.stored(&documents)?;
         let mut chunk = Chunk::default();
-        let arrivals = records
-            .iter()
-            .zip(documents.iter().map(Arrival::from_document));
+
         Deriver::of_stored(&view.files, settings).fill(
             &mut chunk,
-            arrivals,
+            records.iter(),
+            documents.iter().map(Arrival::from_document).collect(),
             &vec![Standing::New; records.len()],
             &parser.nodes,
         )?;

@@ -5,7 +5,7 @@ use std::mem::take;
 use rayon::prelude::*;
 use runlake_formats::formats::relations;
 use runlake_formats::id::Id;
-use runlake_formats::reader::{Arrival, Collector, Given, InSequence, Wanted};
+use runlake_formats::reader::{Arrival, Collector, Given, InSequence, Needs};
 use runlake_formats::rows::Document;
 use runlake_formats::text::Text;
 use runlake_json::time::Time;
@@ -73,9 +73,9 @@ fn read_batch(
     settings: &Settings,
     all: &mut Vec<DocumentLinks>,
 ) -> Result<()> {
-    let mut parser = Parser::new(settings, None, 0);
+    let mut parser = Parser::new(settings, None);
     let records = parser.stored(documents)?;
-    let mut collector = Collector::new(settings.reader_settings(), Wanted::Everything);
+    let mut collector = Collector::new(settings.reader_settings(), Needs::ALL);
     for (document, record) in documents.iter().zip(&records) {
         collector.read(
             &record.recognised(&parser.nodes),

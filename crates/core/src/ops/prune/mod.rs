@@ -14,7 +14,6 @@ use foldhash::HashSet;
 use rayon::prelude::*;
 use runlake_formats::facts::Findings;
 use runlake_formats::id::Id;
-use runlake_formats::reader::Wanted;
 use runlake_formats::rows::{Document, Edits, Embedding, Reject, Row, Tombstone};
 use runlake_json::time::Time;
 use runlake_store::schema::{Stored, Table, column};
@@ -217,7 +216,6 @@ fn prune_from(draft: &mut Draft, due: Due) -> Result<PruneSummary> {
     let cutter = Cutter::new(&settings, Labels::Kept);
     let derivation = Derivation {
         settings: &settings,
-        wanted: Wanted::Everything,
         earlier_prices: None,
     };
     let mut summary = PruneSummary::default();

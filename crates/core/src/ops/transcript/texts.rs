@@ -2,7 +2,7 @@
 
 use foldhash::{HashMap, HashSet};
 use runlake_formats::id::Id;
-use runlake_formats::reader::{Arrival, Collector, Wanted};
+use runlake_formats::reader::{Arrival, Collector, Needs};
 use runlake_formats::rows::Document;
 use runlake_store::schema::{Stored, Table, column};
 use runlake_store::{Result, View};
@@ -28,9 +28,9 @@ pub(super) fn read_tool_texts(view: &View, documents: &HashSet<Id>) -> Result<To
                 &is_wanted.into(),
             )?;
             let documents = Document::decode(&batch)?;
-            let mut parser = Parser::new(&settings, None, 0);
+            let mut parser = Parser::new(&settings, None);
             let records = parser.stored(&documents)?;
-            let mut collector = Collector::new(settings.reader_settings(), Wanted::Everything);
+            let mut collector = Collector::new(settings.reader_settings(), Needs::ALL);
             collector.output.tool_texts = Some(Vec::new());
             for (record, document) in records.iter().zip(&documents) {
                 collector.read(

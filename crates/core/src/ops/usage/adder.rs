@@ -7,10 +7,10 @@ use arrow::array::{Array, AsArray, RecordBatch};
 use arrow::datatypes::{Decimal128Type, Int64Type, TimestampMicrosecondType};
 use chrono_tz::Tz;
 use rayon::prelude::*;
-use runlake_formats::rows::Flags;
+use runlake_formats::rows::{Call, Flags};
 use runlake_json::redact::{FieldOverrides, Rules};
 use runlake_json::time::Time;
-use runlake_store::schema::Table;
+use runlake_store::schema::{Stored, Table};
 use runlake_store::{Error, Result, View};
 
 use super::compare::{Basis, Comparison};
@@ -62,6 +62,14 @@ impl<'a> Adder<'a> {
         self.comparison
             .is_none()
             .then(|| columns.into_iter().collect())
+    }
+
+    pub(super) fn sum_calls(&self, calls: &[Box<Call>]) -> Result<UsageTable> {
+        let calls = Vec::from_iter(calls.iter().map(Box::as_ref));
+        self.sum(&match self.columns() {
+            Some(columns) => Call::batch_of_columns(&calls, &columns)?,
+            None => Call::batch(&calls)?,
+        })
     }
 
     pub(super) fn sum(&self, batch: &RecordBatch) -> Result<UsageTable> {

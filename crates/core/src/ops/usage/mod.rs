@@ -11,7 +11,7 @@ mod workbook;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use runlake_formats::rows::Flags;
+use runlake_formats::rows::{Call, Flags};
 use runlake_store::{Result, Store, View};
 
 use self::adder::Adder;
@@ -160,8 +160,12 @@ pub fn usage_from_inputs(
 ) -> Result<(UsageTable, IngestSummary)> {
     with_adder(&store.view()?, options, |mut adder| {
         adder.is_unsearched = true;
-        let (summary, parts) = ingest::sum(store, found, reading, |calls| adder.sum(calls))?;
-        Ok((adder.with_stored(parts, &store.view()?)?, summary))
+        let add_up = |calls: &[Box<Call>]| adder.sum_calls(calls);
+        let (summary, parts) = ingest::sum(store, found, reading, add_up)?;
+        let mut table = adder.with_stored(parts, &store.view()?)?;
+        // The store knows of them only if an export was merged into it.
+        table.unread = table.unread.max(summary.unread);
+        Ok((table, summary))
     })
 }
 

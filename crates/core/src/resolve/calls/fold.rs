@@ -7,13 +7,14 @@ use runlake_formats::id::Id;
 use runlake_formats::label_map::{LabelMap, Labels, settle};
 use runlake_formats::rows::{Call, FailedCall, Flags, Sighting, Traits, Trust, with_labels};
 use runlake_formats::text::Text;
+use smallvec::SmallVec;
 
 use super::Folded;
 use super::group::Group;
 
 /// `None` if all of them are hearsay.
 pub(super) fn fold(sightings: &[Box<Sighting>], group: Group) -> Option<Folded> {
-    let mut ranked: Vec<&Sighting> = group
+    let mut ranked: SmallVec<[&Sighting; 4]> = group
         .members
         .iter()
         .map(|member| &*sightings[*member])

@@ -3,13 +3,16 @@
 use foldhash::{HashMap, HashSet};
 use runlake_formats::id::Id;
 use runlake_formats::rows::{Sighting, Tie, TieKind};
+use smallvec::SmallVec;
 
 use super::pair;
 use crate::resolve::sets::Sets;
 
-/// The places of the sightings of one call.
+/// The places of the sightings of one call. Most calls have one or two.
+pub(super) type Members = SmallVec<[usize; 2]>;
+
 pub(super) struct Group {
-    pub(super) members: Vec<usize>,
+    pub(super) members: Members,
     /// Some were matched without an id.
     pub(super) is_paired: bool,
     /// The strong ids that several calls have, among those of its members.
@@ -73,7 +76,7 @@ pub(super) fn group(sightings: &[Box<Sighting>], contested: &HashSet<Id>) -> Vec
 
     let leaders = sets.leaders().filter(|place| !sightings[*place].is_total());
     let group = |leader| {
-        let members: Vec<usize> = sets.members(leader).collect();
+        let members: Members = sets.members(leader).collect();
         let repeated_ids = members
             .iter()
             .filter_map(|member| repeated.get(member))

@@ -17,7 +17,6 @@ mod sessions;
 use foldhash::{HashMap, HashSet};
 use rayon::prelude::*;
 use runlake_formats::id::Id;
-use runlake_formats::reader::Wanted;
 use runlake_formats::rows::{Call, Edits, FailedCall, Row, Sighting};
 use runlake_formats::text::Text;
 use runlake_store::schema::Table;
@@ -52,7 +51,7 @@ impl IntoIterator for CallsByFormat {
 /// A row of `usage`, with the places of its sightings among those gathered.
 struct Folded {
     call: Box<Call>,
-    members: Vec<usize>,
+    members: group::Members,
     /// No sighting has its final output count.
     is_unfinished: bool,
 }
@@ -129,9 +128,8 @@ pub(super) fn update(
 
     let mut changes = RunChanges::default();
     let mut count = |sighting: &Sighting, change: i64| {
-        let counts = derivation.wanted == Wanted::Everything && !sighting.has_failed();
         if let Some(run_id) = sighting.run_id.as_ref()
-            && counts
+            && !sighting.has_failed()
         {
             changes
                 .entry((sighting.format.clone(), run_id.clone()))
@@ -240,13 +238,8 @@ fn write_calls(
     let settle =
         |(pricer, ledger): &mut (Pricer, Ledger), old: Option<&Call>, new: Option<&mut Call>| {
             let mut book = |call: &Call, totals| {
-                let run_id = if derivation.wanted == Wanted::Everything {
-                    call.run_id.as_ref()
-                } else {
-                    None
-                };
                 ledger
-                    .entry((call.format.clone(), run_id.cloned()))
+                    .entry((call.format.clone(), call.run_id.clone()))
                     .or_default()
                     .add(totals)
             };

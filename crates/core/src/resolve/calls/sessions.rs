@@ -121,11 +121,11 @@ fn is_same_model(first: &Call, second: &Call) -> bool {
 }
 
 fn reported(sightings: &[Box<Sighting>], places: Vec<usize>) -> Option<Reported> {
-    let alone = |members| {
+    let alone = |members: &[usize]| {
         fold(
             sightings,
             Group {
-                members,
+                members: members.into(),
                 is_paired: false,
                 repeated_ids: Vec::new(),
             },
@@ -134,7 +134,7 @@ fn reported(sightings: &[Box<Sighting>], places: Vec<usize>) -> Option<Reported>
     let mut subtotals = Sums::default();
     let mut running = Sums::default();
     for &place in &places {
-        let sums = Sums::from_call(&alone(vec![place])?.call);
+        let sums = Sums::from_call(&alone(&[place])?.call);
         if sightings[place].traits.has(Traits::SUBTOTAL) {
             subtotals = subtotals.combine(sums, i64::saturating_add);
         } else {
@@ -142,7 +142,7 @@ fn reported(sightings: &[Box<Sighting>], places: Vec<usize>) -> Option<Reported>
         }
     }
     Some(Reported {
-        row: alone(places)?,
+        row: alone(&places)?,
         sums: subtotals.combine(running, i64::max),
         calls: Vec::new(),
     })

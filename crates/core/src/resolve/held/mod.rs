@@ -1,161 +1,132 @@
-//! Findings that wait in memory, for an ingest of which only the calls are wanted.
+//! Findings that wait until all records are read, where nothing but calls is needed.
 //!
 //! A commit keeps its sightings and facts so that later records can find them. Once all records are read, none has
-//! to be found again. So the workers pack them, and at the end they are divided into shards that share no key. Each
-//! shard is resolved by itself, on any core, by the code that a commit runs.
-//!
-//! What does not fit in memory is *spilled*: committed to the store, like any other findings.
+//! to be found again. So no worker waits for another: each packs what it finds into a [`Parcel`]. At the end, the
+//! [`repeats`] among the records are left out, and the rest is divided into shards that share no key. Each shard is
+//! resolved by itself, on any core, by the code that a commit runs.
 
-mod block;
+mod links;
+mod parcel;
+mod parted;
+mod repeats;
+mod shelf;
 
-use std::mem::take;
+use std::mem::{replace, take};
 
 use rayon::prelude::*;
-use runlake_formats::facts::spans::Span;
-use runlake_formats::facts::{Changes, Findings};
-use runlake_formats::reader::Wanted;
-use runlake_formats::rows::{Call, Edits, Sighting};
-use runlake_store::schema::Table;
+use runlake_formats::facts::{Changes, Findings, Packing};
+use runlake_formats::id::Id;
+use runlake_formats::reader::ReadStats;
+use runlake_formats::rows::Call;
 use runlake_store::sync::cores;
-use runlake_store::{Draft, Result, Store, View};
+use runlake_store::{Draft, Result, Sizes, Store, View};
 
-use self::block::{Block, Blocks, Shard};
+use self::parcel::{Notes, Rows};
+pub(crate) use self::parcel::{Parcel, ParcelBuilder};
+use self::parted::Parted;
+use self::shelf::{Shard, Shelf};
 use super::{CallsByFormat, Derivation, apply, calls};
 use crate::price::Prices;
 
-#[derive(Default)]
 pub(crate) struct Held {
-    sightings: Blocks<Sighting>,
-    spans: Blocks<Span>,
-    /// The other facts, which are not packed.
-    rest: Vec<Findings>,
-    /// About how much memory all that takes.
-    pub(crate) bytes: usize,
+    sightings: Shelf,
+    facts: Shelf,
+    /// Those of each parcel.
+    ids: Vec<Parted<(Id, u32)>>,
+    notes: Vec<Notes>,
 }
 
 /// Sightings that are ready to be folded.
-#[derive(Default)]
 pub(crate) struct Settled {
-    sightings: Blocks<Sighting>,
+    sightings: Shelf,
     shards: Vec<Shard>,
 }
 
 impl Held {
-    /// Those of `found` that calls depend on.
-    pub(crate) fn of(mut found: Findings) -> Self {
-        let rest = found.take_facts();
-        let sightings = Block::of(found.sightings.into_rows());
-        let spans = Block::of(found.spans.into_iter());
-        let mut held = Self {
-            bytes: sightings.bytes() + spans.bytes() + rest.bytes(),
-            rest: vec![rest],
-            ..Self::default()
-        };
-        held.sightings.extend([sightings]);
-        held.spans.extend([spans]);
-        held
+    pub(crate) fn new(sizes: &Sizes) -> Self {
+        Self {
+            sightings: Shelf::new(sizes.held_bytes),
+            facts: Shelf::new(sizes.held_bytes),
+            ids: Vec::new(),
+            notes: Vec::new(),
+        }
     }
 
-    pub(crate) fn append(&mut self, other: Self) {
-        self.sightings.extend(other.sightings.into_blocks());
-        self.spans.extend(other.spans.into_blocks());
-        self.rest.extend(other.rest);
-        self.bytes += other.bytes;
-    }
-
-    /// Spills all if it is too much, or if the store has anything that could bear on it.
-    pub(crate) fn spill_if_due(
-        &mut self,
-        store: &Store,
-        derivation: Derivation,
-        calls: &mut CallsByFormat,
-    ) -> Result<()> {
-        if self.bytes == 0 {
-            return Ok(());
+    /// Parcels must come in the order of their records.
+    pub(crate) fn add(&mut self, parcel: Parcel) -> Result<()> {
+        for rows in parcel.rows {
+            let shelf = if rows.layout.has_sightings() {
+                &mut self.sightings
+            } else {
+                &mut self.facts
+            };
+            shelf.add(rows, Some(self.ids.len()))?;
         }
-        let view = store.view()?;
-        let related = [Table::Sightings, Table::Facts, Table::Tombstones];
-        let is_alone = related.into_iter().all(|table| view.count(table) == 0);
-        if is_alone && self.bytes <= view.files.sizes.held_bytes {
-            return Ok(());
-        }
-        drop(view);
-        self.spill(store, derivation, calls)
-    }
-
-    /// `calls` gets what `usage` gains.
-    fn spill(
-        &mut self,
-        store: &Store,
-        derivation: Derivation,
-        calls: &mut CallsByFormat,
-    ) -> Result<()> {
-        let sightings = take(&mut self.sightings).into_blocks().map(|block| {
-            let mut found = Findings::default();
-            block.rows().for_each(|row| found.sightings.add(row));
-            found
-        });
-        let spans = take(&mut self.spans)
-            .into_blocks()
-            .map(|block| Findings::from_spans(block.rows().collect()));
-        let mut all = sightings
-            .chain(spans)
-            .chain(take(&mut self.rest))
-            .peekable();
-        self.bytes = 0;
-        while all.peek().is_some() {
-            let mut bytes = 0;
-            let mut batch = Vec::new();
-            while bytes < store.files.sizes.batch_bytes / 2
-                && let Some(found) = all.next()
-            {
-                bytes += found.bytes();
-                batch.push(found);
-            }
-            if derivation.wanted == Wanted::Sums {
-                batch.par_iter_mut().for_each(Findings::redact);
-            }
-            // A temporary store has no other writer, so there is no second attempt.
-            calls.add(store.transact(|draft| apply(draft, take(&mut batch), derivation))?);
-        }
+        self.ids.push(parcel.ids);
+        self.notes.push(parcel.notes);
         Ok(())
     }
 
-    /// Resolves the facts, now that no more will come. If too many rows belong together, it spills all instead.
-    pub(crate) fn settle(
-        &mut self,
-        store: &Store,
-        derivation: Derivation,
-        calls: &mut CallsByFormat,
-    ) -> Result<Settled> {
-        if self.bytes == 0 {
-            return Ok(Settled::default());
+    /// Once all parcels are there, leaves out each record that repeats an earlier one, in `stats` too. Returns how
+    /// many those are.
+    pub(crate) fn leave_out_repeats(&mut self, stats: &mut ReadStats) -> u64 {
+        let repeats = repeats::find(&take(&mut self.ids));
+        for (repeats, notes) in repeats.iter().zip(take(&mut self.notes)) {
+            repeats::discount(repeats, &notes, stats);
         }
-        let view = store.view()?;
-        let most = view.files.sizes.batch_bytes / Findings::FACT_BYTES;
-        let size = view.files.sizes.shard_rows();
-        if let Some(shards) = self.spans.shards(size, most) {
-            let spans = take(&mut self.spans);
-            let of_spans = shards
-                .par_iter()
-                .map(|shard| vec![Findings::from_spans(spans.unpack(shard).collect())]);
-            let resolve = |findings| {
-                view.files.check_cancellation()?;
-                let changes = Changes::default().with(findings, &view)?;
-                Ok(Block::of(changes.sightings.into_rows()))
-            };
-            let all = of_spans.chain([take(&mut self.rest)]);
-            self.sightings
-                .extend(all.map(resolve).collect::<Result<Vec<_>>>()?);
-            drop(spans);
-            if let Some(shards) = self.sightings.shards(size, most) {
-                let sightings = take(&mut self.sightings);
-                return Ok(Settled { sightings, shards });
+        self.sightings.leave_out(&repeats);
+        self.facts.leave_out(&repeats);
+        repeats.iter().map(|repeats| repeats.len() as u64).sum()
+    }
+
+    /// Resolves the facts, now that no more will come. `None` if more rows belong together than memory has room for,
+    /// as in one vast trace. They then have to be [committed](Self::commit).
+    pub(crate) fn settle(&mut self, view: &View) -> Result<Option<Settled>> {
+        let sizes = view.files.sizes;
+        let size = sizes.shard_rows();
+        let most = sizes.batch_bytes / Findings::FACT_BYTES;
+        let Some(shards) = self.facts.shards(size, most) else {
+            return Ok(None);
+        };
+        let facts = replace(&mut self.facts, Shelf::new(0));
+        let resolve = |shard: &Shard| {
+            view.files.check_cancellation()?;
+            let changes = Changes::default().with(vec![facts.unpack(shard)?], view)?;
+            let mut found = Findings::default();
+            found.sightings = changes.sightings.into_rows().collect();
+            let mut packing = Packing::default();
+            packing.add(0, &mut found);
+            Ok(Vec::from_iter(packing.finish().into_iter().map(Rows::new)))
+        };
+        // A few at a time, so that their sightings do not all lie in memory.
+        for shards in shards.chunks(16 * cores()) {
+            let packed: Vec<_> = shards.par_iter().map(resolve).collect::<Result<_>>()?;
+            for rows in packed.into_iter().flatten() {
+                self.sightings.add(rows, None)?;
             }
         }
-        drop(view);
-        self.spill(store, derivation, calls)?;
-        Ok(Settled::default())
+        drop(facts);
+        Ok(self.sightings.shards(size, most).map(|shards| Settled {
+            sightings: replace(&mut self.sightings, Shelf::new(0)),
+            shards,
+        }))
+    }
+
+    /// Has the temporary `store` resolve them, a batch at a time like any other findings.
+    pub(crate) fn commit(&self, store: &Store, derivation: Derivation) -> Result<CallsByFormat> {
+        let mut calls = CallsByFormat::default();
+        let size = store.files.sizes.batch_bytes.div_ceil(Findings::FACT_BYTES);
+        for shelf in [&self.sightings, &self.facts] {
+            for rows in shelf.stretches(size) {
+                let mut found = shelf.unpack(&rows)?;
+                // Their records may not have been searched.
+                found.redact();
+                // A temporary store has no other writer, so there is no second attempt.
+                let mut batch = vec![found];
+                calls.add(store.transact(|draft| apply(draft, take(&mut batch), derivation))?);
+            }
+        }
+        Ok(calls)
     }
 }
 
@@ -179,8 +150,8 @@ impl Settled {
             let mut all = Vec::new();
             for shard in shards {
                 view.files.check_cancellation()?;
-                let sightings = Edits::merging(self.sightings.unpack(shard));
-                for mut call in calls::fold_all(view, sightings, derivation)? {
+                let changes = Changes::default().with(vec![self.sightings.unpack(shard)?], view)?;
+                for mut call in calls::fold_all(view, changes.sightings, derivation)? {
                     pricer.price(&mut call, std::iter::empty());
                     all.push(call);
                 }

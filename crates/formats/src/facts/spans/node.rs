@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::facts::{Changes, Payload};
 use crate::id::Id;
+use crate::pack::{pack_fields, pack_numbers};
 use crate::rows::{Flags, Sighting, TieKind, Trust, is_default, with_labels};
 use crate::text::Text;
 
@@ -48,6 +49,15 @@ pub struct Span {
     #[serde(skip)]
     pub may_leave_trace: bool,
 }
+
+pack_numbers! {
+    Role: |role| role as i64, |number| [Role::ModelCall, Role::Tool, Role::Other][number as usize];
+}
+
+pack_fields!(
+    Span: trace, id, parent, role, sighting, session, model, labels, is_unlabelled, messages, tool_calls, doc_id,
+    may_leave_trace
+);
 
 pub(crate) fn node_id(trace: &str, span: &str) -> Id {
     Id::of("span").and(trace).and(span)

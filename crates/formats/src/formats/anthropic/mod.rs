@@ -2,19 +2,20 @@
 
 #[cfg(feature = "scenes")]
 pub mod scene;
+mod usage;
 
 use std::borrow::Cow;
 
 use runlake_json::json::{Json, Parsed, minify};
 
-use crate::common::calls::{geography, provider_sighting, service_tier};
+pub(super) use self::usage::{Sightings, Usage, sightings, tokens};
+use crate::common::calls::provider_sighting;
 use crate::common::messages::add_chat_message;
-use crate::common::tokens::{Counts, Tokens, sum};
 use crate::common::weak_calls::WeakCalls;
 use crate::id::{Id, is_strong};
 use crate::reader::excerpt::{invocation, joined, preview};
 use crate::reader::{Format, Head, InSequence, LogState, Output, RecordContext, Relations};
-use crate::rows::{Document, Flags, Sighting, TieKind, Traits};
+use crate::rows::{Document, Flags, TieKind, Traits};
 use crate::text::Text;
 
 const STREAM_EVENTS: [&str; 6] = [
@@ -124,7 +125,7 @@ impl Format for Anthropic {
         let id = message.get("id").name();
         let model = output.name(message.get("model"));
         let base = provider_sighting(output.stamp.doc_id, id.as_deref(), model, output);
-        for mut sighting in sightings(base, &[message.get("usage")], output) {
+        for mut sighting in sightings(base.into(), &Usage::new(message.get("usage")), output) {
             if is_batch {
                 sighting.source = output.intern("anthropic/batch");
                 sighting.service_tier = Some(output.intern("batch"));
@@ -201,12 +202,12 @@ pub(super) fn read_event(
     start: Option<&str>,
     scope: Id,
     output: &mut Output,
-) -> Vec<Sighting> {
+) -> Sightings {
     let is_start = event.get("type").is("message_start");
     if !is_start && !event.get("type").is("message_delta") {
         // Bedrock repeats the counts in the last event.
         output.account_for_counts();
-        return Vec::new();
+        return Sightings::new();
     }
     let context = Parsed::new(start.unwrap_or_default());
     let start = if is_start {
@@ -215,7 +216,7 @@ pub(super) fn read_event(
         context.root()
     };
     let id = start.get("id").name();
-    let first = tokens(|name| start.get("usage").get(name));
+    let first = tokens(start.get("usage"));
     let stream = match (
         id.as_deref(),
         start.get("doc_id").str().as_deref().and_then(Id::parse),
@@ -232,7 +233,8 @@ pub(super) fn read_event(
         if start.exists() { "stream" } else { "tail" }
     ));
     base.weight = (!is_start).into();
-    let mut found = sightings(base, &[event.get("usage"), start.get("usage")], output);
+    let usage = Usage::amended(start.get("usage"), event.get("usage"));
+    let mut found = sightings(base.into(), &usage, output);
     if let Some(sighting) = found.last_mut().filter(|sighting| sighting.id == stream) {
         if start.exists() {
             sighting.traits.add(Traits::HAS_START);
@@ -261,85 +263,6 @@ pub(super) fn read_event(
         }
     }
     found
-}
-
-/// The sighting of each iteration that is billed apart, and last that of the response itself, which is `base`
-/// with its counts. Each count comes from the first of `usages` in which it is not zero.
-pub(super) fn sightings(mut base: Sighting, usages: &[Json], output: &mut Output) -> Vec<Sighting> {
-    let field = |name: &str| {
-        let values = usages
-            .iter()
-            .map(|usage| usage.get(name))
-            .filter(|value| value.is_some());
-        let is_zero = |value: Json| value.count() == Some(0);
-        values
-            .reduce(|first, next| {
-                if is_zero(first) && !is_zero(next) {
-                    next
-                } else {
-                    first
-                }
-            })
-            .unwrap_or_default()
-    };
-    let speed = field("speed").str().filter(|speed| speed == "fast");
-    base.service_tier = service_tier(speed.or(field("service_tier").str()).as_deref(), output);
-    base.inference_geo = geography(field("inference_geo").str().as_deref(), output);
-    let iterations = field("iterations");
-    let fallback = iterations
-        .items()
-        .position(|iteration| iteration.get("type").is("fallback_message"));
-    let mut found = Vec::with_capacity(1);
-    for (index, iteration) in iterations.items().enumerate() {
-        let kind = iteration.get("type");
-        let used = tokens(|name| iteration.get(name));
-        // An attempt that was declined is billed if it had begun to answer.
-        let is_declined = kind.is("message") && fallback > Some(index) && used.output > Some(0);
-        if (kind.is("advisor_message") || kind.is("compaction") || is_declined) && !used.is_zero() {
-            let numbered = |id: &Option<String>| Some(format!("{}#{index}", id.as_ref()?));
-            let mut sighting = Sighting {
-                id: base.id.and(index.to_le_bytes()),
-                response_id: numbered(&base.response_id),
-                request_id: None,
-                own_id: numbered(&base.own_id),
-                model: output.name(iteration.get("model")).or(base.model.clone()),
-                reported_cost: None,
-                traits: Traits::default(),
-                ..base.clone()
-            };
-            used.write_to(&mut sighting);
-            found.push(sighting);
-        }
-    }
-    let used = tokens(field);
-    if !used.is_zero() {
-        used.write_to(&mut base);
-        base.flags.set(Flags::FALLBACK, fallback.is_some());
-        base.web_searches = field("server_tool_use").get("web_search_requests").count();
-        found.push(base);
-    }
-    found
-}
-
-/// The counts of a `usage` whose fields are given by name.
-pub(super) fn tokens<'a>(field: impl Fn(&str) -> Json<'a>) -> Tokens {
-    let lifetimes = field("cache_creation");
-    let counts = Counts {
-        input: field("input_tokens"),
-        output: field("output_tokens"),
-        cache_read: field("cache_read_input_tokens"),
-        cache_write: field("cache_creation_input_tokens"),
-        cache_write_1h: lifetimes.get("ephemeral_1h_input_tokens"),
-        reasoning: field("output_tokens_details").get("thinking_tokens"),
-    };
-    let mut tokens = counts.read();
-    if tokens.cache_write.is_none() {
-        tokens.cache_write = sum(
-            lifetimes.get("ephemeral_5m_input_tokens").count(),
-            tokens.cache_write_1h,
-        );
-    }
-    tokens.with_cache_added()
 }
 
 /// The text of a message's `content`, which is a string or a list of blocks.

@@ -181,7 +181,7 @@ fn tokens(record: Json, body: Json) -> Tokens {
     } else if body.first_of(&["object", "choices"]).exists() {
         openai::tokens(usage)
     } else {
-        anthropic::tokens(|name| usage.get(name))
+        anthropic::tokens(usage)
     };
     let input = record.get("input");
     let counts = Counts {

@@ -8,10 +8,11 @@ use std::borrow::Cow;
 
 use runlake_json::json::Json;
 
+use super::line::Fields;
 use super::{BOOKKEEPING, Context};
 use crate::common::calls::mark_failed;
 use crate::common::tokens::{Counts, Tokens};
-use crate::formats::anthropic::{read_event, sightings, tokens};
+use crate::formats::anthropic::{Sightings, Usage, read_event, sightings, tokens};
 use crate::id::Id;
 use crate::reader::Output;
 use crate::rows::{Claim, Flags, Money, Sighting, TieKind, Traits, Trust};
@@ -19,8 +20,13 @@ use crate::rows::{Claim, Flags, Money, Sighting, TieKind, Traits, Trust};
 /// No model writes more than this many bytes of text to a token.
 const BYTES_PER_TOKEN: usize = 12;
 
+runlake_json::fields! {
+    struct Message { id: "id", model: "model", usage: "usage", content: "content", stop_reason: "stop_reason" }
+}
+
 pub(super) struct Line<'a> {
     pub(super) json: Json<'a>,
+    pub(super) fields: &'a Fields<'a>,
     pub(super) session: &'a str,
     pub(super) agent: Option<&'a str>,
     pub(super) claim: Claim,
@@ -28,23 +34,24 @@ pub(super) struct Line<'a> {
 }
 
 pub(super) fn read(line: &Line, output: &mut Output) {
-    let kind = line.json.get("type");
-    let gives_up = line.json.get("isApiErrorMessage").bool() == Some(true)
-        && tokens(|name| line.json.get("message").get("usage").get(name)).is_zero();
-    let found = if gives_up || line.json.get("subtype").is("api_error") {
-        vec![failure(line, output)]
+    let fields = line.fields;
+    let kind = fields.kind;
+    let gives_up =
+        fields.is_api_error.bool() == Some(true) && tokens(fields.message.get("usage")).is_zero();
+    let found = if gives_up || fields.subtype.is("api_error") {
+        Sightings::from_buf([failure(line, output).into()])
     } else if kind.is("assistant") {
         reply(line, output)
     } else if kind.is("stream_event") {
         read_event(
-            line.json.get("event"),
+            fields.event,
             line.context.start.as_deref(),
             Id::of(line.session).and("stream"),
             output,
         )
     } else if kind.is("result") {
         totals(line, output)
-    } else if line.json.get("attachment").get("type").is("model_call") {
+    } else if fields.attachment.get("type").is("model_call") {
         side_call(line, output)
     } else {
         // Tools' results, notices and running totals all restate calls that have lines of their own.
@@ -69,19 +76,15 @@ pub(super) fn read(line: &Line, output: &mut Output) {
     }
 }
 
-fn reply(line: &Line, output: &mut Output) -> Vec<Sighting> {
-    let message = line.json.get("message");
-    let usage = message.get("usage");
-    let id = message.get("id").name();
-    let request_id = line.json.first_of(&["requestId", "request_id"]).name();
+fn reply(line: &Line, output: &mut Output) -> Sightings {
+    let message = Message::new(line.fields.message);
+    let usage = Usage::new(message.usage);
+    let id = message.id.name();
+    let request_id = line.fields.request.or(line.fields.headless_request).name();
     // The input counts stay while one response streams, and move between calls.
     let by_input = |id: &str| {
-        let inputs = [
-            "input_tokens",
-            "cache_read_input_tokens",
-            "cache_creation_input_tokens",
-        ];
-        let [input, read, write] = inputs.map(|count| usage.get(count).count().unwrap_or(0));
+        let inputs = [usage.input, usage.cache_read, usage.cache_write];
+        let [input, read, write] = inputs.map(|count| count.count().unwrap_or(0));
         format!("{}:{id}:{input}:{read}:{write}", line.session)
     };
     // A short id without a request's beside it is taken for a relay's constant.
@@ -101,27 +104,26 @@ fn reply(line: &Line, output: &mut Output) -> Vec<Sighting> {
             .and(id.as_deref().unwrap_or_default())
             .and(request_id.as_deref().unwrap_or_default()),
     };
-    let model = output.name(message.get("model"));
-    let mut base = output.stamp.sighting(copies, model);
+    let model = output.name(message.model);
+    let mut base = Box::new(output.stamp.sighting(copies, model));
     if own_id.is_none() {
         base.response_id = id.map(Cow::into_owned);
     }
     base.request_id = request_id.map(Cow::into_owned);
     base.own_id = own_id;
-    base.reported_cost = line.json.get("costUSD").number().and_then(Money::from_usd);
+    base.reported_cost = line.fields.cost.number().and_then(Money::from_usd);
 
-    let mut found = sightings(base, &[usage], output);
+    let mut found = sightings(base, &usage, output);
     if let Some(own) = found.last_mut().filter(|last| last.id == copies) {
         if let Some(agent) = line.agent {
             tie_to_parent(own, agent);
         }
-        if !message.get("stop_reason").is_some() {
+        if !message.stop_reason.is_some() {
             own.traits.add(Traits::UNFINISHED);
             let written = |block: Json| block.first_of(&["text", "thinking", "input"]).raw().len();
-            let bytes: usize = output.derive_from_text("bytes", || {
-                message.get("content").items().map(written).sum()
-            });
-            let is_headless = line.json.get("session_id").exists();
+            let bytes: usize =
+                output.derive_from_text("bytes", || message.content.items().map(written).sum());
+            let is_headless = line.fields.headless_session.exists();
             own.flags.set(
                 Flags::OUTPUT_PARTIAL,
                 is_headless || bytes / BYTES_PER_TOKEN > own.output.unwrap_or(0) as usize,
@@ -146,7 +148,7 @@ fn restated(line: &Line, output: &mut Output) {
     }
     let stated = output.derive_from_text("sub_agent", || {
         let agent = result.get("agentId").name()?.into_owned();
-        Some((agent, tokens(|name| result.get("usage").get(name))))
+        Some((agent, tokens(result.get("usage"))))
     });
     let Some((agent, used)) = stated else {
         return;
@@ -165,8 +167,8 @@ fn restated(line: &Line, output: &mut Output) {
 }
 
 /// A call that Claude Code makes for itself, such as a compaction.
-fn side_call(line: &Line, output: &mut Output) -> Vec<Sighting> {
-    let attachment = line.json.get("attachment");
+fn side_call(line: &Line, output: &mut Output) -> Sightings {
+    let attachment = line.fields.attachment;
     let came = attachment.get("came");
     let model = output
         .name(came.get("model").or(attachment.get("sent").get("model")))
@@ -175,12 +177,12 @@ fn side_call(line: &Line, output: &mut Output) -> Vec<Sighting> {
         .stamp
         .sighting(super::line_id(line.json, output.stamp.doc_id), model);
     base.request_id = came.get("requestId").name().map(Cow::into_owned);
-    sightings(base, &[came.get("usage")], output)
+    sightings(base.into(), &Usage::new(came.get("usage")), output)
 }
 
 /// The totals that end a turn of a headless run.
-fn totals(line: &Line, output: &mut Output) -> Vec<Sighting> {
-    let mut found = Vec::new();
+fn totals(line: &Line, output: &mut Output) -> Sightings {
+    let mut found = Sightings::new();
     let mut add = |model: Option<&str>, used: Tokens, cost: Json, kind: Traits| {
         // `[1m]` marks the long context window, and is no part of the name that the API gives.
         output.keep_names(model.map(Cow::from));
@@ -196,9 +198,9 @@ fn totals(line: &Line, output: &mut Output) -> Vec<Sighting> {
         sighting.traits = kind;
         sighting.reported_cost = cost.number().and_then(Money::from_usd);
         used.write_to(&mut sighting);
-        found.push(sighting);
+        found.push(sighting.into());
     };
-    let own = tokens(|name| line.json.get("usage").get(name));
+    let own = tokens(line.json.get("usage"));
     let of_turn = line.json.get("model_usage_since_last_result");
     let by_model = of_turn.or(line.json.get("modelUsage"));
     let models: Vec<_> = by_model

@@ -1,14 +1,17 @@
 //! Claude Code's transcripts, and the output of `claude -p` and the Agent SDK. [`calls`] has their usage.
 
 mod calls;
+mod line;
 #[cfg(feature = "scenes")]
 pub mod scene;
 
 use std::borrow::Cow;
+use std::rc::Rc;
 
 use runlake_json::json::Json;
 use serde::{Deserialize, Serialize};
 
+use self::line::Fields;
 use super::anthropic::{Stream, content_text};
 use crate::common::messages::{describe_chat, remembered_prompt};
 use crate::common::project::{project, start_by_folder};
@@ -96,18 +99,66 @@ struct State {
     weak_calls: WeakCalls,
 }
 
-fn session(record: Json<'_>) -> Option<Cow<'_, str>> {
-    record.first_of(&["sessionId", "session_id"]).name()
+impl State {
+    fn follow_session(&mut self, named: Option<&str>, cwd: Option<&str>, context: &mut Context) {
+        if named.is_none() {
+            context.session = self.session.clone();
+        } else if self.session.as_deref() != named {
+            self.session = named.map(Text::from);
+            self.first_cwd = None;
+        }
+        if self.first_cwd.is_none() {
+            self.first_cwd = cwd.map(Text::from);
+        } else if self.first_cwd.as_deref() != cwd {
+            context.cwd = self.first_cwd.clone();
+        }
+    }
+
+    /// Returns the model of a line that has to take it from an earlier one.
+    fn follow_model(&mut self, line: &Fields) -> Option<Text> {
+        if let Some(model) = line.attachment.get("sent").get("model").name() {
+            self.sent_to = Some(model.into());
+        }
+        if line.subtype.is("api_error") || line.is_api_error.bool() == Some(true) {
+            return self.replied.clone();
+        }
+        if let Some(model) = line.message.get("model").name()
+            && self.replied.as_deref() != Some(&model)
+            && model != "<synthetic>"
+        {
+            self.replied = Some(model.into());
+        }
+        if line.attachment.get("came").is_object() {
+            self.sent_to.clone()
+        } else {
+            None
+        }
+    }
 }
 
-/// The line itself, or the sub-agent's line that a progress line holds.
-fn inner(record: Json<'_>) -> Json<'_> {
-    let nested = record.get("data").get("message");
-    if nested.is_object() && record.get("type").is("progress") {
-        nested
-    } else {
-        record
-    }
+/// The project of the last line that named a folder. Most lines name that of the line before.
+struct Project {
+    cwd: String,
+    source: Text,
+    name: Option<String>,
+}
+
+fn project_of(cwd: &str, output: &mut Output) -> Rc<Project> {
+    let source = &output.arrival.source;
+    let last = output
+        .cache
+        .take()
+        .and_then(|last| last.downcast::<Project>().ok());
+    let found = match last {
+        Some(last) if last.cwd == cwd && Text::ptr_eq(&last.source, source) => last,
+        _ => Rc::new(Project {
+            cwd: cwd.into(),
+            source: source.clone(),
+            name: project(start_by_folder(cwd, source).unwrap_or(cwd)).map(String::from),
+        }),
+    };
+    output.cache = Some(found.clone());
+    found
 }
 
 /// The same for all copies of a line.
@@ -133,7 +184,7 @@ impl Format for ClaudeCode {
     fn recognises(&self, record: Json) -> bool {
         let has = |field| record.get(field).exists();
         let kind = record.get("type");
-        let message = record.get("message");
+        let message = || record.get("message");
         // Short lines of an open set of types hold a session's title, mode and the like.
         let is_session_note = || record.entries().count() <= 4 && !has("timestamp");
         let is_among = |types: &[&str]| types.iter().any(|name| kind.is(name));
@@ -142,66 +193,43 @@ impl Format for ClaudeCode {
                 || has("leafUuid")
                 || (has("sessionId")
                     && (has("uuid")
-                        || message.get("role").exists()
+                        || message().get("role").exists()
                         || is_session_note()
                         || is_among(&BOOKKEEPING)))
                 || (has("session_id")
                     && (has("uuid") || (kind.is("result") && has("total_cost_usd"))))
-                || (kind.is("assistant") && message.get("usage").is_object())
+                || (kind.is("assistant") && message().get("usage").is_object())
                 || is_among(&BOOKKEEPING[..2]))
     }
 
+    fn is_irrelevant(&self, line: &[u8], earlier: Json) -> bool {
+        line::is_irrelevant(line, earlier)
+    }
+
     fn follow(&self, record: Json, doc_id: Id, log: &mut LogState) -> Option<RecordContext> {
-        let named = session(record);
+        let fields = Fields::new(record);
+        let named = fields.session();
         let mut context = log.with("claude_code", |state: &mut State| {
-            if named.is_some() && state.session.as_deref() != named.as_deref() {
-                state.session = named.as_deref().map(Text::from);
-                state.first_cwd = None;
-            }
-            let cwd = record.get("cwd").str();
-            if state.first_cwd.is_none() {
-                state.first_cwd = cwd.as_deref().map(Text::from);
-            }
             let mut context = Context::default();
-            if named.is_none() {
-                context.session = state.session.clone();
-            }
-            if state.first_cwd.as_deref() != cwd.as_deref() {
-                context.cwd = state.first_cwd.clone();
-            }
-            let attachment = record.get("attachment");
-            if let Some(model) = attachment.get("sent").get("model").name() {
-                state.sent_to = Some(model.into());
-            }
-            if attachment.get("came").is_object() {
-                context.model = state.sent_to.clone();
-            }
-            if record.get("subtype").is("api_error")
-                || record.get("isApiErrorMessage").bool() == Some(true)
-            {
-                context.model = state.replied.clone();
-            } else if let Some(model) = record.get("message").get("model").name()
-                && state.replied.as_deref() != Some(&model)
-                && model != "<synthetic>"
-            {
-                state.replied = Some(model.into());
-            }
-            if record.get("event").is_object() {
+            state.follow_session(named.as_deref(), fields.cwd.str().as_deref(), &mut context);
+            context.model = state.follow_model(&fields);
+            if fields.event.is_object() {
                 let stream = state
                     .streams
                     .entry(Id::of(record.get("parent_tool_use_id").raw()))
                     .or_default();
-                context.start = stream.follow(record.get("event"), doc_id);
+                context.start = stream.follow(fields.event, doc_id);
             }
-            let line = inner(record);
-            for block in line.get("message").get("content").items() {
+            let (line, message) = match fields.nested() {
+                Some(line) => (line, line.get("message")),
+                None => (record, fields.message),
+            };
+            for block in message.get("content").items() {
                 if let Some(id) = block.get("tool_use_id").name() {
-                    context.answers.extend(
-                        state
-                            .weak_calls
-                            .answered(&id)
-                            .map(|identity| (id.into(), identity)),
-                    );
+                    let identity = state.weak_calls.answered(&id);
+                    context
+                        .answers
+                        .extend(identity.map(|identity| (id.into(), identity)));
                 } else if let Some(id) = block.get("id").name().filter(|id| !is_strong(id)) {
                     state.weak_calls.open(&id, line_id(line, doc_id));
                 }
@@ -216,31 +244,39 @@ impl Format for ClaudeCode {
 
     fn read(&self, record: Json, output: &mut Output) {
         let context: Context = output.arrival.context();
-        let line = inner(record);
-        let is_nested = line.span() != record.span();
-        let session = session(record);
-        let agent = record
-            .get("agentId")
-            .or(record.get("data").get("agentId"))
-            .name()
-            .filter(|agent| agent != NO_AGENT);
-        let own_cwd = record.get("cwd").str();
-        let source = output.arrival.source.clone();
+        let outer = Fields::new(record);
+        let nested = outer.nested();
+        let nested_fields;
+        let (line, fields) = match nested {
+            Some(line) => {
+                nested_fields = Fields::new(line);
+                (line, &nested_fields)
+            }
+            None => (record, &outer),
+        };
+        let session = outer.session();
+        let agent = outer.agent.or(outer.data.get("agentId")).name();
+        let agent = agent.filter(|agent| agent != NO_AGENT);
+        let own_cwd = outer.cwd.str();
         let cwd = context.cwd.as_deref().or(own_cwd.as_deref());
-        let start = cwd.map(|cwd| start_by_folder(cwd, &source).unwrap_or(cwd));
+        let project = cwd.map(|cwd| project_of(cwd, output));
         output.head(Head {
             key: session
-                .clone()
-                .or(context.session.as_deref().map(Cow::from)),
-            run_id: agent.clone().or(session.clone()),
-            record_type: record.get("type").str(),
-            created_at: line.get("timestamp").or(record.get("timestamp")).time(),
-            labels: &[("project", start.and_then(project))],
+                .as_deref()
+                .or(context.session.as_deref())
+                .map(Cow::from),
+            run_id: agent.as_deref().or(session.as_deref()).map(Cow::from),
+            record_type: outer.kind.str(),
+            created_at: fields.timestamp.or(outer.timestamp).time(),
+            labels: &[(
+                "project",
+                project.as_ref().and_then(|project| project.name.as_deref()),
+            )],
             ..Head::default()
         });
-        let claim = if is_nested {
+        let claim = if nested.is_some() {
             Claim::Copy
-        } else if record.get("isSidechain").bool() == Some(true) {
+        } else if outer.is_sidechain.bool() == Some(true) {
             Claim::Branch
         } else {
             Claim::Own
@@ -249,6 +285,7 @@ impl Format for ClaudeCode {
         calls::read(
             &calls::Line {
                 json: line,
+                fields,
                 session,
                 agent: agent.as_deref(),
                 claim,
@@ -269,9 +306,7 @@ impl Format for ClaudeCode {
             });
         }
         // The lines that keep a copy of each request repeat its messages.
-        if line.get("message").is_object()
-            && !BOOKKEEPING.iter().any(|kind| record.get("type").is(kind))
-        {
+        if fields.message.is_object() && !BOOKKEEPING.iter().any(|kind| outer.kind.is(kind)) {
             read_message(line, claim, &context, output);
         } else {
             read_note(record, output);

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::facts::Payload;
 use crate::id::Id;
+use crate::pack::{pack_fields, pack_numbers};
 use crate::rows::Sighting;
 use crate::text::Text;
 
@@ -63,6 +64,13 @@ pub(super) struct Adopted {
     pub(super) provider: Option<Text>,
     pub(super) service_tier: Option<Text>,
 }
+
+pack_numbers! {
+    Kind: |kind| kind as i64, |number| [Kind::TokenCount, Kind::Record, Kind::CopiedRecord][number as usize];
+}
+pack_fields!(Thread: name, parent, is_stored);
+pack_fields!(Count: kind, thread, is_in_fork, is_inherited, last, total, sighting, adopted, is_copy);
+pack_fields!(Adopted: thread, is_in_fork, key, labels, model, provider, service_tier);
 
 fn hash(start: Id, figures: &Figures) -> Id {
     figures

@@ -5,26 +5,28 @@
 //! its [`rule`] decides whether it is a sighting too.
 
 mod fact;
+mod history;
+mod line;
 mod rule;
 #[cfg(feature = "scenes")]
 pub mod scene;
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
-use runlake_json::json::{Json, Parsed};
+use runlake_json::json::Json;
 use serde::{Deserialize, Serialize};
 
 use self::fact::{Count, Fact, Figures, Kind, Thread};
+use self::history::{message, read_history};
 use crate::common::calls::service_tier;
-use crate::common::messages::{add_chat_message, describe_chat, remembered_prompt};
 use crate::common::project::project;
 use crate::common::tokens::{Counts, Tokens};
 use crate::common::weak_calls::WeakCalls;
 use crate::id::{Id, is_strong};
-use crate::reader::excerpt::{invocation, joined, preview};
-use crate::reader::{Agent, Format, Head, LogState, Output, RecordContext, stored};
-use crate::rows::{Claim, Flags, Message, Sighting, TieKind, is_default};
-use crate::text::{SUMMARY_BYTES, Text, clip};
+use crate::reader::{Agent, Format, Head, LogState, Output, RecordContext};
+use crate::rows::{Claim, Flags, Sighting, TieKind, is_default};
+use crate::text::Text;
 
 const TYPES: [&str; 6] = [
     "session_meta",
@@ -91,9 +93,9 @@ struct State {
     weak_calls: WeakCalls,
     /// The id of the latest tool call.
     last_call: Option<Text>,
-    /// Most lines have the context of the one before, and share its text.
+    /// Most lines have the context of the one before, and share it.
     #[serde(skip)]
-    written: Option<(Context, Option<Text>)>,
+    shared: Arc<Context>,
 }
 
 fn tokens(usage: Json) -> Tokens {
@@ -136,22 +138,6 @@ fn growth(total: Tokens, previous: Tokens) -> Tokens {
         reasoning: less(total.reasoning, previous.reasoning),
         cache_write_1h: None,
         flags: Flags::FROM_TOTALS,
-    }
-}
-
-/// The role and text of a line that is a message.
-fn message(payload: Json<'_>) -> Option<(Cow<'_, str>, String)> {
-    match payload.get("type").raw().trim_matches('"') {
-        "user_message" => Some(("user".into(), payload.get("message").text()?.into())),
-        "agent_message" => Some(("assistant".into(), payload.get("message").text()?.into())),
-        "message" => {
-            let texts = payload
-                .get("content")
-                .items()
-                .filter_map(|part| part.get("text").text());
-            Some((payload.get("role").name()?, joined(texts)?))
-        }
-        _ => None,
     }
 }
 
@@ -228,6 +214,10 @@ impl Format for Codex {
         record.get("payload").is_object() && (is_known() || is_numbered())
     }
 
+    fn is_irrelevant(&self, line: &[u8], _earlier: Json) -> bool {
+        line::is_irrelevant(line)
+    }
+
     fn follow(&self, record: Json, doc_id: Id, log: &mut LogState) -> Option<RecordContext> {
         let kind = record.get("type");
         let payload = record.get("payload");
@@ -255,16 +245,11 @@ impl Format for Codex {
             } else {
                 said.or(state.message)
             };
-            if state
-                .written
-                .as_ref()
-                .is_none_or(|(written, _)| written != context)
-            {
-                state.written = Some((context.clone(), stored(context)));
+            if *state.shared != *context {
+                state.shared = Arc::new(context.clone());
             }
-            state.written.as_ref()?.1.clone()
+            Some(RecordContext::Own(state.shared.clone()))
         })
-        .map(RecordContext::Stored)
     }
 
     fn read(&self, record: Json, output: &mut Output) {
@@ -413,121 +398,4 @@ fn read_count(record: Json, context: &Context, output: &mut Output) {
         ..Count::default()
     };
     output.add_fact(Fact::Count(count.into()));
-}
-
-fn read_run(payload: Json, said: Option<&(Cow<str>, String)>, output: &mut Output) {
-    // Codex puts instructions and the environment into the history as if the user had typed them.
-    let asked = said
-        .filter(|(role, _)| role == "user")
-        .and_then(|(_, text)| {
-            let is_typed = !text.starts_with('<') && !text.starts_with("# AGENTS.md");
-            remembered_prompt(is_typed.then(|| text.into()), output)
-        });
-    let Some(mut run) = output.stamp.run(asked.as_deref()) else {
-        return;
-    };
-    if payload.get("id").is(&run.run_id) {
-        run.parent_run_id = output.name(payload.pointer(SPAWNER));
-    }
-    let error = match payload.get("type").raw().trim_matches('"') {
-        "error" => payload.get("message").text(),
-        "task_complete" => payload
-            .get("error")
-            .get("message")
-            .or(payload.get("error"))
-            .text(),
-        _ => None,
-    };
-    if error.is_some() || said.is_some_and(|(role, _)| role == "assistant") {
-        run.status = error.as_ref().map(|_| output.intern("failed"));
-        run.error = error.map(|error| clip(&error, SUMMARY_BYTES).into());
-        run.status_rank = output.stamp.latest_first();
-    }
-    output.add_run(run);
-}
-
-fn read_history(record: Json, context: &Context, output: &mut Output) {
-    let payload = record.get("payload");
-    let said = message(payload);
-    read_run(payload, said.as_ref(), output);
-    let call_id = if record.get("type").is("response_item") {
-        payload.get("call_id").name()
-    } else {
-        None
-    };
-    let answered = context.answers.as_ref().and_then(|(_, identity)| *identity);
-    match (said, call_id) {
-        (Some((role, text)), _) if context.restates => describe_chat(&role, Some(&text), output),
-        (Some((role, text)), _) => add_chat_message(None, &role, Some(text), output),
-        (None, Some(id)) if payload.get("output").exists() => {
-            if answered.is_some() || is_strong(&id) {
-                let code =
-                    output.derive_from_text("exit_code", || exit_code(payload.get("output")));
-                let is_error = code.map(|code| code != 0.0);
-                output.add_tool_call(
-                    output.stamp.tool_result(&*id, answered, is_error),
-                    Json::default(),
-                    payload.get("output"),
-                );
-            }
-            let text = preview(payload.get("output"));
-            describe_chat("tool", text.as_deref(), output);
-            let role = Some(output.intern("tool"));
-            let identity = WeakCalls::identity(&id, output.stamp.doc_id);
-            output.add_message(Message {
-                identity,
-                ..output
-                    .stamp
-                    .message(Some(format!("{id}:result").into()), role, text)
-            });
-        }
-        (None, Some(id)) => {
-            let tool = payload.first_of(&["name", "type"]);
-            let name = output.name(tool);
-            let identity = WeakCalls::identity(&id, output.stamp.doc_id);
-            let arguments = payload.first_of(&["arguments", "input", "action"]);
-            output.add_tool_call(
-                output.stamp.tool_call(&*id, identity, name),
-                arguments,
-                Json::default(),
-            );
-            add_chat_message(
-                Some(id),
-                "assistant",
-                Some(invocation(tool, arguments)),
-                output,
-            );
-        }
-        (None, None) => {
-            // Newer models call one tool, which runs commands. Only these lines say how those ended.
-            if let Some(((id, _), code)) = context
-                .answers
-                .as_ref()
-                .zip(payload.get("item").get("exit_code").number())
-            {
-                let result = output.stamp.tool_result(&**id, answered, Some(code != 0.0));
-                output.add_tool_call(result, Json::default(), Json::default());
-            }
-            output.describe(payload.get("type").name(), preview(payload).map(Cow::from));
-        }
-    }
-}
-
-/// The exit code that a tool's output states.
-fn exit_code(output: Json) -> Option<f64> {
-    let text = output.text()?;
-    let stated = |label| {
-        text.split_once(label)?
-            .1
-            .split_whitespace()
-            .next()?
-            .parse()
-            .ok()
-    };
-    let code = Parsed::new(&text)
-        .root()
-        .pointer("/metadata/exit_code")
-        .number();
-    code.or_else(|| stated("Exit code: "))
-        .or_else(|| stated("Process exited with code "))
 }

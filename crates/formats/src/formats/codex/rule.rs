@@ -9,8 +9,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use foldhash::HashSet;
 
 use super::fact::{Adopted, Count, Fact, Figures, Kind, Thread, key};
-use crate::facts::{Changes, FactRule, Facts, Payload, Result};
+use crate::facts::{Changes, FactRule, Facts, Links, Payload, Result};
 use crate::id::Id;
+use crate::pack::{Pack, Packer, Unpacker};
 use crate::rows::{ById, Flags, Sighting, TieKind, with_labels};
 use crate::text::Text;
 
@@ -34,6 +35,48 @@ impl FactRule for Fact {
 
     fn texts_mut(&mut self) -> Vec<&mut Option<String>> {
         Vec::new()
+    }
+
+    fn link(&self, links: &mut Links) {
+        let count = match self {
+            Self::Thread(thread) => {
+                links.seek(key::thread(&thread.name));
+                if let Some(parent) = &thread.parent {
+                    links.seek(key::thread(parent));
+                }
+                return;
+            }
+            Self::Count(count) => count,
+        };
+        // Only a line without a thread looks for others by their totals.
+        let total = |figures: &Figures| Id::default().and_numbers(figures.map(Some));
+        match &count.thread {
+            Some(thread) => {
+                links.seek(key::thread(thread));
+                links.offer(total(&count.total));
+            }
+            None => {
+                links.seek(total(&count.total));
+                links.seek(total(&count.previous_total()));
+            }
+        }
+    }
+
+    fn pack(&self, to: &mut Packer) {
+        matches!(self, Self::Thread(_)).pack(to);
+        match self {
+            Self::Thread(thread) => thread.pack(to),
+            Self::Count(count) => count.pack(to),
+        }
+    }
+
+    fn unpack(from: &mut Unpacker) -> Option<Self> {
+        let is_thread = bool::unpack(from);
+        Some(if is_thread {
+            Self::Thread(Pack::unpack(from))
+        } else {
+            Self::Count(Pack::unpack(from))
+        })
     }
 }
 
@@ -59,12 +102,16 @@ impl Family<'_> {
             .and_then(|thread| thread.parent.clone()))
     }
 
-    fn touched(&self) -> Vec<Count> {
+    fn touched(&self) -> impl Iterator<Item = (Id, &Count)> {
         self.touched
             .keys()
-            .filter_map(|id| self.count(*id))
-            .cloned()
-            .collect()
+            .filter_map(|id| Some((*id, self.count(*id)?)))
+    }
+
+    /// The lines of `token_count` among those that are touched, and are not known to be copies.
+    fn touched_lines(&self) -> impl Iterator<Item = (Id, &Count)> {
+        self.touched()
+            .filter(|(_, count)| count.kind == Kind::TokenCount && !count.is_copy)
     }
 
     /// Stores the new facts, and touches the lines of every thread whose ancestry they change.
@@ -125,8 +172,7 @@ impl Family<'_> {
 
     /// Finds threads for the lines without one that are new, or that a new line may precede.
     fn adopt(&mut self) -> Result<()> {
-        let touched = self.touched();
-        let totals: BTreeSet<Figures> = touched.iter().map(|count| count.total).collect();
+        let totals: BTreeSet<Figures> = self.touched().map(|(_, count)| count.total).collect();
         self.facts.load(totals.iter().map(key::waiting_for))?;
         let mut queue = BTreeSet::new();
         for total in &totals {
@@ -218,71 +264,61 @@ impl Family<'_> {
         Ok(nearest.and_then(Count::to_adopt))
     }
 
-    fn mark_copy(&mut self, mut count: Count) {
-        count.is_copy = true;
-        let fact = Fact::Count(count.into());
-        self.touched.insert(fact.id(), ());
-        self.facts.put(fact);
+    fn mark_copy(&mut self, id: Id) {
+        if let Some(mut count) = self.count(id).cloned() {
+            count.is_copy = true;
+            self.touched.insert(id, ());
+            self.facts.put(Fact::Count(count.into()));
+        }
     }
 
     /// Marks the lines that an ancestor thread has too, among those touched and those that they are copies of.
     fn find_copies(&mut self) -> Result<()> {
-        let mut lines = self.touched();
-        lines.retain(|count| {
-            count.kind == Kind::TokenCount && !count.is_copy && count.own_thread().is_some()
-        });
-        self.facts.load(
-            lines
-                .iter()
-                .filter_map(|count| Some(key::thread(count.own_thread()?))),
-        )?;
+        let with_thread =
+            |(id, count): (Id, &Count)| Some((id, count.own_thread()?.clone(), count.line()));
+        let lines = Vec::from_iter(self.touched_lines().filter_map(with_thread));
+        self.facts
+            .load(lines.iter().map(|(_, thread, _)| key::thread(thread)))?;
 
         // Nearly every copy is of a line of the parent, which one lookup shows.
         let mut in_parents = Vec::new();
-        for count in &lines {
-            let parent = self.parent(count.own_thread().map_or("", |thread| thread))?;
-            let parent = parent.filter(|parent| Some(parent) != count.own_thread());
-            in_parents.push(parent.map(|parent| key::held(&parent, count.line())));
+        for (_, thread, line) in &lines {
+            let parent = self.parent(thread)?.filter(|parent| parent != thread);
+            in_parents.push(parent.map(|parent| key::held(&parent, *line)));
         }
         self.facts.load(in_parents.iter().flatten().copied())?;
         let mut undecided = BTreeSet::new();
-        for (count, in_parent) in lines.into_iter().zip(in_parents) {
+        for ((id, _, line), in_parent) in lines.into_iter().zip(in_parents) {
             match in_parent {
-                Some(key) if !self.facts.under(key)?.is_empty() => self.mark_copy(count),
+                Some(key) if !self.facts.under(key)?.is_empty() => self.mark_copy(id),
                 _ => {
-                    undecided.insert(key::originals(count.line()));
+                    undecided.insert(key::originals(line));
                 }
             }
         }
 
         self.facts.load(undecided.iter().copied())?;
         for key in undecided {
-            let alike = self.facts.under(key)?;
-            let alike: Vec<Count> = alike
-                .iter()
-                .filter_map(|id| self.count(*id))
-                .filter(|count| !count.is_copy)
-                .cloned()
-                .collect();
-            let holders: HashSet<Text> = alike
-                .iter()
-                .filter_map(|count| count.own_thread().cloned())
-                .collect();
-            if holders.len() > 1 {
-                for count in alike {
-                    if self.has_ancestor_among(&count, &holders)? {
-                        self.mark_copy(count);
-                    }
+            let ids = self.facts.under(key)?;
+            let thread_of = |id: Id| {
+                let count = self.count(id).filter(|count| !count.is_copy)?;
+                Some((id, count.own_thread()?.clone()))
+            };
+            let alike = Vec::from_iter(ids.into_iter().filter_map(thread_of));
+            if alike.len() < 2 {
+                continue;
+            }
+            let holders: HashSet<Text> = alike.iter().map(|(_, thread)| thread.clone()).collect();
+            for (id, thread) in alike {
+                if self.has_ancestor_among(thread, &holders)? {
+                    self.mark_copy(id);
                 }
             }
         }
         Ok(())
     }
 
-    fn has_ancestor_among(&mut self, count: &Count, threads: &HashSet<Text>) -> Result<bool> {
-        let Some(mut thread) = count.own_thread().cloned() else {
-            return Ok(false);
-        };
+    fn has_ancestor_among(&mut self, mut thread: Text, threads: &HashSet<Text>) -> Result<bool> {
         let mut passed = HashSet::from_iter([thread.clone()]);
         while let Some(parent) = self
             .parent(&thread)?
@@ -297,16 +333,19 @@ impl Family<'_> {
     }
 
     fn emit(&mut self, changes: &mut Changes) -> Result<()> {
-        let mut lines = self.touched();
-        lines.retain(|count| count.kind == Kind::TokenCount);
         let recorded = |count: &Count| Some(key::copied_record(count.own_thread()?, &count.last));
-        self.facts.load(
-            lines
-                .iter()
-                .filter(|count| !count.is_copy)
-                .filter_map(recorded),
-        )?;
-        for count in lines {
+        let keys = Vec::from_iter(
+            self.touched_lines()
+                .filter_map(|(_, count)| recorded(count)),
+        );
+        self.facts.load(keys)?;
+        for id in Vec::from_iter(self.touched.keys().copied()) {
+            let line = self
+                .count(id)
+                .filter(|count| count.kind == Kind::TokenCount);
+            let Some(count) = line.cloned() else {
+                continue;
+            };
             if count.is_copy {
                 changes.sightings.remove(count.sighting.id);
                 continue;

@@ -230,6 +230,19 @@ impl Format for FoundationAi {
     }
 }
 
+runlake_json::fields! {
+    /// A message's usage, or the cost inside that.
+    struct Parts {
+        input: "input",
+        output: "output",
+        cache_read: "cache_read",
+        cache_write: "cache_write",
+        cost: "cost",
+        currency: "currency",
+        status: "status",
+    }
+}
+
 fn strong_id(record: Record<'_>) -> Option<Cow<'_, str>> {
     record.fields.get("id").name().filter(|id| is_strong(id))
 }
@@ -240,7 +253,7 @@ fn series_id(first: &str) -> Id {
 
 /// Says that a series was over before its log was.
 fn end_call(first: &str, output: &mut Output) {
-    let mut end = output.stamp.sighting(series_id(first), None);
+    let mut end = Box::new(output.stamp.sighting(series_id(first), None));
     end.link = Some(end.id);
     end.traits = Traits::HAS_END;
     end.trust = Trust::Hearsay;
@@ -254,31 +267,26 @@ fn read_call(record: Record, series: &Series, output: &mut Output) {
     if !usage.is_object() && !record.model().is_some() {
         return;
     }
-    let [input, tokens_out, cache_read, cache_write] =
-        ["input", "output", "cache_read", "cache_write"].map(|part| usage.get(part));
+    let usage = Parts::new(usage);
     let tokens = Counts {
-        input,
-        output: tokens_out,
-        cache_read,
-        cache_write,
+        input: usage.input,
+        output: usage.output,
+        cache_read: usage.cache_read,
+        cache_write: usage.cache_write,
         ..Counts::default()
     }
     .read()
     .with_cache_added();
-    let cost = usage.get("cost");
-    let in_dollars = !cost.get("status").is("Unknown")
-        && (cost.get("currency").is("USD") || !cost.get("currency").is_some());
-    let parts = ["input", "output", "cache_read", "cache_write"]
-        .iter()
-        .filter_map(|part| cost.get(part).number());
+    let cost = Parts::new(usage.cost);
+    let in_dollars =
+        !cost.status.is("Unknown") && (cost.currency.is("USD") || !cost.currency.is_some());
+    let parts = [cost.input, cost.output, cost.cache_read, cost.cache_write];
+    let parts = parts.iter().filter_map(|part| part.number());
     let provider = record.fields.get("provider");
-    let provider = provider
-        .get("Custom")
-        .or(provider)
-        .name()
-        .map(|name| output.intern(&name.to_lowercase()));
+    let provider = provider.get("Custom").or(provider).name();
+    let provider = provider.map(|name| output.intern(&name.to_lowercase()));
     let model = output.name(record.model());
-    let mut sighting = output.stamp.sighting(series_id(&series.first), model);
+    let mut sighting = Box::new(output.stamp.sighting(series_id(&series.first), model));
     sighting.own_id = Some(series.first.to_string());
     sighting.provider = provider;
     if in_dollars {
@@ -293,7 +301,11 @@ fn read_call(record: Record, series: &Series, output: &mut Output) {
     }
     // The last message counts, with its own time. The rest of a series comes after its start.
     let place = series.length.min(511) + if series.opens_log { 512 } else { 0 };
-    let time = record.time().map_or(0, |time| time.0);
+    let own_time = output
+        .stamp
+        .created_at
+        .filter(|_| !output.stamp.time_is_given);
+    let time = own_time.map_or(0, |time| time.0);
     sighting.weight = if tokens.total().is_some() {
         time.saturating_mul(1024).saturating_add(place)
     } else {

@@ -93,7 +93,7 @@ pub(super) fn tokens(usage: Json) -> Tokens {
         return openai::tokens(usage);
     }
     if usage.get("cache_creation").is_object() {
-        return anthropic::tokens(|name| usage.get(name));
+        return anthropic::tokens(usage);
     }
     let mut tokens = Tokens::default();
     for (name, value) in usage.entries() {

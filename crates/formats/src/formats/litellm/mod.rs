@@ -236,7 +236,11 @@ impl<'a> Request<'a> {
             sighting.service_tier = Some(output.intern("batch"));
         }
         // An advisor's tokens are in the cost, and not in the counts.
-        let mut found = anthropic::sightings(sighting.clone(), &[self.usage()], output);
+        let mut found = anthropic::sightings(
+            sighting.clone().into(),
+            &anthropic::Usage::new(self.usage()),
+            output,
+        );
         found.retain(|other| other.id != sighting.id);
         (sighting.web_searches, sighting.other_counts) =
             output.derive_from_text("other_counts", || {
@@ -250,7 +254,7 @@ impl<'a> Request<'a> {
             });
         sighting.reported_cost = cost;
         tokens.write_to(&mut sighting);
-        for sighting in found.into_iter().chain([sighting]) {
+        for sighting in found.into_iter().chain([sighting.into()]) {
             output.add_sighting(sighting);
         }
     }

@@ -57,8 +57,7 @@ impl Resource {
 /// The resource of `record`. The end of the record, from its resource on, is offered as a tail that others share.
 pub(super) fn read(record: Json, output: &mut Output) -> Rc<Resource> {
     let own = record.get(RESOURCE);
-    let tail = own
-        .is_object()
+    let tail = (own.is_object() && output.wants_text())
         .then(|| &record.raw()[own.span().start - record.span().start..]);
     let tail = tail.filter(|tail| tail.len() <= own.span().len() + LONGEST_SCOPE);
     let text = tail.unwrap_or(own.raw());
@@ -70,7 +69,7 @@ pub(super) fn read(record: Json, output: &mut Output) -> Rc<Resource> {
         Some(last) if *last.text == *text => last,
         _ => Rc::new(Resource::new(own.raw(), text)),
     };
-    if tail.is_some() && output.wants_text() {
+    if tail.is_some() {
         output.record.tail = Some(resource.text.clone());
     }
     output.cache = Some(resource.clone());

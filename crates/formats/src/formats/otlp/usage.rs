@@ -83,7 +83,7 @@ fn tokens_in_provider_metadata(fields: &Fields, stated: Tokens) -> Option<Tokens
     let text = fields.get(Field::ProviderMetadata).str()?;
     let metadata = Parsed::new(&text);
     let usage = metadata.root().get("anthropic").get("usage");
-    let raw = anthropic::tokens(|name| usage.get(name));
+    let raw = anthropic::tokens(usage);
     let is_same_call = raw.input.is_some()
         && (raw.input == stated.input || usage.get("input_tokens").count() == stated.input);
     is_same_call.then_some(Tokens {

@@ -29,6 +29,7 @@ use serde::de::DeserializeOwned;
 use super::arrival::{Arrival, Given};
 use super::excerpt::result_text;
 use super::hosts;
+use super::needs::Needs;
 use super::residue::Residue;
 use super::stats::ReadStats;
 use super::wrapped_ids::{inside_litellm_id, request_of_body};
@@ -37,24 +38,6 @@ use crate::id::Id;
 use crate::label_map::LabelMap;
 use crate::rows::{Message, Row, Run, Sighting, Stamp, ToolCall, Trust};
 use crate::text::{SUMMARY_BYTES, TITLE_BYTES, Text, clip};
-
-/// Which tables are built.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Wanted {
-    Everything,
-    /// `documents` and `usage`.
-    Documents,
-    /// `usage` alone.
-    Calls,
-    /// Sums over `usage`. Records are not searched for credentials, so the names that are shown have to be.
-    Sums,
-}
-
-impl Wanted {
-    pub fn has_documents(self) -> bool {
-        matches!(self, Self::Everything | Self::Documents)
-    }
-}
 
 /// The settings of a store that readers look at.
 #[derive(Clone, Copy)]
@@ -111,7 +94,7 @@ pub struct Output<'a> {
     /// When `Some`, collects whole tool arguments and results for `show`.
     pub tool_texts: Option<Vec<ToolText>>,
     /// What all rows of the record share, as `head` has set it. Its methods make the blank rows.
-    pub(crate) stamp: Stamp,
+    pub stamp: Stamp,
     /// The record's file, log and position, and the context that `Format::follow` gave it.
     pub(crate) arrival: Arrival,
     /// What the user said of the record at ingest.
@@ -123,11 +106,11 @@ pub struct Output<'a> {
     pub(crate) cache: Option<Rc<dyn Any>>,
     pub(super) residue: Residue,
     pub(super) interned: HashSet<Text>,
-    wanted: Wanted,
+    pub(super) needs: Needs,
 }
 
 impl<'a> Output<'a> {
-    pub(super) fn new(settings: ReaderSettings<'a>, wanted: Wanted) -> Self {
+    pub(super) fn new(settings: ReaderSettings<'a>, needs: Needs) -> Self {
         Self {
             found: Findings::default(),
             stats: ReadStats::default(),
@@ -141,7 +124,7 @@ impl<'a> Output<'a> {
             cache: None,
             residue: Residue::default(),
             interned: HashSet::default(),
-            wanted,
+            needs,
         }
     }
 
@@ -204,7 +187,9 @@ impl<'a> Output<'a> {
     }
 
     /// Adds what the record says of one model call.
-    pub(crate) fn add_sighting(&mut self, mut sighting: Sighting) {
+    #[inline]
+    pub(crate) fn add_sighting(&mut self, sighting: impl Into<Box<Sighting>>) {
+        let mut sighting = sighting.into();
         self.identify_host(&mut sighting);
         // The log of the request has the call, and this copy of its body can only fill gaps.
         if let Some(request) = request_of_body(&self.arrival.source) {
@@ -214,11 +199,11 @@ impl<'a> Output<'a> {
         if sighting.total().is_some() {
             self.account_for_counts();
         }
-        self.found.sightings.add(sighting);
+        self.found.sightings.add_boxed(sighting);
     }
 
     pub(crate) fn add_message(&mut self, message: Message) {
-        if self.wants_rows() {
+        if self.needs.messages {
             self.found.messages.add(message);
         }
     }
@@ -280,12 +265,12 @@ impl<'a> Output<'a> {
 
     /// Whether anything but calls is wanted. If not, a reader may skip the rest.
     pub(crate) fn wants_text(&self) -> bool {
-        self.wanted.has_documents()
+        self.needs.text()
     }
 
     /// Whether messages, tool calls and runs are wanted. If not, a reader need only describe the record.
     pub(crate) fn wants_rows(&self) -> bool {
-        self.wanted == Wanted::Everything
+        self.needs.rows
     }
 
     /// Returns what `take` makes of the record's text, such as an exit code. Pruning stores that value under `name`,

@@ -3,17 +3,20 @@
 use std::collections::VecDeque;
 use std::io::{self, Cursor};
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
+use std::thread::Scope;
 
 use foldhash::HashMap;
 use runlake_formats::id::Id;
-use runlake_formats::reader::MAX_RECORD_BYTES;
+use runlake_formats::reader::{MAX_RECORD_BYTES, Needs};
 use runlake_formats::text::Text;
 use runlake_json::time::Time;
+use runlake_store::sync::{cores, lock};
 use runlake_store::{Error, Sizes};
 use tokio_util::sync::CancellationToken;
 
 use super::log::Log;
+use super::pipeline::flat_map_in_order;
 use super::{bookmark, judge};
 use crate::source::place::Place;
 use crate::source::{
@@ -23,6 +26,9 @@ use crate::source::{
 
 /// How many objects are fetched ahead of the one that is read.
 const AHEAD: usize = 16;
+/// What a piece and a record count for in a job, however short they are.
+const PIECE_BYTES: usize = 1024;
+const RECORD_BYTES: usize = 256;
 
 /// Consecutive records of one input.
 pub(super) struct Piece {
@@ -72,6 +78,10 @@ pub(crate) struct Job {
     pub(super) passed_over: Vec<String>,
     /// Its last input has nothing more for now.
     pub(super) is_urgent: bool,
+    /// The length of its pieces, with an allowance for each piece and record.
+    pub(super) bytes: usize,
+    /// Its worker gets no other job of these inputs.
+    pub(super) is_last: bool,
     /// How far it takes the progress, in bytes on disk.
     pub progress: u64,
 }
@@ -82,44 +92,171 @@ struct Open<'a> {
     /// The bytes on disk that progress has not counted yet.
     remaining: Option<u64>,
     splitter: Splitter<ByteStream<'a>>,
-
     log: Receiver<Log>,
     end: End,
     /// No record of it has been seen yet.
     is_new: bool,
 }
 
-pub(crate) struct Jobs<'a> {
-    inputs: VecDeque<Input<'a>>,
-    open: Option<Open<'a>>,
+/// How many bytes of input the workers take at a time.
+pub(crate) struct Shares {
+    /// A longer input is shared among them.
+    longest_own_input: usize,
+    /// About how much makes a job, where a worker reads its own inputs and where it shares one.
+    own_job: usize,
+    shared_job: usize,
+}
+
+impl Shares {
+    pub(crate) fn new(sizes: &Sizes, needs: Needs) -> Self {
+        if needs.text() {
+            // A job becomes a row group, so a worker's own inputs are best all one job.
+            Self {
+                longest_own_input: sizes.job_bytes,
+                own_job: 3 * sizes.job_bytes,
+                shared_job: sizes.job_bytes,
+            }
+        } else {
+            // A short job stays in the core's cache, but makes those who share an input wait for each other.
+            Self {
+                longest_own_input: 6 * sizes.job_bytes,
+                own_job: sizes.head_bytes,
+                shared_job: sizes.job_bytes / 4,
+            }
+        }
+    }
+}
+
+/// How the inputs of one ingest are read.
+pub(crate) struct Reading {
     pub sizes: Sizes,
-    has_paused: bool,
+    pub shares: Shares,
     /// The state to start the first input's log in.
-    pub resumed: Option<Log>,
-    pub bookmarks: HashMap<Id, bookmark::State>,
+    pub resumed: Mutex<Option<Log>>,
+    pub bookmarks: Mutex<HashMap<Id, bookmark::State>>,
     /// Whether large files get bookmarks.
     pub keeps_places: bool,
     /// Ends the jobs, except for what a pipe has at hand.
     pub stop: CancellationToken,
 }
 
-impl<'a> Jobs<'a> {
-    pub(crate) fn new(inputs: Vec<Input<'a>>, sizes: Sizes) -> Self {
+/// The jobs that one worker takes at a time.
+pub(crate) type Task<'t> = Box<dyn Iterator<Item = Job> + Send + 't>;
+
+/// Neighbouring inputs.
+struct Group<'a> {
+    inputs: VecDeque<Input<'a>>,
+    /// It is one input that is too long for one worker, or may be.
+    is_shared: bool,
+}
+
+impl Reading {
+    /// The work on `inputs`, in order.
+    ///
+    /// Short inputs make a task together, and its worker opens, unpacks and splits them itself. A long one makes a
+    /// task of each job, so that all cores share it. Only its splitting is serial: it is opened ahead of its turn, and
+    /// opening is what unpacks it.
+    pub(crate) fn tasks<'scope, 'a: 'scope>(
+        &'scope self,
+        scope: &'scope Scope<'scope, '_>,
+        inputs: Vec<Input<'a>>,
+    ) -> impl Iterator<Item = Task<'scope>> + Send + 'scope {
+        let mut resumed = lock(&self.resumed).take();
+        // In order, with `None` for each long input.
+        let mut short = VecDeque::new();
+        let mut long = Vec::new();
+        for group in self.groups(inputs) {
+            if group.is_shared {
+                long.push(Jobs::new(
+                    self,
+                    self.shares.shared_job,
+                    group,
+                    resumed.take(),
+                ));
+                short.push_back(None);
+            } else {
+                short.push_back(Some(Jobs::new(
+                    self,
+                    self.shares.own_job,
+                    group,
+                    resumed.take(),
+                )));
+            }
+        }
+        // Taking the first job of an input is what opens it.
+        let open = |_, mut jobs: Jobs<'scope, 'a>| [jobs.next().into_iter().chain(jobs)];
+        let mut opened = flat_map_in_order(scope, long.into_iter(), cores(), open);
+        let tasks_of_next_group = move || -> Option<Box<dyn Iterator<Item = Task> + Send>> {
+            start_downloads(short.iter_mut().flatten().flat_map(|jobs| &mut jobs.inputs));
+            Some(match short.pop_front()? {
+                Some(jobs) => Box::new(std::iter::once(Box::new(jobs) as Task)),
+                None => Box::new(opened.next()?.map(task_of_one_job)),
+            })
+        };
+        std::iter::from_fn(tasks_of_next_group).flatten()
+    }
+
+    fn groups<'a>(&self, inputs: Vec<Input<'a>>) -> Vec<Group<'a>> {
+        let most = self.sizes.job_bytes;
+        let mut groups: Vec<Group> = Vec::new();
+        let mut bytes = 0;
+        for input in inputs {
+            let expected = input.expected_bytes();
+            let is_shared = expected.is_none_or(|bytes| bytes > self.shares.longest_own_input);
+            match groups.last_mut() {
+                Some(last) if !is_shared && !last.is_shared && bytes < most * 3 / 4 => {
+                    last.inputs.push_back(input)
+                }
+                _ => {
+                    bytes = 0;
+                    let inputs = [input].into();
+                    groups.push(Group { inputs, is_shared });
+                }
+            }
+            bytes += PIECE_BYTES + expected.unwrap_or(0);
+        }
+        groups
+    }
+}
+
+fn task_of_one_job<'t>(mut job: Job) -> Task<'t> {
+    job.is_last = true;
+    Box::new(std::iter::once(job))
+}
+
+fn start_downloads<'i, 'a: 'i>(inputs: impl Iterator<Item = &'i mut Input<'a>>) {
+    for input in inputs.take(AHEAD) {
+        if let Content::Object(download) = &mut input.content {
+            download.start();
+        }
+    }
+}
+
+/// The jobs of one group of inputs.
+struct Jobs<'r, 'a> {
+    reading: &'r Reading,
+    job_bytes: usize,
+    inputs: VecDeque<Input<'a>>,
+    open: Option<Open<'a>>,
+    has_paused: bool,
+    resumed: Option<Log>,
+}
+
+impl<'r, 'a> Jobs<'r, 'a> {
+    fn new(reading: &'r Reading, job_bytes: usize, group: Group<'a>, resumed: Option<Log>) -> Self {
         Self {
-            inputs: inputs.into(),
+            reading,
+            job_bytes,
+            inputs: group.inputs,
             open: None,
-            sizes,
             has_paused: false,
-            resumed: None,
-            bookmarks: HashMap::default(),
-            keeps_places: true,
-            stop: CancellationToken::new(),
+            resumed,
         }
     }
 
     /// Reads a piece of the next input into `job`. Returns false if there is none.
     fn read_next(&mut self, job: &mut Job) -> bool {
-        if self.stop.is_cancelled() {
+        if self.reading.stop.is_cancelled() {
             self.open.take_if(|open| open.is_rereadable);
             self.inputs.retain(|input| !input.is_rereadable());
         }
@@ -127,11 +264,7 @@ impl<'a> Jobs<'a> {
             self.read(open, job);
             return true;
         }
-        for input in self.inputs.iter_mut().take(AHEAD) {
-            if let Content::Object(download) = &mut input.content {
-                download.start();
-            }
-        }
+        start_downloads(self.inputs.iter_mut());
         let Some(input) = self.inputs.pop_front() else {
             return false;
         };
@@ -178,22 +311,24 @@ impl<'a> Jobs<'a> {
             }
             Content::Rows(open) => split(open()?),
             Content::Database(_) => return Err(io::Error::other("its sessions were not listed")),
-            Content::Pipe(open) => split(Box::new(Pipe::new(open, self.stop.clone())?)),
+            Content::Pipe(open) => split(Box::new(Pipe::new(open, self.reading.stop.clone())?)),
             Content::Stream(reader) => split(records(reader)?),
             Content::Text(text) => split(Box::new(Cursor::new(text))),
             Content::File(path, _) if !judge::file_meets(&path, input.condition)? => {
                 return Ok(None);
             }
-            Content::File(path, stamp) if stamp.size < self.sizes.bookmark_bytes => {
+            Content::File(path, stamp) if stamp.size < self.reading.sizes.bookmark_bytes => {
                 split(records_of_file(std::fs::File::open(path)?)?)
             }
             Content::File(path, stamp) => {
-                let bookmark = self.bookmarks.remove(&stamp.identity);
+                let bookmark = lock(&self.reading.bookmarks).remove(&stamp.identity);
                 let opened = resume::open(
                     &path,
                     stamp,
                     bookmark.as_ref().map(|bookmark| &bookmark.place),
-                    self.keeps_places.then_some(self.sizes.stretch_bytes),
+                    self.reading
+                        .keeps_places
+                        .then_some(self.reading.sizes.stretch_bytes),
                 )?;
                 if let Some(bookmark) = bookmark.filter(|_| opened.is_resumed) {
                     remaining = Some(stamp.size.saturating_sub(bookmark.place.mark.offset));
@@ -221,16 +356,16 @@ impl<'a> Jobs<'a> {
 
     fn read(&mut self, mut open: Open<'a>, job: &mut Job) {
         // The first block decides whether the text before the first record is one reject, so it has one size for all.
-        let head_bytes = self.sizes.head_bytes;
+        let head_bytes = self.reading.sizes.head_bytes;
         let most = if open.is_new {
             head_bytes
         } else {
-            self.sizes.job_bytes
+            self.job_bytes
         };
         // A small file gets a small buffer; one byte more than it holds finds its end.
         let size = open
             .remaining
-            .filter(|_| open.is_new || open.splitter.is_plain())
+            .filter(|_| open.is_new || open.splitter.is_plain)
             .map_or(most, |size| {
                 (size as usize).saturating_add(1).clamp(512, most)
             });
@@ -301,18 +436,18 @@ fn skip_text(splitter: &mut Splitter<ByteStream>, first: &Block, size: usize) ->
     None
 }
 
-impl Iterator for Jobs<'_> {
+impl Iterator for Jobs<'_, '_> {
     type Item = Job;
 
     fn next(&mut self) -> Option<Job> {
         let mut job = Job::default();
-        let mut bytes = 0;
-        while bytes < self.sizes.job_bytes * 3 / 4 && !job.is_urgent && self.read_next(&mut job) {
-            bytes += 1024
-                + job.pieces.last().map_or(0, |piece| {
-                    piece.block.bytes.len().max(256 * piece.block.spans.len())
-                });
+        while job.bytes < self.job_bytes * 3 / 4 && !job.is_urgent && self.read_next(&mut job) {
+            job.bytes += PIECE_BYTES;
+            if let Some(Piece { block, .. }) = job.pieces.last() {
+                job.bytes += block.bytes.len().max(RECORD_BYTES * block.spans.len());
+            }
         }
-        (bytes > 0).then_some(job)
+        job.is_last = self.open.is_none() && self.inputs.is_empty();
+        (job.bytes > 0).then_some(job)
     }
 }

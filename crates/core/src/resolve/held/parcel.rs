@@ -1,0 +1,88 @@
+//! What a worker hands over to be held.
+
+use runlake_formats::facts::{Findings, Layout, Packed, Packing};
+use runlake_formats::id::Id;
+use runlake_formats::text::Text;
+
+use super::links::BlockLinks;
+use super::parted::Parted;
+
+/// Takes the findings of one record after another, whether or not it is a repeat.
+#[derive(Default)]
+pub(crate) struct ParcelBuilder {
+    ids: Vec<Id>,
+    notes: Notes,
+    packing: Packing,
+}
+
+/// What the summary of an ingest says of some records. It has to leave the repeats out.
+#[derive(Default)]
+pub(super) struct Notes {
+    /// Each format, with the first record of a stretch that has it.
+    pub(super) formats: Vec<(u32, Text)>,
+    /// The records that have counts which no reader took.
+    pub(super) unread: Vec<u32>,
+}
+
+pub(crate) struct Parcel {
+    /// The id and the number of each record.
+    pub(super) ids: Parted<(Id, u32)>,
+    pub(super) notes: Notes,
+    pub(super) rows: Vec<Rows>,
+}
+
+/// The rows of one kind.
+pub(super) struct Rows {
+    pub(super) bytes: Vec<u8>,
+    pub(super) links: BlockLinks,
+    pub(super) layout: Layout,
+}
+
+impl ParcelBuilder {
+    /// Takes what calls depend on out of `found`, which has the findings of the next record.
+    pub(crate) fn add(&mut self, id: Id, format: &Text, is_unread: bool, found: &mut Findings) {
+        let record = self.ids.len();
+        let Notes { formats, unread } = &mut self.notes;
+        if formats
+            .last()
+            .is_none_or(|(_, last)| !Text::ptr_eq(last, format))
+        {
+            formats.push((record as u32, format.clone()));
+        }
+        if is_unread {
+            unread.push(record as u32);
+        }
+        self.ids.push(id);
+        self.packing.add(record, found);
+    }
+
+    pub(crate) fn finish(self) -> Parcel {
+        let ids = self.ids.iter().zip(0..);
+        Parcel {
+            ids: Parted::new(ids.map(|(id, record)| (id.prefix() as u8, (*id, record)))),
+            notes: self.notes,
+            rows: self.packing.finish().into_iter().map(Rows::new).collect(),
+        }
+    }
+}
+
+impl Parcel {
+    /// About how much memory it takes.
+    pub(crate) fn size(&self) -> usize {
+        let rows = self
+            .rows
+            .iter()
+            .map(|rows| rows.bytes.len() + rows.links.size());
+        self.ids.size() + rows.sum::<usize>()
+    }
+}
+
+impl Rows {
+    pub(super) fn new(packed: Packed) -> Self {
+        Self {
+            links: BlockLinks::new(&packed.links, packed.joins_previous),
+            bytes: packed.bytes,
+            layout: packed.layout,
+        }
+    }
+}

@@ -1,0 +1,112 @@
+//! The `usage` of a message, and the calls in it.
+
+use runlake_json::json::Json;
+use smallvec::SmallVec;
+
+use crate::common::calls::{geography, service_tier};
+use crate::common::tokens::{Counts, Tokens, sum};
+use crate::reader::Output;
+use crate::rows::{Flags, Sighting, Traits};
+
+/// Those of one response. Nearly always that is one, which stays in the box that it was made in.
+pub(crate) type Sightings = SmallVec<[Box<Sighting>; 1]>;
+
+runlake_json::fields! {
+    pub(crate) struct Usage {
+        input: "input_tokens",
+        output: "output_tokens",
+        cache_read: "cache_read_input_tokens",
+        cache_write: "cache_creation_input_tokens",
+        cache_lifetimes: "cache_creation",
+        output_details: "output_tokens_details",
+        speed: "speed",
+        service_tier: "service_tier",
+        inference_geo: "inference_geo",
+        iterations: "iterations",
+        server_tools: "server_tool_use",
+    }
+}
+
+impl<'a> Usage<'a> {
+    /// What a stream's `start` said, with each field that its `delta` gives anew. A zero there takes no count back.
+    pub(super) fn amended(start: Json<'a>, delta: Json<'a>) -> Self {
+        let is_zero = |value: Json| value.count() == Some(0);
+        Self::from_fn(|name| {
+            let [earlier, later] = [start, delta].map(|usage| usage.get(name).or(Json::default()));
+            if is_zero(later) && earlier.is_some() && !is_zero(earlier) {
+                earlier
+            } else {
+                later.or(earlier)
+            }
+        })
+    }
+
+    fn tokens(&self, output: Json) -> Tokens {
+        let counts = Counts {
+            input: self.input,
+            output,
+            cache_read: self.cache_read,
+            cache_write: self.cache_write,
+            cache_write_1h: self.cache_lifetimes.get("ephemeral_1h_input_tokens"),
+            reasoning: self.output_details.get("thinking_tokens"),
+        };
+        let mut tokens = counts.read();
+        if tokens.cache_write.is_none() {
+            let short = self.cache_lifetimes.get("ephemeral_5m_input_tokens");
+            tokens.cache_write = sum(short.count(), tokens.cache_write_1h);
+        }
+        tokens.with_cache_added()
+    }
+}
+
+pub(crate) fn tokens(usage: Json) -> Tokens {
+    let usage = Usage::new(usage);
+    usage.tokens(usage.output)
+}
+
+/// The sighting of each iteration that is billed apart, and last that of the response itself, which is `base`
+/// with its counts.
+pub(crate) fn sightings(mut base: Box<Sighting>, usage: &Usage, output: &mut Output) -> Sightings {
+    let speed = usage.speed.str().filter(|speed| speed == "fast");
+    base.service_tier = service_tier(speed.or(usage.service_tier.str()).as_deref(), output);
+    base.inference_geo = geography(usage.inference_geo.str().as_deref(), output);
+    let iterations = usage.iterations.items();
+    let fallback = iterations
+        .clone()
+        .position(|iteration| iteration.get("type").is("fallback_message"));
+    let mut found = Sightings::new();
+    for (index, iteration) in iterations.enumerate() {
+        let kind = iteration.get("type");
+        // An attempt that was declined is billed if it had begun to answer.
+        let is_declined =
+            kind.is("message") && fallback > Some(index) && tokens(iteration).output > Some(0);
+        if !(kind.is("advisor_message") || kind.is("compaction") || is_declined) {
+            continue;
+        }
+        let used = tokens(iteration);
+        if !used.is_zero() {
+            let numbered = |id: &Option<String>| Some(format!("{}#{index}", id.as_ref()?));
+            let mut sighting = Sighting {
+                id: base.id.and(index.to_le_bytes()),
+                response_id: numbered(&base.response_id),
+                request_id: None,
+                own_id: numbered(&base.own_id),
+                model: output.name(iteration.get("model")).or(base.model.clone()),
+                reported_cost: None,
+                traits: Traits::default(),
+                ..(*base).clone()
+            };
+            used.write_to(&mut sighting);
+            found.push(sighting.into());
+        }
+    }
+    // A response whose output count is null is not flagged for that.
+    let used = usage.tokens(usage.output.or(Json::default()));
+    if !used.is_zero() {
+        used.write_to(&mut base);
+        base.flags.set(Flags::FALLBACK, fallback.is_some());
+        base.web_searches = usage.server_tools.get("web_search_requests").count();
+        found.push(base);
+    }
+    found
+}

@@ -1,0 +1,40 @@
+//! What is to be made of some records.
+
+/// What a sink needs besides the calls. No work is done for the rest.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Needs {
+    /// The rows of `documents`.
+    pub documents: bool,
+    /// Tool calls, runs, failed calls and memory, with all that lets a later record find them.
+    pub rows: bool,
+    /// The rows of `messages` besides those.
+    pub messages: bool,
+    /// The id of every record. Without this, a line that [has no bearing on calls](super::Format::is_irrelevant) is
+    /// not even parsed.
+    pub every_id: bool,
+    /// Credentials are replaced in the records. Without this, whoever shows a name has to search it.
+    pub redaction: bool,
+}
+
+impl Needs {
+    pub const ALL: Self = Self {
+        documents: true,
+        rows: true,
+        messages: true,
+        every_id: true,
+        redaction: true,
+    };
+
+    pub const CALLS: Self = Self {
+        documents: false,
+        rows: false,
+        messages: false,
+        every_id: false,
+        redaction: false,
+    };
+
+    /// Whether anything is made of the records' text.
+    pub fn text(self) -> bool {
+        self.documents || self.rows
+    }
+}
