@@ -16,7 +16,7 @@ impl Lookup for View {
     }
 
     fn spans_per_shard(&self) -> usize {
-        4 * self.files.sizes.shard_rows()
+        self.files.sizes.part_rows.div_ceil(8)
     }
 }
 

@@ -41,7 +41,7 @@ impl Default for Sizes {
 impl Sizes {
     /// So many unrelated rows are resolved together, which then stay in a core's cache.
     pub fn shard_rows(&self) -> usize {
-        self.part_rows.div_ceil(32)
+        self.part_rows.div_ceil(128)
     }
 
     /// The most rows in a file of `table`. A writer decodes those of facts and sightings to read one row, so they are smaller.

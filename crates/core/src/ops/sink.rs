@@ -164,7 +164,8 @@ impl<F: Fn(&[Box<Call>]) -> Result<S> + Sync, S: Send> Sink for Sums<'_, F, S> {
             return Ok(());
         };
         let add_up = &self.add_up;
-        let rows = view.files.sizes.shard_rows();
+        // Each batch has a cost of its own, in the look-up of its models and in its table.
+        let rows = 4 * view.files.sizes.shard_rows();
         let (sums, calls) =
             settled.for_each_priced_batch(&view, derivation, rows, |_, calls| add_up(&calls))?;
         self.sums = sums;
