@@ -10,7 +10,7 @@ use runlake_json::time::Time;
 use runlake_store::schema::Table;
 use runlake_store::{Error, Result, Store};
 
-use super::sink::{Commits, Sink, Sums, UsageTable};
+use super::sink::{Commits, Sink, Sums, UsageRows};
 use super::{merge, migrate, prune};
 use crate::manifest::Exported;
 use crate::source::{Content, Failure, Found, Input, database};
@@ -92,7 +92,7 @@ pub fn build(
         found,
         options,
         None,
-        &mut UsageTable::new(store, needs),
+        &mut UsageRows::new(store, needs),
     )
 }
 

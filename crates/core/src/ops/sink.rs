@@ -5,7 +5,8 @@ use runlake_formats::rows::Call;
 use runlake_store::{Result, Store};
 
 use super::upkeep::Upkeep;
-use crate::resolve::held::Held;
+use crate::resolve::Derivation;
+use crate::resolve::held::{Held, Settled};
 use crate::write::chunk::{Chunk, Deriver};
 use crate::write::{Account, commit_batch};
 
@@ -62,20 +63,20 @@ impl Sink for Commits<'_> {
 }
 
 /// Builds `usage` in an empty temporary store, and `documents` if it needs those.
-pub(crate) struct UsageTable<'a> {
+pub(crate) struct UsageRows<'a> {
     store: &'a Store,
     needs: Needs,
     held: Held,
 }
 
-impl<'a> UsageTable<'a> {
+impl<'a> UsageRows<'a> {
     pub(crate) fn new(store: &'a Store, needs: Needs) -> Self {
         let held = Held::new(&store.files.sizes);
         Self { store, needs, held }
     }
 }
 
-impl Sink for UsageTable<'_> {
+impl Sink for UsageRows<'_> {
     fn needs(&self) -> Needs {
         self.needs
     }
@@ -86,10 +87,8 @@ impl Sink for UsageTable<'_> {
         deriver: &Deriver,
         account: &mut Account,
     ) -> Result<()> {
+        hold_parcels(&mut self.held, &mut chunks)?;
         for chunk in &mut chunks {
-            if let Some(parcel) = chunk.parcel.take() {
-                self.held.add(parcel)?;
-            }
             chunk.rejects.clear();
             chunk.finished.clear();
         }
@@ -98,11 +97,7 @@ impl Sink for UsageTable<'_> {
 
     fn finish(&mut self, deriver: &Deriver, account: &mut Account) -> Result<()> {
         let derivation = deriver.derivation();
-        account.summary.known += self.held.leave_out_repeats(&mut account.stats);
-        let settled = self.held.settle(&self.store.view()?)?;
-        if settled.is_none() {
-            account.calls.add(self.held.commit(self.store, derivation)?);
-        }
+        let settled = settle_or_commit(&mut self.held, self.store, derivation, account)?;
         let calls = self.store.transact(|draft| {
             draft.meta().unread = account.stats.unread;
             let calls = settled
@@ -146,23 +141,18 @@ impl<F: Fn(&[Box<Call>]) -> Result<S> + Sync, S: Send> Sink for Sums<'_, F, S> {
         _deriver: &Deriver,
         account: &mut Account,
     ) -> Result<()> {
-        for chunk in &mut chunks {
-            if let Some(parcel) = chunk.parcel.take() {
-                self.held.add(parcel)?;
-            }
-        }
+        hold_parcels(&mut self.held, &mut chunks)?;
         account.add(chunks);
         Ok(())
     }
 
     fn finish(&mut self, deriver: &Deriver, account: &mut Account) -> Result<()> {
         let derivation = deriver.derivation();
-        let view = self.store.view()?;
-        account.summary.known += self.held.leave_out_repeats(&mut account.stats);
-        let Some(settled) = self.held.settle(&view)? else {
-            account.calls.add(self.held.commit(self.store, derivation)?);
+        let Some(settled) = settle_or_commit(&mut self.held, self.store, derivation, account)?
+        else {
             return Ok(());
         };
+        let view = self.store.view()?;
         let add_up = &self.add_up;
         // Each batch has a cost of its own, in the look-up of its models and in its table.
         let rows = 4 * view.files.sizes.shard_rows();
@@ -172,4 +162,29 @@ impl<F: Fn(&[Box<Call>]) -> Result<S> + Sync, S: Send> Sink for Sums<'_, F, S> {
         account.calls.add(calls);
         Ok(())
     }
+}
+
+fn hold_parcels(held: &mut Held, chunks: &mut [Chunk]) -> Result<()> {
+    for chunk in chunks {
+        if let Some(parcel) = chunk.parcel.take() {
+            held.add(parcel)?;
+        }
+    }
+    Ok(())
+}
+
+/// Leaves the repeats out of `held`, and settles the rest. `None` if too many rows belong together for that, and the
+/// temporary `store` got their calls instead.
+fn settle_or_commit(
+    held: &mut Held,
+    store: &Store,
+    derivation: Derivation,
+    account: &mut Account,
+) -> Result<Option<Settled>> {
+    account.summary.known += held.leave_out_repeats(&mut account.stats);
+    let settled = held.settle(&store.view()?)?;
+    if settled.is_none() {
+        account.calls.add(held.commit(store, derivation)?);
+    }
+    Ok(settled)
 }

@@ -131,7 +131,6 @@ impl<R: Read> Splitter<R> {
             bytes: std::mem::take(&mut self.rest),
             spans: Vec::new(),
         };
-
         let mut wanted = size.saturating_sub(block.bytes.len());
         loop {
             self.fill(&mut block.bytes, wanted);

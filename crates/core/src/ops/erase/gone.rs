@@ -141,7 +141,6 @@ impl Gone {
         let mut parser = Parser::new(settings, None);
         let records = parser.stored(&documents)?;
         let mut chunk = Chunk::default();
-
         Deriver::of_stored(&view.files, settings).fill(
             &mut chunk,
             records.iter(),

@@ -1,13 +1,14 @@
 //! From the bytes of a record to something a reader can take: checked, cleaned and recognised.
 //! Nothing here depends on other records, so it runs on any core.
 
+mod bundle;
+
 use std::borrow::Cow;
 use std::collections::BTreeSet;
 
 use runlake_formats::formats::json::{Generic, find_override};
 use runlake_formats::formats::{recognise, with_type};
-use runlake_formats::id::Id;
-use runlake_formats::reader::{Format, Member, Recognised};
+use runlake_formats::reader::{Format, Recognised};
 use runlake_formats::rows::Document;
 use runlake_json::json::{self, Json, Node};
 use runlake_json::redact::{FieldOverrides, Rules};
@@ -15,6 +16,7 @@ use runlake_models::TypeOverride;
 use runlake_store::settings::Settings;
 use runlake_store::{Error, Result, View};
 
+use self::bundle::Bundle;
 use super::erased;
 use super::identity::Marks;
 use super::salvage::{Part, Parts};
@@ -104,31 +106,6 @@ impl Record<'_> {
             raw: self.raw.as_deref(),
         }
     }
-}
-
-/// What a record has from the bundle that it came in.
-#[derive(Clone, Copy)]
-struct Bundle {
-    /// The hashes that format version 1 may have known it by.
-    v1_hashes: [Id; 2],
-    /// The rules for fields change nothing in it.
-    is_clean: bool,
-    /// The hash of a record that has no text of its own.
-    content: Option<Id>,
-}
-
-/// The records of a bundle, free of the bundle's own nodes.
-struct Opened<'a> {
-    bundle: Bundle,
-    is_spaced: bool,
-    members: Vec<OpenMember<'a>>,
-    nodes: Vec<Node>,
-}
-
-enum OpenMember<'a> {
-    Unparsed(String),
-    /// Its nodes are among those of the [`Opened`]. With a hash of its content, it lies in the text of its bundle.
-    Listed(Body<'a>, Option<Id>),
 }
 
 pub(crate) struct Parser<'a> {
@@ -295,85 +272,6 @@ impl<'a> Parser<'a> {
                 notes,
             ),
             Err(_) => self.reparse("{}".into()),
-        }
-    }
-
-    fn open(
-        &self,
-        format: &dyn Format,
-        body: &Body<'a>,
-        notes: &json::Notes,
-        members: Vec<Member>,
-    ) -> Opened<'a> {
-        let json = body.json(&self.nodes);
-        let v1_hashes = self.old_ids.bundle_hashes(json, notes.spaced);
-        let is_clean = self.fields.is_none_or(|fields| {
-            *fields == FieldOverrides::new()
-                && Rules::Current.clean(json).is_none()
-                && !self.old_ids.second_rules_change(json)
-        });
-        let unlisted = if is_clean && !self.wants_all_nodes {
-            format.shared_field()
-        } else {
-            None
-        };
-        let in_place = match body.text {
-            Cow::Borrowed(text) if is_clean && !self.wants_member_texts && !notes.spaced => {
-                Some(text)
-            }
-            _ => None,
-        };
-        let mut nodes = Vec::with_capacity(json.node_count());
-        let list = |member| match member {
-            Member::Joined(joined) if notes.repairs.is_empty() => {
-                let first_node = nodes.len();
-                if let Some(text) = in_place
-                    && joined.list_in_place(unlisted, &mut nodes)
-                {
-                    let text = text.into();
-                    let content = Id::of_parts(joined.parts());
-                    return OpenMember::Listed(Body { text, first_node }, Some(content));
-                }
-                joined.list(unlisted, &mut nodes);
-                let text = joined.text().into();
-                OpenMember::Listed(Body { text, first_node }, None)
-            }
-            member => OpenMember::Unparsed(member.into_text()),
-        };
-        let members = members.into_iter().map(list).collect();
-        Opened {
-            bundle: Bundle {
-                v1_hashes,
-                is_clean,
-                content: None,
-            },
-            is_spaced: notes.spaced,
-            members,
-            nodes,
-        }
-    }
-
-    fn accept_members(&mut self, opened: Opened<'a>) {
-        let start = self.nodes.len();
-        self.nodes.extend(opened.nodes);
-        for member in opened.members {
-            let mut bundle = opened.bundle;
-            let (body, notes) = match member {
-                OpenMember::Unparsed(text) => self.reparse(text),
-                OpenMember::Listed(mut body, content) => {
-                    body.first_node += start;
-                    bundle.content = content;
-                    let notes = json::Notes {
-                        spaced: opened.is_spaced,
-                        ..json::Notes::default()
-                    };
-                    (body, notes)
-                }
-            };
-            if let Cow::Owned(text) = &body.text {
-                self.unbundled += text.len();
-            }
-            self.accept(body, notes, Some(bundle));
         }
     }
 
