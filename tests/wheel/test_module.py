@@ -238,3 +238,14 @@ def test_read_gives_no_empty_table_for_large_files_that_are_gone(large_log):
     with pytest.raises(runlake.NotFoundError, match=large_log.name):
         store.sql("SELECT count(*) FROM documents")
     assert rows(store.sql("SELECT count(*) FROM usage")) == [(36,)]
+
+
+@pytest.mark.parametrize("lose", [lambda path: path.unlink(), lambda path: path.write_text("")])
+def test_read_does_not_leave_out_a_file_that_a_large_folder_has_lost(large_log, lose):
+    small_log = large_log.with_name("small.jsonl")
+    small_log.write_text(json.dumps(response(99)) + "\n")
+    store = runlake.read(large_log.parent)
+    lose(small_log)
+    with pytest.raises(runlake.NotFoundError, match="small.jsonl is gone or has become shorter"):
+        store.sql("SELECT count(*) FROM documents")
+    assert rows(store.sql("SELECT count(*) FROM usage")) == [(37,)]

@@ -13,7 +13,7 @@ from . import _records, _runlake, _summaries
 from ._progress import Progress, reporting
 from ._result import Result
 from ._summaries import ExportedTable, IngestSummary
-from .errors import InvalidError, UnavailableError
+from .errors import InvalidError, NotFoundError, UnavailableError
 
 Path: TypeAlias = str | os.PathLike[str]
 Time: TypeAlias = str | date | None
@@ -21,6 +21,8 @@ Parameter: TypeAlias = str | int | float | Decimal | date | None
 
 EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
 NO_OPTIONS: dict[str, object] = {"key": None, "labels": {}, "model": None, "time": None, "no_text": False}
+# All the tables of so few bytes are built in a fraction of a second.
+READ_AT_ONCE_BYTES = 32 << 20
 
 
 def time_text(time: Time) -> str | None:
@@ -46,6 +48,14 @@ class _Unread(NamedTuple):
     paths: list[str]
     memory_limit: int | None
     rejected: int
+    file_sizes: list[tuple[str, int]]
+
+    def check_files(self) -> None:
+        """Raises an error if a second reading would lack records that the first one had. A log may have grown."""
+        sizes = dict(_runlake.Store.file_sizes(self.paths) or [])
+        for name, size in self.file_sizes:
+            if sizes.get(name, -1) < size:
+                raise NotFoundError(f"the files must be read again for this, but {name} is gone or has become shorter")
 
 
 class Store:
@@ -72,6 +82,7 @@ class Store:
                     summary = json.loads(whole.ingest_paths(self._unread.paths, NO_OPTIONS, report))
                 if summary["failures"]:
                     raise UnavailableError(f"the files must be read again for this: {summary['failures'][0]}")
+                self._unread.check_files()
                 # The first reading did not look at damage in lines that have no bearing on calls.
                 if summary["rejected"] > self._unread.rejected:
                     _summaries.of_ingests([summary])
@@ -125,14 +136,15 @@ class Store:
 
     def _read_usage(self, paths: list[str], memory_limit: int | None) -> bool:
         """Reads only the `usage` of large files, and leaves the rest until it is asked for. Returns whether it did."""
-        with reporting(self._progress, "reading") as report:
-            found = _runlake.Store.of_usage(paths, memory_limit, report)
-        if found is None:
-            return False
-        self._store, summary = found
-        rejected = _summaries.of_ingests([json.loads(summary)]).rejected
         # They stay the same files when the working folder changes.
-        self._unread = _Unread([os.path.join(os.getcwd(), path) for path in paths], memory_limit, rejected)
+        paths = [os.path.join(os.getcwd(), path) for path in paths]
+        file_sizes = _runlake.Store.file_sizes(paths) or []
+        if sum(size for _, size in file_sizes) < READ_AT_ONCE_BYTES:
+            return False
+        with reporting(self._progress, "reading") as report:
+            self._store, summary = _runlake.Store.of_usage(paths, memory_limit, report)
+        rejected = _summaries.of_ingests([json.loads(summary)]).rejected
+        self._unread = _Unread(paths, memory_limit, rejected, file_sizes)
         return True
 
     def sql(self, query: str, params: Sequence[Parameter] = ()) -> Result:
@@ -219,7 +231,8 @@ def read(*sources: object, memory_limit: int | None = None, progress: Progress =
     """A temporary store of what `Store.ingest` takes. It is deleted when it and its results are no longer in use.
 
     Of local files with more than 32 MiB in all, it builds only `usage` at first. It reads them again when another
-    table is needed, so they must still be there then, and all tables show them as they are then.
+    table is needed, and all tables then show them as they are at that time. If one is gone or has become shorter,
+    that raises `NotFoundError`.
     """
     store = Store(_runlake.Store(None, True, memory_limit), progress)
     paths = _records.only_paths(sources)

@@ -15,8 +15,6 @@ use crate::work::{Control, exception};
 
 /// The `source` of records that come from Python objects.
 const SOURCE: &str = "python";
-/// All the tables of so few bytes are built in a fraction of a second.
-const READ_AT_ONCE_BYTES: u64 = 32 << 20;
 
 #[pyclass(frozen, module = "runlake._runlake")]
 pub(crate) struct Store(DocumentStore);
@@ -73,15 +71,26 @@ impl Store {
         Ok(Self::with_limit(store, memory_limit))
     }
 
-    /// A temporary store with only the `usage` of `paths`, and the summary. `None` unless they are files on a disk,
-    /// which can be read again, and are enough to make that worth while.
+    /// The name and the size of each file that `paths` lead to. `None` unless all are on a disk, and can be read again.
+    #[staticmethod]
+    fn file_sizes(py: Python, paths: Vec<PathBuf>) -> PyResult<Option<Vec<(String, u64)>>> {
+        let work = Control::default().block(move || {
+            if !paths.iter().all(|path| path.is_file() || path.is_dir()) {
+                return Ok(None);
+            }
+            Ok(discover(&paths)?.file_sizes())
+        });
+        work.map_err(exception)?.wait(py, None)
+    }
+
+    /// A temporary store with only the `usage` of `paths`, and the summary.
     #[staticmethod]
     fn of_usage(
         py: Python,
         paths: Vec<PathBuf>,
         memory_limit: Option<usize>,
         progress: &Bound<PyAny>,
-    ) -> PyResult<Option<(Self, String)>> {
+    ) -> PyResult<(Self, String)> {
         let control = Control::default();
         let mut options = FromPathsOptions::default()
             .with_tables(["usage"])
@@ -89,16 +98,9 @@ impl Store {
             .with_cancellation(control.cancellation.clone());
         options.is_for_queries = true;
         let work = control.block(move || {
-            let is_local = paths.iter().all(|path| path.is_file() || path.is_dir());
-            if !is_local || discover(&paths)?.bytes_in_files() < Some(READ_AT_ONCE_BYTES) {
-                return Ok(None);
-            }
             let (store, summary) = DocumentStore::from_paths(&paths, &options)?;
             let store = store.with_cancellation(Default::default());
-            Ok(Some((
-                Self::with_limit(store, memory_limit),
-                json(&summary)?,
-            )))
+            Ok((Self::with_limit(store, memory_limit), json(&summary)?))
         });
         work.map_err(exception)?.wait(py, Some(progress))
     }

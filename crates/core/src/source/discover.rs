@@ -114,12 +114,13 @@ pub(crate) fn export_at(path: &Path) -> Result<Option<&Path>> {
 }
 
 impl Found<'_> {
-    /// The size of its inputs, unless it has an export or a stream.
-    pub fn bytes_in_files(&self) -> Option<u64> {
+    /// The name and the size of each input, unless it has an export or a stream.
+    pub fn file_sizes(&self) -> Option<Vec<(String, u64)>> {
         if !self.exports.is_empty() {
             return None;
         }
-        self.inputs.iter().map(|input| input.size).sum()
+        let with_size = |input: &Input| Some((input.source.clone(), input.size?));
+        self.inputs.iter().map(with_size).collect()
     }
 
     /// Adds a folder's files and returns how many of them were already found by another path.
