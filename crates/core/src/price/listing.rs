@@ -157,7 +157,10 @@ impl Listing {
     fn days_card(&self, at: Time) -> Option<Card> {
         let cost = |at| self.cost(Parts::from_fn(|_| 1), &[], at, None);
         // At the epoch no dated price hides one that depends on the time of day.
-        let varies = || (1..48).any(|half| cost(Time(half * MICROS_PER_DAY / 48)) != cost(Time(0)));
+        let varies = || {
+            let at_midnight = cost(Time(0));
+            (1..48).any(|half| cost(Time(half * MICROS_PER_DAY / 48)) != at_midnight)
+        };
         if *self.measured.has_off_peak_hours.get_or_init(varies) {
             return None;
         }

@@ -19,6 +19,8 @@ use super::scan::{Scan, Scanned};
 pub(crate) const EXCERPT_BYTES: usize = 1 << 10;
 /// The most records in a block. Each costs memory later on, however short it is.
 const BLOCK_RECORDS: usize = 16 << 10;
+/// How much is read at a time in search of the end of a long line.
+const LINE_STEP: usize = 32 << 10;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Cut {
@@ -134,6 +136,7 @@ impl<R: Read> Splitter<R> {
         let mut wanted = size.saturating_sub(block.bytes.len());
         loop {
             self.fill(&mut block.bytes, wanted);
+            self.finish_long_line(&mut block.bytes);
             let used = self.split(&mut block);
             let unfinished = block
                 .spans
@@ -163,6 +166,19 @@ impl<R: Read> Splitter<R> {
                 .is_err_and(|error| error.kind() == ErrorKind::WouldBlock);
             self.at_end = !self.is_paused && !matches!(read, Ok(true));
             self.failure = if self.is_paused { None } else { read.err() };
+        }
+    }
+
+    /// If `bytes` end far into a line, reads on until just after it. Otherwise most of a long line would be copied
+    /// to the next block.
+    fn finish_long_line(&mut self, bytes: &mut Buffer) {
+        while self.expects_line
+            && !self.at_end
+            && !self.is_paused
+            && (LINE_STEP..self.limit / 8).contains(&bytes.len())
+            && memchr(b'\n', &bytes[bytes.len() - LINE_STEP..]).is_none()
+        {
+            self.fill(bytes, LINE_STEP);
         }
     }
 

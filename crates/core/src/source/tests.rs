@@ -171,3 +171,18 @@ fn fuzzed_input_never_panics_or_hangs() {
         not_json(&input);
     }
 }
+
+#[test]
+fn a_block_ends_soon_after_a_long_line() {
+    let line = |length: usize| format!("{{\"a\":\"{}\"}}\n", "x".repeat(length));
+    let input = String::from_iter([90_000, 300_000, 10, 500_000, 70_000].map(line));
+    let mut splitter = Splitter::new(input.as_bytes(), 64 << 20);
+    // 200,000 bytes end inside the second line, which would otherwise be copied to the next block.
+    let block = splitter.next_block(200_000);
+    assert_eq!(block.spans.len(), 3);
+    let whole = split(input.as_bytes(), 1 << 20, 64 << 20);
+    assert_eq!(whole.len(), 5);
+    for size in [1_000, 40_000, 200_000] {
+        assert_eq!(split(input.as_bytes(), size, 64 << 20), whole);
+    }
+}
