@@ -7,6 +7,7 @@ use foldhash::HashMap;
 use runlake_formats::id::{Id, is_strong};
 use runlake_formats::text::{Text, clip};
 use runlake_json::json::{Json, minify};
+use smallvec::SmallVec;
 
 const WRAPPER_DEPTH: usize = 2;
 /// How many earlier records `follows` names.
@@ -38,34 +39,21 @@ enum Role {
     /// It holds the record's own id.
     Id,
     Time,
+    /// It may wrap what the record is about.
+    Wrapper,
     Other,
 }
 
-#[inline]
+#[inline(always)]
 fn role(key: &[u8]) -> Role {
     match key {
         b"id" | b"doc_id" | b"responseId" | b"span_id" | b"RequestId" | b"requestId" => Role::Id,
         b"timestamp" | b"time" | b"ts" | b"created" | b"created_at" | b"createdAt"
         | b"createTime" => Role::Time,
+        b"message" | b"response" | b"body" | b"result" | b"data" | b"context" | b"modelOutput"
+        | b"$metadata" => Role::Wrapper,
         _ => Role::Other,
     }
-}
-
-/// Whether such a field may wrap what the record is about.
-#[inline]
-fn is_wrapper(key: &[u8]) -> bool {
-    matches!(
-        key,
-        [b'A'..=b'Z', ..]
-            | b"message"
-            | b"response"
-            | b"body"
-            | b"result"
-            | b"data"
-            | b"context"
-            | b"modelOutput"
-            | b"$metadata"
-    )
 }
 
 /// What the fields of a record say of its identity.
@@ -81,23 +69,31 @@ struct Fields<'a> {
 impl<'a> Fields<'a> {
     /// Takes those of `object`, and then those of its wrappers.
     fn add(&mut self, object: Json<'a>, depth: usize) {
-        let mut has_wrappers = false;
+        let mut wrappers = SmallVec::<[Json; 2]>::new();
         for (key, value) in object.raw_entries() {
-            match role(key) {
-                Role::Id if !value.is_object() => self.add_id(value),
-                Role::Time => self.has_time |= value.is_some() && value.raw() != "0",
-                _ => {}
+            let is_wrapper = match role(key) {
+                Role::Id if !value.is_object() => {
+                    self.add_id(value);
+                    false
+                }
+                Role::Time => {
+                    self.has_time |= value.is_some() && value.raw() != "0";
+                    false
+                }
+                Role::Wrapper => true,
+                // Rust's enums are written under the name of their variant.
+                Role::Id | Role::Other => key.first().is_some_and(u8::is_ascii_uppercase),
+            };
+            if is_wrapper && depth < WRAPPER_DEPTH {
+                wrappers.push(value);
             }
-            has_wrappers |= is_wrapper(key);
             if self.is_complete() {
                 return;
             }
         }
-        if has_wrappers && depth < WRAPPER_DEPTH {
-            for (key, value) in object.raw_entries() {
-                if is_wrapper(key) && !self.is_complete() {
-                    self.add(value, depth + 1);
-                }
+        for wrapper in &wrappers {
+            if !self.is_complete() {
+                self.add(*wrapper, depth + 1);
             }
         }
     }

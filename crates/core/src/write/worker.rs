@@ -141,7 +141,7 @@ impl<'w> Worker<'w> {
         let has_pointers = !settings.labels.is_empty() || !settings.types.is_empty();
         let mut parser = Parser::new(
             settings,
-            (needs.redaction || has_pointers).then_some(fields),
+            (needs.usage_rows || has_pointers).then_some(fields),
         );
         parser.old_ids = OldIds::in_store(view);
         parser.wants_all_nodes = has_pointers || without_text;

@@ -19,6 +19,10 @@ pub fn sums_agreeing_with(lake: &Lake, paths: &[PathBuf], limits: Limits) -> Sum
         // A sum does not show it, and it is not the same for a record that has a credential.
         for call in calls {
             call.doc_id = Default::default();
+            // Nor does it show the stated cost, which this reader adds up only when it is wanted.
+            if &*call.format == "foundation_ai" {
+                call.reported_cost_usd = None;
+            }
         }
     }
     assert_eq!(summed.calls, expected, "{paths:?}");

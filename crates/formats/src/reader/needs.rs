@@ -12,8 +12,9 @@ pub struct Needs {
     /// The id of every record. Without this, a line that [has no bearing on calls](super::Format::is_irrelevant) is
     /// not even parsed.
     pub every_id: bool,
-    /// Credentials are replaced in the records. Without this, whoever shows a name has to search it.
-    pub redaction: bool,
+    /// The calls become rows of `usage`, and are not only summed. Without this, credentials stay in the records, so that
+    /// whoever shows a name has to search it, and a reader may leave out the costs that a record states.
+    pub usage_rows: bool,
 }
 
 impl Needs {
@@ -22,7 +23,7 @@ impl Needs {
         rows: true,
         messages: true,
         every_id: true,
-        redaction: true,
+        usage_rows: true,
     };
 
     pub const CALLS: Self = Self {
@@ -30,7 +31,7 @@ impl Needs {
         rows: false,
         messages: false,
         every_id: false,
-        redaction: false,
+        usage_rows: false,
     };
 
     /// Whether anything is made of the records' text.

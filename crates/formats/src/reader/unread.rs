@@ -1,5 +1,6 @@
 //! The net under all readers: finding what look like token counts in a record that gave none.
 
+use std::ops::Range;
 use std::sync::LazyLock;
 
 use aho_corasick::packed::Searcher;
@@ -61,8 +62,18 @@ pub(crate) fn find(record: Json, skipped: Json) -> Option<String> {
             .entries()
             .filter(|(_, member)| member.span() != skipped.span())
     };
-    let has_hint = |value: Json| has_hint(value.raw().as_bytes());
-    let is_hinted = others().any(|(name, member)| has_hint(name) || has_hint(member));
+    // A member of a bundle that is read in place has its last fields outside its own text.
+    let own = record.span();
+    let text = record.raw().as_bytes();
+    let mut is_hinted = if own.contains(&skipped.span().start) {
+        let Range { start, end } = skipped.span();
+        has_hint(&text[..start - own.start]) || has_hint(&text[end - own.start..])
+    } else {
+        has_hint(text)
+    };
+    for (_, member) in others() {
+        is_hinted |= !own.contains(&member.span().start) && has_hint(member.raw().as_bytes());
+    }
     is_hinted.then(|| search_members(others(), "", true))?
 }
 

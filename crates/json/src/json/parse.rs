@@ -9,44 +9,12 @@ use std::fmt;
 
 use fearless_simd::{Level, Simd, dispatch};
 
+use super::escapes::code_unit;
+use super::node::{KeyHash, Node, TABLE_NODES, push_key};
 use super::strings::{vector_stop, vector_stop_past_escapes};
 
 /// The deepest nesting accepted. The SQL JSON functions give up a little beyond it.
 pub const MAX_DEPTH: usize = 192;
-
-/// A value, or an object's key, as a span of the text. A container's children follow it directly.
-#[derive(Debug, Clone, Copy)]
-pub struct Node {
-    pub(super) start: u32,
-    pub(super) end: u32,
-    /// Twice the number of nodes in this value, itself included, plus one if it is a string with escapes.
-    pub(super) extent: u32,
-    /// For a key its [`mark`], and for an object those of all its keys. Most lookups end here.
-    pub(super) marks: u32,
-}
-
-impl Node {
-    /// One without children or escapes.
-    pub(super) const fn leaf(start: usize, end: usize, marks: u32) -> Self {
-        Self {
-            start: start as u32,
-            end: end as u32,
-            extent: 2,
-            marks,
-        }
-    }
-}
-
-/// One of 32 bits, chosen by a key's length and ends.
-#[inline(always)]
-pub(super) fn mark(key: &[u8]) -> u32 {
-    let [first, last] =
-        [key.first(), key.last()].map(|byte| byte.map_or(0, |byte| u32::from(*byte)));
-    1 << ((key.len() as u32)
-        .wrapping_mul(7)
-        .wrapping_add(first * 3 + last)
-        % 32)
-}
 
 /// What the parser saw besides structure.
 #[derive(Debug, Default)]
@@ -172,12 +140,7 @@ impl<S: Simd> Parser<'_, S> {
 
     #[inline(always)]
     fn leaf(&mut self, start: usize, end: usize, escaped: bool) -> Step {
-        self.nodes.push(Node {
-            start: start as u32,
-            end: end as u32,
-            extent: 2 + u32::from(escaped),
-            marks: 0,
-        });
+        self.nodes.push(Node::leaf(start..end, escaped));
         Ok(end)
     }
 
@@ -196,7 +159,7 @@ impl<S: Simd> Parser<'_, S> {
     fn container<const OBJECT: bool>(&mut self, start: usize, depth: usize) -> Step {
         self.simd.vectorize(
             #[inline(always)]
-            || self.members::<OBJECT>(start, depth),
+            move || self.members::<OBJECT>(start, depth),
         )
     }
 
@@ -208,16 +171,19 @@ impl<S: Simd> Parser<'_, S> {
         let bytes = self.bytes;
         let close = if OBJECT { b'}' } else { b']' };
         let index = self.nodes.len();
-        self.leaf(start, start, false)?;
+        self.nodes.push(Node::BLANK);
         let mut at = start + 1;
         let mut marks = 0;
         if !self.finds(bytes, &mut at, close) {
+            if OBJECT {
+                self.nodes.extend_from_slice(&[Node::BLANK; TABLE_NODES]);
+            }
             loop {
                 if OBJECT {
                     if !self.finds(bytes, &mut at, b'"') {
                         return Err(self.error(at, "expected a key in double quotes"));
                     }
-                    at = self.key(bytes, at, &mut marks)?;
+                    at = self.key(bytes, at, index, &mut marks)?;
                     if !self.finds(bytes, &mut at, b':') {
                         return Err(self.error(at, "expected `:`"));
                     }
@@ -247,13 +213,7 @@ impl<S: Simd> Parser<'_, S> {
                 }
             }
         }
-        let extent = (self.nodes.len() - index) as u32 * 2;
-        self.nodes[index] = Node {
-            start: start as u32,
-            end: at as u32 + 1,
-            extent,
-            marks,
-        };
+        self.nodes[index] = Node::container(start..at + 1, self.nodes.len() - index, marks);
         Ok(at + 1)
     }
 
@@ -263,17 +223,18 @@ impl<S: Simd> Parser<'_, S> {
         let bytes = self.bytes;
         let is_number = |node: &Node| {
             matches!(
-                bytes[node.start as usize..],
+                bytes[node.span().start..],
                 [b'0'..=b'9', ..] | [b'-', b'0'..=b'9', ..]
             )
         };
+        // The table of an object is never among the last two nodes, since a key and a value follow it.
         if let [.., before, last] = &mut self.nodes[..]
-            && last.end as usize == end
+            && last.span().end == end
             && is_number(before)
             && is_number(last)
-            && bytes[before.end as usize..last.start as usize].trim_ascii() == b","
+            && bytes[before.span().end..last.span().start].trim_ascii() == b","
         {
-            before.end = last.end;
+            before.set_span(before.span().start..end);
             self.nodes.pop();
         }
     }
@@ -297,39 +258,44 @@ impl<S: Simd> Parser<'_, S> {
         if bytes.get(at) == Some(&b'"') {
             self.leaf(start, at + 1, false)
         } else {
-            self.escaped_string(start, at)
+            let end = self.escaped_string(at)?;
+            self.leaf(start, end, true)
         }
     }
 
+    /// Reads a key of the object whose node is at `object`.
     #[inline(always)]
-    fn key(&mut self, bytes: &[u8], start: usize, all_marks: &mut u32) -> Step {
+    fn key(&mut self, bytes: &[u8], start: usize, object: usize, marks: &mut u32) -> Step {
         let at = vector_stop(self.simd, bytes, start + 1);
-        if bytes.get(at) != Some(&b'"') {
-            // A key with escapes may spell anything.
-            *all_marks = u32::MAX;
-            let end = self.escaped_string(start, at)?;
-            let index = self.nodes.len() - 1;
-            self.nodes[index].marks = u32::MAX;
-            return Ok(end);
-        }
-        let marks = mark(&bytes[start + 1..at]);
-        self.nodes.push(Node::leaf(start, at + 1, marks));
-        *all_marks |= marks;
+        let Some(quoted @ [.., last, b'"']) = bytes.get(start..at + 1) else {
+            *marks = Node::ALL_MARKS;
+            let end = self.escaped_string(at)?;
+            return self.leaf(start, end, true);
+        };
+        let hash = KeyHash::from_ends(quoted.len() - 2, quoted[1], *last);
+        push_key(
+            &mut self.nodes,
+            object,
+            Node::leaf(start..at + 1, false),
+            hash,
+        );
+        *marks |= hash.mark();
         Ok(at + 1)
     }
 
-    fn escaped_string(&mut self, start: usize, at: usize) -> Step {
+    /// Returns the end of the string whose first backslash or control character is at `at`.
+    fn escaped_string(&mut self, at: usize) -> Step {
         self.simd.vectorize(
             #[inline(always)]
-            || self.rest_of_string(start, at),
+            move || self.rest_of_string(at),
         )
     }
 
     #[inline(always)]
-    fn rest_of_string(&mut self, start: usize, mut at: usize) -> Step {
+    fn rest_of_string(&mut self, mut at: usize) -> Step {
         loop {
             match (self.byte(at), self.byte(at + 1)) {
-                (b'"', _) => return self.leaf(start, at + 1, true),
+                (b'"', _) => return Ok(at + 1),
                 (b'\\', b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't') => at += 2,
                 (b'\\', _) => at = self.unicode_escape(at)?,
                 _ => return Err(self.error(at, "a control character inside a string")),
@@ -384,29 +350,25 @@ impl<S: Simd> Parser<'_, S> {
         self.leaf(start, at, false)
     }
 
+    #[inline(always)]
     fn word(&mut self, at: usize) -> Step {
         let length = match self.bytes.get(at..).unwrap_or_default() {
             [b'n', b'u', b'l', b'l', ..] | [b't', b'r', b'u', b'e', ..] => 4,
             [b'f', b'a', b'l', b's', b'e', ..] => 5,
-            rest => {
-                let word = ["NaN", "Infinity", "-Infinity"]
-                    .into_iter()
-                    .find(|w| rest.starts_with(w.as_bytes()));
-                let length = word
-                    .ok_or_else(|| self.error(at, "expected a value"))?
-                    .len();
-                self.notes.repairs.push((at..at + length, "null"));
-                length
-            }
+            _ => self.not_a_number(at)?,
         };
         self.leaf(at, at + length, false)
     }
-}
 
-/// The UTF-16 unit of the `\uXXXX` escape at `at`.
-pub(super) fn code_unit(bytes: &[u8], at: usize) -> Option<u32> {
-    let digits = bytes.get(at..at + 6)?.strip_prefix(b"\\u")?;
-    digits.iter().try_fold(0, |unit, &digit| {
-        Some(unit * 16 + char::from(digit).to_digit(16)?)
-    })
+    /// The length of one of the words that Python writes for a float that JSON lacks.
+    #[cold]
+    fn not_a_number(&mut self, at: usize) -> Result<usize, Box<SyntaxError>> {
+        let rest = self.bytes.get(at..).unwrap_or_default();
+        let word = ["NaN", "Infinity", "-Infinity"]
+            .into_iter()
+            .find(|word| rest.starts_with(word.as_bytes()))
+            .ok_or_else(|| self.error(at, "expected a value"))?;
+        self.notes.repairs.push((at..at + word.len(), "null"));
+        Ok(word.len())
+    }
 }

@@ -12,7 +12,7 @@ const EVEN: u64 = 0x5555_5555_5555_5555;
 /// [`string_stop`], 32 bytes at a time.
 #[inline(always)]
 pub(super) fn vector_stop<S: Simd>(simd: S, bytes: &[u8], mut at: usize) -> usize {
-    while let Some(block) = bytes.get(at..).and_then(<[u8]>::first_chunk::<32>) {
+    while let Some(block) = bytes.get(at..at + 32) {
         let block = u8x32::from_slice(simd, block);
         let stops = (block.simd_eq(b'"') | block.simd_eq(b'\\') | block.simd_lt(b' ')).to_bitmask();
         if stops != 0 {
@@ -31,7 +31,7 @@ pub(super) fn vector_stop_past_escapes<S: Simd>(simd: S, bytes: &[u8], mut at: u
     // 1 if the block before ended with the backslash of an escape. Stepping back to that instead would make each load
     // wait for the block before it.
     let mut carry = 0;
-    while let Some(block) = bytes.get(at..).and_then(<[u8]>::first_chunk::<64>) {
+    while let Some(block) = bytes.get(at..at + 64) {
         let block = u8x64::from_slice(simd, block);
         let backslashes = block.simd_eq(b'\\').to_bitmask();
         let quotes = block.simd_eq(b'"').to_bitmask();

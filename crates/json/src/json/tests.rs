@@ -151,26 +151,45 @@ fn long_strings_agree_with_serde_json() {
     assert!((5_000..8_000).contains(&accepted), "{accepted}");
 }
 
+/// Keys share slots, repeat, are empty or are written with escapes.
 #[test]
-fn fields_are_what_get_finds() {
-    crate::fields! {
-        struct Two { a: "a", long: "long" }
-    }
-    let texts = [
-        r#"{"b":{"a":0},"a":[1,{}],"long":null,"a":2}"#,
-        r#"{"\u0061":1,"a":2}"#,
-        r#"{ "long" : "a" }"#,
-        r#"["a",1]"#,
+fn get_finds_the_first_entry_with_its_key() {
+    let names = [
         "",
+        "a",
+        "b",
+        "ab",
+        "axb",
+        "ayb",
+        "é",
+        "a\n",
+        "long name",
+        "type",
+        "time",
     ];
-    for text in texts {
-        let parsed = Parsed::new(text);
-        let fields = Two::new(parsed.root());
-        assert_eq!(fields.a.span(), parsed.root().get("a").span(), "{text}");
-        assert_eq!(
-            fields.long.span(),
-            parsed.root().get("long").span(),
-            "{text}"
-        );
+    let mut random = StdRng::seed_from_u64(3);
+    let mut found = 0;
+    for _ in 0..2_000 {
+        let mut members = Vec::new();
+        for number in 0..random.random_range(0..24) {
+            let mut key = Value::from(*names.choose(&mut random).unwrap()).to_string();
+            if random.random_ratio(1, 4) {
+                key = key.replace('a', r"\u0061");
+            }
+            let values = [number.to_string(), "{}".into(), r#"{"a":[{"b":0}]}"#.into()];
+            members.push(format!("{key}:{}", values.choose(&mut random).unwrap()));
+        }
+        let text = format!("{{{}}}", members.join(","));
+        let parsed = Parsed::new(&text);
+        let object = parsed.root();
+        assert_eq!(object.entries().count(), members.len(), "{text}");
+        for name in names {
+            let first = object.entries().find(|(key, _)| key.str().unwrap() == name);
+            let (key, value) = first.unwrap_or_default();
+            assert_eq!(object.get(name).span(), value.span(), "{name} in {text}");
+            assert!(!key.get(name).exists());
+            found += usize::from(value.exists());
+        }
     }
+    assert!((10_000..18_000).contains(&found), "{found}");
 }

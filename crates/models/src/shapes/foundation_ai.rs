@@ -45,37 +45,44 @@ impl<'a> Record<'a> {
     #[inline]
     pub fn of(record: Json<'a>) -> Option<Self> {
         let tag = record.get("message_type");
+        if tag.is(CONVERSATION) {
+            return Self::conversation(record);
+        }
         let (kind, fields) = if tag.exists() {
-            (TYPES.into_iter().find(|kind| tag.is(kind))?, record)
+            let tag = tag.str()?;
+            (TYPES.into_iter().find(|kind| *kind == tag)?, record)
         } else {
             let (name, fields) = record.entries().next()?;
-            match DOCS_TYPES.iter().position(|kind| name.is(kind)) {
+            let name = name.str()?;
+            match DOCS_TYPES.iter().position(|kind| *kind == name) {
                 Some(index) if fields.is_object() => (TYPES[index], fields),
                 _ if is_envelope(record) => return Self::of(record.get("data")),
                 _ => return None,
             }
         };
-        if kind != CONVERSATION {
-            return Some(Self {
-                kind,
-                fields,
-                variant: None,
-            });
+        if kind == CONVERSATION {
+            return Self::conversation(fields);
         }
-        let message = fields.get("message");
-        let (name, inner) = message.entries().next()?;
-        let variants = [
-            ("Assistant", "assistant"),
-            ("User", "user"),
-            ("ToolResult", "tool"),
-        ];
-        let variant = variants
-            .into_iter()
-            .find(|variant| name.is(variant.0))
-            .map(|variant| variant.1);
         Some(Self {
             kind,
-            fields: if variant.is_some() { inner } else { message },
+            fields,
+            variant: None,
+        })
+    }
+
+    #[inline]
+    fn conversation(record: Json<'a>) -> Option<Self> {
+        let message = record.get("message");
+        let (name, inner) = message.entries().next()?;
+        let (fields, variant) = match &*name.str()? {
+            "Assistant" => (inner, Some("assistant")),
+            "User" => (inner, Some("user")),
+            "ToolResult" => (inner, Some("tool")),
+            _ => (message, None),
+        };
+        Some(Self {
+            kind: CONVERSATION,
+            fields,
             variant,
         })
     }
@@ -162,6 +169,19 @@ pub fn is_envelope(record: Json) -> bool {
     record.get("schema_version").exists() && record.get("type").is(ENVELOPE.0)
 }
 
+/// The value of each byte as a digit. Digits and letters come in no order that a branch could foresee.
+const BASE_36: [Option<u8>; 256] = {
+    let mut values = [None; 256];
+    let mut byte = 0;
+    while byte < values.len() {
+        if let Some(value) = (byte as u8 as char).to_digit(36) {
+            values[byte] = Some(value as u8);
+        }
+        byte += 1;
+    }
+    values
+};
+
 /// The time inside a SCRU128 id. One outside this century is taken for some other kind of id.
 fn scru128_time(id: &str) -> Option<Time> {
     // In parts, since arithmetic on 128 bits is slow.
@@ -170,7 +190,7 @@ fn scru128_time(id: &str) -> Option<Time> {
     for part in digits.as_chunks::<5>().0 {
         let mut value = 0;
         for digit in part {
-            value = 36 * value + char::from(*digit).to_digit(36)?;
+            value = 36 * value + u64::from(BASE_36[usize::from(*digit)]?);
         }
         number = number
             .checked_mul(36_u128.pow(5))?

@@ -60,7 +60,8 @@ impl<'a> Parser<'a> {
             }
             _ => None,
         };
-        let mut nodes = Vec::with_capacity(json.node_count());
+        // Each member has its own copy of the nodes that they share.
+        let mut nodes = Vec::with_capacity(json.node_count() * 5 / 4);
         let list = |member| match member {
             Member::Joined(joined) if notes.repairs.is_empty() => {
                 let first_node = nodes.len();

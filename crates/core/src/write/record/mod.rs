@@ -216,7 +216,7 @@ impl<'a> Parser<'a> {
         let before = self.found.len();
         // Room that is never written costs nothing, and growing the list of a huge record would hold it three times.
         if bytes.len() > HUGE_BYTES {
-            self.nodes.try_reserve(bytes.len() / 2).ok();
+            self.nodes.try_reserve(bytes.len() / 5 * 4).ok();
         }
         let mut parts = Parts::new(bytes);
         while let Some(part) = parts.next(&mut self.nodes) {

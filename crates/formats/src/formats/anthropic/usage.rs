@@ -11,23 +11,46 @@ use crate::rows::{Flags, Sighting, Traits};
 /// Those of one response. Nearly always that is one, which stays in the box that it was made in.
 pub(crate) type Sightings = SmallVec<[Box<Sighting>; 1]>;
 
-runlake_json::fields! {
-    pub(crate) struct Usage {
-        input: "input_tokens",
-        output: "output_tokens",
-        cache_read: "cache_read_input_tokens",
-        cache_write: "cache_creation_input_tokens",
-        cache_lifetimes: "cache_creation",
-        output_details: "output_tokens_details",
-        speed: "speed",
-        service_tier: "service_tier",
-        inference_geo: "inference_geo",
-        iterations: "iterations",
-        server_tools: "server_tool_use",
-    }
+pub(crate) struct Usage<'a> {
+    pub(crate) input: Json<'a>,
+    output: Json<'a>,
+    pub(crate) cache_read: Json<'a>,
+    pub(crate) cache_write: Json<'a>,
+    cache_lifetimes: Json<'a>,
+    output_details: Json<'a>,
+    speed: Json<'a>,
+    service_tier: Json<'a>,
+    inference_geo: Json<'a>,
+    iterations: Json<'a>,
+    server_tools: Json<'a>,
 }
 
 impl<'a> Usage<'a> {
+    pub(crate) fn new(usage: Json<'a>) -> Self {
+        Self::from_fn(
+            #[inline(always)]
+            |name| usage.get(name),
+        )
+    }
+
+    /// Each field is what `field` gives for its name.
+    #[inline(always)]
+    fn from_fn(field: impl Fn(&str) -> Json<'a>) -> Self {
+        Self {
+            input: field("input_tokens"),
+            output: field("output_tokens"),
+            cache_read: field("cache_read_input_tokens"),
+            cache_write: field("cache_creation_input_tokens"),
+            cache_lifetimes: field("cache_creation"),
+            output_details: field("output_tokens_details"),
+            speed: field("speed"),
+            service_tier: field("service_tier"),
+            inference_geo: field("inference_geo"),
+            iterations: field("iterations"),
+            server_tools: field("server_tool_use"),
+        }
+    }
+
     /// What a stream's `start` said, with each field that its `delta` gives anew. A zero there takes no count back.
     pub(super) fn amended(start: Json<'a>, delta: Json<'a>) -> Self {
         let is_zero = |value: Json| value.count() == Some(0);

@@ -8,7 +8,7 @@ use std::borrow::Cow;
 
 use runlake_json::json::Json;
 
-use super::line::Fields;
+use super::line::{is_error_message, is_retry};
 use super::{BOOKKEEPING, Context};
 use crate::common::calls::mark_failed;
 use crate::common::tokens::{Counts, Tokens};
@@ -20,13 +20,8 @@ use crate::rows::{Claim, Flags, Money, Sighting, TieKind, Traits, Trust};
 /// No model writes more than this many bytes of text to a token.
 const BYTES_PER_TOKEN: usize = 12;
 
-runlake_json::fields! {
-    struct Message { id: "id", model: "model", usage: "usage", content: "content", stop_reason: "stop_reason" }
-}
-
 pub(super) struct Line<'a> {
     pub(super) json: Json<'a>,
-    pub(super) fields: &'a Fields<'a>,
     pub(super) session: &'a str,
     pub(super) agent: Option<&'a str>,
     pub(super) claim: Claim,
@@ -34,24 +29,23 @@ pub(super) struct Line<'a> {
 }
 
 pub(super) fn read(line: &Line, output: &mut Output) {
-    let fields = line.fields;
-    let kind = fields.kind;
-    let gives_up =
-        fields.is_api_error.bool() == Some(true) && tokens(fields.message.get("usage")).is_zero();
-    let found = if gives_up || fields.subtype.is("api_error") {
+    let json = line.json;
+    let kind = json.get("type");
+    let gives_up = is_error_message(json) && tokens(json.get("message").get("usage")).is_zero();
+    let found = if gives_up || is_retry(json) {
         Sightings::from_buf([failure(line, output).into()])
     } else if kind.is("assistant") {
         reply(line, output)
     } else if kind.is("stream_event") {
         read_event(
-            fields.event,
+            json.get("event"),
             line.context.start.as_deref(),
             Id::of(line.session).and("stream"),
             output,
         )
     } else if kind.is("result") {
         totals(line, output)
-    } else if fields.attachment.get("type").is("model_call") {
+    } else if json.get("attachment").get("type").is("model_call") {
         side_call(line, output)
     } else {
         // Tools' results, notices and running totals all restate calls that have lines of their own.
@@ -77,10 +71,10 @@ pub(super) fn read(line: &Line, output: &mut Output) {
 }
 
 fn reply(line: &Line, output: &mut Output) -> Sightings {
-    let message = Message::new(line.fields.message);
-    let usage = Usage::new(message.usage);
-    let id = message.id.name();
-    let request_id = line.fields.request.or(line.fields.headless_request).name();
+    let message = line.json.get("message");
+    let usage = Usage::new(message.get("usage"));
+    let id = message.get("id").name();
+    let request_id = line.json.first_of(&["requestId", "request_id"]).name();
     // The input counts stay while one response streams, and move between calls.
     let by_input = |id: &str| {
         let inputs = [usage.input, usage.cache_read, usage.cache_write];
@@ -104,26 +98,27 @@ fn reply(line: &Line, output: &mut Output) -> Sightings {
             .and(id.as_deref().unwrap_or_default())
             .and(request_id.as_deref().unwrap_or_default()),
     };
-    let model = output.name(message.model);
+    let model = output.name(message.get("model"));
     let mut base = Box::new(output.stamp.sighting(copies, model));
     if own_id.is_none() {
         base.response_id = id.map(Cow::into_owned);
     }
     base.request_id = request_id.map(Cow::into_owned);
     base.own_id = own_id;
-    base.reported_cost = line.fields.cost.number().and_then(Money::from_usd);
+    base.reported_cost = line.json.get("costUSD").number().and_then(Money::from_usd);
 
     let mut found = sightings(base, &usage, output);
     if let Some(own) = found.last_mut().filter(|last| last.id == copies) {
         if let Some(agent) = line.agent {
             tie_to_parent(own, agent);
         }
-        if !message.stop_reason.is_some() {
+        if !message.get("stop_reason").is_some() {
             own.traits.add(Traits::UNFINISHED);
             let written = |block: Json| block.first_of(&["text", "thinking", "input"]).raw().len();
-            let bytes: usize =
-                output.derive_from_text("bytes", || message.content.items().map(written).sum());
-            let is_headless = line.fields.headless_session.exists();
+            let bytes: usize = output.derive_from_text("bytes", || {
+                message.get("content").items().map(written).sum()
+            });
+            let is_headless = line.json.get("session_id").exists();
             own.flags.set(
                 Flags::OUTPUT_PARTIAL,
                 is_headless || bytes / BYTES_PER_TOKEN > own.output.unwrap_or(0) as usize,
@@ -168,7 +163,7 @@ fn restated(line: &Line, output: &mut Output) {
 
 /// A call that Claude Code makes for itself, such as a compaction.
 fn side_call(line: &Line, output: &mut Output) -> Sightings {
-    let attachment = line.fields.attachment;
+    let attachment = line.json.get("attachment");
     let came = attachment.get("came");
     let model = output
         .name(came.get("model").or(attachment.get("sent").get("model")))

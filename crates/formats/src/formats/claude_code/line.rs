@@ -1,4 +1,4 @@
-//! The fields of a line, and which lines can be told from their bytes to have no bearing on calls.
+//! What a line says of its session, and which lines can be told from their bytes to have no bearing on calls.
 
 use std::borrow::Cow;
 use std::sync::LazyLock;
@@ -6,38 +6,29 @@ use std::sync::LazyLock;
 use memchr::memmem::Finder;
 use runlake_json::json::Json;
 
-runlake_json::fields! {
-    /// Transcripts spell some names one way, and the output of a headless run another.
-    pub(super) struct Fields {
-        kind: "type",
-        message: "message",
-        timestamp: "timestamp",
-        session: "sessionId",
-        headless_session: "session_id",
-        request: "requestId",
-        headless_request: "request_id",
-        cwd: "cwd",
-        is_sidechain: "isSidechain",
-        subtype: "subtype",
-        agent: "agentId",
-        attachment: "attachment",
-        data: "data",
-        event: "event",
-        is_api_error: "isApiErrorMessage",
-        cost: "costUSD",
-    }
+/// Transcripts spell some names one way, and the output of a headless run another.
+#[inline]
+pub(super) fn session(line: Json<'_>) -> Option<Cow<'_, str>> {
+    line.first_of(&["sessionId", "session_id"]).name()
 }
 
-impl<'a> Fields<'a> {
-    pub(super) fn session(&self) -> Option<Cow<'a, str>> {
-        self.session.or(self.headless_session).name()
-    }
+/// The sub-agent's line that a progress line holds.
+#[inline]
+pub(super) fn nested(line: Json<'_>) -> Option<Json<'_>> {
+    let nested = line.get("data").get("message");
+    (nested.is_object() && line.get("type").is("progress")).then_some(nested)
+}
 
-    /// The sub-agent's line that a progress line holds.
-    pub(super) fn nested(&self) -> Option<Json<'a>> {
-        let nested = self.data.get("message");
-        (nested.is_object() && self.kind.is("progress")).then_some(nested)
-    }
+/// Whether the line is of a request that will be tried again.
+#[inline]
+pub(super) fn is_retry(line: Json) -> bool {
+    line.get("subtype").is("api_error")
+}
+
+/// Whether the line is a reply that Claude Code made up, to show an error.
+#[inline]
+pub(super) fn is_error_message(line: Json) -> bool {
+    line.get("isApiErrorMessage").bool() == Some(true)
 }
 
 /// How far into a line its type is looked for. Only short fields come before it.

@@ -11,7 +11,6 @@ use std::rc::Rc;
 use runlake_json::json::Json;
 use serde::{Deserialize, Serialize};
 
-use self::line::Fields;
 use super::anthropic::{Stream, content_text};
 use crate::common::messages::{describe_chat, remembered_prompt};
 use crate::common::project::{project, start_by_folder};
@@ -115,20 +114,21 @@ impl State {
     }
 
     /// Returns the model of a line that has to take it from an earlier one.
-    fn follow_model(&mut self, line: &Fields) -> Option<Text> {
-        if let Some(model) = line.attachment.get("sent").get("model").name() {
+    fn follow_model(&mut self, line: Json, message: Json) -> Option<Text> {
+        let attachment = line.get("attachment");
+        if let Some(model) = attachment.get("sent").get("model").name() {
             self.sent_to = Some(model.into());
         }
-        if line.subtype.is("api_error") || line.is_api_error.bool() == Some(true) {
+        if line::is_retry(line) || line::is_error_message(line) {
             return self.replied.clone();
         }
-        if let Some(model) = line.message.get("model").name()
+        if let Some(model) = message.get("model").name()
             && self.replied.as_deref() != Some(&model)
             && model != "<synthetic>"
         {
             self.replied = Some(model.into());
         }
-        if line.attachment.get("came").is_object() {
+        if attachment.get("came").is_object() {
             self.sent_to.clone()
         } else {
             None
@@ -207,22 +207,24 @@ impl Format for ClaudeCode {
     }
 
     fn follow(&self, record: Json, doc_id: Id, log: &mut LogState) -> Option<RecordContext> {
-        let fields = Fields::new(record);
-        let named = fields.session();
+        let named = line::session(record);
         let mut context = log.with("claude_code", |state: &mut State| {
             let mut context = Context::default();
-            state.follow_session(named.as_deref(), fields.cwd.str().as_deref(), &mut context);
-            context.model = state.follow_model(&fields);
-            if fields.event.is_object() {
+            let cwd = record.get("cwd").str();
+            state.follow_session(named.as_deref(), cwd.as_deref(), &mut context);
+            let message = record.get("message");
+            context.model = state.follow_model(record, message);
+            let event = record.get("event");
+            if event.is_object() {
                 let stream = state
                     .streams
                     .entry(Id::of(record.get("parent_tool_use_id").raw()))
                     .or_default();
-                context.start = stream.follow(fields.event, doc_id);
+                context.start = stream.follow(event, doc_id);
             }
-            let (line, message) = match fields.nested() {
+            let (line, message) = match line::nested(record) {
                 Some(line) => (line, line.get("message")),
-                None => (record, fields.message),
+                None => (record, message),
             };
             for block in message.get("content").items() {
                 if let Some(id) = block.get("tool_use_id").name() {
@@ -244,30 +246,30 @@ impl Format for ClaudeCode {
 
     fn read(&self, record: Json, output: &mut Output) {
         let context: Context = output.arrival.context();
-        let outer = Fields::new(record);
-        let nested = outer.nested();
-        let nested_fields;
-        let (line, fields) = match nested {
-            Some(line) => {
-                nested_fields = Fields::new(line);
-                (line, &nested_fields)
-            }
-            None => (record, &outer),
-        };
-        let session = outer.session();
-        let agent = outer.agent.or(outer.data.get("agentId")).name();
+        let nested = line::nested(record);
+        let line = nested.unwrap_or(record);
+        let kind = record.get("type");
+        let session = line::session(record);
+        let agent = record
+            .get("agentId")
+            .or(record.get("data").get("agentId"))
+            .name();
         let agent = agent.filter(|agent| agent != NO_AGENT);
-        let own_cwd = outer.cwd.str();
+        let own_cwd = record.get("cwd").str();
         let cwd = context.cwd.as_deref().or(own_cwd.as_deref());
         let project = cwd.map(|cwd| project_of(cwd, output));
+        let mut time = line.get("timestamp");
+        if !time.is_some() {
+            time = record.get("timestamp");
+        }
         output.head(Head {
             key: session
                 .as_deref()
                 .or(context.session.as_deref())
                 .map(Cow::from),
             run_id: agent.as_deref().or(session.as_deref()).map(Cow::from),
-            record_type: outer.kind.str(),
-            created_at: fields.timestamp.or(outer.timestamp).time(),
+            record_type: kind.str(),
+            created_at: time.time(),
             labels: &[(
                 "project",
                 project.as_ref().and_then(|project| project.name.as_deref()),
@@ -276,7 +278,7 @@ impl Format for ClaudeCode {
         });
         let claim = if nested.is_some() {
             Claim::Copy
-        } else if outer.is_sidechain.bool() == Some(true) {
+        } else if record.get("isSidechain").bool() == Some(true) {
             Claim::Branch
         } else {
             Claim::Own
@@ -285,7 +287,6 @@ impl Format for ClaudeCode {
         calls::read(
             &calls::Line {
                 json: line,
-                fields,
                 session,
                 agent: agent.as_deref(),
                 claim,
@@ -306,7 +307,7 @@ impl Format for ClaudeCode {
             });
         }
         // The lines that keep a copy of each request repeat its messages.
-        if fields.message.is_object() && !BOOKKEEPING.iter().any(|kind| outer.kind.is(kind)) {
+        if line.get("message").is_object() && !BOOKKEEPING.iter().any(|name| kind.is(name)) {
             read_message(line, claim, &context, output);
         } else {
             read_note(record, output);
@@ -441,8 +442,7 @@ fn read_message(line: Json, claim: Claim, context: &Context, output: &mut Output
     };
     if let Some(mut run) = output.stamp.run(title.as_deref()) {
         if is_assistant {
-            let has_failed =
-                line.get("isApiErrorMessage").bool() == Some(true) || line.get("error").is_string();
+            let has_failed = line::is_error_message(line) || line.get("error").is_string();
             run = ended(
                 run,
                 has_failed.then(|| text.as_deref().unwrap_or("API error")),

@@ -230,19 +230,6 @@ impl Format for FoundationAi {
     }
 }
 
-runlake_json::fields! {
-    /// A message's usage, or the cost inside that.
-    struct Parts {
-        input: "input",
-        output: "output",
-        cache_read: "cache_read",
-        cache_write: "cache_write",
-        cost: "cost",
-        currency: "currency",
-        status: "status",
-    }
-}
-
 fn strong_id(record: Record<'_>) -> Option<Cow<'_, str>> {
     record.fields.get("id").name().filter(|id| is_strong(id))
 }
@@ -267,21 +254,15 @@ fn read_call(record: Record, series: &Series, output: &mut Output) {
     if !usage.is_object() && !record.model().is_some() {
         return;
     }
-    let usage = Parts::new(usage);
     let tokens = Counts {
-        input: usage.input,
-        output: usage.output,
-        cache_read: usage.cache_read,
-        cache_write: usage.cache_write,
+        input: usage.get("input"),
+        output: usage.get("output"),
+        cache_read: usage.get("cache_read"),
+        cache_write: usage.get("cache_write"),
         ..Counts::default()
     }
     .read()
     .with_cache_added();
-    let cost = Parts::new(usage.cost);
-    let in_dollars =
-        !cost.status.is("Unknown") && (cost.currency.is("USD") || !cost.currency.is_some());
-    let parts = [cost.input, cost.output, cost.cache_read, cost.cache_write];
-    let parts = parts.iter().filter_map(|part| part.number());
     let provider = record.fields.get("provider");
     let provider = provider.get("Custom").or(provider).name();
     let provider = provider.map(|name| output.intern(&name.to_lowercase()));
@@ -289,8 +270,8 @@ fn read_call(record: Record, series: &Series, output: &mut Output) {
     let mut sighting = Box::new(output.stamp.sighting(series_id(&series.first), model));
     sighting.own_id = Some(series.first.to_string());
     sighting.provider = provider;
-    if in_dollars {
-        sighting.reported_cost = parts.reduce(|a, b| a + b).and_then(Money::from_usd);
+    if output.wants_stated_costs() {
+        sighting.reported_cost = stated_cost(usage.get("cost"));
     }
     tokens.write_to(&mut sighting);
     sighting.link = Some(sighting.id);
@@ -327,6 +308,16 @@ fn read_call(record: Record, series: &Series, output: &mut Output) {
         );
     }
     output.add_sighting(sighting);
+}
+
+fn stated_cost(cost: Json) -> Option<Money> {
+    let currency = cost.get("currency");
+    if cost.get("status").is("Unknown") || (currency.is_some() && !currency.is("USD")) {
+        return None;
+    }
+    let parts = ["input", "output", "cache_read", "cache_write"].into_iter();
+    let parts = parts.filter_map(|part| cost.get(part).number());
+    Money::from_usd(parts.reduce(|sum, part| sum + part)?)
 }
 
 fn read_message(record: Record, answers: Option<Id>, output: &mut Output) {

@@ -8,7 +8,7 @@
 //! | get a name for a row | `name`, `intern`, `log_key` |
 //! | add a row | `add_sighting`, `add_message`, `add_tool_call`, `add_run` |
 //! | add what depends on other records | `add_fact`, with `identify_host` and `note_tool_text` for the rows inside it |
-//! | skip work that is not wanted | `wants_text`, `wants_rows` |
+//! | skip work that is not wanted | `wants_text`, `wants_rows`, `wants_stated_costs` |
 //! | stay right after pruning | `derive_from_text`, `keep_names` |
 //! | say that counts are only repeats | `account_for_counts` |
 
@@ -271,6 +271,11 @@ impl<'a> Output<'a> {
     /// Whether messages, tool calls and runs are wanted. If not, a reader need only describe the record.
     pub(crate) fn wants_rows(&self) -> bool {
         self.needs.rows
+    }
+
+    /// Whether the costs that a record states are wanted. The sums have only those that runlake works out.
+    pub(crate) fn wants_stated_costs(&self) -> bool {
+        self.needs.usage_rows
     }
 
     /// Returns what `take` makes of the record's text, such as an exit code. Pruning stores that value under `name`,
