@@ -213,7 +213,10 @@ fn read(
         .filter_map(|input| Some((input.source.as_str().into(), input.again()?)))
         .collect();
     let mut sizes = store.files.sizes;
-    if !deriver.needs.text() {
+    if !deriver.needs.usage_rows {
+        // The sums commit nothing, so a batch only saves the threads a few handovers.
+        sizes.batch_bytes /= 256;
+    } else if !deriver.needs.text() {
         // No large files are gained by holding much.
         sizes.batch_bytes /= 16;
     }

@@ -1,6 +1,8 @@
 //! What a worker does with a job: it parses the records, places them in their logs, and leaves out the known ones.
 //! The rest become a [`Chunk`].
 
+use std::cell::Cell;
+
 use foldhash::HashSet;
 use runlake_formats::id::Id;
 use runlake_formats::reader::Arrival;
@@ -20,6 +22,14 @@ use crate::legacy::old_identity::OldIds;
 use crate::manifest::InputLog;
 use crate::resolve::held::ParcelBuilder;
 
+/// More nodes than these are those of a huge record.
+const MOST_SPARE_NODES: usize = 2 << 20;
+
+thread_local! {
+    /// The memory of a parser's nodes serves all the tasks of a thread. The allocator would hold on to what each freed.
+    static SPARE_NODES: Cell<Vec<Node>> = const { Cell::new(Vec::new()) };
+}
+
 struct Worker<'w> {
     deriver: &'w Deriver<'w>,
     /// The state of the log, if the last chunk ended inside a piece.
@@ -28,8 +38,6 @@ struct Worker<'w> {
     /// Where only calls are needed, all records are read, and the sink leaves the repeats out.
     turn: Option<Turn<'w>>,
     parcel_builder: Option<ParcelBuilder>,
-    /// The parser's nodes, whose memory serves one chunk after another.
-    nodes: Vec<Node>,
 }
 
 /// The chunks of one task, a few at a time. Each job makes one, or more if its bundles hold far more than their own
@@ -44,7 +52,6 @@ pub(crate) fn work(
         log: None,
         turn: deriver.needs.text().then(|| deriver.known.turn(number)),
         parcel_builder: None,
-        nodes: Vec::new(),
     };
     std::iter::from_fn(move || worker.next_chunks(&mut jobs).transpose())
 }
@@ -89,7 +96,7 @@ impl<'w> Worker<'w> {
 
         // All parsing comes first, since the next steps may have to wait for another worker.
         let mut parser = self.parser(&view);
-        parser.nodes = std::mem::take(&mut self.nodes);
+        parser.nodes = SPARE_NODES.take();
         let stretches = unparsed.parse(&mut parser, 4 * view.files.sizes.job_bytes);
         if view.count(Table::Tombstones) > 0 {
             deriver.latest.ask(|view| parser.leave_out_erased(view))?;
@@ -119,8 +126,10 @@ impl<'w> Worker<'w> {
         chunk.parcel_builder = self.parcel_builder.take();
         deriver.fill(&mut chunk, records, arrivals, &standings, &parser.nodes)?;
         self.parcel_builder = chunk.parcel_builder.take();
-        self.nodes = parser.nodes;
-        self.nodes.clear();
+        if parser.nodes.capacity() <= MOST_SPARE_NODES {
+            parser.nodes.clear();
+            SPARE_NODES.set(parser.nodes);
+        }
         for Stretch { irrelevant, .. } in &stretches {
             if let Some((format, lines)) = irrelevant {
                 *chunk.stats.records.entry((*format).into()).or_default() += lines;

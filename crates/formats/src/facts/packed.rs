@@ -12,7 +12,7 @@ use crate::text::Text;
 
 /// A list that gets more than a few rows gets room for many. A sighting takes about so many bytes.
 const FEW_ROWS: usize = 16;
-const MANY_ROWS: usize = 4096;
+const MANY_ROWS: usize = 2048;
 const ROW_BYTES: usize = 192;
 
 #[derive(Clone, Copy)]
