@@ -23,9 +23,7 @@ REFUSED = [
     "char(3)",
     "except all",
     "intersect all",
-    "jsonb_array_elements",
     "::jsonb || ",
-    "::jsonb = ",
     "tablesample",
     "lateral",
 ]

@@ -268,6 +268,23 @@ pub(super) fn rounded<'a>(arguments: &[Datum], rounding: Rounding) -> Result<Dat
     ))
 }
 
+pub(super) fn absolute<'a>(arguments: &[Datum<'a>], _: &Call) -> Result<Datum<'a>> {
+    Ok(match arguments[0].clone() {
+        Datum::Int(number) => Datum::Int(
+            number
+                .checked_abs()
+                .ok_or_else(|| super::out_of_range("bigint"))?,
+        ),
+        Datum::Numeric(mut number) => {
+            number.digits = number.digits.wrapping_abs();
+            Datum::Numeric(number)
+        }
+        Datum::Real(number) => Datum::Real(number.abs()),
+        Datum::Float(number) => Datum::Float(number.abs()),
+        other => other,
+    })
+}
+
 /// A function of floats, whose result must be a number.
 pub(super) fn of_floats<'a>(
     name: &str,

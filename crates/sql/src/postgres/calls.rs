@@ -207,6 +207,11 @@ pub(super) fn prepare(function: &mut Function) {
 pub(super) fn replacement(function: &mut Function) -> Result<Option<Expr>> {
     let name = name_of(function);
     let count = arguments_of(function).len();
+    if let [only] = &mut arguments_of(function)[..]
+        && let Some(rows) = super::row_functions::as_column(&name, only)?
+    {
+        return Ok(Some(rows));
+    }
     let mut arguments = || -> Vec<Expr> { arguments_of(function).into_iter().map(take).collect() };
     if let Some((_, _, sql)) = TEMPLATES
         .iter()

@@ -13,7 +13,9 @@ use datafusion::logical_expr::{
 use runlake_store::Result;
 
 use super::arithmetic::Operator::*;
-use super::arithmetic::{is_length, is_moment, of_floats, rounded, rounded_type, width_bucket};
+use super::arithmetic::{
+    absolute, is_length, is_moment, of_floats, rounded, rounded_type, width_bucket,
+};
 use super::cast::cast;
 use super::datum::{self, DURATION, INTERVAL, TIMESTAMP, zone_of};
 use super::invocation::{Call, instant_unless_timestamp};
@@ -83,6 +85,14 @@ fn texts<const COUNT: usize>(types: &[DataType], result: DataType) -> Option<Dat
     (types.len() == COUNT && matches!(types[0], Utf8View | Null)).then_some(result)
 }
 
+fn text_list() -> DataType {
+    DataType::new_list(Utf8View, true)
+}
+
+fn of_list(types: &[DataType], item: DataType) -> Option<DataType> {
+    matches!(types, [List(_)]).then(|| DataType::new_list(item, true))
+}
+
 #[rustfmt::skip]
 static FUNCTIONS: &[Function] = &[
     plain("pg_add", |types| Add.returns(types), |values, call| Add.apply(values, call)),
@@ -103,6 +113,14 @@ static FUNCTIONS: &[Function] = &[
     plain("pg_sqrt", floats::<1>, |values, _| of_floats("sqrt", values, |x| x[0].sqrt())),
     plain("pg_ln", floats::<1>, |values, _| of_floats("ln", values, |x| x[0].ln())),
     plain("pg_log", floats::<2>, |values, _| of_floats("log", values, |x| x[1].log10() / x[0].log10())),
+    // DataFusion's own fail in ORDER BY, where they cannot tell the range of an argument that is computed.
+    plain("abs", |types| types.first().filter(|own| types.len() == 1 && is_number(own)).cloned(), absolute),
+    plain("acos", floats::<1>, |values, _| of_floats("acos", values, |x| x[0].acos())),
+    plain("acosh", floats::<1>, |values, _| of_floats("acosh", values, |x| x[0].acosh())),
+    plain("asin", floats::<1>, |values, _| of_floats("asin", values, |x| x[0].asin())),
+    plain("atanh", floats::<1>, |values, _| of_floats("atanh", values, |x| x[0].atanh())),
+    plain("cosh", floats::<1>, |values, _| of_floats("cosh", values, |x| x[0].cosh())),
+    plain("log2", floats::<1>, |values, _| of_floats("log2", values, |x| x[0].log2())),
     plain("width_bucket", |types| floats::<4>(types).map(|_| Int32), width_bucket),
     plain("pg_percentile_cont", ordered::between_type, ordered::percentile_cont),
     plain("pg_percentile_disc", ordered::item_type, ordered::percentile_disc),
@@ -121,6 +139,13 @@ static FUNCTIONS: &[Function] = &[
     plain("pg_json_has", |types| texts::<2>(types, Boolean), |values, _| with_json(values, |json| json::has(json, &values[1]))),
     plain("pg_json_contains", |types| texts::<2>(types, Boolean), json_contains),
     plain("pg_json_typeof", |types| texts::<1>(types, Utf8View), |values, _| with_json(values, json::kind)),
+    plain("pg_json_items", |types| texts::<1>(types, text_list()), |values, _| with_json(values, json::items)),
+    plain("pg_json_keys", |types| texts::<2>(types, text_list()), |values, _| json::of_members(values, |name, _| name)),
+    plain("pg_json_values", |types| texts::<2>(types, text_list()), |values, _| json::of_members(values, |_, value| value.raw())),
+    plain("pg_json_texts", |types| of_list(types, Utf8View), json_texts),
+    plain("pg_ordinals", |types| of_list(types, Int64), ordinals),
+    plain("pg_json_key", |types| texts::<1>(types, Utf8View), json_key),
+    conversion("pg_json", |types| (types.len() == 1).then_some(Utf8View)),
     plain("pg_json_array_length", |types| texts::<1>(types, Int32), |values, _| with_json(values, json::length)),
 ];
 
@@ -216,13 +241,7 @@ fn to_char<'a>(values: &[Datum<'a>], call: &Call) -> Result<Datum<'a>> {
 /// Its arguments after the template come in lists of one, so that a null reaches it.
 fn format<'a>(values: &[Datum<'a>], _: &Call) -> Result<Datum<'a>> {
     let template = values[0].to_string();
-    let mut arguments = values[1..].iter().filter_map(|list| {
-        if let Datum::List(one) = list {
-            one.first()
-        } else {
-            None
-        }
-    });
+    let mut arguments = values[1..].iter().filter_map(|one| items(one).first());
     let mut characters = template.chars();
     let mut out = String::new();
     while let Some(character) = characters.next() {
@@ -266,6 +285,41 @@ fn json_contains<'a>(values: &[Datum<'a>], _: &Call) -> Result<Datum<'a>> {
     })
 }
 
+fn json_key<'a>(values: &[Datum<'a>], _: &Call) -> Result<Datum<'a>> {
+    let key = with_json(values, |json| {
+        let mut key = Vec::new();
+        json::write_key(json, &mut key);
+        // DataFusion's windows cannot be ordered by bytes.
+        Ok(Datum::Text(key.into_iter().map(char::from).collect()))
+    });
+    key.map_err(|error| {
+        fault(
+            "22P02",
+            format!("{error}; to compare with text, use ->> in place of ->"),
+        )
+    })
+}
+
+fn items<'v, 'a>(list: &'v Datum<'a>) -> &'v [Datum<'a>] {
+    if let Datum::List(items) = list {
+        items
+    } else {
+        &[]
+    }
+}
+
+fn json_texts<'a>(values: &[Datum<'a>], _: &Call) -> Result<Datum<'a>> {
+    let texts = items(&values[0])
+        .chunks(1)
+        .map(|item| with_json(item, json::as_text));
+    Ok(Datum::List(texts.collect::<Result<_>>()?))
+}
+
+fn ordinals<'a>(values: &[Datum<'a>], _: &Call) -> Result<Datum<'a>> {
+    let count = items(&values[0]).len() as i64;
+    Ok(Datum::List((1..=count).map(Datum::Int).collect()))
+}
+
 pub(super) fn all() -> impl Iterator<Item = Arc<ScalarUDF>> {
     static ALL: LazyLock<Vec<Arc<ScalarUDF>>> = LazyLock::new(|| {
         FUNCTIONS
@@ -276,13 +330,21 @@ pub(super) fn all() -> impl Iterator<Item = Arc<ScalarUDF>> {
     ALL.iter().cloned()
 }
 
+pub(super) fn named(name: &str) -> EngineResult<Arc<ScalarUDF>> {
+    let missing = || {
+        to_engine(runlake_store::Error::internal(format!(
+            "there is no function {name}"
+        )))
+    };
+    all()
+        .find(|function| function.name() == name)
+        .ok_or_else(missing)
+}
+
 /// `value`, cast to `to`.
 pub(super) fn cast_to(value: Expr, to: &DataType) -> EngineResult<Expr> {
     let shown = Expr::Literal(ScalarValue::try_from(to)?, None);
-    let cast = all().find(|function| function.name() == "pg_cast");
-    Ok(cast
-        .ok_or_else(|| to_engine(runlake_store::Error::internal("no function casts")))?
-        .call(vec![value, shown]))
+    Ok(named("pg_cast")?.call(vec![value, shown]))
 }
 
 struct Registered(&'static Function);
@@ -394,6 +456,10 @@ impl ScalarUDFImpl for Registered {
     fn return_type(&self, types: &[DataType]) -> EngineResult<DataType> {
         let types: Vec<DataType> = types.iter().map(plain_type).collect();
         (self.0.returns)(&types).ok_or_else(|| {
+            if self.0.name == "pg_json_key" {
+                let message = "JSON is compared with a value that is no JSON; take its text with ->> and cast that";
+                return to_engine(fault("42883", message));
+            }
             let given: Vec<_> = types[..types.len().saturating_sub(self.0.shows_type.into())]
                 .iter()
                 .map(sql_name)

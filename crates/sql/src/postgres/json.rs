@@ -1,5 +1,7 @@
 //! The JSON operators and functions that `datafusion-functions-json` lacks. JSON is text here.
 
+use std::borrow::Cow;
+
 use runlake_json::json::{Json, Parsed};
 use runlake_store::Result;
 
@@ -12,7 +14,7 @@ pub(super) fn with_json<'a>(
 ) -> Result<Datum<'a>> {
     let text = match &arguments[0] {
         Datum::Text(text) => text.as_ref().into(),
-        other => std::borrow::Cow::from(other.to_string()),
+        other => Cow::from(other.to_string()),
     };
     let parsed = Parsed::new(text.trim());
     if !parsed.root().exists() {
@@ -107,4 +109,90 @@ pub(super) fn length<'a>(json: Json) -> Result<Datum<'a>> {
         ));
     }
     Ok(Datum::Int(json.items().count() as i64))
+}
+
+fn owned<'a>(text: &str) -> Datum<'a> {
+    Datum::Text(text.to_string().into())
+}
+
+pub(super) fn items<'a>(json: Json) -> Result<Datum<'a>> {
+    if !json.is_array() {
+        return Err(fault(
+            "22023",
+            "cannot extract elements from JSON that is no array; test it with jsonb_typeof first",
+        ));
+    }
+    Ok(Datum::List(
+        json.items().map(|item| owned(item.raw())).collect(),
+    ))
+}
+
+/// The members of an object. `jsonb` sorts them by the length of their keys, and keeps the last of equal ones.
+fn members(json: Json<'_>, is_jsonb: bool) -> Vec<(Cow<'_, str>, Json<'_>)> {
+    let mut members: Vec<_> = json
+        .entries()
+        .map(|(name, value)| (name.str().unwrap_or_default(), value))
+        .collect();
+    if is_jsonb {
+        members.reverse();
+        members.sort_by(|(a, _), (b, _)| (a.len(), a).cmp(&(b.len(), b)));
+        members.dedup_by(|(a, _), (b, _)| a == b);
+    }
+    members
+}
+
+/// What `pick` takes of each member of the first argument. The second says whether it is `jsonb`.
+pub(super) fn of_members<'a>(
+    arguments: &[Datum],
+    pick: for<'m> fn(&'m str, Json<'m>) -> &'m str,
+) -> Result<Datum<'a>> {
+    with_json(arguments, |json| {
+        if !json.is_object() {
+            return Err(fault(
+                "22023",
+                "cannot list the keys of JSON that is no object; test it with jsonb_typeof first",
+            ));
+        }
+        let members = members(json, arguments[1] == Datum::Bool(true));
+        let picked = members
+            .iter()
+            .map(|(name, value)| owned(pick(name, *value)));
+        Ok(Datum::List(picked.collect()))
+    })
+}
+
+/// Writes bytes that sort as `json` does: null, strings, numbers, booleans, arrays, objects, and the shorter first.
+pub(super) fn write_key(json: Json, key: &mut Vec<u8>) {
+    let write_text = |text: &str, key: &mut Vec<u8>| {
+        key.push(1);
+        key.extend(text.bytes().chain([0]));
+    };
+    if let Some(text) = json.str() {
+        write_text(&text, key);
+    } else if json.is_number() {
+        let float = json.raw().parse::<f64>().unwrap_or_default() + 0.0;
+        let bits = float.to_bits();
+        // What a float loses of a large integer tells it from its neighbours.
+        let whole = json.raw().parse::<i128>();
+        let rest = whole.map_or(0, |whole| whole.wrapping_sub(float as i128));
+        key.push(2);
+        key.extend(if float < 0.0 { !bits } else { bits | 1 << 63 }.to_be_bytes());
+        key.extend((rest ^ i128::MIN).to_be_bytes());
+    } else if json.is_array() {
+        key.push(4);
+        key.extend(json.items().count().to_be_bytes());
+        json.items().for_each(|item| write_key(item, key));
+    } else if json.is_object() {
+        let members = members(json, true);
+        key.push(5);
+        key.extend(members.len().to_be_bytes());
+        for (name, value) in members {
+            write_text(&name, key);
+            write_key(value, key);
+        }
+    } else if json.is_some() {
+        key.extend([3, u8::from(json.raw() == "true")]);
+    } else {
+        key.push(0);
+    }
 }

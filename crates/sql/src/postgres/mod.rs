@@ -2,8 +2,10 @@
 //!
 //! 1. [`syntax`] rewrites the statement. Operators, casts and functions whose meaning differs become
 //!    calls of [`functions`], and what would be answered wrongly is refused.
-//! 2. [`coercion`] makes the implicit conversions, such as of a date that is compared with a time.
-//! 3. The functions work on one [`Datum`] at a time, and choose their result by the types they get.
+//! 2. [`mend`] changes the plan where the text does not tell enough: which values are JSON, and where the rows of a
+//!    function in `FROM` come from.
+//! 3. [`coercion`] makes the implicit conversions, such as of a date that is compared with a time.
+//! 4. The functions work on one [`Datum`] at a time, and choose their result by the types they get.
 
 mod arithmetic;
 mod ast;
@@ -17,12 +19,15 @@ mod functions;
 mod interval;
 mod invocation;
 mod json;
+mod json_order;
+mod lateral;
 mod names;
 mod number_template;
 mod numeric;
 mod operators;
 mod ordered;
 mod precedence;
+mod row_functions;
 mod syntax;
 mod text;
 mod time_template;
@@ -32,6 +37,7 @@ mod zone;
 use std::sync::Arc;
 
 use datafusion::execution::{FunctionRegistry, SessionState};
+use datafusion::logical_expr::LogicalPlan;
 use datafusion::optimizer::analyzer::function_rewrite::ApplyFunctionRewrites;
 use runlake_store::{Error, Result};
 
@@ -69,6 +75,12 @@ pub(super) fn register(state: &mut SessionState) -> Result<()> {
         coercion::MendCasts,
     )])));
     Ok(())
+}
+
+pub(crate) fn mend(plan: LogicalPlan) -> Result<LogicalPlan> {
+    json_order::rewrite(plan)
+        .and_then(lateral::rewrite)
+        .or_error()
 }
 
 /// An error with its SQLSTATE.

@@ -17,38 +17,18 @@ use super::{Numeric, parse_array, unsupported};
 /// What must be decided while the parts of `expr` are as they were written.
 pub(super) fn prepare(expr: &mut Expr) -> Result<()> {
     use BinaryOperator::*;
-    let no_comparison =
-        || unsupported("comparing or combining JSON, in place of the text that ->> gives,");
-    // Strings, booleans and null have one spelling, so their text can be compared.
-    let is_plain_json = |other: &Expr| {
-        let literal = if let Expr::Cast { expr, .. } = bare(other) {
-            text(expr)
-        } else {
-            text(other)
-        }
-        .unwrap_or_default();
-        let parsed = Parsed::new(&literal);
-        literal.is_ascii()
-            && !literal.contains('\\')
-            && (parsed.root().is_string() || ["true", "false", "null"].contains(&&*literal))
-    };
     match expr {
         Expr::SimilarTo { .. } => return Err(unsupported("SIMILAR TO, in place of LIKE or ~,")),
-        Expr::BinaryOp { left, op, right } if is_json(left) || is_json(right) => match op {
-            Arrow | LongArrow | HashArrow | HashLongArrow | Question => {}
-            AtArrow | ArrowAt => {
-                if *op == ArrowAt {
-                    std::mem::swap(left, right);
-                }
-                *expr = call("pg_json_contains", vec![take(left), take(right)]);
+        Expr::BinaryOp {
+            left,
+            op: op @ (AtArrow | ArrowAt),
+            right,
+        } if is_json(left) || is_json(right) => {
+            if *op == ArrowAt {
+                std::mem::swap(left, right);
             }
-            Eq | NotEq if is_plain_json(left) || is_plain_json(right) => {}
-            _ => return Err(no_comparison()),
-        },
-        Expr::InList { expr, list, .. } if is_json(expr) && !list.iter().all(is_plain_json) => {
-            return Err(no_comparison());
+            *expr = call("pg_json_contains", vec![take(left), take(right)]);
         }
-        Expr::Between { expr, .. } if is_json(expr) => return Err(no_comparison()),
         // A number in JSON is a `numeric`, and so is rounded.
         Expr::Cast {
             expr: inner,
@@ -262,7 +242,7 @@ fn operation(left: &mut Expr, operator: &BinaryOperator, right: &mut Expr) -> Re
 fn cast(value: Expr, to: DataType) -> Result<Expr> {
     use DataType::*;
     let to = match to {
-        JSON | JSONB => return Ok(value),
+        JSON | JSONB => return Ok(call("pg_json", vec![value])),
         Numeric(ExactNumberInfo::None) | Decimal(ExactNumberInfo::None) => {
             // A literal has just the places that are written.
             let literal = text(&value)

@@ -263,7 +263,8 @@ impl Session {
             Statement::Statement(statement) => postgres::rewrite(statement)?,
             _ => Names::default(),
         };
-        Ok((self.plan_as_written(statement).await?, names))
+        let plan = self.plan_as_written(statement).await?;
+        Ok((postgres::mend(plan)?, names))
     }
 
     /// Plans a statement with DataFusion's meaning, and refuses it unless it only reads.
