@@ -167,6 +167,8 @@ def main(peer: str, job: str, *arguments: str) -> None:
         query, tables = Path(arguments[0]).read_text(), Path(arguments[1]).glob("*/")
         used = (table for table in tables if f"FROM {table.name}" in query)
         sql = [*(f"CREATE VIEW {table.name} AS FROM '{table}/**/*.parquet'" for table in used), query]
+        if "jsonb_array_elements_text" in query:
+            sql.insert(0, "CREATE MACRO jsonb_array_elements_text(list) AS TABLE SELECT unnest(list::JSON::TEXT[])")
     else:
         sql = statements(peer, job, *arguments)
     start = time.perf_counter()

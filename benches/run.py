@@ -144,6 +144,7 @@ class Bench:
     def queries(self) -> None:
         self.ingest()
         self.export()
+        self.runlake("export", "tool_io", "--out", self.out)
         ratios = []
         for file in sorted(ROOT.glob("queries/*.sql")):
             jobs = partial(self.runlake, "sql", "-f", file), partial(peer, "duckdb", "query", file, self.out)

@@ -1,12 +1,8 @@
--- Runs that made the same tool call three times or more. A reply ends with the tool and the start of its arguments.
-SELECT run_id, left(request, 80) AS request, count(*) AS times, min(created_at) AS first_at
-FROM (
-    SELECT run_id, created_at, regexp_replace(content, '(?s)^.*\n', '') AS request
-    FROM messages
-    WHERE role = 'assistant' AND run_id IS NOT NULL AND content LIKE '%)'
-) AS replies
-WHERE request ~ '^[A-Za-z0-9_.:-]+\('
-GROUP BY run_id, replies.request
+-- Runs that called one tool with the very same arguments three times or more.
+SELECT run_id, left(name || '(' || arguments || ')', 80) AS request, count(*) AS times, min(created_at) AS first_at
+FROM tool_io
+WHERE run_id IS NOT NULL AND arguments <> '"[pruned]"'
+GROUP BY format, run_id, name, arguments
 HAVING count(*) >= 3
-ORDER BY times DESC, first_at, run_id, 2
+ORDER BY times DESC, first_at, run_id, request
 LIMIT 20;

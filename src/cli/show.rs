@@ -117,6 +117,8 @@ impl Page {
             Some(counted(run.calls, "call")),
             run.total_tokens.map(|tokens| counted(tokens, "token")),
             run.cost_usd.map(|usd| cost(Some(usd))),
+            (run.total_cost_usd > run.cost_usd)
+                .then(|| format!("{} with sub-agents", cost(run.total_cost_usd))),
             (run.unpriced_calls > 0).then(|| format!("{} unpriced", grouped(run.unpriced_calls))),
         ]));
         self.quote("title: ", run.title.as_deref().unwrap_or_default());
@@ -144,10 +146,15 @@ impl Page {
                 role,
                 sender,
                 content,
+                kind,
             } => {
+                // The role would pass these off as a reply or a prompt.
+                let special = kind
+                    .as_deref()
+                    .filter(|kind| ["thinking", "harness"].contains(kind));
                 self.heading(
                     *created_at,
-                    role.as_deref().unwrap_or("message"),
+                    special.or(role.as_deref()).unwrap_or("message"),
                     sender.as_deref().unwrap_or_default(),
                 );
                 self.quote("", content);
@@ -201,6 +208,7 @@ impl Page {
                 result,
                 is_error,
                 duration_ms,
+                exit_code,
                 ..
             } => {
                 let has_failed = *is_error == Some(true);
@@ -210,6 +218,9 @@ impl Page {
                     &listed([
                         name.clone(),
                         has_failed.then(|| "failed".into()),
+                        exit_code
+                            .filter(|code| *code != 0)
+                            .map(|code| format!("exit code {code}")),
                         duration_ms.map(duration),
                     ]),
                 );

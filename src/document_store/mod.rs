@@ -180,24 +180,20 @@ impl DocumentStore {
             return Ok(None);
         };
         let view = self.store.view()?;
-        let doc_id = id.to_string();
+        let mut record = None;
         for file in view.files_with(runlake_store::schema::Table::Documents, [id])? {
-            let source = view.source(&file)?;
-            for group in source.row_groups() {
-                let ids = source.row_group(group, Some(&["doc_id"]))?;
-                if let Some(row) = texts(&ids, 0).position(|found| found == Some(&doc_id)) {
-                    let record = source
-                        .row_group(group, Some(&["body", "raw"]))?
-                        .slice(row, 1);
-                    return Ok(texts(&record, 1)
-                        .chain(texts(&record, 0))
+            let is_it = |other: &Id| *other == id;
+            view.source(&file)?
+                .rows_where("doc_id", is_it, Some(&["body", "raw"]), |row| {
+                    record = texts(&row, 1)
+                        .chain(texts(&row, 0))
                         .flatten()
                         .next()
-                        .map(String::from));
-                }
-            }
+                        .map(String::from);
+                    Ok(())
+                })?;
         }
-        Ok(None)
+        Ok(record)
     }
 
     /// The token and cost table. Blocks.

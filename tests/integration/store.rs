@@ -153,7 +153,7 @@ fn damage_is_an_error_that_names_the_file() {
     lake.ok(&["verify"]);
     lake.write(
         "store/log/00000000000000000004.json",
-        "{\"format_version\":3}\n",
+        "{\"format_version\":4}\n",
     )
     .run(&["usage"])
     .ends(1, "newer runlake");

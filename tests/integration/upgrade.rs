@@ -14,6 +14,33 @@ fn restored() -> Lake {
     lake
 }
 
+/// The rows that version 2 showed, with the columns that it had.
+#[track_caller]
+fn assert_whole(lake: &Lake) {
+    lake.ok(&["verify"]);
+    let old = parse(&read(project("tests/fixtures/v2/tables.json")));
+    for (table, rows) in old.as_object().unwrap() {
+        let mut rows = rows.as_array().unwrap().clone();
+        if table == "messages" {
+            // It only orders them, and version 3 counts it otherwise.
+            rows.iter_mut()
+                .for_each(|row| drop(row.as_object_mut().unwrap().shift_remove("position")));
+        }
+        let columns = rows.first().map_or("*".into(), |row| {
+            Vec::from_iter(row.as_object().unwrap().keys().map(String::as_str)).join(", ")
+        });
+        let found = lake.rows(&format!("SELECT {columns} FROM {table}"));
+        assert_eq!(sorted(found), sorted(rows), "{table}");
+    }
+}
+
+/// Any write migrates a store.
+fn migrated() -> Lake {
+    let lake = copy_of("store");
+    lake.ok(&["compact"]);
+    lake
+}
+
 #[track_caller]
 fn assert_logs_add_nothing(lake: &Lake) {
     let before = lake.tables();
@@ -33,13 +60,8 @@ fn assert_logs_add_nothing(lake: &Lake) {
 
 #[test]
 fn the_store_opens_whole_and_its_export_restores() {
-    let old = parse(&read(project("tests/fixtures/v2/tables.json")));
-    for lake in [copy_of("store"), restored()] {
-        lake.ok(&["verify"]);
-        for (table, rows) in old.as_object().unwrap() {
-            let found = sorted(lake.rows(&format!("SELECT * FROM {table}")));
-            assert_eq!(found, sorted(rows.as_array().unwrap().clone()), "{table}");
-        }
+    for lake in [copy_of("store"), migrated(), restored()] {
+        assert_whole(&lake);
         assert_eq!(
             lake.csv("SELECT DISTINCT labels->>'team' FROM calls"),
             "Maps"
@@ -48,9 +70,17 @@ fn the_store_opens_whole_and_its_export_restores() {
 }
 
 #[test]
+fn the_new_columns_are_filled_when_it_migrates() {
+    let kinds = "SELECT count(*), count(kind) FROM messages";
+    let all = migrated().csv("SELECT count(*) FROM messages");
+    assert_eq!(copy_of("store").csv(kinds), format!("{all},0"));
+    assert_eq!(migrated().csv(kinds), format!("{all},{all}"));
+}
+
+#[test]
 fn its_logs_add_nothing_although_the_rules_now_leave_other_text() {
     let merged = Lake::with(&[&project("tests/fixtures/v2/export")]);
-    for lake in [copy_of("store"), restored()] {
+    for lake in [migrated(), restored()] {
         assert_logs_add_nothing(&lake);
         assert_eq!(lake.csv("SELECT count(*) FROM rejects"), "1");
     }

@@ -13,6 +13,7 @@ TABLES = [
     "failed_calls",
     "messages",
     "tool_calls",
+    "tool_io",
     "runs",
     "memory",
     "rejects",
@@ -26,6 +27,7 @@ def out(sample):
     sample.run("export", "--out", sample.folder / "out")
     sample.run("erase", "--where", "format = 'gemini' AND created_at >= '2026-08-01'", "--yes")
     sample.run("export", "--out", sample.folder / "out")
+    sample.run("export", "tool_io", "--out", sample.folder / "out")
     return sample.folder / "out"
 
 
@@ -33,6 +35,7 @@ def out(sample):
 def database(out):
     connection = duckdb.connect(config={"autoinstall_known_extensions": False})
     connection.execute("SET TimeZone = 'UTC'")
+    connection.execute("CREATE MACRO jsonb_array_elements_text(list) AS TABLE SELECT unnest(list::JSON::TEXT[])")
     for table in TABLES:
         connection.execute(f"CREATE VIEW {table} AS FROM read_parquet('{out}/{table}/**/*.parquet')")
     return connection

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use crate::text::Text;
 use serde::{Deserialize, Serialize};
 
 pub type Labels<'a> = BTreeMap<Cow<'a, str>, Cow<'a, str>>;
@@ -59,4 +60,14 @@ pub fn settle<'a>(
             );
         }
     }
+}
+
+/// `labels`, and those of `more` whose names it lacks. Both are JSON objects.
+pub fn with_labels(labels: &Text, more: &Text) -> Text {
+    if Text::ptr_eq(labels, more) || labels == more || more.len() <= "{}".len() {
+        return labels.clone();
+    }
+    let mut all: Labels = serde_json::from_str(more).unwrap_or_default();
+    all.extend(serde_json::from_str::<Labels>(labels).unwrap_or_default());
+    serde_json::to_string(&all).unwrap_or_default().into()
 }

@@ -145,7 +145,7 @@ pack_fields!(
     Sighting: id, call, source, trust, weight, traits, response_id, request_id, own_id, variant, link, ties, follows,
     claim, claimed_at, doc_id, key, format, labels, run_id, created_at, ended_at, provider, model, input, output,
     cache_read, cache_write, cache_write_1h, reasoning, web_searches, service_tier, inference_geo, other_counts,
-    reported_cost, flags, duration_ms, status, error_kind, set_labels
+    reported_cost, flags, duration_ms, status, error_kind, set_labels, stop_reason, alias
 );
 
 impl Pack for i64 {

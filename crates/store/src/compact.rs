@@ -4,16 +4,15 @@ use arrow::compute::concat_batches;
 use rayon::prelude::*;
 
 use crate::schema::{Table, Values};
-use crate::{DataFile, Draft, Encoded, Result, Store, View};
+use crate::texts::Group;
+use crate::{DataFile, Draft, Encoded, Result, Store, Sweep, View};
 
-/// Files under this size are decoded to be merged. Larger ones of `documents` keep their row groups.
+/// The most that the merged files of another table than `documents` may have together.
 const SMALL_BYTES: u64 = 1 << 20;
-/// The largest file of `documents` that merging makes.
+/// The same for `documents`.
 const DOCUMENTS_BYTES: u64 = 24 << 20;
 /// The most bytes, once decoded, that are merged into one file of another table.
 const DECODED_BYTES: usize = 16 << 20;
-/// The same for one row group.
-const GROUP_BYTES: usize = 8 << 20;
 /// How many files wait before a merge is due.
 const DUE: usize = 4;
 /// How many runs of the index wait before a commit merges them itself.
@@ -40,8 +39,31 @@ struct Merged {
 impl Store {
     /// Merges what is due, or with `thorough` all that can be, and removes dead files.
     pub fn compact(&self, thorough: bool) -> Result<CompactSummary> {
+        let (files_before, mut files_after) = self.merge_once(thorough)?;
+        // Documents that now share their pieces take less room, so more of them may fit in a file.
+        while thorough && self.view()?.has_documents_to_merge() {
+            let before = files_after;
+            (_, files_after) = self.merge_once(thorough)?;
+            if files_after >= before {
+                break;
+            }
+        }
+        let sweep = if thorough {
+            Sweep::Unneeded
+        } else {
+            Sweep::IfDue
+        };
+        Ok(CompactSummary {
+            files_before,
+            files_after,
+            files_removed: self.vacuum(sweep)?,
+        })
+    }
+
+    /// Returns the number of live files before and after.
+    fn merge_once(&self, thorough: bool) -> Result<(u64, u64)> {
         let aside = self.merge_aside(thorough)?;
-        let (files_before, files_after) = self.transact(|draft| {
+        self.transact(|draft| {
             let before = draft.state.files.len() as u64;
             for Merged { old, new } in &aside {
                 draft.take(old, new)?;
@@ -54,16 +76,6 @@ impl Store {
                 .collect::<Result<Vec<_>>>()?;
             draft.replace(&groups.concat(), merged.concat());
             Ok((before, draft.state.files.len() as u64))
-        })?;
-        let sweep = if thorough {
-            super::vacuum::Sweep::Unneeded
-        } else {
-            super::vacuum::Sweep::IfDue
-        };
-        Ok(CompactSummary {
-            files_before,
-            files_after,
-            files_removed: self.vacuum(sweep)?,
         })
     }
 
@@ -90,6 +102,15 @@ impl Store {
 }
 
 impl View {
+    fn has_documents_to_merge(&self) -> bool {
+        !groups(
+            self.state.files_of(Table::Documents),
+            self.files.sizes,
+            true,
+        )
+        .is_empty()
+    }
+
     fn holds(&self, files: &[DataFile]) -> bool {
         files
             .iter()
@@ -184,48 +205,48 @@ impl Draft {
         if first.table == Table::Index {
             return self.merge_index(files);
         }
-        let mut pieces = Vec::new();
-        let mut batches = Vec::<arrow::array::RecordBatch>::new();
-        let flush = |batches: &mut Vec<arrow::array::RecordBatch>, pieces: &mut Vec<Encoded>| {
-            if let Some(schema) = batches.first().map(|batch| batch.schema()) {
-                let (_, columns, rows) =
-                    concat_batches(&schema, &std::mem::take(batches))?.into_parts();
-                pieces.push(Encoded::new(
-                    first.table,
-                    &columns.into_iter().map(Values::Array).collect::<Vec<_>>(),
-                    rows,
-                )?);
-            }
-            Ok::<_, crate::Error>(())
+        let groups = match first.table {
+            Table::Documents => self.merge_documents(files)?,
+            table => vec![self.merge_rows(table, files)?],
         };
-        for file in files {
-            let source = self.stored(file)?;
-            // Row groups can be copied as they are only among files with the same columns.
-            if file.size() >= SMALL_BYTES && source.has_current_columns() {
-                flush(&mut batches, &mut pieces)?;
-                pieces.push(Encoded::stored(
-                    file,
-                    self.files.open(&file.name)?.read(0..file.size())?,
-                ));
-                continue;
-            }
-            for batch in source.scan(None) {
-                batches.push(batch?);
-                if batches
-                    .iter()
-                    .map(|batch| batch.get_array_memory_size())
-                    .sum::<usize>()
-                    > GROUP_BYTES
-                {
-                    flush(&mut batches, &mut pieces)?;
-                }
-            }
-        }
-        flush(&mut batches, &mut pieces)?;
         Ok(vec![self.write(
             first.table,
             (first.parts.0, last.parts.1),
-            &pieces,
+            &groups,
         )?])
+    }
+
+    /// Neighbouring row groups become one where that lets them share their pieces.
+    fn merge_documents(&self, files: &[DataFile]) -> Result<Vec<Encoded>> {
+        let mut encoded = Vec::new();
+        let mut open = Group::default();
+        for file in files {
+            for batch in self.stored(file)?.scan(None) {
+                let next = Group::from_stored(&batch?)?;
+                if !open.is_empty() && !open.has_room_for(&next, &self.files.sizes) {
+                    encoded.push(std::mem::take(&mut open).encode()?);
+                }
+                open.append(next);
+            }
+        }
+        encoded.push(open.encode()?);
+        Ok(encoded)
+    }
+
+    fn merge_rows(&self, table: Table, files: &[DataFile]) -> Result<Encoded> {
+        let mut batches = Vec::new();
+        for file in files {
+            for batch in self.stored(file)?.scan(None) {
+                batches.push(batch?);
+            }
+        }
+        let schema = table.stored_schema();
+        let (_, columns, rows) = concat_batches(&schema, &batches)?.into_parts();
+        Encoded::new(
+            table,
+            schema,
+            &Vec::from_iter(columns.into_iter().map(Values::Array)),
+            rows,
+        )
     }
 }

@@ -3,17 +3,18 @@
 use std::sync::Arc;
 
 use arrow::array::{Array, AsArray};
-use arrow::compute::{max, min, sum};
-use arrow::datatypes::{Int64Type, TimestampMicrosecondType};
+use arrow::compute::{max, min};
+use arrow::datatypes::{SchemaRef, TimestampMicrosecondType};
 use bytes::Bytes;
 use runlake_formats::id::Id;
+use runlake_formats::rows::Quotes;
 use runlake_json::time::Time;
 
 use crate::parquet::Source;
-use crate::schema::{Stored, Table, Values};
+use crate::schema::{Stored, Table, Value, Values};
 use crate::sealed::{self, Files, Name};
-use crate::texts::Assembler;
-use crate::{DataFile, Result, State, View, index, parquet};
+use crate::texts::{Assembler, Layout};
+use crate::{DataFile, FORMAT_VERSION, Result, State, View, index, parquet};
 
 /// Rows of one table as Parquet, not yet in a file.
 #[derive(Clone)]
@@ -32,11 +33,20 @@ impl Encoded {
         rows: impl IntoIterator<Item = &'r R>,
     ) -> Result<Self> {
         let rows: Vec<&R> = rows.into_iter().collect();
-        Self::new(R::TABLE, &R::encode(&rows), rows.len())
+        Self::new(
+            R::TABLE,
+            R::TABLE.stored_schema(),
+            &R::encode(&rows),
+            rows.len(),
+        )
     }
 
-    pub(super) fn new(table: Table, columns: &[Values], rows: usize) -> Result<Self> {
-        let schema = table.stored_schema();
+    pub(super) fn new(
+        table: Table,
+        schema: SchemaRef,
+        columns: &[Values],
+        rows: usize,
+    ) -> Result<Self> {
         let column = |name: &str| columns.get(schema.index_of(name).ok()?);
         let times_in = |name: &str| match column(name) {
             Some(Values::Array(times)) => times.as_primitive_opt::<TimestampMicrosecondType>(),
@@ -71,37 +81,35 @@ impl Encoded {
         }
         aliases.sort_unstable();
         aliases.dedup();
-        let in_documents = match column("text_length") {
-            Some(Values::Array(lengths)) => lengths.as_primitive_opt::<Int64Type>().and_then(sum),
-            _ => None,
-        };
+        let mut quoted = 0;
+        for (field, values) in schema.fields().iter().zip(columns) {
+            if let Values::Array(array) = values
+                && field.name().ends_with("_quotes")
+                && table != Table::Documents
+            {
+                let quotes = Quotes::read(array).into_iter().flatten().flatten();
+                quoted += quotes.map(|quotes| quotes.bytes()).sum::<usize>();
+            }
+        }
         let own: usize = columns.iter().map(Values::text_bytes).sum();
         Ok(Self {
             parquet: parquet::encode(schema, columns)?,
             rows: rows as u64,
             times,
             text_since,
-            text_bytes: own as u64 + in_documents.unwrap_or(0) as u64,
+            text_bytes: (own + quoted) as u64,
             aliases,
         })
     }
 
     /// The documents that it holds, as users see them.
     pub fn documents(&self) -> Result<Source> {
-        let source = Source::in_memory(self.parquet.clone())?.of_table(Table::Documents);
-        source.assembled_by(Some(Assembler::Documents))
-    }
-
-    /// A stored file as it is.
-    pub(super) fn stored(file: &DataFile, parquet: Bytes) -> Self {
-        Self {
-            parquet,
-            rows: file.rows,
-            times: file.times,
-            text_since: file.text_since,
-            text_bytes: file.text_bytes,
-            aliases: Vec::new(),
-        }
+        let layout = Layout::new(Table::Documents, FORMAT_VERSION);
+        let source = Source::in_memory(self.parquet.clone())?.with_layout(layout)?;
+        Ok(source.assembled_by(Some(Assembler {
+            layout,
+            fetcher: None,
+        })))
     }
 }
 
@@ -151,7 +159,7 @@ impl Draft {
         let files = self.state.files.clone();
         self.replace(&files, Vec::new());
         self.unwritten.clear();
-        self.view.state.format_version = super::FORMAT_VERSION;
+        self.view.state.format_version = FORMAT_VERSION;
         self.stands_alone = true;
     }
 

@@ -16,13 +16,11 @@ pub struct Joiner<W: Write + Send>(SerializedFileWriter<W>);
 
 impl<W: Write + Send> Joiner<W> {
     pub fn new(sink: W, first: &Bytes) -> Result<Self> {
-        let schema = ParquetMetaDataReader::new()
-            .parse_and_finish(first)?
-            .file_metadata()
-            .schema_descr()
-            .root_schema_ptr();
+        let metadata = ParquetMetaDataReader::new().parse_and_finish(first)?;
+        let schema = metadata.file_metadata().schema_descr().root_schema_ptr();
         let properties = WriterProperties::builder()
             .set_offset_index_disabled(true)
+            .set_key_value_metadata(metadata.file_metadata().key_value_metadata().cloned())
             .build();
         let mut joiner = Self(SerializedFileWriter::new(
             sink,

@@ -59,7 +59,7 @@ use crate::settings::Settings;
 pub use crate::sizes::Sizes;
 use crate::storage::{Guard, Lock, MARKER, MARKER_TEXT, Overlay, Storage, Temporary};
 use crate::sync::lock;
-use crate::texts::{Assembler, ContentFetcher};
+use crate::texts::{Assembler, Fetcher, Layout};
 pub use crate::vacuum::Sweep;
 
 /// The SQL prompt's history, in the store's folder.
@@ -87,21 +87,27 @@ pub struct View {
 impl View {
     /// A file's rows as users see them.
     pub fn source(&self, file: &DataFile) -> Result<Source> {
-        self.stored(file)?.assembled_by(self.assembler(file.table))
+        Ok(self.stored(file)?.assembled_by(self.assembler(file.table)))
     }
 
     /// A file's rows as they are stored, with [`texts`] apart.
-    pub(crate) fn stored(&self, file: &DataFile) -> Result<Source> {
-        Ok(Source::sealed(self.files.open(&file.name)?)?.of_table(file.table))
+    pub fn stored(&self, file: &DataFile) -> Result<Source> {
+        Source::sealed(self.files.open(&file.name)?)?.with_layout(self.layout(file.table))
+    }
+
+    pub fn layout(&self, table: Table) -> Layout {
+        Layout::new(table, self.state.format_version)
     }
 
     /// `None` for a table that is stored as users see it.
     pub fn assembler(&self, table: Table) -> Option<Assembler> {
-        match table {
-            Table::Documents => Some(Assembler::Documents),
-            Table::Messages => Some(Assembler::Messages(ContentFetcher::from_view(self))),
-            _ => None,
-        }
+        let fetcher = match table.stored_in() {
+            Table::Documents => None,
+            Table::Messages | Table::ToolCalls => Some(Fetcher::from_view(self)),
+            _ => return None,
+        };
+        let layout = self.layout(table);
+        Some(Assembler { layout, fetcher })
     }
 
     /// As they are stored.

@@ -32,8 +32,8 @@ const HINT: &str = "log/latest";
 pub(super) const CLEARED: &str = "log/cleared";
 const WITNESS: &str = "LATEST";
 pub(super) const KEPT_EMPTY: u64 = 32;
-/// The format that is written. Version 1 is read, and migrated by the first write.
-pub const FORMAT_VERSION: u32 = 2;
+/// The format that is written. Earlier ones are read, and migrated by the first write.
+pub const FORMAT_VERSION: u32 = 3;
 const BASE_EVERY: u64 = 16;
 
 /// A live file. Apart from times, the log holds nothing of what is in it.
@@ -181,6 +181,7 @@ pub(super) fn read(storage: &dyn Storage, version: u64) -> Result<Slot> {
 
 impl State {
     pub fn files_of(&self, table: Table) -> &[DataFile] {
+        let table = table.stored_in();
         let start = self.files.partition_point(|file| file.table < table);
         let end = self.files.partition_point(|file| file.table <= table);
         &self.files[start..end]

@@ -200,7 +200,10 @@ fn into_parts<R: StoredRow>(
     let mut parts: Vec<Vec<Edit<R>>> = Vec::new();
     let mut bytes = 0;
     for change in changes {
-        let size = change.text_bytes();
+        // What a row only quotes is no work for a writer, and bounds only what a reader assembles at once.
+        let size = change
+            .row()
+            .map_or(0, |row| row.text_bytes() + row.quoted_bytes() / 4);
         match parts.last_mut() {
             Some(part) if part.len() < most && bytes < PART_BYTES => part.push(change),
             _ => {

@@ -92,10 +92,11 @@ pub fn holders(folder: impl AsRef<Path>, text: &str) -> Vec<String> {
     let holds = |bytes: &[u8]| memchr::memmem::find(bytes, text.as_bytes()).is_some();
     let in_batch = |batch: &RecordBatch| {
         batch.columns().iter().any(|column| {
-            column
-                .to_data()
-                .buffers()
-                .iter()
+            let data = column.to_data();
+            // The texts of a list are in its child.
+            let arrays = [&data].into_iter().chain(data.child_data());
+            arrays
+                .flat_map(|array| array.buffers())
                 .any(|buffer| holds(buffer))
         })
     };

@@ -69,6 +69,7 @@ pub fn needs_of(tables: &[Table]) -> Needs {
             .iter()
             .any(|table| ![Table::Usage, Table::Documents].contains(table)),
         messages: has(Table::Messages),
+        tool_texts: has(Table::ToolIo),
         ..Needs::ALL
     }
 }
@@ -295,7 +296,7 @@ fn run(
             let outcomes = worker::work(deriver, number, Iterator::inspect(jobs, report));
             outcomes.map(|outcome| outcome.inspect_err(stop_reading))
         };
-        pipeline::run(reading.sizes.batch_bytes, tasks, work, |mut chunks| {
+        pipeline::run(reading.sizes, tasks, work, |mut chunks| {
             in_doubt.extend(chunks.iter_mut().flat_map(|chunk| chunk.in_doubt.drain(..)));
             take(chunks).inspect_err(stop_reading)
         })

@@ -69,7 +69,7 @@ pub(crate) fn merge(
     };
     let documents = export.rows(Table::Documents, &options.progress);
     pipeline::run(
-        store.files.sizes.batch_bytes,
+        store.files.sizes,
         documents,
         |number, batch| [derive(number, batch)],
         |chunks| commit_batch(store, chunks, &deriver, account),

@@ -1,4 +1,4 @@
-//! Bringing a store of format version 1 up to date.
+//! Bringing a store of an earlier format version up to date.
 //!
 //! Such a store is read as it is. Its first write is preceded by one commit that derives every
 //! table again, with the same document ids and the stored prices. Until that commit stands, the

@@ -139,7 +139,7 @@ fn fill(
     };
     let documents = export.rows(Table::Documents, progress);
     pipeline::run(
-        draft.files.sizes.batch_bytes,
+        draft.files.sizes,
         documents,
         |_, batch| [derive(batch)],
         |mut chunks| commit::add(draft, &mut chunks, &deriver, derivation).map(drop),

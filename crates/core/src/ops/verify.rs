@@ -77,11 +77,11 @@ fn is_indexed(view: &View, file: &DataFile) -> Result<bool> {
             .collect())
     }
     let mut entries = match file.table {
-        Table::Index | Table::Ties => return Ok(true),
+        Table::Index | Table::Ties | Table::ToolIo => return Ok(true),
         Table::Documents => {
             entries_of_column(view, file, "doc_id", |id| Id::parse(id).unwrap_or_default())?
         }
-        // Format version 1 gave other ids to derived rows, and its migration makes them anew.
+        // Earlier format versions gave other ids and keys to derived rows, and the migration makes them anew.
         _ if view.state.format_version < FORMAT_VERSION => return Ok(true),
         Table::Usage => of_rows::<Call>(view, file)?,
         Table::FailedCalls => of_rows::<FailedCall>(view, file)?,

@@ -124,7 +124,7 @@ pub(crate) fn rederive(old: &View, draft: &mut Draft, plan: &Plan) -> Result<Rea
     let mut stats = ReadStats::default();
     let jobs = order::Jobs::new(old, retried.into_documents(old)?)?;
     pipeline::run(
-        old.files.sizes.batch_bytes,
+        old.files.sizes,
         jobs,
         |_, job| [work(job)],
         |mut chunks| {

@@ -77,7 +77,7 @@ impl<'a> Jobs<'a> {
             let source = source(view, file.as_ref(), &jobs.retried)?;
             for number in source.row_groups() {
                 let places = source.row_group(number, Some(&["position", "log"]))?;
-                // A row group does not say how much its shared tails add.
+                // A row group does not say how much its shared texts add.
                 let usual = file
                     .as_ref()
                     .map_or(0, |file| file.text_bytes / file.rows.max(1));
@@ -178,14 +178,9 @@ impl<'a> Jobs<'a> {
             ..
         } = &*self;
         let read = |(group, rows): (usize, Vec<usize>)| {
-            let Group {
-                file,
-                number,
-                row_bytes,
-            } = &groups[group];
+            let Group { file, number, .. } = &groups[group];
             let source = source(view, file.as_ref(), retried)?;
-            let at_once = (2 * sizes.job_bytes).div_ceil(*row_bytes);
-            Ok((group, take_rows(&source, *number, &rows, at_once)?))
+            Ok((group, source.concat(source.take(*number, None, &rows)?)?))
         };
         let mut read: Vec<(usize, RecordBatch)> = Vec::from_iter(needed)
             .into_par_iter()
@@ -227,27 +222,6 @@ impl<'a> Jobs<'a> {
             after,
         }
     }
-}
-
-/// `rows` of a row group, which is read `at_once` rows at a time: with its shared tails, all of it may be very large.
-fn take_rows(source: &Source, group: usize, rows: &[usize], at_once: usize) -> Result<RecordBatch> {
-    let needed = BTreeSet::from_iter(rows.iter().map(|row| row / at_once));
-    let count = needed.last().map_or(0, |last| last + 1);
-    let mut batches = Vec::new();
-    for (number, batch) in source
-        .batches(group, None, at_once)?
-        .take(count)
-        .enumerate()
-    {
-        let batch = batch?;
-        batches.push(if needed.contains(&number) {
-            batch
-        } else {
-            RecordBatch::new_empty(batch.schema())
-        });
-    }
-    let places = Vec::from_iter(rows.iter().map(|row| (row / at_once, row % at_once)));
-    Ok(interleave_record_batch(&Vec::from_iter(&batches), &places)?)
 }
 
 fn source(view: &View, file: Option<&DataFile>, retried: &Option<Encoded>) -> Result<Source> {

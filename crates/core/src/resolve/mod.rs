@@ -5,12 +5,15 @@
 //! 1. Candidates with one id are merged, and the rules of [`runlake_formats::facts`] turn facts into more candidates
 //!    and sightings, or take some back.
 //! 2. [`calls`] folds the sightings that belong together into rows of `usage`, and prices them.
-//! 3. [`runs`] adds each change of a call to the totals of its run.
+//! 3. [`runs`] adds each change of a call to the totals of its run, and [`families`] to those of the runs above it.
+//! 4. [`call_ids`] gives messages and tool calls the id of their call.
 //!
 //! Each step reads only the stored rows that the new ones lead to. Where only calls are needed, findings are [`held`]
 //! instead, and resolved once.
 
+mod call_ids;
 mod calls;
+mod families;
 pub(crate) mod held;
 mod runs;
 mod sets;
@@ -23,6 +26,7 @@ use runlake_store::schema::Table;
 use runlake_store::settings::Settings;
 use runlake_store::{Draft, Error, Result};
 
+use self::call_ids::CallIds;
 pub use self::calls::{CallsByFormat, EarlierPrices};
 pub use self::runs::Totals;
 
@@ -46,8 +50,8 @@ pub fn apply(
     }
     let Changes {
         sightings,
-        messages,
-        tool_calls,
+        mut messages,
+        mut tool_calls,
         runs,
         memory,
         facts,
@@ -61,26 +65,32 @@ pub fn apply(
             *labels = with_labels(labels, more);
         }
     };
+    let mut call_ids = CallIds::wanted_by(&messages, &tool_calls);
+    let (totals, calls) = calls::update(draft, sightings, derivation, &mut call_ids)?;
     let of_texts = |draft: &mut Draft| {
+        call_ids.touch_rows(draft, &mut messages)?;
+        call_ids.touch_rows(draft, &mut tool_calls)?;
+        call_ids.look_up_the_rest(draft)?;
         draft.apply_with(messages, |row| {
-            inherit(row.id(), &row.run_id, &mut row.labels)
+            inherit(row.id(), &row.run_id, &mut row.labels);
+            call_ids.give_to(row);
         })?;
         draft.apply_with(tool_calls, |row| {
-            inherit(row.id(), &row.run_id, &mut row.labels)
+            inherit(row.id(), &row.run_id, &mut row.labels);
+            call_ids.give_to(row);
         })?;
         draft.apply(memory)
     };
-    let of_calls = |draft: &mut Draft| {
-        let (totals, calls) = calls::update(draft, sightings, derivation)?;
+    let of_runs = |draft: &mut Draft| {
         runs::update(draft, runs, totals, &mut facts)?;
-        draft.apply(facts)?;
-        Ok(calls)
+        draft.apply(facts)
     };
     draft.beside(
         &[Table::Messages, Table::ToolCalls, Table::Memory],
         of_texts,
-        of_calls,
-    )
+        of_runs,
+    )?;
+    Ok(calls)
 }
 
 /// Tries again to price the calls that have no price. Returns how many those were.

@@ -10,6 +10,8 @@ use runlake_formats::rows::{Call, Edit, Edits, Fact, Money, Presence, Row, Run};
 use runlake_formats::text::Text;
 use runlake_store::{Draft, Result};
 
+use super::families;
+
 /// Sums over calls, or a change to such sums.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub struct Totals {
@@ -65,6 +67,7 @@ impl Totals {
 pub(super) struct RunChange {
     pub(super) totals: Totals,
     pub(super) sightings: i64,
+    pub(super) failures: i64,
 }
 
 /// By format and `run_id`.
@@ -79,6 +82,7 @@ fn add_change(run: &mut Run, change: &RunChange) {
     run.total_tokens = (totals.calls != totals.uncounted).then_some(totals.tokens);
     run.cost_usd = (totals.calls != totals.unpriced).then_some(Money(totals.cost));
     run.sightings = Some(run.sightings.unwrap_or(0) + change.sightings).filter(|count| *count != 0);
+    run.failures = Some(run.failures.unwrap_or(0) + change.failures).filter(|count| *count != 0);
 }
 
 /// `description`, with the totals of `run`.
@@ -88,16 +92,18 @@ fn redescribed(run: &Run, mut description: Run) -> Run {
         &RunChange {
             totals: Totals::from_run(run),
             sightings: run.sightings.unwrap_or(0),
+            failures: run.failures.unwrap_or(0),
         },
     );
     description
 }
 
 fn is_shown(run: &Run) -> bool {
+    let has_requests = run.calls > 0 || run.failures.is_some();
     match run.presence {
         Presence::Always => true,
-        Presence::UnlessRepeat => run.calls > 0 || run.sightings.is_none(),
-        Presence::WithCalls => run.calls > 0,
+        Presence::UnlessRepeat => has_requests || run.sightings.is_none(),
+        Presence::WithCalls => has_requests,
     }
 }
 
@@ -118,6 +124,7 @@ pub(super) fn update(
         .collect();
     let shown: Vec<Run> = draft.rows_with(edits.keys().copied())?;
     let mut shown: HashMap<Id, Run> = shown.into_iter().map(|run| (run.id(), run)).collect();
+    let former_parents = Vec::from_iter(shown.values().filter_map(Run::parent_id));
     let unshown: Vec<Fact> =
         draft.rows_with(edits.keys().copied().filter(|id| !shown.contains_key(id)))?;
     let mut unshown: HashMap<Id, Run> = unshown
@@ -147,7 +154,10 @@ pub(super) fn update(
         if let Some(((format, run_id), change)) = changes.remove(&id) {
             add_change(run.get_or_insert_with(|| blank(&format, &run_id)), &change);
         }
-        let Some(run) = run else { continue };
+        let Some(mut run) = run else { continue };
+        run.conclude();
+        run.root_run_id = None;
+        run.total_cost_usd = None;
         let is_shown = is_shown(&run);
         let is_unshown = !is_shown && run != blank(&run.format, &run.run_id);
         if is_unshown {
@@ -161,5 +171,6 @@ pub(super) fn update(
             rows.remove(id);
         }
     }
+    families::settle(draft, &mut rows, former_parents)?;
     draft.apply(rows)
 }

@@ -1,6 +1,7 @@
 //! From records that have arrived, now or earlier, to compressed documents and findings.
 
 use std::collections::BTreeMap;
+use std::mem::take;
 use std::sync::{Arc, Mutex};
 
 use foldhash::{HashMap, HashSet};
@@ -15,8 +16,8 @@ use runlake_store::months::row_groups;
 use runlake_store::sealed::Files;
 use runlake_store::settings::Settings;
 use runlake_store::sync::lock;
-use runlake_store::texts::Separator;
-use runlake_store::{Encoded, Result, Store};
+use runlake_store::texts::Group;
+use runlake_store::{Encoded, Result, Sizes, Store};
 
 use super::age::date_rejects;
 use super::cut::{Cutter, Labels};
@@ -29,9 +30,11 @@ use crate::resolve::held::{Parcel, ParcelBuilder};
 
 #[derive(Default)]
 pub(crate) struct Chunk {
-    /// The ids of `documents`, in order.
+    /// The ids of `documents`, and then those of `open`, in order.
     pub ids: Vec<Id>,
     pub documents: Vec<Encoded>,
+    /// Documents that are not compressed yet, since those of the next chunks are likely to repeat their texts.
+    pub open: Option<Group>,
     /// Taken by the first attempt to commit.
     pub found: Option<Findings>,
     /// In place of `found`, for a sink that needs no rows but calls. It takes the findings of each record as they come.
@@ -53,6 +56,39 @@ pub(crate) struct Chunk {
     pub summary: IngestSummary,
     /// About how much memory it holds.
     pub bytes: usize,
+}
+
+impl Chunk {
+    /// Takes the documents of `next` with all that follows from them, and leaves it what it says of its inputs.
+    pub(crate) fn take_documents(&mut self, next: &mut Self, sizes: &Sizes) -> Result<()> {
+        if let Some(mut found) = next.found.take() {
+            found.shift_quotes(self.ids.len() as u64);
+            self.found.get_or_insert_default().append(found);
+        }
+        self.ids.append(&mut next.ids);
+        self.stats.add(take(&mut next.stats));
+        self.bytes += take(&mut next.bytes);
+        match (&mut self.open, next.open.take()) {
+            (Some(open), Some(more)) if open.has_room_for(&more, sizes) => open.append(more),
+            (_, None) if next.documents.is_empty() => {}
+            (_, more) => {
+                self.close()?;
+                self.documents.append(&mut next.documents);
+                self.open = more;
+            }
+        }
+        Ok(())
+    }
+
+    /// Compresses the documents that are open.
+    pub(crate) fn close(&mut self) -> Result<()> {
+        if let Some(group) = self.open.take() {
+            let encoded = group.encode()?;
+            self.bytes += encoded.parquet.len();
+            self.documents.push(encoded);
+        }
+        Ok(())
+    }
 }
 
 /// What spares the next ingest the reading of an input.
@@ -213,12 +249,9 @@ impl<'a> Deriver<'a> {
         }
         let files = &self.latest.view()?.files;
         // A temporary store keeps its text in the form of an export, which then need not compress it again.
-        let bytes = records.iter().map(|record| record.texts().0.len());
-        let mut separator =
-            (!files.storage.is_temporary()).then(|| Separator::new(records.len(), bytes.sum()));
+        let mut group = (!files.storage.is_temporary()).then(Group::default);
+        let mut found = Findings::default();
         for (arrival, record) in arrivals.into_iter().zip(records) {
-            // A message may take the place of the one before it.
-            let earlier = collector.output.found.messages.len().saturating_sub(1);
             let (doc_id, unread) = (arrival.doc_id, collector.output.stats.unread);
             collector.read(&record.recognised(nodes), arrival);
             if let Some(parcel_builder) = &mut chunk.parcel_builder {
@@ -230,20 +263,37 @@ impl<'a> Deriver<'a> {
                     &mut output.found,
                 );
             }
-            match (collector.documents.last_mut(), &mut separator) {
-                (Some(document), Some(separator)) => {
-                    separator.add(document, collector.output.found.messages.rows_from(earlier))
-                }
-                (Some(document), None) => document.tail = None,
-                (None, _) => {}
+            if let Some((document, group)) = collector.documents.last_mut().zip(group.as_mut()) {
+                let own = &mut collector.output.found;
+                group.cut(document, record.body(nodes), collector.shared_end, own);
+                found.take_conversation(own);
             }
         }
         date_rejects(&mut chunk.rejects, &collector.documents);
         let mut documents = collector.documents;
-        let found = collector.output.found;
+        found.append(collector.output.found);
 
-        chunk.documents = encode(&mut documents, separator, files)?;
         chunk.ids = documents.iter().map(|document| document.doc_id).collect();
+        match group {
+            _ if documents.is_empty() => {}
+            Some(mut group) if group.expects_repeats() => {
+                group.keep(documents);
+                chunk.open = Some(group);
+            }
+            Some(group) => chunk.documents = vec![group.encode_with(&documents)?],
+            None => {
+                let groups = row_groups(
+                    &mut documents,
+                    |row| row.created_at,
+                    |row| row.body.len(),
+                    files,
+                );
+                chunk.documents = groups
+                    .into_iter()
+                    .map(Encoded::from_rows)
+                    .collect::<Result<_>>()?;
+            }
+        }
         // Ids and rejects take more at the commit than they do here.
         let rejected: usize = chunk
             .rejects
@@ -265,17 +315,4 @@ impl<'a> Deriver<'a> {
 fn keep_new<T>(items: &mut Vec<T>, standings: &[Standing]) {
     let mut standings = standings.iter();
     items.retain(|_| standings.next() == Some(&Standing::New));
-}
-
-/// `separator` has the texts of `documents`, unless they keep them.
-fn encode(
-    documents: &mut [Document],
-    separator: Option<Separator>,
-    files: &Files,
-) -> Result<Vec<Encoded>> {
-    if let Some(separator) = separator.filter(|_| !documents.is_empty()) {
-        return Ok(vec![separator.encode(documents)?]);
-    }
-    let groups = row_groups(documents, |row| row.created_at, |row| row.body.len(), files);
-    groups.into_iter().map(Encoded::from_rows).collect()
 }

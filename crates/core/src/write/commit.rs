@@ -1,13 +1,12 @@
 //! Adding a batch of chunks to a draft.
 
-use arrow::compute::concat_batches;
 use foldhash::HashSet;
 use rayon::prelude::*;
 use runlake_formats::id::Id;
 use runlake_formats::rows::{Document, Edits, Reject};
 use runlake_store::schema::{Stored, Table};
 use runlake_store::sync::lock;
-use runlake_store::{Draft, Result, index};
+use runlake_store::{Draft, Result, Sizes, index};
 
 use super::chunk::{Chunk, Deriver};
 use super::known::{Standing, standings};
@@ -21,13 +20,12 @@ pub(crate) fn add(
     derivation: Derivation,
 ) -> Result<CallsByFormat> {
     drop_known(draft, chunks, deriver)?;
-    let mut first_row = draft.count(Table::Documents) as i64;
+    let mut first_row = draft.count(Table::Documents);
     for Chunk { ids, found, .. } in chunks.iter_mut() {
-        let messages = found.iter_mut().flat_map(|found| found.messages.rows_mut());
-        for row in messages.filter_map(|message| message.text_row.as_mut()) {
-            *row += first_row;
+        if let Some(found) = found {
+            found.shift_quotes(first_row);
         }
-        first_row += ids.len() as i64;
+        first_row += ids.len() as u64;
     }
     if chunks.iter().any(|chunk| !chunk.documents.is_empty()) {
         draft
@@ -122,15 +120,26 @@ fn drop_known(draft: &Draft, chunks: &mut [Chunk], deriver: &Deriver) -> Result<
     stale
         .collect::<Vec<_>>()
         .into_par_iter()
-        .map(|(chunk, own)| {
-            let groups = std::mem::take(&mut chunk.documents).into_iter();
-            let decoded = groups.map(|group| group.documents()?.row_group(0, None));
-            let batches = decoded.collect::<Result<Vec<_>>>()?;
-            let Some(first) = batches.first() else {
-                return Ok(());
-            };
-            let documents = concat_batches(&first.schema(), &batches)?;
-            deriver.stored(chunk, Document::decode(&documents)?, |_| Ok(own.to_vec()))
-        })
+        .map(|(chunk, own)| derive_again(chunk, own, deriver, &draft.files.sizes))
         .collect()
+}
+
+/// `standings` are those of its documents, which are taken a few at a time, since they may be far larger once whole.
+fn derive_again(
+    chunk: &mut Chunk,
+    mut standings: &[Standing],
+    deriver: &Deriver,
+    sizes: &Sizes,
+) -> Result<()> {
+    let mut again = Chunk::default();
+    for group in std::mem::take(&mut chunk.documents) {
+        for batch in group.documents()?.scan(None) {
+            let batch = batch?;
+            let own = standings.split_off(..batch.num_rows()).unwrap_or_default();
+            deriver.stored(chunk, Document::decode(&batch)?, |_| Ok(own.to_vec()))?;
+            again.take_documents(chunk, sizes)?;
+        }
+    }
+    chunk.take_documents(&mut again, sizes)?;
+    chunk.close()
 }

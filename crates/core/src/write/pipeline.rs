@@ -1,7 +1,7 @@
 //! Spreading work over every core, while its results keep their order.
 //!
 //! ```text
-//! tasks -> workers (open, split, parse, read, compress) -> collector (order, batch) -> caller (commit)
+//! tasks -> workers (open, split, parse, read, compress) -> collector (order, share, batch) -> caller (commit)
 //! ```
 //!
 //! While the caller commits one batch the next fills, and then the workers wait.
@@ -13,7 +13,7 @@ use std::sync::{Arc, Mutex};
 use std::thread::Scope;
 
 use runlake_store::sync::{cores, lock};
-use runlake_store::{Error, Result};
+use runlake_store::{Error, Result, Sizes};
 
 use super::chunk::Chunk;
 
@@ -58,9 +58,9 @@ where
     in_order.into_iter().flatten()
 }
 
-/// Gives `commit` the chunks that `work` makes of the tasks, about `batch_bytes` at a time.
+/// Gives `commit` the chunks that `work` makes of the tasks, a batch at a time.
 pub(crate) fn run<Task, Results: IntoIterator<Item = Result<Vec<Chunk>>>>(
-    batch_bytes: usize,
+    sizes: Sizes,
     tasks: impl Iterator<Item = Task> + Send,
     work: impl Fn(u32, Task) -> Results + Send + Sync,
     mut commit: impl FnMut(Vec<Chunk>) -> Result<()>,
@@ -78,25 +78,55 @@ pub(crate) fn run<Task, Results: IntoIterator<Item = Result<Vec<Chunk>>>>(
         let outcomes = flat_map_in_order(scope, tasks, 2 * cores(), guarded);
         let (full, batches) = sync_channel(0);
         scope.spawn(move || {
-            let mut batch = Vec::new();
-            let mut bytes = 0;
-            for outcome in outcomes {
-                let chunks = match outcome {
-                    Ok(chunks) => chunks,
-                    Err(error) => return full.send(Err(error)).ok(),
-                };
-                for chunk in chunks {
-                    bytes += chunk.bytes;
-                    let is_urgent = chunk.is_urgent;
-                    batch.push(chunk);
-                    if is_urgent || bytes >= batch_bytes {
-                        full.send(Ok(std::mem::take(&mut batch))).ok()?;
-                        bytes = 0;
-                    }
-                }
+            if let Err(error) = collect(outcomes, &sizes, |batch| full.send(Ok(batch)).is_ok()) {
+                _ = full.send(Err(error));
             }
-            full.send(Ok(batch)).ok()
         });
         batches.into_iter().try_for_each(|batch| commit(batch?))
     })
+}
+
+/// Gives the chunks to `send` in batches, for as long as that takes them. A chunk whose documents are open takes those
+/// of the chunks after it, so that a row group can share its texts over many jobs.
+fn collect(
+    outcomes: impl Iterator<Item = Result<Vec<Chunk>>>,
+    sizes: &Sizes,
+    send: impl Fn(Vec<Chunk>) -> bool,
+) -> Result<()> {
+    let mut batch = Vec::<Chunk>::new();
+    let mut bytes = 0;
+    // The place of the chunk whose documents are open.
+    let mut open = None::<usize>;
+    let close = |batch: &mut Vec<Chunk>, open: Option<usize>| {
+        open.map_or(Ok(()), |place| batch[place].close())
+    };
+    for chunks in outcomes {
+        for mut chunk in chunks? {
+            match open {
+                Some(place) if chunk.open.is_some() => {
+                    bytes -= batch[place].bytes;
+                    batch[place].take_documents(&mut chunk, sizes)?;
+                    bytes += batch[place].bytes;
+                }
+                _ if chunk.ids.is_empty() => {}
+                _ => {
+                    close(&mut batch, open)?;
+                    open = chunk.open.is_some().then_some(batch.len());
+                }
+            }
+            bytes += chunk.bytes;
+            let is_urgent = chunk.is_urgent;
+            batch.push(chunk);
+            if is_urgent || bytes >= sizes.batch_bytes {
+                close(&mut batch, open.take())?;
+                bytes = 0;
+                if !send(std::mem::take(&mut batch)) {
+                    return Ok(());
+                }
+            }
+        }
+    }
+    close(&mut batch, open)?;
+    send(batch);
+    Ok(())
 }

@@ -89,7 +89,7 @@ impl<'a> Checker<'a> {
     }
 
     fn check_in(&self, view: &View, known: &HashMap<Id, Text>) -> Result<Vec<Id>> {
-        let mut columns = vec!["key", "labels", "given", "pruned_at"];
+        let mut columns = vec!["doc_id", "key", "labels", "given", "pruned_at"];
         columns.extend(FIRST_ARRIVAL);
         let drops_fields = self.options.fields.rules().any(|(_, is_kept)| !is_kept);
         if drops_fields {
@@ -97,42 +97,36 @@ impl<'a> Checker<'a> {
         }
         let mut all = Vec::new();
         for file in view.files_with(Table::Documents, known.keys().copied())? {
-            let source = view.source(&file)?;
-            for group in source.row_groups() {
-                let ids = column::<Id>(&source.row_group(group, Some(&["doc_id"]))?, "doc_id")?;
-                if !ids.iter().any(|id| known.contains_key(id)) {
-                    continue;
-                }
-                let batch = source.row_group(group, Some(&columns))?;
-                let arrivals = FirstArrival::all_of(&batch)?;
-                let keys = column::<Option<Text>>(&batch, "key")?;
-                let labels = column::<Text>(&batch, "labels")?;
-                let given = column::<Option<Text>>(&batch, "given")?;
-                let pruned_at = column::<Option<Time>>(&batch, "pruned_at")?;
-                let bodies = column::<Option<std::borrow::Cow<str>>>(&batch, "body")?;
-                for (row, id) in ids
-                    .iter()
-                    .enumerate()
-                    .filter(|(_, id)| known.contains_key(id))
-                {
-                    let document = StoredCopy {
-                        key: keys[row].as_deref(),
-                        labels: &labels[row],
-                        given: Given::parse(given[row].as_deref()),
-                        is_pruned: pruned_at[row].is_some(),
-                        body: bodies.get(row).and_then(Option::as_deref),
-                    };
-                    for option in document.lacks(self.options) {
-                        let mut missed = lock(&self.missed);
-                        let first = || Missed::at(&arrivals[row]);
-                        missed
-                            .entry(option)
-                            .or_insert_with(first)
-                            .add(*id, &arrivals[row]);
-                        all.push(*id);
+            let is_known = |id: &Id| known.contains_key(id);
+            view.source(&file)?
+                .rows_where("doc_id", is_known, Some(&columns), |batch| {
+                    let ids = column::<Id>(&batch, "doc_id")?;
+                    let arrivals = FirstArrival::all_of(&batch)?;
+                    let keys = column::<Option<Text>>(&batch, "key")?;
+                    let labels = column::<Text>(&batch, "labels")?;
+                    let given = column::<Option<Text>>(&batch, "given")?;
+                    let pruned_at = column::<Option<Time>>(&batch, "pruned_at")?;
+                    let bodies = column::<Option<std::borrow::Cow<str>>>(&batch, "body")?;
+                    for (row, id) in ids.iter().enumerate() {
+                        let document = StoredCopy {
+                            key: keys[row].as_deref(),
+                            labels: &labels[row],
+                            given: Given::parse(given[row].as_deref()),
+                            is_pruned: pruned_at[row].is_some(),
+                            body: bodies.get(row).and_then(Option::as_deref),
+                        };
+                        for option in document.lacks(self.options) {
+                            let mut missed = lock(&self.missed);
+                            let first = || Missed::at(&arrivals[row]);
+                            missed
+                                .entry(option)
+                                .or_insert_with(first)
+                                .add(*id, &arrivals[row]);
+                            all.push(*id);
+                        }
                     }
-                }
-            }
+                    Ok(())
+                })?;
         }
         Ok(all)
     }

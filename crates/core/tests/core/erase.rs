@@ -112,7 +112,7 @@ fn the_whole_copy_of_a_call_survives_its_partial_one_under_new_prices() {
 fn large_messages_never_share_a_file_that_is_too_large_to_decode() {
     let lake = Lake::new();
     let text = "a".repeat(5 << 20);
-    for call in 0..5 {
+    for call in 0..6 {
         lake.add(
             &format!("{call}.jsonl"),
             [claude(&call.to_string(), call, MORNING, 1, &text)],
@@ -127,9 +127,10 @@ fn large_messages_never_share_a_file_that_is_too_large_to_decode() {
         .iter()
         .map(|file| file.text_bytes >> 20)
         .collect();
-    assert_eq!(limits.iter().sum::<u64>(), 20);
+    assert_eq!(limits.iter().sum::<u64>(), 25);
+    // A file ends with the message that takes it past 16 MiB.
     assert!(
-        limits.iter().all(|mebibytes| *mebibytes <= 16),
+        limits.iter().all(|mebibytes| *mebibytes <= 20),
         "{limits:?}"
     );
 }

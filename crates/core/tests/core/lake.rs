@@ -228,10 +228,11 @@ impl Lake {
                 ParquetRecordBatchReaderBuilder::try_new(bytes::Bytes::from(bytes)).unwrap();
             for batch in reader.build().unwrap().map(Result::unwrap) {
                 for (field, column) in batch.schema().fields().iter().zip(batch.columns()) {
-                    if column
-                        .to_data()
-                        .buffers()
-                        .iter()
+                    let data = column.to_data();
+                    // The texts of a list are in its child.
+                    let arrays = [&data].into_iter().chain(data.child_data());
+                    if arrays
+                        .flat_map(|array| array.buffers())
                         .any(|buffer| holds(buffer))
                     {
                         holders.push(format!("{name}: {}", field.name()));

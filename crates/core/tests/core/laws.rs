@@ -63,7 +63,7 @@ fn without_positions(mut tables: Tables) -> Tables {
 }
 
 /// The tables that `--from` can be asked for, which must then be those of a store.
-const SINKS: [&[Table]; 5] = [
+const SINKS: [&[Table]; 6] = [
     &[Table::Usage],
     &[Table::Documents, Table::Usage],
     &[
@@ -73,6 +73,7 @@ const SINKS: [&[Table]; 5] = [
         Table::Runs,
     ],
     &[Table::Messages],
+    &[Table::ToolIo],
     &Table::PUBLIC,
 ];
 

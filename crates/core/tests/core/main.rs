@@ -1,6 +1,7 @@
 //! Tests of counting, input and storage that need no SQL engine.
 
 mod cases;
+mod conversations;
 mod counting;
 mod damage;
 mod erase;

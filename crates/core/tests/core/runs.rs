@@ -54,7 +54,7 @@ fn a_session_whose_last_reply_is_an_api_error_has_failed() {
         "failed,API Error: 529 Overloaded,0"
     );
     lake.add("more.jsonl", [claude("s", 2, MORNING + 5, 7, "Done")]);
-    assert_eq!(lake.select("runs", "status, error, calls"), ",,1");
+    assert_eq!(lake.select("runs", "status, error, calls"), "completed,,1");
 }
 
 #[test]

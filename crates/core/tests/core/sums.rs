@@ -16,9 +16,10 @@ pub fn sums_agreeing_with(lake: &Lake, paths: &[PathBuf], limits: Limits) -> Sum
     let mut expected: Vec<Call> = view.pick(Some).unwrap();
     for calls in [&mut summed.calls, &mut expected] {
         calls.sort_by(|a, b| a.call_id.cmp(&b.call_id));
-        // A sum does not show it, and it is not the same for a record that has a credential.
+        // A sum shows neither the stop reason nor the document, whose id is not the same if it has a credential.
         for call in calls {
             call.doc_id = Default::default();
+            call.stop_reason = None;
             // Nor does it show the stated cost, which this reader adds up only when it is wanted.
             if &*call.format == "foundation_ai" {
                 call.reported_cost_usd = None;

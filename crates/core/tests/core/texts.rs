@@ -20,7 +20,7 @@ fn columns_with(lake: &Lake, text: &str) -> Vec<String> {
 fn a_reply_is_in_one_column() {
     let lake = Lake::new();
     lake.add("log.jsonl", [claude("s", 1, MORNING, 5, &said(1))]);
-    assert_eq!(columns_with(&lake, "the tide turns at"), ["texts"]);
+    assert_eq!(columns_with(&lake, "the tide turns at"), ["pieces"]);
 }
 
 #[test]

@@ -89,18 +89,12 @@ pub(crate) fn mark_failed(
                 .iter()
                 .any(|end| word.ends_with(end) && word != end)
         };
-        let is_word = |kind: &String| {
-            kind.len() <= 64
-                && kind
-                    .bytes()
-                    .all(|byte| byte.is_ascii_alphanumeric() || b"_.-".contains(&byte))
-        };
         let named = kind.str().map(String::from).filter(|kind| !kind.is_empty());
         (
             status,
             named
                 .or_else(|| words().find(is_class).map(String::from))
-                .filter(is_word),
+                .filter(|kind| is_word(kind)),
         )
     });
     sighting.status = status;
@@ -109,6 +103,53 @@ pub(crate) fn mark_failed(
     super::tokens::Tokens::default().write_to(sighting);
     // Some gateways estimate the input of a failed request.
     output.account_for_counts();
+}
+
+/// Whether `text` is one word of a program's, and so nothing that a user wrote.
+fn is_word(text: &str) -> bool {
+    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"_.-".contains(&byte);
+    (1..=64).contains(&text.len()) && text.bytes().all(is_plain)
+}
+
+/// The `stop_reason` of a call, from the value that `find` gives. The sums have no use for it.
+pub(crate) fn stop_reason(
+    find: impl FnOnce() -> Option<String>,
+    output: &mut Output,
+) -> Option<Text> {
+    if !output.wants_usage_rows() {
+        return None;
+    }
+    let reason =
+        output.derive_from_text("stop_reason", || find().filter(|reason| is_word(reason)))?;
+    Some(output.intern(&reason))
+}
+
+/// Why the reply in a provider's `response` ended, or in a framework's copy of one.
+pub(crate) fn stop_reason_in(response: Json) -> Option<String> {
+    const NAMES: [&str; 4] = ["stop_reason", "finish_reason", "stopReason", "finishReason"];
+    let generation = response.get("generations").first().first();
+    let owners = [
+        response,
+        response.first_of(&["choices", "candidates"]).first(),
+        generation.get("generation_info"),
+        response.get("llm_output"),
+        response.first(),
+    ];
+    let stated = owners
+        .into_iter()
+        .find_map(|owner| owner.first_of(&NAMES).str());
+    // The Responses API has a status, and a reason only for a reply that was cut short.
+    let status = || {
+        let reason = response
+            .get("incomplete_details")
+            .get("reason")
+            .or(response.get("status"));
+        let has_ended = response.get("object").is("response")
+            && !reason.is("in_progress")
+            && !reason.is("queued");
+        has_ended.then(|| reason.str()).flatten()
+    };
+    stated.or_else(status).map(String::from)
 }
 
 /// A cost that a source works out itself. It writes 0 where it has no price.

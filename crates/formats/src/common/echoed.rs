@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use runlake_json::json::Json;
 use serde::{Deserialize, Serialize};
 
-use super::calls::{geography, service_tier};
+use super::calls::{geography, service_tier, stop_reason, stop_reason_in};
 use crate::id::is_strong;
 use crate::reader::Output;
 use crate::rows::Sighting;
@@ -30,6 +30,7 @@ pub(crate) struct Echoed {
     geography: Option<String>,
     cache_write_1h: Option<i64>,
     web_searches: Option<i64>,
+    stop_reason: Option<String>,
 }
 
 impl Echoed {
@@ -56,6 +57,7 @@ impl Echoed {
         ] {
             *slot = slot.take().or(value.map(Cow::into_owned));
         }
+        self.stop_reason = self.stop_reason.take().or_else(|| stop_reason_in(response));
         let for_an_hour = usage.get("cache_creation").get("ephemeral_1h_input_tokens");
         self.cache_write_1h = self.cache_write_1h.or(for_an_hour.count());
         let searches = usage.get("server_tool_use").get("web_search_requests");
@@ -72,6 +74,8 @@ impl Echoed {
             .inference_geo
             .take()
             .or(geography(self.geography.as_deref(), output));
+        let reason = stop_reason(|| self.stop_reason, output);
+        sighting.stop_reason = sighting.stop_reason.take().or(reason);
         sighting.cache_write_1h = sighting.cache_write_1h.or(self.cache_write_1h);
         sighting.web_searches = sighting.web_searches.or(self.web_searches);
     }

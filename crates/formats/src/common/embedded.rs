@@ -15,12 +15,14 @@ impl<'a> Embedded<'a> {
         let may_be_json = ["\"{", "\"["]
             .iter()
             .any(|start| value.raw().starts_with(start));
-        let text = may_be_json
-            .then(|| value.str())
-            .flatten()
-            .unwrap_or_default();
+        let text = may_be_json.then(|| value.str()).flatten();
+        Self::from_text(text.unwrap_or_default(), value)
+    }
+
+    /// `text` if it is JSON, or else `value`.
+    pub(crate) fn from_text(text: Cow<'a, str>, value: Json<'a>) -> Self {
         let mut nodes = Vec::new();
-        if may_be_json
+        if !text.is_empty()
             && !parse(&text, &mut nodes).is_ok_and(|notes| notes.end >= text.trim_end().len())
         {
             nodes.clear();

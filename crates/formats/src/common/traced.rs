@@ -3,13 +3,15 @@
 
 use std::borrow::Cow;
 
-use runlake_json::json::Json;
+use runlake_json::json::{Json, Parsed};
 use runlake_json::time::Time;
 
-use super::chat::Exchange;
+use super::chat::checksum;
+use super::exchange::{Exchange, Source, add_report, scope};
 use crate::facts::spans::{Role, Span};
+use crate::facts::tool_reports::{Seen, Witness};
 use crate::id::{Id, is_strong};
-use crate::reader::Output;
+use crate::reader::{CallLink, Output};
 use crate::rows::{Claim, Presence, Sighting, TieKind, ToolCall, WORST_RANK};
 use crate::text::{SUMMARY_BYTES, Text, clip, counted};
 
@@ -40,8 +42,12 @@ pub(crate) struct Traced<'a> {
     pub(crate) prompt: Option<Cow<'a, str>>,
     /// Only for the role of a tool.
     pub(crate) tool: Tool<'a>,
-    /// No other node will report the tools that it asks for.
-    pub(crate) is_alone: bool,
+    /// It has the reply of the model call below it, whose sighting has this node as its alias.
+    pub(crate) has_reply_of_child: bool,
+    /// It is no call, and still has a prompt and a reply.
+    pub(crate) has_own_exchange: bool,
+    /// Nothing shows that it has to do with a model, as with the span of a web server.
+    pub(crate) is_plain: bool,
 }
 
 #[derive(Default)]
@@ -91,10 +97,13 @@ impl Traced<'_> {
             ..Span::default()
         };
         if output.wants_text() {
-            let exchange = match self.role {
-                Role::ModelCall => output.derive_from_text("messages", exchange),
-                Role::Tool | Role::Other => Exchange::default(),
-            };
+            let exchange =
+                if self.role == Role::ModelCall || self.has_reply_of_child || self.has_own_exchange
+                {
+                    output.measure_text("messages", exchange)
+                } else {
+                    Exchange::default()
+                };
             self.emit_rows(exchange, &mut span, output);
         }
         output.found.spans.push(span);
@@ -119,11 +128,19 @@ impl Traced<'_> {
         let call = counted_call.map_or(self.node, |call| {
             Id::of(self.trace).and_numbers([call.input, call.output])
         });
+        let source = Source {
+            call,
+            ended_at: self.ended_at,
+            is_traced: true,
+        };
+        output.record.call = match &span.sighting {
+            _ if self.has_reply_of_child => CallLink::Through(self.node),
+            Some(sighting) if self.role == Role::ModelCall => CallLink::Through(sighting.id),
+            _ => CallLink::Unknown,
+        };
         let asked = exchange.prompt();
-        if self.is_alone {
-            span.tool_calls = exchange.emit_tool_calls(call, output);
-        }
-        span.messages = exchange.emit_messages(call, &self.own_id(), output);
+        span.tool_calls = exchange.emit_tool_calls(source, output);
+        span.messages = exchange.emit_messages(source, &self.own_id(), output);
         if self.role == Role::Tool {
             span.tool_calls.push(self.emit_tool_call(output));
         }
@@ -145,16 +162,34 @@ impl Traced<'_> {
         let identity = (!named.as_deref().is_some_and(is_strong)).then(|| Id::of(self.own_id()));
         let name = output.name(self.tool.name);
         let has_ended = self.ended_at.is_some() || self.error.is_some();
-        let call = ToolCall {
+        let mut call = ToolCall {
             is_error: has_ended.then_some(self.error.is_some()),
             result_doc_id: has_ended.then_some(output.stamp.doc_id),
             ended_at: self.ended_at,
             claim: Claim::Span,
+            // What the model wrote and read counts for more than what a function took and returned.
+            arguments_claim: Claim::Span,
+            result_claim: Claim::Span,
             ..output
                 .stamp
                 .tool_call(named.unwrap_or_else(|| self.own_id()), identity, name)
         };
-        output.add_tool_call(call, self.tool.arguments, self.tool.result)
+        // A tool that failed has returned nothing but its error.
+        let error = self
+            .error_text()
+            .map(|error| serde_json::Value::from(error).to_string());
+        let error = Parsed::new(error.as_deref().unwrap_or_default());
+        output.complete_tool_call(
+            &mut call,
+            self.tool.arguments,
+            self.tool.result.or(error.root()),
+        );
+        let seen = Seen {
+            time: output.stamp.created_at,
+            number: 0,
+            checksum: output.measure_text("checksum", || checksum(self.tool.arguments)),
+        };
+        add_report(Witness::Span, call, seen, scope(self.node, output), output)
     }
 
     /// What the node says of its trace as a run.
@@ -162,7 +197,10 @@ impl Traced<'_> {
         let Some(mut run) = output.stamp.run(prompt.or(Some(self.name))) else {
             return;
         };
-        run.presence = if has_rows {
+        run.user = output.labels.user.clone();
+        let has_failed =
+            self.error.is_some() && (self.is_agent || (self.is_root && !self.is_plain));
+        run.presence = if has_rows || has_failed {
             Presence::UnlessRepeat
         } else {
             Presence::WithCalls

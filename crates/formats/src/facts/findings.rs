@@ -2,7 +2,10 @@
 
 use super::lists::{FactLists, redact};
 use super::spans::Span;
-use crate::rows::{Candidates, Memory, Message, Run, Sighting, ToolCall, WORST_RANK};
+use super::working_set::FACT_BYTES;
+use crate::rows::{
+    Candidates, HeldRow, Memory, Message, Run, Sighting, StoredText, ToolCall, WORST_RANK,
+};
 use crate::text::PRUNED;
 
 #[derive(Default)]
@@ -18,40 +21,63 @@ pub struct Findings {
 
 impl Findings {
     /// About how much memory a fact takes by the end of its commit.
-    pub const FACT_BYTES: usize = 2_500;
+    pub const FACT_BYTES: usize = FACT_BYTES;
 
     /// About how much memory they take by the end of their commit.
     pub fn bytes(&self) -> usize {
-        let mut facts = self.spans.len();
-        let mut fact_text = 0;
-        for list in &self.facts.0 {
-            facts += list.count();
-            fact_text += list.text_bytes();
-        }
+        let facts: usize = self.facts.0.iter().map(|list| list.bytes()).sum();
         // A sighting's call is about as large as the sighting is, and a run's totals as the run.
         2 * self.sightings.bytes()
             + self.messages.bytes()
             + self.tool_calls.bytes()
             + 2 * self.runs.bytes()
             + self.memory.bytes()
-            + facts * Self::FACT_BYTES
-            + 3 * fact_text
+            + self.spans.len() * Self::FACT_BYTES
+            + facts
     }
 
-    pub fn append(&mut self, other: Self) {
-        self.sightings.append(other.sightings);
-        self.messages.append(other.messages);
-        self.tool_calls.append(other.tool_calls);
-        self.runs.append(other.runs);
-        self.memory.append(other.memory);
+    pub fn append(&mut self, mut other: Self) {
+        self.take_conversation(&mut other);
+        self.sightings.append(&mut other.sightings);
+        self.runs.append(&mut other.runs);
+        self.memory.append(&mut other.memory);
         self.spans.extend(other.spans);
-        self.facts.append(other.facts);
+    }
+
+    /// Moves here all of `other` that has [rows of a conversation](Self::conversation_mut).
+    pub fn take_conversation(&mut self, other: &mut Self) {
+        self.messages.append(&mut other.messages);
+        self.tool_calls.append(&mut other.tool_calls);
+        self.facts.append(std::mem::take(&mut other.facts));
+    }
+
+    /// Its messages and tool calls, and those that wait inside its facts.
+    pub fn conversation_mut(&mut self) -> impl Iterator<Item = HeldRow<'_>> {
+        let messages = self.messages.rows_mut().map(HeldRow::Message);
+        let tool_calls = self.tool_calls.rows_mut().map(HeldRow::ToolCall);
+        let in_facts = self.facts.0.iter_mut().flat_map(|list| list.rows_mut());
+        messages.chain(tool_calls).chain(in_facts)
+    }
+
+    /// The texts of those that can be long.
+    pub fn texts_mut(&mut self) -> Vec<StoredText<'_>> {
+        let texts = self.conversation_mut().flat_map(HeldRow::texts);
+        texts.filter(|text| text.own.is_some()).collect()
+    }
+
+    /// Says that so many `rows` of `documents` come before those that the texts quote.
+    pub fn shift_quotes(&mut self, rows: u64) {
+        for text in self.conversation_mut().flat_map(HeldRow::texts) {
+            if let Some(row) = text.row {
+                *row += rows as i64;
+            }
+        }
     }
 
     /// Takes the text out of the findings of one record, which has `skeleton`. A title stays if it `is_name`.
     pub fn prune(&mut self, skeleton: &str, is_name: impl Fn(&str) -> bool) {
+        self.conversation_mut().for_each(HeldRow::prune);
         let mut texts: Vec<&mut Option<String>> = Vec::new();
-        texts.extend(self.messages.rows_mut().map(|message| &mut message.content));
         texts.extend(self.facts.0.iter_mut().flat_map(|list| list.texts_mut()));
         for run in self.runs.rows_mut() {
             if !run.title.as_deref().is_some_and(&is_name) {
@@ -91,12 +117,14 @@ impl Findings {
         for run in self.runs.rows_mut() {
             run.labels = "{}".into();
             run.origin_rank = WORST_RANK;
+            run.user = None;
         }
         for list in &mut self.facts.0 {
             list.keep_text_holders();
         }
         Self {
             messages: self.messages,
+            tool_calls: self.tool_calls,
             runs: self.runs,
             memory: self.memory,
             facts: self.facts,

@@ -11,6 +11,7 @@ use super::links::Links;
 use super::working_set::{FactRule, Facts};
 use super::{Changes, Lookup, Result};
 use crate::pack::{Packer, Unpacker};
+use crate::rows::HeldRow;
 
 /// Reads one packed fact, and adds it to its list.
 pub(super) type UnpackFact = fn(&mut Unpacker, &mut FactLists);
@@ -18,7 +19,8 @@ pub(super) type UnpackFact = fn(&mut Unpacker, &mut FactLists);
 /// A `Vec` of one kind of fact.
 pub(super) trait FactList: Any + Send + Sync {
     fn count(&self) -> usize;
-    fn text_bytes(&self) -> usize;
+    fn bytes(&self) -> usize;
+    fn rows_mut(&mut self) -> Vec<HeldRow<'_>>;
     fn texts_mut(&mut self) -> Vec<&mut Option<String>>;
     fn history_entries(&self) -> Vec<&str>;
     fn keep_text_holders(&mut self);
@@ -34,8 +36,14 @@ impl<T: FactRule> FactList for Vec<T> {
         self.len()
     }
 
-    fn text_bytes(&self) -> usize {
-        self.iter().map(T::text_bytes).sum()
+    fn bytes(&self) -> usize {
+        self.iter()
+            .map(|fact| T::BYTES + 3 * fact.text_bytes())
+            .sum()
+    }
+
+    fn rows_mut(&mut self) -> Vec<HeldRow<'_>> {
+        self.iter_mut().filter_map(T::row_mut).collect()
     }
 
     fn texts_mut(&mut self) -> Vec<&mut Option<String>> {
@@ -47,7 +55,7 @@ impl<T: FactRule> FactList for Vec<T> {
     }
 
     fn keep_text_holders(&mut self) {
-        self.retain_mut(|fact| !fact.texts_mut().is_empty());
+        self.retain_mut(|fact| fact.row_mut().is_some() || !fact.texts_mut().is_empty());
     }
 
     fn redact(&mut self) {

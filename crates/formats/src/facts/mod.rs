@@ -7,13 +7,15 @@
 //! Facts are kept in the hidden table `facts`, filed under the keys by which a later record will look for them. So a
 //! commit reads the neighbours of what it adds, and never a whole trace, family of forks or day.
 //!
-//! The rule for [`spans`] is here, since several formats have them. Every other rule is in the folder of its format.
+//! The rules for [`spans`] and for the reports of tool calls are here, since several formats have them.
+//! Every other rule is in the folder of its format.
 
 mod findings;
 mod links;
 mod lists;
 mod packed;
 pub mod spans;
+pub(crate) mod tool_reports;
 mod working_set;
 
 use foldhash::HashMap;

@@ -8,17 +8,28 @@ use super::links::Links;
 use super::{Changes, Find, Lookup, Payload, Result, decode, encode};
 use crate::id::Id;
 use crate::pack::{Packer, Unpacker};
-use crate::rows::{ById, Fact};
+use crate::rows::{ById, Fact, HeldRow};
+
+/// About how much memory a fact takes by the end of its commit.
+pub(super) const FACT_BYTES: usize = 2_500;
 
 /// A kind of fact, with the rule that turns it into rows. A reader emits one with `Output::add_fact`.
 pub(crate) trait FactRule: Payload {
+    /// About how much memory one takes by the end of its commit, without its texts.
+    const BYTES: usize = FACT_BYTES;
+
     /// Puts the `new` ones among the `facts`, and changes the rows that follow from them. It must give the same rows
     /// however the facts are divided among commits, and load only those that the new ones lead to.
     fn resolve(new: Vec<Self>, facts: &mut Facts<Self>, changes: &mut Changes) -> Result<()>;
 
-    /// Its fields that can hold what a user, a model or a tool wrote, which pruning replaces. There is no default, so
+    /// Its other fields than [`Self::row_mut`] that can hold what a user, a model or a tool wrote, which pruning replaces. There is no default, so
     /// that no text is forgotten.
     fn texts_mut(&mut self) -> Vec<&mut Option<String>>;
+
+    /// The message or tool call that it holds. That one's texts are pruned, and stored as quotes, like any other's.
+    fn row_mut(&mut self) -> Option<HeldRow<'_>> {
+        None
+    }
 
     /// The length of its unbounded parts.
     fn text_bytes(&self) -> usize {

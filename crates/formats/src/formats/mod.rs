@@ -47,7 +47,7 @@ formats! {
 }
 
 /// Raise this when code that all formats share gives other rows for the same documents.
-const SHARED_REVISION: u32 = 1;
+const SHARED_REVISION: u32 = 2;
 
 /// A store keeps the version that its rows were derived with. It rises with each new format and each revision. If you
 /// remove a format, raise [`SHARED_REVISION`] by more than that format's revision.

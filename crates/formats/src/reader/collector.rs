@@ -34,6 +34,8 @@ pub struct Recognised<'a> {
 pub struct Collector<'a> {
     /// One for each record, if documents are wanted.
     pub documents: Vec<Document<'a>>,
+    /// The length of an end of the last one's body that many records share.
+    pub shared_end: usize,
     pub output: Output<'a>,
     /// The text that `output.given` was parsed from. Most records have that of the one before.
     given_text: Option<Text>,
@@ -43,6 +45,7 @@ impl<'a> Collector<'a> {
     pub fn new(settings: ReaderSettings<'a>, needs: Needs) -> Self {
         Self {
             documents: Vec::new(),
+            shared_end: 0,
             output: Output::new(settings, needs),
             given_text: None,
         }
@@ -187,9 +190,10 @@ impl<'a> Collector<'a> {
             record_type,
             title,
             summary,
-            tail,
+            shared_end,
             ..
         } = std::mem::take(&mut self.output.record);
+        self.shared_end = shared_end;
         let record_type = match record.custom_type {
             Some(custom) => Some(self.output.intern(&custom.name)),
             None => record_type,
@@ -233,9 +237,8 @@ impl<'a> Collector<'a> {
             pruned_at,
             residue,
             credential_rules,
-            texts: None,
-            holes: None,
-            tail,
+            title_quotes: Default::default(),
+            summary_quotes: Default::default(),
         });
     }
 }

@@ -5,7 +5,7 @@ use runlake_json::json::Json;
 use crate::text::clip;
 
 /// How much of a tool's arguments or result a message shows.
-pub const PREVIEW_BYTES: usize = 200;
+pub(crate) const PREVIEW_BYTES: usize = 200;
 /// A chat message has no title or summary of its own, and a short start of it does for each.
 pub(crate) const CHAT_TITLE_BYTES: usize = 56;
 pub(crate) const CHAT_SUMMARY_BYTES: usize = 160;
@@ -36,8 +36,13 @@ pub(crate) fn joined<S: Into<String> + AsRef<str>>(
 
 /// The text of a tool's result, which may be a list of blocks, until more than `limit` bytes are known.
 pub(crate) fn result_text(result: Json, limit: usize) -> Option<String> {
-    if result.first().get("text").is_string() {
-        let blocks = result.items().map(|block| block.get("text").or(block));
+    // OpenTelemetry's parts have their text as `content`.
+    fn words(block: Json<'_>) -> Json<'_> {
+        let content = block.get("type").is("text").then(|| block.get("content"));
+        block.get("text").or(content.unwrap_or_default())
+    }
+    if words(result.first()).is_string() {
+        let blocks = result.items().map(|block| words(block).or(block));
         if let Some(text) = joined(blocks.filter_map(|block| block.text_prefix(limit))) {
             return Some(text);
         }

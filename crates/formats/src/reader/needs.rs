@@ -9,11 +9,13 @@ pub struct Needs {
     pub rows: bool,
     /// The rows of `messages` besides those.
     pub messages: bool,
+    /// The texts of tool calls, which `tool_io` shows.
+    pub tool_texts: bool,
     /// The id of every record. Without this, a line that [has no bearing on calls](super::Format::is_irrelevant) is
     /// not even parsed.
     pub every_id: bool,
     /// The calls become rows of `usage`, and are not only summed. Without this, credentials stay in the records, so that
-    /// whoever shows a name has to search it, and a reader may leave out the costs that a record states.
+    /// whoever shows a name has to search it, and a reader may leave out the costs and reasons that a record states.
     pub usage_rows: bool,
 }
 
@@ -22,6 +24,7 @@ impl Needs {
         documents: true,
         rows: true,
         messages: true,
+        tool_texts: true,
         every_id: true,
         usage_rows: true,
     };
@@ -30,6 +33,7 @@ impl Needs {
         documents: false,
         rows: false,
         messages: false,
+        tool_texts: false,
         every_id: false,
         usage_rows: false,
     };

@@ -28,6 +28,11 @@ impl Residue {
         Self::Replaying(values.unwrap_or_default())
     }
 
+    /// Whether the record is a skeleton that has no value left under `name`, since an earlier runlake pruned it.
+    pub(super) fn has_lost(&self, name: &str) -> bool {
+        matches!(self, Self::Replaying(values) if values.get(name).is_none_or(VecDeque::is_empty))
+    }
+
     /// What `take` makes of the record's text, or made of it before it was pruned.
     pub(super) fn derive<T: Serialize + DeserializeOwned>(
         &mut self,

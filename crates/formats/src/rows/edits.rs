@@ -58,12 +58,7 @@ impl<R: Row> Candidates<R> {
 
     /// What is done to a row must leave its id as it is.
     pub fn rows_mut(&mut self) -> impl Iterator<Item = &mut R> {
-        self.rows_from(0)
-    }
-
-    /// The same, from the one at `start` on.
-    pub fn rows_from(&mut self, start: usize) -> impl Iterator<Item = &mut R> {
-        self.0.iter_mut().skip(start).map(|(_, row)| &mut **row)
+        self.0.iter_mut().map(|(_, row)| &mut **row)
     }
 
     /// The same for the last one.
@@ -75,8 +70,15 @@ impl<R: Row> Candidates<R> {
         self.0.drain(..).map(|(_, row)| row)
     }
 
-    pub(crate) fn append(&mut self, mut other: Self) {
-        self.0.append(&mut other.0);
+    /// Moves the rows of `other` here.
+    pub(crate) fn append(&mut self, other: &mut Self) {
+        let mut rows = other.0.drain(..).peekable();
+        if let Some((last, earlier)) = self.0.last_mut()
+            && let Some((_, same)) = rows.next_if(|(id, _)| id == last)
+        {
+            earlier.merge(*same);
+        }
+        self.0.extend(rows);
     }
 
     pub(crate) fn bytes(&self) -> usize {
@@ -116,11 +118,11 @@ impl<R: Row> Edit<R> {
         }
     }
 
-    /// The length of the unbounded parts of the row that it brings.
-    pub fn text_bytes(&self) -> usize {
+    /// The row that it brings.
+    pub fn row(&self) -> Option<&R> {
         match self {
-            Self::Merge(row) | Self::Replace(row) => row.text_bytes(),
-            Self::Keep | Self::Remove => 0,
+            Self::Merge(row) | Self::Replace(row) => Some(row),
+            Self::Keep | Self::Remove => None,
         }
     }
 }
@@ -148,6 +150,12 @@ impl<R: Row> Edits<R> {
         for (id, row) in candidates.0 {
             self.merge(id, row);
         }
+    }
+
+    /// One more candidate for its row.
+    pub(crate) fn add(&mut self, row: impl Into<Box<R>>) {
+        let row = row.into();
+        self.merge(row.id(), row);
     }
 
     fn merge(&mut self, id: Id, row: Box<R>) {

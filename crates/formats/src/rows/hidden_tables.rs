@@ -64,6 +64,9 @@ macro_rules! for_each_hidden_table {
                 error_kind: Option<Text>,
                 /// The labels that were set on its document after the ingest, which win over those of all other sightings.
                 set_labels: Option<Text>,
+                stop_reason: Option<Text>,
+                /// What the messages of the call know it by, if they cannot know its id.
+                alias: Option<Id>,
             }
         }
 

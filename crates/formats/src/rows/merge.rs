@@ -1,15 +1,14 @@
-//! What makes two rows the same row, and how two candidates for one combine.
+//! What makes two rows the same row, and how two candidates for one combine. Runs, messages and tool calls have
+//! files of their own.
 
-use std::cmp::Reverse;
-
-use runlake_json::time::{Time, earliest};
+use runlake_json::time::Time;
 
 use super::{
-    Bookmark, Call, Claim, Embedding, Fact, FailedCall, Memory, Message, Presence, PriceFile,
-    Reject, Row, Run, Tombstone, ToolCall, WORST_RANK,
+    Bookmark, Call, Document, Embedding, Fact, FailedCall, Memory, PriceFile, Reject, Row,
+    Tombstone,
 };
 use crate::id::Id;
-use crate::text::{PRUNED, Text};
+use crate::text::PRUNED;
 
 /// Orders times with the unknown last.
 pub(super) fn known_first(time: Option<Time>) -> i64 {
@@ -17,8 +16,38 @@ pub(super) fn known_first(time: Option<Time>) -> i64 {
 }
 
 /// Of candidates that rank alike, one without its text wins. That is how `prune` reaches the stored row.
-fn is_pruned(text: &Option<String>) -> bool {
+pub(super) fn is_pruned(text: &Option<String>) -> bool {
     text.as_deref() == Some(PRUNED)
+}
+
+impl Document<'_> {
+    pub fn into_owned(self) -> Document<'static> {
+        Document {
+            title: self.title.into_owned().into(),
+            summary: self.summary.into_owned().into(),
+            body: self.body.into_owned().into(),
+            raw: self.raw.map(|raw| raw.into_owned().into()),
+            doc_id: self.doc_id,
+            key: self.key,
+            format: self.format,
+            labels: self.labels,
+            run_id: self.run_id,
+            record_type: self.record_type,
+            created_at: self.created_at,
+            ingested_at: self.ingested_at,
+            source: self.source,
+            position: self.position,
+            log: self.log,
+            context: self.context,
+            follows: self.follows,
+            given: self.given,
+            pruned_at: self.pruned_at,
+            residue: self.residue,
+            credential_rules: self.credential_rules,
+            title_quotes: self.title_quotes,
+            summary_quotes: self.summary_quotes,
+        }
+    }
 }
 
 impl Call {
@@ -41,180 +70,6 @@ impl Row for Call {
 impl Row for FailedCall {
     fn id(&self) -> Id {
         Id::of(&self.call_id)
-    }
-}
-
-impl Row for Message {
-    fn id(&self) -> Id {
-        self.identity.unwrap_or_else(|| Id::of(&self.message_id))
-    }
-
-    fn text_bytes(&self) -> usize {
-        // Text that lies in its document is no work for a writer, and only bounds what a reader assembles at once.
-        let elsewhere = self.text_length.unwrap_or(0) as usize / 2;
-        self.content.as_ref().map_or(elsewhere, String::len)
-    }
-
-    fn time(&self) -> Option<Time> {
-        self.created_at
-    }
-
-    fn merge(&mut self, other: Self) {
-        fn claim(message: &Message) -> impl Ord {
-            (
-                message.claim,
-                known_first(message.created_at),
-                &message.key,
-                message.doc_id,
-                message.position,
-            )
-        }
-        let order = claim(&other).cmp(&claim(self));
-        if order.is_lt() {
-            *self = other;
-        } else if order.is_eq() && is_pruned(&other.content) {
-            self.content = other.content;
-            self.text_row = None;
-            self.text_start = None;
-            self.text_length = None;
-        }
-    }
-}
-
-impl ToolCall {
-    /// Sets `duration_ms` from the two times, if it has both.
-    pub fn measure(&mut self) {
-        if let Some((start, end)) = self.created_at.zip(self.ended_at) {
-            let is_span = self.claim != Claim::ResultOnly && start <= end;
-            self.duration_ms = is_span.then(|| (end.0 - start.0 + 500) / 1_000);
-        }
-    }
-}
-
-impl Row for ToolCall {
-    fn id(&self) -> Id {
-        self.identity.unwrap_or_else(|| Id::of(&self.tool_call_id))
-    }
-
-    /// The call with the best claim, and the earliest of the results: a failure if there is one, and else one that says how it went.
-    fn merge(&mut self, mut other: Self) {
-        fn claim(call: &ToolCall) -> impl Ord {
-            (
-                call.claim,
-                known_first(call.created_at),
-                &call.key,
-                call.doc_id,
-            )
-        }
-        fn result(call: &ToolCall) -> impl Ord {
-            (
-                call.result_doc_id.is_none(),
-                Reverse(call.is_error),
-                known_first(call.ended_at),
-                call.result_doc_id,
-            )
-        }
-        if claim(&other) < claim(self) {
-            std::mem::swap(self, &mut other);
-        }
-        if result(&other) < result(self) {
-            self.result_doc_id = other.result_doc_id;
-            self.ended_at = other.ended_at;
-            self.is_error = other.is_error;
-            self.duration_ms = if other.ended_at.is_none() {
-                other.duration_ms
-            } else {
-                None
-            };
-        }
-        self.measure();
-    }
-}
-
-impl Run {
-    /// A run of which nothing is known, and that any candidate beats.
-    pub fn blank(format: Text, run_id: Text, labels: Text) -> Self {
-        Self {
-            run_id,
-            key: None,
-            format,
-            labels,
-            title: None,
-            status: None,
-            error: None,
-            started_at: None,
-            ended_at: None,
-            calls: 0,
-            total_tokens: None,
-            cost_usd: None,
-            uncounted_calls: 0,
-            unpriced_calls: 0,
-            parent_run_id: None,
-            origin_rank: WORST_RANK,
-            title_rank: WORST_RANK,
-            status_rank: WORST_RANK,
-            presence: Presence::WithCalls,
-            sightings: None,
-        }
-    }
-
-    pub fn id_of(format: &str, run_id: &str) -> Id {
-        Id::of(format).and(run_id)
-    }
-}
-
-impl Row for Run {
-    fn id(&self) -> Id {
-        Self::id_of(&self.format, &self.run_id)
-    }
-
-    /// The totals are left as they are: only changes to calls bring any.
-    fn merge(&mut self, other: Self) {
-        fn origin(run: &Run) -> impl Ord {
-            let has_no_labels = run.labels.len() <= "{}".len();
-            (
-                has_no_labels,
-                run.origin_rank,
-                Reverse(run.labels.len()),
-                &run.labels,
-                Reverse(&run.key),
-            )
-        }
-        fn title(run: &Run) -> impl Ord {
-            (
-                run.title.is_none(),
-                run.title_rank,
-                !is_pruned(&run.title),
-                &run.title,
-            )
-        }
-        fn status(run: &Run) -> impl Ord {
-            (
-                run.status_rank,
-                Reverse((&run.status, is_pruned(&run.error), &run.error)),
-            )
-        }
-        let takes_origin = origin(&other) < origin(self);
-        let takes_title = title(&other) < title(self);
-        let takes_status = status(&other) < status(self);
-        if takes_origin {
-            self.origin_rank = other.origin_rank;
-            self.key = other.key;
-            self.labels = other.labels;
-        }
-        if takes_title {
-            self.title_rank = other.title_rank;
-            self.title = other.title;
-        }
-        if takes_status {
-            self.status_rank = other.status_rank;
-            self.status = other.status;
-            self.error = other.error;
-        }
-        self.started_at = earliest(self.started_at, other.started_at);
-        self.ended_at = self.ended_at.max(other.ended_at);
-        self.presence = self.presence.max(other.presence);
-        self.parent_run_id = self.parent_run_id.take().max(other.parent_run_id);
     }
 }
 

@@ -7,11 +7,15 @@ mod edits;
 mod flags;
 mod hidden_tables;
 mod merge;
+mod quotes;
 mod ranks;
+mod runs;
 mod sighting;
 mod stamp;
 mod tables;
 mod ties;
+mod turns;
+mod words;
 
 use std::borrow::Cow;
 
@@ -19,11 +23,15 @@ use runlake_json::time::Time;
 
 pub use self::edits::{ById, Candidates, Edit, Edits};
 pub use self::flags::Flags;
+pub use self::quotes::{Quote, Quotes, StoredText};
 pub use self::ranks::{Claim, Presence, Trust};
 pub use self::sighting::TOTALS_SIDE;
-pub use self::stamp::{Stamp, with_labels};
+pub use self::stamp::Stamp;
 pub use self::ties::{SEQUEL_MICROS, Tie, TieKind, Ties, Traits};
+pub use self::turns::{FromCall, HeldRow, call_key};
+pub use self::words::{Kind, Outcome};
 use crate::id::Id;
+pub use crate::label_map::with_labels;
 use crate::text::Text;
 
 /// The rank of a candidate for a run that any other beats. Lower ranks win.
@@ -53,6 +61,11 @@ pub trait Row: Clone + Default + PartialEq + Send + Sync {
 
     /// The length of its unbounded parts.
     fn text_bytes(&self) -> usize {
+        0
+    }
+
+    /// The length of the texts that it only quotes.
+    fn quoted_bytes(&self) -> usize {
         0
     }
 

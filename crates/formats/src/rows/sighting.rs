@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use runlake_json::time::{MICROS_PER_HOUR, Time};
 
 use super::merge::known_first;
-use super::{Flags, Row, Sighting, Tie, TieKind, Traits};
+use super::{Flags, Row, Sighting, Tie, TieKind, Traits, Trust};
 use crate::id::{Id, is_strong};
 
 /// The side of a session's own totals. With it, all of the session's sightings are read.
@@ -121,6 +121,33 @@ impl Sighting {
         }
     }
 
+    /// The `call_id` of its call, if no other sighting can change that. An agent's own word for a call is the best one.
+    pub fn certain_call_id(&self) -> Option<&str> {
+        if self.trust != Trust::Agent || self.alias.is_some() {
+            return None;
+        }
+        match &self.response_id {
+            Some(id) => is_strong(id).then_some(id),
+            None if self.traits.has(Traits::HAS_START)
+                && self.request_id.is_none()
+                && self.follows.is_none() =>
+            {
+                self.own_id.as_deref()
+            }
+            None => None,
+        }
+    }
+
+    /// What messages and tool calls may know it by.
+    pub fn names(&self) -> impl Iterator<Item = Id> + use<> {
+        [self.id].into_iter().chain(self.alias)
+    }
+
+    /// Finds the sightings that have `alias`.
+    pub fn alias_key(alias: Id) -> Id {
+        alias.and("alias")
+    }
+
     pub fn strong_ids(&self) -> impl Iterator<Item = &str> {
         [&self.response_id, &self.request_id]
             .into_iter()
@@ -183,6 +210,7 @@ impl Row for Sighting {
 
     fn keys(&self) -> Vec<Id> {
         let mut keys: Vec<Id> = self.join_keys().collect();
+        keys.extend(self.alias.map(Self::alias_key));
         for tie in &self.ties.0 {
             keys.extend(self.buckets(tie));
             if tie.is_to_own_session() {
@@ -213,6 +241,8 @@ impl Row for Sighting {
             self.service_tier = other.service_tier.take();
         }
         self.call = self.call.or(other.call);
+        self.stop_reason = self.stop_reason.take().max(other.stop_reason.take());
+        self.alias = self.alias.max(other.alias);
         self.set_labels = self.set_labels.take().max(other.set_labels.take());
         self.traits
             .add(other.traits.among(Traits::HAS_START.and(Traits::HAS_END)));

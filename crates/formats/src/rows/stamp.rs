@@ -5,9 +5,8 @@ use std::borrow::Cow;
 use runlake_json::time::Time;
 use serde::{Deserialize, Serialize};
 
-use super::{Claim, Flags, Message, Presence, Run, Sighting, ToolCall, WORST_RANK};
+use super::{Claim, Flags, Kind, Message, Presence, Run, Sighting, ToolCall, WORST_RANK};
 use crate::id::Id;
-use crate::label_map::Labels;
 use crate::text::{TITLE_BYTES, Text, clip};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -28,6 +27,9 @@ pub struct Stamp {
 }
 
 impl Stamp {
+    /// So many messages of one record have positions of their own.
+    pub(crate) const MESSAGES_PER_RECORD: i64 = 1 << 6;
+
     /// A sighting without counts, whose source is the format.
     #[inline(always)]
     pub(crate) fn sighting(&self, id: Id, model: Option<Text>) -> Sighting {
@@ -82,9 +84,29 @@ impl Stamp {
             status: None,
             error_kind: None,
             set_labels: self.set_labels.clone(),
+            stop_reason: None,
+            alias: None,
         }
     }
 
+    /// The `position` of the first message of this record, if that is as late as `time`.
+    ///
+    /// The millisecond orders the files of a run, and the place in its file the records of one millisecond. The last
+    /// bits are for the messages of one record.
+    pub(crate) fn position_at(&self, time: Option<Time>) -> i64 {
+        const RECORDS: i64 = 1 << 14;
+        match time {
+            Some(time) => {
+                let record = (time.0 / 1_000)
+                    .saturating_mul(RECORDS)
+                    .saturating_add(self.position % RECORDS);
+                record.saturating_mul(Self::MESSAGES_PER_RECORD)
+            }
+            None => self.position * Self::MESSAGES_PER_RECORD,
+        }
+    }
+
+    /// Its kind is that of plain text from `role`.
     pub fn message(
         &self,
         id: Option<Cow<str>>,
@@ -99,15 +121,17 @@ impl Stamp {
             labels: self.labels.clone(),
             run_id: self.run_id.clone(),
             created_at: self.created_at,
-            position: self.position,
+            position: self.position_at(self.created_at),
+            kind: role.as_deref().map(Kind::from_role),
             role,
-            sender: None,
             content,
+            sender: None,
+            call_id: None,
             identity: None,
             claim: Claim::Own,
-            text_row: None,
-            text_start: None,
-            text_length: None,
+            sighting: None,
+            content_row: None,
+            content_quotes: Default::default(),
         }
     }
 
@@ -127,16 +151,13 @@ impl Stamp {
             run_id: self.run_id.clone(),
             created_at: self.created_at,
             name,
-            is_error: None,
-            duration_ms: None,
-            ended_at: None,
-            result_doc_id: None,
             identity,
             claim: if self.run_id.is_some() {
                 Claim::Own
             } else {
                 Claim::Unattached
             },
+            ..ToolCall::default()
         }
     }
 
@@ -195,18 +216,8 @@ impl Stamp {
         adds_only_time
     }
 
-    /// The rank by which the latest status wins: by time, and among records without one by position.
+    /// The rank by which the latest status wins. It goes by the order of messages.
     pub(crate) fn latest_first(&self) -> i64 {
-        -self.created_at.map_or(self.position, |time| time.0)
+        self.position_at(self.created_at).saturating_neg()
     }
-}
-
-/// `labels`, and those of `more` whose names it lacks. Both are JSON objects.
-pub fn with_labels(labels: &Text, more: &Text) -> Text {
-    if Text::ptr_eq(labels, more) || labels == more || more.len() <= "{}".len() {
-        return labels.clone();
-    }
-    let mut all: Labels = serde_json::from_str(more).unwrap_or_default();
-    all.extend(serde_json::from_str::<Labels>(labels).unwrap_or_default());
-    serde_json::to_string(&all).unwrap_or_default().into()
 }

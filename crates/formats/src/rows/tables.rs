@@ -55,12 +55,9 @@ macro_rules! for_each_public_table {
                 credential_rules: Option<i64>,
             }
             hidden {
-                /// The contents of its messages. The store's module `texts` explains this and the next two.
-                texts: Option<Cow<'a, str>>,
-                /// Where the stored title, summary and body lack a part of `texts`.
-                holes: Option<Vec<u8>>,
-                /// An end of the body that other records share, and that the stored body lacks.
-                tail: Option<Text>,
+                /// What the stored title and summary lack. The store's module `texts` explains it.
+                title_quotes: Quotes,
+                summary_quotes: Quotes,
             }
         }
 
@@ -117,6 +114,8 @@ macro_rules! for_each_public_table {
                 other_counts: Option<Text>,
                 /// From the request to the end of the response, where a source says.
                 duration_ms: Option<i64>,
+                /// Why the reply ended, in the producer's own word, such as `end_turn` or `tool_calls`.
+                stop_reason: Option<Text>,
             }
         }
 
@@ -151,7 +150,7 @@ macro_rules! for_each_public_table {
         }
 
         $table! {
-            /// One row per distinct message.
+            /// One row per distinct message. Thinking, each tool call and each result are rows of their own.
             Messages "messages" => Message {
                 /// The producer's id for the message, or else its document's.
                 message_id: String,
@@ -167,29 +166,34 @@ macro_rules! for_each_public_table {
                 run_id: Option<Text>,
                 /// When it was written.
                 created_at: Option<Time>,
-                /// Orders the messages of a run.
+                /// Orders the messages of a run, across its files too. It has gaps.
                 position: i64,
                 /// `user`, `assistant`, `tool`, `system` or the producer's own word.
                 role: Option<Text>,
                 /// The agent that wrote it, where the format names one.
                 sender: Option<Text>,
-                /// Its text. Tool results and tool arguments are cut to 200 bytes.
+                /// Its text. Tool results and tool arguments are cut to 200 bytes, and `tool_io` has them whole.
                 content: Option<String> => text,
+                /// `prompt` (from the person or caller), `harness` (from the agent's tooling), `system`, `reply`, `thinking`, `tool_call` or `tool_result`.
+                kind: Option<Kind>,
+                /// The model call that wrote it, as in `usage`.
+                call_id: Option<String>,
             }
             hidden {
                 /// What candidates for the row share, where `message_id` alone would not do.
                 identity: Option<Id>,
                 /// The best candidate is the row.
                 claim: Claim,
-                /// In place of `content`: which row of `documents` has it, counting through all files, and where in its `texts`.
-                text_row: Option<i64>,
-                text_start: Option<i64>,
-                text_length: Option<i64>,
+                /// The id or alias of the sighting that gives `call_id`, unless that is certain.
+                sighting: Option<Id>,
+                /// What the stored `content` lacks, and the row of `documents` that has it.
+                content_row: Option<i64>,
+                content_quotes: Quotes,
             }
         }
 
         $table! {
-            /// One row per tool call, joined to its result.
+            /// One row per tool call, joined to its result. It holds no text, and `tool_io` is the same table with it.
             ToolCalls "tool_calls" => ToolCall {
                 /// The producer's id for the call, or else its document's.
                 tool_call_id: String,
@@ -215,12 +219,55 @@ macro_rules! for_each_public_table {
                 ended_at: Option<Time>,
                 /// The document that holds the result.
                 result_doc_id: Option<Id>,
+                /// The model call that asked for it, as in `usage`.
+                call_id: Option<String>,
+                /// The length of its arguments as JSON text.
+                arguments_bytes: Option<i64>,
+                /// The length of the text of its result.
+                result_bytes: Option<i64>,
+                /// How the shell command ended, where the format says.
+                exit_code: Option<i64>,
             }
             hidden {
                 /// What candidates for the row share, where `tool_call_id` alone would not do.
                 identity: Option<Id>,
-                /// The best candidate gives all but the result.
+                /// The best candidate gives all but the outcome and the texts.
                 claim: Claim,
+                /// As in `messages`.
+                sighting: Option<Id>,
+                /// When the tool began to run, if the source of its outcome knows that better than `created_at` does.
+                started_at: Option<Time>,
+                /// The candidate with the best claim to the arguments gives them, and the command and paths with them.
+                arguments_claim: Claim,
+                result_claim: Claim,
+                /// The columns of `tool_io`. Those that can be long quote their documents, as `messages.content` does.
+                arguments: Option<String>,
+                arguments_row: Option<i64>,
+                arguments_quotes: Quotes,
+                result: Option<String>,
+                result_row: Option<i64>,
+                result_quotes: Quotes,
+                command: Option<String>,
+                command_row: Option<i64>,
+                command_quotes: Quotes,
+                file_path: Option<String>,
+                file_paths: Option<String>,
+            }
+        }
+
+        $table! {
+            /// The rows of `tool_calls`, with their whole arguments and results. It is exported only when it is named.
+            ToolIo "tool_io" => ToolTexts {
+                /// What the tool was given, as JSON. Plain text, such as a patch, is a JSON string.
+                arguments: Option<String> => text,
+                /// What it returned, as text. If it failed without a result, its error.
+                result: Option<String> => text,
+                /// For a tool that runs a shell, the command line.
+                command: Option<String> => text,
+                /// For a tool that reads or changes a file, its path as the model wrote it. For a patch, the first.
+                file_path: Option<String> => text,
+                /// A JSON list of all such paths, since one patch can change many files.
+                file_paths: Option<String> => text,
             }
         }
 
@@ -257,6 +304,12 @@ macro_rules! for_each_public_table {
                 unpriced_calls: i64,
                 /// For a sub-agent, the run that started it.
                 parent_run_id: Option<Text>,
+                /// The run at the top of its parents. That of a run without a parent is its own id.
+                root_run_id: Option<Text>,
+                /// `cost_usd` together with that of its sub-agents, at any depth.
+                total_cost_usd: Option<Money>,
+                /// How its last turn ended: `completed`, `failed` or `interrupted`; null if it was under way, or does not say.
+                outcome: Option<Outcome>,
             }
             hidden {
                 /// Of the candidates, the one with the lowest gives the key and labels.
@@ -269,6 +322,12 @@ macro_rules! for_each_public_table {
                 presence: Presence,
                 /// The sightings that name the run, whichever run their calls are credited to.
                 sightings: Option<i64>,
+                /// Its rows in `failed_calls`.
+                failures: Option<i64>,
+                /// The label `user` that the spans and events of its trace have. It is empty if they disagree.
+                user: Option<Text>,
+                /// The labels of its first record, if `labels` has gained that user.
+                own_labels: Option<Text>,
             }
         }
 

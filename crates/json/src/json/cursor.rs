@@ -273,6 +273,16 @@ impl<'a> Json<'a> {
         })
     }
 
+    /// Where each string inside this value lies, without its quotes, if it has at least `shortest` bytes.
+    pub fn long_strings(self, shortest: usize) -> impl Iterator<Item = Range<usize>> {
+        let spans = node::places(self.nodes).map(move |place| self.nodes[place].span());
+        spans
+            .filter(move |span| {
+                span.len() >= shortest + 2 && self.text.as_bytes()[span.start] == b'"'
+            })
+            .map(|span| span.start + 1..span.end - 1)
+    }
+
     #[inline]
     pub fn str(self) -> Option<Cow<'a, str>> {
         self.str_prefix(usize::MAX)

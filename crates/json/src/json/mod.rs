@@ -9,6 +9,7 @@ mod joined;
 mod node;
 mod number;
 mod parse;
+pub mod quoting;
 mod rewrite;
 pub mod spelling;
 mod strings;

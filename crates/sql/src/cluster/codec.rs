@@ -8,7 +8,7 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion_proto::physical_plan::{PhysicalExtensionCodec, PhysicalProtoConverterExtension};
 use runlake_store::Error;
 use runlake_store::sealed::Files;
-use runlake_store::texts::{Assembler, ContentFetcher};
+use runlake_store::texts::{Assembler, Fetcher, Layout};
 use serde::{Deserialize, Serialize};
 
 use crate::error::to_engine;
@@ -20,7 +20,8 @@ pub(super) struct Codec(pub(super) Arc<Files>);
 #[derive(Serialize, Deserialize)]
 struct Sent {
     columns: usize,
-    /// For `messages`, the files that their contents are in.
+    layout: Layout,
+    /// For a table that quotes `documents`, the files of that.
     documents: Option<Vec<(String, u64)>>,
 }
 
@@ -36,10 +37,12 @@ impl PhysicalExtensionCodec for Codec {
         };
         let sent = Sent {
             columns: node.schema().fields().len(),
-            documents: match &step.assembler {
-                Assembler::Documents => None,
-                Assembler::Messages(contents) => Some(contents.documents().to_vec()),
-            },
+            layout: step.assembler.layout,
+            documents: step
+                .assembler
+                .fetcher
+                .as_ref()
+                .map(|fetcher| fetcher.documents().to_vec()),
         };
         serde_json::to_writer(bytes, &sent).map_err(|error| to_engine(Error::internal(error)))
     }
@@ -51,16 +54,18 @@ impl PhysicalExtensionCodec for Codec {
         _: &TaskContext,
         _: &dyn PhysicalProtoConverterExtension,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        let (Ok(Sent { columns, documents }), [input]) = (serde_json::from_slice(bytes), inputs)
+        let (
+            Ok(Sent {
+                columns,
+                layout,
+                documents,
+            }),
+            [input],
+        ) = (serde_json::from_slice(bytes), inputs)
         else {
             return internal_err!("the plan has a step that is not runlake's");
         };
-        let assembler = match documents {
-            Some(documents) => {
-                Assembler::Messages(ContentFetcher::new(self.0.clone(), documents.into()))
-            }
-            None => Assembler::Documents,
-        };
-        AssembleExec::plan(input.clone(), assembler, columns)
+        let fetcher = documents.map(|documents| Fetcher::new(self.0.clone(), documents.into()));
+        AssembleExec::plan(input.clone(), Assembler { layout, fetcher }, columns)
     }
 }

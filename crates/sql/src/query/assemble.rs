@@ -1,5 +1,6 @@
-//! The step of a plan that puts back the [`texts`] which the store keeps once.
+//! The step of a plan that puts back the [texts](runlake_store::texts) which the store keeps once.
 
+use std::collections::VecDeque;
 use std::fmt;
 use std::sync::Arc;
 
@@ -19,7 +20,7 @@ use datafusion::physical_plan::{
     PlanProperties, StatisticsArgs,
 };
 use futures::TryStreamExt;
-use runlake_store::texts::{self, Assembler};
+use runlake_store::texts::Assembler;
 
 use crate::error::to_engine;
 
@@ -62,13 +63,16 @@ impl AssembleExec {
     }
 
     fn is_as_stored(&self, column: usize) -> bool {
-        texts::ingredients(self.assembler.table(), self.schema().field(column).name()).is_empty()
+        self.assembler
+            .layout
+            .ingredients(self.schema().field(column).name())
+            .is_empty()
     }
 }
 
 impl DisplayAs for AssembleExec {
     fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{}: {}", self.name(), self.assembler.table().name())
+        write!(f, "{}: {}", self.name(), self.assembler.layout.table.name())
     }
 }
 
@@ -153,16 +157,24 @@ impl ExecutionPlan for AssembleExec {
         partition: usize,
         context: Arc<TaskContext>,
     ) -> Result<SendableRecordBatchStream> {
-        let input = self.input.execute(partition, context)?;
-        let start = (input, self.assembler.clone(), self.names());
-        let batches = futures::stream::try_unfold(start, |(mut input, assembler, names)| async {
-            let Some(stored) = input.try_next().await? else {
-                return Ok(None);
-            };
-            let (whole, assembler, names) = assemble(stored, assembler, names)
-                .await
-                .map_err(to_engine)?;
-            Ok(Some((whole, (input, assembler, names))))
+        let assembly = Assembly {
+            assembler: self.assembler.clone(),
+            names: self.names(),
+            slices: VecDeque::new(),
+        };
+        let start = (self.input.execute(partition, context)?, assembly);
+        let batches = futures::stream::try_unfold(start, |(mut input, mut assembly)| async {
+            loop {
+                if let Some(slice) = assembly.slices.pop_front() {
+                    let (whole, assembly) = assembly.assemble(slice).await.map_err(to_engine)?;
+                    return Ok(Some((whole, (input, assembly))));
+                }
+                let Some(stored) = input.try_next().await? else {
+                    return Ok(None);
+                };
+                let slices = assembly.assembler.slices(stored, &assembly.names);
+                assembly.slices = slices.map_err(to_engine)?.into();
+            }
         });
         Ok(Box::pin(RecordBatchStreamAdapter::new(
             self.schema(),
@@ -171,14 +183,20 @@ impl ExecutionPlan for AssembleExec {
     }
 }
 
-/// It may read files, so it runs on a thread that can block, and hands back what it took there.
-async fn assemble(
-    stored: RecordBatch,
-    mut assembler: Assembler,
+/// The work of one partition.
+struct Assembly {
+    assembler: Assembler,
     names: Vec<String>,
-) -> runlake_store::Result<(RecordBatch, Assembler, Vec<String>)> {
-    tokio::task::spawn_blocking(move || {
-        Ok((assembler.assemble(&stored, &names)?, assembler, names))
-    })
-    .await?
+    /// What is left of the last stored batch.
+    slices: VecDeque<RecordBatch>,
+}
+
+impl Assembly {
+    /// It may read files, so it runs on a thread that can block, and hands itself back from there.
+    async fn assemble(mut self, stored: RecordBatch) -> runlake_store::Result<(RecordBatch, Self)> {
+        tokio::task::spawn_blocking(move || {
+            Ok((self.assembler.assemble(&stored, &self.names)?, self))
+        })
+        .await?
+    }
 }

@@ -5,7 +5,7 @@ use datafusion::logical_expr::{Expr, LogicalPlan};
 use runlake_store::View;
 
 /// The columns whose values have no bound.
-const LONG: [&str; 3] = ["body", "raw", "content"];
+const LONG: [&str; 6] = ["body", "raw", "content", "arguments", "command", "result"];
 /// The part of the memory limit that one batch may take.
 const SHARE: usize = 256;
 const MOST_ROWS: usize = 8192;

@@ -22,7 +22,7 @@ use runlake_formats::id::Id;
 use runlake_json::time::Time;
 use runlake_store::schema::Table;
 use runlake_store::sealed::Name;
-use runlake_store::{DataFile, Result, View, index, texts};
+use runlake_store::{DataFile, Result, View, index};
 
 use super::assemble::AssembleExec;
 
@@ -48,12 +48,10 @@ impl StoreTable {
         };
         let public = table.schema();
         let names = Vec::from_iter(public.fields().iter().map(|field| field.name().as_str()));
-        let needed = texts::with_ingredients(table, &names);
-        let all = table.stored_schema();
-        let stored = all
-            .fields()
-            .iter()
-            .filter(|field| needed.contains(&field.name().as_str()));
+        let layout = view.layout(table);
+        let all = layout.schema();
+        let needed = layout.with_ingredients(&names).into_iter();
+        let stored = needed.filter_map(|name| Some(all.fields().find(name)?.1));
         Self {
             view,
             table,
@@ -198,7 +196,11 @@ impl TableProvider for StoreTable {
             return Ok(Arc::new(EmptyExec::new(schema)));
         }
         let wanted = Vec::from_iter(schema.fields().iter().map(|field| field.name().as_str()));
-        let read = texts::with_ingredients(self.table, &wanted).into_iter();
+        let read = self
+            .view
+            .layout(self.table)
+            .with_ingredients(&wanted)
+            .into_iter();
         let read: Vec<usize> = read
             .map(|name| self.stored.index_of(name))
             .collect::<Result<_, _>>()?;

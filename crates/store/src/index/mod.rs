@@ -174,6 +174,7 @@ impl View {
         table: Table,
         ids: impl IntoIterator<Item = Id>,
     ) -> Result<Vec<(DataFile, Vec<Id>)>> {
+        let table = table.stored_in();
         let files = self.state.files_of(table);
         if files.is_empty() {
             return Ok(Vec::new());

@@ -7,21 +7,21 @@ use std::ops::Range;
 
 use arrow::datatypes::{DataType, FieldRef, Schema, SchemaRef};
 use bytes::Bytes;
-use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_writer::{ArrowWriterOptions, compute_leaves};
+use parquet::arrow::{ARROW_SCHEMA_META_KEY, ArrowWriter, encode_arrow_schema};
 use parquet::basic::{Compression, Encoding, ZstdLevel};
 use parquet::column::writer::ColumnCloseResult;
-use parquet::file::metadata::ColumnChunkMetaData;
+use parquet::file::metadata::{ColumnChunkMetaData, KeyValue};
 use parquet::file::properties::{EnabledStatistics, WriterProperties, WriterPropertiesBuilder};
 
 pub(super) use self::source::Pages;
-pub use self::source::Source;
+pub use self::source::{Batches, Source};
 pub(super) use self::strings::StringWriter;
 use crate::schema::Values;
 use crate::{Error, Result};
 
 /// Columns whose values seldom repeat, for which a dictionary and statistics are wasted work.
-const UNIQUE: [&str; 27] = [
+const UNIQUE: [&str; 29] = [
     "id",
     "call",
     "identity",
@@ -44,7 +44,9 @@ const UNIQUE: [&str; 27] = [
     "context",
     "body",
     "raw",
-    "texts",
+    "arguments",
+    "command",
+    "result",
     "bytes",
     "payload",
     "text_hash",
@@ -85,6 +87,14 @@ pub(super) fn encode(schema: SchemaRef, columns: &[Values]) -> Result<Bytes> {
             ),
         };
     }
+    if columns
+        .iter()
+        .any(|values| matches!(values, Values::Lists(_)))
+    {
+        // Only this note has every reader take the lists as views. Otherwise it would copy a text for each mention.
+        let note = KeyValue::new(ARROW_SCHEMA_META_KEY.into(), encode_arrow_schema(&schema));
+        builder = builder.set_key_value_metadata(Some(vec![note]));
+    }
     let (mut file, factory) = writer(schema.clone(), builder)?.into_serialized_writer()?;
     let leaves = file.schema_descr().columns().to_vec();
 
@@ -96,6 +106,9 @@ pub(super) fn encode(schema: SchemaRef, columns: &[Values]) -> Result<Bytes> {
             group.append_column(&chunk, closed)?;
         } else if let Some(bytes) = values.bytes() {
             let (chunk, closed) = StringWriter::write(leaf, &bytes, true)?;
+            group.append_column(&chunk, closed)?;
+        } else if let Values::Lists(lists) = values {
+            let (chunk, closed) = StringWriter::write_lists(leaf, lists)?;
             group.append_column(&chunk, closed)?;
         } else if let Values::Array(array) = values {
             compute_leaves(field, array)?

@@ -3,7 +3,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{RecordBatch, RecordBatchOptions, new_null_array};
+use arrow::array::{RecordBatch, RecordBatchOptions, UInt64Array, new_null_array};
+use arrow::compute::{concat_batches, take_record_batch};
 use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
 use bytes::{Buf, Bytes};
 use parquet::arrow::ProjectionMask;
@@ -17,15 +18,17 @@ use parquet::file::reader::{ChunkReader, Length};
 
 use super::{ranges, slice};
 use crate::Result;
-use crate::schema::Table;
+use crate::schema::{Column, column};
 use crate::sealed::{Files, Sealed};
-use crate::texts::{self, Assembler, TextFiles};
+use crate::texts::{Assembler, Layout, PIECES, TextFiles};
 
 /// Compressed pages of plain text.
 pub(crate) struct Pages {
     pub(crate) bytes: Bytes,
     pub(crate) decoded_bytes: usize,
 }
+
+pub type Batches = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
 
 /// A Parquet file whose bytes come from anywhere.
 pub struct Source {
@@ -74,44 +77,36 @@ impl Source {
         Self::new(&file.footer.clone(), move |range| file.read(range))
     }
 
-    /// Reads as null each column that was added to `table` after the file was written.
-    pub fn of_table(self, table: Table) -> Self {
-        Self {
-            current: Some(table.stored_schema()),
-            ..self
-        }
-    }
-
-    /// Gives the rows of its table as users see them, without the hidden columns that they are assembled from.
-    pub(crate) fn assembled_by(self, assembler: Option<Assembler>) -> Result<Self> {
-        let is_documents = matches!(assembler, Some(Assembler::Documents));
-        let source = Self { assembler, ..self };
-        if is_documents {
-            source.with_views()
-        } else {
-            Ok(source)
-        }
-    }
-
-    /// Gives the hidden texts of `documents` as views into their pages, which spares a copy, and a tail's for each row.
-    pub(crate) fn with_views(self) -> Result<Self> {
-        let viewed = |field: &FieldRef| match field.name().as_str() {
-            "texts" | "tail" => Field::clone(field).with_data_type(DataType::Utf8View),
+    /// Reads as null each column of `layout` that the file lacks, as one that is older than the column does.
+    pub(crate) fn with_layout(mut self, layout: Layout) -> Result<Self> {
+        let current = layout.schema();
+        // A view into its page spares the copy of a text for each row that has it.
+        let viewed = |field: &FieldRef| match current.field_with_name(field.name()) {
+            Ok(wanted) if *wanted.data_type() == DataType::Utf8View => wanted.clone(),
             _ => Field::clone(field),
         };
         let schema = Schema::new(Vec::from_iter(
             self.metadata.schema().fields().iter().map(viewed),
         ));
-        let options = ArrowReaderOptions::new().with_schema(schema.into());
-        let metadata = ArrowReaderMetadata::try_new(self.metadata.metadata().clone(), options)?;
-        Ok(Self { metadata, ..self })
+        if schema.fields() != self.metadata.schema().fields() {
+            let options = ArrowReaderOptions::new().with_schema(schema.into());
+            self.metadata =
+                ArrowReaderMetadata::try_new(self.metadata.metadata().clone(), options)?;
+        }
+        self.current = Some(current);
+        Ok(self)
+    }
+
+    /// Gives the rows of its table as users see them, without the hidden columns that they are assembled from.
+    pub(crate) fn assembled_by(self, assembler: Option<Assembler>) -> Self {
+        Self { assembler, ..self }
     }
 
     pub fn rows(&self, group: usize) -> usize {
         self.metadata.metadata().row_group(group).num_rows() as usize
     }
 
-    pub(crate) fn has_current_columns(&self) -> bool {
+    fn has_current_columns(&self) -> bool {
         let names = |schema: &SchemaRef| {
             schema
                 .fields()
@@ -168,10 +163,15 @@ impl Source {
 
     /// Whether the stored values of a column are those that users see.
     fn is_whole(&self, group: usize, column: &str) -> Result<bool> {
-        let table = self.assembler.as_ref().map(Assembler::table);
-        let ingredients = table.map_or(&[][..], |table| texts::ingredients(table, column));
-        // `texts` is large, and of no use without the others.
-        let signs = Vec::from_iter(ingredients.iter().copied().filter(|name| *name != "texts"));
+        let Some(assembler) = &self.assembler else {
+            return Ok(true);
+        };
+        let mut signs = assembler.layout.ingredients(column).to_vec();
+        signs.retain(|name| self.metadata.schema().index_of(name).is_ok());
+        // These are too large to be read for this. A temporary store has neither.
+        if signs.contains(&PIECES) || signs.contains(&"texts") {
+            return Ok(false);
+        }
         if signs.is_empty() {
             return Ok(true);
         }
@@ -186,31 +186,74 @@ impl Source {
         0..self.metadata.metadata().num_row_groups()
     }
 
-    /// One row group, in batches of at most `rows`, with the named columns or else all.
-    pub fn batches(
+    /// One row group, with the named columns or else all. A batch has at most `rows`, and a few MiB of whole bodies.
+    pub fn batches(&self, group: usize, columns: Option<&[&str]>, rows: usize) -> Result<Batches> {
+        self.assembled(columns, |stored| {
+            Ok(Box::new(self.stored_batches(group, stored, rows)?))
+        })
+    }
+
+    /// The same for some `rows` of it, in that order. The texts of the others are not put together.
+    pub fn take(&self, group: usize, columns: Option<&[&str]>, rows: &[usize]) -> Result<Batches> {
+        let rows = UInt64Array::from_iter_values(rows.iter().map(|row| *row as u64));
+        self.assembled(columns, |stored| {
+            let all = self.stored_batches(group, stored, usize::MAX)?;
+            Ok(Box::new(
+                all.map(move |all| Ok(take_record_batch(&all?, &rows)?)),
+            ))
+        })
+    }
+
+    /// The same for the rows of all row groups whose value in the column `name` is wanted.
+    pub fn rows_where<V: for<'a> Column<'a>>(
         &self,
-        group: usize,
+        name: &str,
+        is_wanted: impl Fn(&V) -> bool,
         columns: Option<&[&str]>,
-        rows: usize,
-    ) -> Result<Box<dyn Iterator<Item = Result<RecordBatch>> + Send>> {
+        mut take: impl FnMut(RecordBatch) -> Result<()>,
+    ) -> Result<()> {
+        for group in self.row_groups() {
+            let values = column::<V>(&self.row_group(group, Some(&[name]))?, name)?;
+            let rows = Vec::from_iter((0..values.len()).filter(|row| is_wanted(&values[*row])));
+            if !rows.is_empty() {
+                self.take(group, columns, &rows)?
+                    .try_for_each(|batch| take(batch?))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// `columns` as users see them. `read` gives the stored ones that it is asked for.
+    fn assembled(
+        &self,
+        columns: Option<&[&str]>,
+        read: impl FnOnce(Option<&[&str]>) -> Result<Batches>,
+    ) -> Result<Batches> {
         let Some((mut assembler, current)) = self.assembler.clone().zip(self.current.as_ref())
         else {
-            return Ok(Box::new(self.stored_batches(group, columns, rows)?));
+            return read(columns);
         };
-        let table = assembler.table();
+        let layout = assembler.layout;
         let names = || current.fields().iter().map(|field| field.name().as_str());
         let is_ingredient =
-            |name: &str| names().any(|column| texts::ingredients(table, column).contains(&name));
+            |name: &str| names().any(|column| layout.ingredients(column).contains(&name));
         let is_wanted = |name: &&str| {
             columns.map_or_else(|| !is_ingredient(name), |columns| columns.contains(name))
         };
         let wanted = Vec::from_iter(names().filter(is_wanted));
-        let stored =
-            self.stored_batches(group, Some(&texts::with_ingredients(table, &wanted)), rows)?;
+        let mut stored = read(Some(&layout.with_ingredients(&wanted)))?;
         let wanted = Vec::from_iter(wanted.into_iter().map(String::from));
-        Ok(Box::new(
-            stored.map(move |batch| assembler.assemble(&batch?, &wanted)),
-        ))
+        let mut slices = Vec::new().into_iter();
+        let mut next = move || loop {
+            if let Some(slice) = slices.next() {
+                return assembler.assemble(&slice, &wanted).map(Some);
+            }
+            match stored.next() {
+                Some(batch) => slices = assembler.slices(batch?, &wanted)?.into_iter(),
+                None => return Ok(None),
+            }
+        };
+        Ok(Box::new(std::iter::from_fn(move || next().transpose())))
     }
 
     fn stored_batches(
@@ -264,21 +307,30 @@ impl Source {
             }))
     }
 
-    /// One row group as one batch.
+    /// One row group as one batch. The bodies of `documents` may be too large for that.
     pub fn row_group(&self, group: usize, columns: Option<&[&str]>) -> Result<RecordBatch> {
-        let empty = || Ok(RecordBatch::new_empty(self.metadata.schema().clone()));
-        self.batches(group, columns, usize::MAX)?
-            .next()
-            .unwrap_or_else(empty)
+        self.concat(self.batches(group, columns, usize::MAX)?)
     }
 
-    /// Every row group, each as one batch.
+    /// Some of its batches as one.
+    pub fn concat(&self, batches: Batches) -> Result<RecordBatch> {
+        let mut batches = batches.collect::<Result<Vec<_>>>()?;
+        match &batches[..] {
+            [] => Ok(RecordBatch::new_empty(self.metadata.schema().clone())),
+            [_] => Ok(batches.remove(0)),
+            [first, ..] => Ok(concat_batches(first.schema_ref(), &batches)?),
+        }
+    }
+
+    /// Every row group, each as one batch unless it has too much of whole bodies.
     pub fn scan<'c>(
         self,
         columns: Option<&'c [&'c str]>,
     ) -> impl Iterator<Item = Result<RecordBatch>> + use<'c> {
-        self.row_groups()
-            .map(move |group| self.row_group(group, columns))
+        self.row_groups().flat_map(move |group| {
+            let batches = self.batches(group, columns, usize::MAX);
+            batches.unwrap_or_else(|error| Box::new(std::iter::once(Err(error))))
+        })
     }
 }
 
@@ -337,13 +389,19 @@ impl ChunkReader for Fetched {
 }
 
 impl TextFiles for Files {
-    fn group_with(&self, file: &str, row: u64) -> Result<Option<(u64, RecordBatch)>> {
-        let source = Source::sealed(self.open(file)?)?.with_views()?;
+    fn group_with(
+        &self,
+        file: &str,
+        layout: Layout,
+        column: &str,
+        row: u64,
+    ) -> Result<Option<(u64, RecordBatch)>> {
+        let source = Source::sealed(self.open(file)?)?.with_layout(layout)?;
         let mut start = 0;
         for group in source.row_groups() {
             let end = start + source.rows(group) as u64;
             if row < end {
-                return Ok(Some((start, source.row_group(group, Some(&["texts"]))?)));
+                return Ok(Some((start, source.row_group(group, Some(&[column]))?)));
             }
             start = end;
         }

@@ -12,12 +12,13 @@ use parquet::basic::{Compression, ConvertedType, Encoding, Type, ZstdLevel};
 use parquet::column::page::{CompressedPage, Page, PageWriter};
 use parquet::column::writer::ColumnCloseResult;
 use parquet::errors::Result;
-use parquet::file::metadata::ColumnChunkMetaData;
+use parquet::file::metadata::{ColumnChunkMetaData, ColumnChunkMetaDataBuilder};
 use parquet::file::statistics::Statistics;
 use parquet::file::writer::{SerializedPageWriter, TrackedWrite};
 use parquet::schema::types::ColumnDescPtr;
 
 use crate::leb128::put_number;
+use crate::schema::TextLists;
 
 /// About how much one page holds before compression.
 const PAGE_BYTES: usize = 1 << 20;
@@ -53,6 +54,18 @@ impl StringWriter {
         values: &[Option<&V>],
         unique: bool,
     ) -> Result<(Bytes, ColumnCloseResult)> {
+        Self::with_kept(|writer| writer.chunk(column, values, unique))
+    }
+
+    /// One column chunk of lists, none of which is null, with their distinct texts as its dictionary.
+    pub(crate) fn write_lists(
+        column: ColumnDescPtr,
+        lists: &TextLists,
+    ) -> Result<(Bytes, ColumnCloseResult)> {
+        Self::with_kept(|writer| writer.lists_chunk(column, lists))
+    }
+
+    fn with_kept<T>(write: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         thread_local! {
             /// Each thread keeps one, so that its memory is not faulted in again.
             static KEPT: Cell<Option<StringWriter>> = const { Cell::new(None) };
@@ -68,7 +81,7 @@ impl StringWriter {
                 has_ids: false,
             },
         };
-        let chunk = writer.chunk(column, values, unique)?;
+        let chunk = write(&mut writer)?;
         for buffer in [&mut writer.page, &mut writer.compressed] {
             buffer.clear();
             buffer.shrink_to(4 * PAGE_BYTES);
@@ -94,15 +107,55 @@ impl StringWriter {
             metadata = metadata.set_encodings(vec![Encoding::PLAIN, Encoding::RLE]);
         } else {
             let statistics = self.with_dictionary(values, nullable)?;
-            metadata = metadata.set_encodings(vec![
-                Encoding::PLAIN,
-                Encoding::RLE,
-                Encoding::RLE_DICTIONARY,
-            ]);
-            metadata = metadata
-                .set_dictionary_page_offset(Some(0))
-                .set_statistics(statistics);
+            metadata = with_dictionary_page(metadata).set_statistics(statistics);
         }
+        self.close(metadata.set_num_values(values.len() as i64), values.len())
+    }
+
+    fn lists_chunk(
+        &mut self,
+        column: ColumnDescPtr,
+        lists: &TextLists,
+    ) -> Result<(Bytes, ColumnCloseResult)> {
+        self.is_compressed = true;
+        let dictionary = self.compress(&lists.dictionary)?;
+        self.add_page(dictionary, lists.dictionary.len(), lists.distinct(), None);
+
+        // Parquet has two levels for each text, and for each empty list: whether it continues a list, and how much of
+        // the list, its entry and its text is there.
+        let mut repetitions = Vec::new();
+        let mut definitions = Vec::new();
+        let mut start = 0;
+        for &end in &lists.ends {
+            let length = end - start;
+            start = end;
+            repetitions.push(0);
+            repetitions.extend(std::iter::repeat_n(1, length.saturating_sub(1)));
+            definitions.extend(std::iter::repeat_n(
+                if length == 0 { 1 } else { 2 },
+                length.max(1),
+            ));
+        }
+        self.page.clear();
+        self.put_levels(&repetitions, 1);
+        self.put_levels(&definitions, 2);
+        self.put_codes(&lists.codes, lists.distinct());
+        self.end_page(definitions.len(), Some(Encoding::RLE_DICTIONARY))?;
+        let metadata = with_dictionary_page(ColumnChunkMetaData::builder(column));
+        self.close(
+            metadata.set_num_values(definitions.len() as i64),
+            lists.ends.len(),
+        )
+    }
+
+    /// Lays the pages end to end.
+    fn close(
+        &mut self,
+        mut metadata: ColumnChunkMetaDataBuilder,
+        rows: usize,
+    ) -> Result<(Bytes, ColumnCloseResult)> {
+        let is_dictionary = |page: &CompressedPage| page.compressed_page().is_dictionary_page();
+        let first_data_page = usize::from(self.pages.first().is_some_and(is_dictionary));
         let room = self
             .pages
             .iter()
@@ -113,7 +166,7 @@ impl StringWriter {
         for (number, page) in self.pages.drain(..).enumerate() {
             let written = SerializedPageWriter::new(&mut sink).write_page(page)?;
             uncompressed += written.uncompressed_size;
-            if number == usize::from(!unique) {
+            if number == first_data_page {
                 metadata = metadata.set_data_page_offset(written.offset as i64);
             }
         }
@@ -124,13 +177,9 @@ impl StringWriter {
             } else {
                 Compression::UNCOMPRESSED
             })
-            .set_num_values(values.len() as i64)
             .set_total_compressed_size(bytes.len() as i64)
             .set_total_uncompressed_size(uncompressed as i64);
-        Ok((
-            bytes.into(),
-            super::closed(metadata.build()?, values.len() as u64),
-        ))
+        Ok((bytes.into(), super::closed(metadata.build()?, rows as u64)))
     }
 
     fn plain<V: Value + ?Sized>(
@@ -182,25 +231,8 @@ impl StringWriter {
         self.is_compressed = self.page.len() + numbers + 3 * changes.count() > SMALL_BYTES;
         self.end_page(dictionary.len(), None)?;
 
-        // Whole bytes need no packing, and zstd takes out the slack.
-        let width = (dictionary.len().max(2) - 1).ilog2() as usize / 8 + 1;
         self.begin_page(values, nullable);
-        self.page.push(width as u8 * 8);
-        if let Some(runs) = runs {
-            self.put_runs(runs, width);
-        } else {
-            put_number(&mut self.page, (codes.len().div_ceil(8) << 1 | 1) as u64);
-            let padded = codes
-                .iter()
-                .chain([&0; 7])
-                .take(codes.len().next_multiple_of(8));
-            match width {
-                1 => self.page.extend(padded.map(|&code| code as u8)),
-                _ => self
-                    .page
-                    .extend(padded.flat_map(|code| code.to_le_bytes().into_iter().take(width))),
-            }
-        }
+        self.put_codes(&codes, dictionary.len());
         self.end_page(values.len(), Some(Encoding::RLE_DICTIONARY))?;
         let bound = |value: Option<&&V>| {
             Some(V::as_ref(value?))
@@ -219,26 +251,56 @@ impl StringWriter {
         ))
     }
 
-    /// Starts a data page with its definition levels: a length, then runs or a bit for each value.
+    /// The numbers of the values in a dictionary of `distinct` ones.
+    fn put_codes(&mut self, codes: &[u32], distinct: usize) {
+        // Whole bytes need no packing, and zstd takes out the slack.
+        let width = (distinct.max(2) - 1).ilog2() as usize / 8 + 1;
+        self.page.push(width as u8 * 8);
+        if let Some(runs) = runs(codes, |code| *code) {
+            return self.put_runs(runs, width);
+        }
+        put_number(&mut self.page, (codes.len().div_ceil(8) << 1 | 1) as u64);
+        let padded = codes
+            .iter()
+            .chain([&0; 7])
+            .take(codes.len().next_multiple_of(8));
+        match width {
+            1 => self.page.extend(padded.map(|&code| code as u8)),
+            _ => self
+                .page
+                .extend(padded.flat_map(|code| code.to_le_bytes().into_iter().take(width))),
+        }
+    }
+
+    /// Starts a data page, with a level for each value that says whether it is there.
     fn begin_page<V: ?Sized>(&mut self, values: &[Option<&V>], nullable: bool) {
         self.page.clear();
         if nullable {
-            self.page.extend([0; 4]);
-            if let Some(runs) = runs(values, |value| value.is_some().into()) {
-                self.put_runs(runs, 1);
-            } else {
-                put_number(&mut self.page, (values.len().div_ceil(8) << 1 | 1) as u64);
-                let packed = |eight: &[Option<&V>]| {
-                    eight
-                        .iter()
-                        .rev()
-                        .fold(0, |bits, value| bits << 1 | u8::from(value.is_some()))
-                };
-                self.page.extend(values.chunks(8).map(packed));
-            }
-            let length = self.page.len() as u32 - 4;
-            self.page[..4].copy_from_slice(&length.to_le_bytes());
+            self.put_levels(
+                &Vec::from_iter(values.iter().map(|value| value.is_some().into())),
+                1,
+            );
         }
+    }
+
+    /// Their length, and then runs, or else one or two `bits` for each.
+    fn put_levels(&mut self, levels: &[u8], bits: usize) {
+        let start = self.page.len();
+        self.page.extend([0; 4]);
+        if let Some(runs) = runs(levels, |level| (*level).into()) {
+            self.put_runs(runs, 1);
+        } else {
+            put_number(&mut self.page, (levels.len().div_ceil(8) << 1 | 1) as u64);
+            for eight in levels.chunks(8) {
+                let packed = eight
+                    .iter()
+                    .rev()
+                    .fold(0, |packed, level| packed << bits | u16::from(*level));
+                self.page.extend_from_slice(&packed.to_le_bytes()[..bits]);
+            }
+        }
+        let length = (self.page.len() - start - 4) as u32;
+        self.page[start..start + 4].copy_from_slice(&length.to_le_bytes());
     }
 
     /// Each number takes `width` bytes.
@@ -261,18 +323,34 @@ impl StringWriter {
         }
     }
 
-    /// A page without an encoding is the dictionary.
     fn end_page(&mut self, values: usize, encoding: Option<Encoding>) -> Result<()> {
-        let buf = if !self.is_compressed {
-            Bytes::copy_from_slice(&self.page)
-        } else {
-            self.compressed.clear();
-            self.compressed
-                .reserve(zstd::zstd_safe::compress_bound(self.page.len()));
-            self.compressor
-                .compress_to_buffer(&self.page, &mut self.compressed)?;
-            Bytes::copy_from_slice(&self.compressed)
-        };
+        let page = std::mem::take(&mut self.page);
+        let stored = self.compress(&page)?;
+        self.add_page(stored, page.len(), values, encoding);
+        self.page = page;
+        Ok(())
+    }
+
+    fn compress(&mut self, page: &[u8]) -> Result<Bytes> {
+        if !self.is_compressed {
+            return Ok(Bytes::copy_from_slice(page));
+        }
+        self.compressed.clear();
+        self.compressed
+            .reserve(zstd::zstd_safe::compress_bound(page.len()));
+        self.compressor
+            .compress_to_buffer(page, &mut self.compressed)?;
+        Ok(Bytes::copy_from_slice(&self.compressed))
+    }
+
+    /// A page without an encoding is the dictionary.
+    fn add_page(
+        &mut self,
+        buf: Bytes,
+        decoded_bytes: usize,
+        values: usize,
+        encoding: Option<Encoding>,
+    ) {
         let num_values = values as u32;
         let def_level_encoding = Encoding::RLE;
         let rep_level_encoding = Encoding::RLE;
@@ -292,9 +370,15 @@ impl StringWriter {
                 is_sorted: false,
             },
         };
-        self.pages.push(CompressedPage::new(page, self.page.len()));
-        Ok(())
+        self.pages.push(CompressedPage::new(page, decoded_bytes));
     }
+}
+
+fn with_dictionary_page(metadata: ColumnChunkMetaDataBuilder) -> ColumnChunkMetaDataBuilder {
+    let encodings = vec![Encoding::PLAIN, Encoding::RLE, Encoding::RLE_DICTIONARY];
+    metadata
+        .set_encodings(encodings)
+        .set_dictionary_page_offset(Some(0))
 }
 
 /// The length and the number of each run of equal numbers, unless they are too short for that to pay.

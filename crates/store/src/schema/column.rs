@@ -4,17 +4,23 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use arrow::array::{
-    Array, ArrayRef, AsArray, BinaryArray, BooleanArray, Decimal128Array, FixedSizeBinaryArray,
-    Float32Builder, Int64Array, ListBuilder, StringArray, TimestampMicrosecondArray,
+    Array, ArrayRef, AsArray, BinaryArray, BinaryBuilder, BooleanArray, Decimal128Array,
+    FixedSizeBinaryArray, Float32Builder, Int64Array, ListBuilder, StringArray,
+    TimestampMicrosecondArray,
 };
 use arrow::buffer::OffsetBuffer;
 use arrow::datatypes::{
     DataType, Decimal128Type, Field, Float32Type, Int64Type, TimeUnit, TimestampMicrosecondType,
 };
 use runlake_formats::id::Id;
-use runlake_formats::rows::{Claim, Flags, Ids, Money, Presence, Ties, Traits, Trust};
+use runlake_formats::rows::{
+    Claim, Flags, Ids, Kind, Money, Outcome, Presence, Quote, Quotes, Ties, Traits, Trust,
+};
 use runlake_formats::text::Text;
 use runlake_json::time::Time;
+
+use super::TextLists;
+use crate::leb128::{put_number, take_number};
 
 /// Nine places hold a [`Money`] exactly.
 pub const MONEY_TYPE: DataType = DataType::Decimal128(18, 9);
@@ -29,6 +35,7 @@ pub enum Values<'r> {
     /// Text stays where it is.
     Texts(Vec<Option<&'r str>>),
     Bytes(Vec<Option<&'r [u8]>>),
+    Lists(&'r TextLists),
 }
 
 impl<A: Array + 'static> From<A> for Values<'_> {
@@ -38,11 +45,13 @@ impl<A: Array + 'static> From<A> for Values<'_> {
 }
 
 impl Values<'_> {
-    pub(super) fn into_array(self) -> ArrayRef {
+    /// `None` for lists, which no row has as a field.
+    pub(super) fn into_array(self) -> Option<ArrayRef> {
         match self {
-            Self::Array(array) => array,
-            Self::Texts(texts) => Arc::new(StringArray::from(texts)),
-            Self::Bytes(values) => Arc::new(BinaryArray::from(values)),
+            Self::Array(array) => Some(array),
+            Self::Texts(texts) => Some(Arc::new(StringArray::from(texts))),
+            Self::Bytes(values) => Some(Arc::new(BinaryArray::from(values))),
+            Self::Lists(_) => None,
         }
     }
 
@@ -51,6 +60,7 @@ impl Values<'_> {
         match self {
             Self::Texts(texts) => texts.iter().flatten().map(|text| text.len()).sum(),
             Self::Bytes(values) => values.iter().flatten().map(|bytes| bytes.len()).sum(),
+            Self::Lists(lists) => lists.listed_bytes(),
             Self::Array(array) => match array.data_type() {
                 DataType::Utf8 => array.as_string::<i32>().values().len(),
                 DataType::Binary => array.as_binary::<i32>().values().len(),
@@ -67,7 +77,7 @@ impl Values<'_> {
                 Some(values) => Some(values.iter().collect()),
                 None => Some(array.as_fixed_size_binary_opt()?.iter().collect()),
             },
-            Self::Texts(_) => None,
+            Self::Texts(_) | Self::Lists(_) => None,
         }
     }
 
@@ -76,7 +86,7 @@ impl Values<'_> {
         match self {
             Self::Array(array) => texts_of(array).map(Cow::from),
             Self::Texts(texts) => Some(texts.into()),
-            Self::Bytes(_) => None,
+            Self::Bytes(_) | Self::Lists(_) => None,
         }
     }
 }
@@ -138,7 +148,7 @@ macro_rules! defaulted {
         }
     )*};
 }
-defaulted!(Flags, Traits, Trust, Claim, Presence, Ties, Ids);
+defaulted!(Flags, Traits, Trust, Claim, Presence, Ties, Ids, Quotes);
 
 macro_rules! required {
     ($($value:ty),*) => {$(
@@ -202,6 +212,15 @@ values! { 'a:
     Flags: DataType::Utf8,
         |values| values.map(|flags| flags.map(Flags::to_string)).collect::<StringArray>(),
         |array| array.as_string_opt::<i32>()?.iter().map(|text| text.map(Flags::parse));
+    Kind: DataType::Utf8,
+        |values| Values::Texts(values.map(|kind| Some(kind?.word())).collect()),
+        |array| texts_of(array)?.into_iter().map(|word| Kind::from_word(word?));
+    Outcome: DataType::Utf8,
+        |values| Values::Texts(values.map(|outcome| Some(outcome?.word())).collect()),
+        |array| texts_of(array)?.into_iter().map(|word| Outcome::from_word(word?));
+    Quotes: DataType::Binary,
+        |values| encode_quotes(values),
+        |array| array.as_binary_opt::<i32>()?.iter().map(|bytes| bytes.map(decode_quotes));
     Traits: DataType::Int64,
         |values| numbers(values, |traits| traits.0),
         |array| from_numbers(array, |bits| Some(Traits(bits)))?;
@@ -280,6 +299,42 @@ impl Value<'_> for Id {
         let texts = array.as_string_opt::<i32>()?.iter();
         Some(texts.map(|text| Id::parse(text?)).collect())
     }
+}
+
+/// Each quote is its five fields in order, as LEB128 numbers.
+fn encode_quotes<'r>(values: impl Iterator<Item = Option<&'r Quotes>>) -> BinaryArray {
+    let mut column = BinaryBuilder::new();
+    let mut bytes = Vec::new();
+    for quotes in values {
+        bytes.clear();
+        for quote in quotes.iter().flat_map(|quotes| &quotes.0) {
+            for number in [
+                quote.at,
+                quote.piece,
+                quote.start,
+                quote.length,
+                quote.depth.into(),
+            ] {
+                put_number(&mut bytes, number.into());
+            }
+        }
+        column.append_option(quotes.map(|_| &bytes));
+    }
+    column.finish()
+}
+
+fn decode_quotes(mut bytes: &[u8]) -> Quotes {
+    let mut number = || u32::try_from(take_number(&mut bytes)?).ok();
+    let next = || {
+        Some(Quote {
+            at: number()?,
+            piece: number()?,
+            start: number()?,
+            length: number()?,
+            depth: number()?.try_into().ok()?,
+        })
+    };
+    Quotes(std::iter::from_fn(next).collect())
 }
 
 /// The values of a column of strings or of views. `None` if it is of another type.

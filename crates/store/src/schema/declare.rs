@@ -9,7 +9,7 @@ use runlake_formats::rows::*;
 use runlake_formats::text::Text;
 use runlake_json::time::Time;
 
-use super::{Column, Declaration, Stored, Table, Value, Values};
+use super::{Column, Declaration, Stored, Table, Value, Values, shorthand};
 use crate::{Error, Result};
 
 /// Implements [`Stored`] for the row type of one declaration.
@@ -29,6 +29,20 @@ macro_rules! table {
             $($($hidden: $hidden_type: write_hidden: None,)*)?
         );
     };
+    (@encoded Sightings $rows:ident $columns:ident) => {{
+        let mut columns = $columns;
+        shorthand::shorten($rows, &mut columns);
+        columns
+    }};
+    (@encoded $table:ident $rows:ident $columns:ident) => {
+        $columns
+    };
+    (@decoded Sightings $row:expr) => {
+        shorthand::complete($row)
+    };
+    (@decoded $table:ident $row:expr) => {
+        $row
+    };
     (@text $column:ident) => {
         stringify!($column)
     };
@@ -46,7 +60,8 @@ macro_rules! table {
             }
 
             fn encode<'r>(rows: &[&'r Self]) -> Vec<Values<'r>> {
-                vec![$(Value::$write(rows.iter().map(|&row| row.$column.value()))),*]
+                let columns = vec![$(Value::$write(rows.iter().map(|&row| row.$column.value()))),*];
+                table!(@encoded $table rows columns)
             }
 
             fn encode_column<'r>(rows: &[&'r Self], name: &str) -> Option<Values<'r>> {
@@ -58,7 +73,9 @@ macro_rules! table {
 
             fn decode(batch: &$a RecordBatch) -> Result<Vec<Self>> {
                 $(let mut $column = values::<$type>(batch, stringify!($column))?;)*
-                let mut next = || Some(Self { $($column: Column::from_value($column.next().flatten())?),* });
+                let mut next = || {
+                    Some(table!(@decoded $table Self { $($column: Column::from_value($column.next().flatten())?),* }))
+                };
                 let rows: Option<_> = (0..batch.num_rows()).map(|_| next()).collect();
                 rows.ok_or_else(|| Error::invalid(concat!("a row of ", $name, " lacks a required value")))
             }

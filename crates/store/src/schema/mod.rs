@@ -3,6 +3,8 @@
 
 mod column;
 mod declare;
+mod lists;
+mod shorthand;
 
 use std::sync::Arc;
 
@@ -10,13 +12,14 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use runlake_formats::rows::{
     Bookmark, Call, Document, Embedding, Fact, FailedCall, Flags, Memory, Message, PriceFile,
-    Reject, Run, Sighting, Tombstone, ToolCall,
+    Reject, Run, Sighting, Tombstone, ToolCall, ToolTexts,
 };
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::column::texts_of;
 pub use self::column::{Column, MONEY_TYPE, Value, Values, timestamp_type};
 pub use self::declare::column;
+pub use self::lists::TextLists;
 use crate::Result;
 
 /// A kind of file in the store.
@@ -42,6 +45,8 @@ pub enum Table {
     Prices = 13,
     Bookmarks = 14,
     FailedCalls = 15,
+    /// Has no files: it is `tool_calls` with some of its hidden columns.
+    ToolIo = 16,
 }
 
 /// What the declaration of one table says.
@@ -56,12 +61,13 @@ pub struct Declaration {
 
 impl Table {
     /// The tables that SQL and exports see.
-    pub const PUBLIC: [Self; 9] = [
+    pub const PUBLIC: [Self; 10] = [
         Self::Documents,
         Self::Usage,
         Self::FailedCalls,
         Self::Messages,
         Self::ToolCalls,
+        Self::ToolIo,
         Self::Runs,
         Self::Memory,
         Self::Rejects,
@@ -72,6 +78,14 @@ impl Table {
         Self::PUBLIC.into_iter().find(|table| table.name() == name)
     }
 
+    /// The table whose files have its rows.
+    pub fn stored_in(self) -> Self {
+        match self {
+            Self::ToolIo => Self::ToolCalls,
+            other => other,
+        }
+    }
+
     fn declaration(self) -> Declaration {
         match self {
             Self::Documents => Document::declaration(),
@@ -79,6 +93,14 @@ impl Table {
             Self::FailedCalls => FailedCall::declaration(),
             Self::Messages => Message::declaration(),
             Self::ToolCalls => ToolCall::declaration(),
+            Self::ToolIo => {
+                let mut declaration = ToolTexts::declaration();
+                let shared = ToolCall::declaration().columns.into_iter();
+                declaration
+                    .columns
+                    .splice(..0, shared.filter(|(_, about)| about.is_some()));
+                declaration
+            }
             Self::Runs => Run::declaration(),
             Self::Memory => Memory::declaration(),
             Self::Rejects => Reject::declaration(),
@@ -117,10 +139,11 @@ impl Table {
         ))
     }
 
-    /// All the columns of its files.
+    /// All the columns of its stored rows.
     pub fn stored_schema(self) -> SchemaRef {
         Arc::new(Schema::new(
-            self.declaration()
+            self.stored_in()
+                .declaration()
                 .columns
                 .into_iter()
                 .map(|column| column.0)
@@ -136,6 +159,7 @@ impl Table {
             | Self::FailedCalls
             | Self::Messages
             | Self::ToolCalls
+            | Self::ToolIo
             | Self::Memory => Some("created_at"),
             Self::Runs => Some("started_at"),
             _ => None,
@@ -158,7 +182,7 @@ pub trait Stored<'a>: Sized {
         let column = |name: &&str| {
             Some((
                 name.to_string(),
-                Self::encode_column(rows, name)?.into_array(),
+                Self::encode_column(rows, name)?.into_array()?,
             ))
         };
         Ok(RecordBatch::try_from_iter(names.iter().filter_map(column))?)
@@ -166,7 +190,9 @@ pub trait Stored<'a>: Sized {
 
     /// The rows with all the columns of their files.
     fn batch(rows: &[&Self]) -> Result<RecordBatch> {
-        let columns = Self::encode(rows).into_iter().map(Values::into_array);
+        let columns = Self::encode(rows)
+            .into_iter()
+            .filter_map(Values::into_array);
         Ok(RecordBatch::try_new(
             Self::TABLE.stored_schema(),
             columns.collect(),

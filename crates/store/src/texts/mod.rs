@@ -1,105 +1,49 @@
 //! Storing each text once.
 //!
-//! A message's text is in its record, again in `messages`, and in part in the title and the summary. The store keeps
-//! it only in the hidden column `texts` of its document:
+//! An agent sends its whole history with every call, and a message is in its record, again in `messages`, and in part in
+//! the title and the summary. So the long texts of a body are cut out as *pieces*, each distinct piece is kept once in
+//! its row group, and all else only *quotes* them:
 //!
 //! ```text
-//! documents   texts   the contents of the record's messages, each followed by a zero byte but the last
-//!             title, summary, body   with holes where they quote `texts`
-//!             tail    an end of the body that many records share, such as a span's resource
-//! messages    text_row, text_start, text_length   in place of `content`
+//! documents    body              has a zero byte in the place of each piece
+//!              pieces            the list of those, as the record spells them; the column's dictionary has each once
+//!              title, summary    lack what title_quotes and summary_quotes take from the row's own pieces
+//! messages     content           lacks what content_quotes takes from the pieces of the document content_row
+//! tool_calls   arguments, command, result    likewise
 //! ```
 //!
-//! A [`Separator`] brings rows into that form, and an [`Assembler`] gives the columns back as users see them. A row that
-//! has none of the hidden values is whole as it is. `text_row` counts through the table, which holds because
-//! documents are only added at its end, or else all tables are derived again.
+//! A row that has none of the hidden values is whole as it is. A document's number counts through the table, which holds
+//! because documents are only added at its end, or else all tables are derived again. A quote names a piece by its place
+//! in its own document's list, so row groups can be merged and pruned without a change to the other tables.
+//!
+//! A [`Group`] brings rows into that form, with [`search`] and [`cut`]. An [`Assembler`] gives the columns back as users
+//! see them.
 
-mod contents;
-mod holes;
-mod separate;
+mod assemble;
+mod column;
+mod cut;
+mod fetch;
+mod group;
+mod layout;
+mod pieces;
+mod search;
+#[cfg(test)]
+mod tests;
+mod version2;
 
-use std::sync::Arc;
+use arrow::array::{ArrayRef, RecordBatch};
 
-use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
-use arrow::compute::cast;
-use arrow::datatypes::Schema;
-
-pub use self::contents::{ContentFetcher, TextFiles};
-pub use self::separate::Separator;
-use crate::schema::{Table, texts_of};
+pub use self::assemble::Assembler;
+pub use self::fetch::{Fetcher, TextFiles};
+pub use self::group::Group;
+pub use self::layout::Layout;
+use crate::schema::texts_of;
 use crate::{Error, ErrorKind, Result};
 
-/// A shorter text costs less than saying where it is.
-const SHORTEST: usize = 24;
-const SEPARATOR: char = '\0';
-
-/// The hidden columns that `column` is assembled from.
-pub fn ingredients(table: Table, column: &str) -> &'static [&'static str] {
-    match (table, column) {
-        (Table::Documents, "title" | "summary") => &["texts", "holes"],
-        (Table::Documents, "body") => &["texts", "holes", "tail"],
-        (Table::Messages, "content") => &["text_row", "text_start", "text_length"],
-        _ => &[],
-    }
-}
-
-/// `columns`, followed by the ingredients of each.
-pub fn with_ingredients<'c>(table: Table, columns: &[&'c str]) -> Vec<&'c str> {
-    let mut all = columns.to_vec();
-    for ingredient in columns.iter().flat_map(|column| ingredients(table, column)) {
-        if !all.contains(ingredient) {
-            all.push(ingredient);
-        }
-    }
-    all
-}
-
-/// Turns stored rows into those that users see.
-#[derive(Debug, Clone)]
-pub enum Assembler {
-    Documents,
-    Messages(ContentFetcher),
-}
-
-impl Assembler {
-    pub fn table(&self) -> Table {
-        match self {
-            Self::Documents => Table::Documents,
-            Self::Messages(_) => Table::Messages,
-        }
-    }
-
-    /// `columns` of `stored`, which also has their [`ingredients`].
-    pub fn assemble(
-        &mut self,
-        stored: &RecordBatch,
-        columns: &[impl AsRef<str>],
-    ) -> Result<RecordBatch> {
-        let schema = stored.schema();
-        let mut fields = Vec::new();
-        let mut arrays = Vec::new();
-        for name in columns.iter().map(AsRef::as_ref) {
-            let place = schema.index_of(name)?;
-            let whole = match self {
-                _ if ingredients(self.table(), name).is_empty() => None,
-                Self::Documents => holes::fill(stored, name)?,
-                Self::Messages(contents) => contents.of_batch(stored)?,
-            };
-            let field = schema.field(place);
-            arrays.push(match whole {
-                Some(whole) => cast(&whole, field.data_type())?,
-                None => stored.column(place).clone(),
-            });
-            fields.push(field.clone());
-        }
-        let options = RecordBatchOptions::new().with_row_count(Some(stored.num_rows()));
-        Ok(RecordBatch::try_new_with_options(
-            Arc::new(Schema::new(fields)),
-            arrays,
-            &options,
-        )?)
-    }
-}
+/// The column of `documents` that has the pieces.
+pub(crate) const PIECES: &str = "pieces";
+/// Stands in a body for a piece. Valid JSON has no such byte.
+const MARK: char = '\0';
 
 fn array<'b>(batch: &'b RecordBatch, name: &str) -> Result<&'b ArrayRef> {
     Ok(batch.column(batch.schema_ref().index_of(name)?))

@@ -106,13 +106,11 @@ impl Gone {
                         .sources
                         .insert((sources[row].clone(), given[row].clone()));
                 }
-                if is_erased.contains(&true) {
-                    let all = source.row_group(group, None)?;
-                    gone.add(
-                        view,
-                        &arrow::compute::filter_record_batch(&all, &is_erased.into())?,
-                        &settings,
-                    )?;
+                let erased = Vec::from_iter((0..is_erased.len()).filter(|row| is_erased[*row]));
+                if !erased.is_empty() {
+                    for batch in source.take(group, None, &erased)? {
+                        gone.add(view, &batch?, &settings)?;
+                    }
                 }
             }
         }

@@ -46,7 +46,7 @@ use crate::time::TimeRange;
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct ExportOptions {
-    /// Tables and views. With none, and no queries, all that the other options apply to.
+    /// Tables and views. With none, and no queries, all but `tool_io` that the other options apply to.
     pub tables: Vec<String>,
     /// Queries, by the name of the table that each becomes.
     pub queries: BTreeMap<String, String>,
@@ -163,17 +163,31 @@ pub async fn export(
 
 /// Whether a table that was exported with `earlier` is the one that `now` asks for.
 fn is_same(earlier: &Selection, now: &Selection) -> bool {
-    /// A list of columns from format version 1 can neither have these nor have left them out.
+    /// A list of columns from an earlier format version can neither have these nor have left them out.
+    #[rustfmt::skip]
+    const SINCE_3: [&str; 9] = [
+        "stop_reason", "kind", "call_id", "arguments_bytes", "result_bytes", "exit_code", "root_run_id", "total_cost_usd",
+        "outcome",
+    ];
     #[rustfmt::skip]
     const SINCE_2: [&str; 9] = [
         "follows", "pruned_at", "residue", "credential_rules", "inference_geo", "other_counts", "logged_at",
         "duration_ms", "parent_run_id",
     ];
-    let mut as_in_1 = now.clone();
-    if let Some(columns) = &mut as_in_1.columns {
-        columns.retain(|column| !SINCE_2.contains(&column.as_str()));
+    let mut as_before = now.clone();
+    for added in [&[][..], &SINCE_3, &SINCE_2] {
+        if let Some(columns) = &mut as_before.columns {
+            // Two tables have had `call_id` from the start, as their first column.
+            let mut is_first = true;
+            columns.retain(|column| {
+                std::mem::take(&mut is_first) || !added.contains(&column.as_str())
+            });
+        }
+        if *earlier == as_before {
+            return true;
+        }
     }
-    earlier == now || *earlier == as_in_1
+    false
 }
 
 /// Why `planned` cannot go into a folder that holds one of them with other options.

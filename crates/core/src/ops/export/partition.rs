@@ -104,40 +104,48 @@ impl Layout {
         rows
     }
 
-    /// The rows of one row group that belong in those partitions that are `wanted`.
-    pub(super) fn rows(
+    /// Gives `take` the rows of one row group that belong in those partitions that are `wanted`, some at a time.
+    pub(super) fn for_each_rows(
         &self,
         source: &Source,
         group: usize,
         wanted: impl Fn(&str) -> bool,
-    ) -> Result<Vec<(String, Rows)>> {
+        mut take: impl FnMut(&str, Rows) -> Result<()>,
+    ) -> Result<()> {
         // The filters alone show whether the texts have to be decoded, or read at all.
         let mut places = self.places(&source.row_group(group, Some(&self.filters()))?);
         places.retain(|partition, _| wanted(partition));
-        let is_whole = |rows: &Vec<u32>| rows.len() == source.rows(group);
         let Some((first, rows)) = places.first_key_value() else {
-            return Ok(Vec::new());
+            return Ok(());
         };
-        if is_whole(rows)
+        if rows.len() == source.rows(group)
             && let Some(rows) = Rows::copied(source, group, &self.schema)?
         {
-            return Ok(vec![(first.clone(), rows)]);
+            return take(first, rows);
         }
         let columns = self.columns();
-        let arrays = project(&source.row_group(group, Some(&columns))?, &columns)?
-            .into_parts()
-            .1;
-        let batch = RecordBatch::try_new(self.schema.clone(), arrays)?;
-        let taken = |rows: Vec<u32>| {
-            if is_whole(&rows) {
-                return Rows::from_batch(&batch);
+        let mut start = 0;
+        for batch in source.batches(group, Some(&columns), usize::MAX)? {
+            let arrays = project(&batch?, &columns)?.into_parts().1;
+            let batch = RecordBatch::try_new(self.schema.clone(), arrays)?;
+            let end = start + batch.num_rows() as u32;
+            for (partition, rows) in &places {
+                let within = rows.partition_point(|row| *row < start)
+                    ..rows.partition_point(|row| *row < end);
+                if within.len() == batch.num_rows() {
+                    take(partition, Rows::from_batch(&batch)?)?;
+                } else if !within.is_empty() {
+                    let rows =
+                        UInt32Array::from_iter_values(rows[within].iter().map(|row| row - start));
+                    take(
+                        partition,
+                        Rows::from_batch(&take_record_batch(&batch, &rows)?)?,
+                    )?;
+                }
             }
-            Rows::from_batch(&take_record_batch(&batch, &UInt32Array::from(rows))?)
-        };
-        places
-            .into_iter()
-            .map(|(name, rows)| Ok((name, taken(rows)?)))
-            .collect()
+            start = end;
+        }
+        Ok(())
     }
 
     /// What `source` brings to each partition.

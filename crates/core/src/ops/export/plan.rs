@@ -60,12 +60,12 @@ pub(super) async fn plan(
     let everything = options.tables.is_empty() && options.queries.is_empty();
     let mut names = options.tables.clone();
     if everything {
-        names.extend(
-            Table::PUBLIC
-                .map(|table| table.name().into())
-                .into_iter()
-                .chain(view.settings()?.views.into_keys()),
-        );
+        // Its texts are all in `documents` already, and would double the export.
+        let tables = Table::PUBLIC
+            .into_iter()
+            .filter(|table| *table != Table::ToolIo);
+        names.extend(tables.map(|table| table.name().to_owned()));
+        names.extend(view.settings()?.views.into_keys());
     }
     names.extend(options.queries.keys().cloned());
     options
@@ -203,15 +203,19 @@ pub(super) fn stored(view: &View, table: Table, selection: &Selection) -> Result
         Some(key) => view.files_with(table, [index::alias("key", key)])?,
         None => view.state.files_of(table).to_vec(),
     };
-    let has_text = matches!(table, Table::Documents | Table::Messages);
+    let has_text = matches!(table, Table::Documents | Table::Messages | Table::ToolIo);
     let is_compared = !(has_text && view.files.storage.is_temporary());
     let view = Arc::new(view.clone());
     let unit = |file: DataFile| {
         let view = view.clone();
         Unit {
             name: Some(file.name.clone()),
-            // A file of `messages` holds little of its text.
-            bytes: file.size().max(file.text_bytes / 4),
+            // A file may only quote its text, or hold it once for many rows.
+            bytes: if has_text {
+                file.size().max(file.text_bytes / 4)
+            } else {
+                file.size()
+            },
             is_compared,
             open: Box::new(move || view.source(&file)),
         }

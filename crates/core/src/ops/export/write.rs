@@ -114,10 +114,11 @@ impl<'a> TableWriter<'a> {
                             .get(partition)
                             .is_some_and(|(places, _)| places.contains(place))
                     };
-                    for (partition, rows) in self.layout.rows(source, *group, is_wanted)? {
-                        buffers.add(partition, rows);
-                    }
-                    buffers.drain_to(BUFFER_BYTES, flush)?;
+                    self.layout
+                        .for_each_rows(source, *group, is_wanted, |partition, rows| {
+                            buffers.add(partition.into(), rows);
+                            buffers.drain_to(BUFFER_BYTES, flush)
+                        })?;
                 }
                 buffers.drain_to(0, flush)
             })?;

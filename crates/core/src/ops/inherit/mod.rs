@@ -40,7 +40,7 @@ pub fn inherited_labels(store: &Store, view: &View) -> Result<HashMap<Id, Text>>
     if view.state.format_version == FORMAT_VERSION {
         return inherit(view, view);
     }
-    // Format version 1 did not keep which sources saw a call.
+    // Format version 1 did not keep which sources saw a call, and version 2 knew rows by other ids.
     store.preview(|draft| {
         rederive(view, draft, &Plan::default())?;
         inherit(view, draft)

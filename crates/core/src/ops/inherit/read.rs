@@ -55,15 +55,10 @@ pub(super) fn read_links(view: &View, settings: &Settings) -> Result<Vec<Documen
 }
 
 fn read_file(view: &View, file: &DataFile, settings: &Settings) -> Result<Vec<DocumentLinks>> {
-    /// With their shared resources, all the spans of a row group may be very large.
-    const BATCH_ROWS: usize = 1024;
-    let source = view.source(file)?;
     let mut all = Vec::with_capacity(file.rows as usize);
-    for group in source.row_groups() {
-        for batch in source.batches(group, None, BATCH_ROWS)? {
-            view.files.check_cancellation()?;
-            read_batch(&Document::decode(&batch?)?, settings, &mut all)?;
-        }
+    for batch in view.source(file)?.scan(None) {
+        view.files.check_cancellation()?;
+        read_batch(&Document::decode(&batch?)?, settings, &mut all)?;
     }
     Ok(all)
 }
@@ -81,14 +76,14 @@ fn read_batch(
             &record.recognised(&parser.nodes),
             Arrival::from_document(document),
         );
-        let found = take(&mut collector.output.found);
+        let mut found = take(&mut collector.output.found);
+        let mut rows = Vec::from_iter(found.conversation_mut().map(|row| row.id()));
         let json = record.json(&parser.nodes);
         let relations = relations(record.format, json, document);
         let span = found
             .spans
             .iter()
             .find(|span| span.doc_id == document.doc_id);
-        let mut rows = Vec::new();
         rows.extend(found.sightings.iter().map(|(id, _)| id));
         rows.extend(
             found
@@ -96,8 +91,6 @@ fn read_batch(
                 .iter()
                 .filter_map(|span| Some(span.sighting.as_ref()?.id)),
         );
-        rows.extend(found.messages.iter().map(|(id, _)| id));
-        rows.extend(found.tool_calls.iter().map(|(id, _)| id));
         let given = Given::parse(document.given.as_deref());
         all.push(DocumentLinks {
             doc_id: document.doc_id,

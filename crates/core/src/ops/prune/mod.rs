@@ -14,10 +14,10 @@ use foldhash::HashSet;
 use rayon::prelude::*;
 use runlake_formats::facts::Findings;
 use runlake_formats::id::Id;
-use runlake_formats::rows::{Document, Edits, Embedding, Reject, Row, Tombstone};
+use runlake_formats::rows::{Edits, Embedding, Reject, Row, Tombstone};
 use runlake_json::time::Time;
-use runlake_store::schema::{Stored, Table, column};
-use runlake_store::texts::Separator;
+use runlake_store::schema::{Table, column};
+use runlake_store::texts::Group;
 use runlake_store::{DataFile, Draft, Encoded, Result, Store, View};
 
 pub use self::credentials::prune_credentials;
@@ -273,24 +273,19 @@ fn prune_file(view: &View, file: &DataFile, cutter: &Cutter, due: Due) -> Result
     if due.iter().all(Vec::is_empty) {
         return Ok(None);
     }
-    // The other rows keep their `texts` as they are, since messages refer to them.
-    let schema = Table::Documents.stored_schema();
-    let columns = schema.fields().iter().map(|field| field.name().as_str());
-    let columns = Vec::from_iter(columns.filter(|name| *name != "holes"));
+    let stored = view.stored(file)?;
     let prune_group = |(group, due): (usize, &Vec<usize>)| {
         view.files.check_cancellation()?;
-        let batch = source.row_group(group, Some(&columns))?;
-        let mut documents = Document::decode(&batch)?;
         let mut found = Findings::default();
-        for &row in due {
-            found.append(cutter.cut_stored(&mut documents[row])?.into_text_holders());
-        }
-        let ids: Vec<Id> = due.iter().map(|row| documents[*row].doc_id).collect();
-        let mut separator = Separator::new(documents.len(), source.decoded_bytes(group));
-        for document in &mut documents {
-            separator.add(document, std::iter::empty());
-        }
-        Ok((separator.encode(&documents)?, ids, found))
+        let mut ids = Vec::new();
+        // A piece stays only if a document that is not due has it too.
+        let documents =
+            Group::from_stored_with(&stored.row_group(group, None)?, due, |document| {
+                found.append(cutter.cut_stored(document)?.into_text_holders());
+                ids.push(document.doc_id);
+                Ok(())
+            })?;
+        Ok((documents.encode()?, ids, found))
     };
     let mut pruned = Pruned::default();
     for (group, ids, found) in due

@@ -1,16 +1,13 @@
 //! One run as it happened: its rows of every table, in order, with the whole of each tool call.
 
 mod order;
-mod texts;
 
 use std::collections::BTreeMap;
 
 use chrono::{DateTime, Utc};
-use foldhash::HashSet;
 use runlake_formats::rows::{Call, FailedCall, Message, Money, Run, ToolCall};
 use runlake_formats::text::Text;
 use runlake_json::time::Time;
-use runlake_store::texts::ContentFetcher;
 use runlake_store::{Error, Result, StoredRow, View, index};
 use serde::Serialize;
 
@@ -29,12 +26,14 @@ pub struct Transcript {
     pub labels: BTreeMap<String, String>,
     pub title: Option<String>,
     pub status: Option<String>,
+    pub outcome: Option<String>,
     pub error: Option<String>,
     pub started_at: Option<DateTime<Utc>>,
     pub ended_at: Option<DateTime<Utc>>,
     pub calls: i64,
     pub total_tokens: Option<i64>,
     pub cost_usd: Option<f64>,
+    pub total_cost_usd: Option<f64>,
     pub unpriced_calls: i64,
     pub steps: Vec<Step>,
 }
@@ -50,6 +49,7 @@ pub enum Step {
         role: Option<String>,
         sender: Option<String>,
         content: String,
+        kind: Option<String>,
     },
     Call {
         created_at: Option<DateTime<Utc>>,
@@ -76,6 +76,7 @@ pub enum Step {
         result: Option<String>,
         is_error: Option<bool>,
         duration_ms: Option<i64>,
+        exit_code: Option<i64>,
     },
     /// A sub-agent.
     Run(Box<Transcript>),
@@ -146,10 +147,8 @@ fn run_transcript(
     let is_its = |format: &Text, run_id: &Option<Text>| {
         *format == run.format && run_id.as_ref() == Some(&run.run_id)
     };
-    let mut messages = rows_of(view, run, |row: &Message| is_its(&row.format, &row.run_id))?;
-    ContentFetcher::from_view(view).fill(&mut messages)?;
     let rows = order::Rows {
-        messages,
+        messages: rows_of(view, run, |row: &Message| is_its(&row.format, &row.run_id))?,
         calls: rows_of(view, run, |row: &Call| is_its(&row.format, &row.run_id))?,
         failures: rows_of(view, run, |row: &FailedCall| {
             is_its(&row.format, &row.run_id)
@@ -157,33 +156,34 @@ fn run_transcript(
         tool_calls: rows_of(view, run, |row: &ToolCall| is_its(&row.format, &row.run_id))?,
         children,
     };
-    let documents: HashSet<_> = rows
-        .tool_calls
-        .iter()
-        .flat_map(|call| [Some(call.doc_id), call.result_doc_id])
-        .flatten()
-        .collect();
     Ok(Transcript {
         run_id: run.run_id.to_string(),
         format: run.format.to_string(),
         labels: serde_json::from_str(&run.labels).unwrap_or_default(),
         title: run.title.clone(),
         status: owned(&run.status),
+        outcome: run.outcome.map(|outcome| outcome.word().into()),
         error: run.error.clone(),
         started_at: run.started_at.map(Time::utc),
         ended_at: run.ended_at.map(Time::utc),
         calls: run.calls,
         total_tokens: run.total_tokens,
         cost_usd: dollars(run.cost_usd),
+        total_cost_usd: dollars(run.total_cost_usd),
         unpriced_calls: run.unpriced_calls,
-        steps: rows.into_steps(texts::read_tool_texts(view, &documents)?),
+        steps: rows.into_steps(),
     })
 }
 
 fn rows_of<R: StoredRow>(view: &View, run: &Run, is_its: impl Fn(&R) -> bool) -> Result<Vec<R>> {
     let mut rows = Vec::new();
     for file in view.files_with(R::TABLE, [index::alias("run_id", &run.run_id)])? {
-        rows.extend(view.rows::<R>(&file)?.into_iter().filter(&is_its));
+        let is_of_run = |id: &Option<Text>| id.as_ref() == Some(&run.run_id);
+        view.source(&file)?
+            .rows_where("run_id", is_of_run, None, |batch| {
+                rows.extend(R::decode(&batch)?.into_iter().filter(&is_its));
+                Ok(())
+            })?;
     }
     Ok(rows)
 }

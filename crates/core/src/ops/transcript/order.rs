@@ -2,18 +2,15 @@
 
 use foldhash::HashMap;
 use runlake_formats::id::Id;
-use runlake_formats::reader::PREVIEW_BYTES;
-use runlake_formats::rows::{Call, FailedCall, Message, Row, ToolCall};
-use runlake_formats::text::clip;
+use runlake_formats::rows::{Call, FailedCall, Kind, Message, ToolCall};
 use runlake_json::time::Time;
 
-use super::texts::ToolTexts;
 use super::{Step, Transcript, dollars, owned};
 
 /// How many messages before a tool call its request is looked for, and after it its result.
 const REACH: usize = 64;
-/// How much of a result a message must repeat to be that result.
-const LIKENESS_BYTES: usize = 24;
+/// How many letters of a tool's arguments or result a message must repeat to be its preview.
+const LIKENESS: usize = 24;
 
 pub(super) struct Rows {
     pub(super) messages: Vec<Message>,
@@ -29,20 +26,30 @@ struct Thread {
     by_document: HashMap<Id, Vec<usize>>,
 }
 
-fn has_role(message: &Message, role: &str) -> bool {
-    message.role.as_deref() == Some(role)
+fn is_result(message: &Message) -> bool {
+    message.kind == Some(Kind::ToolResult)
+}
+
+/// Whether `preview` may be the start of `whole`. Each is compared without its punctuation, which sources spell differently.
+fn is_start_of(preview: &str, whole: &str) -> bool {
+    fn letters(text: &str) -> impl Iterator<Item = char> {
+        text.chars()
+            .take(4 * LIKENESS)
+            .filter(|letter| letter.is_alphanumeric())
+            .take(LIKENESS)
+    }
+    letters(preview).eq(letters(whole))
 }
 
 impl Thread {
     fn new(mut messages: Vec<Message>) -> Self {
-        // A message without a time has that of the one before it.
-        messages.sort_by_key(|message| message.position);
+        messages.sort_by_key(|message| (message.position, message.doc_id));
+        // Other rows are placed by their times, so a message is at least as late as the one before it.
         let mut latest = None;
         for message in &mut messages {
-            latest = message.created_at.or(latest);
+            latest = message.created_at.max(latest);
             message.created_at = latest;
         }
-        messages.sort_by_key(|message| (message.created_at, message.position, message.doc_id));
         let mut by_document = HashMap::<Id, Vec<usize>>::default();
         for (index, message) in messages.iter().enumerate() {
             by_document.entry(message.doc_id).or_default().push(index);
@@ -66,7 +73,7 @@ impl Thread {
                 .into_iter()
                 .flatten()
                 .copied()
-                .filter(|index| !has_role(&self.messages[*index], "tool"))
+                .filter(|index| !is_result(&self.messages[*index]))
         };
         let so_far = own()
             .take_while(|index| time.is_none() || self.messages[*index].created_at <= time)
@@ -77,62 +84,71 @@ impl Thread {
     }
 
     /// Takes the short forms of a tool's request and result out of the messages, and returns its place.
-    fn take_in(&mut self, call: &ToolCall, arguments: Option<&str>, result: Option<&str>) -> usize {
+    fn take_in(&mut self, call: &ToolCall) -> usize {
         let near = self.place(call.doc_id, call.created_at);
         let opening = format!("{}(", call.name.as_deref().unwrap_or_default());
-        let whole = format!(
-            "{opening}{})",
-            clip(arguments.unwrap_or_default(), PREVIEW_BYTES)
+        let preview_of = |index: &usize| {
+            let message = &self.messages[*index];
+            let text = message
+                .content
+                .as_deref()
+                .filter(|_| message.kind == Some(Kind::ToolCall));
+            text?.strip_prefix(&opening)
+        };
+        let mut requests = Vec::from_iter(
+            (near.saturating_sub(REACH)..near)
+                .rev()
+                .filter(|index| preview_of(index).is_some()),
         );
-        let mut place = near;
-        let mut is_requested = false;
-        for index in (near.saturating_sub(REACH)..near).rev() {
-            let is_reply = has_role(&self.messages[index], "assistant");
-            let Some(text) = self.messages[index].content.as_mut().filter(|_| is_reply) else {
-                continue;
-            };
-            let line = text
-                .lines()
-                .find(|line| line.starts_with(&opening) && line.ends_with(')'))
-                .map(String::from);
-            if let Some(request) = text.contains(&whole).then(|| whole.clone()).or(line) {
-                *text = text.replacen(&request, "", 1);
-                place = index + 1;
-                is_requested = true;
-                break;
-            }
+        // Of several that fit alike, those of the call's own document come first, in their order.
+        requests.sort_by_key(|index| {
+            let is_same = is_start_of(
+                preview_of(index).unwrap_or_default(),
+                call.arguments.as_deref().unwrap_or_default(),
+            );
+            let is_own = self.messages[*index].doc_id == call.doc_id;
+            (!is_same, !is_own, is_own.then_some(*index))
+        });
+        let request = requests.first().copied();
+        let place = request.map_or(near, |index| index + 1);
+        if let Some(index) = request {
+            self.messages[index].content = None;
         }
-        let Some(result) = result else { return place };
-        let start = result.trim_start_matches('"');
-        let start = &start[..start.floor_char_boundary(LIKENESS_BYTES)];
-        let own = call
-            .result_doc_id
-            .and_then(|id| self.by_document.get(&id))
+
+        let Some(result) = &call.result else {
+            return place;
+        };
+        let own = call.result_doc_id.and_then(|id| self.by_document.get(&id));
+        let nearby = own
             .into_iter()
             .flatten()
-            .copied();
-        let repeats = |index: &usize| {
-            let message = &self.messages[*index];
-            has_role(message, "tool")
-                && message
-                    .content
-                    .as_deref()
-                    .is_some_and(|text| text.contains(start))
+            .copied()
+            .chain((place..self.messages.len()).take(REACH));
+        let mut results = nearby.filter(|index| {
+            is_result(&self.messages[*index]) && self.messages[*index].content.is_some()
+        });
+        let is_same = |index: &usize| {
+            is_start_of(
+                self.messages[*index].content.as_deref().unwrap_or_default(),
+                result,
+            )
         };
-        let Some(index) = own
-            .chain((place..self.messages.len()).take(REACH))
-            .find(repeats)
+        let is_own = |index: &usize| Some(self.messages[*index].doc_id) == call.result_doc_id;
+        let Some(index) = results
+            .clone()
+            .find(is_same)
+            .or_else(|| results.find(is_own))
         else {
             return place;
         };
         self.messages[index].content = None;
         // Where no message asks for it, it stands in place of its result.
-        if is_requested { place } else { index + 1 }
+        if request.is_some() { place } else { index + 1 }
     }
 }
 
 impl Rows {
-    pub(super) fn into_steps(mut self, mut texts: ToolTexts) -> Vec<Step> {
+    pub(super) fn into_steps(mut self) -> Vec<Step> {
         let utc = |time: Option<Time>| time.map(Time::utc);
         let mut thread = Thread::new(self.messages);
         // At one place, the call that gave the reply comes first, and then the rest by time.
@@ -182,20 +198,16 @@ impl Rows {
         self.tool_calls
             .sort_by(|a, b| (a.created_at, &a.tool_call_id).cmp(&(b.created_at, &b.tool_call_id)));
         for call in self.tool_calls {
-            let (arguments, result) = texts.remove(&call.id()).unwrap_or_default();
-            let order = (
-                thread.take_in(&call, arguments.as_deref(), result.as_deref()),
-                1,
-                call.created_at,
-            );
+            let order = (thread.take_in(&call), 1, call.created_at);
             placed.push((
                 order,
                 Step::ToolCall {
                     created_at: utc(call.created_at),
                     name: owned(&call.name),
                     tool_call_id: call.tool_call_id,
-                    arguments,
-                    result,
+                    arguments: call.arguments,
+                    result: call.result,
+                    exit_code: call.exit_code,
                     is_error: call.is_error,
                     duration_ms: call.duration_ms,
                 },
@@ -222,6 +234,7 @@ impl Rows {
                         role: owned(&message.role),
                         sender: owned(&message.sender),
                         content,
+                        kind: message.kind.map(|kind| kind.word().into()),
                     },
                 ));
             }

@@ -67,6 +67,7 @@ pub(super) fn fold(sightings: &[Box<Sighting>], group: Group) -> Option<Folded> 
         inference_geo: ranked.iter().find_map(|one| one.inference_geo.clone()),
         other_counts: witnesses.iter().find_map(|one| one.other_counts.clone()),
         duration_ms: ranked.iter().find_map(|one| one.duration_ms),
+        stop_reason: ranked.iter().find_map(|one| one.stop_reason.clone()),
         cost_usd: None,
         reported_cost_usd: ranked.iter().find_map(|one| one.reported_cost),
         price_source: None,

@@ -24,6 +24,7 @@ use runlake_store::{Draft, Result, View};
 
 pub use self::earlier::EarlierPrices;
 use super::Derivation;
+use super::call_ids::CallIds;
 use super::runs::{RunChanges, Totals};
 use crate::price::{Pricer, Prices};
 
@@ -60,6 +61,7 @@ pub(super) fn update(
     draft: &mut Draft,
     edits: Edits<Sighting>,
     derivation: Derivation,
+    call_ids: &mut CallIds,
 ) -> Result<(RunChanges, CallsByFormat)> {
     let gather::Gathered {
         sightings,
@@ -95,7 +97,7 @@ pub(super) fn update(
         failures.replace(failure);
         false
     });
-    draft.apply(failures)?;
+    let mut changes = write_failures(draft, failures)?;
     sessions::add_remainders(&sightings, &mut calls);
     drop_erased(draft, &sightings, &mut calls)?;
     calls
@@ -117,6 +119,7 @@ pub(super) fn update(
         let id = call.id();
         for member in members {
             call_of[member] = Some(id);
+            call_ids.note(&sightings[member], Some((id, &call.call_id)));
         }
         call_edits.replace(call);
     }
@@ -126,11 +129,8 @@ pub(super) fn update(
         }
     }
 
-    let mut changes = RunChanges::default();
     let mut count = |sighting: &Sighting, change: i64| {
-        if let Some(run_id) = sighting.run_id.as_ref()
-            && !sighting.has_failed()
-        {
+        if let Some(run_id) = &sighting.run_id {
             changes
                 .entry((sighting.format.clone(), run_id.clone()))
                 .or_default()
@@ -141,9 +141,13 @@ pub(super) fn update(
     sighting_edits.reserve(sightings.len());
     for sighting in replaced {
         count(&sighting, -1);
+        call_ids.note(&sighting, None);
         sighting_edits.remove(sighting.id);
     }
     for ((mut sighting, is_edited), call) in sightings.into_iter().zip(is_edited).zip(call_of) {
+        if call.is_none() {
+            call_ids.note(&sighting, None);
+        }
         if is_edited {
             count(&sighting, 1);
         }
@@ -158,6 +162,27 @@ pub(super) fn update(
         |draft| write_calls(draft, call_edits, Some(&earlier), derivation, &mut changes),
     )?;
     Ok((changes, calls))
+}
+
+/// Returns by how many failed calls each run changes.
+fn write_failures(draft: &mut Draft, edits: Edits<FailedCall>) -> Result<RunChanges> {
+    let book = |ledger: &mut Vec<_>, old: Option<&FailedCall>, new: Option<&mut FailedCall>| {
+        for (call, change) in [(old, -1), (new.as_deref(), 1)] {
+            if let Some(FailedCall {
+                format,
+                run_id: Some(run_id),
+                ..
+            }) = call
+            {
+                ledger.push(((format.clone(), run_id.clone()), change));
+            }
+        }
+    };
+    let mut changes = RunChanges::default();
+    for (run, change) in draft.update(edits.0, Vec::new, book)?.concat() {
+        changes.entry(run).or_default().failures += change;
+    }
+    Ok(changes)
 }
 
 /// The calls, without a price, of sightings that belong with no other. `view` has none.

@@ -4,18 +4,16 @@
 pub mod scene;
 mod usage;
 
-use std::borrow::Cow;
-
 use runlake_json::json::{Json, Parsed, minify};
 
 pub(super) use self::usage::{Sightings, Usage, sightings, tokens};
-use crate::common::calls::provider_sighting;
-use crate::common::messages::add_chat_message;
+use crate::common::calls::{provider_sighting, stop_reason, stop_reason_in};
+use crate::common::messages::{Parts, add_chat_parts};
 use crate::common::weak_calls::WeakCalls;
 use crate::id::{Id, is_strong};
-use crate::reader::excerpt::{invocation, joined, preview};
+use crate::reader::excerpt::{invocation, preview};
 use crate::reader::{Format, Head, InSequence, LogState, Output, RecordContext, Relations};
-use crate::rows::{Document, Flags, TieKind, Traits};
+use crate::rows::{Document, Flags, Kind, TieKind, Traits};
 use crate::text::Text;
 
 const STREAM_EVENTS: [&str; 6] = [
@@ -124,7 +122,8 @@ impl Format for Anthropic {
 
         let id = message.get("id").name();
         let model = output.name(message.get("model"));
-        let base = provider_sighting(output.stamp.doc_id, id.as_deref(), model, output);
+        let mut base = provider_sighting(output.stamp.doc_id, id.as_deref(), model, output);
+        base.stop_reason = stop_reason(|| stop_reason_in(message), output);
         for mut sighting in sightings(base.into(), &Usage::new(message.get("usage")), output) {
             if is_batch {
                 sighting.source = output.intern("anthropic/batch");
@@ -150,16 +149,15 @@ impl Format for Anthropic {
                 );
             }
         }
-        match content_text(message.get("content")) {
-            Some(text) => add_chat_message(id, "assistant", Some(text), output),
-            None => {
-                let outcome = record.get("result").get("type").str();
-                output.describe(
-                    outcome.map(|outcome| format!("batch request {outcome}").into()),
-                    None,
-                );
-            }
+        let parts = content_parts(message.get("content"), |_| Kind::Reply);
+        if parts.gist().is_some() {
+            return add_chat_parts(id, "assistant", parts, None, output);
         }
+        let outcome = record.get("result").get("type").str();
+        output.describe(
+            outcome.map(|outcome| format!("batch request {outcome}").into()),
+            None,
+        );
     }
 
     fn relations(&self, record: Json, _document: &Document) -> Relations {
@@ -233,6 +231,7 @@ pub(super) fn read_event(
         if start.exists() { "stream" } else { "tail" }
     ));
     base.weight = (!is_start).into();
+    base.stop_reason = stop_reason(|| stop_reason_in(event.get("delta")), output);
     let usage = Usage::amended(start.get("usage"), event.get("usage"));
     let mut found = sightings(base.into(), &usage, output);
     if let Some(sighting) = found.last_mut().filter(|sighting| sighting.id == stream) {
@@ -265,25 +264,38 @@ pub(super) fn read_event(
     found
 }
 
-/// The text of a message's `content`, which is a string or a list of blocks.
-pub(super) fn content_text(content: Json) -> Option<String> {
-    let block_text = |block: Json| match block.get("type").raw().trim_matches('"') {
-        "text" | "thinking" => block
-            .first_of(&["text", "thinking"])
-            .text()
-            .map(Cow::into_owned),
-        "tool_use" | "server_tool_use" => Some(invocation(block.get("name"), block.get("input"))),
-        "tool_result" => preview(
-            block
-                .get("content")
-                .first()
-                .get("text")
-                .or(block.get("content")),
-        ),
-        other => Some(format!("[{other}]")),
-    };
-    content
-        .str()
-        .map(Cow::into_owned)
-        .or_else(|| joined(content.items().filter_map(block_text)))
+/// The parts of a message's `content`, which is a string or a list of blocks. `kind_of` gives the kind of a plain text.
+pub(super) fn content_parts(content: Json, mut kind_of: impl FnMut(&str) -> Kind) -> Parts {
+    let mut parts = Parts::default();
+    for block in content
+        .items()
+        .chain(content.is_string().then_some(content))
+    {
+        let text = match block.get("type").raw().trim_matches('"') {
+            "thinking" | "redacted_thinking" => {
+                parts.push(Kind::Thinking, block.get("thinking").text());
+                continue;
+            }
+            "tool_use" | "server_tool_use" | "mcp_tool_use" => {
+                parts.push(
+                    Kind::ToolCall,
+                    Some(invocation(block.get("name"), block.get("input"))),
+                );
+                continue;
+            }
+            _ if block.get("tool_use_id").exists() => {
+                let result = block.get("content");
+                parts.push(
+                    Kind::ToolResult,
+                    preview(result.first().get("text").or(result)),
+                );
+                continue;
+            }
+            "" | "text" => block.get("text").or(block).str(),
+            other => Some(format!("[{other}]").into()),
+        };
+        let text = text.filter(|text| !text.is_empty());
+        parts.push(kind_of(text.as_deref().unwrap_or_default()), text);
+    }
+    parts
 }

@@ -116,6 +116,7 @@ pub(crate) fn sightings(mut base: Box<Sighting>, usage: &Usage, output: &mut Out
                 own_id: numbered(&base.own_id),
                 model: output.name(iteration.get("model")).or(base.model.clone()),
                 reported_cost: None,
+                stop_reason: None,
                 traits: Traits::default(),
                 ..(*base).clone()
             };

@@ -4,17 +4,16 @@
 #[cfg(feature = "scenes")]
 pub mod scene;
 
-use std::borrow::Cow;
-
 use runlake_json::json::Json;
 
-use crate::common::calls::{provider_sighting, service_tier};
-use crate::common::messages::add_chat_message;
+use crate::common::calls::{provider_sighting, service_tier, stop_reason, stop_reason_in};
+use crate::common::chat::thought;
+use crate::common::messages::{Parts, add_chat_parts};
 use crate::common::tokens::{Counts, Tokens};
 use crate::common::weak_calls::WeakCalls;
-use crate::reader::excerpt::{invocation, joined};
+use crate::reader::excerpt::invocation;
 use crate::reader::{Format, Head, InSequence, Output, Relations};
-use crate::rows::Document;
+use crate::rows::{Document, Kind};
 
 const STREAM_EVENTS: [&str; 5] = [
     "messageStart",
@@ -110,13 +109,14 @@ impl Format for Bedrock {
             };
             sighting.service_tier = service_tier(tier.as_deref(), output);
             sighting.duration_ms = body.get("metrics").get("latencyMs").count();
+            sighting.stop_reason = stop_reason(|| stop_reason_in(body), output);
             tokens.write_to(&mut sighting);
             output.add_sighting(sighting);
         }
         if !output.wants_text() || !body.get("output").exists() {
             return;
         }
-        let mut pieces = Vec::new();
+        let mut parts = Parts::default();
         for block in body.pointer("/output/message/content").items() {
             let call = block.get("toolUse");
             if let Some((id, name)) = call
@@ -130,11 +130,17 @@ impl Format for Bedrock {
                     call.get("input"),
                     Json::default(),
                 );
-                pieces.push(invocation(call.get("name"), call.get("input")));
+                parts.push(
+                    Kind::ToolCall,
+                    Some(invocation(call.get("name"), call.get("input"))),
+                );
             }
-            pieces.extend(block.get("text").text().map(Cow::into_owned));
+            if block.get("reasoningContent").is_some() {
+                parts.push_text(Kind::Thinking, thought(block));
+            }
+            parts.push_text(Kind::Reply, block.get("text").text());
         }
-        add_chat_message(id, "assistant", joined(pieces.into_iter()), output);
+        add_chat_parts(id, "assistant", parts, None, output);
     }
 
     fn relations(&self, record: Json, _document: &Document) -> Relations {

@@ -11,9 +11,9 @@ use serde_json::{Value, json};
 use super::{anthropic, bedrock, openai};
 use crate::common::bundles::read_members;
 use crate::common::calls::{mark_failed, service_tier};
-use crate::common::chat::Exchange;
 use crate::common::echoed::Echoed;
 use crate::common::embedded::Embedded;
+use crate::common::exchange::{Exchange, Source};
 use crate::common::messages::add_run_activity;
 use crate::common::tokens::{Counts, Tokens};
 use crate::id::{Id, is_strong};
@@ -118,11 +118,16 @@ impl Format for BedrockLogs {
                 error.name().or(exchange.last_said().map(Cow::from)),
             );
             add_run_activity(exchange.prompt().as_deref(), output);
-            exchange.emit_tool_calls(call, output);
+            let source = Source {
+                call,
+                ended_at: None,
+                is_traced: false,
+            };
+            exchange.emit_tool_calls(source, output);
             let name = request_id
                 .filter(|id| is_strong(id))
                 .unwrap_or_else(|| call.to_string().into());
-            exchange.emit_messages(call, &name, output);
+            exchange.emit_messages(source, &name, output);
         }
     }
 
@@ -225,6 +230,9 @@ fn assemble(events: Json) -> String {
                 message["usage"][&*name.str().unwrap_or_default()] = value(count);
             }
         }
+        if let Some(reason) = event.get("delta").get("stop_reason").str() {
+            message["stop_reason"] = reason.into();
+        }
         if let Some(latency) = event
             .pointer("/amazon-bedrock-invocationMetrics/invocationLatency")
             .count()
@@ -237,16 +245,16 @@ fn assemble(events: Json) -> String {
         if let Some((_, text)) = blocks.last_mut() {
             *text += &event
                 .get("delta")
-                .first_of(&["text", "partial_json"])
+                .first_of(&["text", "partial_json", "thinking"])
                 .str()
                 .unwrap_or_default();
         }
     }
     let whole = |(mut block, text): (Value, String)| {
-        let field = if block["type"] == "tool_use" {
-            "input"
-        } else {
-            "text"
+        let field = match block["type"].as_str() {
+            Some("tool_use") => "input",
+            Some("thinking") => "thinking",
+            _ => "text",
         };
         block[field] = text.into();
         block

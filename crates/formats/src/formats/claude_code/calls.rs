@@ -10,7 +10,7 @@ use runlake_json::json::Json;
 
 use super::line::{is_error_message, is_retry};
 use super::{BOOKKEEPING, Context};
-use crate::common::calls::mark_failed;
+use crate::common::calls::{mark_failed, stop_reason};
 use crate::common::tokens::{Counts, Tokens};
 use crate::formats::anthropic::{Sightings, Usage, read_event, sightings, tokens};
 use crate::id::Id;
@@ -106,6 +106,11 @@ fn reply(line: &Line, output: &mut Output) -> Sightings {
     base.request_id = request_id.map(Cow::into_owned);
     base.own_id = own_id;
     base.reported_cost = line.json.get("costUSD").number().and_then(Money::from_usd);
+
+    base.stop_reason = stop_reason(
+        || message.get("stop_reason").str().map(String::from),
+        output,
+    );
 
     let mut found = sightings(base, &usage, output);
     if let Some(own) = found.last_mut().filter(|last| last.id == copies) {

@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 
 use memchr::memmem::Finder;
 use runlake_json::json::Json;
+use runlake_json::time::Time;
 
 /// Transcripts spell some names one way, and the output of a headless run another.
 #[inline]
@@ -17,6 +18,12 @@ pub(super) fn session(line: Json<'_>) -> Option<Cow<'_, str>> {
 pub(super) fn nested(line: Json<'_>) -> Option<Json<'_>> {
     let nested = line.get("data").get("message");
     (nested.is_object() && line.get("type").is("progress")).then_some(nested)
+}
+
+#[inline]
+pub(super) fn time(line: Json) -> Option<Time> {
+    let of_nested = nested(line).unwrap_or_default().get("timestamp");
+    of_nested.or(line.get("timestamp")).time()
 }
 
 /// Whether the line is of a request that will be tried again.

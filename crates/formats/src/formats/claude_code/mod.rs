@@ -1,6 +1,8 @@
-//! Claude Code's transcripts, and the output of `claude -p` and the Agent SDK. [`calls`] has their usage.
+//! Claude Code's transcripts, and the output of `claude -p` and the Agent SDK. [`calls`] has their usage, and
+//! [`conversation`] what was said and done.
 
 mod calls;
+mod conversation;
 mod line;
 #[cfg(feature = "scenes")]
 pub mod scene;
@@ -9,17 +11,17 @@ use std::borrow::Cow;
 use std::rc::Rc;
 
 use runlake_json::json::Json;
+use runlake_json::time::Time;
 use serde::{Deserialize, Serialize};
 
-use super::anthropic::{Stream, content_text};
-use crate::common::messages::{describe_chat, remembered_prompt};
+use super::anthropic::Stream;
+use crate::common::clock::Clock;
 use crate::common::project::{project, start_by_folder};
 use crate::common::weak_calls::WeakCalls;
 use crate::id::{Id, is_strong};
-use crate::reader::excerpt::CHAT_SUMMARY_BYTES;
 use crate::reader::{Agent, Format, Head, LogState, Output, RecordContext, Relations};
-use crate::rows::{Claim, Document, Message, Run, ToolCall, is_default};
-use crate::text::{SUMMARY_BYTES, TITLE_BYTES, Text, clip};
+use crate::rows::{Claim, Document, Run, is_default};
+use crate::text::Text;
 
 /// Lines of these types need no id, and the first two no session.
 const BOOKKEEPING: [&str; 6] = [
@@ -32,19 +34,6 @@ const BOOKKEEPING: [&str; 6] = [
 ];
 /// The `agentId` of compactions and the like, which are the session's own calls.
 const NO_AGENT: &str = "model-calls";
-/// How the texts begin that Claude Code puts in the user's mouth.
-const NO_PROMPTS: [&str; 10] = [
-    "<command-",
-    "<local-command-",
-    "<bash-",
-    "<ide_",
-    "<system-reminder>",
-    "<task-notification>",
-    "<user-memory-input>",
-    "[Request interrupted",
-    "Caveat: The messages below",
-    "This session is being continued from",
-];
 
 pub(super) struct ClaudeCode;
 
@@ -85,6 +74,9 @@ pub(super) struct Context {
     /// For each result with a weak id, the identity of its tool call.
     #[serde(skip_serializing_if = "is_default")]
     answers: Vec<(Text, Id)>,
+    /// The time to place its messages by, if its own is missing or would put them before those of an earlier line.
+    #[serde(skip_serializing_if = "is_default")]
+    placed_at: Option<Time>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -96,6 +88,7 @@ struct State {
     /// Sub-agents stream side by side, each under the id of its tool call.
     streams: foldhash::HashMap<Id, Stream>,
     weak_calls: WeakCalls,
+    clock: Clock,
 }
 
 impl State {
@@ -226,6 +219,9 @@ impl Format for ClaudeCode {
                 Some(line) => (line, line.get("message")),
                 None => (record, message),
             };
+            if message.is_object() {
+                context.placed_at = state.clock.follow(line::time(record));
+            }
             for block in message.get("content").items() {
                 if let Some(id) = block.get("tool_use_id").name() {
                     let identity = state.weak_calls.answered(&id);
@@ -258,10 +254,6 @@ impl Format for ClaudeCode {
         let own_cwd = record.get("cwd").str();
         let cwd = context.cwd.as_deref().or(own_cwd.as_deref());
         let project = cwd.map(|cwd| project_of(cwd, output));
-        let mut time = line.get("timestamp");
-        if !time.is_some() {
-            time = record.get("timestamp");
-        }
         output.head(Head {
             key: session
                 .as_deref()
@@ -269,7 +261,7 @@ impl Format for ClaudeCode {
                 .map(Cow::from),
             run_id: agent.as_deref().or(session.as_deref()).map(Cow::from),
             record_type: kind.str(),
-            created_at: time.time(),
+            created_at: line::time(record),
             labels: &[(
                 "project",
                 project.as_ref().and_then(|project| project.name.as_deref()),
@@ -308,9 +300,9 @@ impl Format for ClaudeCode {
         }
         // The lines that keep a copy of each request repeat its messages.
         if line.get("message").is_object() && !BOOKKEEPING.iter().any(|name| kind.is(name)) {
-            read_message(line, claim, &context, output);
+            conversation::read_message(line, claim, &context, output);
         } else {
-            read_note(record, output);
+            conversation::read_note(record, &context, output);
         }
     }
 
@@ -323,137 +315,4 @@ impl Format for ClaudeCode {
     fn agent(&self) -> Option<&'static Agent> {
         Some(&AGENT)
     }
-}
-
-/// A line that holds no message.
-fn read_note(record: Json, output: &mut Output) {
-    let kind = record.get("type");
-    let text = record
-        .first_of(&["summary", "customTitle", "aiTitle", "content", "result"])
-        .text_prefix(TITLE_BYTES);
-    describe_chat(
-        &clip(&kind.str().unwrap_or_default(), CHAT_SUMMARY_BYTES),
-        text.as_deref(),
-        output,
-    );
-    let Some(mut run) = output.stamp.run(None) else {
-        return;
-    };
-    // The user's title beats a generated one, either beats any prompt, and of two alike the later wins.
-    for (name, rank) in [("custom-title", i64::MIN / 2), ("ai-title", i64::MIN / 4)] {
-        if kind.is(name)
-            && let Some(title) = text.clone().or_else(|| record.get("title").text())
-        {
-            run.title = Some(clip(&title, TITLE_BYTES).into());
-            run.title_rank = rank - output.stamp.position;
-        }
-    }
-    if kind.is("result") && record.get("is_error").bool() == Some(true) {
-        run = ended(
-            run,
-            text.as_deref().or(record.get("subtype").str().as_deref()),
-            output,
-        );
-        // The line has no time, and ends the output.
-        run.status_rank = i64::MIN;
-    }
-    output.add_run(run);
-}
-
-/// `run` as of this reply, which failed if there is an `error`.
-fn ended(run: Run, error: Option<&str>, output: &mut Output) -> Run {
-    Run {
-        status: error.map(|_| output.intern("failed")),
-        error: error.map(|error| clip(error, SUMMARY_BYTES).into()),
-        status_rank: output.stamp.latest_first(),
-        ..run
-    }
-}
-
-/// The first text of a user's message that the user typed.
-fn prompt(line: Json<'_>) -> Option<Cow<'_, str>> {
-    if ["isMeta", "isCompactSummary"]
-        .iter()
-        .any(|mark| line.get(mark).bool() == Some(true))
-    {
-        return None;
-    }
-    let content = line.get("message").get("content");
-    let texts = content
-        .items()
-        .map(|block| block.get("text"))
-        .chain([content]);
-    let is_typed = |text: &Cow<str>| {
-        let text = text.trim();
-        !text.is_empty()
-            && text != "Warmup"
-            && !NO_PROMPTS.iter().any(|start| text.starts_with(start))
-    };
-    texts
-        .filter_map(|text| text.str_prefix(TITLE_BYTES))
-        .find(is_typed)
-}
-
-fn read_message(line: Json, claim: Claim, context: &Context, output: &mut Output) {
-    let message = line.get("message");
-    let is_assistant = line.get("type").is("assistant");
-    let mut role = message
-        .get("role")
-        .or(line.get("type"))
-        .name()
-        .unwrap_or_default();
-    for block in message.get("content").items() {
-        if let Some(id) = block.get("tool_use_id").name() {
-            let is_error = block.get("is_error").bool().unwrap_or(false);
-            let identity = context
-                .answers
-                .iter()
-                .find(|(weak, _)| **weak == *id)
-                .map(|(_, identity)| *identity);
-            if identity.is_some() || is_strong(&id) {
-                output.add_tool_call(
-                    output.stamp.tool_result(id, identity, Some(is_error)),
-                    Json::default(),
-                    block.get("content"),
-                );
-            }
-            if !is_assistant {
-                role = "tool".into();
-            }
-        } else if let Some((id, name)) = block.get("id").name().zip(output.name(block.get("name")))
-        {
-            let identity = WeakCalls::identity(&id, line_id(line, output.stamp.doc_id));
-            let call = ToolCall {
-                claim,
-                ..output.stamp.tool_call(id, identity, Some(name))
-            };
-            output.add_tool_call(call, block.get("input"), Json::default());
-        }
-    }
-    let text = content_text(message.get("content"));
-    describe_chat(&role, text.as_deref(), output);
-    if !output.wants_rows() {
-        return;
-    }
-    let title = if role == "user" {
-        remembered_prompt(prompt(line), output)
-    } else {
-        None
-    };
-    if let Some(mut run) = output.stamp.run(title.as_deref()) {
-        if is_assistant {
-            let has_failed = line::is_error_message(line) || line.get("error").is_string();
-            run = ended(
-                run,
-                has_failed.then(|| text.as_deref().unwrap_or("API error")),
-                output,
-            );
-        }
-        output.add_run(run);
-    }
-    let role = Some(output.intern(&role));
-    output.add_message(Message {
-        claim,
-        ..output.stamp.message(line.get("uuid").name(), role, text)
-    });
 }

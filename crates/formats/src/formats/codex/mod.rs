@@ -18,7 +18,7 @@ use runlake_json::json::Json;
 use serde::{Deserialize, Serialize};
 
 use self::fact::{Count, Fact, Figures, Kind, Thread};
-use self::history::{message, read_history};
+use self::history::{is_from_model, message, read_history};
 use crate::common::calls::service_tier;
 use crate::common::project::project;
 use crate::common::tokens::{Counts, Tokens};
@@ -82,6 +82,9 @@ struct Context {
     /// The tool call that the line gives an outcome of, with its identity if its id is weak.
     #[serde(skip_serializing_if = "is_default")]
     answers: Option<(Text, Option<Id>)>,
+    /// For what the model wrote, and for the count that follows it, the last running total that the file has shown.
+    #[serde(skip_serializing_if = "is_default")]
+    used_before: Option<i64>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -186,6 +189,9 @@ impl State {
                 self.weak_calls.open(&id, doc_id);
                 self.last_call = Some(id.into());
             }
+            None if payload.get("type").is("exec_command_end") => {
+                answered = payload.get("call_id").name().map(Text::from)
+            }
             None if payload.get("item").get("type").is("CommandExecution") => {
                 answered = self.last_call.clone()
             }
@@ -232,6 +238,11 @@ impl Format for Codex {
             } else {
                 None
             };
+            context.used_before = None;
+            if is_from_model(payload) || info.is_object() {
+                context.used_before =
+                    Some(state.total.and_then(|total| total.total()).unwrap_or(0));
+            }
             if info.get("total_token_usage").is_object() {
                 state.total = Some(tokens(info.get("total_token_usage")));
             }
@@ -303,6 +314,15 @@ impl Format for Codex {
     fn agent(&self) -> Option<&'static Agent> {
         Some(&AGENT)
     }
+}
+
+/// What the messages of a call know it by, since its count comes after them: the place in the log that both follow.
+fn call_alias(context: &Context, output: &Output) -> Option<Id> {
+    Some(
+        Id::of("codex call")
+            .and(&*output.arrival.log)
+            .and(context.used_before?.to_le_bytes()),
+    )
 }
 
 /// A sighting in the thread that the record is credited to.
@@ -387,6 +407,10 @@ fn read_count(record: Json, context: &Context, output: &mut Output) {
         // The same line in a file that has its head knows more.
         sighting.weight = -1;
         sighting.claim = Claim::Copy;
+    }
+    // A line that is written again for the rate limits may come after the next reply, which is not its call's.
+    if output.wants_rows() && total.total() != context.used_before {
+        sighting.alias = call_alias(context, output);
     }
     let count = Count {
         thread: context.thread.clone(),

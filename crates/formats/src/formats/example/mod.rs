@@ -7,10 +7,11 @@ use std::borrow::Cow;
 
 use runlake_json::json::Json;
 
-use crate::common::messages::{add_chat_message, add_run_activity};
+use crate::common::messages::{Parts, add_chat_parts, add_run_activity};
 use crate::common::tokens::Counts;
 use crate::id::{Id, is_strong};
 use crate::reader::{Agent, Format, Head, Output};
+use crate::rows::Kind;
 
 pub(super) struct Tidewater;
 
@@ -69,7 +70,8 @@ impl Format for Tidewater {
                 "user" => add_run_activity(text.as_deref(), output),
                 _ => add_run_activity(None, output),
             }
-            add_chat_message(Some(id), &role, text, output);
+            let parts = Parts::one(Kind::from_role(&role), text);
+            add_chat_parts(Some(id), &role, parts, None, output);
         }
     }
 

@@ -12,21 +12,22 @@ use std::borrow::Cow;
 use std::collections::VecDeque;
 
 use runlake_json::json::Json;
-use runlake_json::time::MICROS_PER_HOUR;
+use runlake_json::time::{MICROS_PER_HOUR, Time};
 use runlake_models::shapes::foundation_ai::{
     CONVERSATION, ENVELOPE, FAILED_ACTION, OBSERVATION, REFLECTION, Record, TYPES, WORKING_MEMORY,
     is_envelope,
 };
 use serde::{Deserialize, Serialize};
 
-use crate::common::calls::tie_to_other_logs;
-use crate::common::messages::{add_chat_message, add_run_activity};
+use crate::common::calls::{stop_reason, tie_to_other_logs};
+use crate::common::clock::Clock;
+use crate::common::messages::{Parts, add_chat_parts, add_run_activity};
 use crate::common::tokens::Counts;
 use crate::id::{Id, is_strong};
 use crate::reader::excerpt::{CHAT_SUMMARY_BYTES, invocation, preview};
 use crate::reader::{Arrival, Format, Head, LogState, Output, RecordContext};
 use crate::rows::{
-    Claim, Memory, Money, SEQUEL_MICROS, TieKind, ToolCall, Traits, Trust, is_default,
+    Claim, Kind, Memory, Money, SEQUEL_MICROS, TieKind, ToolCall, Traits, Trust, is_default,
 };
 use crate::text::{Text, clip, counted};
 
@@ -70,6 +71,9 @@ struct Context {
     /// For a tool's result, the document of the call that it answers.
     #[serde(skip_serializing_if = "is_default")]
     answers: Option<Id>,
+    /// The time to place its message by, if its own is missing or would put it before an earlier one.
+    #[serde(skip_serializing_if = "is_default")]
+    placed_at: Option<Time>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -78,6 +82,7 @@ struct State {
     series: Option<Series>,
     /// Tool calls without a result yet: the hash of each one's id, if it has one, and its document.
     open_calls: VecDeque<(Option<Id>, Id)>,
+    clock: Clock,
 }
 
 impl State {
@@ -129,6 +134,11 @@ impl Format for FoundationAi {
         let call_id = |id: Json| id.name().map(|id| Id::of(&*id));
         let context = log.with("foundation_ai", |state: &mut State| {
             let opens_log = !std::mem::replace(&mut state.has_begun, true);
+            let placed_at = if record.kind == CONVERSATION {
+                state.clock.follow(record.time())
+            } else {
+                None
+            };
             if !record.is_assistant() {
                 let is_result = record.kind == CONVERSATION && record.role() == "tool";
                 let answers = if is_result {
@@ -140,6 +150,7 @@ impl Format for FoundationAi {
                     series: None,
                     ends: state.series.take().map(|series| series.first),
                     answers,
+                    placed_at,
                 };
             }
             if let ("toolcall", call) = record.content() {
@@ -159,6 +170,7 @@ impl Format for FoundationAi {
             series.length += 1;
             Context {
                 series: Some(series.clone()),
+                placed_at,
                 ..Context::default()
             }
         });
@@ -194,7 +206,7 @@ impl Format for FoundationAi {
             return;
         }
         if record.kind == CONVERSATION {
-            return read_message(record, context.answers, output);
+            return read_message(record, &context, output);
         }
         add_run_activity(None, output);
         let listing = |noun| {
@@ -270,9 +282,13 @@ fn read_call(record: Record, series: &Series, output: &mut Output) {
     let mut sighting = Box::new(output.stamp.sighting(series_id(&series.first), model));
     sighting.own_id = Some(series.first.to_string());
     sighting.provider = provider;
-    if output.wants_stated_costs() {
+    if output.wants_usage_rows() {
         sighting.reported_cost = stated_cost(usage.get("cost"));
     }
+    sighting.stop_reason = stop_reason(
+        || record.fields.get("stop_reason").str().map(String::from),
+        output,
+    );
     tokens.write_to(&mut sighting);
     sighting.link = Some(sighting.id);
     if output.arrival.follows.is_some() {
@@ -320,7 +336,7 @@ fn stated_cost(cost: Json) -> Option<Money> {
     Money::from_usd(parts.reduce(|sum, part| sum + part)?)
 }
 
-fn read_message(record: Record, answers: Option<Id>, output: &mut Output) {
+fn read_message(record: Record, context: &Context, output: &mut Output) {
     let role = record.role();
     let fields = record.fields;
     let (kind, content) = record.content();
@@ -345,7 +361,7 @@ fn read_message(record: Record, answers: Option<Id>, output: &mut Output) {
         placeholder => Some(placeholder.into()),
     };
     if role == "tool" {
-        let call = answers.unwrap_or(output.stamp.doc_id);
+        let call = context.answers.unwrap_or(output.stamp.doc_id);
         let id = fields
             .get("tool_call_id")
             .name()
@@ -368,7 +384,19 @@ fn read_message(record: Record, answers: Option<Id>, output: &mut Output) {
         None
     };
     add_run_activity(title, output);
-    add_chat_message(fields.get("id").name(), &role, text, output);
+    let kind = match kind {
+        "toolcall" => Kind::ToolCall,
+        _ if content.get("thinking").exists() => Kind::Thinking,
+        _ => Kind::from_role(&role),
+    };
+    let parts = Parts::one(kind, text);
+    add_chat_parts(
+        fields.get("id").name(),
+        &role,
+        parts,
+        context.placed_at,
+        output,
+    );
 }
 
 /// Offers the record as the current one of its key and type.

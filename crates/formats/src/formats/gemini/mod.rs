@@ -3,18 +3,16 @@
 #[cfg(feature = "scenes")]
 pub mod scene;
 
-use std::borrow::Cow;
-
 use foldhash::HashSet;
 use runlake_json::json::Json;
 
-use crate::common::calls::{provider_sighting, service_tier};
-use crate::common::messages::add_chat_message;
+use crate::common::calls::{provider_sighting, service_tier, stop_reason, stop_reason_in};
+use crate::common::messages::{Parts, add_chat_parts};
 use crate::common::tokens::{Counts, other_counts, sum};
 use crate::id::{Id, is_strong};
-use crate::reader::excerpt::{invocation, joined};
+use crate::reader::excerpt::invocation;
 use crate::reader::{Format, Head, InSequence, Output, Relations};
-use crate::rows::Document;
+use crate::rows::{Document, Kind};
 
 pub(super) struct Gemini;
 
@@ -87,7 +85,7 @@ impl Format for Gemini {
         if !output.wants_text() {
             return;
         }
-        let mut pieces = Vec::new();
+        let mut parts = Parts::default();
         for (index, part) in body
             .get("candidates")
             .first()
@@ -104,13 +102,22 @@ impl Format for Gemini {
                     call.get("args"),
                     Json::default(),
                 );
-                pieces.push(invocation(call.get("name"), call.get("args")));
+                parts.push(
+                    Kind::ToolCall,
+                    Some(invocation(call.get("name"), call.get("args"))),
+                );
             }
-            pieces.extend(part.get("text").text().map(Cow::into_owned));
+            let kind = if part.get("thought").bool() == Some(true) {
+                Kind::Thinking
+            } else {
+                Kind::Reply
+            };
+            parts.push_text(kind, part.get("text").text());
         }
-        match joined(pieces.into_iter()) {
-            Some(text) => add_chat_message(None, "assistant", Some(text), output),
-            None => output.describe(field(body, "modelVersion").name(), None),
+        if parts.0.is_empty() {
+            output.describe(field(body, "modelVersion").name(), None);
+        } else {
+            add_chat_parts(None, "assistant", parts, None, output);
         }
     }
 
@@ -155,6 +162,7 @@ fn read_call(body: Json, is_batch: bool, output: &mut Output) {
         None => output.stamp.doc_id,
     };
     let mut sighting = provider_sighting(stream, id.as_deref(), model, output);
+    sighting.stop_reason = stop_reason(|| stop_reason_in(body), output);
     // The last chunk is right, even where an earlier one has more input.
     let is_last = field(body.get("candidates").first(), "finishReason").is_some();
     sighting.weight = 2 * tokens.output.unwrap_or(0) + i64::from(is_last);

@@ -12,13 +12,13 @@ use runlake_json::time::Time;
 use serde::{Deserialize, Serialize};
 
 use super::json::Generic;
-use crate::common::messages::{describe_chat, remembered_prompt};
+use crate::common::messages::{describe_chat, remembered_prompt, with_outcome};
 use crate::common::tokens::{Counts, sum};
 use crate::id::{Id, is_strong};
 use crate::reader::excerpt::{invocation, joined, preview};
-use crate::reader::{Agent, Format, Head, LogState, Output, RecordContext, Relations};
-use crate::rows::{Claim, Document, Message, Sighting, TieKind, ToolCall};
-use crate::text::{SUMMARY_BYTES, TITLE_BYTES, Text, clip};
+use crate::reader::{Agent, CallLink, Format, Head, LogState, Output, RecordContext, Relations};
+use crate::rows::{Claim, Document, Kind, Message, Outcome, Sighting, TieKind, ToolCall};
+use crate::text::{TITLE_BYTES, Text};
 
 const OTHER_TYPES: [&str; 4] = ["user", "info", "error", "warning"];
 
@@ -224,6 +224,7 @@ impl Session<'_> {
             started_at if time < started_at => Claim::Copy,
             _ => Claim::Own,
         };
+        output.record.call = CallLink::Unknown;
         if is_reply(message) {
             self.read_call(message, id, claim, output);
         }
@@ -246,14 +247,24 @@ impl Session<'_> {
             _ => "system",
         };
         describe_chat(role, text.as_deref(), output);
-        self.read_run(message, text.as_deref(), claim, output);
+        let typed = text
+            .as_deref()
+            .filter(|text| role == "user" && !text.starts_with("<session_context>"));
+        let prompt = remembered_prompt(typed.map(Cow::from), output);
+        let kind = match role {
+            "assistant" => Kind::Reply,
+            _ if prompt.is_some() => Kind::Prompt,
+            _ => Kind::Harness,
+        };
+        self.read_run(message, prompt.as_deref(), text.as_deref(), claim, output);
         let mut said = Saying {
             name: &name,
             claim,
             pieces: 0,
             position: time.map_or(output.stamp.position, |time| time.0),
         };
-        said.emit(id, role, text, output);
+        said.think(id, message, output);
+        said.emit(id, role, kind, text, output);
         for call in message.get("toolCalls").items() {
             self.read_tool_call(call, id, &mut said, output);
         }
@@ -297,22 +308,33 @@ impl Session<'_> {
         output.add_sighting(sighting);
     }
 
-    fn read_run(&self, message: Json, text: Option<&str>, claim: Claim, output: &mut Output) {
+    fn read_run(
+        &self,
+        message: Json,
+        prompt: Option<&str>,
+        text: Option<&str>,
+        claim: Claim,
+        output: &mut Output,
+    ) {
         let kind = message.get("type");
-        let typed = text.filter(|text| kind.is("user") && !text.starts_with("<session_context>"));
-        let prompt = remembered_prompt(typed.map(Cow::from), output);
-        let Some(mut run) = output.stamp.run(prompt.as_deref()) else {
+        let Some(mut run) = output.stamp.run(prompt) else {
             return;
         };
         if claim == Claim::Copy {
             (run.started_at, run.ended_at) = (None, None);
         }
-        if kind.is("error") || kind.is("gemini") {
-            if kind.is("error") {
-                run.status = Some(output.intern("failed"));
-                run.error = text.map(|text| clip(text, SUMMARY_BYTES).into());
-            }
-            run.status_rank = output.stamp.latest_first();
+        let is_cancelled =
+            || kind.is("info") && text.is_some_and(|text| text.starts_with("Request cancelled"));
+        if kind.is("error") {
+            run = with_outcome(run, Some(Outcome::Failed), text, output);
+        } else if output.measure_text("is_cancelled", is_cancelled) {
+            run = with_outcome(run, Some(Outcome::Interrupted), None, output);
+        } else if kind.is("gemini") {
+            // A reply is written again once it has its tool calls, and that later line has the last word.
+            let ends_turn = text.is_some() && !message.get("toolCalls").first().exists();
+            run = with_outcome(run, ends_turn.then_some(Outcome::Completed), None, output);
+        } else if prompt.is_some() {
+            run = with_outcome(run, None, None, output);
         }
         output.add_run(run);
     }
@@ -341,23 +363,50 @@ impl Session<'_> {
             is_error: has_ended.then_some(!status.is("success")),
             result_doc_id: has_ended.then_some(output.stamp.doc_id),
             ended_at,
+            exit_code: output.measure_text("exit_code", || {
+                exit_code(&name, result).filter(|_| status.is("success"))
+            }),
             claim: said.claim,
             ..output
                 .stamp
-                .tool_call(&*id, (!is_strong(&id)).then_some(own), Some(name))
+                .tool_call(&*id, (!is_strong(&id)).then_some(own), Some(name.clone()))
         };
         output.add_tool_call(row, call.get("args"), result);
         said.emit(
             own,
             "assistant",
+            Kind::ToolCall,
             Some(invocation(call.get("name"), call.get("args"))),
             output,
         );
-        said.emit(own.and("result"), "tool", preview(result), output);
+        said.emit(
+            own.and("result"),
+            "tool",
+            Kind::ToolResult,
+            preview(result),
+            output,
+        );
         if let Some((session, time)) = self.top().zip(ended_at)
             && said.claim == Claim::Own
         {
             tool_events::note_file_reaches(session, time, output);
+        }
+    }
+}
+
+/// The last lines of the shell's result state the code. Newer versions leave out one that is 0.
+fn exit_code(tool: &str, result: Json) -> Option<i64> {
+    if tool != "run_shell_command" {
+        return None;
+    }
+    let text = result.str()?;
+    let last_lines = || text.lines().rev().take(6);
+    match last_lines().find_map(|line| line.strip_prefix("Exit Code: ")) {
+        Some(code) => code.trim().parse().ok(),
+        None => {
+            let is_unusual = last_lines()
+                .any(|line| line.starts_with("Signal: ") || line.starts_with("Error: "));
+            (text.contains("Output: ") && !is_unusual).then_some(0)
         }
     }
 }
@@ -371,7 +420,39 @@ struct Saying<'a> {
 }
 
 impl Saying<'_> {
-    fn emit(&mut self, identity: Id, role: &str, text: Option<String>, output: &mut Output) {
+    /// Emits the thoughts of the message `id`, which come before all its pieces.
+    fn think(&self, id: Id, message: Json, output: &mut Output) {
+        let listed = message.get("thoughts").items();
+        let listed =
+            listed.flat_map(|thought| ["subject", "description"].map(|field| thought.get(field)));
+        let parts = message
+            .get("content")
+            .items()
+            .filter(|part| part.get("thought").bool() == Some(true));
+        let texts = listed
+            .chain(parts.map(|part| part.get("text")))
+            .filter_map(Json::text);
+        if let Some(text) = joined(texts) {
+            let role = Some(output.intern("assistant"));
+            let name = format!("{}:thinking", self.name);
+            output.add_message(Message {
+                identity: Some(id.and("thinking")),
+                kind: Some(Kind::Thinking),
+                claim: self.claim,
+                position: self.position,
+                ..output.stamp.message(Some(name.into()), role, Some(text))
+            });
+        }
+    }
+
+    fn emit(
+        &mut self,
+        identity: Id,
+        role: &str,
+        kind: Kind,
+        text: Option<String>,
+        output: &mut Output,
+    ) {
         self.pieces += 1;
         if text.is_some() {
             let role = Some(output.intern(role));
@@ -383,6 +464,7 @@ impl Saying<'_> {
             let message = output.stamp.message(Some(name.into()), role, text);
             output.add_message(Message {
                 identity: Some(identity),
+                kind: Some(kind),
                 claim: self.claim,
                 position: self.position + self.pieces,
                 ..message

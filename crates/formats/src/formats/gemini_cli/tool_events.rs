@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::facts::{Changes, FactRule, Facts, Payload, Result};
 use crate::id::Id;
 use crate::reader::Output;
-use crate::rows::{Row, ToolCall};
+use crate::rows::{HeldRow, Row, ToolCall};
 
 /// A session's facts are filed by periods of this length, so that a commit reads only a few.
 const PERIOD_MICROS: i64 = 600_000_000;
@@ -114,5 +114,12 @@ impl FactRule for Fact {
 
     fn texts_mut(&mut self) -> Vec<&mut Option<String>> {
         Vec::new()
+    }
+
+    fn row_mut(&mut self) -> Option<HeldRow<'_>> {
+        match self {
+            Self::Files { .. } => None,
+            Self::Event { call, .. } => Some(HeldRow::ToolCall(call)),
+        }
     }
 }

@@ -326,7 +326,7 @@ fn read_event(event: Json, output: &mut Output) {
                 output.stamp.tool_call(tag, identity, None)
             };
             tool.name = Some(parts.join(".").into());
-            output.note_tool_text(&tool, action.get("input"), result.get("value"));
+            output.complete_tool_call(&mut tool, action.get("input"), result.get("value"));
             output.add_fact(Fact::Inside(Inside {
                 start: start.clone(),
                 row: Creditable::Tool(tool.into()),

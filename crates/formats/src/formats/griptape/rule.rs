@@ -11,7 +11,7 @@ use runlake_json::time::{MICROS_PER_DAY, MICROS_PER_HOUR, Time};
 use super::fact::{Creditable, Dumped, Fact, Finish, Inside, key};
 use crate::facts::{Changes, FactRule, Facts, Payload, Result};
 use crate::id::Id;
-use crate::rows::{Claim, Flags, Message, Run};
+use crate::rows::{Claim, Flags, HeldRow, Message, Run};
 use crate::text::{SUMMARY_BYTES, Text, clip};
 
 /// What a commit has to look at again, each by key or id.
@@ -56,6 +56,16 @@ impl FactRule for Fact {
             Self::Dumped(run) => vec![&mut run.input, &mut run.output],
             Self::Finish(finish) => vec![&mut finish.input, &mut finish.error],
             Self::Start(_) | Self::Inside(_) => Vec::new(),
+        }
+    }
+
+    fn row_mut(&mut self) -> Option<HeldRow<'_>> {
+        match self {
+            Self::Inside(Inside {
+                row: Creditable::Tool(tool),
+                ..
+            }) => Some(HeldRow::ToolCall(tool)),
+            _ => None,
         }
     }
 

@@ -15,11 +15,8 @@ use crate::common::messages::add_run_activity;
 use crate::common::tokens::Counts;
 use crate::id::{Id, is_strong};
 use crate::reader::{Format, Head, Output, Relations};
-use crate::rows::{Document, Money, ToolCall, Trust};
+use crate::rows::{Document, Money, Outcome, ToolCall, Trust};
 use crate::text::{SUMMARY_BYTES, TITLE_BYTES, clip};
-
-/// How a status that means failure begins.
-const FAILURES: [&str; 6] = ["err", "fail", "false", "timeout", "timed", "exception"];
 
 pub struct Generic;
 
@@ -179,7 +176,7 @@ impl<'a> Typed<'a> {
         let word = status.text().unwrap_or_default().to_lowercase();
         if self.error().is_some()
             || status.count() >= Some(400)
-            || FAILURES.iter().any(|start| word.starts_with(start))
+            || Outcome::from_status(&word) == Some(Outcome::Failed)
         {
             return Some(true);
         }

@@ -14,7 +14,7 @@ use runlake_models::shapes::korchestrator::{
 use crate::id::Id;
 use crate::reader::excerpt::preview;
 use crate::reader::{Format, Head, Output};
-use crate::rows::{Claim, Message, Run, ToolCall, WORST_RANK};
+use crate::rows::{Claim, Kind, Message, Run, ToolCall, WORST_RANK};
 use crate::text::{SUMMARY_BYTES, TITLE_BYTES, clip};
 
 pub(super) struct Korchestrator;
@@ -146,7 +146,6 @@ fn read_message(message: Json, position: i64, claim: Claim, output: &mut Output)
     };
     let mut stamp = output.stamp.clone();
     stamp.created_at = message.get("valid_time").time();
-    stamp.position = position;
     // Messages are numbered within their run.
     let identity = Some(Id::of(stamp.run_id.as_deref().unwrap_or_default()).and(&*id));
     let is_tool = message.get("kind").is("tool");
@@ -175,7 +174,16 @@ fn read_message(message: Json, position: i64, claim: Claim, output: &mut Output)
         .name(message.get("role"))
         .or_else(|| Some("assistant".into()));
     let sender = output.name(message.get("sender"));
+    let kind = if is_tool {
+        Kind::ToolResult
+    } else if message.get("kind").is("thought") {
+        Kind::Thinking
+    } else {
+        Kind::from_role(role.as_deref().unwrap_or_default())
+    };
     output.add_message(Message {
+        kind: Some(kind),
+        position,
         sender,
         identity,
         claim,

@@ -10,9 +10,9 @@ use runlake_json::json::{Json, splice};
 use super::{anthropic, openai};
 use crate::common::bundles::{page, read_members};
 use crate::common::calls::{estimated_cost, mark_failed, service_tier, tie_by_weak_id};
-use crate::common::chat::Exchange;
 use crate::common::echoed::Echoed;
 use crate::common::embedded::Embedded;
+use crate::common::exchange::Exchange;
 use crate::common::tokens::{Tokens, sum};
 use crate::common::traced::{Tool, Traced};
 use crate::facts::spans::Role;
@@ -255,7 +255,6 @@ impl Format for Langfuse {
                 arguments: input.json(),
                 result: reply.json(),
             },
-            is_alone: parent.is_none(),
             ..Traced::default()
         };
         let mut sighting = is_observation
@@ -313,7 +312,7 @@ fn exchange(record: Json, input: Json, reply: Json) -> Exchange {
         .map(Embedded::new);
     if !exchange.reply.has_requests() {
         for (call, name) in listed.zip(names.items()) {
-            exchange.reply.request_of(call.json(), name);
+            exchange.reply.request(call.json(), name);
         }
     }
     exchange

@@ -8,10 +8,12 @@ use std::borrow::Cow;
 use runlake_json::json::{Json, splice};
 
 use crate::common::bundles::read_members;
-use crate::common::calls::{estimated_cost, mark_failed, service_tier};
-use crate::common::chat::Exchange;
+use crate::common::calls::{
+    estimated_cost, mark_failed, service_tier, stop_reason, stop_reason_in,
+};
 use crate::common::echoed::Echoed;
 use crate::common::embedded::Embedded;
+use crate::common::exchange::Exchange;
 use crate::common::tokens::{Counts, Tokens, sum};
 use crate::common::traced::{Tool, Traced};
 use crate::facts::spans::{Role, Span};
@@ -150,7 +152,6 @@ impl Format for LangSmith {
                 arguments: inputs.json(),
                 result: result.get("content").or(result),
             },
-            is_alone: ancestors.is_empty(),
             ..Traced::default()
         };
         let run = Run {
@@ -314,6 +315,8 @@ impl<'a> Run<'a> {
         output
             .derive_from_text("response", || Echoed::from_response(response))
             .fill(&mut sighting, output);
+        let reason = stop_reason(|| stop_reason_in(self.outputs), output);
+        sighting.stop_reason = sighting.stop_reason.take().or(reason);
         output.identify_host(&mut sighting);
         Some(sighting)
     }

@@ -10,9 +10,9 @@ use runlake_json::json::Json;
 use super::{anthropic, openai};
 use crate::common::bundles::{page, read_members};
 use crate::common::calls::{estimated_cost, mark_failed};
-use crate::common::chat::Exchange;
 use crate::common::echoed::Echoed;
 use crate::common::embedded::Embedded;
+use crate::common::exchange::{Exchange, Source};
 use crate::common::tokens::{Counts, Tokens};
 use crate::common::traced::Traced;
 use crate::facts::spans::Role;
@@ -396,8 +396,12 @@ impl<'a> Request<'a> {
             prompt.is_some() || error.is_some(),
             output,
         );
-        let call = Id::of("litellm").and(own_id);
-        exchange.emit_tool_calls(call, output);
-        exchange.emit_messages(call, own_id, output);
+        let source = Source {
+            call: Id::of("litellm").and(own_id),
+            ended_at: None,
+            is_traced: false,
+        };
+        exchange.emit_tool_calls(source, output);
+        exchange.emit_messages(source, own_id, output);
     }
 }

@@ -8,14 +8,15 @@ use std::borrow::Cow;
 
 use runlake_json::json::Json;
 
-use crate::common::calls::{provider_sighting, service_tier};
-use crate::common::messages::add_chat_message;
+use crate::common::calls::{provider_sighting, service_tier, stop_reason, stop_reason_in};
+use crate::common::chat::thought;
+use crate::common::messages::{Parts, add_chat_parts};
 use crate::common::tokens::{Counts, Tokens, other_counts};
 use crate::common::weak_calls::WeakCalls;
 use crate::id::{Id, is_strong};
-use crate::reader::excerpt::{invocation, joined};
+use crate::reader::excerpt::invocation;
 use crate::reader::{Format, Head, InSequence, Output, Relations};
-use crate::rows::{Document, Money, Sighting};
+use crate::rows::{Document, Kind, Money, Sighting};
 
 const CHUNK: &str = "chat.completion.chunk";
 const OBJECTS: [&str; 6] = [
@@ -147,6 +148,7 @@ impl Format for OpenAi {
             sighting.service_tier = service_tier(tier.as_deref(), output);
             sighting.provider = host(record, body).map(|host| output.intern(host));
             sighting.reported_cost = usage.get("cost").number().and_then(Money::from_usd);
+            sighting.stop_reason = stop_reason(|| stop_reason_in(body), output);
             read_other_counts(body, usage, &mut sighting);
             tokens.write_to(&mut sighting);
             output.add_sighting(sighting);
@@ -272,16 +274,31 @@ pub(super) fn tokens(usage: Json) -> Tokens {
 fn read_reply(record: Json, id: Option<Cow<str>>, output: &mut Output) {
     let body = body(record);
     let choice = body.get("choices").first();
-    let parts = body
-        .get("output")
-        .items()
-        .flat_map(|item| item.get("content").items());
-    let texts = parts
-        .map(|part| part.first_of(&["text", "transcript"]))
-        .chain([choice.get("message").get("content"), choice.get("text")]);
-    let mut pieces: Vec<String> = texts
-        .filter_map(|text| text.text().map(Cow::into_owned))
-        .collect();
+    let mut parts = Parts::default();
+    parts.push_text(
+        Kind::Thinking,
+        choice
+            .get("message")
+            .first_of(&["reasoning_content", "reasoning"])
+            .str(),
+    );
+    for item in body.get("output").items() {
+        if item.get("type").is("reasoning") {
+            parts.push_text(Kind::Thinking, thought(item));
+            continue;
+        }
+        for part in item.get("content").items() {
+            parts.push_text(Kind::Reply, part.first_of(&["text", "transcript"]).text());
+        }
+    }
+    parts.push_text(
+        Kind::Reply,
+        choice
+            .get("message")
+            .get("content")
+            .or(choice.get("text"))
+            .text(),
+    );
     let response = id
         .as_deref()
         .filter(|id| is_strong(id))
@@ -303,7 +320,10 @@ fn read_reply(record: Json, id: Option<Cow<str>>, output: &mut Output) {
                 function.get("arguments"),
                 Json::default(),
             );
-            pieces.push(invocation(function.get("name"), function.get("arguments")));
+            parts.push(
+                Kind::ToolCall,
+                Some(invocation(function.get("name"), function.get("arguments"))),
+            );
         }
     }
     let error = record
@@ -311,12 +331,14 @@ fn read_reply(record: Json, id: Option<Cow<str>>, output: &mut Output) {
         .or(body.get("error"))
         .get("message")
         .text();
-    match joined(pieces.into_iter()) {
-        Some(text) => add_chat_message(id, "assistant", Some(text), output),
-        None if error.is_some() => output.describe(Some("request failed".into()), error),
-        None => output.describe(
+    if !parts.0.is_empty() {
+        add_chat_parts(id, "assistant", parts, None, output);
+    } else if error.is_some() {
+        output.describe(Some("request failed".into()), error);
+    } else {
+        output.describe(
             body.get("model").name(),
             choice.get("delta").get("content").text(),
-        ),
+        );
     }
 }

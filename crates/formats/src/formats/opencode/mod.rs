@@ -16,14 +16,14 @@ use runlake_json::json::Json;
 use runlake_json::time::Time;
 
 use self::part::Part;
-use crate::common::calls::{estimated_cost, mark_failed};
-use crate::common::messages::{describe_chat, remembered_prompt};
+use crate::common::calls::{estimated_cost, mark_failed, stop_reason};
+use crate::common::messages::{describe_chat, remembered_prompt, with_outcome};
 use crate::common::project::project;
 use crate::common::tokens::Counts;
 use crate::id::{Id, is_strong};
-use crate::reader::{Agent, Format, Head, Output};
-use crate::rows::{Claim, Flags, Run, Sighting, TieKind};
-use crate::text::{SUMMARY_BYTES, TITLE_BYTES, clip};
+use crate::reader::{Agent, CallLink, Format, Head, Output};
+use crate::rows::{Claim, Flags, Outcome, Sighting, TieKind};
+use crate::text::{SUMMARY_BYTES, TITLE_BYTES};
 
 /// Of the records that report one call, the one with the greatest weight says how to read it.
 const STEP_WEIGHT: i64 = 2;
@@ -209,6 +209,15 @@ fn step(owner: Json, id: Id, weight: i64, output: &mut Output) -> Option<Sightin
         None
     };
     sighting.weight = weight;
+    sighting.stop_reason = stop_reason(
+        || {
+            owner
+                .first_of(&["reason", "finish"])
+                .str()
+                .map(String::from)
+        },
+        output,
+    );
     sighting.reported_cost = estimated_cost(owner.get("cost"));
     sighting.response_id = owner
         .pointer("/native/responseId")
@@ -279,12 +288,14 @@ fn read_message(record: Json, session: Json, output: &mut Output) {
     let completed = message.pointer("/time/completed").time();
     // A message ends only once its tools have run.
     let is_one_request = calls.len() == 1 && message.get("finish").is("stop");
+    let mut links = Vec::new();
     for call in &calls {
         let mut call = steps::call(&head, call);
         if is_one_request {
             call.end_at(completed);
         }
         output.add_sighting(call);
+        links.push(std::mem::take(&mut output.record.call));
     }
     let error = message.get("error");
     let is_aborted = error.get("name").is("MessageAbortedError");
@@ -325,23 +336,30 @@ fn read_message(record: Json, session: Json, output: &mut Output) {
     }
     if output.wants_text() {
         let is_copy = output.stamp.created_at < session_start;
-        read_content(
-            message,
-            parts,
-            if is_aborted { None } else { problem.as_deref() },
-            is_copy,
-            output,
-        );
+        let outcome = match &problem {
+            Some(_) if is_aborted => Some(Outcome::Interrupted),
+            Some(_) => Some(Outcome::Failed),
+            None => (completed.is_some() && !message.get("finish").is("tool-calls"))
+                .then_some(Outcome::Completed),
+        };
+        let ending = Ending {
+            outcome,
+            error: if is_aborted { None } else { problem.as_deref() },
+            calls: links,
+        };
+        read_content(message, parts, ending, is_copy, output);
     }
 }
 
-fn read_content(
-    message: Json,
-    parts: Json,
-    problem: Option<&str>,
-    is_copy: bool,
-    output: &mut Output,
-) {
+/// What became of a reply.
+struct Ending<'a> {
+    outcome: Option<Outcome>,
+    error: Option<&'a str>,
+    /// The call of each of its steps.
+    calls: Vec<CallLink>,
+}
+
+fn read_content(message: Json, parts: Json, ending: Ending, is_copy: bool, output: &mut Output) {
     let role = message
         .first_of(&["role", "type"])
         .name()
@@ -363,12 +381,9 @@ fn read_content(
     if let Some(mut run) = output.stamp.run(prompt.as_deref()) {
         run.ended_at = run.ended_at.max(message.pointer("/time/completed").time());
         if role == "assistant" {
-            run = Run {
-                status: problem.map(|_| output.intern("failed")),
-                error: problem.map(|problem| clip(problem, SUMMARY_BYTES).into()),
-                status_rank: output.stamp.latest_first(),
-                ..run
-            };
+            run = with_outcome(run, ending.outcome, ending.error, output);
+        } else if prompt.is_some() {
+            run = with_outcome(run, None, None, output);
         }
         output.add_run(run);
     }
@@ -376,7 +391,12 @@ fn read_content(
     let is_whole = role != "assistant" || message.pointer("/time/completed").is_some();
     let claim = if is_whole { Claim::Own } else { Claim::Branch };
     let start = output.stamp.created_at.map_or(0, |time| time.0);
+    let mut calls = ending.calls.into_iter();
+    output.record.call = calls.next().unwrap_or_default();
     for (part, number) in [message].into_iter().chain(parts.items()).zip(0..) {
+        if part.get("type").is("step-finish") {
+            output.record.call = calls.next().unwrap_or_default();
+        }
         let name = match part.get("messageID").exists() {
             true => part.get("id").name().unwrap_or_default(),
             false => format!("{}:{number}", message.get("id").name().unwrap_or_default()).into(),

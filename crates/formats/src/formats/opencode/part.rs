@@ -7,7 +7,7 @@ use runlake_json::json::Json;
 use crate::id::{Id, is_strong};
 use crate::reader::Output;
 use crate::reader::excerpt::{PREVIEW_BYTES, invocation, result_text};
-use crate::rows::{Claim, Message, ToolCall};
+use crate::rows::{Claim, Kind, Message, ToolCall};
 use crate::text::clip;
 
 pub(super) struct Part<'a> {
@@ -23,12 +23,19 @@ impl Part<'_> {
         if self.json.get("type").is("tool") {
             self.read_tool_call(output);
         } else if let Some(text) = self.json.get("text").text() {
-            self.say(self.role, 0, text.into(), output);
+            let kind = if self.json.get("type").is("reasoning") {
+                Kind::Thinking
+            } else if self.json.get("synthetic").bool() == Some(true) {
+                Kind::Harness
+            } else {
+                Kind::from_role(self.role)
+            };
+            self.say(self.role, kind, text.into(), output);
         }
     }
 
-    /// `piece` is 1 for a tool's result.
-    fn say(&self, role: &str, piece: i64, text: String, output: &mut Output) {
+    fn say(&self, role: &str, kind: Kind, text: String, output: &mut Output) {
+        let piece = i64::from(kind == Kind::ToolResult);
         let name = if piece == 0 {
             self.name.clone()
         } else {
@@ -39,6 +46,7 @@ impl Part<'_> {
         let message = output.stamp.message(Some(name), role, Some(text));
         output.add_message(Message {
             identity: Some(identity),
+            kind: Some(kind),
             claim: self.claim,
             position: self.position + piece,
             ..message
@@ -65,19 +73,28 @@ impl Part<'_> {
                 .time()
                 .or(output.stamp.created_at),
             ended_at: times.first_of(&["end", "completed"]).time(),
-            is_error: has_ended.then(|| {
-                state.get("status").is("error") || exit_code.is_some_and(|code| code != 0.0)
-            }),
+            is_error: has_ended.then(|| state.get("status").is("error")),
+            exit_code: exit_code.map(|code| code as i64),
             result_doc_id: has_ended.then_some(output.stamp.doc_id),
             claim: self.claim,
             ..output.stamp.tool_call(id, identity, name)
         };
         output.add_tool_call(call, state.get("input"), result);
-        self.say("assistant", 0, invocation(tool, state.get("input")), output);
+        self.say(
+            "assistant",
+            Kind::ToolCall,
+            invocation(tool, state.get("input")),
+            output,
+        );
         if let Some(text) = result_text(result, PREVIEW_BYTES)
             && has_ended
         {
-            self.say("tool", 1, clip(&text, PREVIEW_BYTES).into(), output);
+            self.say(
+                "tool",
+                Kind::ToolResult,
+                clip(&text, PREVIEW_BYTES).into(),
+                output,
+            );
         }
     }
 }

@@ -2,12 +2,19 @@
 
 use runlake_json::json::Json;
 
+use crate::common::embedded::Embedded;
+
 #[derive(Clone, Copy)]
 pub(super) struct Attributes<'a>(Json<'a>);
 
 impl<'a> Attributes<'a> {
     pub(super) fn new(owner: Json<'a>) -> Self {
         Self(owner.get("attributes"))
+    }
+
+    /// MLflow has those of a trace under another name.
+    pub(super) fn of_resource(resource: Json<'a>) -> Self {
+        Self(resource.first_of(&["attributes", "trace_metadata"]))
     }
 
     /// Each name with its value, out of OTLP's wrapper.
@@ -24,4 +31,44 @@ impl<'a> Attributes<'a> {
 
 fn value(pair: Json<'_>) -> Json<'_> {
     pair.get("value").entries().next().unwrap_or_default().1
+}
+
+/// A value that is JSON in a string, or a list or map in OTLP's wrappers, as plain JSON. Any other stays as it is.
+pub(super) fn opened(value: Json<'_>) -> Embedded<'_> {
+    let mut text = String::new();
+    if value.get("values").is_array() {
+        write_plain(value, &mut text);
+        return Embedded::from_text(text.into(), value);
+    }
+    // MLflow writes even a string as JSON.
+    if value.raw().starts_with(r#""\""#) {
+        return Embedded::from_text(value.str().unwrap_or_default(), value);
+    }
+    Embedded::new(value)
+}
+
+/// Writes `value`, which is out of its own wrapper, without those of the values inside it.
+fn write_plain(value: Json, out: &mut String) {
+    let items = value.get("values");
+    let is_map = items.first().get("key").exists();
+    if !value.is_object() {
+        return out.push_str(if value.exists() { value.raw() } else { "null" });
+    }
+    out.push(if is_map { '{' } else { '[' });
+    for (number, item) in items.items().enumerate() {
+        if number > 0 {
+            out.push(',');
+        }
+        if is_map {
+            out.extend([item.get("key").raw(), ":"]);
+        }
+        let wrapper = if is_map { item.get("value") } else { item };
+        let (kind, inner) = wrapper.entries().next().unwrap_or_default();
+        // OTLP writes a whole number as a string.
+        match inner.str().and_then(|digits| digits.parse::<i64>().ok()) {
+            Some(number) if kind.is("intValue") => out.push_str(&number.to_string()),
+            _ => write_plain(inner, out),
+        }
+    }
+    out.push(if is_map { '}' } else { ']' });
 }

@@ -66,6 +66,8 @@ pub(super) enum Field {
     Response,
     Session,
     User,
+    /// The name means this and nothing else. Claude Code's `user.id` is no person.
+    Installation,
     Organization,
     ToolName,
     ToolCallId,
@@ -74,11 +76,16 @@ pub(super) enum Field {
     /// The HTTP status of a request that failed.
     Status,
     ErrorKind,
+    /// Why the reply ended, or a list of such reasons.
+    StopReason,
     /// Lists of messages, as JSON. From here on, the fields hold text.
     InputMessages,
     OutputMessages,
+    Instructions,
     OutputText,
     OutputToolCalls,
+    /// The reply of the model call below the span.
+    ReplyBelow,
     ToolArguments,
     ToolResult,
     ErrorMessage,
@@ -124,6 +131,8 @@ const DIALECTS: &[Dialect] = &[
         (ToolCallId, "gen_ai.tool.call.id"),
         (InputMessages, "gen_ai.input.messages"),
         (OutputMessages, "gen_ai.output.messages"),
+        (Instructions, "gen_ai.system_instructions"),
+        (StopReason, "gen_ai.response.finish_reasons"),
         (ToolArguments, "gen_ai.tool.call.arguments"), (ToolResult, "gen_ai.tool.call.result"),
     ] },
     // Their older names, and OpenLLMetry's.
@@ -141,6 +150,10 @@ const DIALECTS: &[Dialect] = &[
         (Provider, "gen_ai.system"),
         (Tier, "gen_ai.openai.response.service_tier"),
         (Address, "gen_ai.openai.api_base"),
+        (InputMessages, "gen_ai.prompt"),
+        (OutputMessages, "gen_ai.completion"),
+        (StopReason, "gen_ai.response.finish_reason"),
+        (StopReason, "gen_ai.completion.0.finish_reason"),
     ] },
     // OpenInference.
     Dialect { only_for: &[], names: &[
@@ -159,6 +172,7 @@ const DIALECTS: &[Dialect] = &[
         (Provider, "llm.system"),
         (Operation, "openinference.span.kind"),
         (Response, "output.value"),
+        (StopReason, "llm.finish_reason"),
         (ToolName, "tool.name"),
         (ToolCallId, "tool.id"), (ToolArguments, "input.value"),
     ] },
@@ -167,6 +181,7 @@ const DIALECTS: &[Dialect] = &[
         (Operation, "llm.request.type"),
         (Operation, "traceloop.span.kind"),
         (ToolName, "traceloop.entity.name"),
+        (User, "traceloop.association.properties.user_id"),
         (ToolArguments, "traceloop.entity.input"), (ToolResult, "traceloop.entity.output"),
     ] },
     // Anthropic's SDK.
@@ -174,6 +189,7 @@ const DIALECTS: &[Dialect] = &[
         (CacheWrite1h, "anthropic.usage.cache_creation.ephemeral_1h_input_tokens"),
         (Tier, "anthropic.response.service_tier"),
         (RequestId, "anthropic.request.id"),
+        (StopReason, "anthropic.message.stop_reason"),
     ] },
     // The Vercel AI SDK.
     Dialect { only_for: &[], names: &[
@@ -193,6 +209,8 @@ const DIALECTS: &[Dialect] = &[
         (Model, "ai.model.id"),
         (Provider, "ai.model.provider"),
         (ResponseId, "ai.response.id"),
+        (StopReason, "ai.response.finishReason"),
+        (User, "ai.telemetry.metadata.userId"),
         (ToolName, "ai.toolCall.name"),
         (ToolCallId, "ai.toolCall.id"),
         (InputMessages, "ai.prompt.messages"),
@@ -209,6 +227,41 @@ const DIALECTS: &[Dialect] = &[
         (Operation, "langfuse.observation.type"),
         (InputMessages, "langfuse.observation.input"),
         (OutputMessages, "langfuse.observation.output"),
+    ] },
+    // LangSmith's exporter.
+    Dialect { only_for: &[], names: &[
+        (Session, "langsmith.metadata.thread_id"),
+        (Session, "langsmith.metadata.session_id"),
+        (Session, "langsmith.metadata.conversation_id"),
+        (User, "langsmith.metadata.user_id"),
+    ] },
+    // Mastra.
+    Dialect { only_for: &[], names: &[
+        (User, "mastra.metadata.userId"),
+        (Prompt, "mastra.agent_run.input"),
+        (ReplyBelow, "mastra.model_step.output"),
+    ] },
+    // MLflow, whose values are all JSON.
+    Dialect { only_for: &[], names: &[
+        (Operation, "mlflow.spanType"),
+        (InputMessages, "mlflow.spanInputs"),
+        (OutputMessages, "mlflow.spanOutputs"),
+        (User, "mlflow.trace.user"),
+        (Session, "mlflow.trace.session"),
+    ] },
+    // Haystack.
+    Dialect { only_for: &[], names: &[
+        (InputMessages, "haystack.agent.step.llm.input"),
+        (OutputMessages, "haystack.agent.step.llm.output"),
+        (ToolName, "haystack.tool.name"),
+        (ToolArguments, "haystack.agent.step.tool.input"), (ToolResult, "haystack.agent.step.tool.output"),
+    ] },
+    // Google's ADK.
+    Dialect { only_for: &[], names: &[
+        (Session, "gcp.vertex.agent.session_id"),
+        (InputMessages, "gcp.vertex.agent.llm_request"),
+        (OutputMessages, "gcp.vertex.agent.llm_response"),
+        (ToolArguments, "gcp.vertex.agent.tool_call_args"), (ToolResult, "gcp.vertex.agent.tool_response"),
     ] },
     // LiteLLM.
     Dialect { only_for: &[], names: &[(Cost, "gen_ai.cost.total_cost")] },
@@ -239,6 +292,7 @@ const DIALECTS: &[Dialect] = &[
         (Cost, "cost_usd"),
         (Model, "canonical_model"),
         (Model, "model"),
+        (Installation, "user.id"),
         (Speed, "speed"),
         (Geography, "inference_geo"),
         (WebSearches, "web_search_requests"),
@@ -274,6 +328,7 @@ const DIALECTS: &[Dialect] = &[
         (CacheRead, "cached_content_token_count"),
         (Reasoning, "thoughts_token_count"),
         (Model, "model"),
+        (StopReason, "finish_reasons"),
         (ToolName, "function_name"), (ToolArguments, "function_args"),
         (Prompt, "prompt"),
     ] },
@@ -284,6 +339,9 @@ const DIALECTS: &[Dialect] = &[
         (User, "user.email"),
         (User, "user.account_id"),
         (User, "user.account_uuid"),
+        (User, "user.id"),
+        (User, "enduser.id"),
+        (User, "langfuse.user.id"),
         (Organization, "organization.id"),
         (Success, "success"),
         (DurationMs, "duration_ms"),
@@ -292,6 +350,12 @@ const DIALECTS: &[Dialect] = &[
     ] },
 ];
 
+/// The operation of each span that shows it only by its name.
+pub(super) const OPERATIONS_BY_NAME: [(&str, &str); 3] = [
+    ("haystack.agent.run", "invoke_agent"),
+    ("haystack.agent.step.llm", "chat"),
+    ("haystack.agent.step.tool", "execute_tool"),
+];
 /// Instrumentation scopes whose input count, and total, leave the cache out.
 pub(super) const INPUT_EXCLUDES_CACHE: [&str; 1] = ["opentelemetry.instrumentation.bedrock"];
 /// The scopes of providers' own SDKs, which are believed as the provider is.
@@ -340,6 +404,9 @@ impl<'a> Fields<'a> {
                 if meaning.rank < ranks[meaning.field as usize] && applies(meaning.dialect) {
                     ranks[meaning.field as usize] = meaning.rank;
                     values[meaning.field as usize] = value;
+                    if matches!(meaning.field, Installation) {
+                        break;
+                    }
                 }
             }
         }
@@ -358,6 +425,7 @@ impl<'a> Fields<'a> {
             Costs,
             Response,
             User,
+            Installation,
             Organization,
             ErrorKind,
         ]

@@ -8,8 +8,9 @@ use runlake_json::time::Time;
 
 use super::attributes::Attributes;
 use super::dialects::{Field, Fields};
-use super::{messages, nanos, resource, span, usage};
+use super::{message_events, messages, nanos, resource, span, usage};
 use crate::common::calls::mark_failed;
+use crate::common::exchange::Source;
 use crate::formats::gemini_cli::tool_events;
 use crate::id::{Id, is_strong};
 use crate::reader::{Head, Output};
@@ -181,28 +182,58 @@ impl<'a> Event<'a> {
             is_error: success.map(|success| success == "false"),
             result_doc_id: Some(output.stamp.doc_id),
             claim: Claim::Event,
+            arguments_claim: Claim::Event,
+            result_claim: Claim::Event,
             ..output.stamp.tool_call(id, identity, name)
         };
         let is_unnamed =
             self.agent == Some("gemini_cli") && !self.fields.get(Field::ToolCallId).is_some();
+        let [arguments, result] =
+            [Field::ToolArguments, Field::ToolResult].map(|field| self.fields.get(field));
         match self.fields.name(Field::Session).zip(ended_at) {
             Some((session, time)) if is_unnamed => {
-                call.measure();
-                output.note_tool_text(
-                    &call,
-                    self.fields.get(Field::ToolArguments),
-                    Json::default(),
-                );
+                output.complete_tool_call(&mut call, arguments, result);
                 tool_events::add_event(&session, time, call, output);
             }
-            _ => {
-                _ = output.add_tool_call(
-                    call,
-                    self.fields.get(Field::ToolArguments),
-                    self.fields.get(Field::ToolResult),
-                )
-            }
+            _ => output.add_tool_call(call, arguments, result),
         }
+    }
+
+    /// Emits what the event has of a call's conversation, unless it is a coding agent's. Returns the prompt and the gist.
+    fn read_messages(&self, output: &mut Output) -> (Option<String>, Option<String>) {
+        let node = span::node_named_by(self.json);
+        // ADK 1 has the same messages on its spans, where they can be told from its history.
+        let is_restated = self.json.get("scope").get("name").is("gcp.vertex.agent");
+        if self.agent.is_some() || (self.name != INFERENCE && is_restated) {
+            return (None, None);
+        }
+        if self.name != INFERENCE {
+            return (
+                None,
+                node.and_then(|node| message_events::read(self.json, &self.name, node, output)),
+            );
+        }
+        let wants_input = output.wants_rows();
+        let exchange = output.measure_text("messages", || {
+            messages::exchange(self.json, &self.fields, wants_input)
+        });
+        let said = (exchange.prompt(), exchange.last_said());
+        // A span of the call may have the same messages, and knows it by the same counts.
+        let tokens = usage::tokens(&self.fields, "", output);
+        let call = match span::trace_id(self.json) {
+            Some(trace) if tokens.total().is_some() => {
+                Id::of(&*trace).and_numbers([tokens.input, tokens.output])
+            }
+            _ => node.unwrap_or(output.stamp.doc_id),
+        };
+        let source = Source {
+            call,
+            ended_at: None,
+            is_traced: true,
+        };
+        exchange.emit_tool_calls(source, output);
+        exchange.emit_messages(source, &output.stamp.doc_id.to_string(), output);
+        said
     }
 }
 
@@ -258,15 +289,21 @@ pub(super) fn read(record: Json, output: &mut Output) {
     if is_tool_call {
         event.read_tool_call(output);
     }
-    if let Some(mut run) = output.stamp.run(prompt.as_deref()) {
+    let (asked, gist) = event.read_messages(output);
+    if let Some(mut run) = output.stamp.run(prompt.as_deref().or(asked.as_deref())) {
         run.presence = if is_tool_call || prompt.is_some() {
             Presence::Always
+        } else if gist.is_some() {
+            Presence::UnlessRepeat
         } else {
             Presence::WithCalls
         };
         // The session's own files know its project and its prompts better.
         run.origin_rank = run.origin_rank.saturating_add(WORST_RANK / 2);
         run.title_rank = run.title_rank.saturating_add(WORST_RANK / 4);
+        if event.agent.is_none() {
+            run.user = output.labels.user.clone();
+        }
         output.add_run(run);
     }
     let body = record
@@ -275,6 +312,8 @@ pub(super) fn read(record: Json, output: &mut Output) {
         .or(record.get("_body"));
     output.describe(
         Some(event.name.as_str().into()),
-        prompt.or(body.text_prefix(SUMMARY_BYTES)),
+        prompt
+            .or(gist.map(Cow::from))
+            .or(body.text_prefix(SUMMARY_BYTES)),
     );
 }

@@ -1,15 +1,26 @@
-//! The messages of a model call's span, tool requests and results among them.
+//! The messages of a span or of a call's log event, tool requests and results among them.
+//!
+//! Producers write them as JSON, as numbered attributes or as events of the span. The last two are first written as the
+//! JSON that they stand for, so that one reader serves all.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use runlake_json::json::{Json, Parsed};
 
-use super::attributes::Attributes;
+use super::attributes::{Attributes, opened};
 use super::dialects::{Field, Fields};
-use crate::common::chat::{Exchange, Said, Turns};
-use crate::reader::excerpt::{invocation, joined};
+use crate::common::chat::Turns;
+use crate::common::exchange::Exchange;
 use crate::text::TITLE_BYTES;
+
+/// The event that holds a reply.
+pub(super) const CHOICE: &str = "gen_ai.choice";
+
+/// The role of the message in an event that is called `name`, if it is one of the input.
+pub(super) fn role_of_event(name: &str) -> Option<&str> {
+    name.strip_prefix("gen_ai.")?.strip_suffix(".message")
+}
 
 /// What the user asked, unless the agent withheld it.
 pub(super) fn prompt<'a>(fields: &Fields<'a>) -> Option<Cow<'a, str>> {
@@ -20,61 +31,134 @@ pub(super) fn prompt<'a>(fields: &Fields<'a>) -> Option<Cow<'a, str>> {
 }
 
 /// Unless it `wants_input`, that is left out where there is a reply.
-pub(super) fn exchange(attributes: Attributes, fields: &Fields, wants_input: bool) -> Exchange {
-    let reply = reply(attributes, fields);
+pub(super) fn exchange(record: Json, fields: &Fields, wants_input: bool) -> Exchange {
+    let reply = reply(record, fields);
     let is_enough = !wants_input && !reply.said.is_empty();
-    let input = if is_enough {
+    let mut input = if is_enough {
         Turns::default()
     } else {
-        input(attributes, fields)
+        input(record, fields)
     };
+    // Some agents give their instructions even where they withhold the conversation.
+    if !input.said.is_empty() {
+        input.add_instructions(opened(fields.get(Field::Instructions)).json());
+    }
     Exchange { input, reply }
 }
 
-fn input(attributes: Attributes, fields: &Fields) -> Turns {
-    let request = fields.get(Field::InputMessages).text().unwrap_or_default();
-    let mut turns = Turns::from_request(Parsed::new(&request).root());
-    let said = &mut turns.said;
-    said.extend(numbered(
-        attributes,
+/// What a DSPy program was asked and what it answered. Its model's spans may have nothing but Python's `repr`.
+pub(super) fn of_program(record: Json) -> Exchange {
+    let said = |attribute: &str, role: &str| {
+        let value = opened(Attributes::new(record).get(attribute));
+        let fields = value.json().get("input_args").or(value.json());
+        let is_text = |(name, value): &(Json, Json)| {
+            value.is_string() && !name.is("reasoning") && !name.is("termination_reason")
+        };
+        let mut turns = Turns::default();
+        for (_, text) in fields.entries().filter(is_text) {
+            turns.add(text, role);
+        }
+        turns
+    };
+    Exchange {
+        input: said("input.value", "user"),
+        reply: said("output.value", "assistant"),
+    }
+}
+
+pub(super) fn input(record: Json, fields: &Fields) -> Turns {
+    let stated = opened(
+        fields
+            .get(Field::InputMessages)
+            .or(in_events(record, "gen_ai.input.messages")),
+    );
+    if stated.json().is_some() {
+        return Turns::from_request(stated.json());
+    }
+    let mut messages = numbered(
+        Attributes::new(record),
         ["llm.input_messages.", "gen_ai.prompt."],
-        "user",
-    ));
-    let known = said
-        .iter()
-        .rposition(|said| said.role == "assistant")
-        .map_or(0, |last| last + 1);
-    said.drain(..known);
-    said.retain(|said| !said.text.is_empty());
+    );
+    if messages.is_empty() {
+        for event in record.get("events").items() {
+            let name = event.get("name").str().unwrap_or_default();
+            messages.extend(role_of_event(&name).map(|role| event_message(event, role)));
+        }
+    }
+    Turns::from_request(Parsed::new(&as_list(&messages)).root())
+}
+
+fn reply(record: Json, fields: &Fields) -> Turns {
+    let stated = fields
+        .get(Field::OutputMessages)
+        .or(fields.get(Field::ReplyBelow));
+    let stated = opened(stated.or(in_events(record, "gen_ai.output.messages")));
+    if stated.json().is_some() {
+        return Turns::from_reply(stated.json());
+    }
+    let mut messages = numbered(
+        Attributes::new(record),
+        ["llm.output_messages.", "gen_ai.completion."],
+    );
+    if messages.is_empty() {
+        let choices = record
+            .get("events")
+            .items()
+            .filter(|event| event.get("name").is(CHOICE));
+        messages.extend(choices.map(|event| event_message(event, "assistant")));
+    }
+    let mut turns = Turns::from_reply(Parsed::new(&as_list(&messages)).root());
+    if turns.said.is_empty() {
+        turns.add(fields.get(Field::OutputText), "assistant");
+        // CrewAI has a reply that only asks for tools nowhere but in the response.
+        let calls = opened(
+            fields
+                .get(Field::OutputToolCalls)
+                .or(fields.get(Field::Response)),
+        );
+        let is_call = |call: &Json| {
+            call.first_of(&["toolName", "function"]).is_some() || call.get("type").is("tool_use")
+        };
+        for call in calls.json().items().filter(is_call) {
+            turns.request(call, Json::default());
+        }
+    }
     turns
 }
 
-fn reply(attributes: Attributes, fields: &Fields) -> Turns {
-    let reply = fields.get(Field::OutputMessages).text().unwrap_or_default();
-    let mut turns = Turns::from_reply(Parsed::new(&reply).root());
-    let said = &mut turns.said;
-    said.extend(numbered(
-        attributes,
-        ["llm.output_messages.", "gen_ai.completion."],
-        "assistant",
-    ));
-    if said.is_empty() {
-        let calls = fields
-            .get(Field::OutputToolCalls)
-            .text()
-            .unwrap_or_default();
-        let calls = Parsed::new(&calls);
-        let requests = calls
-            .root()
-            .items()
-            .map(|call| invocation(call.get("toolName"), call.first_of(&["input", "args"])));
-        let text = fields.get(Field::OutputText).text().map(Cow::into_owned);
-        said.extend(
-            joined(text.into_iter().chain(requests)).map(|text| Said::new("assistant", text)),
-        );
-    }
-    said.retain(|said| !said.text.is_empty());
-    turns
+/// The attribute `name` of any of a span's events.
+pub(super) fn in_events<'a>(span: Json<'a>, name: &str) -> Json<'a> {
+    let mut values = span
+        .get("events")
+        .items()
+        .map(|event| Attributes::new(event).get(name));
+    values.find(|value| value.is_some()).unwrap_or_default()
+}
+
+fn as_list(messages: &[String]) -> String {
+    format!("[{}]", messages.join(","))
+}
+
+/// A JSON object of those `fields` that have a text.
+fn object(fields: &[(&str, &str)]) -> String {
+    let present = fields.iter().filter(|(_, text)| !text.is_empty());
+    let members = Vec::from_iter(present.map(|(name, text)| format!(r#""{name}":{text}"#)));
+    format!("{{{}}}", members.join(","))
+}
+
+/// The message in an event of a span.
+fn event_message(event: Json, role: &str) -> String {
+    let attributes = Attributes::new(event);
+    let content = attributes.get("content").or(attributes.get("message"));
+    let blocks = opened(content);
+    // A text may be JSON by chance, but then it is hardly a list of objects.
+    let content = if blocks.json().first().is_object() {
+        blocks.json()
+    } else {
+        content
+    };
+    let role = serde_json::Value::from(role).to_string();
+    object(&[("role", &role), ("content", content.raw())])
 }
 
 /// One message that is written as numbered attributes.
@@ -82,10 +166,59 @@ fn reply(attributes: Attributes, fields: &Fields) -> Turns {
 struct Numbered<'a> {
     role: Json<'a>,
     content: Json<'a>,
-    parts: BTreeMap<usize, Json<'a>>,
-    /// The name and arguments of each tool that it asks for.
-    requests: BTreeMap<usize, (Json<'a>, Json<'a>)>,
-    answers_tool: bool,
+    tool_call_id: Json<'a>,
+    /// The type and text of each part.
+    parts: BTreeMap<usize, [Json<'a>; 2]>,
+    /// The id, name and arguments of each tool that it asks for.
+    requests: BTreeMap<usize, [Json<'a>; 3]>,
+}
+
+impl<'a> Numbered<'a> {
+    fn set(&mut self, field: &str, value: Json<'a>) {
+        let last_word = field.rsplit('.').next().unwrap_or_default();
+        let place_among = |names: &[&str]| names.iter().position(|name| *name == last_word);
+        if let Some(((index, _), place)) =
+            indexed(field, "contents.").zip(place_among(&["type", "text"]))
+        {
+            self.parts.entry(index).or_default()[place] = value;
+        } else if let Some(((index, _), place)) =
+            indexed(field, "tool_calls.").zip(place_among(&["id", "name", "arguments"]))
+        {
+            self.requests.entry(index).or_default()[place] = value;
+        } else if field == "role" {
+            self.role = value;
+        } else if field == "content" {
+            self.content = value;
+        } else if field == "tool_call_id" {
+            self.tool_call_id = value;
+        }
+    }
+
+    fn to_json(&self) -> String {
+        let part = |[kind, text]: &[Json; 2]| object(&[("type", kind.raw()), ("text", text.raw())]);
+        let request = |[id, name, arguments]: &[Json; 3]| {
+            object(&[
+                ("id", id.raw()),
+                ("name", name.raw()),
+                ("arguments", arguments.raw()),
+            ])
+        };
+        // The content, where there is any, repeats the parts.
+        let content = if self.content.is_some() {
+            self.content.raw().into()
+        } else {
+            as_list(&Vec::from_iter(self.parts.values().map(part)))
+        };
+        object(&[
+            ("role", self.role.raw()),
+            ("tool_call_id", self.tool_call_id.raw()),
+            ("content", &content),
+            (
+                "tool_calls",
+                &as_list(&Vec::from_iter(self.requests.values().map(request))),
+            ),
+        ])
+    }
 }
 
 /// `field` as a number and what follows it, if it begins with `prefix`.
@@ -94,57 +227,17 @@ fn indexed<'a>(field: &'a str, prefix: &str) -> Option<(usize, &'a str)> {
     Some((index.parse().ok()?, rest))
 }
 
-fn numbered(attributes: Attributes, prefixes: [&str; 2], default_role: &str) -> Vec<Said> {
+/// The JSON of each message whose attributes begin with one of `prefixes`.
+fn numbered(attributes: Attributes, prefixes: [&str; 2]) -> Vec<String> {
     let mut messages = BTreeMap::<usize, Numbered>::new();
     for (key, value) in attributes.pairs() {
         let key = key.str().unwrap_or_default();
-        let Some((index, field)) = prefixes.iter().find_map(|prefix| indexed(&key, prefix)) else {
-            continue;
-        };
-        let message = messages.entry(index).or_default();
-        match field.strip_prefix("message.").unwrap_or(field) {
-            "role" => message.role = value,
-            "content" => message.content = value,
-            "tool_call_id" => message.answers_tool = true,
-            field => {
-                if let Some((index, "message_content.text")) = indexed(field, "contents.") {
-                    message.parts.insert(index, value);
-                }
-                match indexed(field, "tool_calls.")
-                    .map(|(index, rest)| (index, rest.rsplit('.').next()))
-                {
-                    Some((index, Some("name"))) => {
-                        message.requests.entry(index).or_default().0 = value
-                    }
-                    Some((index, Some("arguments"))) => {
-                        message.requests.entry(index).or_default().1 = value
-                    }
-                    _ => {}
-                }
-            }
+        if let Some((index, field)) = prefixes.iter().find_map(|prefix| indexed(&key, prefix)) {
+            messages
+                .entry(index)
+                .or_default()
+                .set(field.strip_prefix("message.").unwrap_or(field), value);
         }
     }
-    let whole = |message: Numbered| {
-        // The content, where there is any, repeats the parts.
-        let parts = if message.content.is_some() {
-            BTreeMap::new()
-        } else {
-            message.parts
-        };
-        let texts = parts
-            .into_values()
-            .chain([message.content])
-            .filter_map(|text| text.text().map(Cow::into_owned));
-        let requests = message
-            .requests
-            .into_values()
-            .map(|(name, arguments)| invocation(name, arguments));
-        let role = if message.answers_tool {
-            "tool".into()
-        } else {
-            message.role.name().unwrap_or(default_role.into())
-        };
-        Said::new(&role, joined(texts.chain(requests)).unwrap_or_default())
-    };
-    messages.into_values().map(whole).collect()
+    messages.values().map(Numbered::to_json).collect()
 }

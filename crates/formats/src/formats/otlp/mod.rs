@@ -1,4 +1,4 @@
-//! OpenTelemetry: OTLP/JSON, Tempo's layout of it, and what console exporters print.
+//! OpenTelemetry: OTLP/JSON, Tempo's layout of it, MLflow's traces, and what console exporters print.
 //!
 //! An export request is unbundled into one document for each [`span`] or log [`event`]: its own
 //! fields, followed by its `resource` and `scope`. Metrics stay whole and give no calls.
@@ -6,6 +6,7 @@
 mod attributes;
 mod dialects;
 mod event;
+mod message_events;
 mod messages;
 mod resource;
 #[cfg(feature = "scenes")]
@@ -13,7 +14,9 @@ pub mod scene;
 mod span;
 mod usage;
 
-use runlake_json::json::{Joined, Json};
+use std::borrow::Cow;
+
+use runlake_json::json::{Joined, Json, Parsed};
 use runlake_json::time::Time;
 
 use self::attributes::Attributes;
@@ -101,6 +104,29 @@ pub fn items(resources: Json<'_>) -> impl Iterator<Item = Item<'_>> {
     })
 }
 
+/// The spans of a trace as MLflow writes it. What it says of the whole trace stands for their resource.
+fn mlflow_items(record: Json<'_>) -> impl Iterator<Item = Item<'_>> {
+    let spans = record.get("data").get("spans");
+    let is_mlflow = spans.first().get("start_time_unix_nano").exists();
+    spans
+        .items()
+        .filter(move |_| is_mlflow)
+        .map(move |json| Item {
+            json,
+            resource: record.get("info"),
+            scope: Json::default(),
+        })
+}
+
+/// A row of MLflow's data frame has the whole trace once more, as text.
+fn mlflow_row(record: Json<'_>) -> Option<Cow<'_, str>> {
+    let first = record.get("spans").first();
+    first
+        .get("start_time_unix_nano")
+        .exists()
+        .then(|| record.get("trace").str())?
+}
+
 impl<'a> Item<'a> {
     /// The item with its resource and scope, unless it has no fields.
     pub fn document(&self) -> Option<Joined<'a>> {
@@ -123,12 +149,22 @@ impl Format for Otlp {
             || scopes(resources(record).first()).is_array()
             || event::is_event(record)
             || span::is_span(record)
+            || mlflow_items(record).next().is_some()
+            || mlflow_row(record).is_some()
     }
 
     fn unbundle<'j>(&self, record: Json<'j>) -> Option<Result<Vec<Member<'j>>, String>> {
+        if let Some(trace) = mlflow_row(record) {
+            let trace = Parsed::new(&trace);
+            let own = |span: Member| Member::minified(&span.into_text());
+            return Some(
+                self.unbundle(trace.root())?
+                    .map(|spans| spans.into_iter().map(own).collect()),
+            );
+        }
         let mut documents = Vec::new();
         let mut bytes = 0;
-        for item in items(resources(record)) {
+        for item in items(resources(record)).chain(mlflow_items(record)) {
             let document = item.document()?;
             bytes += document.bytes();
             if bytes > MAX_UNBUNDLED_BYTES {

@@ -24,7 +24,6 @@ const PROCESS: [&str; 4] = [
 const LONGEST_SCOPE: usize = 1024;
 
 pub(super) struct Resource {
-    /// The resource, with the rest of the record if that is short.
     text: Text,
     pub(super) service: Option<String>,
     pub(super) session: Option<String>,
@@ -35,9 +34,9 @@ pub(super) struct Resource {
 }
 
 impl Resource {
-    fn new(resource: &str, text: &str) -> Self {
-        let parsed = Parsed::new(resource);
-        let attributes = Attributes::new(parsed.root());
+    fn new(text: &str) -> Self {
+        let parsed = Parsed::new(text);
+        let attributes = Attributes::of_resource(parsed.root());
         let fields = Fields::new(attributes, "", "");
         let field = |field| fields.name(field).map(Cow::into_owned);
         let process = PROCESS
@@ -54,24 +53,24 @@ impl Resource {
     }
 }
 
-/// The resource of `record`. The end of the record, from its resource on, is offered as a tail that others share.
+/// The resource of `record`. The end of the record, from its resource on, is one that others share.
 pub(super) fn read(record: Json, output: &mut Output) -> Rc<Resource> {
     let own = record.get(RESOURCE);
-    let tail = (own.is_object() && output.wants_text())
-        .then(|| &record.raw()[own.span().start - record.span().start..]);
-    let tail = tail.filter(|tail| tail.len() <= own.span().len() + LONGEST_SCOPE);
-    let text = tail.unwrap_or(own.raw());
+    if own.is_object() {
+        let end = record.span().end - own.span().start;
+        if end <= own.span().len() + LONGEST_SCOPE {
+            output.record.shared_end = end;
+        }
+    }
+    let text = own.raw();
     let last = output
         .cache
         .take()
         .and_then(|last| last.downcast::<Resource>().ok());
     let resource = match last {
         Some(last) if *last.text == *text => last,
-        _ => Rc::new(Resource::new(own.raw(), text)),
+        _ => Rc::new(Resource::new(text)),
     };
-    if tail.is_some() {
-        output.record.tail = Some(resource.text.clone());
-    }
     output.cache = Some(resource.clone());
     resource
 }

@@ -6,10 +6,12 @@ use base64::Engine;
 use runlake_json::json::Json;
 use runlake_json::time::Time;
 
-use super::attributes::Attributes;
-use super::dialects::{Field, Fields, PROVIDER_SDKS};
+use super::attributes::{Attributes, opened};
+use super::dialects::{Field, Fields, OPERATIONS_BY_NAME, PROVIDER_SDKS};
 use super::{messages, nanos, resource, usage};
 use crate::common::calls::mark_failed;
+use crate::common::exchange::Exchange;
+use crate::common::messages::remembered_prompt;
 use crate::common::tokens::Tokens;
 use crate::common::traced::{Tool, Traced};
 use crate::facts::spans::{Role, node_id};
@@ -20,6 +22,15 @@ use crate::rows::{Claim, Sighting, TieKind, Trust};
 use crate::text::{SUMMARY_BYTES, TITLE_BYTES, clip};
 
 const TOOLS: [&str; 3] = ["execute_tool", "tool", "ai.toolcall"];
+/// These are calls of a model, even if they name none.
+const MODEL_CALLS: [&str; 6] = [
+    "chat",
+    "chat_model",
+    "llm",
+    "generation",
+    "generate_content",
+    "text_completion",
+];
 const AGENTS: [&str; 3] = ["invoke_agent", "invoke_workflow", "agent"];
 const OTHER_WRAPPERS: [&str; 12] = [
     "create_agent",
@@ -36,7 +47,7 @@ const OTHER_WRAPPERS: [&str; 12] = [
     "interaction",
 ];
 
-/// The fields of a span, in OTLP's spelling or the console exporter's.
+/// The fields of a span, in OTLP's spelling, the console exporter's or MLflow's.
 struct Spelled<'a> {
     json: Json<'a>,
     trace: Cow<'a, str>,
@@ -79,14 +90,14 @@ fn respelled(id: &str) -> String {
 pub(super) fn trace_id(record: Json<'_>) -> Option<Cow<'_, str>> {
     hex_id(
         record
-            .get("traceId")
+            .first_of(&["traceId", "trace_id"])
             .or(record.get("context").get("trace_id")),
     )
 }
 
 fn span_id(record: Json<'_>) -> Json<'_> {
     record
-        .get("spanId")
+        .first_of(&["spanId", "span_id"])
         .or(record.get("context").get("span_id"))
 }
 
@@ -96,11 +107,13 @@ pub(super) fn node_named_by(record: Json) -> Option<Id> {
 }
 
 pub(super) fn is_span(record: Json) -> bool {
-    span_id(record).is_string()
-        && record
-            .first_of(&["scope", "startTimeUnixNano", "start_time"])
-            .exists()
-        && trace_id(record).is_some()
+    // Other tracers have a `span_id` and a `start_time` too.
+    let marks: &[&str] = if record.get("span_id").exists() {
+        &["start_time_unix_nano"]
+    } else {
+        &["scope", "startTimeUnixNano", "start_time"]
+    };
+    span_id(record).is_string() && record.first_of(marks).exists() && trace_id(record).is_some()
 }
 
 impl<'a> Spelled<'a> {
@@ -110,9 +123,9 @@ impl<'a> Spelled<'a> {
         let has_failed =
             code.count() == Some(2) || code.is("STATUS_CODE_ERROR") || code.is("ERROR");
         let message = || {
-            status
-                .first_of(&["message", "description"])
-                .text()
+            let stated = status.first_of(&["message", "description"]).text();
+            stated
+                .or_else(|| messages::in_events(json, "exception.message").text())
                 .unwrap_or_default()
         };
         let name = json
@@ -127,8 +140,8 @@ impl<'a> Spelled<'a> {
             node: node_id(&trace, &id),
             trace,
             id,
-            parent: hex_id(json.first_of(&["parentSpanId", "parent_id"])),
-            ended_at: nanos(json.first_of(&["endTimeUnixNano", "end_time"])),
+            parent: hex_id(json.first_of(&["parentSpanId", "parent_id", "parent_span_id"])),
+            ended_at: nanos(json.first_of(&["endTimeUnixNano", "end_time", "end_time_unix_nano"])),
             error: has_failed.then(|| clip(&message(), SUMMARY_BYTES).into()),
             fields: Fields::new(Attributes::new(json), &scope, &name),
             name,
@@ -139,7 +152,15 @@ impl<'a> Spelled<'a> {
     fn operation(&self) -> Option<String> {
         // Version 5 of the Vercel AI SDK may have it only as the span's name.
         let named = self.name.starts_with("ai.").then(|| self.name.clone());
-        Some(self.fields.name(Field::Operation).or(named)?.to_lowercase())
+        let listed = OPERATIONS_BY_NAME
+            .iter()
+            .find(|(name, _)| *name == self.name);
+        let operation = self
+            .fields
+            .name(Field::Operation)
+            .or(named)
+            .or(listed.map(|(_, operation)| Cow::from(*operation)))?;
+        Some(operation.trim_matches('"').to_lowercase())
     }
 
     fn role(&self, operation: Option<&str>, tokens: Tokens) -> Role {
@@ -155,6 +176,7 @@ impl<'a> Spelled<'a> {
             Some(operation) if operation.starts_with("ai.") && !operation.contains(".do") => {
                 Role::Other
             }
+            Some(operation) if MODEL_CALLS.contains(&operation) => Role::ModelCall,
             Some(_) if names_model || tokens.total().is_some() => Role::ModelCall,
             None if names_model || self.name == "handle_responses" => Role::ModelCall,
             _ => Role::Other,
@@ -176,7 +198,7 @@ impl<'a> Spelled<'a> {
     ) -> Option<Sighting> {
         let is_request = role == Role::ModelCall && self.fields.get(Field::Model).is_some();
         let is_uncounted = is_request && tokens.total().is_none() && self.error.is_none();
-        let has_failed = is_request && tokens.is_zero() && self.error.is_some();
+        let has_failed = role == Role::ModelCall && tokens.is_zero() && self.error.is_some();
         let is_cached = self
             .fields
             .name(Field::ResponseId)
@@ -186,16 +208,17 @@ impl<'a> Spelled<'a> {
         }
         let mut sighting = usage::sighting(self.node, &self.fields, tokens, output);
         if has_failed {
-            let thrown = self
-                .json
-                .get("events")
-                .items()
-                .map(|event| Attributes::new(event).get("exception.type"))
-                .find(|kind| kind.is_some());
             let kind = self
                 .fields
                 .get(Field::ErrorKind)
-                .or(thrown.unwrap_or_default());
+                .or(messages::in_events(self.json, "exception.type"));
+            if sighting.model.is_none() {
+                let request = opened(self.fields.get(Field::InputMessages));
+                let model = output.measure_text("model", || {
+                    request.json().get("model").name().map(String::from)
+                });
+                sighting.model = model.map(|model| output.intern(&model));
+            }
             mark_failed(
                 &mut sighting,
                 self.fields.get(Field::Status),
@@ -225,6 +248,13 @@ impl<'a> Spelled<'a> {
             sighting.response_id = None;
             sighting.ties.0.retain(|tie| tie.kind != TieKind::WeakId);
         }
+        // Mastra has the reply on the span above.
+        if self.scope.starts_with("@mastra/") && output.wants_rows() {
+            sighting.alias = self
+                .parent
+                .as_ref()
+                .map(|parent| node_id(&self.trace, parent));
+        }
         // Langfuse keeps the ids of the spans that it is sent.
         sighting.ties.add(
             TieKind::Restatement,
@@ -249,14 +279,26 @@ pub(super) fn read(record: Json, output: &mut Output) {
     let span = Spelled::new(record);
     let resource = resource::read(record, output);
     let session = span.fields.name(Field::Session);
+    let user = span
+        .fields
+        .name(Field::User)
+        .or(resource.user.as_deref().map(Cow::from));
     output.head(Head {
         key: Some(Cow::Borrowed(&span.trace)),
         run_id: Some(Cow::Borrowed(&span.trace)),
         record_type: Some("span".into()),
-        created_at: nanos(record.first_of(&["startTimeUnixNano", "start_time"])),
+        created_at: nanos(record.first_of(&[
+            "startTimeUnixNano",
+            "start_time",
+            "start_time_unix_nano",
+        ])),
         labels: &[
             ("service", resource.service.as_deref()),
-            ("session", session.as_deref()),
+            (
+                "session",
+                session.as_deref().or(resource.session.as_deref()),
+            ),
+            ("user", user.as_deref()),
         ],
         ..Head::default()
     });
@@ -274,6 +316,41 @@ pub(super) fn read(record: Json, output: &mut Output) {
     }
     let sighting = span.sighting(role, tokens, resource.process, output);
     let fields = &span.fields;
+    let is_agent = operation
+        .as_deref()
+        .is_some_and(|operation| AGENTS.contains(&operation));
+    let mut prompt = messages::prompt(fields);
+    if is_agent && output.wants_rows() && fields.get(Field::InputMessages).is_some() {
+        let input = Exchange {
+            input: messages::input(record, fields),
+            ..Exchange::default()
+        };
+        prompt = remembered_prompt(input.prompt().map(Cow::from), output).or(prompt);
+    }
+    // Strands has the arguments and the result of a tool in two events.
+    let (arguments, result) = if role == Role::Tool && output.wants_rows() {
+        let arguments = fields
+            .get(Field::ToolArguments)
+            .or(fields.get(Field::InputMessages));
+        let result = fields
+            .get(Field::ToolResult)
+            .or(fields.get(Field::Response))
+            .or(fields.get(Field::OutputMessages));
+        (
+            arguments.or(messages::in_events(record, "content")),
+            result.or(messages::in_events(record, "message")),
+        )
+    } else {
+        Default::default()
+    };
+    // A result that is JSON in a string stays as the tool wrote it.
+    let is_wrapped =
+        result.is_object() || span.scope.starts_with("mlflow") || record.get("span_id").exists();
+    let (arguments, unwrapped) = (
+        opened(arguments),
+        opened(if is_wrapped { result } else { Json::default() }),
+    );
+    let is_program = span.parent.is_none() && span.scope.ends_with(".dspy") && role == Role::Other;
     let traced = Traced {
         trace: &span.trace,
         id: &span.id,
@@ -284,31 +361,31 @@ pub(super) fn read(record: Json, output: &mut Output) {
             .as_ref()
             .map(|parent| node_id(&span.trace, parent)),
         is_root: span.parent.is_none(),
-        is_agent: operation.is_some_and(|operation| AGENTS.contains(&&*operation)),
+        is_agent,
+        is_plain: operation.is_none() && role == Role::Other,
         role,
         name: &span.name,
         ended_at: span.ended_at,
         error: span.error.as_deref(),
         session: session.as_deref(),
         model: output.name(fields.get(Field::ModelBelow)),
-        prompt: messages::prompt(fields),
+        prompt,
         tool: Tool {
             id: fields.get(Field::ToolCallId),
             name: fields.get(Field::ToolName).or(record.get("name")),
-            arguments: fields
-                .get(Field::ToolArguments)
-                .or(fields.get(Field::InputMessages)),
-            result: fields
-                .get(Field::ToolResult)
-                .or(fields.get(Field::Response))
-                .or(fields.get(Field::OutputMessages)),
+            arguments: arguments.json(),
+            result: unwrapped.json().or(result),
         },
-        is_alone: false,
+        has_reply_of_child: fields.get(Field::ReplyBelow).is_some(),
+        has_own_exchange: is_program,
     };
     let wants_input = output.wants_rows();
-    traced.emit(
-        sighting,
-        || messages::exchange(Attributes::new(record), fields, wants_input),
-        output,
-    );
+    let exchange = || {
+        if is_program {
+            messages::of_program(record)
+        } else {
+            messages::exchange(record, fields, wants_input)
+        }
+    };
+    traced.emit(sighting, exchange, output);
 }

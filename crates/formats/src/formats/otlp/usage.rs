@@ -4,8 +4,9 @@ use std::borrow::Cow;
 
 use runlake_json::json::Parsed;
 
+use super::attributes::opened;
 use super::dialects::{Field, Fields, INPUT_EXCLUDES_CACHE};
-use crate::common::calls::{geography, service_tier};
+use crate::common::calls::{geography, service_tier, stop_reason, stop_reason_in};
 use crate::common::echoed::Echoed;
 use crate::common::tokens::{Counts, Tokens, other_counts, sum};
 use crate::formats::{anthropic, langfuse};
@@ -134,11 +135,29 @@ pub(super) fn sighting(id: Id, fields: &Fields, tokens: Tokens, output: &mut Out
             .derive_from_text("response", || echoed(fields))
             .fill(&mut sighting, output);
     }
+    let reason = stop_reason(|| stated_reason(fields), output);
+    sighting.stop_reason = reason.or(sighting.stop_reason.take());
     sighting.request_id = fields.name(Field::RequestId).map(Cow::into_owned);
     sighting.reported_cost = reported_cost(fields).and_then(Money::from_usd);
     crate::common::calls::tie_by_weak_id(&mut sighting);
     output.identify_host(&mut sighting);
     sighting
+}
+
+fn stated_reason(fields: &Fields) -> Option<String> {
+    let reasons = opened(fields.get(Field::StopReason));
+    if let Some(reason) = reasons.json().first().or(reasons.json()).str() {
+        // Semantic Kernel writes the name of a Python constant.
+        return Some(match reason.strip_prefix("FinishReason.") {
+            Some(constant) => constant.to_lowercase(),
+            None => reason.into(),
+        });
+    }
+    let reply = fields.get(Field::OutputMessages);
+    let may_say = memchr::memmem::find(reply.raw().as_bytes(), b"_reason").is_some();
+    may_say
+        .then(|| stop_reason_in(opened(reply).json()))
+        .flatten()
 }
 
 /// Lets an agent's log event be one call with a span that lacks the counts to show it.

@@ -13,6 +13,8 @@ pub(crate) struct LabelState {
     offered: Option<Vec<(String, String)>>,
     /// Those of the record's labels that it hands down to the spans below it, as JSON.
     pub(crate) handed_down: Option<Text>,
+    /// Its label `user`.
+    pub(crate) user: Option<Text>,
 }
 
 /// Sets the labels of the stamp, whose key must be set before.
@@ -68,6 +70,7 @@ pub(super) fn set(offered: &[(&str, Option<&str>)], output: &mut Output) {
     let handed: BTreeMap<_, _> = labels.iter().filter(|(name, _)| is_handed(name)).collect();
     let handed = (!handed.is_empty()).then(|| serde_json::to_string(&handed).unwrap_or_default());
     let all = serde_json::to_string(&labels).unwrap_or_default();
+    output.labels.user = labels.get("user").map(|user| Text::from(&**user));
     output.stamp.labels = output.intern(&all);
     output.labels.handed_down = handed.map(|handed| output.intern(&handed));
 }

@@ -7,8 +7,8 @@
 //! | describe the record | `head`, `describe` |
 //! | get a name for a row | `name`, `intern`, `log_key` |
 //! | add a row | `add_sighting`, `add_message`, `add_tool_call`, `add_run` |
-//! | add what depends on other records | `add_fact`, with `identify_host` and `note_tool_text` for the rows inside it |
-//! | skip work that is not wanted | `wants_text`, `wants_rows`, `wants_stated_costs` |
+//! | add what depends on other records | `add_fact`, with `identify_host` and `complete_tool_call` for the rows inside it |
+//! | skip work that is not wanted | `wants_text`, `wants_rows`, `wants_usage_rows` |
 //! | stay right after pruning | `derive_from_text`, `keep_names` |
 //! | say that counts are only repeats | `account_for_counts` |
 
@@ -27,16 +27,16 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::arrival::{Arrival, Given};
-use super::excerpt::result_text;
 use super::hosts;
 use super::needs::Needs;
 use super::residue::Residue;
 use super::stats::ReadStats;
+use super::tool_texts::set_texts;
 use super::wrapped_ids::{inside_litellm_id, request_of_body};
 use crate::facts::{FactRule, Findings};
 use crate::id::Id;
 use crate::label_map::LabelMap;
-use crate::rows::{Message, Row, Run, Sighting, Stamp, ToolCall, Trust};
+use crate::rows::{Claim, FromCall, Kind, Message, Run, Sighting, Stamp, ToolCall, Trust};
 use crate::text::{SUMMARY_BYTES, TITLE_BYTES, Text, clip};
 
 /// The settings of a store that readers look at.
@@ -63,12 +63,25 @@ pub(crate) struct Head<'a> {
     pub(crate) labels: &'a [(&'a str, Option<&'a str>)],
 }
 
-/// The whole of a tool call's arguments and result, as far as one record has them.
-pub struct ToolText {
-    /// The id of the row in `tool_calls`.
-    pub call: Id,
-    pub arguments: Option<String>,
-    pub result: Option<String>,
+/// How a message or a tool call names its model call: by the `call_id` if that is certain, or else through a sighting.
+#[derive(Clone, Default)]
+pub(crate) enum CallLink {
+    #[default]
+    Unknown,
+    Certain(String),
+    /// The id or alias of a sighting.
+    Through(Id),
+}
+
+impl CallLink {
+    pub(crate) fn write_to(&self, row: &mut impl FromCall) {
+        let (call_id, sighting) = row.call_mut();
+        match self {
+            Self::Unknown => {}
+            Self::Certain(id) => *call_id = Some(id.clone()),
+            Self::Through(id) => *sighting = Some(*id),
+        }
+    }
 }
 
 /// The record that is being read, and what its reader has said of it so far.
@@ -77,8 +90,10 @@ pub(crate) struct Current<'a> {
     pub(crate) json: Json<'a>,
     /// The user's own type that it is of.
     pub(crate) custom_type: Option<&'a TypeOverride>,
-    /// An end of its text that many records share, which the store then keeps once.
-    pub(crate) tail: Option<Text>,
+    /// The length of an end of its text that many records share, which the store then keeps once.
+    pub(crate) shared_end: usize,
+    /// The model call that its replies and tool requests come from.
+    pub(crate) call: CallLink,
     pub(super) format: &'static str,
     pub(super) record_type: Option<Text>,
     pub(super) title: Option<String>,
@@ -91,8 +106,6 @@ pub(crate) struct Current<'a> {
 pub struct Output<'a> {
     pub found: Findings,
     pub stats: ReadStats,
-    /// When `Some`, collects whole tool arguments and results for `show`.
-    pub tool_texts: Option<Vec<ToolText>>,
     /// What all rows of the record share, as `head` has set it. Its methods make the blank rows.
     pub stamp: Stamp,
     /// The record's file, log and position, and the context that `Format::follow` gave it.
@@ -114,7 +127,6 @@ impl<'a> Output<'a> {
         Self {
             found: Findings::default(),
             stats: ReadStats::default(),
-            tool_texts: None,
             stamp: Stamp::default(),
             arrival: Arrival::default(),
             given: Given::default(),
@@ -186,7 +198,7 @@ impl<'a> Output<'a> {
         self.given.key.as_ref().unwrap_or(&self.arrival.log).clone()
     }
 
-    /// Adds what the record says of one model call.
+    /// Adds what the record says of one model call. The replies and tool calls that are added after it are that call's.
     #[inline]
     pub(crate) fn add_sighting(&mut self, sighting: impl Into<Box<Sighting>>) {
         let mut sighting = sighting.into();
@@ -199,29 +211,55 @@ impl<'a> Output<'a> {
         if sighting.total().is_some() {
             self.account_for_counts();
         }
+        if self.wants_rows() && sighting.trust != Trust::Hearsay {
+            self.record.call = match sighting.certain_call_id() {
+                Some(id) => CallLink::Certain(id.into()),
+                None => CallLink::Through(sighting.id),
+            };
+        }
         self.found.sightings.add_boxed(sighting);
     }
 
-    pub(crate) fn add_message(&mut self, message: Message) {
-        if self.needs.messages {
-            self.found.messages.add(message);
+    pub(crate) fn add_message(&mut self, mut message: Message) {
+        if !self.needs.messages {
+            return;
+        }
+        if message.kind.is_some_and(Kind::is_from_model) {
+            self.record.call.write_to(&mut message);
+        }
+        self.found.messages.add(message);
+    }
+
+    /// Adds a tool's call, its result or both.
+    pub(crate) fn add_tool_call(&mut self, mut call: ToolCall, arguments: Json, result: Json) {
+        if self.wants_rows() {
+            self.complete_tool_call(&mut call, arguments, result);
+            self.found.tool_calls.add(call);
         }
     }
 
-    /// Adds a tool's call, its result or both, and returns the id of the row.
-    pub(crate) fn add_tool_call(
+    /// Gives `call` its texts, and all that follows from them and from its other fields. `add_tool_call` does this itself.
+    pub(crate) fn complete_tool_call(
         &mut self,
-        mut call: ToolCall,
+        call: &mut ToolCall,
         arguments: Json,
         result: Json,
-    ) -> Id {
+    ) {
         call.measure();
-        self.note_tool_text(&call, arguments, result);
-        let id = call.id();
-        if self.wants_rows() {
-            self.found.tool_calls.add(call);
+        if call.exit_code.is_some_and(|code| code != 0) {
+            call.is_error = Some(true);
         }
-        id
+        if call.claim != Claim::ResultOnly {
+            self.record.call.write_to(call);
+        }
+        set_texts(call, arguments, result);
+        let length = |text: &Option<String>| text.as_ref().map(|text| text.len() as i64);
+        (call.arguments_bytes, call.result_bytes) = self.measure_text("tool_bytes", || {
+            (length(&call.arguments), length(&call.result))
+        });
+        if !self.needs.tool_texts {
+            call.drop_texts();
+        }
     }
 
     /// Adds what the record says of its run.
@@ -252,17 +290,6 @@ impl<'a> Output<'a> {
         }
     }
 
-    /// Gives `show` the whole arguments and result of a tool call. `add_tool_call` does this itself.
-    pub(crate) fn note_tool_text(&mut self, call: &ToolCall, arguments: Json, result: Json) {
-        if let Some(texts) = &mut self.tool_texts {
-            texts.push(ToolText {
-                call: call.id(),
-                arguments: arguments.text().map(Cow::into_owned),
-                result: result_text(result, usize::MAX),
-            });
-        }
-    }
-
     /// Whether anything but calls is wanted. If not, a reader may skip the rest.
     pub(crate) fn wants_text(&self) -> bool {
         self.needs.text()
@@ -273,9 +300,13 @@ impl<'a> Output<'a> {
         self.needs.rows
     }
 
-    /// Whether the costs that a record states are wanted. The sums have only those that runlake works out.
-    pub(crate) fn wants_stated_costs(&self) -> bool {
+    /// Whether the calls become rows, and so need what no sum does, such as the cost that a record states.
+    pub(crate) fn wants_usage_rows(&self) -> bool {
         self.needs.usage_rows
+    }
+
+    pub(crate) fn is_pruned(&self) -> bool {
+        self.arrival.pruned_at.is_some()
     }
 
     /// Returns what `take` makes of the record's text, such as an exit code. Pruning stores that value under `name`,
@@ -285,6 +316,19 @@ impl<'a> Output<'a> {
         name: &'static str,
         take: impl FnOnce() -> T,
     ) -> T {
+        self.residue.derive(name, take)
+    }
+
+    /// [`Self::derive_from_text`] for a value that would be wrong if it were taken from a skeleton. A record that was
+    /// pruned before runlake took such a value has the default.
+    pub(crate) fn measure_text<T: Default + Serialize + DeserializeOwned>(
+        &mut self,
+        name: &'static str,
+        take: impl FnOnce() -> T,
+    ) -> T {
+        if self.residue.has_lost(name) {
+            return T::default();
+        }
         self.residue.derive(name, take)
     }
 

@@ -1,0 +1,132 @@
+//! Finding the places at which a body quotes a text.
+//!
+//! Only what is seen to agree counts, so the search decides how much is saved, and never what comes back.
+
+use std::ops::Range;
+
+use memchr::memmem;
+use runlake_json::json::quoting::agreement;
+use runlake_json::json::spelling::{Spelling, plain_length};
+
+/// A shorter text costs less than saying where it is.
+pub(super) const SHORTEST: usize = 24;
+/// How much of a text is looked for.
+const ANCHOR: usize = 16;
+/// How far into a text a stretch without escapes is looked for, to serve as the anchor.
+const ANCHOR_REACH: usize = 48;
+/// How many times over a body may be searched for one text.
+const PASSES: usize = 8;
+/// The commonest first.
+const DEPTHS: [u8; 4] = [1, 2, 0, 3];
+/// A text that was cut short ends in a few bytes of its own, such as an ellipsis and a bracket.
+const OWN_END: usize = 4;
+
+/// A part of a text, and the part of the body that quotes it.
+#[derive(Clone)]
+pub(super) struct Match {
+    pub(super) text: Range<usize>,
+    pub(super) body: Range<usize>,
+    pub(super) depth: u8,
+}
+
+pub(super) struct Search<'b> {
+    body: &'b str,
+    /// How many more bytes may be looked at. It bounds the time for a body that has many texts or near misses.
+    budget: usize,
+    /// Texts mostly come in the order of the body, so each is first looked for from the last match on.
+    last_start: usize,
+}
+
+impl<'b> Search<'b> {
+    pub(super) fn new(body: &'b str) -> Self {
+        Self {
+            body,
+            budget: 8 * PASSES * body.len(),
+            last_start: 0,
+        }
+    }
+
+    /// The matches of `text` from `start` on, in its order and apart.
+    pub(super) fn find(&mut self, text: &str, mut start: usize) -> Vec<Match> {
+        let least_budget = self.budget.saturating_sub(PASSES * self.body.len());
+        let mut matches = Vec::new();
+        while text.len() - start >= SHORTEST && self.budget > least_budget {
+            // Where a text is joined from several, a line feed stands between them.
+            let end = match self.best_match(text, start) {
+                Some(found) if found.text.len() >= SHORTEST => {
+                    self.last_start = found.body.start;
+                    let end = found.text.end;
+                    matches.push(found);
+                    end
+                }
+                _ => text[start..]
+                    .find('\n')
+                    .map_or(text.len(), |line| start + line),
+            };
+            start = text.ceil_char_boundary(end + 1);
+        }
+        matches
+    }
+
+    /// The longest match that begins at about `start`.
+    fn best_match(&mut self, text: &str, start: usize) -> Option<Match> {
+        if let Some(offset) = plain_anchor(&text[start..]) {
+            let start = start + offset;
+            return self.best_with_anchor(&text[start..start + ANCHOR], text, start);
+        }
+        let anchor = &text[start..text.ceil_char_boundary(start + ANCHOR)];
+        Spelling::ALL.into_iter().find_map(|spelling| {
+            let mut spelled = String::new();
+            spelling.write(anchor, &mut spelled).ok()?;
+            self.best_with_anchor(&spelled, text, start)
+        })
+    }
+
+    fn best_with_anchor(&mut self, anchor: &str, text: &str, start: usize) -> Option<Match> {
+        let finder = memmem::Finder::new(anchor);
+        let mut best: Option<Match> = None;
+        let before = 0..self.body.len().min(self.last_start + anchor.len() - 1);
+        for mut range in [self.last_start..self.body.len(), before] {
+            while self.budget > 0 {
+                let found = finder.find(&self.body.as_bytes()[range.clone()]);
+                self.budget = self.budget.saturating_sub(found.unwrap_or(range.len()));
+                let Some(found) = found else { break };
+                let place = range.start + found;
+                range.start = place + anchor.len();
+                for depth in DEPTHS {
+                    let agreed = agreement(&text[start..], &self.body[place..], depth);
+                    self.budget = self.budget.saturating_sub(agreed.json_bytes);
+                    let found = Match {
+                        text: start..start + agreed.text_bytes,
+                        body: place..place + agreed.json_bytes,
+                        depth,
+                    };
+                    if found.text.end + OWN_END >= text.len() {
+                        return Some(found);
+                    }
+                    if best
+                        .as_ref()
+                        .is_none_or(|best| best.text.end < found.text.end)
+                    {
+                        best = Some(found);
+                    }
+                }
+            }
+        }
+        best
+    }
+}
+
+/// Where an anchor that has only one spelling begins, near the start of `text`.
+fn plain_anchor(text: &str) -> Option<usize> {
+    let near = &text[..text.floor_char_boundary(ANCHOR_REACH + ANCHOR)];
+    let mut start = 0;
+    while start + ANCHOR <= near.len() {
+        let plain = plain_length(&near[start..], false);
+        if plain >= ANCHOR {
+            return Some(start);
+        }
+        start = near.ceil_char_boundary(start + plain + 1);
+    }
+    None
+}
