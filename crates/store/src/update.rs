@@ -60,7 +60,9 @@ impl Draft {
             outcomes.push(outcome);
         }
 
-        let parts = into_parts(changes.into_values(), self.files.sizes.rows_of(R::TABLE));
+        let mut changes = Vec::from_iter(changes.into_values());
+        order_as_documents(&mut changes, |change| change.row()?.quoted_row());
+        let parts = into_parts(changes.into_iter(), self.files.sizes.rows_of(R::TABLE));
         let first = self.new_parts(parts.len());
         let add = |(offset, changes): (usize, Vec<Edit<R>>)| {
             let part = first + offset as u32;
@@ -178,12 +180,24 @@ impl Draft {
         if rows.is_empty() {
             return Ok(None);
         }
+        order_as_documents(rows, |row| row.quoted_row());
         let groups = row_groups(rows, |row| row.time(), |row| row.text_bytes(), &self.files);
         let encode = |rows: &[Box<R>]| Encoded::from_rows(rows.iter().map(Box::as_ref));
         let groups = groups.into_iter().map(encode).collect::<Result<Vec<_>>>()?;
         let aliases = groups.iter().flat_map(|group| &group.aliases);
         entries.extend(aliases.map(|alias| index::entry(R::TABLE, *alias, parts.0)));
         Ok(Some(self.write(R::TABLE, parts, &groups)?))
+    }
+}
+
+/// In this order a reader needs each row group of `documents` once. A row that quotes none stays after its neighbour.
+fn order_as_documents<T>(rows: &mut [T], quoted_row: impl Fn(&T) -> Option<i64>) {
+    if rows.iter().any(|row| quoted_row(row).is_some()) {
+        let mut last = None;
+        rows.sort_by_cached_key(|row| {
+            last = quoted_row(row).or(last);
+            last
+        });
     }
 }
 

@@ -69,6 +69,11 @@ pub trait Row: Clone + Default + PartialEq + Send + Sync {
         0
     }
 
+    /// The row of `documents` that it quotes most.
+    fn quoted_row(&self) -> Option<i64> {
+        None
+    }
+
     /// What its partition goes by, if it has much text to export.
     fn time(&self) -> Option<Time> {
         None

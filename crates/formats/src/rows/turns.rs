@@ -123,6 +123,10 @@ impl Row for Message {
         self.content_quotes.bytes()
     }
 
+    fn quoted_row(&self) -> Option<i64> {
+        self.content_row
+    }
+
     fn time(&self) -> Option<Time> {
         self.created_at
     }
@@ -261,6 +265,10 @@ impl Row for ToolCall {
 
     fn quoted_bytes(&self) -> usize {
         self.arguments_quotes.bytes() + self.command_quotes.bytes() + self.result_quotes.bytes()
+    }
+
+    fn quoted_row(&self) -> Option<i64> {
+        self.result_row.or(self.arguments_row)
     }
 
     fn time(&self) -> Option<Time> {
