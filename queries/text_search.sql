@@ -1,4 +1,4 @@
--- The latest prompts, replies and tool results that mention a word. `runlake get DOC_ID` prints the whole record.
+-- The latest prompts, replies and tool results that mention a word. Copy the file, and put your own word in both places.
 WITH texts AS (
     SELECT created_at, run_id, role, doc_id, content FROM messages WHERE kind IN ('prompt', 'reply')
     UNION ALL

@@ -380,7 +380,11 @@ impl Context {
 
 pub(super) fn note_what_is_due(store: &DocumentStore) -> Result<()> {
     let view = store.store.view()?;
-    if crate::document_store::needs_rebuild(&view)? {
+    if view.state.format_version < runlake_store::FORMAT_VERSION {
+        note(
+            "note: an earlier runlake wrote this store, so newer columns such as those of tool_io are null; `runlake compact` migrates it and fills them",
+        );
+    } else if crate::document_store::needs_rebuild(&view)? {
         note(
             "note: settings or readers have changed since some rows were derived, so a rebuild is due; see `runlake rebuild --dry-run`",
         );

@@ -48,7 +48,9 @@ const HOLDERS: [&str; 22] = [
     "query", "action",
 ];
 /// Those of the fields that hold a tool's arguments in any format.
-const ARGUMENTS: [&str; 5] = ["arguments", "args", "parameters", "params", "schema"];
+const ARGUMENTS: [&str; 6] = ["arguments", "args", "parameters", "params", "schema", "cmd"];
+/// The maps whose keys are paths, which need not have a slash.
+const KEYED_BY_FILES: [&str; 4] = ["trackedFileBackups", "changes", "fileChanges", "files"];
 /// The fields that show an object to be a tool's call or result.
 const TOOL_FIELDS: [&str; 6] = [
     "tool_use_id",
@@ -217,6 +219,7 @@ impl Skeleton<'_> {
             None
         };
         let is_of_tool = attribute.is_none() && is_of_tool(object, place.field);
+        let is_keyed_by_files = KEYED_BY_FILES.contains(&place.field);
         out.push('{');
         for (index, (key, value)) in object.entries().enumerate() {
             *out += if index > 0 { "," } else { "" };
@@ -225,7 +228,7 @@ impl Skeleton<'_> {
                 .kept
                 .iter()
                 .any(|kept| value.span().contains(&kept.start));
-            if holds_kept || (!place.is_inside_text && self.is_key(&name)) {
+            if holds_kept || (!place.is_inside_text && !is_keyed_by_files && self.is_key(&name)) {
                 *out += &format!("{}:", key.raw());
             } else {
                 *out += &format!("\"{PRUNED} {index}\":");
@@ -328,7 +331,7 @@ impl Skeleton<'_> {
             "code" => mentions(place.field, &["status", "error"]) || place.owner == "status",
             _ => false,
         };
-        let is_path = word == "name" && text.contains('/');
+        let is_path = word == "name" && (text.contains('/') || mentions(place.field, &["file"]));
         // The project is named after the working directory, and the user after an identity on AWS.
         ["cwd", "directory"].contains(&place.field)
             || (place.owner == "identity" && place.field == "arn")

@@ -354,3 +354,65 @@ fn history_is_one_row_and_takes_room_once() {
         long.select("documents", "body")
     );
 }
+
+#[test]
+fn what_follows_a_slash_command_is_a_prompt_unless_it_is_an_option() {
+    let command = |number: usize, typed: &str| {
+        let content =
+            format!("<command-name>/plan</command-name>\n<command-args>{typed}</command-args>");
+        json!({"type": "user", "parentUuid": null, "sessionId": "s", "uuid": format!("line-{number}"),
+            "timestamp": time(MORNING), "message": {"role": "user", "content": content}})
+    };
+    let lake = Lake::of([command(1, "opus"), command(2, " mend the sails")]);
+    assert_eq!(lake.select("runs", "title"), "mend the sails");
+    assert_eq!(lake.select("messages", "kind"), "harness;harness;prompt");
+    lake.prune(THE_END);
+    lake.rebuild();
+    assert_eq!(lake.select("messages", "kind"), "harness;harness;prompt");
+}
+
+#[test]
+fn a_sub_agent_does_not_repeat_its_parents_history() {
+    let lake = lake_of("captures/codex/input");
+    assert_eq!(
+        lake.select("messages", "content")
+            .matches("@@delegate the listing")
+            .count(),
+        1
+    );
+    assert_eq!(
+        lake.select("messages", "content")
+            .matches("Thought 5.")
+            .count(),
+        1
+    );
+}
+
+#[test]
+fn a_picture_is_no_part_of_a_results_text() {
+    let [request, mut answer] = tool_use(1, "Read", json!({}), "", false);
+    let picture = json!({"type": "image", "source": {"type": "base64", "data": "AAAA"}});
+    answer["message"]["content"][0]["content"] =
+        json!([picture, {"type": "text", "text": "A boat"}]);
+    assert_eq!(
+        Lake::of([request, answer]).select("tool_io", "result, result_bytes"),
+        "A boat,6"
+    );
+}
+
+#[test]
+fn pruning_leaves_no_file_name_and_no_prompt_in_a_spans_name() {
+    let snapshot = json!({"type": "file-history-snapshot", "messageId": "m",
+        "snapshot": {"trackedFileBackups": {"QUINCE.md": {"version": 1}}}});
+    let read = json!({"timestamp": time(MORNING), "type": "event_msg",
+        "payload": {"type": "exec_command_end", "parsed_cmd": [{"type": "read", "name": "QUINCE.md"}]}});
+    let mut task = span("aa", "", json!({}));
+    task["resourceSpans"][0]["scopeSpans"][0]["spans"][0]["name"] =
+        "Cook.How is a QUINCE cooked?.execute".into();
+    for record in [snapshot, read, task] {
+        let lake = Lake::of([record]);
+        assert_ne!(lake.holders("QUINCE"), NONE);
+        lake.prune(THE_END);
+        assert_eq!(lake.holders("QUINCE"), NONE);
+    }
+}

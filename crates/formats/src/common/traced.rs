@@ -109,7 +109,7 @@ impl Traced<'_> {
         output.found.spans.push(span);
     }
 
-    fn emit_rows(&self, exchange: Exchange, span: &mut Span, output: &mut Output) {
+    fn emit_rows(&self, mut exchange: Exchange, span: &mut Span, output: &mut Output) {
         let counted_call = span
             .sighting
             .as_deref()
@@ -140,7 +140,16 @@ impl Traced<'_> {
         };
         let asked = exchange.prompt();
         span.tool_calls = exchange.emit_tool_calls(source, output);
-        span.messages = exchange.emit_messages(source, &self.own_id(), output);
+        if self.has_own_exchange {
+            // Its reply comes after all that happened below it.
+            let last = Exchange {
+                reply: std::mem::take(&mut exchange.reply),
+                ..Exchange::default()
+            };
+            span.messages = last.emit_messages(source, &(self.own_id() + ":reply"), output);
+        }
+        span.messages
+            .extend(exchange.emit_messages(source, &self.own_id(), output));
         if self.role == Role::Tool {
             span.tool_calls.push(self.emit_tool_call(output));
         }

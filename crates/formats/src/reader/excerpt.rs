@@ -15,6 +15,10 @@ pub(crate) fn preview(value: Json) -> Option<String> {
     Some(clip(&value.text_prefix(PREVIEW_BYTES)?, PREVIEW_BYTES).into())
 }
 
+pub(crate) fn result_preview(result: Json) -> Option<String> {
+    Some(clip(&result_text(result, PREVIEW_BYTES)?, PREVIEW_BYTES).into())
+}
+
 /// A tool call as a message shows it.
 pub(crate) fn invocation(name: Json, arguments: Json) -> String {
     [
@@ -41,11 +45,16 @@ pub(crate) fn result_text(result: Json, limit: usize) -> Option<String> {
         let content = block.get("type").is("text").then(|| block.get("content"));
         block.get("text").or(content.unwrap_or_default())
     }
-    if words(result.first()).is_string() {
-        let blocks = result.items().map(|block| words(block).or(block));
-        if let Some(text) = joined(blocks.filter_map(|block| block.text_prefix(limit))) {
-            return Some(text);
-        }
+    // A picture is no text, and its base64 would outweigh all that is.
+    let is_media = |block: &Json| {
+        ["image", "input_image", "document", "audio"]
+            .iter()
+            .any(|kind| block.get("type").is(kind))
+    };
+    if words(result.first()).is_string() || is_media(&result.first()) {
+        let blocks = result.items().filter(|block| !is_media(block));
+        let texts = blocks.filter_map(|block| words(block).or(block).text_prefix(limit));
+        return Some(joined(texts).unwrap_or_default());
     }
     Some(result.text_prefix(limit)?.into())
 }

@@ -6,7 +6,7 @@
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Column, Result};
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
-use datafusion::logical_expr::{Distinct, Expr, LogicalPlan, Operator, SortExpr};
+use datafusion::logical_expr::{Case, Distinct, Expr, LogicalPlan, Operator, SortExpr};
 
 use super::functions::named;
 use super::unsupported;
@@ -28,6 +28,12 @@ pub(super) fn rewrite(plan: LogicalPlan) -> Result<LogicalPlan> {
         let inputs: Vec<&LogicalPlan> = inputs.iter().collect();
         let is_sorted = match &mut plan {
             LogicalPlan::Sort(sort) => sort_by_keys(&mut sort.expr, &inputs)?,
+            LogicalPlan::Distinct(Distinct::On(first)) if is_any_json(&first.on_expr, &inputs) => {
+                return refusal("DISTINCT ON");
+            }
+            LogicalPlan::Distinct(Distinct::On(first)) => {
+                sort_by_keys(first.sort_expr.as_deref_mut().unwrap_or_default(), &inputs)?
+            }
             _ => false,
         };
         let names = NamePreserver::new(&plan);
@@ -40,6 +46,11 @@ pub(super) fn rewrite(plan: LogicalPlan) -> Result<LogicalPlan> {
         Ok(plan)
     })?;
     Ok(rewritten.data)
+}
+
+fn refusal<T>(what: &str) -> Result<T> {
+    let message = format!("{what} of JSON, in place of the text that ->> gives,");
+    Err(to_engine(unsupported(message)))
 }
 
 fn use_key(value: &mut Expr) -> Result<()> {
@@ -58,10 +69,6 @@ fn sort_by_keys(order: &mut [SortExpr], inputs: &[&LogicalPlan]) -> Result<bool>
 
 fn compare_keys(mut expr: Expr, inputs: &[&LogicalPlan]) -> Result<Transformed<Expr>> {
     use Operator::*;
-    let refusal = |what: &str| {
-        let message = format!("{what} of JSON, in place of the text that ->> gives,");
-        Err(to_engine(unsupported(message)))
-    };
     let compared: Vec<&mut Expr> = match &mut expr {
         Expr::BinaryExpr(pair) => match pair.op {
             Eq | NotEq | Lt | LtEq | Gt | GtEq | IsDistinctFrom | IsNotDistinctFrom => {
@@ -74,6 +81,15 @@ fn compare_keys(mut expr: Expr, inputs: &[&LogicalPlan]) -> Result<Transformed<E
         },
         Expr::Between(range) => vec![&mut range.expr, &mut range.low, &mut range.high],
         Expr::InList(list) => list.list.iter_mut().chain([&mut *list.expr]).collect(),
+        Expr::Case(Case {
+            expr: Some(value),
+            when_then_expr,
+            ..
+        }) => {
+            let tests = when_then_expr.iter_mut().map(|(test, _)| &mut **test);
+            tests.chain([&mut **value]).collect()
+        }
+        Expr::SetComparison(all) if is_json(&all.expr, inputs) => return refusal("ANY or ALL"),
         Expr::AggregateFunction(call) => {
             let name = call.func.name();
             if ["min", "max"].contains(&name) && is_any_json(&call.params.args, inputs) {
@@ -111,12 +127,23 @@ fn is_any_json(values: &[Expr], inputs: &[&LogicalPlan]) -> bool {
 /// Where one of several values is chosen, all have one type, so the first tells.
 fn is_json(expr: &Expr, inputs: &[&LogicalPlan]) -> bool {
     let is_first = |values: &[Expr]| values.first().is_some_and(|first| is_json(first, inputs));
-    let picks_a_row =
-        |name: &str| ["first_value", "last_value", "nth_value", "lag", "lead"].contains(&name);
+    let picks_a_row = |name: &str| {
+        [
+            "first_value",
+            "last_value",
+            "nth_value",
+            "lag",
+            "lead",
+            "array_agg",
+        ]
+        .contains(&name)
+    };
     match expr {
         Expr::Alias(named) => is_json(&named.expr, inputs),
         Expr::Column(column) => is_json_column(column, inputs),
-        Expr::ScalarFunction(call) if ["coalesce", "nullif"].contains(&call.name()) => {
+        Expr::ScalarFunction(call)
+            if ["coalesce", "nullif", "make_array", "array_element"].contains(&call.name()) =>
+        {
             is_first(&call.args)
         }
         Expr::ScalarFunction(call) => MAKERS.contains(&call.name()),

@@ -143,26 +143,12 @@ fn correlate(plan: LogicalPlan, rows: &LogicalPlan) -> Result<Transformed<Logica
     match plan {
         LogicalPlan::SubqueryAlias(_) => plan.map_children(|named| correlate(named, rows)),
         LogicalPlan::Subquery(_) => plan.map_children(|query| {
-            query.transform_up(|step| match step {
-                LogicalPlan::Unnest(_) if let Some(lists) = lists_of(&step, rows) => {
-                    by_distinct_values(&step, lists, rows).map(Transformed::yes)
-                }
-                // The planner makes every `UNNEST` a subquery of its own, out of which no filter would be moved.
-                LogicalPlan::Subquery(own) if is_by_distinct_values(&own.subquery) => {
-                    Ok(Transformed::yes(Arc::unwrap_or_clone(own.subquery)))
-                }
-                other => Ok(Transformed::no(other)),
+            query.transform_down(|step| match lists_of(&step, rows) {
+                Some(lists) => by_distinct_values(&step, lists, rows).map(Transformed::yes),
+                None => Ok(Transformed::no(step)),
             })
         }),
         other => Ok(Transformed::no(other)),
-    }
-}
-
-fn is_by_distinct_values(plan: &LogicalPlan) -> bool {
-    match plan {
-        LogicalPlan::Projection(renamed) => is_by_distinct_values(&renamed.input),
-        LogicalPlan::Filter(own) => own.input.schema().has_column(&copy_at(0)),
-        _ => false,
     }
 }
 

@@ -28,10 +28,12 @@ mod operators;
 mod ordered;
 mod precedence;
 mod row_functions;
+mod scope;
 mod syntax;
 mod text;
 mod time_template;
 pub(crate) mod types;
+mod using;
 mod zone;
 
 use std::sync::Arc;

@@ -2,7 +2,7 @@
 
 use datafusion::sql::sqlparser::ast::{
     Array, BinaryOperator, CastKind, CeilFloorKind, CharacterLength, DataType, DateTimeField,
-    ExactNumberInfo, Expr, Ident, Value,
+    ExactNumberInfo, Expr, Ident, SetExpr, TableFactor, Value,
 };
 use runlake_json::json::Parsed;
 use runlake_store::Result;
@@ -68,6 +68,18 @@ pub(super) fn prepare(expr: &mut Expr) -> Result<()> {
             compare_op: NotEq,
             right,
         } if let Some(list) = items(right) => *expr = among(take(left), list, true),
+        // DataFusion moves the left side into the subquery, where a column of the same name would take its place.
+        Expr::AnyOp { right, .. } | Expr::AllOp { right, .. } => {
+            if let Expr::Subquery(own) = &mut **right
+                && let Some(Expr::Subquery(mut renamed)) =
+                    expression("(SELECT * FROM (SELECT 1) AS __set (__value))")
+                && let SetExpr::Select(select) = &mut *renamed.body
+                && let TableFactor::Derived { subquery, .. } = &mut select.from[0].relation
+            {
+                std::mem::swap(subquery, own);
+                *own = renamed;
+            }
+        }
         Expr::Function(function) => calls::prepare(function),
         _ => {}
     }

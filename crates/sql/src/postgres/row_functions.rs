@@ -1,17 +1,15 @@
 //! Functions that give rows, such as `jsonb_each`. In `FROM` each becomes an `UNNEST` of one list for each column.
 //! [`super::lateral`] then gives it the rows that its arguments come from.
 
-use std::ops::ControlFlow;
-
 use datafusion::sql::sqlparser::ast::{
     Expr, FunctionArg, FunctionArgExpr, Ident, Join, JoinConstraint, JoinOperator, ObjectName,
-    OrderByKind, Query, Select, SelectItem, SetExpr, TableAlias, TableAliasColumnDef, TableFactor,
-    TableWithJoins, VisitMut, visit_expressions_mut,
+    TableAlias, TableAliasColumnDef, TableFactor, TableWithJoins,
 };
 use runlake_store::Result;
 
 use super::ast::{take, template};
 use super::names::folded;
+use super::scope::{Reach, Scope};
 use super::{fault, unsupported};
 
 /// A column's name, and the list of its values. A column without a name is called as its table is.
@@ -46,69 +44,22 @@ pub(super) fn as_column(function: &str, argument: &mut Expr) -> Result<Option<Ex
     }
 }
 
-/// Rewrites the calls in the `FROM` of each `SELECT` of `query`.
-pub(super) fn rewrite(query: &mut Query) -> Result<()> {
-    let mut order = query.order_by.as_mut().map(|order| &mut order.kind);
-    let mut sets = vec![&mut *query.body];
-    while let Some(set) = sets.pop() {
-        match set {
-            SetExpr::SetOperation { left, right, .. } => {
-                order = None;
-                sets.extend([&mut **left, &mut **right]);
-            }
-            SetExpr::Select(select) => rewrite_select(select, order.take())?,
-            _ => {}
-        }
-    }
-    Ok(())
-}
-
-fn rewrite_select(select: &mut Select, mut order: Option<&mut OrderByKind>) -> Result<()> {
+/// Rewrites the calls in `FROM`.
+pub(super) fn rewrite(scope: &mut Scope) -> Result<()> {
     let mut values = Vec::new();
-    for item in &mut select.from {
+    for item in &mut scope.select.from {
         let joined = item.joins.iter_mut().map(|join| &mut join.relation);
         for table in [&mut item.relation].into_iter().chain(joined) {
             values.extend(unnest(table)?);
         }
     }
-    chain(&mut select.from);
-
+    chain(&mut scope.select.from);
     // The name of a table with one column stands for that column.
     for (table, column) in values {
-        let is_table =
-            |expr: &Expr| matches!(expr, Expr::Identifier(name) if folded(name) == folded(&table));
         let value = Expr::CompoundIdentifier(vec![table.clone(), column]);
-        let mut is_output = false;
-        for item in &mut select.projection {
-            if let SelectItem::UnnamedExpr(expr) = item
-                && is_table(expr)
-            {
-                *item = SelectItem::ExprWithAlias {
-                    expr: take(expr),
-                    alias: table.clone(),
-                };
-            }
-            is_output |= matches!(item, SelectItem::ExprWithAlias { alias, .. } if folded(alias) == folded(&table));
-        }
-        replace_all(select, is_table, &value);
-        if let Some(OrderByKind::Expressions(keys)) = &mut order {
-            for key in keys {
-                if !(is_output && is_table(&key.expr)) {
-                    replace_all(&mut key.expr, is_table, &value);
-                }
-            }
-        }
+        scope.define(&table, &value, Reach::Subqueries);
     }
     Ok(())
-}
-
-fn replace_all(within: &mut impl VisitMut, is_wanted: impl Fn(&Expr) -> bool, value: &Expr) {
-    let _: ControlFlow<()> = visit_expressions_mut(within, |expr| {
-        if is_wanted(expr) {
-            *expr = value.clone();
-        }
-        ControlFlow::Continue(())
-    });
 }
 
 fn called(name: &ObjectName) -> String {

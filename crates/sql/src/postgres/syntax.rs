@@ -12,7 +12,7 @@ use runlake_store::{Error, Result};
 use super::ast::{expression, narrow, take};
 use super::names::{self, Names, folded};
 use super::operators::{prepare, replacement};
-use super::{calls, fault, precedence, row_functions, unsupported};
+use super::{calls, fault, precedence, row_functions, scope, unsupported, using};
 
 /// The time that planning takes grows with the square of this.
 const MOST_DEPTH: usize = 500;
@@ -71,7 +71,8 @@ impl VisitorMut for Rewriter {
             query,
             Some(self.names.get_or_insert_default()).filter(|_| is_outermost),
         );
-        flow(row_functions::rewrite(query))?;
+        flow(scope::each(query, row_functions::rewrite))?;
+        flow(scope::each(query, using::rewrite))?;
         flow(clauses(query))
     }
 

@@ -109,7 +109,13 @@ impl Thread {
             let is_own = self.messages[*index].doc_id == call.doc_id;
             (!is_same, !is_own, is_own.then_some(*index))
         });
-        let request = requests.first().copied();
+        // A span that holds both the model's call and the tool has its reply only at its end.
+        let later = (near..self.messages.len()).take(REACH).find(|index| {
+            call.call_id.is_some()
+                && self.messages[*index].call_id == call.call_id
+                && preview_of(index).is_some()
+        });
+        let request = requests.first().copied().or(later);
         let place = request.map_or(near, |index| index + 1);
         if let Some(index) = request {
             self.messages[index].content = None;
@@ -137,7 +143,9 @@ impl Thread {
         let Some(index) = results
             .clone()
             .find(is_same)
-            .or_else(|| results.find(is_own))
+            .or_else(|| results.clone().find(is_own))
+            // Some agents tell the model of a result in their own words.
+            .or_else(|| results.find(|index| request.is_some() && *index == place))
         else {
             return place;
         };

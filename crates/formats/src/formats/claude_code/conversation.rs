@@ -12,7 +12,7 @@ use crate::id::is_strong;
 use crate::reader::Output;
 use crate::reader::excerpt::CHAT_SUMMARY_BYTES;
 use crate::rows::{Claim, Kind, Outcome, ToolCall};
-use crate::text::{TITLE_BYTES, clip};
+use crate::text::{PRUNED, TITLE_BYTES, clip};
 
 const INTERRUPTION: &str = "[Request interrupted";
 /// How the texts begin that Claude Code puts in the user's mouth.
@@ -165,7 +165,7 @@ fn emit_messages(
 
 /// The parts of a user's message. If it `is_injected`, the user typed none of them.
 fn user_parts(content: Json, is_injected: bool, output: &mut Output) -> Parts {
-    content_parts(content, |text| {
+    let mut parts = content_parts(content, |text| {
         let is_typed = output.derive_from_text("is_typed", || {
             let text = text.trim();
             !is_injected
@@ -178,7 +178,23 @@ fn user_parts(content: Json, is_injected: bool, output: &mut Output) -> Parts {
         } else {
             Kind::Harness
         }
-    })
+    });
+    let request = parts.0.iter().find_map(|(kind, text)| {
+        request_in_command(text.as_deref().filter(|_| *kind == Kind::Harness)?).map(String::from)
+    });
+    if output.measure_text("has_request", || request.is_some()) {
+        parts.push(Kind::Prompt, Some(request.unwrap_or(PRUNED.into())));
+    }
+    parts
+}
+
+/// What the user typed after a slash command, unless that is only an option, as in `/model opus`.
+fn request_in_command(text: &str) -> Option<&str> {
+    let (_, rest) = text
+        .strip_prefix("<command-")?
+        .split_once("<command-args>")?;
+    let (typed, _) = rest.rsplit_once("</command-args>")?;
+    typed.split_whitespace().nth(2).map(|_| typed.trim())
 }
 
 fn is_interruption(parts: &Parts) -> bool {

@@ -9,30 +9,38 @@ use crate::common::chat::thought;
 use crate::common::messages::{Parts, add_chat_parts, describe_chat, with_outcome};
 use crate::common::weak_calls::WeakCalls;
 use crate::id::{Id, is_strong};
-use crate::reader::excerpt::{invocation, joined, preview};
+use crate::reader::excerpt::{invocation, joined, preview, result_preview};
 use crate::reader::{CallLink, Output};
 use crate::rows::{Kind, Message, Outcome, ToolCall};
 
 /// The role and text of a line that is a message.
 pub(super) fn message(payload: Json<'_>) -> Option<(Cow<'_, str>, String)> {
-    match payload.get("type").raw().trim_matches('"') {
-        "user_message" => Some(("user".into(), payload.get("message").text()?.into())),
-        "agent_message" => Some(("assistant".into(), payload.get("message").text()?.into())),
-        "message" => {
-            let texts = payload
+    let content = || {
+        joined(
+            payload
                 .get("content")
                 .items()
-                .filter_map(|part| part.get("text").text());
-            Some((payload.get("role").name()?, joined(texts)?))
-        }
+                .filter_map(|part| part.get("text").text()),
+        )
+    };
+    match payload.get("type").raw().trim_matches('"') {
+        "user_message" => Some(("user".into(), payload.get("message").text()?.into())),
+        "agent_message" if is_from_other_agent(payload) => Some(("user".into(), content()?)),
+        "agent_message" => Some(("assistant".into(), payload.get("message").text()?.into())),
+        "message" => Some((payload.get("role").name()?, content()?)),
         _ => None,
     }
+}
+
+fn is_from_other_agent(payload: Json) -> bool {
+    payload.get("recipient").exists()
 }
 
 /// Whether the line is of something that the model wrote.
 pub(super) fn is_from_model(payload: Json) -> bool {
     let kind = payload.get("type").raw().trim_matches('"');
-    ["agent_message", "reasoning"].contains(&kind)
+    kind == "reasoning"
+        || (kind == "agent_message" && !is_from_other_agent(payload))
         || kind.ends_with("_call")
         || payload.get("role").is("assistant")
 }
@@ -41,7 +49,10 @@ pub(super) fn is_from_model(payload: Json) -> bool {
 fn is_typed(text: &str) -> bool {
     let text = text.trim();
     let is_tagged = text.starts_with('<') && text.ends_with('>');
-    !is_tagged && !text.starts_with("# AGENTS.md")
+    // Of what agents send each other, only a task is a prompt.
+    let is_notice =
+        text.starts_with("Message Type:") && !text.starts_with("Message Type: NEW_TASK");
+    !is_tagged && !is_notice && !text.starts_with("# AGENTS.md")
 }
 
 fn kind(role: &str, text: &str, output: &mut Output) -> Kind {
@@ -86,7 +97,13 @@ fn read_run(payload: Json, said: Option<(Kind, &str)>, output: &mut Output) {
 
 pub(super) fn read_history(record: Json, context: &Context, output: &mut Output) {
     let payload = record.get("payload");
-    if let Some(alias) = call_alias(context, output) {
+    // A sub-agent's file begins with a copy of its parent's history. A tool's id shows its copies to be one.
+    let ordinals = context.own_from.zip(record.get("ordinal").count());
+    let is_inherited = ordinals.is_some_and(|(own_from, ordinal)| ordinal < own_from);
+    if is_inherited && !record.get("type").is("session_meta") && !payload.get("call_id").exists() {
+        return output.describe(payload.get("type").name(), preview(payload).map(Cow::from));
+    }
+    if !is_inherited && let Some(alias) = call_alias(context, output) {
         output.record.call = CallLink::Through(alias);
     }
     if let Some((role, text)) = message(payload) {
@@ -150,7 +167,7 @@ fn read_result(id: &str, payload: Json, context: &Context, output: &mut Output) 
         let code = output.derive_from_text("exit_code", || exit_code(result));
         output.add_tool_call(ended(id, answered, code, output), Json::default(), result);
     }
-    let text = preview(result);
+    let text = result_preview(result);
     describe_chat("tool", text.as_deref(), output);
     let role = Some(output.intern("tool"));
     output.add_message(Message {

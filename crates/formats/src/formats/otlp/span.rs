@@ -303,11 +303,13 @@ pub(super) fn read(record: Json, output: &mut Output) {
         ..Head::default()
     });
     output.stats.has_events_or_spans = true;
-    output.keep_names(
-        span.fields
-            .names()
-            .chain([span.name.clone(), span.scope.clone()]),
-    );
+    // CrewAI names a span after its task, which is a prompt.
+    let is_sentence = span.name.split_whitespace().nth(3).is_some()
+        && span
+            .operation()
+            .is_none_or(|operation| !TOOLS.contains(&&*operation));
+    let name = (!is_sentence).then(|| span.name.clone());
+    output.keep_names(span.fields.names().chain(name).chain([span.scope.clone()]));
     let tokens = usage::tokens(&span.fields, &span.scope, output);
     let operation = span.operation();
     let role = span.role(operation.as_deref(), tokens);
