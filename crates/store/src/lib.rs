@@ -31,6 +31,7 @@ pub mod schema;
 pub mod sealed;
 pub mod settings;
 mod sizes;
+mod splice;
 pub mod storage;
 pub mod sync;
 pub mod texts;

@@ -6,6 +6,8 @@ use runlake_formats::rows::{ById, Edit, Edits};
 
 use crate::months::row_groups;
 use crate::row::index_entries;
+use crate::schema::Table;
+use crate::splice::{self, Replacement, splice};
 use crate::{DataFile, Draft, Encoded, Result, StoredRow, index};
 
 /// The most text in one file. With [`Sizes::part_rows`](super::Sizes), it bounds what changing one row costs.
@@ -61,7 +63,7 @@ impl Draft {
         }
 
         let mut changes = Vec::from_iter(changes.into_values());
-        order_as_documents(&mut changes, |change| change.row()?.quoted_row());
+        order_as_documents(&mut changes);
         let parts = into_parts(changes.into_iter(), self.files.sizes.rows_of(R::TABLE));
         let first = self.new_parts(parts.len());
         let add = |(offset, changes): (usize, Vec<Edit<R>>)| {
@@ -117,47 +119,60 @@ impl Draft {
         mut state: S,
         settle: impl Fn(&mut S, Option<&R>, Option<&mut R>),
     ) -> Result<(Written<S>, Vec<usize>)> {
+        let source = self.stored(&file)?;
         let mut applied = Vec::new();
-        let mut rows = Vec::new();
         let mut entries = Vec::new();
-        let mut is_changed = false;
-        for old in self.rows::<R>(&file)? {
-            let Some((place, _, change)) = changes.get_full(&old.id()) else {
-                rows.push(Box::new(old));
-                continue;
-            };
-            applied.push(place);
-            let mut new = change.clone().applied_to(Some(&old));
-            settle(&mut state, Some(&old), new.as_deref_mut());
-            is_changed |= new.as_deref() != Some(&old);
-            if let Some(new) = new {
-                if new.keys() != old.keys() || new.tie_sides() != old.tie_sides() {
-                    entries.extend(index_entries(&*new, file.parts.0));
+        let mut by_group = Vec::new();
+        for group in source.row_groups() {
+            let stored = source.row_group(group, None)?;
+            let ids = splice::ids::<R>(&stored)?.into_iter().enumerate();
+            let (places, own_changes): (Vec<usize>, Vec<usize>) = ids
+                .filter_map(|(place, id)| Some((place, changes.get_index_of(&id)?)))
+                .unzip();
+            let olds = splice::rows_at::<R>(&stored, &places)?;
+            let mut replacements = Vec::new();
+            for ((old, place), &change) in olds.into_iter().zip(places).zip(&own_changes) {
+                let mut row = changes[change].clone().applied_to(Some(&old));
+                settle(&mut state, Some(&old), row.as_deref_mut());
+                if row.as_deref() == Some(&old) {
+                    continue;
                 }
-                rows.push(new);
+                if let Some(new) = &row
+                    && (new.keys() != old.keys() || new.tie_sides() != old.tie_sides())
+                {
+                    entries.extend(index_entries(&**new, file.parts.0));
+                }
+                let goes_last = row
+                    .as_ref()
+                    .is_some_and(|new| new.quoted_row() != old.quoted_row());
+                replacements.push(Replacement {
+                    place,
+                    row,
+                    goes_last,
+                });
             }
+            applied.extend(own_changes);
+            by_group.push((stored, replacements));
         }
-        if !is_changed {
-            return Ok((
-                Written {
-                    state,
-                    old: None,
-                    new: None,
-                    entries,
-                },
-                applied,
-            ));
+
+        let mut written = Written {
+            state,
+            old: None,
+            new: None,
+            entries,
+        };
+        if by_group
+            .iter()
+            .any(|(_, replacements)| !replacements.is_empty())
+        {
+            let mut groups = Vec::new();
+            for (stored, replacements) in &by_group {
+                groups.extend(splice(stored, replacements)?);
+            }
+            written.new = self.write_groups(R::TABLE, file.parts, &groups, &mut written.entries)?;
+            written.old = Some(file);
         }
-        let new = self.write_rows(file.parts, &mut rows, &mut entries)?;
-        Ok((
-            Written {
-                state,
-                old: Some(file),
-                new,
-                entries,
-            },
-            applied,
-        ))
+        Ok((written, applied))
     }
 
     /// Writes `rows`, which are new, as `part`. Returns the file, if there are any, and what the index must have.
@@ -167,35 +182,37 @@ impl Draft {
         rows: &mut [Box<R>],
     ) -> Result<(Option<DataFile>, Vec<u128>)> {
         let mut entries = Vec::from_iter(rows.iter().flat_map(|row| index_entries(&**row, part)));
-        Ok((self.write_rows((part, part), rows, &mut entries)?, entries))
-    }
-
-    /// Writes `rows`, if there are any, and adds the index entries of their keys and runs.
-    fn write_rows<R: StoredRow>(
-        &self,
-        parts: (u32, u32),
-        rows: &mut [Box<R>],
-        entries: &mut Vec<u128>,
-    ) -> Result<Option<DataFile>> {
-        if rows.is_empty() {
-            return Ok(None);
-        }
-        order_as_documents(rows, |row| row.quoted_row());
         let groups = row_groups(rows, |row| row.time(), |row| row.text_bytes(), &self.files);
         let encode = |rows: &[Box<R>]| Encoded::from_rows(rows.iter().map(Box::as_ref));
         let groups = groups.into_iter().map(encode).collect::<Result<Vec<_>>>()?;
+        let file = self.write_groups(R::TABLE, (part, part), &groups, &mut entries)?;
+        Ok((file, entries))
+    }
+
+    /// Writes `groups`, if there are any, and adds the index entries of their keys and runs.
+    fn write_groups(
+        &self,
+        table: Table,
+        parts: (u32, u32),
+        groups: &[Encoded],
+        entries: &mut Vec<u128>,
+    ) -> Result<Option<DataFile>> {
+        if groups.is_empty() {
+            return Ok(None);
+        }
         let aliases = groups.iter().flat_map(|group| &group.aliases);
-        entries.extend(aliases.map(|alias| index::entry(R::TABLE, *alias, parts.0)));
-        Ok(Some(self.write(R::TABLE, parts, &groups)?))
+        entries.extend(aliases.map(|alias| index::entry(table, *alias, parts.0)));
+        self.write(table, parts, groups).map(Some)
     }
 }
 
 /// In this order a reader needs each row group of `documents` once. A row that quotes none stays after its neighbour.
-fn order_as_documents<T>(rows: &mut [T], quoted_row: impl Fn(&T) -> Option<i64>) {
-    if rows.iter().any(|row| quoted_row(row).is_some()) {
+fn order_as_documents<R: StoredRow>(changes: &mut [Edit<R>]) {
+    let quoted_row = |change: &Edit<R>| change.row()?.quoted_row();
+    if changes.iter().any(|change| quoted_row(change).is_some()) {
         let mut last = None;
-        rows.sort_by_cached_key(|row| {
-            last = quoted_row(row).or(last);
+        changes.sort_by_cached_key(|change| {
+            last = quoted_row(change).or(last);
             last
         });
     }

@@ -193,23 +193,31 @@ impl ToolCall {
     /// Each text comes from the best source of it, and of two alike from the longer, since a copy may be cut short.
     /// A text that was pruned then wins, which is how `prune` reaches the stored row.
     fn merge_texts(&mut self, other: &mut Self) {
-        fn rank(claim: Claim, bytes: Option<i64>, is_pruned: bool) -> impl Ord {
+        // Of equal copies the first that was stored stays, since it lies among those of the neighbouring rows.
+        fn rank(claim: Claim, bytes: Option<i64>, is_pruned: bool, row: Option<i64>) -> impl Ord {
             (
                 bytes.is_none() && !is_pruned,
                 claim,
                 Reverse(bytes),
                 !is_pruned,
+                row,
             )
         }
         let of_arguments = |call: &Self| {
             let is_pruned = call.arguments.as_deref() == Some(PRUNED_ARGUMENTS);
-            rank(call.arguments_claim, call.arguments_bytes, is_pruned)
+            rank(
+                call.arguments_claim,
+                call.arguments_bytes,
+                is_pruned,
+                call.arguments_row,
+            )
         };
         let of_result = |call: &Self| {
             rank(
                 call.result_claim,
                 call.result_bytes,
                 is_pruned(&call.result),
+                call.result_row,
             )
         };
         let takes_arguments = of_arguments(other) < of_arguments(self);

@@ -81,11 +81,6 @@ pub(super) fn encode(schema: SchemaRef, columns: &[Values]) -> Result<Bytes> {
         builder = match field.data_type() {
             DataType::Int64 | DataType::Timestamp(..) | DataType::Decimal128(..) => builder
                 .set_column_encoding(field.name().as_str().into(), Encoding::DELTA_BINARY_PACKED),
-            // These ids are mostly one mark, and this encoding writes a repeat in a few bits.
-            DataType::FixedSizeBinary(_) if ["call", "link"].contains(&field.name().as_str()) => {
-                builder
-                    .set_column_encoding(field.name().as_str().into(), Encoding::DELTA_BYTE_ARRAY)
-            }
             _ => builder.set_column_statistics_enabled(
                 field.name().as_str().into(),
                 EnabledStatistics::None,

@@ -101,8 +101,15 @@ impl StringWriter {
         let is_text = column.converted_type() == ConvertedType::UTF8;
         let mut metadata = ColumnChunkMetaData::builder(column);
         if unique {
+            // Hashes do not compress, unless they repeat.
+            let is_repeat = |pair: &[Option<&V>]| pair[0].is_some() && pair[0] == pair[1];
+            let would_shrink = if self.has_ids {
+                values.windows(2).any(is_repeat)
+            } else {
+                values.iter().any(Option::is_some)
+            };
             // An export lays the pages of plain text end to end, so they must all be alike.
-            self.is_compressed = is_text || (!self.has_ids && values.iter().any(Option::is_some));
+            self.is_compressed = is_text || would_shrink;
             self.plain(values, nullable)?;
             metadata = metadata.set_encodings(vec![Encoding::PLAIN, Encoding::RLE]);
         } else {
