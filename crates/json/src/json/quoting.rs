@@ -38,17 +38,21 @@ pub fn agreement(text: &str, json: &str, depth: u8) -> Agreement {
 }
 
 /// Appends the text that `json` quotes at `depth`. `None` if it ends inside an escape.
-pub fn unquote(mut json: &str, depth: u8, out: &mut String) -> Option<()> {
-    loop {
-        let (plain, rest) = json.split_at(plain_length(json, depth));
-        out.push_str(plain);
-        if rest.is_empty() {
-            return Some(());
+pub fn unquote(json: &str, depth: u8, out: &mut String) -> Option<()> {
+    let mut copied = 0;
+    if depth > 0 {
+        for backslash in memchr::memchr_iter(b'\\', json.as_bytes()) {
+            // It may be a part of the escape before it.
+            if backslash >= copied {
+                out.push_str(&json[copied..backslash]);
+                let (character, length) = first_character(&json[backslash..], depth)?;
+                out.push(character);
+                copied = backslash + length;
+            }
         }
-        let (character, length) = first_character(rest, depth)?;
-        out.push(character);
-        json = &rest[length..];
     }
+    out.push_str(&json[copied..]);
+    Some(())
 }
 
 /// How many bytes at the start of `json` stand for themselves for certain.

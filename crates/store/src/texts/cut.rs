@@ -67,7 +67,7 @@ impl<'b> Cut<'b> {
     /// `text` without what its `matches` have in pieces, and the quotes that put that back.
     pub(super) fn quote(&self, text: &str, matches: &[Match]) -> (String, Quotes) {
         let mut own = String::new();
-        let mut quotes = Vec::new();
+        let mut quotes = Vec::with_capacity(matches.len());
         let mut copied = 0;
         for found in matches {
             // How far the match has been followed, in the text and in the body.

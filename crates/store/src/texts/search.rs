@@ -2,6 +2,7 @@
 //!
 //! Only what is seen to agree counts, so the search decides how much is saved, and never what comes back.
 
+use std::cell::LazyCell;
 use std::ops::Range;
 
 use memchr::memmem;
@@ -83,12 +84,18 @@ impl<'b> Search<'b> {
     }
 
     fn best_with_anchor(&mut self, anchor: &str, text: &str, start: usize) -> Option<Match> {
-        let finder = memmem::Finder::new(anchor);
+        // A title and a summary mostly begin where the text before them did, and then need no search.
+        let finder = LazyCell::new(|| memmem::Finder::new(anchor));
         let mut best: Option<Match> = None;
         let before = 0..self.body.len().min(self.last_start + anchor.len() - 1);
         for mut range in [self.last_start..self.body.len(), before] {
             while self.budget > 0 {
-                let found = finder.find(&self.body.as_bytes()[range.clone()]);
+                let rest = &self.body.as_bytes()[range.clone()];
+                let found = if rest.starts_with(anchor.as_bytes()) {
+                    Some(0)
+                } else {
+                    finder.find(rest)
+                };
                 self.budget = self.budget.saturating_sub(found.unwrap_or(range.len()));
                 let Some(found) = found else { break };
                 let place = range.start + found;
