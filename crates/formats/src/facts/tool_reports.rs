@@ -39,9 +39,10 @@ pub(crate) struct Seen {
 #[serde(default)]
 pub(crate) struct Reports {
     row: Box<ToolCall>,
-    /// Stands for the run and the tool's name. An answer with a strong id has none.
+    /// Each stands for a run and the tool's name. An answer with a strong id has none, and a request has several if
+    /// two instrumentations put it in traces of their own.
     #[serde(skip_serializing_if = "is_default")]
-    tool: Option<Id>,
+    tools: BTreeSet<Id>,
     #[serde(skip_serializing_if = "is_default")]
     request: Option<Seen>,
     #[serde(skip_serializing_if = "is_default")]
@@ -61,7 +62,7 @@ impl Reports {
         let seen_by = |wanted| (witness == wanted).then_some(seen);
         Self {
             row: row.into(),
-            tool,
+            tools: BTreeSet::from_iter(tool),
             request: seen_by(Witness::Request),
             span: seen_by(Witness::Span),
             answer: seen_by(Witness::Answer),
@@ -75,7 +76,7 @@ impl Reports {
             ours.into_iter().chain(theirs).min()
         }
         self.row.merge(*other.row);
-        self.tool = least(self.tool, other.tool);
+        self.tools.extend(other.tools);
         self.request = least(self.request, other.request);
         self.span = least(self.span, other.span);
         self.answer = least(self.answer, other.answer);
@@ -92,6 +93,16 @@ impl Reports {
             is_settled: true,
             ..Default::default()
         })
+    }
+
+    /// Those of its `tools` under which it pairs. A span or an answer has only one partner.
+    fn pairs_under(&self) -> impl Iterator<Item = Id> {
+        let most = if self.request.is_some() {
+            usize::MAX
+        } else {
+            1
+        };
+        self.tools.iter().copied().take(most)
     }
 
     fn has_strong_id(&self) -> bool {
@@ -117,7 +128,8 @@ impl Reports {
         ToolCall {
             tool_call_id: request.row.tool_call_id.clone(),
             identity: request.row.identity,
-            claim: Claim::ResultOnly,
+            // The run in which the tool ran is the one that it belongs to.
+            claim: self.span.map_or(Claim::ResultOnly, |_| Claim::Span),
             started_at: self.span.and(self.row.created_at),
             ..(*self.row).clone()
         }
@@ -132,7 +144,7 @@ impl Payload for Reports {
     /// One that has met its span or its request by their id is looked for no more.
     fn keys(&self) -> Vec<Id> {
         let is_open = self.seeking().is_some() || (self.request.is_some() && self.span.is_none());
-        Vec::from_iter(self.tool.filter(|_| is_open))
+        self.pairs_under().filter(|_| is_open).collect()
     }
 }
 
@@ -157,10 +169,11 @@ impl FactRule for Reports {
         }
         let mut by_tool = HashMap::<Option<Id>, BTreeSet<Id>>::default();
         for &id in &changed {
-            by_tool
-                .entry(facts.get(id).and_then(|fact| fact.tool))
-                .or_default()
-                .insert(id);
+            let tools = Vec::from_iter(facts.get(id).into_iter().flat_map(Self::pairs_under));
+            let none = tools.is_empty().then_some(None);
+            for tool in tools.into_iter().map(Some).chain(none) {
+                by_tool.entry(tool).or_default().insert(id);
+            }
         }
         facts.load(by_tool.keys().flatten().copied())?;
         for (tool, mut ids) in by_tool {
@@ -214,7 +227,11 @@ fn settle(
             due.extend([id].into_iter().chain(partner).chain(fact.partner));
         }
     }
-    for &(id, fact) in all.iter().filter(|(id, _)| due.contains(id)) {
+    // One that is settled was so under another of its tools, and has its row.
+    for &(id, fact) in all
+        .iter()
+        .filter(|(id, fact)| due.contains(id) && !fact.is_settled)
+    {
         let is_lone_answer = fact
             .seeking()
             .is_some_and(|(witness, _)| witness == Witness::Answer);

@@ -207,7 +207,9 @@ impl<'a> Numbered<'a> {
         let content = if self.content.is_some() {
             self.content.raw().into()
         } else {
-            as_list(&Vec::from_iter(self.parts.values().map(part)))
+            // A part for a tool has only its type, and repeats one of the requests.
+            let texts = self.parts.values().filter(|[kind, _]| !kind.is("tool_use"));
+            as_list(&Vec::from_iter(texts.map(part)))
         };
         object(&[
             ("role", self.role.raw()),
