@@ -8,7 +8,7 @@ use runlake_store::Result;
 
 use super::ast::{integer, narrow, null_of, quoted, take, template, text};
 use super::calendar::places_of;
-use super::names::folded;
+use super::names::called;
 use super::numeric::MOST_PLACES;
 use crate::CATALOG;
 
@@ -91,13 +91,7 @@ pub(super) fn with_zone(name: &str, mut arguments: Vec<Expr>) -> Expr {
 }
 
 fn name_of(function: &Function) -> String {
-    function
-        .name
-        .0
-        .last()
-        .and_then(|part| part.as_ident())
-        .map(folded)
-        .unwrap_or_default()
+    called(&function.name)
 }
 
 /// The arguments that are plain expressions.

@@ -50,6 +50,17 @@ pub(crate) enum Datum<'a> {
     List(Vec<Datum<'a>>),
 }
 
+impl Datum<'_> {
+    /// None, unless it is a list.
+    pub(super) fn items(&self) -> &[Self] {
+        if let Self::List(items) = self {
+            items
+        } else {
+            &[]
+        }
+    }
+}
+
 /// The one of Arrow's types that stands for all that PostgreSQL has as one. What it lacks is text.
 pub(crate) fn plain_type(data_type: &DataType) -> DataType {
     match data_type {
@@ -245,11 +256,7 @@ fn list(values: &[Datum], item_type: &DataType) -> Result<ListArray> {
     let mut items = Vec::new();
     let mut lengths = Vec::new();
     for value in values {
-        let own = if let Datum::List(own) = value {
-            &own[..]
-        } else {
-            &[]
-        };
+        let own = value.items();
         items.extend_from_slice(own);
         lengths.push(own.len());
     }

@@ -137,14 +137,14 @@ static FUNCTIONS: &[Function] = &[
     plain("pg_json_path", |types| texts::<2>(types, Utf8View), |values, _| with_json(values, |json| json::step(json, &values[1], true))),
     plain("pg_json_text", |types| texts::<1>(types, Utf8View), |values, _| with_json(values, json::as_text)),
     plain("pg_json_has", |types| texts::<2>(types, Boolean), |values, _| with_json(values, |json| json::has(json, &values[1]))),
-    plain("pg_json_contains", |types| texts::<2>(types, Boolean), json_contains),
+    plain("pg_json_contains", |types| texts::<2>(types, Boolean), |values, _| json::first_contains(values)),
     plain("pg_json_typeof", |types| texts::<1>(types, Utf8View), |values, _| with_json(values, json::kind)),
     plain("pg_json_items", |types| texts::<1>(types, text_list()), |values, _| with_json(values, json::items)),
     plain("pg_json_keys", |types| texts::<2>(types, text_list()), |values, _| json::of_members(values, |name, _| name)),
     plain("pg_json_values", |types| texts::<2>(types, text_list()), |values, _| json::of_members(values, |_, value| value.raw())),
-    plain("pg_json_texts", |types| of_list(types, Utf8View), json_texts),
-    plain("pg_ordinals", |types| of_list(types, Int64), ordinals),
-    plain("pg_json_key", |types| texts::<1>(types, Utf8View), json_key),
+    plain("pg_json_texts", |types| of_list(types, Utf8View), |values, _| json::as_texts(values)),
+    plain("pg_ordinals", |types| of_list(types, Int64), |values, _| json::ordinals(values)),
+    plain("pg_json_key", |types| texts::<1>(types, Utf8View), |values, _| json::order_key(values)),
     conversion("pg_json", |types| (types.len() == 1).then_some(Utf8View)),
     plain("pg_json_array_length", |types| texts::<1>(types, Int32), |values, _| with_json(values, json::length)),
 ];
@@ -241,7 +241,7 @@ fn to_char<'a>(values: &[Datum<'a>], call: &Call) -> Result<Datum<'a>> {
 /// Its arguments after the template come in lists of one, so that a null reaches it.
 fn format<'a>(values: &[Datum<'a>], _: &Call) -> Result<Datum<'a>> {
     let template = values[0].to_string();
-    let mut arguments = values[1..].iter().filter_map(|one| items(one).first());
+    let mut arguments = values[1..].iter().filter_map(|one| one.items().first());
     let mut characters = template.chars();
     let mut out = String::new();
     while let Some(character) = characters.next() {
@@ -275,49 +275,6 @@ fn format<'a>(values: &[Datum<'a>], _: &Call) -> Result<Datum<'a>> {
         }
     }
     Ok(Datum::Text(out.into()))
-}
-
-fn json_contains<'a>(values: &[Datum<'a>], _: &Call) -> Result<Datum<'a>> {
-    with_json(values, |whole| {
-        with_json(&values[1..], |part| {
-            Ok(Datum::Bool(json::contains(whole, part, true)))
-        })
-    })
-}
-
-fn json_key<'a>(values: &[Datum<'a>], _: &Call) -> Result<Datum<'a>> {
-    let key = with_json(values, |json| {
-        let mut key = Vec::new();
-        json::write_key(json, &mut key);
-        // DataFusion's windows cannot be ordered by bytes.
-        Ok(Datum::Text(key.into_iter().map(char::from).collect()))
-    });
-    key.map_err(|error| {
-        fault(
-            "22P02",
-            format!("{error}; to compare with text, use ->> in place of ->"),
-        )
-    })
-}
-
-fn items<'v, 'a>(list: &'v Datum<'a>) -> &'v [Datum<'a>] {
-    if let Datum::List(items) = list {
-        items
-    } else {
-        &[]
-    }
-}
-
-fn json_texts<'a>(values: &[Datum<'a>], _: &Call) -> Result<Datum<'a>> {
-    let texts = items(&values[0])
-        .chunks(1)
-        .map(|item| with_json(item, json::as_text));
-    Ok(Datum::List(texts.collect::<Result<_>>()?))
-}
-
-fn ordinals<'a>(values: &[Datum<'a>], _: &Call) -> Result<Datum<'a>> {
-    let count = items(&values[0]).len() as i64;
-    Ok(Datum::List((1..=count).map(Datum::Int).collect()))
 }
 
 pub(super) fn all() -> impl Iterator<Item = Arc<ScalarUDF>> {

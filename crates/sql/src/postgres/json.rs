@@ -196,3 +196,39 @@ pub(super) fn write_key(json: Json, key: &mut Vec<u8>) {
         key.push(0);
     }
 }
+
+pub(super) fn first_contains<'a>(values: &[Datum<'a>]) -> Result<Datum<'a>> {
+    with_json(values, |whole| {
+        with_json(&values[1..], |part| {
+            Ok(Datum::Bool(contains(whole, part, true)))
+        })
+    })
+}
+
+pub(super) fn order_key<'a>(values: &[Datum<'a>]) -> Result<Datum<'a>> {
+    let key = with_json(values, |json| {
+        let mut key = Vec::new();
+        write_key(json, &mut key);
+        // DataFusion's windows cannot be ordered by bytes.
+        Ok(Datum::Text(key.into_iter().map(char::from).collect()))
+    });
+    key.map_err(|error| {
+        fault(
+            "22P02",
+            format!("{error}; to compare with text, use ->> in place of ->"),
+        )
+    })
+}
+
+pub(super) fn as_texts<'a>(values: &[Datum<'a>]) -> Result<Datum<'a>> {
+    let texts = values[0]
+        .items()
+        .chunks(1)
+        .map(|item| with_json(item, as_text));
+    Ok(Datum::List(texts.collect::<Result<_>>()?))
+}
+
+pub(super) fn ordinals<'a>(values: &[Datum<'a>]) -> Result<Datum<'a>> {
+    let count = values[0].items().len() as i64;
+    Ok(Datum::List((1..=count).map(Datum::Int).collect()))
+}

@@ -6,8 +6,8 @@
 use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
-    Expr, Ident, OrderByKind, Query, Select, SelectItem, SetExpr, TableFactor, TableWithJoins,
-    TrimWhereField, Value, visit_expressions, visit_expressions_mut,
+    Expr, Ident, ObjectName, OrderByKind, Query, Select, SelectItem, SetExpr, TableFactor,
+    TableWithJoins, TrimWhereField, Value, visit_expressions, visit_expressions_mut,
 };
 use foldhash::{HashMap, HashSet};
 use runlake_formats::text::clip;
@@ -28,6 +28,12 @@ pub(super) fn folded(name: &Ident) -> String {
     } else {
         name.value.to_lowercase()
     }
+}
+
+/// The name of a function, without its schema.
+pub(super) fn called(name: &ObjectName) -> String {
+    let last = name.0.last().and_then(|part| part.as_ident());
+    last.map(folded).unwrap_or_default()
 }
 
 fn name(expr: &Expr) -> Option<String> {

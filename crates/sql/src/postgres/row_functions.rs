@@ -2,13 +2,13 @@
 //! [`super::lateral`] then gives it the rows that its arguments come from.
 
 use datafusion::sql::sqlparser::ast::{
-    Expr, FunctionArg, FunctionArgExpr, Ident, Join, JoinConstraint, JoinOperator, ObjectName,
-    TableAlias, TableAliasColumnDef, TableFactor, TableWithJoins,
+    Expr, FunctionArg, FunctionArgExpr, Ident, Join, JoinConstraint, JoinOperator, TableAlias,
+    TableAliasColumnDef, TableFactor, TableWithJoins,
 };
 use runlake_store::Result;
 
 use super::ast::{take, template};
-use super::names::folded;
+use super::names::{called, folded};
 use super::scope::{Reach, Scope};
 use super::{fault, unsupported};
 
@@ -60,11 +60,6 @@ pub(super) fn rewrite(scope: &mut Scope) -> Result<()> {
         scope.define(&table, &value, Reach::Subqueries);
     }
     Ok(())
-}
-
-fn called(name: &ObjectName) -> String {
-    let last = name.0.last().and_then(|part| part.as_ident());
-    last.map(folded).unwrap_or_default()
 }
 
 /// Makes `table` an `UNNEST`, if it is a function that gives rows. If it has one column, and under another name

@@ -10,7 +10,7 @@ use datafusion::sql::sqlparser::ast::{
 use runlake_store::{Error, Result};
 
 use super::ast::{expression, narrow, take};
-use super::names::{self, Names, folded};
+use super::names::{self, Names, called};
 use super::operators::{prepare, replacement};
 use super::{calls, fault, precedence, row_functions, scope, unsupported, using};
 
@@ -187,14 +187,7 @@ fn source(table: &mut TableFactor) -> Result<()> {
         } => (name, &mut arguments.args, alias),
         _ => return Ok(()),
     };
-    if name
-        .0
-        .last()
-        .and_then(|part| part.as_ident())
-        .map(folded)
-        .as_deref()
-        != Some("generate_series")
-    {
+    if called(name) != "generate_series" {
         return Ok(());
     }
     for argument in arguments {
