@@ -76,6 +76,43 @@ fn a_framework_gives_each_message_once_and_its_tools_whole() {
 }
 
 #[test]
+fn a_gateway_gives_its_tools_whole_from_its_payloads_its_spans_or_both() {
+    let [payloads, spans] = ["payloads", "traces"]
+        .map(|name| fixture(&format!("frameworks/litellm-proxy/{name}.jsonl.gz")));
+    for files in [
+        vec![&payloads],
+        vec![&spans],
+        vec![&payloads, &spans],
+        vec![&spans, &payloads],
+    ] {
+        let lake = Lake::new();
+        for file in &files {
+            lake.ingest(std::slice::from_ref(*file));
+        }
+        assert_eq!(
+            lake.select("tool_io", "name, arguments, result"),
+            r#"get_weather,{"city":"Atlantis"},Error: no such city;get_weather,{"city":"Paris"},Sunny in Paris, 21 C."#,
+            "{files:?}"
+        );
+        let runs = lake.rows("runs");
+        for tool in lake.rows("tool_calls") {
+            assert!(
+                runs.iter().any(|run| run["run_id"] == tool["run_id"]),
+                "{files:?}"
+            );
+        }
+        for call in lake.rows("usage") {
+            let labels: Value = serde_json::from_str(text(&call, "labels")).unwrap();
+            assert_eq!(labels["end_user"], "user-7", "{files:?}");
+        }
+        assert_eq!(lake.count("failed_calls"), 1, "{files:?}");
+        if files.contains(&&payloads) {
+            assert_eq!(lake.select("runs", "run_id, calls"), "session-42,12");
+        }
+    }
+}
+
+#[test]
 fn a_dspy_program_gives_its_question_and_its_answer() {
     let messages = about_paris(&lake_of("frameworks/dspy"));
     let said = Vec::from_iter(messages.iter().map(|row| text(row, "content")));

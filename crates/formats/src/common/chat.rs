@@ -88,6 +88,9 @@ pub(super) struct ToolUse {
     /// The arguments or the result.
     #[serde(skip)]
     pub(super) json: String,
+    /// For an answer, the arguments as the history before it repeats them. The reply that asked may not be recorded.
+    #[serde(skip)]
+    pub(super) repeated_arguments: String,
 }
 
 /// How far a conversation had come when a message was added to it. Two messages with one text differ by this.
@@ -233,7 +236,7 @@ impl Turns {
         }
     }
 
-    /// Gives each result the name and checksum of the one of `requests` that it answers.
+    /// Gives each result the name and the arguments of the one of `requests` that it answers.
     fn name_results(&mut self, mut requests: Vec<ToolUse>) {
         for result in &mut self.results {
             let is_answered = |request: &ToolUse| match (&result.id, &result.name) {
@@ -245,6 +248,7 @@ impl Turns {
                 let request = requests.remove(place);
                 result.name = request.name;
                 result.checksum = request.checksum;
+                result.repeated_arguments = request.json;
             }
         }
     }
@@ -340,10 +344,15 @@ impl Turns {
         self.requests.push(ToolUse {
             id,
             name: name.name().map(Cow::into_owned),
-            is_error: None,
             checksum: checksum(arguments),
             json: arguments.raw().into(),
+            ..ToolUse::default()
         });
+        self.mention_tool(name, arguments);
+    }
+
+    /// Adds the message that asks for a tool, and no report of its call.
+    pub(crate) fn mention_tool(&mut self, name: Json, arguments: Json) {
         self.push("assistant", Kind::ToolCall, invocation(name, arguments));
     }
 
@@ -358,8 +367,8 @@ impl Turns {
                 .name()
                 .map(Cow::into_owned),
             is_error: is_error.or(status.map(|status| status == "error")),
-            checksum: None,
             json: result.raw().into(),
+            ..ToolUse::default()
         });
         let text = result_text(result, PREVIEW_BYTES).map(Cow::from);
         self.say(self.said.len(), "tool", Kind::ToolResult, text);

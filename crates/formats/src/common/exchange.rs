@@ -159,7 +159,9 @@ impl Exchange {
             } else {
                 row = output.stamp.tool_result(id, identity, tool.is_error);
                 row.name = name;
-                output.complete_tool_call(&mut row, Json::default(), json.root());
+                row.arguments_claim = Claim::Copy;
+                let arguments = Parsed::new(&tool.repeated_arguments);
+                output.complete_tool_call(&mut row, arguments.root(), json.root());
             }
             if source.is_traced || identity.is_some() {
                 let seen = Seen {

@@ -24,6 +24,8 @@ pub(super) struct Rows {
 struct Thread {
     messages: Vec<Message>,
     by_document: HashMap<Id, Vec<usize>>,
+    /// The place after the last message that each model call wrote.
+    after_call: HashMap<String, usize>,
 }
 
 fn is_result(message: &Message) -> bool {
@@ -51,12 +53,15 @@ impl Thread {
             message.created_at = latest;
         }
         let mut by_document = HashMap::<Id, Vec<usize>>::default();
+        let mut after_call = HashMap::default();
         for (index, message) in messages.iter().enumerate() {
             by_document.entry(message.doc_id).or_default().push(index);
+            after_call.extend(message.call_id.clone().map(|id| (id, index + 1)));
         }
         Self {
             messages,
             by_document,
+            after_call,
         }
     }
 
@@ -163,16 +168,15 @@ impl Rows {
         let mut placed = Vec::new();
         self.calls.sort_by(|a, b| a.call_id.cmp(&b.call_id));
         for call in self.calls {
-            let rank = if thread.by_document.contains_key(&call.doc_id) {
-                0
-            } else {
-                1
+            // Its counts may come from another source than its messages do.
+            let (place, rank) = match thread.after_call.get(&call.call_id) {
+                _ if thread.by_document.contains_key(&call.doc_id) => {
+                    (thread.place(call.doc_id, call.created_at), 0)
+                }
+                Some(place) => (*place, 0),
+                None => (thread.place_by_time(call.created_at), 1),
             };
-            let order = (
-                thread.place(call.doc_id, call.created_at),
-                rank,
-                call.created_at,
-            );
+            let order = (place, rank, call.created_at);
             placed.push((
                 order,
                 Step::Call {

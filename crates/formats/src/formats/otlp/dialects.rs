@@ -66,6 +66,8 @@ pub(super) enum Field {
     Response,
     Session,
     User,
+    /// The customer on whose behalf a gateway's user called.
+    EndUser,
     /// The name means this and nothing else. Claude Code's `user.id` is no person.
     Installation,
     Organization,
@@ -73,6 +75,10 @@ pub(super) enum Field {
     ToolCallId,
     Success,
     DurationMs,
+    /// The path at which a gateway was called. Only the gateway's own spans have it.
+    GatewayRoute,
+    /// The tool that the reply asks for, where the reply itself lacks it.
+    AskedTool,
     /// The HTTP status of a request that failed.
     Status,
     ErrorKind,
@@ -84,6 +90,7 @@ pub(super) enum Field {
     Instructions,
     OutputText,
     OutputToolCalls,
+    AskedArguments,
     /// The reply of the model call below the span.
     ReplyBelow,
     ToolArguments,
@@ -264,7 +271,14 @@ const DIALECTS: &[Dialect] = &[
         (ToolArguments, "gcp.vertex.agent.tool_call_args"), (ToolResult, "gcp.vertex.agent.tool_response"),
     ] },
     // LiteLLM.
-    Dialect { only_for: &[], names: &[(Cost, "gen_ai.cost.total_cost")] },
+    Dialect { only_for: &[], names: &[
+        (Cost, "gen_ai.cost.total_cost"),
+        (User, "metadata.user_api_key_user_id"),
+        (EndUser, "metadata.user_api_key_end_user_id"),
+        (GatewayRoute, "metadata.user_api_key_request_route"),
+        (AskedTool, "gen_ai.completion.0.function_call.name"),
+        (AskedArguments, "gen_ai.completion.0.function_call.arguments"),
+    ] },
     // Pydantic AI.
     Dialect { only_for: &[], names: &[
         (CacheRead, "gen_ai.usage.details.cache_read_tokens"),
@@ -425,6 +439,7 @@ impl<'a> Fields<'a> {
             Costs,
             Response,
             User,
+            EndUser,
             Installation,
             Organization,
             ErrorKind,

@@ -94,7 +94,15 @@ fn reply(record: Json, fields: &Fields) -> Turns {
         .or(fields.get(Field::ReplyBelow));
     let stated = opened(stated.or(in_events(record, "gen_ai.output.messages")));
     if stated.json().is_some() {
-        return Turns::from_reply(stated.json());
+        let mut turns = Turns::from_reply(stated.json());
+        // LiteLLM has the tool beside the reply, without its id. The next call's history has that, and gives the row.
+        if !turns.has_requests() && fields.get(Field::AskedTool).is_some() {
+            turns.mention_tool(
+                fields.get(Field::AskedTool),
+                fields.get(Field::AskedArguments),
+            );
+        }
+        return turns;
     }
     let mut messages = numbered(
         Attributes::new(record),

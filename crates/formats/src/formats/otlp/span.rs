@@ -183,6 +183,19 @@ impl<'a> Spelled<'a> {
         }
     }
 
+    /// CrewAI names an agent's span after its task, however short. Any other name that is a sentence may be a prompt too.
+    fn is_named_after_prompt(&self) -> bool {
+        let is_sentence = self.name.split_whitespace().nth(3).is_some();
+        if !is_sentence && !self.scope.contains("crewai") {
+            return false;
+        }
+        match self.operation() {
+            Some(operation) if TOOLS.contains(&&*operation) => false,
+            Some(operation) if AGENTS.contains(&&*operation) => true,
+            _ => is_sentence,
+        }
+    }
+
     fn is_of_provider_sdk(&self) -> bool {
         // The console exporter prints no scope.
         PROVIDER_SDKS.iter().any(|sdk| self.scope.starts_with(sdk))
@@ -238,7 +251,9 @@ impl<'a> Spelled<'a> {
         } else {
             Trust::Telemetry
         };
-        sighting.claim = if self.is_of_provider_sdk() || self.parent.is_none() {
+        // A gateway makes a trace of each request, while its log knows the session.
+        let is_of_gateway = self.fields.name(Field::GatewayRoute).is_some();
+        sighting.claim = if self.is_of_provider_sdk() || is_of_gateway || self.parent.is_none() {
             Claim::LoneSpan
         } else {
             Claim::Span
@@ -279,9 +294,10 @@ pub(super) fn read(record: Json, output: &mut Output) {
     let span = Spelled::new(record);
     let resource = resource::read(record, output);
     let session = span.fields.name(Field::Session);
-    let user = span
-        .fields
-        .name(Field::User)
+    let end_user = span.fields.name(Field::EndUser);
+    let user = end_user
+        .clone()
+        .or(span.fields.name(Field::User))
         .or(resource.user.as_deref().map(Cow::from));
     output.head(Head {
         key: Some(Cow::Borrowed(&span.trace)),
@@ -299,16 +315,12 @@ pub(super) fn read(record: Json, output: &mut Output) {
                 session.as_deref().or(resource.session.as_deref()),
             ),
             ("user", user.as_deref()),
+            ("end_user", end_user.as_deref()),
         ],
         ..Head::default()
     });
     output.stats.has_events_or_spans = true;
-    // CrewAI names a span after its task, which is a prompt.
-    let is_sentence = span.name.split_whitespace().nth(3).is_some()
-        && span
-            .operation()
-            .is_none_or(|operation| !TOOLS.contains(&&*operation));
-    let name = (!is_sentence).then(|| span.name.clone());
+    let name = (!span.is_named_after_prompt()).then(|| span.name.clone());
     output.keep_names(span.fields.names().chain(name).chain([span.scope.clone()]));
     let tokens = usage::tokens(&span.fields, &span.scope, output);
     let operation = span.operation();
