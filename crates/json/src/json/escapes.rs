@@ -2,6 +2,9 @@
 
 use super::strings::string_stop;
 
+/// The longest escape is a surrogate pair.
+pub(super) const LONGEST_ESCAPE: usize = 12;
+
 /// Decodes the inside of a string that the parser accepted, until more than `limit` bytes are known.
 pub(super) fn unescape(mut rest: &str, limit: usize) -> String {
     let mut out = String::with_capacity(rest.len().min(limit.saturating_add(8)));

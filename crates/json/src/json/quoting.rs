@@ -3,11 +3,8 @@
 //!
 //! [`agreement`] and [`unquote`] decode in the same way, so what the one has matched the other gives back.
 
-use super::escapes::escape;
+use super::escapes::{LONGEST_ESCAPE, escape};
 use super::strings::string_stop;
-
-/// The longest escape is a surrogate pair.
-const LONGEST_ESCAPE: usize = 12;
 
 /// How far a text and JSON that quotes it agree.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]

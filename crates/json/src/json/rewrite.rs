@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::escapes::escape;
+use super::escapes::{LONGEST_ESCAPE, escape};
 use super::strings::string_stop;
 
 /// Valid JSON without the white space between its tokens, until more than `limit` bytes are known.
@@ -14,6 +14,10 @@ pub fn minify(text: &str, limit: usize) -> String {
     while at < bytes.len() && out.len() + (at - kept) <= limit {
         match bytes[at] {
             b'"' => {
+                // The rest of a long string is not needed.
+                let bytes = &bytes[..bytes
+                    .len()
+                    .min(kept.saturating_add(limit).saturating_add(1))];
                 at = string_stop(bytes, at + 1);
                 while bytes.get(at) == Some(&b'\\') {
                     at = string_stop(bytes, at + 2);
@@ -33,24 +37,45 @@ pub fn minify(text: &str, limit: usize) -> String {
 /// [`minify`], with each character written as itself wherever JSON allows. So the text is the
 /// same whether or not its producer escaped what is not ASCII.
 pub fn readable(text: &str, limit: usize) -> String {
-    // An escape is at most six times as long as its character.
-    let compact = minify(text, limit.saturating_mul(6).saturating_add(12));
-    let mut out = String::with_capacity(compact.len());
-    let mut rest = compact.as_str();
-    while let Some(backslash) = rest.find('\\') {
-        out.push_str(&rest[..backslash]);
-        rest = &rest[backslash..];
-        let Some((character, length)) = escape(rest) else {
+    // An escape is at most six times as long as its character, but most texts have few.
+    let likely = limit
+        .saturating_add(limit / 4)
+        .saturating_add(LONGEST_ESCAPE);
+    let compact = minify(text, likely);
+    let is_cut = compact.len() > likely;
+    let plain = without_needless_escapes(compact);
+    if is_cut && plain.len() <= limit + LONGEST_ESCAPE {
+        return without_needless_escapes(minify(
+            text,
+            limit.saturating_mul(6).saturating_add(LONGEST_ESCAPE),
+        ));
+    }
+    plain
+}
+
+fn without_needless_escapes(json: String) -> String {
+    let mut out = String::new();
+    let mut copied = 0;
+    let mut after_escape = 0;
+    for backslash in memchr::memchr_iter(b'\\', json.as_bytes()) {
+        if backslash < after_escape {
+            continue;
+        }
+        let Some((character, length)) = escape(&json[backslash..]) else {
             break;
         };
-        if character < ' ' || character == '"' || character == '\\' {
-            out.push_str(&rest[..length]);
-        } else {
+        after_escape = backslash + length;
+        if character >= ' ' && character != '"' && character != '\\' {
+            out.push_str(&json[copied..backslash]);
             out.push(character);
+            copied = after_escape;
         }
-        rest = &rest[length..];
     }
-    out + rest
+    if copied == 0 {
+        json
+    } else {
+        out + &json[copied..]
+    }
 }
 
 /// `text` with each span replaced. The spans are in order; one inside an earlier one is skipped.
