@@ -59,7 +59,8 @@ impl Context {
         }
         // The progress bar goes before anything is printed.
         let with_bar = options.clone().with_progress(progress(true));
-        let (store, summary) = DocumentStore::open_and_ingest(&self.location, &paths, &with_bar)?;
+        let (store, summary) =
+            DocumentStore::open_for_one_ingest(&self.location, &paths, &with_bar)?;
         drop(with_bar);
         Reading::IntoStore.note_problems(&summary, &self.location);
         notes::unapplied(&summary.unapplied, &options, &self.location);

@@ -120,10 +120,22 @@ impl DocumentStore {
         paths: &[impl AsRef<Path>],
         options: &IngestOptions,
     ) -> Result<(Self, IngestSummary)> {
-        let found = discover(paths)?;
-        let store = Self::open(location)?;
-        let summary = ingest(&store.store, found, options, None)?;
+        let (mut store, summary) = Self::open_for_one_ingest(location.as_ref(), paths, options)?;
+        store.store = store.store.for_any_time();
         Ok((store, summary))
+    }
+
+    /// The same, with a handle that in a bucket sees no later commit of another writer.
+    pub(crate) fn open_for_one_ingest(
+        location: &Path,
+        paths: &[impl AsRef<Path>],
+        options: &IngestOptions,
+    ) -> Result<(Self, IngestSummary)> {
+        let found = discover(paths)?;
+        let store = Self::at(location)?.store.for_one_operation()?;
+        store.create()?;
+        let summary = ingest(&store, found, options, None)?;
+        Ok((Self::from_store(store), summary))
     }
 
     /// Makes a new store at `location` from an export of `documents`: its records, settings, tombstones and price

@@ -4,7 +4,7 @@ use foldhash::HashMap;
 use runlake_json::time::Time;
 
 use crate::id::Id;
-use crate::rows::{Claim, Flags, Money, Sighting, Tie, TieKind, Ties, Traits, Trust};
+use crate::rows::{Claim, Flags, Ids, Money, Sighting, Tie, TieKind, Ties, Traits, Trust};
 use crate::text::Text;
 
 /// A number below these is its own byte. After them, it follows in four bytes or in eight.
@@ -145,7 +145,7 @@ pack_fields!(
     Sighting: id, call, source, trust, weight, traits, response_id, request_id, own_id, variant, link, ties, follows,
     claim, claimed_at, doc_id, key, format, labels, run_id, created_at, ended_at, provider, model, input, output,
     cache_read, cache_write, cache_write_1h, reasoning, web_searches, service_tier, inference_geo, other_counts,
-    reported_cost, flags, duration_ms, status, error_kind, set_labels, stop_reason, alias
+    reported_cost, flags, duration_ms, status, error_kind, set_labels, stop_reason, alias, origins
 );
 
 impl Pack for i64 {
@@ -278,6 +278,20 @@ impl Pack for Tie {
             scope: Pack::unpack(from),
             detail: Pack::unpack(from),
         }
+    }
+}
+
+impl Pack for Ids {
+    fn is_blank(&self) -> bool {
+        self.0.is_blank()
+    }
+
+    fn pack(&self, to: &mut Packer) {
+        self.0.pack(to);
+    }
+
+    fn unpack(from: &mut Unpacker) -> Self {
+        Self(Vec::unpack(from))
     }
 }
 

@@ -48,15 +48,17 @@ impl Store {
                 break;
             }
         }
-        let sweep = if thorough {
-            Sweep::Unneeded
+        let files_removed = if thorough {
+            self.vacuum(Sweep::Unneeded)?
+        } else if self.storage().is_local() || files_after != files_before {
+            self.vacuum(Sweep::IfDue)?
         } else {
-            Sweep::IfDue
+            0
         };
         Ok(CompactSummary {
             files_before,
             files_after,
-            files_removed: self.vacuum(sweep)?,
+            files_removed,
         })
     }
 

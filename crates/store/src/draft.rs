@@ -102,6 +102,20 @@ impl Encoded {
         })
     }
 
+    /// The row group `group` of `file`, which is not decoded for this. What the log says of the file bounds its rows,
+    /// and the index has their keys and runs already.
+    pub(super) fn copied(file: &DataFile, source: &Source, group: usize) -> Result<Self> {
+        let rows = source.rows(group) as u64;
+        Ok(Self {
+            parquet: source.copy_of(group)?,
+            rows,
+            times: file.times,
+            text_since: file.text_since,
+            text_bytes: file.text_bytes / file.rows.max(1) * rows,
+            aliases: Vec::new(),
+        })
+    }
+
     /// The documents that it holds, as users see them.
     pub fn documents(&self) -> Result<Source> {
         let layout = Layout::new(Table::Documents, FORMAT_VERSION);
@@ -142,6 +156,7 @@ impl Draft {
             view: View {
                 files,
                 state,
+                settings_file: Arc::default(),
                 _pin: None,
             },
             stands_alone: false,
@@ -160,7 +175,17 @@ impl Draft {
         self.replace(&files, Vec::new());
         self.unwritten.clear();
         self.view.state.format_version = FORMAT_VERSION;
+        self.meta().numbering = Default::default();
         self.stands_alone = true;
+    }
+
+    /// Takes back all changes to files since `earlier`, whose files must all be committed.
+    pub fn go_back_to(&mut self, earlier: &View) {
+        let own = self.files_beyond(earlier, None);
+        self.replace(&own, Vec::new());
+        self.unwritten.clear();
+        self.view.state.files = earlier.state.files.clone();
+        self.meta().numbering = earlier.state.meta.numbering.clone();
     }
 
     /// Says that this commit erases or prunes something.
@@ -189,6 +214,9 @@ impl Draft {
         let (outcome, done) = rayon::join(|| main(self), || aside(&mut other));
         // Even after an error, so that its files are discarded. A part need only be unique in its table.
         let state = &mut self.view.state;
+        if tables.contains(&Table::Documents) {
+            state.meta.numbering = std::mem::take(&mut other.view.state.meta.numbering);
+        }
         state.next_part = state.next_part.max(other.state.next_part);
         state.files.retain(|file| !tables.contains(&file.table));
         let files = other.view.state.files.into_iter();

@@ -3,8 +3,10 @@
 
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
+use std::sync::{Mutex, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
+use crate::Result;
+use crate::sync::lock;
 use foldhash::HashSet;
 use runlake_formats::id::Id;
 
@@ -26,6 +28,8 @@ const DEAD_FILES: usize = 4096;
 #[derive(Debug, Default)]
 pub(super) struct Filter {
     state: RwLock<State>,
+    /// Held by the one thread that gives it the files that it lacks. The others would do the same work again.
+    filling: Mutex<()>,
     /// The entries that lookups have read.
     spent: AtomicU64,
 }
@@ -71,8 +75,21 @@ impl Filter {
         self.spent.fetch_add(entries as u64, Relaxed);
     }
 
-    /// Those of `files`, the whole index, that it should be given. None until lookups have read as much as that takes.
-    pub(super) fn lacking<'f>(&self, files: &'f [DataFile]) -> Vec<&'f DataFile> {
+    /// Gives it those of `files`, the whole index, that it should have. `read` returns the entries of one.
+    pub(super) fn fill(
+        &self,
+        files: &[DataFile],
+        read: impl Fn(&DataFile) -> Result<Vec<u128>>,
+    ) -> Result<()> {
+        let _filling = lock(&self.filling);
+        for file in self.lacking(files) {
+            self.add(file, &read(file)?);
+        }
+        Ok(())
+    }
+
+    /// None until lookups have read as much as it takes to build it.
+    fn lacking<'f>(&self, files: &'f [DataFile]) -> Vec<&'f DataFile> {
         let keys: u64 = files.iter().map(|file| file.rows).sum();
         let state = &mut *self.write();
         if keys > MOST_KEYS || (state.pages.is_empty() && self.spent.load(Relaxed) <= keys) {

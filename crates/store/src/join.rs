@@ -1,14 +1,12 @@
 //! Joining Parquet files without decoding them.
 
 use std::io::Write;
-use std::sync::Arc;
 
 use bytes::Bytes;
 use parquet::file::metadata::ParquetMetaDataReader;
-use parquet::file::properties::WriterProperties;
 use parquet::file::writer::SerializedFileWriter;
 
-use crate::parquet::{closed, ranges, slice};
+use crate::parquet::{copier, copy_row_group, ranges, slice};
 use crate::{Error, Result};
 
 /// Writes one file from the row groups of others, which have one schema, without decoding them.
@@ -17,16 +15,7 @@ pub struct Joiner<W: Write + Send>(SerializedFileWriter<W>);
 impl<W: Write + Send> Joiner<W> {
     pub fn new(sink: W, first: &Bytes) -> Result<Self> {
         let metadata = ParquetMetaDataReader::new().parse_and_finish(first)?;
-        let schema = metadata.file_metadata().schema_descr().root_schema_ptr();
-        let properties = WriterProperties::builder()
-            .set_offset_index_disabled(true)
-            .set_key_value_metadata(metadata.file_metadata().key_value_metadata().cloned())
-            .build();
-        let mut joiner = Self(SerializedFileWriter::new(
-            sink,
-            schema,
-            Arc::new(properties),
-        )?);
+        let mut joiner = Self(copier(sink, &metadata)?);
         joiner.append(first)?;
         Ok(joiner)
     }
@@ -36,11 +25,7 @@ impl<W: Write + Send> Joiner<W> {
             .parse_and_finish(file)?
             .row_groups()
         {
-            let mut copy = self.0.next_row_group()?;
-            for column in group.columns() {
-                copy.append_column(file, closed(column.clone(), group.num_rows() as u64))?;
-            }
-            copy.close()?;
+            copy_row_group(&mut self.0, file, group)?;
         }
         Ok(())
     }

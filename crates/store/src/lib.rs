@@ -26,6 +26,7 @@ mod lookup;
 pub mod months;
 pub mod parquet;
 pub mod portable;
+mod remove;
 mod row;
 pub mod schema;
 pub mod sealed;
@@ -38,7 +39,7 @@ pub mod texts;
 mod update;
 mod vacuum;
 
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use rayon::prelude::*;
@@ -75,13 +76,19 @@ pub struct Store {
     known: Arc<Mutex<State>>,
     /// Held by the one of this handle's clones that is writing.
     turn: Arc<Mutex<()>>,
+    /// There in a handle [for one operation](Self::for_one_operation) on a bucket.
+    operation: Option<SettingsFile>,
 }
+
+/// The settings file, once it has been read.
+type SettingsFile = Arc<OnceLock<Settings>>;
 
 /// The store as of one commit. On a local disk, its files stay for as long as it does.
 #[derive(Debug, Clone)]
 pub struct View {
     pub files: Arc<Files>,
     pub state: State,
+    settings_file: SettingsFile,
     _pin: Option<Arc<Guard>>,
 }
 
@@ -155,14 +162,48 @@ impl View {
         &self,
         pick: impl Fn(R) -> Option<T> + Sync,
     ) -> Result<Vec<T>> {
+        self.pick_from(self.state.files_of(R::TABLE), pick)
+    }
+
+    /// The same for some of its files.
+    pub fn pick_from<R: StoredRow, T: Send>(
+        &self,
+        files: &[DataFile],
+        pick: impl Fn(R) -> Option<T> + Sync,
+    ) -> Result<Vec<T>> {
         let of_file = |file| Ok(self.rows(file)?.into_iter().filter_map(&pick).collect());
-        let picked: Result<Vec<Vec<T>>> = self
-            .state
-            .files_of(R::TABLE)
-            .par_iter()
-            .map(of_file)
-            .collect();
+        let picked: Result<Vec<Vec<T>>> = files.par_iter().map(of_file).collect();
         Ok(picked?.into_iter().flatten().collect())
+    }
+
+    /// The rows, as they are stored, whose `doc_id` is among `ids`. It reads that column of the whole table.
+    pub fn rows_from<R: StoredRow>(&self, ids: &foldhash::HashSet<Id>) -> Result<Vec<R>> {
+        let of_file = |file| {
+            let mut rows = Vec::new();
+            self.stored(file)?.rows_where(
+                "doc_id",
+                |id| ids.contains(id),
+                None,
+                |batch| {
+                    rows.extend(R::decode(&batch)?);
+                    Ok(())
+                },
+            )?;
+            Ok(rows)
+        };
+        let files = self.state.files_of(R::TABLE).par_iter();
+        Ok(files.map(of_file).collect::<Result<Vec<_>>>()?.concat())
+    }
+
+    /// Its files that `other` lacks: those of `table`, or else of all tables.
+    pub fn files_beyond(&self, other: &Self, table: Option<Table>) -> Vec<DataFile> {
+        let shared = foldhash::HashSet::from_iter(other.state.files.iter().map(|file| &file.name));
+        let files = table.map_or(&self.state.files[..], |table| self.state.files_of(table));
+        files
+            .iter()
+            .filter(|file| !shared.contains(&file.name))
+            .cloned()
+            .collect()
     }
 
     /// The price data that the store keeps, if `prices update` has run.
@@ -173,9 +214,17 @@ impl View {
         Ok(PriceFile::decode(&self.source(file)?.row_group(0, None)?)?.pop())
     }
 
+    fn file_settings(&self) -> Result<Settings> {
+        if let Some(settings) = self.settings_file.get() {
+            return Ok(settings.clone());
+        }
+        let settings = file_settings(&*self.files.storage)?;
+        Ok(self.settings_file.get_or_init(|| settings).clone())
+    }
+
     /// The settings file, filled up with what the log holds.
     pub fn settings(&self) -> Result<Settings> {
-        let mut settings = file_settings(&*self.files.storage)?;
+        let mut settings = self.file_settings()?;
         settings.fill_from(&self.state.meta.settings);
         Ok(settings)
     }
@@ -199,7 +248,7 @@ impl View {
         if hidden == Settings::default() {
             return Ok(Vec::new());
         }
-        let in_file = file_settings(&*self.files.storage)?;
+        let in_file = self.file_settings()?;
         let mut all = in_file.clone();
         all.fill_from(&hidden);
         Ok(all.names_not_in(&in_file))
@@ -237,6 +286,7 @@ impl Store {
             files,
             known: Arc::default(),
             turn: Arc::default(),
+            operation: None,
         }
     }
 
@@ -264,11 +314,47 @@ impl Store {
         &*self.files.storage
     }
 
-    fn latest(&self) -> Result<State> {
+    /// A handle for one operation, such as an ingest. In a bucket, each look at the log or the settings costs requests.
+    /// So there its views show the store as of its first look, with its own commits, until it loses a race or is told
+    /// to [`catch_up`](Self::catch_up).
+    pub fn for_one_operation(&self) -> Result<Self> {
+        if self.storage().is_local() || self.operation.is_some() {
+            return Ok(self.clone());
+        }
+        self.catch_up()?;
+        Ok(Self {
+            operation: Some(SettingsFile::default()),
+            ..self.clone()
+        })
+    }
+
+    /// A handle whose every view shows the latest commit, whoever made it.
+    pub fn for_any_time(&self) -> Self {
+        Self {
+            operation: None,
+            ..self.clone()
+        }
+    }
+
+    /// Reads on to the latest commit.
+    pub fn catch_up(&self) -> Result<State> {
         let known = lock(&self.known).clone();
+        let began_at = known.commit;
         let state = State::load(self.storage(), known)?;
-        *lock(&self.known) = state.clone();
+        let mut known = lock(&self.known);
+        // Another thread may have come further meanwhile.
+        if known.commit == began_at || known.version < state.version {
+            *known = state.clone();
+        }
         Ok(state)
+    }
+
+    fn latest(&self) -> Result<State> {
+        let known = self.operation.as_ref().map(|_| lock(&self.known).clone());
+        match known {
+            Some(known) if known.version > 0 => Ok(known),
+            _ => self.catch_up(),
+        }
     }
 
     /// Readies the storage for writing, and makes a store there if it has none.
@@ -324,6 +410,7 @@ impl Store {
                 return Ok(View {
                     files: self.files.clone(),
                     state,
+                    settings_file: self.operation.clone().unwrap_or_default(),
                     _pin: pin,
                 });
             }
@@ -364,6 +451,9 @@ impl Store {
             let outcome =
                 change(&mut draft).and_then(|value| draft.write_index_run().map(|()| value));
             if outcome.is_ok() && draft.commit(&before)? {
+                if draft.state.commit != before.commit {
+                    *lock(&self.known) = draft.state.clone();
+                }
                 self.files.forget_all_but(&draft.state.files);
                 tracing::debug!(
                     version = draft.state.version,
@@ -386,6 +476,7 @@ impl Store {
             std::thread::sleep(Duration::from_millis(rand::random_range(
                 0..20 << attempt.min(6),
             )));
+            self.catch_up()?;
         }
         Err(Error::unavailable(format!(
             "other writers committed first {ATTEMPTS} times in a row; nothing was lost, try again"

@@ -35,6 +35,8 @@ pub(super) const KEPT_EMPTY: u64 = 32;
 /// The format that is written. Earlier ones are read, and migrated by the first write.
 pub const FORMAT_VERSION: u32 = 3;
 const BASE_EVERY: u64 = 16;
+/// In a bucket, each entry after the base costs every reader a request. So a list of so few files is written each time.
+const FEW_FILES: usize = 256;
 
 /// A live file. Apart from times, the log holds nothing of what is in it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -99,6 +101,11 @@ pub struct Meta {
     /// The last commit that erased or pruned anything. What was exported before it may hold that still.
     #[serde(default)]
     pub last_removal: u64,
+    /// The last commit that erased anything. A file that was read before it is read again, to say what it has of that.
+    #[serde(default)]
+    pub last_erasure: u64,
+    #[serde(default, skip_serializing_if = "runlake_formats::rows::is_default")]
+    pub numbering: crate::texts::Numbering,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -321,7 +328,8 @@ impl State {
         storage: &dyn Storage,
         force_base: bool,
     ) -> Result<bool> {
-        let base = force_base || self.base == 0 || next.version - self.base >= BASE_EVERY;
+        let is_due = self.base == 0 || next.version - self.base >= BASE_EVERY;
+        let base = force_base || is_due || (!storage.is_local() && next.files.len() <= FEW_FILES);
         let names = |state: &Self| {
             state
                 .files

@@ -13,6 +13,8 @@ pub struct Sizes {
     /// Where only calls are needed, so many bytes of packed sightings wait in memory, and so many of facts. The rest
     /// wait in a temporary file.
     pub held_bytes: usize,
+    /// `erase` and `label` derive at most so many bytes of documents again by themselves. Beyond that, they derive all.
+    pub scope_bytes: usize,
     /// The most rows in a file of a table other than `documents`. Changing one row rewrites its file.
     pub part_rows: usize,
     /// The most entries in one file of the index.
@@ -30,6 +32,7 @@ impl Default for Sizes {
             head_bytes: 256 << 10,
             batch_bytes: 72 << 20,
             held_bytes: 4 << 20,
+            scope_bytes: 64 << 20,
             part_rows: 32 << 10,
             index_entries: 256 << 10,
             bookmark_bytes: 256 << 10,
@@ -42,6 +45,15 @@ impl Sizes {
     /// So many unrelated rows are resolved together, which then stay in a core's cache.
     pub fn shard_rows(&self) -> usize {
         self.part_rows.div_ceil(128)
+    }
+
+    /// The most rows in a row group of `table`. A resumed session changes the rows of an earlier one, and then only their
+    /// group is encoded again. Sums read all of `usage`, which is quicker in large groups.
+    pub(super) fn group_rows_of(&self, table: Table) -> usize {
+        match table {
+            Table::Messages | Table::ToolCalls => self.part_rows.div_ceil(8),
+            _ => self.part_rows,
+        }
     }
 
     /// The most rows in a file of `table`. A writer decodes those of facts and sightings to read one row, so they are smaller.

@@ -3,11 +3,13 @@
 
 use std::borrow::Cow;
 
+use crate::parquet::Source;
 use arrow::array::{RecordBatch, UInt64Array};
 use arrow::compute::{interleave_record_batch, take_record_batch};
 use runlake_formats::id::Id;
+use runlake_formats::rows::IdColumns;
 
-use crate::schema::{Table, Values, column};
+use crate::schema::{Values, column};
 use crate::{Encoded, Result, StoredRow};
 
 /// What becomes of one row of a row group.
@@ -19,26 +21,29 @@ pub(crate) struct Replacement<R> {
     pub(crate) goes_last: bool,
 }
 
-/// The id of each row of a row group. The large tables have it in a column, or as the hash of one.
-pub(crate) fn ids<R: StoredRow>(stored: &RecordBatch) -> Result<Vec<Id>> {
-    let hashed = |name: &str| -> Result<Vec<Id>> {
+/// The id of each row of a row group.
+pub(crate) fn ids<R: StoredRow>(source: &Source, group: usize) -> Result<Vec<Id>> {
+    let read = |columns: &[&str]| source.row_group(group, Some(columns));
+    let hashed = |stored: &RecordBatch, name: &str| -> Result<Vec<Id>> {
         let names = column::<Cow<str>>(stored, name)?;
         Ok(names.iter().map(|name| Id::of(&**name)).collect())
     };
-    let unless_given = |ids: Vec<Id>| {
-        let given = column::<Option<Id>>(stored, "identity")?;
-        Ok(ids
-            .into_iter()
-            .zip(given)
-            .map(|(id, given)| given.unwrap_or(id))
-            .collect())
-    };
-    match R::TABLE {
-        Table::Sightings | Table::Facts => column(stored, "id"),
-        Table::Usage => hashed("call_id"),
-        Table::Messages => unless_given(hashed("message_id")?),
-        Table::ToolCalls => unless_given(hashed("tool_call_id")?),
-        _ => Ok(R::decode(stored)?.iter().map(R::id).collect()),
+    match R::ID_COLUMNS {
+        IdColumns::Itself(name) => column(&read(&[name])?, name),
+        IdColumns::HashOf(name) => hashed(&read(&[name])?, name),
+        IdColumns::IdentityOrHashOf(name) => {
+            let stored = read(&["identity", name])?;
+            let given = column::<Option<Id>>(&stored, "identity")?;
+            Ok(hashed(&stored, name)?
+                .into_iter()
+                .zip(given)
+                .map(|(id, given)| given.unwrap_or(id))
+                .collect())
+        }
+        IdColumns::Any => Ok(R::decode(&source.row_group(group, None)?)?
+            .iter()
+            .map(R::id)
+            .collect()),
     }
 }
 

@@ -124,11 +124,15 @@ impl Draft {
         let mut entries = Vec::new();
         let mut by_group = Vec::new();
         for group in source.row_groups() {
-            let stored = source.row_group(group, None)?;
-            let ids = splice::ids::<R>(&stored)?.into_iter().enumerate();
+            let ids = splice::ids::<R>(&source, group)?.into_iter().enumerate();
             let (places, own_changes): (Vec<usize>, Vec<usize>) = ids
                 .filter_map(|(place, id)| Some((place, changes.get_index_of(&id)?)))
                 .unzip();
+            if places.is_empty() {
+                by_group.push(None);
+                continue;
+            }
+            let stored = source.row_group(group, None)?;
             let olds = splice::rows_at::<R>(&stored, &places)?;
             let mut replacements = Vec::new();
             for ((old, place), &change) in olds.into_iter().zip(places).zip(&own_changes) {
@@ -152,7 +156,7 @@ impl Draft {
                 });
             }
             applied.extend(own_changes);
-            by_group.push((stored, replacements));
+            by_group.push((!replacements.is_empty()).then_some((stored, replacements)));
         }
 
         let mut written = Written {
@@ -161,13 +165,13 @@ impl Draft {
             new: None,
             entries,
         };
-        if by_group
-            .iter()
-            .any(|(_, replacements)| !replacements.is_empty())
-        {
+        if by_group.iter().any(Option::is_some) {
             let mut groups = Vec::new();
-            for (stored, replacements) in &by_group {
-                groups.extend(splice(stored, replacements)?);
+            for (group, changed) in by_group.iter().enumerate() {
+                match changed {
+                    Some((stored, replacements)) => groups.extend(splice(stored, replacements)?),
+                    None => groups.push(Encoded::copied(&file, &source, group)?),
+                }
             }
             written.new = self.write_groups(R::TABLE, file.parts, &groups, &mut written.entries)?;
             written.old = Some(file);
@@ -183,8 +187,11 @@ impl Draft {
     ) -> Result<(Option<DataFile>, Vec<u128>)> {
         let mut entries = Vec::from_iter(rows.iter().flat_map(|row| index_entries(&**row, part)));
         let groups = row_groups(rows, |row| row.time(), |row| row.text_bytes(), &self.files);
+        let groups = groups
+            .into_iter()
+            .flat_map(|rows| rows.chunks(self.files.sizes.group_rows_of(R::TABLE)));
         let encode = |rows: &[Box<R>]| Encoded::from_rows(rows.iter().map(Box::as_ref));
-        let groups = groups.into_iter().map(encode).collect::<Result<Vec<_>>>()?;
+        let groups = groups.map(encode).collect::<Result<Vec<_>>>()?;
         let file = self.write_groups(R::TABLE, (part, part), &groups, &mut entries)?;
         Ok((file, entries))
     }

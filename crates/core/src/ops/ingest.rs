@@ -2,6 +2,7 @@
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use runlake_formats::id::Id;
 use runlake_formats::reader::{Arrival, Needs};
 use runlake_formats::rows::Call;
 use runlake_formats::text::Text;
@@ -27,6 +28,7 @@ pub fn ingest(
     options: &IngestOptions,
     resumed: Option<Log>,
 ) -> Result<IngestSummary> {
+    let store = &store.for_one_operation()?;
     let summary = read(
         store,
         found,
@@ -50,6 +52,7 @@ pub fn ingest(
 
 /// [`ingest`] without the upkeep.
 pub fn add(store: &Store, found: Found, options: &IngestOptions) -> Result<IngestSummary> {
+    let store = &store.for_one_operation()?;
     read(
         store,
         found,
@@ -172,10 +175,13 @@ fn read(
     }
 
     let mut inputs = with_sessions(inputs, &mut account.summary.failures);
-    // A file that was read under other options is read again, to see whether its records are as these ask.
-    if let Some(digest) = digest {
+    // A file that was read under other options is read again, to see whether its records are as these ask. So is one
+    // that was read before an erasure, to say how many of its records are erased.
+    let last_erasure = latest.view()?.state.meta.last_erasure;
+    let erasure = (last_erasure > 0).then(|| Id::of(last_erasure.to_le_bytes()));
+    for term in [digest, erasure].into_iter().flatten() {
         for input in &mut inputs {
-            input.fingerprint = input.fingerprint.map(|file| file.and_id(digest));
+            input.fingerprint = input.fingerprint.map(|file| file.and_id(term));
         }
     }
     let fingerprints = || inputs.iter().filter_map(|input| input.fingerprint);

@@ -1,5 +1,5 @@
 //! Labels that are given after the ingest: by a map that the store keeps, or to some documents.
-//! Either way every table is derived again, and calls keep their prices.
+//! For a map every table is derived again, and else the rows that those documents have to do with. Calls keep their prices.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -14,7 +14,7 @@ use runlake_store::schema::{Table, column};
 use runlake_store::{Draft, Error, Result, Store, View};
 
 use crate::Progress;
-use crate::rederive::{Amend, Plan, rederive};
+use crate::rederive::{Amend, Plan, Scope, rederive};
 
 /// Leaves in `maps` only the rows that apply to `key`, so that its export names no other customer.
 pub fn narrow_maps(maps: &mut Vec<LabelMap>, view: &View, key: &str) -> Result<()> {
@@ -130,11 +130,13 @@ pub fn set(
     let setting = Setting { documents, labels };
     store.transact(|draft| {
         let old = View::clone(draft);
+        let scope = Scope::around(&old, documents)?;
         rederive(
             &old,
             draft,
             &Plan {
                 amend: Some(&setting),
+                scope: scope.as_ref(),
                 progress: progress.clone(),
                 ..Plan::default()
             },

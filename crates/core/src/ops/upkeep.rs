@@ -25,7 +25,7 @@ impl Upkeep {
     pub(crate) fn start(store: &Store) -> Self {
         let (asks, asked) = sync_channel(1);
         let cancellation = CancellationToken::new();
-        let store = store.with_cancellation(cancellation.clone());
+        let store = store.for_any_time().with_cancellation(cancellation.clone());
         // In the shared pool, a long merge would take every thread from the commits.
         let work = move || match rayon::ThreadPoolBuilder::new().num_threads(1).build() {
             Ok(pool) => pool.install(move || keep_up(&store, &asked)),

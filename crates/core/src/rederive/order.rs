@@ -15,7 +15,7 @@ use runlake_formats::id::Id;
 use runlake_formats::rows::Document;
 use runlake_formats::text::Text;
 use runlake_store::parquet::Source;
-use runlake_store::schema::{Table, column};
+use runlake_store::schema::column;
 use runlake_store::{DataFile, Encoded, Error, Result, View};
 
 use super::job::{Following, Job, Piece};
@@ -35,7 +35,7 @@ struct Streak {
 
 /// A row group of documents.
 struct Group {
-    /// `None` for the documents that rejects gave.
+    /// `None` for the loose documents.
     file: Option<DataFile>,
     number: usize,
     row_bytes: usize,
@@ -43,7 +43,7 @@ struct Group {
 
 pub(super) struct Jobs<'a> {
     view: &'a View,
-    retried: Option<Encoded>,
+    loose: Option<Encoded>,
     groups: Vec<Group>,
     streaks: Vec<Streak>,
     /// The place of the first streak that is in no job yet.
@@ -54,27 +54,23 @@ pub(super) struct Jobs<'a> {
 }
 
 impl<'a> Jobs<'a> {
-    pub(super) fn new(view: &'a View, retried: Vec<Document>) -> Result<Self> {
-        let retried = (!retried.is_empty())
-            .then(|| Encoded::from_rows(&retried))
+    /// For the documents in `files`, and `loose` ones that are in none of those.
+    pub(super) fn new(view: &'a View, files: &[DataFile], loose: Vec<Document>) -> Result<Self> {
+        let loose = (!loose.is_empty())
+            .then(|| Encoded::from_rows(&loose))
             .transpose()?;
         let mut jobs = Self {
             view,
-            retried,
+            loose,
             groups: Vec::new(),
             streaks: Vec::new(),
             next: 0,
             waiting: HashMap::default(),
             ready: VecDeque::new(),
         };
-        let files = view
-            .state
-            .files_of(Table::Documents)
-            .iter()
-            .cloned()
-            .map(Some);
-        for file in files.chain(jobs.retried.is_some().then_some(None)) {
-            let source = source(view, file.as_ref(), &jobs.retried)?;
+        let files = files.iter().cloned().map(Some);
+        for file in files.chain(jobs.loose.is_some().then_some(None)) {
+            let source = source(view, file.as_ref(), &jobs.loose)?;
             for number in source.row_groups() {
                 let places = source.row_group(number, Some(&["position", "log"]))?;
                 // A row group does not say how much its shared texts add.
@@ -173,13 +169,13 @@ impl<'a> Jobs<'a> {
         }
         let Self {
             view,
-            retried,
+            loose,
             groups,
             ..
         } = &*self;
         let read = |(group, rows): (usize, Vec<usize>)| {
             let Group { file, number, .. } = &groups[group];
-            let source = source(view, file.as_ref(), retried)?;
+            let source = source(view, file.as_ref(), loose)?;
             Ok((group, source.concat(source.take(*number, None, &rows)?)?))
         };
         let mut read: Vec<(usize, RecordBatch)> = Vec::from_iter(needed)
@@ -224,10 +220,10 @@ impl<'a> Jobs<'a> {
     }
 }
 
-fn source(view: &View, file: Option<&DataFile>, retried: &Option<Encoded>) -> Result<Source> {
-    match (file, retried) {
+fn source(view: &View, file: Option<&DataFile>, loose: &Option<Encoded>) -> Result<Source> {
+    match (file, loose) {
         (Some(file), _) => view.source(file),
-        (None, Some(retried)) => retried.documents(),
+        (None, Some(loose)) => loose.documents(),
         (None, None) => Err(Error::internal("a row group without a file")),
     }
 }

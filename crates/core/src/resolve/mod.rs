@@ -48,6 +48,16 @@ pub fn apply(
             "this temporary store was made for reading some of its tables, and takes no more records",
         ));
     }
+    let changes = Changes::keeping_facts().with(findings, &**draft)?;
+    apply_changes(draft, changes, derivation)
+}
+
+/// The steps of [`apply`] after the first.
+pub(crate) fn apply_changes(
+    draft: &mut Draft,
+    changes: Changes,
+    derivation: Derivation,
+) -> Result<CallsByFormat> {
     let Changes {
         sightings,
         mut messages,
@@ -56,7 +66,7 @@ pub fn apply(
         memory,
         facts,
         labels: inherited,
-    } = Changes::keeping_facts().with(findings, &**draft)?;
+    } = changes;
     let mut facts = facts.unwrap_or_default();
     let inherit = |id: Id, run_id: &Option<Text>, labels: &mut Text| {
         if let Some((trace, more)) = inherited.get(&id)

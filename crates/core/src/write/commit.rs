@@ -20,7 +20,21 @@ pub(crate) fn add(
     derivation: Derivation,
 ) -> Result<CallsByFormat> {
     drop_known(draft, chunks, deriver)?;
-    let mut first_row = draft.count(Table::Documents);
+    add_all(draft, chunks, deriver, derivation)
+}
+
+/// The same for documents that `draft` does not have, whatever its index says.
+pub(crate) fn add_all(
+    draft: &mut Draft,
+    chunks: &mut [Chunk],
+    deriver: &Deriver,
+    derivation: Derivation,
+) -> Result<CallsByFormat> {
+    let mut first_row = draft
+        .state
+        .meta
+        .numbering
+        .number_of(draft.count(Table::Documents));
     for Chunk { ids, found, .. } in chunks.iter_mut() {
         if let Some(found) = found {
             found.shift_quotes(first_row);

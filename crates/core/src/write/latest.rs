@@ -42,6 +42,7 @@ impl Latest {
             if answer.is_ok() {
                 return answer;
             }
+            self.store.catch_up()?;
             self.forget();
             let newer = self.view()?;
             if newer.state.version == view.state.version {

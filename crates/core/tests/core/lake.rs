@@ -113,7 +113,16 @@ impl Lake {
 
     /// A copy of the store in `source`.
     pub fn copy_of(source: &Path) -> Self {
-        let lake = Self::empty(Limits::default());
+        Self::copy_with(source, Limits::default())
+    }
+
+    /// A copy of its store, which is written to with other `limits`.
+    pub fn twin(&self, limits: Limits) -> Self {
+        Self::copy_with(&self.folder.path().join("store"), limits)
+    }
+
+    fn copy_with(source: &Path, limits: Limits) -> Self {
+        let lake = Self::empty(limits);
         for file in files(source) {
             lake.write(
                 Path::new("store").join(file.strip_prefix(source).unwrap()),
@@ -180,19 +189,33 @@ impl Lake {
         self.erase_where(|row| row["key"] == key, false)
     }
 
+    fn ids_where(&self, is_chosen: impl Fn(&Value) -> bool) -> foldhash::HashSet<Id> {
+        let chosen = self.rows("documents").into_iter().filter(is_chosen);
+        chosen
+            .map(|row| Id::parse(row["doc_id"].as_str().unwrap()).unwrap())
+            .collect()
+    }
+
+    pub fn label_where(&self, is_chosen: impl Fn(&Value) -> bool, name: &str, value: &str) {
+        let labels = [(name.into(), value.into())].into();
+        runlake_core::ops::label::set(
+            &self.store,
+            &self.ids_where(is_chosen),
+            &labels,
+            &Default::default(),
+        )
+        .unwrap();
+    }
+
     pub fn erase_where(
         &self,
         is_chosen: impl Fn(&Value) -> bool,
         keeps_usage: bool,
     ) -> EraseSummary {
-        let chosen = self.rows("documents").into_iter().filter(is_chosen);
-        let ids = chosen
-            .map(|row| Id::parse(row["doc_id"].as_str().unwrap()).unwrap())
-            .collect();
         erase(
             &self.store,
             &Target {
-                ids,
+                ids: self.ids_where(is_chosen),
                 keeps_usage,
                 ..Target::default()
             },

@@ -21,6 +21,7 @@ mod ranges;
 #[allow(dead_code, reason = "the tests of the command share this file")]
 mod records;
 mod runs;
+mod scopes;
 mod services;
 mod sources;
 mod sums;

@@ -22,6 +22,7 @@ pub const TINY: Limits = Limits(Sizes {
     head_bytes: 2 << 10,
     batch_bytes: 16 << 10,
     held_bytes: 2 << 10,
+    scope_bytes: 64 << 20,
     part_rows: 8,
     index_entries: 32,
     bookmark_bytes: 0,
@@ -44,6 +45,12 @@ impl Limits {
     /// The sums take an input so much at a time.
     pub fn with_piece_bytes(mut self, bytes: usize) -> Self {
         self.0.head_bytes = bytes;
+        self
+    }
+
+    /// `erase` and `label` derive every table again.
+    pub fn without_scopes(mut self) -> Self {
+        self.0.scope_bytes = 0;
         self
     }
 

@@ -1,5 +1,7 @@
 //! What the readers found in some records.
 
+use smallvec::SmallVec;
+
 use super::lists::{FactLists, redact};
 use super::spans::Span;
 use super::working_set::FACT_BYTES;
@@ -60,7 +62,7 @@ impl Findings {
     }
 
     /// The texts of those that can be long.
-    pub fn texts_mut(&mut self) -> Vec<StoredText<'_>> {
+    pub fn texts_mut(&mut self) -> SmallVec<[StoredText<'_>; 4]> {
         let texts = self.conversation_mut().flat_map(HeldRow::texts);
         texts.filter(|text| text.own.is_some()).collect()
     }
@@ -105,6 +107,12 @@ impl Findings {
         for list in &mut self.facts.0 {
             list.redact();
         }
+    }
+
+    /// Whether all its facts can be taken out of a store with the records of their keys and runs.
+    pub fn is_separable(&self) -> bool {
+        self.spans.iter().all(|span| !span.may_leave_trace)
+            && self.facts.0.iter().all(|list| list.is_separable())
     }
 
     /// The entries of histories that its facts come from.

@@ -20,6 +20,8 @@ pub(super) type UnpackFact = fn(&mut Unpacker, &mut FactLists);
 pub(super) trait FactList: Any + Send + Sync {
     fn count(&self) -> usize;
     fn bytes(&self) -> usize;
+
+    fn is_separable(&self) -> bool;
     fn rows_mut(&mut self) -> Vec<HeldRow<'_>>;
     fn texts_mut(&mut self) -> Vec<&mut Option<String>>;
     fn history_entries(&self) -> Vec<&str>;
@@ -40,6 +42,10 @@ impl<T: FactRule> FactList for Vec<T> {
         self.iter()
             .map(|fact| T::BYTES + 3 * fact.text_bytes())
             .sum()
+    }
+
+    fn is_separable(&self) -> bool {
+        self.iter().all(T::is_separable)
     }
 
     fn rows_mut(&mut self) -> Vec<HeldRow<'_>> {

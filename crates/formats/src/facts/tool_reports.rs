@@ -185,6 +185,10 @@ impl FactRule for Reports {
         Ok(())
     }
 
+    fn is_separable(&self) -> bool {
+        true
+    }
+
     fn texts_mut(&mut self) -> Vec<&mut Option<String>> {
         Vec::new()
     }

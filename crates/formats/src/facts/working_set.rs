@@ -31,6 +31,13 @@ pub(crate) trait FactRule: Payload {
         None
     }
 
+    /// Whether it can be taken out of a store with the records of its key and run. That holds if no other record gives
+    /// a fact with its id, or if the row that it holds then has that record among its origins. Otherwise `erase` and
+    /// `label` derive every table again.
+    fn is_separable(&self) -> bool {
+        false
+    }
+
     /// The length of its unbounded parts.
     fn text_bytes(&self) -> usize {
         0

@@ -67,6 +67,8 @@ macro_rules! for_each_hidden_table {
                 stop_reason: Option<Text>,
                 /// What the messages of the call know it by, if they cannot know its id.
                 alias: Option<Id>,
+                /// Where its candidates came from, if not all from one key.
+                origins: Ids,
             }
         }
 

@@ -4,8 +4,8 @@
 use runlake_json::time::Time;
 
 use super::{
-    Bookmark, Call, Document, Embedding, Fact, FailedCall, Memory, PriceFile, Reject, Row,
-    Tombstone,
+    Bookmark, Call, Document, Embedding, Fact, FailedCall, IdColumns, Memory, PriceFile, Reject,
+    Row, Tombstone,
 };
 use crate::id::Id;
 use crate::text::PRUNED;
@@ -62,6 +62,8 @@ impl Call {
 }
 
 impl Row for Call {
+    const ID_COLUMNS: IdColumns = IdColumns::HashOf("call_id");
+
     fn id(&self) -> Id {
         Id::of(&self.call_id)
     }
@@ -130,6 +132,8 @@ impl Row for Embedding {
 }
 
 impl Row for Fact {
+    const ID_COLUMNS: IdColumns = IdColumns::Itself("id");
+
     fn id(&self) -> Id {
         self.id
     }

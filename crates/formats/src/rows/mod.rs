@@ -7,6 +7,7 @@ mod edits;
 mod flags;
 mod hidden_tables;
 mod merge;
+mod origins;
 mod quotes;
 mod ranks;
 mod runs;
@@ -23,6 +24,7 @@ use runlake_json::time::Time;
 
 pub use self::edits::{ById, Candidates, Edit, Edits};
 pub use self::flags::Flags;
+pub use self::origins::{Merged, TOO_MANY_ORIGINS, alias, origin};
 pub use self::quotes::{Quote, Quotes, StoredText};
 pub use self::ranks::{Claim, Presence, Trust};
 pub use self::sighting::TOTALS_SIDE;
@@ -37,8 +39,19 @@ use crate::text::Text;
 /// The rank of a candidate for a run that any other beats. Lower ranks win.
 pub const WORST_RANK: i64 = i64::MAX;
 
+/// How [`Row::id`] follows from a row's columns, so that a store can find a row of a large table by reading only those.
+pub enum IdColumns {
+    Itself(&'static str),
+    HashOf(&'static str),
+    /// The column `identity`, or where that is null the hash of this one.
+    IdentityOrHashOf(&'static str),
+    Any,
+}
+
 /// A row of a table other than `documents`.
 pub trait Row: Clone + Default + PartialEq + Send + Sync {
+    const ID_COLUMNS: IdColumns = IdColumns::Any;
+
     /// Unique in its table.
     fn id(&self) -> Id;
 

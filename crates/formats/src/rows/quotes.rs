@@ -1,6 +1,7 @@
 //! Texts that a store keeps as quotes of their documents. Its module `texts` makes and reads them.
 
 use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
 
 /// A part of a text that lies in a piece of a document.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -15,8 +16,22 @@ pub struct Quote {
     pub depth: u8,
 }
 
+/// Most texts are one quote, which then takes no allocation.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Quotes(pub Vec<Quote>);
+#[serde(from = "Vec<Quote>", into = "Vec<Quote>")]
+pub struct Quotes(pub SmallVec<[Quote; 1]>);
+
+impl From<Vec<Quote>> for Quotes {
+    fn from(quotes: Vec<Quote>) -> Self {
+        Self(quotes.into())
+    }
+}
+
+impl From<Quotes> for Vec<Quote> {
+    fn from(quotes: Quotes) -> Self {
+        quotes.0.into_vec()
+    }
+}
 
 impl Quotes {
     pub fn bytes(&self) -> usize {

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use runlake_json::time::{MICROS_PER_HOUR, Time};
 
 use super::merge::known_first;
-use super::{Flags, Row, Sighting, Tie, TieKind, Traits, Trust};
+use super::{Flags, IdColumns, Row, Sighting, Tie, TieKind, Traits, Trust};
 use crate::id::{Id, is_strong};
 
 /// The side of a session's own totals. With it, all of the session's sightings are read.
@@ -204,6 +204,8 @@ impl Sighting {
 }
 
 impl Row for Sighting {
+    const ID_COLUMNS: IdColumns = IdColumns::Itself("id");
+
     fn id(&self) -> Id {
         self.id
     }
@@ -230,9 +232,11 @@ impl Row for Sighting {
 
     /// The final counts, the earliest time among the weightiest, and the best claim, each on its own.
     fn merge(&mut self, mut other: Self) {
+        let origins = super::origins::united(self, &other);
         if other.progress() > self.progress() {
             std::mem::swap(self, &mut other);
         }
+        self.origins = origins;
         if other.weight == self.weight && other.dating() < self.dating() {
             self.created_at = other.created_at;
             self.flags.copy(Flags::TIME_GIVEN, other.flags);

@@ -86,6 +86,7 @@ impl Stamp {
             set_labels: self.set_labels.clone(),
             stop_reason: None,
             alias: None,
+            origins: Default::default(),
         }
     }
 
@@ -132,6 +133,7 @@ impl Stamp {
             sighting: None,
             content_row: None,
             content_quotes: Default::default(),
+            origins: Default::default(),
         }
     }
 

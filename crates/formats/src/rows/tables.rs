@@ -189,6 +189,8 @@ macro_rules! for_each_public_table {
                 /// What the stored `content` lacks, and the row of `documents` that has it.
                 content_row: Option<i64>,
                 content_quotes: Quotes,
+                /// Where its candidates came from, if not all from one key.
+                origins: Ids,
             }
         }
 
@@ -252,6 +254,8 @@ macro_rules! for_each_public_table {
                 command_quotes: Quotes,
                 file_path: Option<String>,
                 file_paths: Option<String>,
+                /// Where its candidates came from, if not all from one key.
+                origins: Ids,
             }
         }
 

@@ -6,7 +6,8 @@ use std::mem::swap;
 use runlake_json::time::Time;
 
 use super::merge::{is_pruned, known_first};
-use super::{Claim, Message, Row, StoredText, ToolCall};
+use super::origins::united;
+use super::{Claim, IdColumns, Message, Row, StoredText, ToolCall};
 use crate::id::Id;
 use crate::text::PRUNED;
 
@@ -107,6 +108,8 @@ impl FromCall for Message {
 }
 
 impl Row for Message {
+    const ID_COLUMNS: IdColumns = IdColumns::IdentityOrHashOf("message_id");
+
     fn id(&self) -> Id {
         self.identity.unwrap_or_else(|| Id::of(&self.message_id))
     }
@@ -141,6 +144,7 @@ impl Row for Message {
                 message.doc_id,
             )
         }
+        let origins = united(self, &other);
         let order = claim(&other).cmp(&claim(self));
         if order.is_lt() {
             swap(self, &mut other);
@@ -148,6 +152,7 @@ impl Row for Message {
             self.content_mut().swap(other.content_mut());
         }
         merge_call(self, &mut other);
+        self.origins = origins;
     }
 }
 
@@ -258,6 +263,8 @@ impl FromCall for ToolCall {
 }
 
 impl Row for ToolCall {
+    const ID_COLUMNS: IdColumns = IdColumns::IdentityOrHashOf("tool_call_id");
+
     fn id(&self) -> Id {
         self.identity.unwrap_or_else(|| Id::of(&self.tool_call_id))
     }
@@ -302,6 +309,7 @@ impl Row for ToolCall {
                 call.result_doc_id,
             )
         }
+        let origins = united(self, &other);
         if claim(&other) < claim(self) {
             swap(self, &mut other);
         }
@@ -321,6 +329,7 @@ impl Row for ToolCall {
         self.exit_code = std::cmp::max_by_key(self.exit_code, other.exit_code, severity);
         self.merge_texts(&mut other);
         merge_call(self, &mut other);
+        self.origins = origins;
         self.measure();
     }
 }

@@ -8,7 +8,7 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion_proto::physical_plan::{PhysicalExtensionCodec, PhysicalProtoConverterExtension};
 use runlake_store::Error;
 use runlake_store::sealed::Files;
-use runlake_store::texts::{Assembler, Fetcher, Layout};
+use runlake_store::texts::{Assembler, Documents, Fetcher, Layout};
 use serde::{Deserialize, Serialize};
 
 use crate::error::to_engine;
@@ -21,8 +21,8 @@ pub(super) struct Codec(pub(super) Arc<Files>);
 struct Sent {
     columns: usize,
     layout: Layout,
-    /// For a table that quotes `documents`, the files of that.
-    documents: Option<Vec<(String, u64)>>,
+    /// For a table that quotes `documents`, where those lie.
+    documents: Option<Documents>,
 }
 
 impl PhysicalExtensionCodec for Codec {
@@ -42,7 +42,7 @@ impl PhysicalExtensionCodec for Codec {
                 .assembler
                 .fetcher
                 .as_ref()
-                .map(|fetcher| fetcher.documents().to_vec()),
+                .map(|fetcher| fetcher.documents().clone()),
         };
         serde_json::to_writer(bytes, &sent).map_err(|error| to_engine(Error::internal(error)))
     }
@@ -65,7 +65,7 @@ impl PhysicalExtensionCodec for Codec {
         else {
             return internal_err!("the plan has a step that is not runlake's");
         };
-        let fetcher = documents.map(|documents| Fetcher::new(self.0.clone(), documents.into()));
+        let fetcher = documents.map(|documents| Fetcher::new(self.0.clone(), documents));
         AssembleExec::plan(input.clone(), Assembler { layout, fetcher }, columns)
     }
 }

@@ -4,7 +4,7 @@
 //! compared, 44 bits of the hash are enough, and the others are zero.
 //!
 //! Each commit adds one sorted run, and runs are merged as they pile up. A lookup reads only the
-//! blocks that its keys fall in. Entries are never removed: one that is out of date leads to a part
+//! blocks that its keys fall in. Only an erasure removes entries. One that is out of date leads to a part
 //! where the row is then not found. Only those of documents and tombstones are taken on trust.
 
 mod run;
@@ -19,6 +19,7 @@ pub(super) use self::run::Run;
 use crate::schema::Table;
 use crate::storage::read_each;
 use crate::{DataFile, Draft, Result, View};
+pub use runlake_formats::rows::alias;
 
 /// The columns by whose values rows can be found.
 pub const ALIASED: [&str; 2] = ["key", "run_id"];
@@ -44,13 +45,18 @@ fn shortened(entry: u128) -> u128 {
     }
 }
 
-/// The id under which the rows with `value` in `column` are filed.
-pub fn alias(column: &str, value: &str) -> Id {
-    Id::of(column).and(value)
-}
-
 pub fn entry(table: Table, id: Id, value: u32) -> u128 {
     key(table, id).bits() | u128::from(value)
+}
+
+/// Those of the sorted `keys` that lie in the range of an index `file`.
+fn within<'k>(keys: &'k [(Id, Id)], file: &DataFile) -> &'k [(Id, Id)] {
+    let Some((first, last)) = file.keys else {
+        return &[];
+    };
+    let first = Id::from_bits(shortened(first.bits()));
+    &keys[keys.partition_point(|(key, _)| *key < first)
+        ..keys.partition_point(|(key, _)| *key <= last)]
 }
 
 impl View {
@@ -70,9 +76,7 @@ impl View {
     fn lookup_keys(&self, mut keys: Vec<(Id, Id)>) -> Result<Vec<(Id, u32)>> {
         let files = self.state.files_of(Table::Index);
         let filter = &self.files.filter;
-        for file in filter.lacking(files) {
-            filter.add(file, &self.run(file)?.entries()?);
-        }
+        filter.fill(files, |file| self.run(file)?.entries())?;
         let (mut likely, covered) = filter.sift(&keys, files);
         if !covered.contains(&false) {
             keys.clear();
@@ -83,15 +87,9 @@ impl View {
         }
         let mut searches = Vec::new();
         for (file, is_covered) in files.iter().zip(covered) {
-            let keys = if is_covered { &likely } else { &keys };
-            let Some((first, last)) = file.keys else {
-                continue;
-            };
-            let first = Id::from_bits(shortened(first.bits()));
-            let within = keys.partition_point(|(key, _)| *key < first)
-                ..keys.partition_point(|(key, _)| *key <= last);
-            if !within.is_empty() {
-                searches.push((file, &keys[within]));
+            let keys = within(if is_covered { &likely } else { &keys }, file);
+            if !keys.is_empty() {
+                searches.push((file, keys));
             }
         }
         Ok(read_each(&*self.files.storage, searches, |(file, keys)| {
@@ -230,6 +228,28 @@ impl Draft {
             self.replace(&[], vec![file]);
         }
         self.merge_pile()
+    }
+
+    /// Takes all entries for `keys` out of the index, which must have no unwritten ones.
+    pub fn remove_from_index(&mut self, keys: impl IntoIterator<Item = Id>) -> Result<()> {
+        let mut keys = Vec::from_iter(keys.into_iter().map(|key| (key, key)));
+        keys.sort_unstable();
+        let rewrite = |file: &DataFile| -> Result<Option<(DataFile, Option<DataFile>)>> {
+            let found = self.search(file, within(&keys, file))?;
+            if found.is_empty() {
+                return Ok(None);
+            }
+            let found = foldhash::HashSet::from_iter(found.into_iter().map(|(key, _)| key));
+            let mut entries = self.run(file)?.entries()?;
+            entries.retain(|entry| !found.contains(&Id::from_bits(*entry)));
+            let new = (!entries.is_empty()).then(|| self.write_index(&entries, file.parts));
+            Ok(Some((file.clone(), new.transpose()?)))
+        };
+        let files = self.state.files_of(Table::Index).par_iter();
+        let rewritten: Vec<_> = files.map(rewrite).collect::<Result<_>>()?;
+        let (old, new): (Vec<_>, Vec<_>) = rewritten.into_iter().flatten().unzip();
+        self.replace(&old, new.into_iter().flatten().collect());
+        Ok(())
     }
 
     fn write_index(&self, entries: &[u128], parts: (u32, u32)) -> Result<DataFile> {

@@ -3,6 +3,7 @@
 mod source;
 mod strings;
 
+use std::io::Write;
 use std::ops::Range;
 
 use arrow::datatypes::{DataType, FieldRef, Schema, SchemaRef};
@@ -12,7 +13,10 @@ use parquet::arrow::{ARROW_SCHEMA_META_KEY, ArrowWriter, encode_arrow_schema};
 use parquet::basic::{Compression, Encoding, ZstdLevel};
 use parquet::column::writer::ColumnCloseResult;
 use parquet::file::metadata::{ColumnChunkMetaData, KeyValue};
+use parquet::file::metadata::{ParquetMetaData, RowGroupMetaData};
 use parquet::file::properties::{EnabledStatistics, WriterProperties, WriterPropertiesBuilder};
+use parquet::file::reader::ChunkReader;
+use parquet::file::writer::SerializedFileWriter;
 
 pub(super) use self::source::Pages;
 pub use self::source::{Batches, Source};
@@ -153,6 +157,36 @@ pub(super) fn closed(metadata: ColumnChunkMetaData, rows_written: u64) -> Column
         column_index: None,
         offset_index: None,
     }
+}
+
+/// A writer for row groups that are copied from files like the one of `metadata`.
+pub(super) fn copier<W: Write + Send>(
+    sink: W,
+    metadata: &ParquetMetaData,
+) -> Result<SerializedFileWriter<W>> {
+    let metadata = metadata.file_metadata();
+    let properties = WriterProperties::builder()
+        .set_offset_index_disabled(true)
+        .set_key_value_metadata(metadata.key_value_metadata().cloned())
+        .build();
+    Ok(SerializedFileWriter::new(
+        sink,
+        metadata.schema_descr().root_schema_ptr(),
+        properties.into(),
+    )?)
+}
+
+pub(super) fn copy_row_group<W: Write + Send>(
+    to: &mut SerializedFileWriter<W>,
+    from: &impl ChunkReader,
+    group: &RowGroupMetaData,
+) -> Result<()> {
+    let mut copy = to.next_row_group()?;
+    for column in group.columns() {
+        copy.append_column(from, closed(column.clone(), group.num_rows() as u64))?;
+    }
+    copy.close()?;
+    Ok(())
 }
 
 /// Where `columns` lie in their file. Those with at most `gap` bytes between them share a range.

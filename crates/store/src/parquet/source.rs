@@ -16,7 +16,7 @@ use parquet::errors::ParquetError;
 use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, ParquetMetaDataReader};
 use parquet::file::reader::{ChunkReader, Length};
 
-use super::{ranges, slice};
+use super::{copier, copy_row_group, ranges, slice};
 use crate::Result;
 use crate::schema::{Column, column};
 use crate::sealed::{Files, Sealed};
@@ -277,12 +277,7 @@ impl Source {
             .enumerate();
         let leaves = leaves.filter(|(leaf, _)| mask.leaf_included(*leaf));
         let ranges = ranges(leaves.map(|(_, column)| column), 16 << 10);
-        let fetched = Fetched(
-            ranges
-                .into_iter()
-                .map(|range| Ok((range.start, (self.read)(range)?)))
-                .collect::<Result<_>>()?,
-        );
+        let fetched = self.fetch(ranges)?;
         let current = if self.has_current_columns() {
             None
         } else {
@@ -305,6 +300,22 @@ impl Source {
                 Some(fields) => with_columns(&batch?, fields),
                 None => Ok(batch?),
             }))
+    }
+
+    /// A file that has one of its row groups, which is not decoded for this.
+    pub(crate) fn copy_of(&self, group: usize) -> Result<Bytes> {
+        let metadata = self.metadata.metadata();
+        let ranges = ranges(metadata.row_group(group).columns().iter(), 0);
+        let mut file = copier(Vec::new(), metadata)?;
+        copy_row_group(&mut file, &self.fetch(ranges)?, metadata.row_group(group))?;
+        Ok(file.into_inner()?.into())
+    }
+
+    fn fetch(&self, ranges: Vec<Range<u64>>) -> Result<Fetched> {
+        let fetched = ranges
+            .into_iter()
+            .map(|range| Ok((range.start, (self.read)(range)?)));
+        Ok(Fetched(fetched.collect::<Result<_>>()?))
     }
 
     /// One row group as one batch. The bodies of `documents` may be too large for that.

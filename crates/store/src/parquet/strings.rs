@@ -16,6 +16,7 @@ use parquet::file::metadata::{ColumnChunkMetaData, ColumnChunkMetaDataBuilder};
 use parquet::file::statistics::Statistics;
 use parquet::file::writer::{SerializedPageWriter, TrackedWrite};
 use parquet::schema::types::ColumnDescPtr;
+use zstd::zstd_safe::CParameter;
 
 use crate::leb128::put_number;
 use crate::schema::TextLists;
@@ -28,6 +29,19 @@ const BOUND_BYTES: usize = 256;
 const SMALL_BYTES: usize = 512;
 /// Values are written as runs if those are this long on average.
 const RUN_LENGTH: usize = 16;
+
+/// How hard zstd looks for matches: the logarithms of the size of its hash table and of its window. Zero is the
+/// default of its first level.
+#[derive(Clone, Copy)]
+struct Effort(u32, u32);
+
+impl Effort {
+    const USUAL: Self = Self(0, 0);
+    /// Ids match only by chance, and such a match takes more time and more bytes than the digits do.
+    const FOR_IDS: Self = Self(6, 0);
+    /// Pieces are most of a store, and a file or a reply often comes again with small changes.
+    const FOR_PIECES: Self = Self(15, 21);
+}
 
 pub(crate) struct StringWriter {
     compressor: zstd::bulk::Compressor<'static>,
@@ -99,6 +113,13 @@ impl StringWriter {
         self.has_ids = column.physical_type() == Type::FIXED_LEN_BYTE_ARRAY;
         let nullable = column.max_def_level() > 0;
         let is_text = column.converted_type() == ConvertedType::UTF8;
+        let is_of_ids =
+            column.name().ends_with("_id") || ["context", "follows"].contains(&column.name());
+        self.set_effort(if is_of_ids {
+            Effort::FOR_IDS
+        } else {
+            Effort::USUAL
+        })?;
         let mut metadata = ColumnChunkMetaData::builder(column);
         if unique {
             // Hashes do not compress, unless they repeat.
@@ -125,6 +146,7 @@ impl StringWriter {
         lists: &TextLists,
     ) -> Result<(Bytes, ColumnCloseResult)> {
         self.is_compressed = true;
+        self.set_effort(Effort::FOR_PIECES)?;
         let dictionary = self.compress(&lists.dictionary)?;
         self.add_page(dictionary, lists.dictionary.len(), lists.distinct(), None);
 
@@ -335,6 +357,18 @@ impl StringWriter {
         let stored = self.compress(&page)?;
         self.add_page(stored, page.len(), values, encoding);
         self.page = page;
+        Ok(())
+    }
+
+    fn set_effort(&mut self, Effort(table, window): Effort) -> Result<()> {
+        let shortest_match = if table == 0 { 0 } else { 7 };
+        for parameter in [
+            CParameter::HashLog(table),
+            CParameter::WindowLog(window),
+            CParameter::MinMatch(shortest_match),
+        ] {
+            self.compressor.set_parameter(parameter)?;
+        }
         Ok(())
     }
 

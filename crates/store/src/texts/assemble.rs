@@ -175,7 +175,7 @@ fn quoting_columns<'n>(
                     Ok(())
                 })?,
                 (Some(own), Some(document)) => quoting.push(Quoting {
-                    document: document as u64,
+                    document: fetcher.row_of(document as u64),
                     column: columns.len(),
                     row,
                     own,

@@ -5,25 +5,28 @@ use std::ops::Range;
 use runlake_formats::rows::{Quote, Quotes};
 use runlake_json::json::Json;
 use runlake_json::json::quoting::agreement;
+use smallvec::SmallVec;
 
-use super::search::{Match, SHORTEST, Search};
+use super::search::{Match, Matches, SHORTEST, Search};
 
 /// A shorter string stays in the body, unless a text quotes it. Ids are shorter, and compress better among their keys.
 const SHORTEST_PIECE: usize = 64;
+
+type Pieces = SmallVec<[Range<usize>; 4]>;
 
 /// One body while it is being cut. All texts are searched before any quotes it, since a search can add a piece.
 pub(super) struct Cut<'b> {
     body: &'b str,
     search: Search<'b>,
     /// In order and apart.
-    pub(super) pieces: Vec<Range<usize>>,
+    pub(super) pieces: Pieces,
 }
 
 impl<'b> Cut<'b> {
     /// `json` is the parsed `body`. Its last `shared_end` bytes are one piece.
     pub(super) fn new(body: &'b str, json: Json, shared_end: usize) -> Self {
         let own_end = body.floor_char_boundary(body.len().saturating_sub(shared_end));
-        let mut pieces = Vec::new();
+        let mut pieces = Pieces::new();
         for string in json.long_strings(SHORTEST_PIECE) {
             match body[..own_end].get(string.clone()) {
                 Some(text) if text.starts_with(['[', '{']) => {
@@ -44,8 +47,8 @@ impl<'b> Cut<'b> {
     }
 
     /// Looks for `text` from its byte `start` on. A match that lies in no piece becomes one.
-    pub(super) fn find(&mut self, text: &str, start: usize) -> Vec<Match> {
-        let matches = self.search.find(text, start);
+    pub(super) fn find(&mut self, text: &str, start: usize) -> Matches {
+        let matches = self.search.find(text, start, &self.pieces);
         for found in &matches {
             let overlapping = self.overlapping(&found.body);
             if overlapping.is_empty() {
@@ -67,7 +70,7 @@ impl<'b> Cut<'b> {
     /// `text` without what its `matches` have in pieces, and the quotes that put that back.
     pub(super) fn quote(&self, text: &str, matches: &[Match]) -> (String, Quotes) {
         let mut own = String::new();
-        let mut quotes = Vec::with_capacity(matches.len());
+        let mut quotes = SmallVec::new();
         let mut copied = 0;
         for found in matches {
             // How far the match has been followed, in the text and in the body.
@@ -115,7 +118,7 @@ impl<'b> Cut<'b> {
 
 /// Cuts `text`, which is JSON inside a string and begins at `offset`, after each object of a list. A history then has
 /// the same pieces in every call that repeats it. Any cut is a right one, so the text need not be parsed.
-fn add_objects(text: &str, offset: usize, pieces: &mut Vec<Range<usize>>) {
+fn add_objects(text: &str, offset: usize, pieces: &mut Pieces) {
     let after_punctuation = |from: usize| {
         let rest = text[from..].trim_start_matches(['[', ']', '}', ',', ' ']);
         text.len() - rest.len()

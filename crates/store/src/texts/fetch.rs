@@ -4,8 +4,9 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
+use serde::{Deserialize, Serialize};
 
-use super::{Layout, lost};
+use super::{Layout, Numbering, lost};
 use crate::schema::Table;
 use crate::{Result, View};
 
@@ -21,12 +22,19 @@ pub trait TextFiles: std::fmt::Debug + Send + Sync {
     ) -> Result<Option<(u64, RecordBatch)>>;
 }
 
+/// Where the documents of a store lie.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Documents {
+    /// Each file in order, with how many rows there are up to its end.
+    files: Vec<(String, u64)>,
+    numbering: Numbering,
+}
+
 /// Reads a row group at a time, and keeps the last one.
 #[derive(Debug, Clone)]
 pub struct Fetcher {
     files: Arc<dyn TextFiles>,
-    /// Each file of `documents` in order, with how many rows there are up to its end.
-    documents: Arc<[(String, u64)]>,
+    documents: Arc<Documents>,
     /// The rows of the table that the batch has.
     last: Option<(Range<u64>, RecordBatch)>,
 }
@@ -34,24 +42,33 @@ pub struct Fetcher {
 impl Fetcher {
     pub fn from_view(view: &View) -> Self {
         let mut rows = 0;
-        let documents = view.state.files_of(Table::Documents).iter().map(|file| {
+        let files = view.state.files_of(Table::Documents).iter().map(|file| {
             rows += file.rows;
             (file.name.clone(), rows)
         });
-        Self::new(view.files.clone(), documents.collect())
+        let documents = Documents {
+            files: files.collect(),
+            numbering: view.state.meta.numbering.clone(),
+        };
+        Self::new(view.files.clone(), documents)
     }
 
     /// With the [`documents`](Self::documents) of another, as on a worker.
-    pub fn new(files: Arc<dyn TextFiles>, documents: Arc<[(String, u64)]>) -> Self {
+    pub fn new(files: Arc<dyn TextFiles>, documents: Documents) -> Self {
         Self {
             files,
-            documents,
+            documents: documents.into(),
             last: None,
         }
     }
 
-    pub fn documents(&self) -> &[(String, u64)] {
+    pub fn documents(&self) -> &Documents {
         &self.documents
+    }
+
+    /// The row of the document that other tables know by `number`.
+    pub(super) fn row_of(&self, number: u64) -> u64 {
+        self.documents.numbering.row_of(number)
     }
 
     /// The row group that has the document `row`, with the rows of the table that are in it. It has only `column`, which
@@ -65,9 +82,10 @@ impl Fetcher {
         if let Some(last) = self.last.take().filter(|(rows, _)| rows.contains(&row)) {
             return Ok(self.last.insert(last));
         }
-        let place = self.documents.partition_point(|(_, end)| *end <= row);
-        let (name, _) = self.documents.get(place).ok_or_else(lost)?;
-        let file_start = self.documents[..place].last().map_or(0, |(_, end)| *end);
+        let files = &self.documents.files;
+        let place = files.partition_point(|(_, end)| *end <= row);
+        let (name, _) = files.get(place).ok_or_else(lost)?;
+        let file_start = files[..place].last().map_or(0, |(_, end)| *end);
         let layout = Layout {
             table: Table::Documents,
             ..layout

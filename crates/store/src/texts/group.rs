@@ -7,6 +7,7 @@ use arrow::array::RecordBatch;
 use runlake_formats::facts::Findings;
 use runlake_formats::rows::{Document, Quotes};
 use runlake_json::json::Json;
+use smallvec::SmallVec;
 
 use super::cut::Cut;
 use super::pieces::{PieceLists, fill_body, fill_text};
@@ -48,7 +49,7 @@ impl Group {
         let mut texts = found.texts_mut();
         // The longest come first, so that the pieces which they make serve their previews too.
         texts.sort_by_key(|text| std::cmp::Reverse(text.own.as_ref().map_or(0, String::len)));
-        let mut matches = Vec::with_capacity(texts.len());
+        let mut matches = SmallVec::<[_; 4]>::new();
         for text in &texts {
             matches.push(cut.find(text.own.as_deref().unwrap_or_default(), 0));
         }

@@ -12,8 +12,8 @@
 //! tool_calls   arguments, command, result    likewise
 //! ```
 //!
-//! A row that has none of the hidden values is whole as it is. A document's number counts through the table, which holds
-//! because documents are only added at its end, or else all tables are derived again. A quote names a piece by its place
+//! A row that has none of the hidden values is whole as it is. A document keeps the number that its
+//! [`Numbering`] gives it until all tables are derived again. A quote names a piece by its place
 //! in its own document's list, so row groups can be merged and pruned without a change to the other tables.
 //!
 //! A [`Group`] brings rows into that form, with [`search`] and [`cut`]. An [`Assembler`] gives the columns back as users
@@ -25,6 +25,7 @@ mod cut;
 mod fetch;
 mod group;
 mod layout;
+mod numbering;
 mod pieces;
 mod search;
 #[cfg(test)]
@@ -34,9 +35,10 @@ mod version2;
 use arrow::array::{ArrayRef, RecordBatch};
 
 pub use self::assemble::Assembler;
-pub use self::fetch::{Fetcher, TextFiles};
+pub use self::fetch::{Documents, Fetcher, TextFiles};
 pub use self::group::Group;
 pub use self::layout::Layout;
+pub use self::numbering::Numbering;
 use crate::schema::texts_of;
 use crate::{Error, ErrorKind, Result};
 

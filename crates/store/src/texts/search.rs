@@ -8,6 +8,7 @@ use std::ops::Range;
 use memchr::memmem;
 use runlake_json::json::quoting::agreement;
 use runlake_json::json::spelling::{Spelling, plain_length};
+use smallvec::{SmallVec, smallvec};
 
 /// A shorter text costs less than saying where it is.
 pub(super) const SHORTEST: usize = 24;
@@ -17,6 +18,8 @@ const ANCHOR: usize = 16;
 const ANCHOR_REACH: usize = 48;
 /// How many times over a body may be searched for one text.
 const PASSES: usize = 8;
+/// How many pieces are tried before a search.
+const FIRST_PIECES: usize = 4;
 /// The commonest first.
 const DEPTHS: [u8; 4] = [1, 2, 0, 3];
 /// A text that was cut short ends in a few bytes of its own, such as an ellipsis and a bracket.
@@ -29,6 +32,8 @@ pub(super) struct Match {
     pub(super) body: Range<usize>,
     pub(super) depth: u8,
 }
+
+pub(super) type Matches = SmallVec<[Match; 1]>;
 
 pub(super) struct Search<'b> {
     body: &'b str,
@@ -47,10 +52,19 @@ impl<'b> Search<'b> {
         }
     }
 
-    /// The matches of `text` from `start` on, in its order and apart.
-    pub(super) fn find(&mut self, text: &str, mut start: usize) -> Vec<Match> {
+    /// The matches of `text` from `start` on, in its order and apart. It is likely to begin where one of `pieces` does.
+    pub(super) fn find(
+        &mut self,
+        text: &str,
+        mut start: usize,
+        pieces: &[Range<usize>],
+    ) -> Matches {
+        if let Some(found) = self.at_start_of_piece(text, start, pieces) {
+            self.last_start = found.body.start;
+            return smallvec![found];
+        }
         let least_budget = self.budget.saturating_sub(PASSES * self.body.len());
-        let mut matches = Vec::new();
+        let mut matches = Matches::new();
         while text.len() - start >= SHORTEST && self.budget > least_budget {
             // Where a text is joined from several, a line feed stands between them.
             let end = match self.best_match(text, start) {
@@ -67,6 +81,32 @@ impl<'b> Search<'b> {
             start = text.ceil_char_boundary(end + 1);
         }
         matches
+    }
+
+    /// Most texts are one string of the record, or its start, and then need no search.
+    fn at_start_of_piece(
+        &self,
+        text: &str,
+        start: usize,
+        pieces: &[Range<usize>],
+    ) -> Option<Match> {
+        let head = text
+            .as_bytes()
+            .get(start..start + SHORTEST)?
+            .first_chunk::<4>()?;
+        let begins_alike =
+            |piece: &&Range<usize>| self.body.as_bytes()[piece.start..].first_chunk() == Some(head);
+        for piece in pieces.iter().take(FIRST_PIECES).filter(begins_alike) {
+            let agreed = agreement(&text[start..], &self.body[piece.start..], 1);
+            if start + agreed.text_bytes + OWN_END >= text.len() && agreed.text_bytes >= SHORTEST {
+                return Some(Match {
+                    text: start..start + agreed.text_bytes,
+                    body: piece.start..piece.start + agreed.json_bytes,
+                    depth: 1,
+                });
+            }
+        }
+        None
     }
 
     /// The longest match that begins at about `start`.

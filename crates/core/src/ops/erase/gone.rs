@@ -3,14 +3,16 @@
 use std::collections::BTreeMap;
 
 use arrow::array::RecordBatch;
+use arrow::compute::partition;
 use foldhash::{HashMap, HashSet};
+use rayon::prelude::*;
 use runlake_formats::id::Id;
 use runlake_formats::reader::{Arrival, Given};
-use runlake_formats::rows::{Document, Reject};
+use runlake_formats::rows::{Document, Reject, alias};
 use runlake_formats::text::Text;
 use runlake_store::schema::{Stored, Table, column};
 use runlake_store::settings::Settings;
-use runlake_store::{Result, View};
+use runlake_store::{DataFile, Error, Result, View};
 
 use crate::ops::prune::SAMPLE;
 use crate::write::chunk::{Chunk, Deriver};
@@ -24,7 +26,9 @@ const NAME_DISTANCE: usize = 6;
 /// What some documents have that says whose they are.
 #[derive(Default)]
 struct Owners {
-    keys: HashSet<Text>,
+    /// Each key, with the number of its documents.
+    keys: HashMap<Text, u64>,
+    runs: HashSet<Text>,
     logs: HashSet<Text>,
     /// Each source, with what was given at its ingest.
     sources: HashSet<(Text, Option<Text>)>,
@@ -32,7 +36,48 @@ struct Owners {
     labels: HashSet<Text>,
 }
 
+/// The columns that [`Owners`] are made of.
+const OWNER_COLUMNS: [&str; 6] = ["key", "run_id", "log", "labels", "source", "given"];
+
 impl Owners {
+    /// Adds those of the documents in `batch` that are `wanted`.
+    fn add(&mut self, batch: &RecordBatch, wanted: impl Fn(usize) -> bool) -> Result<()> {
+        let columns = Vec::from_iter(
+            OWNER_COLUMNS
+                .iter()
+                .filter_map(|name| batch.column_by_name(name).cloned()),
+        );
+        // Neighbours mostly have the same values.
+        for same in partition(&columns)?.ranges() {
+            let count = same.clone().filter(|row| wanted(*row)).count() as u64;
+            if count == 0 {
+                continue;
+            }
+            let first = batch.slice(same.start, 1);
+            let value = |name| Ok::<_, Error>(column::<Option<Text>>(&first, name)?.remove(0));
+            if let Some(key) = value("key")? {
+                *self.keys.entry(key).or_default() += count;
+            }
+            self.runs.extend(value("run_id")?);
+            self.logs.extend(value("log")?);
+            self.labels.extend(value("labels")?);
+            self.sources
+                .insert((value("source")?.unwrap_or_default(), value("given")?));
+        }
+        Ok(())
+    }
+
+    fn united(mut self, other: Self) -> Self {
+        for (key, count) in other.keys {
+            *self.keys.entry(key).or_default() += count;
+        }
+        self.runs.extend(other.runs);
+        self.logs.extend(other.logs);
+        self.labels.extend(other.labels);
+        self.sources.extend(other.sources);
+        self
+    }
+
     fn label_pairs(&self) -> HashSet<(String, String)> {
         let parsed =
             |labels: &Text| serde_json::from_str::<BTreeMap<_, _>>(labels).unwrap_or_default();
@@ -41,7 +86,7 @@ impl Owners {
 
     /// Their labels and keys, as a label map spells what it goes by and the value of a row.
     fn map_values(&self) -> HashSet<(String, String)> {
-        let keys = self.keys.iter().map(|key| ("key".into(), key.to_string()));
+        let keys = self.keys.keys().map(|key| ("key".into(), key.to_string()));
         let pairs = self.label_pairs().into_iter().chain(keys);
         pairs
             .map(|(name, value)| (name.to_lowercase(), value.trim().to_lowercase()))
@@ -51,12 +96,14 @@ impl Owners {
 
 #[derive(Default)]
 pub(super) struct Gone {
-    /// The keys and sources of which no document stays.
+    /// The keys, runs and sources of which no document stays.
     owners: Owners,
     /// The same for labels: for each value, the fields that it may stand under in a record.
     label_fields: HashMap<String, Vec<String>>,
     /// The logs that have their name from an erased record, and are no remaining document's key.
     pub(super) logs: HashSet<Text>,
+    /// Some of those have documents that stay.
+    has_logs_in_use: bool,
     /// The messages and sightings that they gave.
     pub(super) findings: HashSet<Id>,
     /// The tombstones of the entries of their histories.
@@ -72,54 +119,54 @@ impl Gone {
     pub(super) fn find(view: &View, ids: &HashSet<Id>) -> Result<Self> {
         let settings = view.settings_as_read()?;
         let mut gone = Self::default();
-        let mut kept = Owners::default();
-        let mut kept_by_key = HashMap::<Text, u64>::default();
-        for file in view.state.files_of(Table::Documents) {
+        let holders = view.files_with(Table::Documents, ids.iter().copied())?;
+        let owners_in = |file: &DataFile| {
+            let mut owners = Owners::default();
+            for batch in view.source(file)?.scan(Some(&OWNER_COLUMNS)) {
+                owners.add(&batch?, |_| true)?;
+            }
+            Ok::<_, Error>(owners)
+        };
+        let others = view
+            .state
+            .files_of(Table::Documents)
+            .par_iter()
+            .filter(|file| !holders.contains(file));
+        let mut kept = others
+            .map(owners_in)
+            .try_reduce(Owners::default, |a, b| Ok(a.united(b)))?;
+        for file in &holders {
             let source = view.source(file)?;
             for group in source.row_groups() {
-                let places = source.row_group(
-                    group,
-                    Some(&["doc_id", "key", "labels", "source", "given", "log"]),
-                )?;
-                let is_erased: Vec<bool> = column::<Id>(&places, "doc_id")?
-                    .iter()
-                    .map(|id| ids.contains(id))
-                    .collect();
-                let keys = column::<Option<Text>>(&places, "key")?;
-                let labels = column::<Text>(&places, "labels")?;
-                let sources = column::<Text>(&places, "source")?;
-                let given = column::<Option<Text>>(&places, "given")?;
-                let logs = column::<Text>(&places, "log")?;
-                for (row, is_erased) in is_erased.iter().enumerate() {
-                    let owners = if *is_erased {
-                        &mut gone.owners
-                    } else {
-                        &mut kept
-                    };
-                    if let Some(key) = &keys[row] {
-                        owners.keys.insert(key.clone());
-                        *kept_by_key.entry(key.clone()).or_default() += u64::from(!is_erased);
-                    }
-                    owners.logs.insert(logs[row].clone());
-                    owners.labels.insert(labels[row].clone());
-                    owners
-                        .sources
-                        .insert((sources[row].clone(), given[row].clone()));
-                }
-                let erased = Vec::from_iter((0..is_erased.len()).filter(|row| is_erased[*row]));
+                let own = column::<Id>(&source.row_group(group, Some(&["doc_id"]))?, "doc_id")?;
+                let is_erased = |row: usize| ids.contains(&own[row]);
+                let owners = source.row_group(group, Some(&OWNER_COLUMNS))?;
+                kept.add(&owners, |row| !is_erased(row))?;
+                let erased = Vec::from_iter((0..own.len()).filter(|row| is_erased(*row)));
                 if !erased.is_empty() {
+                    gone.owners.add(&owners, is_erased)?;
                     for batch in source.take(group, None, &erased)? {
                         gone.add(view, &batch?, &settings)?;
                     }
                 }
             }
         }
-        gone.staying = gone.owners.keys.iter().map(|key| kept_by_key[key]).sum();
+        gone.staying = gone
+            .owners
+            .keys
+            .keys()
+            .filter_map(|key| kept.keys.get(key))
+            .sum();
         gone.map_values = &gone.owners.map_values() - &kept.map_values();
         gone.logs.retain(|log| {
-            !kept.keys.contains(log) && (kept.logs.contains(log) || !gone.owners.keys.contains(log))
+            !kept.keys.contains_key(log)
+                && (kept.logs.contains(log) || !gone.owners.keys.contains_key(log))
         });
-        gone.owners.keys.retain(|key| !kept.keys.contains(key));
+        gone.has_logs_in_use = !gone.logs.is_disjoint(&kept.logs);
+        gone.owners
+            .keys
+            .retain(|key, _| !kept.keys.contains_key(key));
+        gone.owners.runs.retain(|run| !kept.runs.contains(run));
         gone.owners
             .sources
             .retain(|source| !kept.sources.contains(source));
@@ -166,11 +213,34 @@ impl Gone {
         Ok(())
     }
 
+    /// The documents of [`Self::logs`], unless all of them are erased.
+    pub(super) fn in_renamed_logs(&self, view: &View) -> Result<HashSet<Id>> {
+        let mut ids = HashSet::default();
+        if !self.has_logs_in_use {
+            return Ok(ids);
+        }
+        for file in view.state.files_of(Table::Documents) {
+            let is_renamed = |log: &Text| self.logs.contains(log);
+            view.source(file)?
+                .rows_where("log", is_renamed, Some(&["doc_id"]), |batch| {
+                    ids.extend(column::<Id>(&batch, "doc_id")?);
+                    Ok(())
+                })?;
+        }
+        Ok(ids)
+    }
+
+    /// What the index knows the keys and runs by of which no document stays.
+    pub(super) fn aliases(&self) -> impl Iterator<Item = Id> {
+        let keys = self.owners.keys.keys().map(|key| alias("key", key));
+        keys.chain(self.owners.runs.iter().map(|run| alias("run_id", run)))
+    }
+
     /// Whether a reject has a source, key or label of which no document stays.
     pub(super) fn owns(&self, reject: &Reject) -> bool {
         let Owners { keys, sources, .. } = &self.owners;
         if let Some(key) = Given::parse(reject.given.as_deref()).key {
-            return keys.contains(&key);
+            return keys.contains_key(&key);
         }
         // A torn record may end before a closing quote.
         let text = String::from_utf8_lossy(&reject.bytes);
@@ -181,8 +251,11 @@ impl Gone {
             fields.any(|field| before.iter().any(|piece| piece.contains(field)))
         };
         sources.contains(&(reject.source.clone(), reject.given.clone()))
-            || reject.log.as_ref().is_some_and(|log| keys.contains(log))
-            || pieces.iter().skip(1).any(|piece| keys.contains(*piece))
+            || reject
+                .log
+                .as_ref()
+                .is_some_and(|log| keys.contains_key(log))
+            || pieces.iter().skip(1).any(|piece| keys.contains_key(*piece))
             || pieces.iter().enumerate().any(is_label)
     }
 }

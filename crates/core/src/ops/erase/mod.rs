@@ -1,7 +1,7 @@
 //! Erasing documents, and all that was derived from them.
 //!
-//! Every table is derived again from the documents that stay. The commit stands alone, and then
-//! every older file and log entry is removed.
+//! The rows that they have to do with, or else all rows, are derived again from the documents that stay. The commit
+//! stands alone, and then every older file and log entry is removed.
 
 mod gone;
 
@@ -15,11 +15,11 @@ use runlake_formats::rows::{Call, Document, Embedding, Message, Reject, Row};
 use runlake_formats::text::Text;
 use runlake_store::schema::Table;
 use runlake_store::sync::lock;
-use runlake_store::{Draft, Result, Store, View};
+use runlake_store::{DataFile, Draft, Result, Store, View, index};
 
 use self::gone::Gone;
 use super::label::{LabelMap, change_maps};
-use crate::rederive::{Amend, Plan, rederive};
+use crate::rederive::{Amend, Plan, Scope, rederive};
 use crate::write::cut::{Cutter, Labels};
 use crate::write::erased;
 
@@ -115,6 +115,7 @@ fn erase_from(draft: &mut Draft, target: &Target) -> Result<EraseSummary> {
     let map_rows = remove_map_rows(draft, target, &gone)?;
     let old = View::clone(draft);
     draft.note_removal();
+    draft.meta().last_erasure = draft.state.version;
     // What today's readers and settings change must not be taken for an effect of the erasure.
     let settings = old.settings_as_read()?;
     let today = settings.digest();
@@ -128,13 +129,22 @@ fn erase_from(draft: &mut Draft, target: &Target) -> Result<EraseSummary> {
         rederive(&old, draft, &Plan::default())?;
     }
     let rows_before = Table::PUBLIC.map(|table| (table, draft.count(table)));
-    let calls_before = CallsBefore::read(draft)?;
-    let mut erased_rows = gone.findings.clone();
-    erased_rows.extend(
-        draft
-            .pick(|message: Message| target.ids.contains(&message.doc_id).then(|| message.id()))?,
-    );
+    if target.keeps_usage {
+        gone.logs.clear();
+    }
+    // A row of a map that the condition holds for may have given labels to any document.
+    let scope = if target.map_rows.is_empty() {
+        Scope::around(&old, &(&target.ids | &gone.in_renamed_logs(&old)?))?
+    } else {
+        None
+    };
+    let mut calls_before = CallsBefore::default();
+    if scope.is_none() {
+        calls_before.add(draft, draft.state.files_of(Table::Usage))?;
+    }
 
+    let mut erased_rows = gone.findings.clone();
+    erased_rows.extend(draft.rows_from::<Message>(&target.ids)?.iter().map(Row::id));
     let copies = Mutex::new(HashSet::default());
     let watcher = |found: &Findings| {
         let messages = found
@@ -157,7 +167,6 @@ fn erase_from(draft: &mut Draft, target: &Target) -> Result<EraseSummary> {
     if target.keeps_usage {
         pruned = old.present(Table::Documents, target.ids.iter().copied())?;
         erased.retain(|id| !pruned.contains(id));
-        gone.logs.clear();
     }
     erased.extend(gone.logs.iter().map(|name| erased::of_log(name)));
     let survivors = Survivors {
@@ -169,23 +178,40 @@ fn erase_from(draft: &mut Draft, target: &Target) -> Result<EraseSummary> {
         erased,
         amend: Some(&survivors),
         watcher: Some(&watcher),
+        scope: scope.as_ref(),
         ..Plan::default()
     };
     rederive(&old, draft, &plan)?;
     // A copy elsewhere must not bring an erased call back under another key.
-    let revived = draft.pick(|call: Call| (!calls_before.had(&call)).then_some(call))?;
+    if scope.is_some() {
+        calls_before.add(&old, &old.files_beyond(draft, Some(Table::Usage)))?;
+    }
+    let written = draft.files_beyond(&old, Some(Table::Usage));
+    let revived = draft.pick_from(&written, |call: Call| {
+        (!calls_before.had(&call)).then_some(call)
+    })?;
     if !revived.is_empty() && !target.keeps_usage {
         plan.erased.extend(revived.iter().map(Row::id));
         rederive(&old, draft, &plan)?;
     }
 
+    if scope.is_some() {
+        let aliases = if target.keeps_usage {
+            Vec::new()
+        } else {
+            gone.aliases().collect()
+        };
+        forget_names(draft, &plan.erased, &aliases)?;
+    }
+
     let mut copies = std::mem::take(&mut *lock(&copies));
     copies.extend(revived.into_iter().map(|call| (call.key, call.doc_id)));
-    copies.extend(draft.pick(|message: Message| {
-        erased_rows
-            .contains(&message.id())
-            .then_some((message.key, message.doc_id))
-    })?);
+    let messages = draft.rows_with::<Message>(erased_rows.iter().copied())?;
+    copies.extend(
+        messages
+            .into_iter()
+            .map(|message| (message.key, message.doc_id)),
+    );
     copies.retain(|(_, doc_id)| !pruned.contains(doc_id));
     let removed = rows_before
         .iter()
@@ -208,6 +234,19 @@ fn erase_from(draft: &mut Draft, target: &Target) -> Result<EraseSummary> {
     Ok(summary)
 }
 
+/// Removes what still names the `erased` documents outside of the tables. Deriving all tables again leaves none of it.
+fn forget_names(draft: &mut Draft, erased: &HashSet<Id>, aliases: &[Id]) -> Result<()> {
+    // The state of a log can have a session's name and folder.
+    let bookmarks = draft.state.files_of(Table::Bookmarks).to_vec();
+    draft.replace(&bookmarks, Vec::new());
+    let mut keys = Vec::from_iter(erased.iter().map(|id| index::key(Table::Documents, *id)));
+    for &alias in aliases {
+        keys.extend(Table::PUBLIC.map(|table| index::key(table.stored_in(), alias)));
+    }
+    draft.write_index_run()?;
+    draft.remove_from_index(keys)
+}
+
 /// Returns how many went.
 fn remove_map_rows(draft: &mut Draft, target: &Target, gone: &Gone) -> Result<u64> {
     let mut removed = 0;
@@ -227,18 +266,18 @@ fn remove_map_rows(draft: &mut Draft, target: &Target, gone: &Gone) -> Result<u6
 }
 
 /// The key and tokens of each call before an erasure, by its id and by that of its document.
+#[derive(Default)]
 struct CallsBefore(HashMap<Id, (Option<Text>, Option<i64>)>);
 
 impl CallsBefore {
-    fn read(view: &View) -> Result<Self> {
-        let calls =
-            view.pick(|call: Call| Some((call.id(), call.doc_id, (call.key, call.total_tokens))))?;
-        Ok(Self(
-            calls
-                .into_iter()
-                .flat_map(|(id, doc_id, call)| [(id, call.clone()), (doc_id, call)])
-                .collect(),
-        ))
+    fn add(&mut self, view: &View, files: &[DataFile]) -> Result<()> {
+        let calls = view.pick_from(files, |call: Call| {
+            Some((call.id(), call.doc_id, (call.key, call.total_tokens)))
+        })?;
+        for (id, doc_id, call) in calls {
+            self.0.extend([(id, call.clone()), (doc_id, call)]);
+        }
+        Ok(())
     }
 
     /// Whether `call` was counted under its key, and for no less.

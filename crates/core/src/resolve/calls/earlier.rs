@@ -21,14 +21,22 @@ pub struct EarlierPrices<'a> {
 impl<'a> EarlierPrices<'a> {
     /// Calls from `until` on are priced again.
     pub fn new(view: &'a View, until: Option<Time>) -> Result<Self> {
-        let mut by_document = view.pick(|call: Call| Some((call.doc_id, call.id())))?;
-        by_document.sort_unstable();
+        let by_document = view.pick(|call: Call| Some((call.doc_id, call.id())))?;
         Ok(Self {
+            until,
+            ..Self::knowing(view, by_document)
+        })
+    }
+
+    /// Of the calls that may change their id, it knows only those in `by_document`, each by its document and its id.
+    pub(crate) fn knowing(view: &'a View, mut by_document: Vec<(Id, Id)>) -> Self {
+        by_document.sort_unstable();
+        Self {
             view,
             by_document,
-            until,
+            until: None,
             is_v1: view.state.format_version == 1,
-        })
+        }
     }
 
     /// For each call, the rows that may have stood for it.

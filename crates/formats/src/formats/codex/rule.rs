@@ -33,6 +33,11 @@ impl FactRule for Fact {
         family.emit(changes)
     }
 
+    /// A fork's copy of its parent's first line gives the same fact as the parent's own does.
+    fn is_separable(&self) -> bool {
+        !matches!(self, Self::Thread(thread) if !thread.is_stored)
+    }
+
     fn texts_mut(&mut self) -> Vec<&mut Option<String>> {
         Vec::new()
     }

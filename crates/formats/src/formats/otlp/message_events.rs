@@ -207,6 +207,10 @@ impl FactRule for Logged {
         Ok(())
     }
 
+    fn is_separable(&self) -> bool {
+        true
+    }
+
     fn texts_mut(&mut self) -> Vec<&mut Option<String>> {
         match &mut self.content {
             Content::Input(input) => input.run.iter_mut().map(|run| &mut run.title).collect(),
