@@ -62,11 +62,15 @@ fn requests_are_few_and_fetch_only_what_is_needed() {
         println!("{requests} requests, {bytes} bytes: {arguments:?}");
         (requests, bytes)
     };
+    let mut ingests = Vec::new();
     for call in 0..50 {
         lake.write_lines("log.jsonl", [claude("s", call, MORNING, 1, "")]);
-        assert!(measure(&["ingest", "log.jsonl"]).0 < 150);
-        assert!(measure(&["sql", "SELECT count(*) FROM usage"]).0 <= 24);
+        ingests.push(measure(&["ingest", "log.jsonl"]).0);
+        assert!(measure(&["sql", "SELECT count(*) FROM usage"]).0 <= 10);
     }
+    ingests.sort_unstable();
+    // The others also merge small files.
+    assert!(ingests[20] < 20 && ingests[49] < 70, "{ingests:?}");
     let mut random = StdRng::seed_from_u64(1);
     let mut noise = || {
         (0..500)

@@ -74,7 +74,7 @@ impl Store {
             groups.retain(|group| !self.merges_aside(group));
             let merged = groups
                 .par_iter()
-                .map(|group| draft.merge(group))
+                .map(|group| draft.merge(group, thorough))
                 .collect::<Result<Vec<_>>>()?;
             draft.replace(&groups.concat(), merged.concat());
             Ok((before, draft.state.files.len() as u64))
@@ -93,7 +93,7 @@ impl Store {
         let draft = Draft::after(&view.state, self.files.clone());
         let mut groups = groups(&view.state.files, self.files.sizes, thorough);
         groups.retain(|group| self.merges_aside(group));
-        let merge = |old: Vec<DataFile>| match draft.merge(&old) {
+        let merge = |old: Vec<DataFile>| match draft.merge(&old, thorough) {
             Ok(new) => Some(Ok(Merged { old, new })),
             // Files that a rival's `erase` took away need no merging.
             Err(_) if self.view().is_ok_and(|now| !now.holds(&old)) => None,
@@ -200,7 +200,7 @@ impl Draft {
         Ok(())
     }
 
-    fn merge(&self, files: &[DataFile]) -> Result<Vec<DataFile>> {
+    fn merge(&self, files: &[DataFile], thorough: bool) -> Result<Vec<DataFile>> {
         let (Some(first), Some(last)) = (files.first(), files.last()) else {
             return Ok(Vec::new());
         };
@@ -208,7 +208,7 @@ impl Draft {
             return self.merge_index(files);
         }
         let groups = match first.table {
-            Table::Documents => self.merge_documents(files)?,
+            Table::Documents => self.merge_documents(files, thorough)?,
             table => vec![self.merge_rows(table, files)?],
         };
         Ok(vec![self.write(
@@ -219,19 +219,36 @@ impl Draft {
     }
 
     /// Neighbouring row groups become one where that lets them share their pieces.
-    fn merge_documents(&self, files: &[DataFile]) -> Result<Vec<Encoded>> {
+    fn merge_documents(&self, files: &[DataFile], thorough: bool) -> Result<Vec<Encoded>> {
         let mut encoded = Vec::new();
         let mut open = Group::default();
         for file in files {
-            for batch in self.stored(file)?.scan(None) {
-                let next = Group::from_stored(&batch?)?;
-                if !open.is_empty() && !open.has_room_for(&next, &self.files.sizes) {
+            let source = self.stored(file)?;
+            for group in source.row_groups() {
+                // Compressing it again would take most of the time, and gain little.
+                let stays = !thorough
+                    && !file.expects_repeats
+                    && source.decoded_bytes(group) >= self.files.sizes.job_bytes / 4;
+                let next = if stays {
+                    None
+                } else {
+                    Some(Group::from_stored(&source.row_group(group, None)?)?)
+                };
+                let is_joined = next
+                    .as_ref()
+                    .is_some_and(|next| open.has_room_for(next, &self.files.sizes));
+                if !open.is_empty() && !is_joined {
                     encoded.push(std::mem::take(&mut open).encode()?);
                 }
-                open.append(next);
+                match next {
+                    Some(next) => open.append(next),
+                    None => encoded.push(Encoded::copied(file, &source, group)?),
+                }
             }
         }
-        encoded.push(open.encode()?);
+        if !open.is_empty() {
+            encoded.push(open.encode()?);
+        }
         Ok(encoded)
     }
 

@@ -24,6 +24,7 @@ pub struct Encoded {
     times: Option<(Time, Time)>,
     text_since: Option<Time>,
     text_bytes: u64,
+    pub(super) expects_repeats: bool,
     /// What the index files them under besides their ids: each `key` and `run_id`.
     pub aliases: Vec<Id>,
 }
@@ -98,6 +99,7 @@ impl Encoded {
             times,
             text_since,
             text_bytes: (own + quoted) as u64,
+            expects_repeats: false,
             aliases,
         })
     }
@@ -112,6 +114,7 @@ impl Encoded {
             times: file.times,
             text_since: file.text_since,
             text_bytes: file.text_bytes / file.rows.max(1) * rows,
+            expects_repeats: file.expects_repeats,
             aliases: Vec::new(),
         })
     }
@@ -251,6 +254,7 @@ impl Draft {
             keys: None,
             text_since: pieces.iter().map(|piece| piece.text_since).min().flatten(),
             text_bytes: pieces.iter().map(|piece| piece.text_bytes).sum(),
+            expects_repeats: pieces.iter().any(|piece| piece.expects_repeats),
         })
     }
 

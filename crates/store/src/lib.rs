@@ -361,7 +361,8 @@ impl Store {
     pub fn create(&self) -> Result<()> {
         let storage = self.storage();
         let state = self.latest()?;
-        let mark = || storage.create(MARKER, format!("{MARKER_TEXT} {}\n", Id::random()).into());
+        let mark =
+            || storage.try_create(MARKER, format!("{MARKER_TEXT} {}\n", Id::random()).into());
         if state.version == 0 || !storage.is_local() {
             // The second attempt is the test: a server that lets it through would let two writers both commit.
             if mark()? && !storage.is_local() && mark()? {

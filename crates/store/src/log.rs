@@ -59,6 +59,9 @@ pub struct DataFile {
     /// The length of its texts once they are decoded.
     #[serde(default)]
     pub text_bytes: u64,
+    /// In `documents`, some row group is likely to have pieces of its neighbours, which a merge would then keep once.
+    #[serde(default, skip_serializing_if = "runlake_formats::rows::is_default")]
+    pub expects_repeats: bool,
 }
 
 impl DataFile {

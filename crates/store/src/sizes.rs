@@ -30,7 +30,7 @@ impl Default for Sizes {
         Self {
             job_bytes: 4 << 20,
             head_bytes: 256 << 10,
-            batch_bytes: 72 << 20,
+            batch_bytes: 56 << 20,
             held_bytes: 4 << 20,
             scope_bytes: 64 << 20,
             part_rows: 32 << 10,

@@ -39,7 +39,7 @@ impl Writer {
         // What waits while one commit is slow must not make the next one large.
         let mut sizes = store.files.sizes;
         sizes.job_bytes /= 2;
-        sizes.batch_bytes /= 3;
+        sizes.batch_bytes /= 2;
         let store = store.with_other_sizes(sizes);
         let thread = std::thread::spawn(move || write(&store, &options, &queued, report));
         Ok(Self {

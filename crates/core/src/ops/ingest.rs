@@ -226,6 +226,9 @@ fn read(
     } else if !deriver.needs.text() {
         // No large files are gained by holding much.
         sizes.batch_bytes /= 16;
+    } else if !deriver.needs.rows {
+        // A commit of documents alone looks up little, so a large one saves nothing.
+        sizes.batch_bytes /= 2;
     }
     let reading = Reading {
         sizes,

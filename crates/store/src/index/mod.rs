@@ -270,6 +270,7 @@ impl Draft {
             keys,
             text_since: None,
             text_bytes: 0,
+            expects_repeats: false,
         })
     }
 

@@ -221,21 +221,8 @@ impl Storage for Bucket {
             self.locate(name)
         ));
         for attempt in 0..5 {
-            let payload = PutPayload::from(bytes.clone());
-            let put = self.request("write", name, |clients, path| async move {
-                match clients
-                    .for_bytes(payload.content_length() as u64)
-                    .put_opts(&path, payload, PutMode::Create.into())
-                    .await
-                {
-                    Err(
-                        object_store::Error::AlreadyExists { .. }
-                        | object_store::Error::Precondition { .. },
-                    ) => Ok(false),
-                    other => other.map(|_| true),
-                }
-            });
-            if matches!(put, Ok(Some(true))) {
+            let put = self.try_create(name, bytes.clone());
+            if matches!(put, Ok(true)) {
                 return Ok(true);
             }
             if let Some(stored) = self.read(name, None)? {
@@ -247,6 +234,24 @@ impl Storage for Bucket {
             std::thread::sleep(Duration::from_millis(50 << attempt));
         }
         Err(failure)
+    }
+
+    fn try_create(&self, name: &str, bytes: Bytes) -> Result<bool> {
+        let payload = PutPayload::from(bytes);
+        let put = self.request("write", name, |clients, path| async move {
+            match clients
+                .for_bytes(payload.content_length() as u64)
+                .put_opts(&path, payload, PutMode::Create.into())
+                .await
+            {
+                Err(
+                    object_store::Error::AlreadyExists { .. }
+                    | object_store::Error::Precondition { .. },
+                ) => Ok(false),
+                other => other.map(|_| true),
+            }
+        });
+        Ok(put? == Some(true))
     }
 
     fn replace(&self, name: &str, bytes: Bytes, _durable: bool) -> Result<()> {

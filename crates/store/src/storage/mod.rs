@@ -91,6 +91,11 @@ pub trait Storage: Debug + Send + Sync {
     /// Writes a file durably and all at once, unless the name is taken. Returns whether this call wrote it.
     fn create(&self, name: &str, bytes: Bytes) -> Result<bool>;
 
+    /// The same in one request. It may return false although this call wrote the file, if the answer to that was lost.
+    fn try_create(&self, name: &str, bytes: Bytes) -> Result<bool> {
+        self.create(name, bytes)
+    }
+
     /// Writes or overwrites a file all at once. Unless `durable`, a power loss may undo or garble it.
     fn replace(&self, name: &str, bytes: Bytes, durable: bool) -> Result<()>;
 

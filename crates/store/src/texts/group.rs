@@ -21,6 +21,9 @@ const MOST_JOBS: usize = 8;
 /// So few documents cannot show whether others will repeat them.
 const FEW_DOCUMENTS: usize = 4;
 
+/// A call with no history has up to three messages: the instructions, a prompt and the reply.
+const SHORTEST_HISTORY: usize = 4;
+
 #[derive(Default)]
 pub struct Group {
     /// As they are stored. Those that were [cut](Self::cut) are here only once they are [kept](Self::keep).
@@ -30,8 +33,8 @@ pub struct Group {
     own_bytes: usize,
     /// The length of the largest document with its pieces.
     largest: usize,
-    /// The length of the pieces that are objects of JSON inside a string, as messages of a history are.
-    object_bytes: usize,
+    /// The length of the pieces that are objects of JSON inside a string, in documents that have enough for a history.
+    history_bytes: usize,
 }
 
 impl Group {
@@ -105,12 +108,18 @@ impl Group {
     /// Those of the next document, whose stored body has `own_bytes`.
     fn add_pieces<'p>(&mut self, own_bytes: usize, pieces: impl Iterator<Item = &'p str>) {
         let mut bytes = own_bytes;
+        let mut objects = 0;
+        let mut object_bytes = 0;
         for piece in pieces {
             self.pieces.push(piece);
             bytes += piece.len();
             if piece.starts_with(r#"{\""#) {
-                self.object_bytes += piece.len();
+                objects += 1;
+                object_bytes += piece.len();
             }
+        }
+        if objects >= SHORTEST_HISTORY {
+            self.history_bytes += object_bytes;
         }
         self.pieces.end_list();
         self.own_bytes += own_bytes;
@@ -164,7 +173,7 @@ impl Group {
     pub fn expects_repeats(&self) -> bool {
         let whole = self.own_bytes + self.pieces.listed_bytes();
         let repeats_itself = whole >= self.bytes() / 2 * 3;
-        let has_histories = self.object_bytes >= whole / 4;
+        let has_histories = self.history_bytes >= whole / 4;
         repeats_itself || has_histories || self.pieces.ends.len() < FEW_DOCUMENTS
     }
 
@@ -185,7 +194,7 @@ impl Group {
         self.pieces.append(&next.pieces);
         self.own_bytes += next.own_bytes;
         self.largest = self.largest.max(next.largest);
-        self.object_bytes += next.object_bytes;
+        self.history_bytes += next.history_bytes;
     }
 
     pub fn encode(&self) -> Result<Encoded> {
@@ -197,7 +206,9 @@ impl Group {
         let mut columns = Document::encode(&Vec::from_iter(documents));
         columns.push(Values::Lists(&self.pieces));
         let schema = Layout::new(Table::Documents, FORMAT_VERSION).schema();
-        Encoded::new(Table::Documents, schema, &columns, documents.len())
+        let mut encoded = Encoded::new(Table::Documents, schema, &columns, documents.len())?;
+        encoded.expects_repeats = self.expects_repeats();
+        Ok(encoded)
     }
 }
 
