@@ -118,12 +118,12 @@ impl Place<'_> {
         self.field[start..].to_ascii_lowercase()
     }
 
-    /// As in `enduser.id`, `userName` and `{"customer": {"id": ...}}`.
+    /// As in `enduser.id`, `metadata.user_id`, `userName` and `{"customer": {"id": ...}}`.
     fn names_owner(&self) -> bool {
         let field = self.field.to_ascii_lowercase();
-        let is_owners = OWNERS
-            .iter()
-            .any(|owner| field.starts_with(owner) || self.owner == *owner);
+        let is_owners = OWNERS.iter().any(|owner| {
+            field.split('.').any(|step| step.starts_with(owner)) || self.owner == *owner
+        });
         is_owners && ["id", "uuid", "name", "tenant"].contains(&&*self.last_word())
     }
 

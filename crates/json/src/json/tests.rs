@@ -193,3 +193,24 @@ fn get_finds_the_first_entry_with_its_key() {
     }
     assert!((10_000..18_000).contains(&found), "{found}");
 }
+
+#[test]
+fn the_start_of_readable_json_is_that_of_the_whole() {
+    for inside in [
+        r"plain \n",
+        r"\u00e9",
+        r"\ud83d\ude00 ",
+        r#"\\u0041 \/ \" "#,
+    ] {
+        let text = format!(r#"{{ "a" : [ "{}" , 1 ] }}"#, inside.repeat(40));
+        let whole = super::readable(&text, usize::MAX);
+        for limit in 0..whole.len() {
+            let start = super::readable(&text, limit);
+            assert_eq!(
+                start.as_bytes()[..=limit],
+                whole.as_bytes()[..=limit],
+                "{inside}"
+            );
+        }
+    }
+}

@@ -17,7 +17,7 @@ fn stored_lengths(body: &str, texts: &[&str]) -> Vec<usize> {
             .all(|pair| pair[0].end <= pair[1].start),
         "{body}"
     );
-    let stored = |(text, matches): (&&str, Vec<_>)| {
+    let stored = |(text, matches): (&&str, super::search::Matches)| {
         let (own, quotes) = cut.quote(text, &matches);
         let mut whole = String::new();
         let piece = |number: usize| Some(&body[cut.pieces[number].clone()]);
