@@ -1,4 +1,4 @@
-"""Prints the figures that runlake aims at beside those that it reaches, for the cost table and for ingest and export."""
+"""Prints the figures that runlake reaches for the cost table, ingest and export, and marks those that miss its aims."""
 
 import argparse
 import json
