@@ -361,8 +361,13 @@ impl Store {
     pub fn create(&self) -> Result<()> {
         let storage = self.storage();
         let state = self.latest()?;
-        let mark =
-            || storage.try_create(MARKER, format!("{MARKER_TEXT} {}\n", Id::random()).into());
+        let mark = || {
+            let text = bytes::Bytes::from(format!("{MARKER_TEXT} {}\n", Id::random()));
+            // A refusal needs no further request. After a failure, `create` tries again and finds out what became of it.
+            storage
+                .try_create(MARKER, text.clone())
+                .or_else(|_| storage.create(MARKER, text))
+        };
         if state.version == 0 || !storage.is_local() {
             // The second attempt is the test: a server that lets it through would let two writers both commit.
             if mark()? && !storage.is_local() && mark()? {
