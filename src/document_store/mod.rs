@@ -282,11 +282,5 @@ impl DocumentStore {
 pub(crate) fn needs_rebuild(view: &View) -> Result<bool> {
     let settings = view.settings()?;
     check_types(&settings.types)?;
-    let today = settings.digest();
-    Ok(view
-        .state
-        .meta
-        .derived_with
-        .iter()
-        .any(|digest| *digest != today))
+    Ok(!view.is_derived_with(&settings))
 }

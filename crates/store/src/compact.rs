@@ -50,7 +50,7 @@ impl Store {
         }
         let files_removed = if thorough {
             self.vacuum(Sweep::Unneeded)?
-        } else if self.storage().is_local() || files_after != files_before {
+        } else if self.storage().is_local() || files_after != files_before || self.has_retention()? {
             self.vacuum(Sweep::IfDue)?
         } else {
             0
@@ -60,6 +60,11 @@ impl Store {
             files_after,
             files_removed,
         })
+    }
+
+    /// Pruned text must not wait in dead files until the next merge.
+    fn has_retention(&self) -> Result<bool> {
+        Ok(self.view()?.settings()?.retention.text_days.is_some())
     }
 
     /// Returns the number of live files before and after.

@@ -152,6 +152,13 @@ impl View {
             || (meta.unscanned_by < RULES_VERSION && self.count(Table::Documents) > 0)
     }
 
+    /// Whether all its rows are as today's readers and `settings` give them. Otherwise a rebuild is due.
+    pub fn is_derived_with(&self, settings: &Settings) -> bool {
+        let today = settings.digest();
+        let digests = &self.state.meta.derived_with;
+        digests.iter().all(|digest| *digest == today)
+    }
+
     /// The rows that have any of `ids` as their id or as a key.
     pub fn rows_with<R: StoredRow>(&self, ids: impl IntoIterator<Item = Id>) -> Result<Vec<R>> {
         Finder::new(self).find(ids)

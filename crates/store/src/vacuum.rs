@@ -18,7 +18,7 @@ const GRACE_MICROS: i64 = 3_600_000_000;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Sweep {
-    /// Where listing files costs requests, only after a merge, and once the horizon has passed another base.
+    /// Where listing files costs requests, only once the horizon has passed another base.
     IfDue,
     Unneeded,
     /// Everything but the latest commit, whoever is reading.

@@ -4,17 +4,10 @@ use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 use rayon::prelude::*;
-use runlake_formats::id::Id;
-use runlake_formats::rows::{
-    Bookmark, Call, Embedding, Fact, FailedCall, Memory, Message, PriceFile, Reject, Run, Sighting,
-    Tombstone, ToolCall,
-};
+use runlake_formats::rows::{Call, Run};
 use runlake_formats::text::Text;
-use runlake_store::schema::{Table, column};
-use runlake_store::{
-    DataFile, Error, ErrorKind, FORMAT_VERSION, Result, Store, StoredRow, View, index,
-    index_entries,
-};
+use runlake_store::schema::Table;
+use runlake_store::{DataFile, Error, ErrorKind, Result, Store, View};
 
 use crate::resolve::Totals;
 
@@ -44,7 +37,7 @@ pub fn verify(store: &Store) -> Result<VerifySummary> {
             .state
             .files
             .par_iter()
-            .map(|file| Ok((!is_indexed(&view, file)?).then_some(file)));
+            .map(|file| Ok((!view.is_indexed(file)?).then_some(file)));
         for file in unindexed.collect::<Result<Vec<_>>>()?.into_iter().flatten() {
             problems.push(format!(
                 "the index lacks rows of {}; `runlake rebuild` makes it anew",
@@ -65,68 +58,6 @@ pub fn verify(store: &Store) -> Result<VerifySummary> {
             .map(|table| (table.name(), view.count(table)))
             .collect(),
     })
-}
-
-/// Whether the index leads to every row of `file`: by its id, and by its `key` and `run_id`.
-fn is_indexed(view: &View, file: &DataFile) -> Result<bool> {
-    fn of_rows<R: StoredRow>(view: &View, file: &DataFile) -> Result<Vec<u128>> {
-        Ok(view
-            .rows::<R>(file)?
-            .iter()
-            .flat_map(|row| index_entries(row, file.parts.0))
-            .collect())
-    }
-    let mut entries = match file.table {
-        Table::Index | Table::Ties | Table::ToolIo => return Ok(true),
-        Table::Documents => {
-            entries_of_column(view, file, "doc_id", |id| Id::parse(id).unwrap_or_default())?
-        }
-        // Earlier format versions gave other ids and keys to derived rows, and the migration makes them anew.
-        _ if view.state.format_version < FORMAT_VERSION => return Ok(true),
-        Table::Usage => of_rows::<Call>(view, file)?,
-        Table::FailedCalls => of_rows::<FailedCall>(view, file)?,
-        Table::Messages => of_rows::<Message>(view, file)?,
-        Table::ToolCalls => of_rows::<ToolCall>(view, file)?,
-        Table::Runs => of_rows::<Run>(view, file)?,
-        Table::Memory => of_rows::<Memory>(view, file)?,
-        Table::Rejects => of_rows::<Reject>(view, file)?,
-        Table::Embeddings => of_rows::<Embedding>(view, file)?,
-        Table::Facts => of_rows::<Fact>(view, file)?,
-        Table::Tombstones => of_rows::<Tombstone>(view, file)?,
-        Table::Prices => of_rows::<PriceFile>(view, file)?,
-        Table::Bookmarks => of_rows::<Bookmark>(view, file)?,
-        Table::Sightings => of_rows::<Sighting>(view, file)?,
-    };
-    let schema = file.table.schema();
-    for name in index::ALIASED
-        .into_iter()
-        .filter(|name| schema.index_of(name).is_ok())
-    {
-        entries.extend(entries_of_column(view, file, name, |value| {
-            index::alias(name, value)
-        })?);
-    }
-    view.has_entries(file, &entries)
-}
-
-fn entries_of_column(
-    view: &View,
-    file: &DataFile,
-    name: &str,
-    id: impl Fn(&str) -> Id,
-) -> Result<Vec<u128>> {
-    let mut entries = Vec::new();
-    for batch in view.source(file)?.scan(Some(&[name])) {
-        let values = column::<Option<Text>>(&batch?, name)?;
-        entries.extend(
-            values
-                .iter()
-                .flatten()
-                .map(|value| index::entry(file.table, id(value), file.parts.0)),
-        );
-        entries.dedup();
-    }
-    Ok(entries)
 }
 
 /// The runs whose totals are not those of their rows in `usage`.

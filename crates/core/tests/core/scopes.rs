@@ -2,7 +2,9 @@
 
 use rand::prelude::*;
 use runlake_formats::formats;
+use runlake_formats::rows::{Message, Row, Sighting};
 use runlake_formats::scenes::World;
+use runlake_formats::text::Text;
 use runlake_store::schema::Table;
 
 use crate::lake::*;
@@ -54,6 +56,10 @@ fn change_both(lake: &Lake, paths: &[std::path::PathBuf], random: &mut StdRng, w
         }
         assert_same(&lake.tables(), &twin.tables(), &when);
         assert_eq!(hidden_counts(lake), hidden_counts(&twin), "{when}");
+        let view = lake.store.view().unwrap();
+        for file in &view.state.files {
+            assert!(view.is_indexed(file).unwrap(), "{when}: {}", file.name);
+        }
     }
     let [ours, theirs] = [lake, &twin].map(|lake| lake.ingest(paths));
     assert_eq!(
@@ -166,17 +172,35 @@ fn the_files_of_other_sessions_stay_as_they_are() {
 }
 
 #[test]
-fn the_index_forgets_an_erased_key() {
+fn the_index_forgets_all_that_an_erased_session_was_filed_under() {
     let lake = sessions();
-    let entries = || {
-        let alias = runlake_store::index::alias("key", "s7");
+    let is_erased = |key: &Option<Text>| key.as_deref() == Some("s7");
+    let view = lake.store.view().unwrap();
+    let sightings = view.pick(|row: Sighting| is_erased(&row.key).then_some(row));
+    let sighting = sightings.unwrap().remove(0);
+    let message = view.pick(|row: Message| is_erased(&row.key).then(|| row.id()));
+    let alias = runlake_store::index::alias("key", "s7");
+    let keys = [
+        (Table::Documents, alias),
+        (Table::Documents, sighting.doc_id),
+        (Table::Usage, alias),
+        (Table::Usage, sighting.call.unwrap()),
+        (Table::Messages, alias),
+        (Table::Messages, message.unwrap()[0]),
+        (Table::Runs, alias),
+        (Table::Sightings, sighting.id),
+        (Table::Sightings, sighting.keys()[0]),
+        (Table::Ties, sighting.ties.0[0].scope),
+    ];
+    let is_filed = || {
         let view = lake.store.view().unwrap();
-        [Table::Documents, Table::Usage, Table::Messages, Table::Runs]
-            .map(|table| view.lookup(table, [alias]).unwrap().len())
+        keys.map(|(table, id)| !view.lookup(table, [id]).unwrap().is_empty())
     };
-    assert!(!entries().contains(&0));
+    assert_eq!(is_filed(), [true; 10]);
+    // This moves the rows to other files, and leaves their former entries behind.
+    lake.label_where(|row| row["key"] == "s7", "team", "red");
     lake.erase("s7");
-    assert_eq!(entries(), [0; 4]);
+    assert_eq!(is_filed(), [false; 10]);
 }
 
 #[test]

@@ -7,6 +7,7 @@
 //! blocks that its keys fall in. Only an erasure removes entries. One that is out of date leads to a part
 //! where the row is then not found. Only those of documents and tombstones are taken on trust.
 
+mod entries;
 mod run;
 
 use std::collections::BTreeMap;
@@ -189,23 +190,6 @@ impl View {
             .map(|(place, ids)| (files[place].clone(), ids))
             .collect())
     }
-
-    /// Whether the index has each of `wanted`. Any of the parts of `file` will do for its first.
-    pub fn has_entries(&self, file: &DataFile, wanted: &[u128]) -> Result<bool> {
-        let mut found = foldhash::HashSet::default();
-        for (key, value) in self.lookup_keys(
-            wanted
-                .iter()
-                .map(|entry| (Id::from_bits(*entry), Id::from_bits(*entry)))
-                .collect(),
-        )? {
-            found.insert(key.bits() | u128::from(value));
-            if (file.parts.0..=file.parts.1).contains(&value) {
-                found.insert(key.bits() | u128::from(file.parts.0));
-            }
-        }
-        Ok(wanted.iter().all(|entry| found.contains(entry)))
-    }
 }
 
 impl Draft {
@@ -231,7 +215,7 @@ impl Draft {
     }
 
     /// Takes all entries for `keys` out of the index, which must have no unwritten ones.
-    pub fn remove_from_index(&mut self, keys: impl IntoIterator<Item = Id>) -> Result<()> {
+    fn remove_from_index(&mut self, keys: impl IntoIterator<Item = Id>) -> Result<()> {
         let mut keys = Vec::from_iter(keys.into_iter().map(|key| (key, key)));
         keys.sort_unstable();
         let rewrite = |file: &DataFile| -> Result<Option<(DataFile, Option<DataFile>)>> {

@@ -8,7 +8,7 @@ use foldhash::{HashMap, HashSet};
 use rayon::prelude::*;
 use runlake_formats::id::Id;
 use runlake_formats::reader::{Arrival, Given};
-use runlake_formats::rows::{Document, Reject, alias};
+use runlake_formats::rows::{Document, Reject};
 use runlake_formats::text::Text;
 use runlake_store::schema::{Stored, Table, column};
 use runlake_store::settings::Settings;
@@ -228,12 +228,6 @@ impl Gone {
                 })?;
         }
         Ok(ids)
-    }
-
-    /// What the index knows the keys and runs by of which no document stays.
-    pub(super) fn aliases(&self) -> impl Iterator<Item = Id> {
-        let keys = self.owners.keys.keys().map(|key| alias("key", key));
-        keys.chain(self.owners.runs.iter().map(|run| alias("run_id", run)))
     }
 
     /// Whether a reject has a source, key or label of which no document stays.

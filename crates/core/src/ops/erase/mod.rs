@@ -15,7 +15,7 @@ use runlake_formats::rows::{Call, Document, Embedding, Message, Reject, Row};
 use runlake_formats::text::Text;
 use runlake_store::schema::Table;
 use runlake_store::sync::lock;
-use runlake_store::{DataFile, Draft, Result, Store, View, index};
+use runlake_store::{DataFile, Draft, Result, Store, View};
 
 use self::gone::Gone;
 use super::label::{LabelMap, change_maps};
@@ -118,15 +118,7 @@ fn erase_from(draft: &mut Draft, target: &Target) -> Result<EraseSummary> {
     draft.meta().last_erasure = draft.state.version;
     // What today's readers and settings change must not be taken for an effect of the erasure.
     let settings = old.settings_as_read()?;
-    let today = settings.digest();
-    if old
-        .state
-        .meta
-        .derived_with
-        .iter()
-        .any(|digest| *digest != today)
-    {
-        rederive(&old, draft, &Plan::default())?;
+    if !old.is_derived_with(&settings) {rederive(&old, draft, &Plan::default())?;
     }
     let rows_before = Table::PUBLIC.map(|table| (table, draft.count(table)));
     if target.keeps_usage {
@@ -196,15 +188,9 @@ fn erase_from(draft: &mut Draft, target: &Target) -> Result<EraseSummary> {
     }
 
     if scope.is_some() {
-        let aliases = if target.keeps_usage {
-            Vec::new()
-        } else {
-            gone.aliases().collect()
-        };
-        forget_names(draft, &plan.erased, &aliases)?;
-    }
-
-    let mut copies = std::mem::take(&mut *lock(&copies));
+        forget_names(draft, &old)?;
+}
+let mut copies = std::mem::take(&mut *lock(&copies));
     copies.extend(revived.into_iter().map(|call| (call.key, call.doc_id)));
     let messages = draft.rows_with::<Message>(erased_rows.iter().copied())?;
     copies.extend(
@@ -234,17 +220,12 @@ fn erase_from(draft: &mut Draft, target: &Target) -> Result<EraseSummary> {
     Ok(summary)
 }
 
-/// Removes what still names the `erased` documents outside of the tables. Deriving all tables again leaves none of it.
-fn forget_names(draft: &mut Draft, erased: &HashSet<Id>, aliases: &[Id]) -> Result<()> {
+/// Removes what still names erased documents outside of the tables. Deriving all tables again leaves none of it.
+fn forget_names(draft: &mut Draft, old: &View) -> Result<()> {
     // The state of a log can have a session's name and folder.
     let bookmarks = draft.state.files_of(Table::Bookmarks).to_vec();
     draft.replace(&bookmarks, Vec::new());
-    let mut keys = Vec::from_iter(erased.iter().map(|id| index::key(Table::Documents, *id)));
-    for &alias in aliases {
-        keys.extend(Table::PUBLIC.map(|table| index::key(table.stored_in(), alias)));
-    }
-    draft.write_index_run()?;
-    draft.remove_from_index(keys)
+    draft.remove_unused_keys(old)
 }
 
 /// Returns how many went.
