@@ -247,20 +247,20 @@ impl Context {
 
     /// The store or, with `--from`, a temporary one that has its settings and those `tables` of the files.
     pub(super) fn source(&mut self, from: &args::From, tables: &[&str]) -> Result<DocumentStore> {
-        self.source_for(from, tables, true)
+        self.source_for(from, tables, |options| options.is_for_queries = true)
     }
 
     fn source_for(
         &mut self,
         from: &args::From,
         tables: &[&str],
-        is_for_queries: bool,
+        purpose: impl FnOnce(&mut FromPathsOptions),
     ) -> Result<DocumentStore> {
         if from.is_store() {
             return self.store();
         }
         let read = |paths: &[PathBuf], mut options: FromPathsOptions| {
-            options.is_for_queries = is_for_queries;
+            purpose(&mut options);
             DocumentStore::from_paths(paths, &options.with_tables(tables.iter().copied()))
         };
         Ok(self.read(from, read)?.with_memory_limit(self.memory_limit))
@@ -332,7 +332,13 @@ impl Context {
                 needed.extend(planner.tables_read_by(query).await?);
             }
         }
-        let store = on_cluster(self.source_for(&from, &needed, false)?, &cluster)?;
+        let store = self.source_for(&from, &needed, |reading| {
+            // Workers can read only what a store has.
+            if cluster.workers.is_empty() {
+                reading.export = Some((out.clone(), options.clone()));
+            }
+        })?;
+        let store = on_cluster(store, &cluster)?;
         let tables = store.export(out, &options).await?;
         self.console
             .summary(&tables, summaries::export(&tables))

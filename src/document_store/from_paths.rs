@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use runlake_core::ops::export::Reading;
+use runlake_core::ops::export::{DirectExport, Reading};
 use runlake_core::ops::usage::usage_from_inputs;
 use runlake_core::ops::{ingest, prune};
 use runlake_core::source::discover;
@@ -15,7 +15,8 @@ use runlake_store::settings::Settings;
 
 use super::DocumentStore;
 use crate::{
-    CancellationToken, IngestOptions, IngestSummary, Progress, Result, UsageOptions, UsageTable,
+    CancellationToken, ExportOptions, IngestOptions, IngestSummary, Progress, Result, UsageOptions,
+    UsageTable,
 };
 
 /// How [`DocumentStore::from_paths`] reads.
@@ -30,6 +31,9 @@ pub struct FromPathsOptions {
     /// The store will answer queries, and will not be exported.
     #[doc(hidden)]
     pub is_for_queries: bool,
+    /// The store is for this one export, and need not have what it can write there at once.
+    #[doc(hidden)]
+    pub export: Option<(PathBuf, ExportOptions)>,
     /// Is told the bytes read.
     pub progress: Progress,
     /// Stops the reading, and all later work of the store.
@@ -80,7 +84,14 @@ impl DocumentStore {
         }
         // An export knows by the ids of all the records whether a log has lost any.
         needs.every_id = needs.text() || !options.is_for_queries;
-        let mut summary = ingest::build(&store.store, found, &options.reading(), needs)?;
+        let direct = match &options.export {
+            Some((out, export)) if keeps_text && found.exports.is_empty() => {
+                DirectExport::begin(&store.store.view()?, out, export)?
+            }
+            _ => None,
+        };
+        let reading = options.reading();
+        let mut summary = ingest::build(&store.store, found, &reading, needs, direct.as_ref())?;
         if needs == Needs::ALL {
             prune::by_retention(&store.store)?;
         }
@@ -89,6 +100,7 @@ impl DocumentStore {
             logs: std::mem::take(&mut summary.logs),
             digests: std::mem::take(&mut summary.digests),
             has_failures: !summary.failures.is_empty(),
+            documents: direct.map(DirectExport::finish).transpose()?.into(),
         }));
         Ok((store, summary))
     }

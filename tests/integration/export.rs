@@ -1,15 +1,21 @@
 //! `runlake export`. Independent readers check the same files in `tests/python`.
 
+use std::path::Path;
+
 use rand::prelude::*;
 
 use crate::support::records::*;
 use crate::support::*;
 
 fn exported(lake: &Lake, table: &str) -> Vec<Value> {
+    exported_to(lake, "out", table)
+}
+
+fn exported_to(lake: &Lake, out: &str, table: &str) -> Vec<Value> {
     let mut writer = arrow::json::WriterBuilder::new()
         .with_explicit_nulls(true)
         .build::<_, arrow::json::writer::JsonArray>(Vec::new());
-    for path in files(lake.path(&format!("out/{table}"))) {
+    for path in files(lake.path(&format!("{out}/{table}"))) {
         parquet(&path)
             .iter()
             .for_each(|batch| writer.write(batch).unwrap());
@@ -103,6 +109,62 @@ fn only_partitions_that_changed_are_written() {
         "not runlake's"
     );
     assert!(!lake.path("out/usage/month=2026-08").exists());
+}
+
+#[test]
+fn the_sums_of_a_first_export_are_those_that_a_later_one_finds() {
+    for options in [&[][..], &["--partition", "day"], &["--without", "doc_id"]] {
+        let lake = Lake::new();
+        let text = "the same long words again ".repeat(20);
+        let line = |number| claude("s", number, month(number as i64 % 3), 5, &text);
+        lake.write_lines("log.jsonl", (0..30).map(line))
+            .ingest(&["log.jsonl"]);
+        let written = || {
+            let tables = lake.json(&[&["export", "--out", "out"], options].concat());
+            let tables = tables.as_array().unwrap().iter();
+            tables
+                .map(|table| table["written"].as_u64().unwrap())
+                .sum::<u64>()
+        };
+        assert!(written() >= 9);
+        lake.ok(&["rebuild"]);
+        assert_eq!(written(), 0, "{options:?}");
+    }
+}
+
+#[test]
+fn documents_from_files_are_those_of_a_store_under_any_options() {
+    let lake = Lake::new();
+    // More months than files can be open at once.
+    let line = |number| claude("s", number, month(number as i64 / 2 - 150), 5, "words");
+    lake.write_lines("logs/a.jsonl", (0..300).map(line))
+        .ingest(&["logs"]);
+    let choices: [&[&str]; 6] = [
+        &[],
+        &["--partition", "none"],
+        &["--partition", "day"],
+        &["--since", "2020-01-01", "--until", "2021-01-01"],
+        &["--since", "2090-01-01"],
+        &["--columns", "doc_id,title,body"],
+    ];
+    // Each goes into the folder that the one before it has left.
+    for options in choices {
+        let export = |source: &[&str], out: &str| {
+            let command = ["export", "documents", "--replace", "--out", out];
+            lake.ok(&[&command, source, options].concat());
+            let root = lake.path(out);
+            let paths = files(root.clone()).into_iter();
+            let names = Vec::from_iter(
+                paths.map(|path| Path::new(&path).strip_prefix(&root).unwrap().to_owned()),
+            );
+            let rows = [("documents", exported_to(&lake, out, "documents"))];
+            (names, without_provenance(rows.into()))
+        };
+        assert!(
+            export(&["--from", "logs"], "direct") == export(&[], "stored"),
+            "{options:?}"
+        );
+    }
 }
 
 #[test]

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Instant;
 
-use runlake_core::ops::export::{ExportOptions, export};
+use runlake_core::ops::export::{DirectExport, ExportOptions, Reading, export};
 use runlake_core::ops::ingest::{self, IngestOptions};
 use runlake_core::ops::usage::{UsageOptions, usage_from_inputs};
 use runlake_core::source::discover;
@@ -51,15 +51,24 @@ fn ingest(paths: &[PathBuf], folder: &Path) -> Result<i64> {
 /// As `export documents usage --from`.
 fn export_tables(paths: &[PathBuf], folder: &Path) -> Result<i64> {
     let store = Store::temporary(Sizes::default())?;
+    let options = ExportOptions::default().with_tables(["documents", "usage"]);
+    let direct = DirectExport::begin(&store.view()?, folder, &options)?;
     let summary = ingest::build(
         &store,
         discover(paths)?,
         &IngestOptions::default(),
         ingest::needs_of(&[Table::Documents]),
+        direct.as_ref(),
     )?;
-    let options = ExportOptions::default().with_tables(["documents", "usage"]);
+    let reading = Reading {
+        logs: summary.logs,
+        digests: summary.digests,
+        has_failures: false,
+        documents: direct.map(DirectExport::finish).transpose()?.into(),
+    };
     let runtime = tokio::runtime::Runtime::new().map_err(Error::unavailable)?;
-    runtime.block_on(export(store.view()?, None, None, folder, &options))?;
+    let reading = Some(Arc::new(reading));
+    runtime.block_on(export(store.view()?, None, reading, folder, &options))?;
     Ok(summary.calls)
 }
 

@@ -50,7 +50,10 @@ impl Store {
         }
         let files_removed = if thorough {
             self.vacuum(Sweep::Unneeded)?
-        } else if self.storage().is_local() || files_after != files_before || self.has_retention()? {
+        } else if self.storage().is_local()
+            || files_after != files_before
+            || self.has_retention()?
+        {
             self.vacuum(Sweep::IfDue)?
         } else {
             0
@@ -246,7 +249,7 @@ impl Draft {
                     encoded.push(std::mem::take(&mut open).encode()?);
                 }
                 match next {
-                    Some(next) => open.append(next),
+                    Some(next) => open.append(next, &self.files.sizes),
                     None => encoded.push(Encoded::copied(file, &source, group)?),
                 }
             }

@@ -4,40 +4,9 @@ use std::io::Write;
 
 use bytes::Bytes;
 use parquet::file::metadata::ParquetMetaDataReader;
-use parquet::file::writer::SerializedFileWriter;
 
 use crate::parquet::{copier, copy_row_group, ranges, slice};
 use crate::{Error, Result};
-
-/// Writes one file from the row groups of others, which have one schema, without decoding them.
-pub struct Joiner<W: Write + Send>(SerializedFileWriter<W>);
-
-impl<W: Write + Send> Joiner<W> {
-    pub fn new(sink: W, first: &Bytes) -> Result<Self> {
-        let metadata = ParquetMetaDataReader::new().parse_and_finish(first)?;
-        let mut joiner = Self(copier(sink, &metadata)?);
-        joiner.append(first)?;
-        Ok(joiner)
-    }
-
-    pub fn append(&mut self, file: &Bytes) -> Result<()> {
-        for group in ParquetMetaDataReader::new()
-            .parse_and_finish(file)?
-            .row_groups()
-        {
-            copy_row_group(&mut self.0, file, group)?;
-        }
-        Ok(())
-    }
-
-    pub fn bytes_written(&self) -> usize {
-        self.0.bytes_written()
-    }
-
-    pub fn finish(self) -> Result<W> {
-        Ok(self.0.into_inner()?)
-    }
-}
 
 /// One file with the row groups of `files`: the parts of all that comes before its metadata, and the rest.
 /// The parts are slices of `files`.
@@ -49,6 +18,7 @@ pub(super) fn join(files: &[&Bytes]) -> Result<(Vec<Bytes>, Bytes)> {
         return split_footer(Bytes::clone(first)).map(|(body, footer)| (vec![body], footer));
     }
     let mut parts = vec![Bytes::from_static(b"PAR1")];
+    let mut all_metadata = Vec::new();
     for file in files {
         let metadata = ParquetMetaDataReader::new().parse_and_finish(*file)?;
         let columns = metadata
@@ -58,17 +28,19 @@ pub(super) fn join(files: &[&Bytes]) -> Result<(Vec<Bytes>, Bytes)> {
         for range in ranges(columns, 0) {
             parts.push(slice(file, range)?);
         }
+        all_metadata.push(metadata);
     }
-    let skipped = parts.iter().map(Bytes::len).sum();
-    let mut joiner = Joiner::new(
-        Tail {
-            skipped,
-            bytes: Vec::new(),
-        },
-        first,
-    )?;
-    rest.iter().try_for_each(|file| joiner.append(file))?;
-    Ok((parts, joiner.finish()?.bytes.into()))
+    let tail = Tail {
+        skipped: parts.iter().map(Bytes::len).sum(),
+        bytes: Vec::new(),
+    };
+    let mut joined = copier(tail, &all_metadata[0])?;
+    for (file, metadata) in files.iter().zip(&all_metadata) {
+        for group in metadata.row_groups() {
+            copy_row_group(&mut joined, *file, group)?;
+        }
+    }
+    Ok((parts, joined.into_inner()?.bytes.into()))
 }
 
 /// Keeps what is written to it after the first bytes.

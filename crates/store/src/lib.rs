@@ -19,7 +19,7 @@ pub mod error;
 mod filter;
 mod finder;
 pub mod index;
-pub mod join;
+mod join;
 pub mod leb128;
 mod log;
 mod lookup;

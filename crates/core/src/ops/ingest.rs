@@ -11,12 +11,13 @@ use runlake_json::time::Time;
 use runlake_store::schema::Table;
 use runlake_store::{Error, Result, Store};
 
+use super::export::DirectExport;
 use super::sink::{Commits, Sink, Sums, UsageRows};
 use super::{merge, migrate, prune};
 use crate::manifest::Exported;
 use crate::source::{Content, Failure, Found, Input, database};
 pub use crate::write::IngestOptions;
-use crate::write::chunk::{Chunk, Deriver};
+use crate::write::chunk::{Chunk, Deriver, DocumentWriter};
 use crate::write::jobs::{Job, Reading, Shares};
 use crate::write::latest::Latest;
 use crate::write::{Account, Checker, IngestSummary, Log, bookmark, pipeline, worker};
@@ -35,6 +36,7 @@ pub fn ingest(
         options,
         resumed,
         &mut Commits::new(store, Needs::ALL),
+        None,
     )?;
     if !options.stop.is_cancelled() {
         prune::by_retention(store)?;
@@ -59,6 +61,7 @@ pub fn add(store: &Store, found: Found, options: &IngestOptions) -> Result<Inges
         options,
         None,
         &mut Commits::new(store, Needs::ALL),
+        None,
     )
 }
 
@@ -77,27 +80,26 @@ pub fn needs_of(tables: &[Table]) -> Needs {
     }
 }
 
-/// Fills the empty temporary `store` with `usage`, and with at least what `needs` names.
+/// Fills the empty temporary `store` with `usage`, and with at least what `needs` names. With `export`, the documents
+/// go to that instead, and what was found must have no exports.
 pub fn build(
     store: &Store,
     found: Found,
     options: &IngestOptions,
     needs: Needs,
+    export: Option<&DirectExport>,
 ) -> Result<IngestSummary> {
     // An export is merged like a store, with all its tables.
     if !found.exports.is_empty() {
         return add(store, found, options);
     }
-    if needs.rows {
-        return read(store, found, options, None, &mut Commits::new(store, needs));
-    }
-    read(
-        store,
-        found,
-        options,
-        None,
-        &mut UsageRows::new(store, needs),
-    )
+    let writer = export.map(|export| export as &dyn DocumentWriter);
+    let sink: &mut dyn Sink = if needs.rows {
+        &mut Commits::new(store, needs)
+    } else {
+        &mut UsageRows::new(store, needs)
+    };
+    read(store, found, options, None, sink, writer)
 }
 
 /// Reads what was found for its calls alone, and returns what `add_up` makes of each batch of them. Their names may
@@ -114,7 +116,7 @@ pub fn sum<S: Send>(
         return Ok((add(store, found, options)?, Vec::new()));
     }
     let mut sink = Sums::new(store, add_up);
-    let summary = read(store, found, options, None, &mut sink)?;
+    let summary = read(store, found, options, None, &mut sink, None)?;
     Ok((summary, sink.sums))
 }
 
@@ -124,6 +126,7 @@ fn read(
     options: &IngestOptions,
     resumed: Option<Log>,
     sink: &mut dyn Sink,
+    writer: Option<&dyn DocumentWriter>,
 ) -> Result<IngestSummary> {
     let Found {
         inputs,
@@ -207,6 +210,7 @@ fn read(
     let deriver = Deriver {
         fields: &options.fields,
         needs: sink.needs(),
+        writer,
         common,
         latest,
         options_digest,

@@ -13,6 +13,7 @@ use runlake_formats::text::Text;
 use runlake_json::json::Node;
 use runlake_json::redact::FieldOverrides;
 use runlake_store::months::row_groups;
+use runlake_store::portable::Rows;
 use runlake_store::sealed::Files;
 use runlake_store::settings::Settings;
 use runlake_store::sync::lock;
@@ -28,6 +29,15 @@ use super::{Checker, IngestSummary};
 use crate::resolve::Derivation;
 use crate::resolve::held::{Parcel, ParcelBuilder};
 
+/// Takes the documents in place of the store, which then has only their ids.
+pub(crate) trait DocumentWriter: Sync {
+    /// Compresses them, each with the partition that it belongs in. The workers call this.
+    fn encode(&self, documents: &[Document]) -> Result<Vec<(String, Rows)>>;
+
+    /// Gets all that in the order of the inputs.
+    fn write(&self, partition: String, rows: Rows) -> Result<()>;
+}
+
 #[derive(Default)]
 pub(crate) struct Chunk {
     /// The ids of `documents`, and then those of `open`, in order.
@@ -35,6 +45,8 @@ pub(crate) struct Chunk {
     pub documents: Vec<Encoded>,
     /// Documents that are not compressed yet, since those of the next chunks are likely to repeat their texts.
     pub open: Option<Group>,
+    /// In place of both, if there is a [`DocumentWriter`].
+    pub for_writer: Vec<(String, Rows)>,
     /// Taken by the first attempt to commit.
     pub found: Option<Findings>,
     /// In place of `found`, for a sink that needs no rows but calls. It takes the findings of each record as they come.
@@ -69,7 +81,7 @@ impl Chunk {
         self.stats.add(take(&mut next.stats));
         self.bytes += take(&mut next.bytes);
         match (&mut self.open, next.open.take()) {
-            (Some(open), Some(more)) if open.has_room_for(&more, sizes) => open.append(more),
+            (Some(open), Some(more)) if open.has_room_for(&more, sizes) => open.append(more, sizes),
             (_, None) if next.documents.is_empty() => {}
             (_, more) => {
                 self.close()?;
@@ -104,6 +116,7 @@ pub(crate) struct Deriver<'a> {
     pub settings: &'a Settings,
     pub fields: &'a FieldOverrides,
     pub needs: Needs,
+    pub writer: Option<&'a dyn DocumentWriter>,
     /// The time of the ingest and what was given with it.
     pub common: Arrival,
     pub known: Known,
@@ -131,6 +144,7 @@ impl<'a> Deriver<'a> {
             settings,
             fields: &DEFAULT,
             needs: Needs::ALL,
+            writer: None,
             common: Arrival::default(),
             known: Known::default(),
             latest: Latest::new(&Store::from_files(files.clone())),
@@ -249,7 +263,7 @@ impl<'a> Deriver<'a> {
         }
         let files = &self.latest.view()?.files;
         // A temporary store keeps its text in the form of an export, which then need not compress it again.
-        let mut group = (!files.storage.is_temporary()).then(Group::default);
+        let mut group = (!files.storage.is_temporary()).then(|| Group::for_job(&files.sizes));
         let mut found = Findings::default();
         for (arrival, record) in arrivals.into_iter().zip(records) {
             let (doc_id, unread) = (arrival.doc_id, collector.output.stats.unread);
@@ -274,14 +288,15 @@ impl<'a> Deriver<'a> {
         found.append(collector.output.found);
 
         chunk.ids = documents.iter().map(|document| document.doc_id).collect();
-        match group {
+        match (group, self.writer) {
             _ if documents.is_empty() => {}
-            Some(mut group) if group.expects_repeats() => {
+            (Some(mut group), _) if group.expects_repeats() => {
                 group.keep(documents);
                 chunk.open = Some(group);
             }
-            Some(group) => chunk.documents = vec![group.encode_with(&documents)?],
-            None => {
+            (Some(group), _) => chunk.documents = vec![group.encode_with(&documents)?],
+            (None, Some(writer)) => chunk.for_writer = writer.encode(&documents)?,
+            (None, None) => {
                 let groups = row_groups(
                     &mut documents,
                     |row| row.created_at,
@@ -305,7 +320,8 @@ impl<'a> Deriver<'a> {
             .iter()
             .map(|group| group.parquet.len())
             .sum();
-        chunk.bytes = found.bytes() + rejected + compressed + 96 * chunk.ids.len();
+        let for_writer: usize = chunk.for_writer.iter().map(|(_, rows)| rows.bytes()).sum();
+        chunk.bytes = found.bytes() + rejected + compressed + for_writer + 96 * chunk.ids.len();
         chunk.found = Some(found);
         chunk.stats = collector.output.stats;
         Ok(())

@@ -41,7 +41,7 @@ pub(crate) fn add_all(
         }
         first_row += ids.len() as u64;
     }
-    if chunks.iter().any(|chunk| !chunk.documents.is_empty()) {
+    if chunks.iter().any(|chunk| !chunk.ids.is_empty()) {
         draft
             .meta()
             .derived_with
@@ -98,13 +98,16 @@ pub(super) fn add_rejects<'r>(
 
 fn add_documents(draft: &mut Draft, chunks: &[Chunk]) -> Result<()> {
     let documents = Vec::from_iter(chunks.iter().flat_map(|chunk| chunk.documents.clone()));
+    if chunks.iter().all(|chunk| chunk.ids.is_empty()) {
+        return Ok(());
+    }
+    let part = draft.new_parts(1);
+    let aliases = documents.iter().flat_map(|documents| &documents.aliases);
+    let ids = chunks.iter().flat_map(|chunk| &chunk.ids).chain(aliases);
+    draft.add_to_index(ids.map(|id| index::entry(Table::Documents, *id, part)));
     if !documents.is_empty() {
-        let part = draft.new_parts(1);
         let file = draft.write(Table::Documents, (part, part), &documents)?;
         draft.replace(&[], vec![file]);
-        let aliases = documents.iter().flat_map(|documents| &documents.aliases);
-        let ids = chunks.iter().flat_map(|chunk| &chunk.ids).chain(aliases);
-        draft.add_to_index(ids.map(|id| index::entry(Table::Documents, *id, part)));
     }
     Ok(())
 }

@@ -49,6 +49,14 @@ pub(crate) fn commit_batch(
     if chunks.is_empty() {
         return Ok(());
     }
+    if let Some(writer) = deriver.writer {
+        for (partition, rows) in chunks
+            .iter_mut()
+            .flat_map(|chunk| chunk.for_writer.drain(..))
+        {
+            writer.write(partition, rows)?;
+        }
+    }
     let rules = deriver.derivation();
     let calls = store.transact(|draft| commit::add(draft, &mut chunks, deriver, rules))?;
     deriver.latest.forget();

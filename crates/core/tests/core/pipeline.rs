@@ -103,6 +103,7 @@ pub fn build_tables(store: &Store, paths: &[PathBuf], tables: &[Table]) -> Resul
         discover(paths)?,
         &Default::default(),
         ingest::needs_of(tables),
+        None,
     )
 }
 

@@ -36,9 +36,9 @@ pub fn key(table: Table, id: Id) -> Id {
 
 /// `entry` with as much of its hash as its table keeps.
 fn shortened(entry: u128) -> u128 {
-    use Table::{Facts, Messages, Runs, Sightings, Ties, ToolCalls};
+    use Table::{Facts, Messages, Runs, Sightings, Ties, ToolCalls, Usage};
     const DROPPED: u128 = ((1 << 48) - 1) << 32;
-    let short = [Messages, ToolCalls, Runs, Facts, Sightings, Ties];
+    let short = [Usage, Messages, ToolCalls, Runs, Facts, Sightings, Ties];
     if short.iter().any(|table| *table as u128 == entry >> 124) {
         entry & !DROPPED
     } else {
@@ -146,7 +146,8 @@ impl View {
         table: Table,
         ids: impl IntoIterator<Item = Id>,
     ) -> Result<foldhash::HashSet<Id>> {
-        let found = if self.count(table) == 0 {
+        // A temporary store may have the ids of documents that went straight to an export.
+        let found = if table != Table::Documents && self.count(table) == 0 {
             Vec::new()
         } else {
             self.lookup(table, ids)?

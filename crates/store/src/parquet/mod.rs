@@ -99,7 +99,8 @@ pub(super) fn encode(schema: SchemaRef, columns: &[Values]) -> Result<Bytes> {
         let note = KeyValue::new(ARROW_SCHEMA_META_KEY.into(), encode_arrow_schema(&schema));
         builder = builder.set_key_value_metadata(Some(vec![note]));
     }
-    let (mut file, factory) = writer(schema.clone(), builder)?.into_serialized_writer()?;
+    let sink = Vec::with_capacity(2 << 20);
+    let (mut file, factory) = writer(sink, schema.clone(), builder)?.into_serialized_writer()?;
     let leaves = file.schema_descr().columns().to_vec();
 
     let mut group = file.next_row_group()?;
@@ -132,18 +133,15 @@ pub(super) fn is_plain_text(field: &FieldRef) -> bool {
     *field.data_type() == DataType::Utf8 && UNIQUE.contains(&field.name().as_str())
 }
 
-pub(super) fn writer(
+pub(super) fn writer<W: Write + Send>(
+    sink: W,
     schema: SchemaRef,
     properties: WriterPropertiesBuilder,
-) -> Result<ArrowWriter<Vec<u8>>> {
+) -> Result<ArrowWriter<W>> {
     let options = ArrowWriterOptions::new()
         .with_properties(properties.set_max_row_group_row_count(None).build())
         .with_skip_arrow_metadata(true);
-    Ok(ArrowWriter::try_new_with_options(
-        Vec::with_capacity(2 << 20),
-        schema,
-        options,
-    )?)
+    Ok(ArrowWriter::try_new_with_options(sink, schema, options)?)
 }
 
 /// What `append_column` needs to know of a finished column chunk.

@@ -46,7 +46,7 @@ impl<A: Array + 'static> From<A> for Values<'_> {
 
 impl Values<'_> {
     /// `None` for lists, which no row has as a field.
-    pub(super) fn into_array(self) -> Option<ArrayRef> {
+    pub(crate) fn into_array(self) -> Option<ArrayRef> {
         match self {
             Self::Array(array) => Some(array),
             Self::Texts(texts) => Some(Arc::new(StringArray::from(texts))),

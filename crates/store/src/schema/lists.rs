@@ -26,6 +26,12 @@ impl TextLists {
         self.listed_bytes += text.len();
     }
 
+    /// Makes room for so many bytes of distinct texts.
+    pub(crate) fn reserve(&mut self, bytes: usize) {
+        self.dictionary
+            .reserve_exact(bytes.saturating_sub(self.dictionary.len()));
+    }
+
     pub(crate) fn end_list(&mut self) {
         self.ends.push(self.codes.len());
     }

@@ -7,13 +7,14 @@ mod environment;
 mod local;
 mod overlay;
 mod profile;
+mod scratch;
 mod slashes;
 mod system;
 mod temporary;
 mod unnamed;
 
 use std::fmt::Debug;
-use std::fs::File;
+
 use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
@@ -25,6 +26,7 @@ pub use self::bucket::Bucket;
 pub use self::download::Download;
 pub use self::local::{Local, Step};
 pub(crate) use self::overlay::Overlay;
+pub use self::scratch::{ClosedScratch, Scratch};
 pub use self::temporary::Temporary;
 pub use self::unnamed::UnnamedFile;
 use crate::Result;
@@ -48,24 +50,6 @@ pub enum Lock {
 
 /// A lock, which holds until this is dropped.
 pub type Guard = Box<dyn Debug + Send + Sync>;
-
-/// A local file that is filled before it becomes one of a storage's.
-pub struct Scratch {
-    pub file: File,
-    /// Where it lies, if it has a name. That goes when this is dropped.
-    path: Option<tempfile::TempPath>,
-}
-
-impl Scratch {
-    /// The same file without its name, so that nothing stays of it if the process is killed. Installing it takes a copy.
-    #[must_use]
-    pub fn unnamed(self) -> Self {
-        Self {
-            file: self.file,
-            path: None,
-        }
-    }
-}
 
 pub trait Storage: Debug + Send + Sync {
     /// The path or URL of `name`.

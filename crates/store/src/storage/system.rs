@@ -2,6 +2,7 @@
 
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, ErrorKind};
+use std::ops::Range;
 use std::path::Path;
 
 use runlake_formats::id::Id;
@@ -20,6 +21,23 @@ pub(super) fn sync(file: &File) -> io::Result<()> {
     return Ok(rustix::fs::fsync(file)?);
     #[cfg(not(target_vendor = "apple"))]
     file.sync_all()
+}
+
+/// Has the system begin to write a `range` of a file to the drive, so that a later [`sync`] finds less to do.
+pub(super) fn start_writing(file: &File, range: Range<u64>) {
+    // Linux takes this advice by writing the pages that have changed. Those then stay in its cache.
+    #[cfg(target_os = "linux")]
+    if let Some(length) = std::num::NonZero::new(range.end - range.start) {
+        rustix::fs::fadvise(
+            file,
+            range.start,
+            Some(length),
+            rustix::fs::Advice::DontNeed,
+        )
+        .ok();
+    }
+    #[cfg(not(target_os = "linux"))]
+    let _ = (file, range);
 }
 
 /// Makes all that was synced on the drive of `file` durable. Only macOS needs this, and there it is slow.

@@ -38,6 +38,14 @@ pub struct Group {
 }
 
 impl Group {
+    /// With room for the pieces of one job. Room that is never written costs nothing, but each step of a growing list
+    /// leaves memory behind that the allocator holds on to.
+    pub fn for_job(sizes: &Sizes) -> Self {
+        let mut group = Self::default();
+        group.pieces.reserve(sizes.job_bytes * 2);
+        group
+    }
+
     /// Takes the pieces out of the next document, whose body is parsed as `json` and ends in `shared_end` bytes that
     /// others have too. The texts of `found`, which has the findings of this document alone, become quotes of it.
     pub fn cut(
@@ -189,7 +197,8 @@ impl Group {
                 && (is_small_addition || next.expects_repeats()))
     }
 
-    pub fn append(&mut self, mut next: Self) {
+    pub fn append(&mut self, mut next: Self, sizes: &Sizes) {
+        self.pieces.reserve((MOST_JOBS + 2) * sizes.job_bytes);
         self.documents.append(&mut next.documents);
         self.pieces.append(&next.pieces);
         self.own_bytes += next.own_bytes;

@@ -4,6 +4,7 @@
 //! The manifest lists the logs that fed it, and an export that would lose one is refused.
 
 use std::collections::BTreeSet;
+use std::sync::Mutex;
 
 use arrow::array::AsArray;
 use foldhash::{HashMap, HashSet};
@@ -15,6 +16,7 @@ use runlake_store::schema::Table;
 use runlake_store::storage::Storage;
 use runlake_store::{Result, View};
 
+use super::direct::WrittenDocuments;
 use super::plan::Planned;
 use crate::manifest::{InputLog, Inputs, Manifest, TableManifest};
 use crate::wording::some_of;
@@ -27,15 +29,18 @@ pub struct Reading {
     pub digests: Vec<u64>,
     /// Some file could not be read, or not to its end.
     pub has_failures: bool,
+    /// The files of `documents`, if the store does not have those. The first export takes them.
+    pub documents: Mutex<Option<WrittenDocuments>>,
 }
 
-/// What the `folder` would lose if `planned` were written from `reading`, in words.
+/// What the `folder` would lose if `planned` were written from `reading`, which gave so many `documents`, in words.
 pub(super) fn loss(
     folder: &dyn Storage,
     manifest: &Manifest,
     planned: &[Planned],
     reading: &Reading,
     view: &View,
+    documents: u64,
 ) -> Result<Option<String>> {
     let mut unlisted = BTreeSet::from_iter(planned.iter().map(|table| &table.layout.name));
     let mut earlier = BTreeSet::new();
@@ -66,7 +71,7 @@ pub(super) fn loss(
             Some(Table::Usage) => {
                 view.count(Table::Usage) < old.rows || lacks_calls(view, folder, old)?
             }
-            Some(Table::Documents) => view.count(Table::Documents) < old.rows,
+            Some(Table::Documents) => documents < old.rows,
             _ => false,
         };
         if loses_rows {

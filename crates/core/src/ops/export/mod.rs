@@ -6,8 +6,13 @@
 //! 3. The partitions that differ are entered in a journal, and [`mod@write`] writes those of their files that
 //!    [`renewal`] cannot keep.
 //! 4. The [`manifest`] is written, and the journal removed.
+//!
+//! An export from files may have written its `documents` [`direct`]ly before all that.
 
 mod backup;
+mod destination;
+mod direct;
+mod file;
 mod inputs;
 mod mode;
 mod outdated;
@@ -18,17 +23,20 @@ mod write;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
 use rayon::prelude::*;
 use runlake_formats::id::Id;
-use runlake_store::storage::{self, Local, Lock, MANIFEST, Storage};
-use runlake_store::sync::with_own_threads;
+use runlake_store::schema::Table;
+use runlake_store::storage::{MANIFEST, Storage};
+use runlake_store::sync::{lock, with_own_threads};
 use runlake_store::{Error, Result, View};
 use serde::Serialize;
 
 use self::backup::Costs;
+use self::destination::Destination;
+pub use self::direct::{DirectExport, WrittenDocuments};
 pub use self::inputs::Reading;
 use self::partition::{Layout, folder};
 pub use self::plan::check_name;
@@ -124,12 +132,14 @@ pub async fn export(
     options: &ExportOptions,
 ) -> Result<Vec<ExportedTable>> {
     let mut planned = plan::plan(&view, queries, options).await?;
-    let mode = mode::choose(out, options.mode)?;
-    let local = mode.map(|mode| Arc::new(Local::with_mode(out.into(), mode)));
-    let storage = match &local {
-        Some(local) => local.clone(),
-        None => storage::open(out)?,
+    let documents = reading
+        .as_ref()
+        .and_then(|reading| lock(&reading.documents).take());
+    let mut destination = match &documents {
+        Some(documents) => documents.destination.clone(),
+        None => Destination::open(out, options.mode)?,
     };
+    let storage = destination.storage.clone();
     let changes_mode = options.mode.is_some();
     let finding = (view.clone(), storage.clone());
     let outdated = tokio::task::spawn_blocking(move || {
@@ -148,13 +158,17 @@ pub async fn export(
             Costs::Remove => _ = to_remove.insert(COSTS.into()),
         }
         let reading = reading.as_deref();
-        let mut tables =
-            with_own_threads(|| update(&view, &*storage, &planned, &to_remove, reading, &options))?;
+        destination.lock()?;
+        let mut tables = with_own_threads(|| {
+            update(
+                &view, &*storage, &planned, documents, &to_remove, reading, &options,
+            )
+        })?;
         tables.retain(|table| table.table != COSTS);
-        if let Some(local) = local
+        if let Some(local) = &destination.with_mode
             && changes_mode
         {
-            mode::apply(&local)?;
+            mode::apply(local)?;
         }
         Ok(tables)
     })
@@ -178,9 +192,9 @@ fn is_same(earlier: &Selection, now: &Selection) -> bool {
     for added in [&[][..], &SINCE_3, &SINCE_2] {
         if let Some(columns) = &mut as_before.columns {
             // Two tables have had `call_id` from the start, as their first column.
-            let mut is_first = true;
+            let mut is_leading = true;
             columns.retain(|column| {
-                std::mem::take(&mut is_first) || !added.contains(&column.as_str())
+                std::mem::take(&mut is_leading) || !added.contains(&column.as_str())
             });
         }
         if *earlier == as_before {
@@ -211,32 +225,28 @@ fn other_options(manifest: &Manifest, journal: &Journal, planned: &[Planned]) ->
     ))
 }
 
+/// What is to be done for one table.
+struct Work {
+    old: TableManifest,
+    /// The name of each source of its rows, and what that brings.
+    names: Vec<String>,
+    contents: Vec<Contents>,
+    stale: Stale,
+    /// Its files, if they are written already.
+    ready: Option<WrittenDocuments>,
+}
+
 fn update(
     view: &View,
     storage: &dyn Storage,
     planned: &[Planned],
+    mut documents: Option<WrittenDocuments>,
     to_remove: &BTreeSet<String>,
     reading: Option<&Reading>,
     &ExportOptions {
         replace, verify, ..
     }: &ExportOptions,
 ) -> Result<Vec<ExportedTable>> {
-    // Makes the folder, so that it can be locked against another export.
-    drop(storage.scratch()?);
-    let exporting = storage.lock("", Lock::Exclusive);
-    if exporting.is_none() && storage.is_local() {
-        return Err(Error::unavailable(format!(
-            "cannot lock {} against another export; its disk has no file locks",
-            storage.locate("")
-        )));
-    }
-    for (name, _) in storage
-        .list("")?
-        .iter()
-        .filter(|(name, _)| Local::is_scratch(name))
-    {
-        storage.delete(name)?;
-    }
     let origin = view.state.meta.store_id;
     let before: Option<Manifest> = manifest::read(storage, MANIFEST)?;
     let unfinished: Option<Journal> = manifest::read(storage, JOURNAL)?;
@@ -257,7 +267,9 @@ fn update(
             other_options(&manifest, &journal, planned)
         };
         if let (None, Some(reading)) = (&refusal, reading) {
-            refusal = inputs::loss(storage, &manifest, planned, reading, view)?.map(|loss| {
+            let written = documents.as_ref().map_or(0, WrittenDocuments::rows);
+            let count = view.count(Table::Documents) + written;
+            refusal = inputs::loss(storage, &manifest, planned, reading, view, count)?.map(|loss| {
                 format!(
                     "is left as it is, since {loss}; put them back, or pass --replace to drop their rows. To keep the rows of files that get deleted, ingest them and export the store"
                 )
@@ -292,10 +304,19 @@ fn update(
     let mut work = Vec::new();
     for Planned { layout, units, .. } in planned {
         let old = manifest.tables.remove(&layout.name).unwrap_or_default();
-        let contents = units
+        let mut names = Vec::from_iter(
+            units
+                .iter()
+                .map(|unit| unit.name.clone().unwrap_or_default()),
+        );
+        let mut contents = units
             .par_iter()
             .map(|unit| contents_of(unit, layout, &old))
             .collect::<Result<Vec<_>>>()?;
+        let ready = documents.take_if(|_| layout.name == Table::Documents.name());
+        if let Some(ready) = &ready {
+            (names, contents) = ready.sources().into_iter().unzip();
+        }
         let (selection, unfinished) = journal.tables.entry(layout.name.clone()).or_default();
         *selection = layout.selection.clone();
         let mut stale = Stale {
@@ -309,7 +330,13 @@ fn update(
             verify,
         )?);
         *unfinished = stale.all();
-        work.push((old, contents, stale));
+        work.push(Work {
+            old,
+            names,
+            contents,
+            stale,
+            ready,
+        });
     }
     journal.tables.retain(|_, (_, stale)| !stale.is_empty());
     journal.origin = origin;
@@ -330,15 +357,32 @@ fn update(
             units,
             query,
         },
-        (old, contents, stale),
+        Work {
+            old,
+            names,
+            mut contents,
+            stale,
+            ready,
+        },
     ) in planned.iter().zip(work)
     {
         journal.tables.remove(&layout.name);
+        let is_first = is_first(&old);
         let (mut files, mut tranches) = renewal::plan(old.files, &stale, units, &contents);
-        if files.is_empty() && tranches.is_empty() {
+        let mut writer = TableWriter::new(layout, storage, units, &files);
+        for (unit, sums) in units.iter().zip(&mut writer.contents) {
+            *sums = (is_first && unit.is_compared).then(Mutex::default);
+        }
+        let mut new = ready.map_or(Ok(Vec::new()), |ready| ready.install(&writer))?;
+        if files.is_empty() && new.is_empty() && tranches.is_empty() {
             tranches.push([(layout.partition_of(None), Vec::new())].into());
         }
-        let new = TableWriter::new(layout, storage, units, &files).write(&tranches)?;
+        new.extend(writer.write(&tranches)?);
+        for (own, sums) in contents.iter_mut().zip(&writer.contents) {
+            if let Some(sums) = sums {
+                *own = lock(sums).clone();
+            }
+        }
         let written = new.len() as u64;
         files.extend(new);
         sweep(storage, &layout.name, &stale.all(), |path| {
@@ -353,11 +397,7 @@ fn update(
             files: files.len() as u64,
             written,
         });
-        let sources = units
-            .iter()
-            .map(|unit| unit.name.clone().unwrap_or_default())
-            .zip(contents)
-            .collect();
+        let sources = names.into_iter().zip(contents).collect();
         let table = TableManifest {
             commit: view.state.version,
             query: query.clone(),
@@ -428,11 +468,20 @@ fn columns(layout: &Layout) -> Vec<ColumnEntry> {
 }
 
 fn contents_of(unit: &Unit, layout: &Layout, old: &TableManifest) -> Result<Contents> {
-    match unit.name.as_ref().map(|name| (name, old.sources.get(name))) {
-        Some((_, Some(known))) => Ok(known.clone()),
-        Some((name, None)) if !unit.is_compared => layout.contents_by_name(&(unit.open)()?, name),
-        _ => layout.contents(&(unit.open)()?),
+    let name = unit.name.as_deref().unwrap_or_default();
+    match unit.name.as_ref().and_then(|name| old.sources.get(name)) {
+        Some(known) => Ok(known.clone()),
+        None if !unit.is_compared || is_first(old) => {
+            layout.contents_by_name(&(unit.open)()?, name)
+        }
+        None => layout.contents(&(unit.open)()?),
     }
+}
+
+/// The first export of a table has nothing to compare its rows with. It sums them up as it writes them, and so reads
+/// them only once.
+fn is_first(old: &TableManifest) -> bool {
+    old.files.is_empty() && old.sources.is_empty()
 }
 
 /// Those whose rows are not the ones that were exported, or that have no file yet.

@@ -1,16 +1,20 @@
 //! Splitting a table's rows into partitions, to see what each holds or to write it.
 
 use std::collections::BTreeMap;
+use std::sync::Mutex;
 
 use arrow::array::{Array, AsArray, RecordBatch, UInt32Array};
 use arrow::compute::take_record_batch;
 use arrow::datatypes::{SchemaRef, TimestampMicrosecondType};
 use arrow::row::{RowConverter, SortField};
 use runlake_formats::id::Id;
+use runlake_formats::rows::Document;
 use runlake_json::time::{MICROS_PER_DAY, Time};
-use runlake_store::Result;
 use runlake_store::parquet::Source;
 use runlake_store::portable::Rows;
+use runlake_store::schema::Stored;
+use runlake_store::sync::lock;
+use runlake_store::{Error, Result};
 
 use super::Partitioning;
 use crate::manifest::{Contents, Selection};
@@ -104,12 +108,26 @@ impl Layout {
         rows
     }
 
-    /// Gives `take` the rows of one row group that belong in those partitions that are `wanted`, some at a time.
+    /// Those of `documents` that are selected, by partition.
+    pub(super) fn divide(&self, documents: &[Document]) -> Result<Vec<(String, Rows)>> {
+        let documents = Vec::from_iter(documents);
+        let filters = Document::batch_of_columns(&documents, &self.filters())?;
+        let mut divided = Vec::new();
+        for (partition, places) in self.places(&filters) {
+            let own = Vec::from_iter(places.iter().map(|place| documents[*place as usize]));
+            divided.push((partition, Rows::from_rows(&own, &self.schema)?));
+        }
+        Ok(divided)
+    }
+
+    /// Gives `take` the rows of one row group that belong in those partitions that are `wanted`, some at a time. It
+    /// adds what they bring to `contents`, if that is given.
     pub(super) fn for_each_rows(
         &self,
         source: &Source,
         group: usize,
         wanted: impl Fn(&str) -> bool,
+        contents: Option<&Mutex<Contents>>,
         mut take: impl FnMut(&str, Rows) -> Result<()>,
     ) -> Result<()> {
         // The filters alone show whether the texts have to be decoded, or read at all.
@@ -118,57 +136,85 @@ impl Layout {
         let Some((first, rows)) = places.first_key_value() else {
             return Ok(());
         };
+        let note = |partition: &str, batch: &RecordBatch, contents: &Mutex<Contents>| {
+            let sum = self
+                .hashes(batch)?
+                .into_iter()
+                .fold(Id::default(), Id::plus);
+            add(&mut lock(contents), partition, sum);
+            Ok::<_, Error>(())
+        };
         if rows.len() == source.rows(group)
             && let Some(rows) = Rows::copied(source, group, &self.schema)?
         {
+            if let Some(contents) = contents {
+                note(
+                    first,
+                    &source.row_group(group, Some(&self.compared()))?,
+                    contents,
+                )?;
+            }
             return take(first, rows);
         }
         let columns = self.columns();
+        let read = [columns.clone(), self.compared()].concat();
         let mut start = 0;
-        for batch in source.batches(group, Some(&columns), usize::MAX)? {
-            let arrays = project(&batch?, &columns)?.into_parts().1;
-            let batch = RecordBatch::try_new(self.schema.clone(), arrays)?;
+        for batch in source.batches(group, Some(&read), usize::MAX)? {
+            let batch = batch?;
             let end = start + batch.num_rows() as u32;
             for (partition, rows) in &places {
                 let within = rows.partition_point(|row| *row < start)
                     ..rows.partition_point(|row| *row < end);
-                if within.len() == batch.num_rows() {
-                    take(partition, Rows::from_batch(&batch)?)?;
-                } else if !within.is_empty() {
-                    let rows =
-                        UInt32Array::from_iter_values(rows[within].iter().map(|row| row - start));
-                    take(
-                        partition,
-                        Rows::from_batch(&take_record_batch(&batch, &rows)?)?,
-                    )?;
+                let own = match within.len() {
+                    0 => continue,
+                    count if count == batch.num_rows() => batch.clone(),
+                    _ => {
+                        let rows = rows[within].iter().map(|row| row - start);
+                        take_record_batch(&batch, &UInt32Array::from_iter_values(rows))?
+                    }
+                };
+                if let Some(contents) = contents {
+                    note(partition, &own, contents)?;
                 }
+                let arrays = project(&own, &columns)?.into_parts().1;
+                let exported = RecordBatch::try_new(self.schema.clone(), arrays)?;
+                take(partition, Rows::from_batch(&exported)?)?;
             }
             start = end;
         }
         Ok(())
     }
 
-    /// What `source` brings to each partition.
-    pub(super) fn contents(&self, source: &Source) -> Result<Contents> {
+    /// The columns that show whether a row has changed.
+    fn compared(&self) -> Vec<&str> {
         let mut columns = self.columns();
         if self.name == "documents" {
             columns.retain(|column| !IMPLIED_BY_DOC_ID.contains(column));
             columns.push("doc_id");
         }
-        let read = [columns.clone(), self.filters()].concat();
+        columns
+    }
+
+    /// A hash of those for each row of `batch`.
+    fn hashes(&self, batch: &RecordBatch) -> Result<Vec<Id>> {
+        let arrays = project(batch, &self.compared())?.into_parts().1;
+        let fields = arrays
+            .iter()
+            .map(|array| SortField::new(array.data_type().clone()));
+        let rows = RowConverter::new(fields.collect())?.convert_columns(&arrays)?;
+        Ok(rows.iter().map(Id::of).collect())
+    }
+
+    /// What `source` brings to each partition.
+    pub(super) fn contents(&self, source: &Source) -> Result<Contents> {
+        let read = [self.compared(), self.filters()].concat();
         let mut contents = Contents::new();
         for group in source.row_groups() {
             let batch = source.row_group(group, Some(&read))?;
-            let arrays = project(&batch, &columns)?.into_parts().1;
-            let fields = arrays
-                .iter()
-                .map(|array| SortField::new(array.data_type().clone()));
-            let rows = RowConverter::new(fields.collect())?.convert_columns(&arrays)?;
+            let hashes = self.hashes(&batch)?;
             for (partition, places) in self.places(&batch) {
-                let sum = contents.entry(partition).or_default();
-                for place in places {
-                    *sum = sum.plus(Id::of(rows.row(place as usize)));
-                }
+                let own = places.iter().map(|place| hashes[*place as usize]);
+                add(&mut contents, &partition, own.fold(Id::default(), Id::plus));
             }
         }
         Ok(contents)
@@ -185,6 +231,11 @@ impl Layout {
         }
         Ok(contents)
     }
+}
+
+fn add(contents: &mut Contents, partition: &str, sum: Id) {
+    let total = contents.entry(partition.into()).or_default();
+    *total = total.plus(sum);
 }
 
 /// `columns` of `batch`, in that order.

@@ -51,15 +51,14 @@ pub fn check_name(name: &str) -> Result<()> {
     }
 }
 
-pub(super) async fn plan(
-    view: &View,
-    queries: Option<&dyn Queries>,
-    options: &ExportOptions,
-) -> Result<Vec<Planned>> {
-    options.range.check()?;
-    let everything = options.tables.is_empty() && options.queries.is_empty();
+fn asks_for_all(options: &ExportOptions) -> bool {
+    options.tables.is_empty() && options.queries.is_empty()
+}
+
+/// The tables, views and queries that `options` ask for.
+pub(super) fn names(view: &View, options: &ExportOptions) -> Result<Vec<String>> {
     let mut names = options.tables.clone();
-    if everything {
+    if asks_for_all(options) {
         // Its texts are all in `documents` already, and would double the export.
         let tables = Table::PUBLIC
             .into_iter()
@@ -68,6 +67,16 @@ pub(super) async fn plan(
         names.extend(view.settings()?.views.into_keys());
     }
     names.extend(options.queries.keys().cloned());
+    Ok(names)
+}
+
+pub(super) async fn plan(
+    view: &View,
+    queries: Option<&dyn Queries>,
+    options: &ExportOptions,
+) -> Result<Vec<Planned>> {
+    options.range.check()?;
+    let names = names(view, options)?;
     options
         .queries
         .keys()
@@ -104,7 +113,7 @@ pub(super) async fn plan(
         );
         let layout = match layout(&name, &schema, options) {
             Ok(layout) => layout,
-            Err(_) if everything => continue,
+            Err(_) if asks_for_all(options) => continue,
             Err(error) => return Err(error),
         };
         let units = match (result, table) {
@@ -135,7 +144,7 @@ pub(super) async fn plan(
 }
 
 /// Fails if the options ask for something that the table does not have.
-fn layout(name: &str, schema: &SchemaRef, options: &ExportOptions) -> Result<Layout> {
+pub(super) fn layout(name: &str, schema: &SchemaRef, options: &ExportOptions) -> Result<Layout> {
     let lacks = |what: &str| Err(Error::invalid(format!("`{name}` has no {what}")));
     let is_time = |column: &&str| {
         schema

@@ -1,28 +1,19 @@
 //! Writing the files of a table.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::{self, BufWriter, Write};
 use std::sync::Mutex;
 
 use rayon::prelude::*;
-use runlake_store::join::Joiner;
-use runlake_store::portable::{self, Rows};
+use runlake_store::Result;
+use runlake_store::portable::{RowGroup, Rows};
 use runlake_store::storage::{Scratch, Storage};
 use runlake_store::sync::{cores, lock};
-use runlake_store::{Error, Result};
-use sha2::{Digest, Sha256};
 
+use super::file::{BUFFER_BYTES, Buffers, OPEN_FILES, OpenFile};
 use super::partition::{Layout, folder};
 use super::plan::Unit;
 use super::renewal::Tranche;
-use crate::manifest::{self, COSTS, FileEntry};
-
-/// A file is closed once it has this size.
-const LARGEST_FILE: usize = 128 << 20;
-/// The rows that one thread holds, over all partitions, before it writes the largest as a row group.
-const BUFFER_BYTES: usize = 32 << 20;
-/// How many files are open at once.
-const OPEN_FILES: usize = 128;
+use crate::manifest::{COSTS, Contents, FileEntry};
 
 /// The hidden table of costs is Parquet too, and must not be found by a reader that looks for all such files.
 fn ending(table: &str) -> &'static str {
@@ -39,6 +30,8 @@ pub(super) struct TableWriter<'a> {
     layout: &'a Layout,
     storage: &'a dyn Storage,
     units: &'a [Unit],
+    /// For each unit, what its rows have brought so far, if that is to be worked out.
+    pub(super) contents: Vec<Option<Mutex<Contents>>>,
     /// The paths that are in use. A new file takes the first that is free, and replaces what lies there at once.
     taken: Mutex<BTreeSet<String>>,
 }
@@ -55,6 +48,7 @@ impl<'a> TableWriter<'a> {
             layout,
             storage,
             units,
+            contents: units.iter().map(|_| None).collect(),
             taken,
         }
     }
@@ -100,8 +94,8 @@ impl<'a> TableWriter<'a> {
         });
         let groups = Vec::from_iter(groups);
         let flush = |partition: &str, all: &[Rows]| {
-            let encoded = portable::encode(&self.layout.schema, all)?;
-            lock(&writers[partition].1).append(&encoded, all.iter().map(Rows::count).sum())
+            let group = RowGroup::encode(&self.layout.schema, all)?;
+            lock(&writers[partition].1).append(group)
         };
         // Each thread takes neighbouring groups, so that rows stay near their neighbours.
         groups
@@ -114,11 +108,16 @@ impl<'a> TableWriter<'a> {
                             .get(partition)
                             .is_some_and(|(places, _)| places.contains(place))
                     };
-                    self.layout
-                        .for_each_rows(source, *group, is_wanted, |partition, rows| {
+                    self.layout.for_each_rows(
+                        source,
+                        *group,
+                        is_wanted,
+                        self.contents[*place].as_ref(),
+                        |partition, rows| {
                             buffers.add(partition.into(), rows);
                             buffers.drain_to(BUFFER_BYTES, flush)
-                        })?;
+                        },
+                    )?;
                 }
                 buffers.drain_to(0, flush)
             })?;
@@ -127,6 +126,13 @@ impl<'a> TableWriter<'a> {
             .map(|(_, (_, writer))| lock(writer).finish())
             .collect();
         Ok(files?.concat())
+    }
+
+    /// Puts a finished file in its place.
+    pub(super) fn install(&self, scratch: Scratch, mut entry: FileEntry) -> Result<FileEntry> {
+        entry.path = self.free_path(&entry.partition);
+        self.storage.install(&entry.path, scratch)?;
+        Ok(entry)
     }
 
     fn free_path(&self, partition: &str) -> String {
@@ -140,59 +146,12 @@ impl<'a> TableWriter<'a> {
     }
 }
 
-/// Rows by partition, each lot with its size.
-#[derive(Default)]
-struct Buffers(BTreeMap<String, (usize, Vec<Rows>)>);
-
-impl Buffers {
-    fn add(&mut self, partition: String, rows: Rows) {
-        let (bytes, all) = self.0.entry(partition).or_default();
-        *bytes += rows.decoded_bytes().max(1);
-        all.push(rows);
-    }
-
-    /// Flushes the largest until at most `bytes` are left.
-    fn drain_to(
-        &mut self,
-        bytes: usize,
-        flush: impl Fn(&str, &[Rows]) -> Result<()>,
-    ) -> Result<()> {
-        while self.0.values().map(|(bytes, _)| bytes).sum::<usize>() > bytes
-            && let Some((partition, buffer)) =
-                self.0.iter_mut().max_by_key(|(_, (bytes, _))| *bytes)
-        {
-            flush(partition, &std::mem::take(buffer).1)?;
-        }
-        Ok(())
-    }
-}
-
-/// A scratch file, with the length and checksum of what is written to it.
-struct Measured {
-    scratch: Scratch,
-    bytes: u64,
-    hasher: Sha256,
-}
-
-impl Write for Measured {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let length = self.scratch.file.write(bytes)?;
-        self.hasher.update(&bytes[..length]);
-        self.bytes += length as u64;
-        Ok(length)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        self.scratch.file.flush()
-    }
-}
-
 /// The files of one tranche in one partition.
 struct PartitionWriter<'a> {
     table: &'a TableWriter<'a>,
     partition: String,
     sources: Vec<String>,
-    open: Option<(Joiner<BufWriter<Measured>>, usize)>,
+    open: Option<OpenFile>,
     done: Vec<FileEntry>,
 }
 
@@ -208,59 +167,36 @@ impl<'a> PartitionWriter<'a> {
         }
     }
 
-    fn append(&mut self, encoded: &bytes::Bytes, rows: usize) -> Result<()> {
-        let (joiner, rows) = match self.open.take() {
-            Some((mut joiner, before)) => {
-                joiner.append(encoded).map(|()| (joiner, before + rows))?
-            }
-            None => {
-                let file = Measured {
-                    scratch: self.table.storage.scratch()?,
-                    bytes: 0,
-                    hasher: Sha256::new(),
-                };
-                (
-                    Joiner::new(BufWriter::with_capacity(256 << 10, file), encoded)?,
-                    rows,
-                )
-            }
-        };
-        if joiner.bytes_written() >= LARGEST_FILE {
-            return self.close(joiner, rows);
+    fn append(&mut self, group: RowGroup) -> Result<()> {
+        let mut file = self.take_file()?;
+        file.append(group)?;
+        if file.is_full() {
+            return self.close(file);
         }
-        self.open = Some((joiner, rows));
+        self.open = Some(file);
         Ok(())
     }
 
-    fn close(&mut self, joiner: Joiner<BufWriter<Measured>>, rows: usize) -> Result<()> {
-        let storage = self.table.storage;
-        let path = self.table.free_path(&self.partition);
-        let written = joiner.finish()?.into_inner();
-        let Measured {
-            scratch,
-            bytes,
-            hasher,
-        } = written
-            .map_err(|error| Error::io("write", storage.locate(&path), error.into_error()))?;
-        storage.install(&path, scratch)?;
-        self.done.push(FileEntry {
-            path,
-            partition: self.partition.clone(),
-            rows: rows as u64,
-            bytes,
-            sha256: manifest::hex(hasher),
-            sources: self.sources.clone(),
-        });
+    /// The one that is open, or else a new one.
+    fn take_file(&mut self) -> Result<OpenFile> {
+        match self.open.take() {
+            Some(file) => Ok(file),
+            None => OpenFile::new(self.table.storage, &self.table.layout.schema),
+        }
+    }
+
+    fn close(&mut self, file: OpenFile) -> Result<()> {
+        let (scratch, mut entry) = file.finish(self.table.storage, &self.partition)?;
+        entry.sources = self.sources.clone();
+        self.done.push(self.table.install(scratch, entry)?);
         Ok(())
     }
 
     fn finish(&mut self) -> Result<Vec<FileEntry>> {
         // An empty table still shows its schema.
-        if self.open.is_none() && self.done.is_empty() {
-            self.append(&portable::encode(&self.table.layout.schema, &[])?, 0)?;
-        }
-        if let Some((joiner, rows)) = self.open.take() {
-            self.close(joiner, rows)?;
+        if self.open.is_some() || self.done.is_empty() {
+            let file = self.take_file()?;
+            self.close(file)?;
         }
         Ok(std::mem::take(&mut self.done))
     }

@@ -1,0 +1,165 @@
+//! Writing the files of `documents` while the inputs are read, for an export that is made from files.
+//!
+//! A document is final as soon as it is known to be no repeat, and documents are nearly all of an export's bytes. So the
+//! workers compress them in the form of the export, and no store ever has them. The files wait as scratch files in the
+//! destination, since the export may still be refused. It puts them in their places along with the other tables.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Mutex;
+
+use runlake_formats::id::Id;
+use runlake_formats::rows::Document;
+use runlake_store::portable::{RowGroup, Rows};
+use runlake_store::schema::Table;
+use runlake_store::storage::{ClosedScratch, as_url};
+use runlake_store::sync::lock;
+use runlake_store::{Error, Result, View};
+
+use super::destination::Destination;
+use super::file::{BUFFER_BYTES, Buffers, OPEN_FILES, OpenFile};
+use super::partition::Layout;
+use super::write::TableWriter;
+use super::{ExportOptions, Partitioning, plan};
+use crate::manifest::{Contents, FileEntry};
+use crate::write::chunk::DocumentWriter;
+
+pub struct DirectExport {
+    destination: Destination,
+    layout: Layout,
+    files: Mutex<Files>,
+}
+
+#[derive(Default)]
+struct Files {
+    buffers: Buffers,
+    /// By partition.
+    open: BTreeMap<String, OpenFile>,
+    finished: Vec<(ClosedScratch, FileEntry)>,
+}
+
+impl DirectExport {
+    /// Locks `out`. `None` if the export has no `documents`, or needs a store that has them. `view` has the settings.
+    pub fn begin(view: &View, out: &Path, options: &ExportOptions) -> Result<Option<Self>> {
+        let names = plan::names(view, options)?;
+        let tables = Option::<Vec<Table>>::from_iter(names.iter().map(|name| Table::named(name)));
+        // Views and queries may read the documents, and the export of one key narrows the label maps by them.
+        let stands_alone = tables.is_some_and(|tables| tables.contains(&Table::Documents))
+            && options.queries.is_empty()
+            && options.key.is_none();
+        // Logs come in any order of time, so by day too many files would be open. Those for a bucket cannot be closed.
+        let can_wait = options.partition != Partitioning::Day && as_url(out).is_none();
+        let table = Table::Documents;
+        let layout = match plan::layout(table.name(), &table.schema(), options) {
+            Ok(layout) if stands_alone && can_wait => layout,
+            _ => return Ok(None),
+        };
+        let mut destination = Destination::open(out, options.mode)?;
+        destination.lock()?;
+        Ok(Some(Self {
+            destination,
+            layout,
+            files: Mutex::default(),
+        }))
+    }
+
+    /// Writes the rest, once all inputs are read.
+    pub fn finish(self) -> Result<WrittenDocuments> {
+        self.write_buffers(0)?;
+        let mut files = std::mem::take(&mut *lock(&self.files));
+        for (partition, file) in files.open {
+            files.finished.push(self.close(file, &partition)?);
+        }
+        Ok(WrittenDocuments {
+            destination: self.destination,
+            files: files.finished,
+        })
+    }
+
+    /// Until they hold at most `bytes`.
+    fn write_buffers(&self, bytes: usize) -> Result<()> {
+        let Files {
+            buffers,
+            open,
+            finished,
+        } = &mut *lock(&self.files);
+        let schema = &self.layout.schema;
+        buffers.drain_to(bytes, |partition, all| {
+            let mut file = match open.remove(partition) {
+                Some(file) => file,
+                None => OpenFile::new(&*self.destination.storage, schema)?,
+            };
+            file.append(RowGroup::encode(schema, all)?)?;
+            if file.is_full() || open.len() == OPEN_FILES {
+                finished.push(self.close(file, partition)?);
+            } else {
+                open.insert(partition.into(), file);
+            }
+            Ok(())
+        })
+    }
+
+    fn close(&self, file: OpenFile, partition: &str) -> Result<(ClosedScratch, FileEntry)> {
+        let storage = &*self.destination.storage;
+        let (scratch, mut entry) = file.finish(storage, partition)?;
+        // No later export has a source of this name, so none keeps the file.
+        entry.sources = vec![Id::random().to_string()];
+        match scratch.close() {
+            Ok(closed) => Ok((closed, entry)),
+            Err(error) => Err(Error::io("write", storage.locate(""), error)),
+        }
+    }
+}
+
+impl DocumentWriter for DirectExport {
+    fn encode(&self, documents: &[Document]) -> Result<Vec<(String, Rows)>> {
+        self.layout.divide(documents)
+    }
+
+    fn write(&self, partition: String, rows: Rows) -> Result<()> {
+        lock(&self.files).buffers.add(partition, rows);
+        self.write_buffers(BUFFER_BYTES)
+    }
+}
+
+/// The files of `documents`, which go unless an export takes them. Until then their destination stays locked.
+pub struct WrittenDocuments {
+    pub(super) destination: Destination,
+    files: Vec<(ClosedScratch, FileEntry)>,
+}
+
+impl std::fmt::Debug for WrittenDocuments {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.destination.fmt(f)
+    }
+}
+
+impl WrittenDocuments {
+    pub(super) fn rows(&self) -> u64 {
+        self.files.iter().map(|(_, entry)| entry.rows).sum()
+    }
+
+    /// Each file as a source of its own, whose sum no other has.
+    pub(super) fn sources(&self) -> Vec<(String, Contents)> {
+        let mut sources = Vec::new();
+        for (_, entry) in &self.files {
+            for name in &entry.sources {
+                let contents = [(entry.partition.clone(), Id::of(name))];
+                sources.push((name.clone(), contents.into()));
+            }
+        }
+        sources
+    }
+
+    pub(super) fn install(self, writer: &TableWriter) -> Result<Vec<FileEntry>> {
+        let folder = self.destination.storage.locate("");
+        let mut installed = Vec::new();
+        for (closed, entry) in self.files {
+            let scratch = closed
+                .open()
+                .map_err(|error| Error::io("write", &folder, error))?;
+            installed.push(writer.install(scratch, entry)?);
+        }
+        Ok(installed)
+    }
+}
