@@ -8,13 +8,14 @@ use std::io::{self, ErrorKind, Read};
 use std::ops::Deref;
 
 /// How many buffers a thread keeps, and the largest.
-const SPARES: usize = 3;
+const SPARES: usize = 4;
 const SPARE_BYTES: usize = 8 << 20;
 /// The bounds of a read into new memory.
 const SHORTEST_READ: usize = 16 << 10;
 const LONGEST_READ: usize = 256 << 10;
 
 thread_local! {
+    /// The smallest first.
     static SPARE: RefCell<Vec<Vec<u8>>> = const { RefCell::new(Vec::new()) };
 }
 
@@ -34,14 +35,30 @@ impl Buffer {
         buffer
     }
 
+    /// The smallest spare one that can hold `bytes`, or else a new one.
+    fn with_room(bytes: usize) -> Self {
+        let spare = SPARE.with_borrow_mut(|spare| {
+            let place = spare.iter().position(|memory| memory.capacity() >= bytes)?;
+            Some(spare.remove(place))
+        });
+        // With room for the end of a long line.
+        let new = || Vec::with_capacity((bytes + 1).next_power_of_two());
+        Self {
+            memory: spare.unwrap_or_else(new),
+            length: 0,
+        }
+    }
+
     /// At least `least` bytes after its end, and at most `most`.
     fn room(&mut self, least: usize, most: usize) -> &mut [u8] {
-        if self.memory.is_empty() && most > 0 {
-            self.memory = SPARE.with_borrow_mut(Vec::pop).unwrap_or_default();
+        if self.memory.capacity() < self.length + least {
+            let mut larger = Self::with_room(self.length + most);
+            larger.room(self.length, self.length).copy_from_slice(self);
+            larger.length = self.length;
+            *self = larger;
         }
         if self.memory.len() < self.length + least {
             // Only what is about to be read gets its zeros, since the input may end long before `most`.
-            self.memory.reserve(self.length + most - self.memory.len());
             self.memory.resize(self.length + least, 0);
         }
         let end = self.memory.len().min(self.length + most);
@@ -91,8 +108,12 @@ impl Drop for Buffer {
     fn drop(&mut self) {
         let keep = |spare: &RefCell<Vec<Vec<u8>>>| {
             let mut spare = spare.borrow_mut();
-            if spare.len() < SPARES && (1..=SPARE_BYTES).contains(&self.memory.len()) {
+            if (1..=SPARE_BYTES).contains(&self.memory.len()) {
                 spare.push(std::mem::take(&mut self.memory));
+                spare.sort_by_key(Vec::capacity);
+                if spare.len() > SPARES {
+                    spare.remove(0);
+                }
             }
         };
         // A thread that is ending has no list any more.

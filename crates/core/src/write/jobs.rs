@@ -183,8 +183,10 @@ impl Reading {
                 )));
             }
         }
-        // Taking the first job of an input is what opens it.
-        let open = |_, mut jobs: Jobs<'scope, 'a>| [jobs.next().into_iter().chain(jobs)];
+        let open = |_, mut jobs: Jobs<'scope, 'a>| {
+            jobs.begin();
+            [jobs]
+        };
         let mut opened = flat_map_in_order(scope, long.into_iter(), cores(), open);
         let tasks_of_next_group = move || -> Option<Box<dyn Iterator<Item = Task> + Send>> {
             start_downloads(short.iter_mut().flatten().flat_map(|jobs| &mut jobs.inputs));
@@ -238,6 +240,8 @@ struct Jobs<'r, 'a> {
     job_bytes: usize,
     inputs: VecDeque<Input<'a>>,
     open: Option<Open<'a>>,
+    /// The next job, with its first piece.
+    begun: Option<Job>,
     has_paused: bool,
     resumed: Option<Log>,
 }
@@ -249,9 +253,30 @@ impl<'r, 'a> Jobs<'r, 'a> {
             job_bytes,
             inputs: group.inputs,
             open: None,
+            begun: None,
             has_paused: false,
             resumed,
         }
+    }
+
+    /// Opens its first input, and reads the head of that.
+    fn begin(&mut self) {
+        let mut job = Job::default();
+        self.add_piece(&mut job);
+        self.begun = Some(job);
+    }
+
+    /// [`Self::read_next`], and counts the piece.
+    fn add_piece(&mut self, job: &mut Job) -> bool {
+        let known = job.pieces.len();
+        if !self.read_next(job) {
+            return false;
+        }
+        job.bytes += PIECE_BYTES;
+        if let Some(Piece { block, .. }) = job.pieces.get(known) {
+            job.bytes += block.bytes.len().max(RECORD_BYTES * block.spans.len());
+        }
+        true
     }
 
     /// Reads a piece of the next input into `job`. Returns false if there is none.
@@ -440,11 +465,10 @@ impl Iterator for Jobs<'_, '_> {
     type Item = Job;
 
     fn next(&mut self) -> Option<Job> {
-        let mut job = Job::default();
-        while job.bytes < self.job_bytes * 3 / 4 && !job.is_urgent && self.read_next(&mut job) {
-            job.bytes += PIECE_BYTES;
-            if let Some(Piece { block, .. }) = job.pieces.last() {
-                job.bytes += block.bytes.len().max(RECORD_BYTES * block.spans.len());
+        let mut job = self.begun.take().unwrap_or_default();
+        while job.bytes < self.job_bytes * 3 / 4 && !job.is_urgent {
+            if !self.add_piece(&mut job) {
+                break;
             }
         }
         job.is_last = self.open.is_none() && self.inputs.is_empty();

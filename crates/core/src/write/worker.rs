@@ -59,8 +59,9 @@ pub(crate) fn work(
 impl<'w> Worker<'w> {
     /// Those of the next jobs. That is all of them, unless an input unpacks to far more than was expected.
     fn next_chunks(&mut self, jobs: &mut impl Iterator<Item = Job>) -> Result<Option<Vec<Chunk>>> {
+        let needs = self.deriver.needs;
         let most = 2 * self.deriver.latest.view()?.files.sizes.job_bytes;
-        self.parcel_builder = (!self.deriver.needs.rows).then(ParcelBuilder::default);
+        self.parcel_builder = (!needs.rows).then(|| ParcelBuilder::new(!needs.text()));
         let mut chunks = Vec::new();
         let mut bytes = 0;
         while bytes < most

@@ -23,6 +23,8 @@ use crate::schema::TextLists;
 
 /// About how much one page holds before compression.
 const PAGE_BYTES: usize = 1 << 20;
+/// The largest buffer that a thread keeps for the next column.
+const KEPT_BYTES: usize = 8 * PAGE_BYTES;
 /// The longest value that is kept as a least or greatest one.
 const BOUND_BYTES: usize = 256;
 /// A chunk up to this size is not compressed. A reader sets up a decompressor for each, which takes longer than its rows.
@@ -30,17 +32,32 @@ const SMALL_BYTES: usize = 512;
 /// Values are written as runs if those are this long on average.
 const RUN_LENGTH: usize = 16;
 
-/// How hard zstd looks for matches: the logarithms of the size of its hash table and of its window. Zero is the
-/// default of its first level.
+/// How hard zstd looks for matches. Zero is the default of its first level.
 #[derive(Clone, Copy)]
-struct Effort(u32, u32);
+struct Effort {
+    hash_log: u32,
+    window_log: u32,
+    shortest_match: u32,
+}
 
 impl Effort {
-    const USUAL: Self = Self(0, 0);
+    const USUAL: Self = Self {
+        hash_log: 0,
+        window_log: 0,
+        shortest_match: 0,
+    };
     /// Ids match only by chance, and such a match takes more time and more bytes than the digits do.
-    const FOR_IDS: Self = Self(6, 0);
+    const FOR_IDS: Self = Self {
+        hash_log: 6,
+        window_log: 0,
+        shortest_match: 7,
+    };
     /// Pieces are most of a store, and a file or a reply often comes again with small changes.
-    const FOR_PIECES: Self = Self(15, 21);
+    const FOR_PIECES: Self = Self {
+        hash_log: 15,
+        window_log: 21,
+        shortest_match: 7,
+    };
 }
 
 pub(crate) struct StringWriter {
@@ -98,7 +115,7 @@ impl StringWriter {
         let chunk = write(&mut writer)?;
         for buffer in [&mut writer.page, &mut writer.compressed] {
             buffer.clear();
-            buffer.shrink_to(4 * PAGE_BYTES);
+            buffer.shrink_to(KEPT_BYTES);
         }
         KEPT.set(Some(writer));
         Ok(chunk)
@@ -360,12 +377,11 @@ impl StringWriter {
         Ok(())
     }
 
-    fn set_effort(&mut self, Effort(table, window): Effort) -> Result<()> {
-        let shortest_match = if table == 0 { 0 } else { 7 };
+    fn set_effort(&mut self, effort: Effort) -> Result<()> {
         for parameter in [
-            CParameter::HashLog(table),
-            CParameter::WindowLog(window),
-            CParameter::MinMatch(shortest_match),
+            CParameter::HashLog(effort.hash_log),
+            CParameter::WindowLog(effort.window_log),
+            CParameter::MinMatch(effort.shortest_match),
         ] {
             self.compressor.set_parameter(parameter)?;
         }
@@ -381,6 +397,10 @@ impl StringWriter {
             .reserve(zstd::zstd_safe::compress_bound(page.len()));
         self.compressor
             .compress_to_buffer(page, &mut self.compressed)?;
+        // The writer would not keep so large a buffer anyway.
+        if self.compressed.capacity() > KEPT_BYTES {
+            return Ok(std::mem::take(&mut self.compressed).into());
+        }
         Ok(Bytes::copy_from_slice(&self.compressed))
     }
 

@@ -7,10 +7,12 @@ use runlake_formats::text::Text;
 use super::links::BlockLinks;
 use super::parted::Parted;
 
-/// Takes the findings of one record after another, whether or not it is a repeat.
+/// Takes the findings of one record after another.
 #[derive(Default)]
 pub(crate) struct ParcelBuilder {
-    ids: Vec<Id>,
+    records: usize,
+    /// `None` if the repeats are left out already.
+    ids: Option<Vec<Id>>,
     notes: Notes,
     packing: Packing,
 }
@@ -39,9 +41,17 @@ pub(super) struct Rows {
 }
 
 impl ParcelBuilder {
+    pub(crate) fn new(has_repeats: bool) -> Self {
+        Self {
+            ids: has_repeats.then(Vec::new),
+            ..Self::default()
+        }
+    }
+
     /// Takes what calls depend on out of `found`, which has the findings of the next record.
     pub(crate) fn add(&mut self, id: Id, format: &Text, is_unread: bool, found: &mut Findings) {
-        let record = self.ids.len();
+        let record = self.records;
+        self.records += 1;
         let Notes { formats, unread } = &mut self.notes;
         if formats
             .last()
@@ -52,12 +62,14 @@ impl ParcelBuilder {
         if is_unread {
             unread.push(record as u32);
         }
-        self.ids.push(id);
+        if let Some(ids) = &mut self.ids {
+            ids.push(id);
+        }
         self.packing.add(record, found);
     }
 
     pub(crate) fn finish(self) -> Parcel {
-        let ids = self.ids.iter().zip(0..);
+        let ids = self.ids.iter().flatten().zip(0..);
         Parcel {
             ids: Parted::new(ids.map(|(id, record)| (id.prefix() as u8, (*id, record)))),
             notes: self.notes,
