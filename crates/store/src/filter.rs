@@ -14,7 +14,7 @@ use crate::DataFile;
 
 type Word = [u64; 2];
 
-/// 20 bits for each key let about one in a thousand through in vain. It has up to twice as many.
+/// 20 bits for each key let about two in a thousand through in vain. It has up to twice as many.
 const KEYS_PER_WORD: u64 = 6;
 /// 96 KiB. It grows by such pages, so that it never needs room for the old words and the new together.
 const PAGE_WORDS: usize = 6 << 10;
@@ -22,6 +22,8 @@ const PAGE_WORDS: usize = 6 << 10;
 const MOST_PAGES: usize = 1 << 10;
 /// With more keys than this, it would let too many through to be of use.
 const MOST_KEYS: u64 = 32 * (MOST_PAGES * PAGE_WORDS) as u64;
+/// How many words are fetched together.
+const AT_ONCE: usize = 64;
 /// How many merged files are remembered, for readers of earlier commits.
 const DEAD_FILES: usize = 4096;
 
@@ -48,18 +50,28 @@ fn label(file: &DataFile) -> &str {
         .trim_start_matches(|digit: char| digit.is_ascii_digit())
 }
 
-/// A key is a hash already. Its start chooses the word, so that a run is added from one end to the other, and the
-/// 48 bits that all keys have, spread out, choose eight bits in it.
-fn place(key: Id, pages: usize) -> (usize, usize, Word) {
-    let spread =
-        u128::from(key.prefix() >> 16).wrapping_mul(0x9e37_79b9_7f4a_7c15_f39c_c060_5ced_c835);
+/// A key is a hash already. Its start chooses the page and the word, so that a run is added from one end to the other.
+fn place(key: Id, pages: usize) -> (usize, usize) {
     let word = (((key.prefix() << 4 >> 32) * (pages * PAGE_WORDS) as u64) >> 32) as usize;
-    let half = |start: u32| {
-        (0..4).fold(0, |bits, field| {
-            bits | 1 << ((spread >> (start + 6 * field)) as u64 & 63)
-        })
-    };
-    (word / PAGE_WORDS, word % PAGE_WORDS, [half(80), half(104)])
+    (word / PAGE_WORDS, word % PAGE_WORDS)
+}
+
+/// The 48 bits that all keys have, spread out, choose four bits of the word. More would fill it sooner.
+fn bits(key: Id) -> Word {
+    let spread = (key.prefix() >> 16).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    let bit = |start: u32| 1 << (spread >> start & 63);
+    [bit(40) | bit(46), bit(52) | bit(58)]
+}
+
+/// The words of some keys. Nearly every one has to come from main memory, and in a loop that does nothing else the
+/// processor waits for many at once.
+fn words_of(pages: &[Vec<Word>], keys: impl Iterator<Item = Id>) -> [Word; AT_ONCE] {
+    let mut words = [[0; 2]; AT_ONCE];
+    for (word, key) in words.iter_mut().zip(keys) {
+        let (page, place) = place(key, pages.len());
+        *word = pages[page][place];
+    }
+    words
 }
 
 impl Filter {
@@ -117,10 +129,15 @@ impl Filter {
         if pages.is_empty() {
             return;
         }
-        for entry in entries {
-            let (page, word, bits) = place(Id::from_bits(*entry), pages.len());
-            let word = &mut pages[page][word];
-            *word = [word[0] | bits[0], word[1] | bits[1]];
+        for entries in entries.chunks(AT_ONCE) {
+            let keys = entries.iter().map(|entry| Id::from_bits(*entry));
+            // This brings the words into the cache.
+            std::hint::black_box(words_of(pages, keys.clone()));
+            for key in keys {
+                let (page, word) = place(key, pages.len());
+                let (word, bits) = (&mut pages[page][word], bits(key));
+                *word = [word[0] | bits[0], word[1] | bits[1]];
+            }
         }
         files.insert(label(file).into());
     }
@@ -136,15 +153,19 @@ impl Filter {
     /// Those of `keys` that it may have, and for each of `files` whether it has the keys of that one.
     pub(super) fn sift(&self, keys: &[(Id, Id)], files: &[DataFile]) -> (Vec<(Id, Id)>, Vec<bool>) {
         let state = self.read();
-        let may_have = |(key, _): &&(Id, Id)| {
-            let (page, word, bits) = place(*key, state.pages.len());
-            let word = state.pages.get(page).map(|page| page[word]);
-            word.is_some_and(|word| (bits[0] & !word[0]) | (bits[1] & !word[1]) == 0)
-        };
         let covered = files.iter().map(|file| state.files.contains(label(file)));
-        (
-            keys.iter().filter(may_have).copied().collect(),
-            covered.collect(),
-        )
+        let mut likely = Vec::new();
+        if !state.pages.is_empty() {
+            for keys in keys.chunks(AT_ONCE) {
+                let words = words_of(&state.pages, keys.iter().map(|(key, _)| *key));
+                for (&(key, id), word) in keys.iter().zip(words) {
+                    let bits = bits(key);
+                    if (bits[0] & !word[0]) | (bits[1] & !word[1]) == 0 {
+                        likely.push((key, id));
+                    }
+                }
+            }
+        }
+        (likely, covered.collect())
     }
 }

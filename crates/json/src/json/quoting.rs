@@ -3,8 +3,9 @@
 //!
 //! [`agreement`] and [`unquote`] decode in the same way, so what the one has matched the other gives back.
 
+use std::iter::zip;
+
 use super::escapes::{LONGEST_ESCAPE, escape};
-use super::strings::string_stop;
 
 /// How far a text and JSON that quotes it agree.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
@@ -17,15 +18,12 @@ pub struct Agreement {
 pub fn agreement(text: &str, json: &str, depth: u8) -> Agreement {
     let mut agreed = Agreement::default();
     loop {
-        let text = &text[agreed.text_bytes..];
-        let json = &json[agreed.json_bytes..];
-        let near = &json[..json.floor_char_boundary(text.len())];
-        let plain = &near[..plain_length(near, depth)];
-        let same = common_length(plain, text);
+        let (rest, json) = (&text[agreed.text_bytes..], &json[agreed.json_bytes..]);
+        let same = rest.floor_char_boundary(same_length(rest.as_bytes(), json.as_bytes(), depth));
         agreed.text_bytes += same;
         agreed.json_bytes += same;
         match first_character(&json[same..], depth) {
-            Some((character, length)) if text[same..].starts_with(character) => {
+            Some((character, length)) if rest[same..].starts_with(character) => {
                 agreed.text_bytes += character.len_utf8();
                 agreed.json_bytes += length;
             }
@@ -52,13 +50,25 @@ pub fn unquote(json: &str, depth: u8, out: &mut String) -> Option<()> {
     Some(())
 }
 
-/// How many bytes at the start of `json` stand for themselves for certain.
+/// How many bytes at the start of `json` are those of `text`, and stand for themselves at `depth`.
 #[inline]
-fn plain_length(json: &str, depth: u8) -> usize {
-    match depth {
-        0 => json.len(),
-        _ => string_stop(json.as_bytes(), 0),
+fn same_length(text: &[u8], json: &[u8], depth: u8) -> usize {
+    const ONES: u128 = u128::MAX / 255;
+    let backslash_bits = if depth == 0 { 0 } else { ONES * 0x80 };
+    let mut same = 0;
+    for (ours, theirs) in zip(text.as_chunks().0, json.as_chunks().0) {
+        let (ours, theirs) = (u128::from_le_bytes(*ours), u128::from_le_bytes(*theirs));
+        let backslashes = (theirs ^ (ONES * 0x5C)).wrapping_sub(ONES) & !theirs & backslash_bits;
+        let stops = (ours ^ theirs) | backslashes;
+        if stops != 0 {
+            return same + stops.trailing_zeros() as usize / 8;
+        }
+        same += 16;
     }
+    let is_same = |(ours, theirs): &(&u8, &u8)| ours == theirs && (depth == 0 || **ours != b'\\');
+    same + zip(&text[same..], &json[same..])
+        .take_while(is_same)
+        .count()
 }
 
 /// The character that `json` starts with at `depth`, and the length of its spelling.
@@ -97,13 +107,4 @@ fn nested_escape(json: &str, depth: u8) -> Option<(char, usize)> {
     }
     let (character, used) = escape(str::from_utf8(&inner[..count]).ok()?)?;
     Some((character, ends[used - 1]))
-}
-
-/// The length of the characters that both start with.
-fn common_length(text: &str, other: &str) -> usize {
-    if other.starts_with(text) {
-        return text.len();
-    }
-    let same = std::iter::zip(text.bytes(), other.bytes()).take_while(|(a, b)| a == b);
-    text.floor_char_boundary(same.count())
 }

@@ -8,6 +8,7 @@ mod encoded;
 mod names;
 mod scan;
 mod shape;
+mod suspect;
 #[cfg(test)]
 mod tests;
 mod values;
@@ -142,7 +143,7 @@ impl FieldOverrides {
         depth: usize,
         matched: &mut BTreeSet<&'r str>,
     ) -> Option<(String, u64)> {
-        if self.rules.is_empty() && !may_hold_credentials(record, rules) {
+        if self.rules.is_empty() && !suspect::may_hold_credentials(record, rules) {
             return None;
         }
         let mut walk = Walk {
@@ -244,55 +245,6 @@ impl FieldOverrides {
             .map(|(_, keep)| *keep)
             .min()
     }
-}
-
-/// A quick look that rules out nearly every record without walking it.
-fn may_hold_credentials(record: Json, rules: Rules) -> bool {
-    static ESCAPE: LazyLock<Finder> = LazyLock::new(|| Finder::new("\\u00"));
-    let is_suspect = |(text, is_escaped): (&[u8], bool)| match text.last_chunk::<5>() {
-        // A name with a letter written as an escape, or JSON whose quotes are.
-        Some(_)
-            if is_escaped
-                && (text.len() < 200 || text.starts_with(b"\"{"))
-                && ESCAPE.find(text).is_some() =>
-        {
-            true
-        }
-        // Every OTLP attribute has one of these.
-        Some(b"\"key\"") => false,
-        Some(&[a, b, c, d, b'"']) if text.len() < 200 => {
-            let ending = [a, b, c, d].map(|byte| byte.to_ascii_lowercase());
-            let may_be_name = matches!(
-                &ending,
-                [_, b'k', b'e', b'y']
-                    | b"cret"
-                    | b"rets"
-                    | b"word"
-                    | b"sswd"
-                    | b"rase"
-                    | b"okie"
-                    | b"tial"
-                    | b"ials"
-                    | b"oken"
-                    | b"ring"
-                    | b"keys"
-                    | b"ords"
-                    | b"pass"
-                    | b"base"
-                    | b"auth"
-                    | [_, b'_', b'p', b'w']
-            ) || (ending.ends_with(b"pwd") && rules != Rules::Second)
-                || text
-                    .last_chunk::<7>()
-                    .is_some_and(|end| end.eq_ignore_ascii_case(b"zation\""))
-                || (&ending == b"kens" && !names::is_count_of_tokens(&text[..text.len() - 1]));
-            may_be_name
-                && str::from_utf8(&text[1..text.len() - 1])
-                    .is_ok_and(|name| names::Name::classify(name, rules).is_some())
-        }
-        _ => false,
-    };
-    record.spans().any(is_suspect) || !scan::scan(record.raw().as_bytes(), rules).is_empty()
 }
 
 /// A field or an OTLP attribute in text that is not valid JSON. The last group is its value.

@@ -116,11 +116,23 @@ impl<'b> Search<'b> {
             return self.best_with_anchor(&text[start..start + ANCHOR], text, start);
         }
         let anchor = &text[start..text.ceil_char_boundary(start + ANCHOR)];
-        Spelling::ALL.into_iter().find_map(|spelling| {
-            let mut spelled = String::new();
+        let mut spellings = Spelling::ALL;
+        // A tool's arguments are mostly JSON that stands in the record as it is.
+        if anchor.starts_with('{') {
+            spellings.rotate_right(1);
+        }
+        let mut tried = SmallVec::<[String; 3]>::new();
+        for spelling in spellings {
+            let mut spelled = String::with_capacity(4 * ANCHOR);
             spelling.write(anchor, &mut spelled).ok()?;
-            self.best_with_anchor(&spelled, text, start)
-        })
+            if !tried.contains(&spelled) {
+                if let Some(found) = self.best_with_anchor(&spelled, text, start) {
+                    return Some(found);
+                }
+                tried.push(spelled);
+            }
+        }
+        None
     }
 
     fn best_with_anchor(&mut self, anchor: &str, text: &str, start: usize) -> Option<Match> {
