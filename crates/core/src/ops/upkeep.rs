@@ -9,8 +9,8 @@ use tokio_util::sync::CancellationToken;
 
 use super::prune;
 
-/// The least time between two rounds.
-const REST: Duration = Duration::from_millis(200);
+/// The least time between two rounds. Each holds up the commits for as long as it takes to list the store's files.
+const REST: Duration = Duration::from_secs(1);
 /// How often `[retention]` is applied. Each time rewrites the files that hold what has become due.
 const RETENTION_EVERY: Duration = Duration::from_secs(3600);
 
@@ -28,7 +28,7 @@ impl Upkeep {
         let store = store.for_any_time().with_cancellation(cancellation.clone());
         // In the shared pool, a long merge would take every thread from the commits.
         let work = move || match rayon::ThreadPoolBuilder::new().num_threads(1).build() {
-            Ok(pool) => pool.install(move || keep_up(&store, &asked)),
+            Ok(pool) => keep_up(&store, &asked, &pool),
             Err(error) => warn(Err(Error::unavailable(error))),
         };
         Self {
@@ -51,20 +51,24 @@ impl Drop for Upkeep {
         self.asks = None;
         self.cancellation.cancel();
         if let Some(thread) = self.thread.take() {
+            thread.thread().unpark();
             thread.join().ok();
         }
     }
 }
 
-fn keep_up(store: &Store, asked: &Receiver<()>) {
+fn keep_up(store: &Store, asked: &Receiver<()>, pool: &rayon::ThreadPool) {
     let mut pruned: Option<Instant> = None;
     while asked.recv_timeout(RETENTION_EVERY) != Err(RecvTimeoutError::Disconnected) {
         if pruned.is_none_or(|pruned| pruned.elapsed() >= RETENTION_EVERY) {
-            warn(prune::by_retention(store));
+            warn(pool.install(|| prune::by_retention(store)));
             pruned = Some(Instant::now());
         }
-        warn(store.compact(false).map(drop));
-        std::thread::sleep(REST);
+        warn(pool.install(|| store.compact(false).map(drop)));
+        // Asks that come meanwhile wait, and only a drop cuts the rest short.
+        if !store.files.cancellation.is_cancelled() {
+            std::thread::park_timeout(REST);
+        }
     }
 }
 

@@ -56,9 +56,9 @@ impl Scope {
         let settings = view.settings_as_read()?;
         let meta = &view.state.meta;
         // Other readers or settings gave other rows than those that would be looked for.
-        let is_current = view.state.format_version == FORMAT_VERSION
-            && view.is_derived_with(&settings);
-if !is_current || view.has_v1_ids() || meta.numbering.jumps() > MOST_JUMPS {
+        let is_current =
+            view.state.format_version == FORMAT_VERSION && view.is_derived_with(&settings);
+        if !is_current || view.has_v1_ids() || meta.numbering.jumps() > MOST_JUMPS {
             return Ok(None);
         }
         let mut scope = Self::default();

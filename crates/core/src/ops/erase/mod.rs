@@ -118,7 +118,8 @@ fn erase_from(draft: &mut Draft, target: &Target) -> Result<EraseSummary> {
     draft.meta().last_erasure = draft.state.version;
     // What today's readers and settings change must not be taken for an effect of the erasure.
     let settings = old.settings_as_read()?;
-    if !old.is_derived_with(&settings) {rederive(&old, draft, &Plan::default())?;
+    if !old.is_derived_with(&settings) {
+        rederive(&old, draft, &Plan::default())?;
     }
     let rows_before = Table::PUBLIC.map(|table| (table, draft.count(table)));
     if target.keeps_usage {
@@ -189,8 +190,8 @@ fn erase_from(draft: &mut Draft, target: &Target) -> Result<EraseSummary> {
 
     if scope.is_some() {
         forget_names(draft, &old)?;
-}
-let mut copies = std::mem::take(&mut *lock(&copies));
+    }
+    let mut copies = std::mem::take(&mut *lock(&copies));
     copies.extend(revived.into_iter().map(|call| (call.key, call.doc_id)));
     let messages = draft.rows_with::<Message>(erased_rows.iter().copied())?;
     copies.extend(
