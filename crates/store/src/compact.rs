@@ -80,6 +80,11 @@ impl Store {
             }
             let mut groups = groups(&draft.state.files, self.files.sizes, thorough);
             groups.retain(|group| !self.merges_aside(group));
+            // In a bucket a commit costs requests. Every commit adds to the index, so the other tables wait for that.
+            let has_index = groups.iter().any(|group| group[0].table == Table::Index);
+            if !thorough && !has_index && !self.storage().is_local() {
+                groups.clear();
+            }
             let merged = groups
                 .par_iter()
                 .map(|group| draft.merge(group, thorough))
