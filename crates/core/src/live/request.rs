@@ -1,5 +1,6 @@
 //! From the body of a request to the text that is ingested, within fixed bounds of memory.
 
+use std::cell::Cell;
 use std::io::{self, Read, Write};
 
 use opentelemetry_proto::tonic::logs::v1::LogsData;
@@ -8,7 +9,7 @@ use opentelemetry_proto::tonic::trace::v1::TracesData;
 use prost::Message;
 use prost::encoding::{DecodeContext, WireType, decode_key, decode_varint, skip_field};
 use runlake_formats::formats::otlp;
-use runlake_json::json::{self, Json};
+use runlake_json::json::{self, Json, Node};
 
 use crate::source::as_utf8;
 
@@ -20,6 +21,19 @@ pub const MAX_TEXT_BYTES: usize = 48 << 20;
 const MAX_MESSAGES: usize = 600_000;
 /// The deepest nesting that the decoder takes.
 const MAX_DEPTH: usize = 100;
+/// The most memory that a thread keeps for its next request.
+const SPARE_BYTES: usize = 8 << 20;
+
+/// What a request needs only while it is decoded. New memory for each would have to be faulted in.
+#[derive(Default)]
+struct Spare {
+    json: Vec<u8>,
+    nodes: Vec<Node>,
+}
+
+thread_local! {
+    static SPARE: Cell<Spare> = Cell::default();
+}
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Signal {
@@ -88,21 +102,29 @@ pub fn decode(body: Vec<u8>, payload: Payload) -> Result<Decoded, Refusal> {
         _ => body,
     };
     let text = || read_whole(as_utf8(Box::new(&body[..])), "text");
-    match payload {
+    let mut spare = SPARE.take();
+    let Spare { json, nodes } = &mut spare;
+    let decoded = match payload {
         Payload::Records => Ok(Decoded {
             text: text()?,
             bad_items: 0,
         }),
-        Payload::Json(signal) => items(&text()?, signal),
+        Payload::Json(signal) => items(&text()?, signal, nodes),
         Payload::Protobuf(signal) => {
-            let json = match signal {
-                Signal::Traces => as_json::<TracesData>(body),
-                Signal::Logs => as_json::<LogsData>(body),
-                Signal::Metrics => as_json::<MetricsData>(body),
-            };
-            items(&json?, signal)
+            match signal {
+                Signal::Traces => write_json::<TracesData>(body, json)?,
+                Signal::Logs => write_json::<LogsData>(body, json)?,
+                Signal::Metrics => write_json::<MetricsData>(body, json)?,
+            }
+            items(json, signal, nodes)
         }
+    };
+    if json.capacity() + nodes.capacity() * size_of::<Node>() <= SPARE_BYTES {
+        json.clear();
+        nodes.clear();
+        SPARE.set(spare);
     }
+    decoded
 }
 
 fn read_whole(reader: impl Read, what: &str) -> Result<Vec<u8>, Refusal> {
@@ -118,7 +140,10 @@ fn read_whole(reader: impl Read, what: &str) -> Result<Vec<u8>, Refusal> {
     }
 }
 
-fn as_json<M: Message + Default + serde::Serialize>(body: Vec<u8>) -> Result<Vec<u8>, Refusal> {
+fn write_json<M: Message + Default + serde::Serialize>(
+    body: Vec<u8>,
+    json: &mut Vec<u8>,
+) -> Result<(), Refusal> {
     if body.len() > 2 * MAX_MESSAGES && count_messages(&body, 0).0 > MAX_MESSAGES {
         return Err(Refusal::TooLarge(format!(
             "the body holds more than the limit of {MAX_MESSAGES} items, attributes and values; send smaller batches"
@@ -126,10 +151,9 @@ fn as_json<M: Message + Default + serde::Serialize>(body: Vec<u8>) -> Result<Vec
     }
     let request =
         M::decode(&body[..]).map_err(|error| malformed("an OTLP request in protobuf", error))?;
-    let mut text = Bounded(Vec::with_capacity(2 * body.len()));
+    json.reserve(2 * body.len());
     drop(body);
-    serde_json::to_writer(&mut text, &request).map_err(|_| Refusal::text_too_large())?;
-    Ok(text.0)
+    serde_json::to_writer(Bounded(json), &request).map_err(|_| Refusal::text_too_large())
 }
 
 /// How many messages `bytes` would hold if it were one, and whether it can be one. Without the
@@ -159,13 +183,12 @@ fn count_messages(mut bytes: &[u8], depth: usize) -> (usize, bool) {
 }
 
 /// A line for each sound span or event of an OTLP request in JSON. Metrics stay one record.
-fn items(text: &[u8], signal: Signal) -> Result<Decoded, Refusal> {
+fn items(text: &[u8], signal: Signal, nodes: &mut Vec<Node>) -> Result<Decoded, Refusal> {
     let text = simdutf8::basic::from_utf8(text)
         .map_err(|error| malformed("UTF-8", error))?
         .trim_ascii();
-    let mut nodes = Vec::new();
-    let notes = json::parse(text, &mut nodes).map_err(|error| malformed("JSON", error))?;
-    let request = Json::new(text, &nodes);
+    let notes = json::parse(text, nodes).map_err(|error| malformed("JSON", error))?;
+    let request = Json::new(text, nodes);
     let field = match signal {
         Signal::Traces => "resourceSpans",
         Signal::Logs => "resourceLogs",
@@ -179,7 +202,8 @@ fn items(text: &[u8], signal: Signal) -> Result<Decoded, Refusal> {
             format_args!("it must be one object with the list `{field}`"),
         ));
     }
-    let mut lines = Bounded(Vec::with_capacity(text.len() + text.len() / 4));
+    let mut all = Vec::with_capacity(text.len() + text.len() / 4);
+    let mut lines = Bounded(&mut all);
     let mut add = |record: &str| {
         let written = if notes.spaced {
             writeln!(lines, "{}", json::minify(record, usize::MAX))
@@ -201,7 +225,7 @@ fn items(text: &[u8], signal: Signal) -> Result<Decoded, Refusal> {
         }
     }
     Ok(Decoded {
-        text: lines.0,
+        text: all,
         bad_items,
     })
 }
@@ -217,9 +241,9 @@ fn is_id(id: Json, bytes: usize) -> bool {
 }
 
 /// Takes [`MAX_TEXT_BYTES`] at most.
-struct Bounded(Vec<u8>);
+struct Bounded<'t>(&'t mut Vec<u8>);
 
-impl Write for Bounded {
+impl Write for Bounded<'_> {
     #[inline]
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.write_all(bytes).map(|()| bytes.len())
