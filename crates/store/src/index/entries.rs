@@ -116,6 +116,10 @@ impl View {
 impl Draft {
     /// Takes the keys out of the index that rows of `earlier` had, and that no row has now.
     pub fn remove_unused_keys(&mut self, earlier: &View) -> Result<()> {
+        // A preview has not written its documents, and nobody will read its index.
+        if self.is_preview {
+            return Ok(());
+        }
         self.write_index_run()?;
         let replaced = earlier.files_beyond(self, None);
         let written = self.files_beyond(earlier, None);
