@@ -71,7 +71,11 @@ async fn run(cli: Cli) -> Status {
     );
     // What was read from a pipe cannot be read again.
     let reads_a_pipe = matches!(&cli.command, Command::Ingest(ingest) if ingest.paths.iter().any(|path| is_pipe(path)));
-    let signals = signals::Signals::watch(!is_prompt, runs_until_stopped || reads_a_pipe);
+    let export = match &cli.command {
+        Command::Export(export) => Some(export.out.clone()),
+        _ => None,
+    };
+    let signals = signals::Signals::watch(!is_prompt, runs_until_stopped || reads_a_pipe, export);
     let console = Console::new(cli.format);
     let mut context = commands::Context {
         location: cli.store,

@@ -1,6 +1,9 @@
 //! Leaving tidily when the command is interrupted.
 
+use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
+
+use runlake_store::storage::Local;
 
 use super::console::note;
 use crate::CancellationToken;
@@ -9,14 +12,17 @@ pub(super) struct Signals {
     /// The first signal only cancels `stop`, and the command ends by itself.
     winds_down: bool,
     pub(super) stop: CancellationToken,
+    /// The folder that the command exports to.
+    export: Option<PathBuf>,
     /// The exit status that the first signal stands for.
     status: OnceLock<i32>,
 }
 
 impl Signals {
-    pub(super) fn watch(on_ctrl_c: bool, winds_down: bool) -> Arc<Self> {
+    pub(super) fn watch(on_ctrl_c: bool, winds_down: bool, export: Option<PathBuf>) -> Arc<Self> {
         let signals = Arc::new(Self {
             winds_down,
+            export,
             stop: CancellationToken::new(),
             status: OnceLock::new(),
         });
@@ -24,12 +30,17 @@ impl Signals {
         signals
     }
 
-    /// A commit is all or nothing and temporary files have no names, so an interrupted command need only say so.
+    /// A commit is all or nothing and temporary files have no names, so only an export has anything to tidy up.
     fn hear(&self, status: i32) {
         if self.winds_down && self.status.set(status).is_ok() {
             return self.stop.cancel();
         }
-        note("interrupted; the store is intact, with all that was committed");
+        if let Some(folder) = &self.export {
+            Local::new(folder.clone()).remove_own_scratch_files().ok();
+            note("interrupted; run the export again before you load its folder");
+        } else {
+            note("interrupted; the store is intact, with all that was committed");
+        }
         std::process::exit(status)
     }
 

@@ -15,8 +15,8 @@ use runlake_store::settings::Settings;
 
 use super::DocumentStore;
 use crate::{
-    CancellationToken, ExportOptions, IngestOptions, IngestSummary, Progress, Result, UsageOptions,
-    UsageTable,
+    CancellationToken, Error, ExportOptions, IngestOptions, IngestSummary, Progress, Result,
+    UsageOptions, UsageTable,
 };
 
 /// How [`DocumentStore::from_paths`] reads.
@@ -69,6 +69,17 @@ impl DocumentStore {
         paths: &[impl AsRef<Path>],
         options: &FromPathsOptions,
     ) -> Result<(Self, IngestSummary)> {
+        if let Some((out, _)) = &options.export
+            && let Ok(place) = out.canonicalize()
+            && paths
+                .iter()
+                .any(|path| path.as_ref().canonicalize().is_ok_and(|path| path == place))
+        {
+            return Err(Error::invalid(format!(
+                "{} is the folder that is read, and with an export in it its logs would no longer be; choose another, which may lie inside it",
+                out.display()
+            )));
+        }
         let found = discover(paths)?;
         let mut store = Self::for_paths(paths, options)?;
         let keeps_text = store.store.view()?.settings()?.retention == Default::default();

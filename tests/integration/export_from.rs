@@ -126,3 +126,50 @@ fn a_folder_whose_manifest_lists_no_files_does_not_shrink_either() {
     lake.write("logs/b.jsonl", log(2, 4)).ok(&EXPORT);
     assert_eq!(calls(&lake), 7);
 }
+
+#[test]
+fn an_export_may_lie_inside_the_folder_that_is_read_but_cannot_be_it() {
+    let lake = Lake::new();
+    lake.write("logs/a.jsonl", log(1, 3));
+    lake.run(&["export", "--from", "logs", "--out", "logs/."])
+        .ends(1, "choose another");
+    assert_eq!(files(lake.path("logs")).len(), 1);
+    let inside = ["export", "--from", "logs", "--out", "logs/out"];
+    lake.ok(&inside);
+    // As an interrupted first export leaves it.
+    let manifest = lake.path("logs/out/_runlake_manifest.json");
+    let origin = parse(&read(&manifest))["origin"].take();
+    std::fs::remove_file(manifest).unwrap();
+    let journal = json!({"origin": origin, "tables": {}});
+    lake.write("logs/out/_runlake_unfinished", journal.to_string())
+        .ok(&inside);
+}
+
+#[cfg(unix)]
+#[test]
+fn an_interrupted_export_leaves_no_scratch_files() {
+    use std::io::Write;
+
+    let lake = Lake::new();
+    let mut command = lake.command(&["export", "--from", "-", "--out", "out"]);
+    let mut export = Running(command.stdin(std::process::Stdio::piped()).spawn().unwrap());
+    let mut input = export.0.stdin.take().unwrap();
+    let has_scratch = || {
+        std::fs::read_dir(lake.path("out"))
+            .unwrap()
+            .next()
+            .is_some()
+    };
+    // Enough for a row group, which is the start of a file.
+    let text = "words ".repeat(200_000);
+    for call in 0..1_000 {
+        writeln!(input, "{}", claude("s", call, MORNING, 1, &text)).unwrap();
+        if has_scratch() {
+            break;
+        }
+    }
+    assert!(has_scratch());
+    export.signal("TERM");
+    export.finish().ends(143, "run the export again");
+    assert!(!has_scratch());
+}

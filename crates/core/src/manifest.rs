@@ -11,6 +11,7 @@ use runlake_formats::rows::PriceFile;
 use runlake_store::parquet::Source;
 use runlake_store::schema::Table;
 use runlake_store::settings::Settings;
+pub use runlake_store::storage::JOURNAL;
 use runlake_store::storage::{self, MANIFEST, Storage};
 use runlake_store::{Draft, Error, Result};
 use serde::de::DeserializeOwned;
@@ -21,8 +22,6 @@ use crate::Progress;
 use crate::source::export_at;
 use crate::time::TimeRange;
 
-/// There only while an export is under way, or after one was interrupted.
-pub const JOURNAL: &str = "_runlake_unfinished";
 /// The folder with the rows of `usage`, in an export that has `documents` without them. A restore takes costs from it.
 pub const COSTS: &str = "_runlake_costs";
 pub const FORMAT_VERSION: u32 = 2;

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use foldhash::HashSet;
 use runlake_formats::id::Id;
-use runlake_store::storage::{self, Bucket, MANIFEST, MARKER, MARKER_TEXT, as_url};
+use runlake_store::storage::{self, Bucket, JOURNAL, MANIFEST, MARKER, MARKER_TEXT, as_url};
 use runlake_store::{Error, Result};
 use walkdir::WalkDir;
 
@@ -152,7 +152,11 @@ impl Found<'_> {
             };
             let condition = names::condition(&path.to_string_lossy());
             if metadata.is_dir() {
-                let ours = is_store(&path) || path.join(MANIFEST).is_file();
+                // An export that was interrupted may have no manifest yet.
+                let is_export = [MANIFEST, JOURNAL]
+                    .iter()
+                    .any(|name| path.join(name).is_file());
+                let ours = is_store(&path) || is_export;
                 if ours {
                     self.passed_over.push(path.display().to_string());
                 }
@@ -192,7 +196,10 @@ impl Found<'_> {
                 .filter(move |name| name.rsplit('/').next() == Some(marker))
                 .map(parent)
         };
-        let ours: Vec<String> = marked(MARKER).chain(marked(MANIFEST)).collect();
+        let ours: Vec<String> = [MARKER, MANIFEST, JOURNAL]
+            .into_iter()
+            .flat_map(marked)
+            .collect();
         for object in objects {
             let source = bucket.url_of(object.location.as_ref());
             let is_ours = ours

@@ -157,7 +157,7 @@ impl Local {
     fn staged(&self, path: &Path, bytes: &[u8]) -> io::Result<NamedTempFile> {
         let folder = self.folder_of(path, true)?;
         let mut file = tempfile::Builder::new()
-            .prefix(SCRATCH_PREFIX)
+            .prefix(&own_scratch_prefix())
             .tempfile_in(folder)?;
         // The folder at the top may be one that others can read.
         if self.mode.is_none() && folder == self.root {
@@ -176,10 +176,24 @@ impl Local {
         })
     }
 
+    /// For a process that is about to end in the middle of its work.
+    pub fn remove_own_scratch_files(&self) -> Result<()> {
+        for (name, _) in self.list("")? {
+            if name.starts_with(&own_scratch_prefix()) {
+                self.delete(&name)?;
+            }
+        }
+        Ok(())
+    }
+
     /// Whether `name` is that of a scratch file, which a process that was killed may leave behind.
     pub fn is_scratch(name: &str) -> bool {
         name.starts_with(SCRATCH_PREFIX)
     }
+}
+
+fn own_scratch_prefix() -> String {
+    format!("{SCRATCH_PREFIX}{}-", std::process::id())
 }
 
 fn is_absent(error: &io::Error) -> bool {
@@ -265,7 +279,7 @@ impl Storage for Local {
     }
 
     fn scratch(&self) -> Result<Scratch> {
-        let staged = self.writing(SCRATCH_PREFIX, |path| self.staged(path, &[]))?;
+        let staged = self.writing("", |root| self.staged(&root.join(SCRATCH_PREFIX), &[]))?;
         let (file, path) = staged.into_parts();
         Ok(Scratch {
             file,

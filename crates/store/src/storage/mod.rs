@@ -38,6 +38,8 @@ pub const MARKER: &str = "RUNLAKE";
 pub const MARKER_TEXT: &str = "This folder is a runlake store.";
 /// The file by which a folder is known to be an export. Spark and Hive pass over such a name.
 pub const MANIFEST: &str = "_runlake_manifest.json";
+/// There only while an export replaces files, or after it was interrupted in that.
+pub const JOURNAL: &str = "_runlake_unfinished";
 
 /// How a file is locked.
 #[derive(Clone, Copy, PartialEq)]

@@ -101,7 +101,7 @@ impl DirectExport {
 
     fn close(&self, file: OpenFile, partition: &str) -> Result<(ClosedScratch, FileEntry)> {
         let storage = &*self.destination.storage;
-        let (scratch, mut entry) = file.finish(storage, partition)?;
+        let (scratch, mut entry) = file.finish(partition)?;
         // No later export has a source of this name, so none keeps the file.
         entry.sources = vec![Id::random().to_string()];
         match scratch.close() {

@@ -52,11 +52,18 @@ struct Measured {
     scratch: Scratch,
     bytes: u64,
     hasher: Sha256,
+    /// The destination, which the Parquet writer would not name in an error.
+    place: String,
 }
 
 impl Write for Measured {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let length = self.scratch.file.write(bytes)?;
+        let length = self.scratch.file.write(bytes).map_err(|error| {
+            io::Error::new(
+                error.kind(),
+                format!("cannot write a file for {}: {error}", self.place),
+            )
+        })?;
         self.hasher.update(&bytes[..length]);
         let whole_stretches = |bytes| bytes / STRETCH_BYTES * STRETCH_BYTES;
         let start = whole_stretches(self.bytes);
@@ -82,6 +89,7 @@ impl OpenFile {
             scratch: storage.scratch()?,
             bytes: 0,
             hasher: Sha256::new(),
+            place: storage.locate(""),
         };
         Ok(Self {
             writer: Writer::new(BufWriter::with_capacity(256 << 10, file), schema)?,
@@ -99,14 +107,9 @@ impl OpenFile {
     }
 
     /// The file, and its entry in the manifest, which has no path and no sources yet.
-    pub(super) fn finish(
-        self,
-        storage: &dyn Storage,
-        partition: &str,
-    ) -> Result<(Scratch, FileEntry)> {
+    pub(super) fn finish(self, partition: &str) -> Result<(Scratch, FileEntry)> {
         let written = self.writer.finish()?.into_inner();
-        let file =
-            written.map_err(|error| Error::io("write", storage.locate(""), error.into_error()))?;
+        let file = written.map_err(|error| Error::unavailable(error.error()))?;
         let entry = FileEntry {
             path: String::new(),
             partition: partition.into(),

@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use runlake_store::storage::{Local, MANIFEST, as_url};
+use runlake_store::storage::{Local, MANIFEST, Storage, as_url};
 use runlake_store::{Error, Result};
 
-use crate::manifest::{self, Manifest};
+use crate::manifest::{self, COSTS, Manifest};
 
 const OWNER_ONLY: u32 = 0o600;
 
@@ -40,9 +40,13 @@ pub(super) fn apply(folder: &Local) -> Result<()> {
     let manifest: Manifest = manifest::read(folder, MANIFEST)?.unwrap_or_default();
     let tables = manifest.tables.values().chain(&manifest.costs);
     let files = tables.flat_map(|table| &table.files);
-    let paths: BTreeSet<&Path> = files
+    let mut paths: BTreeSet<&Path> = files
         .flat_map(|file| Path::new(&file.path).ancestors())
         .collect();
+    // This folder stays when its files go, and a later export may fill it again.
+    if Path::new(&folder.locate(COSTS)).is_dir() {
+        paths.insert(Path::new(COSTS));
+    }
     paths
         .into_iter()
         .filter_map(Path::to_str)

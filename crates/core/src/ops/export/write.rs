@@ -186,7 +186,7 @@ impl<'a> PartitionWriter<'a> {
     }
 
     fn close(&mut self, file: OpenFile) -> Result<()> {
-        let (scratch, mut entry) = file.finish(self.table.storage, &self.partition)?;
+        let (scratch, mut entry) = file.finish(&self.partition)?;
         entry.sources = self.sources.clone();
         self.done.push(self.table.install(scratch, entry)?);
         Ok(())
