@@ -230,8 +230,8 @@ fn read(
     } else if !deriver.needs.text() {
         // No large files are gained by holding much.
         sizes.batch_bytes /= 16;
-    } else if !deriver.needs.rows {
-        // A commit of documents alone looks up little, so a large one saves nothing.
+    } else if store.storage().is_temporary() {
+        // Its commits wait for no disk, so a large one saves little.
         sizes.batch_bytes /= 2;
     }
     let reading = Reading {
