@@ -67,21 +67,7 @@ impl Encoded {
             let whole = (0..rows).filter(|row| pruned_at.is_null(*row));
             Time(whole.map(age).min().unwrap_or(i64::MAX))
         });
-        let mut aliases = Vec::new();
-        // Only SQL looks rows up by these, and it does not see the sightings.
-        let searched: &[&str] = if table == Table::Sightings {
-            &[]
-        } else {
-            &index::ALIASED
-        };
-        for name in searched {
-            let values = column(name).and_then(Values::texts).unwrap_or_default();
-            let changes = values
-                .chunk_by(|a, b| a.map(std::ptr::from_ref) == b.map(std::ptr::from_ref) || a == b);
-            aliases.extend(changes.filter_map(|same| Some(index::alias(name, same[0]?))));
-        }
-        aliases.sort_unstable();
-        aliases.dedup();
+        let aliases = index::aliases(table, |name| column(name)?.texts());
         let mut quoted = 0;
         for (field, values) in schema.fields().iter().zip(columns) {
             if let Values::Array(array) = values

@@ -9,7 +9,7 @@ use runlake_formats::id::Id;
 
 use crate::schema::{Table, column};
 use crate::texts::Group;
-use crate::{DataFile, Draft, Encoded, Result};
+use crate::{DataFile, Draft, Encoded, Result, index};
 
 /// One row group afterwards.
 struct Thinned {
@@ -42,6 +42,7 @@ impl Draft {
                         .then(|| self.write(Table::Documents, file.parts, &left))
                         .transpose()?;
                     self.replace(std::slice::from_ref(&file), Vec::from_iter(new));
+                    self.add_to_index([index::marker(Table::Documents, file.parts.0)]);
                 }
             }
             first_row += file.rows;

@@ -1,12 +1,13 @@
 //! Changing the rows of one table: find the files that hold them, rewrite those that change, and
 //! put the rest in new ones.
 
+use arrow::array::RecordBatch;
 use rayon::prelude::*;
 use runlake_formats::rows::{ById, Edit, Edits};
 
 use crate::months::row_groups;
 use crate::row::index_entries;
-use crate::schema::Table;
+use crate::schema::{Table, texts_of};
 use crate::splice::{self, Replacement, splice};
 use crate::{DataFile, Draft, Encoded, Result, StoredRow, index};
 
@@ -141,11 +142,7 @@ impl Draft {
                 if row.as_deref() == Some(&old) {
                     continue;
                 }
-                if let Some(new) = &row
-                    && (new.keys() != old.keys() || new.tie_sides() != old.tie_sides())
-                {
-                    entries.extend(index_entries(&**new, file.parts.0));
-                }
+                entries.extend(changed_entries(&old, row.as_deref(), file.parts.0));
                 let goes_last = row
                     .as_ref()
                     .is_some_and(|new| new.quoted_row() != old.quoted_row());
@@ -169,7 +166,16 @@ impl Draft {
             let mut groups = Vec::new();
             for (group, changed) in by_group.iter().enumerate() {
                 match changed {
-                    Some((stored, replacements)) => groups.extend(splice(stored, replacements)?),
+                    Some((stored, replacements)) => {
+                        let spliced = splice(stored, replacements)?;
+                        if spliced
+                            .as_ref()
+                            .is_some_and(|new| loses_alias(R::TABLE, stored, new))
+                        {
+                            written.entries.push(index::marker(R::TABLE, file.parts.0));
+                        }
+                        groups.extend(spliced);
+                    }
                     None => groups.push(Encoded::copied(&file, &source, group)?),
                 }
             }
@@ -211,6 +217,27 @@ impl Draft {
         entries.extend(aliases.map(|alias| index::entry(table, *alias, parts.0)));
         self.write(table, parts, groups).map(Some)
     }
+}
+
+/// What the index gains when the row `old` of `part` becomes `new`. If an entry of `old` is left over, that is a marker.
+fn changed_entries<R: StoredRow>(old: &R, new: Option<&R>, part: u32) -> Vec<u128> {
+    let before = Vec::from_iter(index_entries(old, part));
+    let mut after = Vec::from_iter(new.into_iter().flat_map(|new| index_entries(new, part)));
+    if before.iter().any(|entry| !after.contains(entry)) {
+        after.push(index::marker(R::TABLE, part));
+    }
+    after.retain(|entry| !before.contains(entry));
+    after
+}
+
+/// Whether the row group `old` of `table` has a key or a run that `new` lacks.
+fn loses_alias(table: Table, old: &RecordBatch, new: &Encoded) -> bool {
+    let before = index::aliases(table, |name| {
+        Some(texts_of(old.column_by_name(name)?)?.into())
+    });
+    before
+        .iter()
+        .any(|alias| new.aliases.binary_search(alias).is_err())
 }
 
 /// In this order a reader needs each row group of `documents` once. A row that quotes none stays after its neighbour.

@@ -2,7 +2,7 @@
 
 use rand::prelude::*;
 use runlake_formats::formats;
-use runlake_formats::rows::{Message, Row, Sighting};
+use runlake_formats::rows::{Call, Message, Row, Sighting};
 use runlake_formats::scenes::World;
 use runlake_formats::text::Text;
 use runlake_store::schema::Table;
@@ -201,6 +201,28 @@ fn the_index_forgets_all_that_an_erased_session_was_filed_under() {
     lake.label_where(|row| row["key"] == "s7", "team", "red");
     lake.erase("s7");
     assert_eq!(is_filed(), [false; 10]);
+}
+
+#[test]
+fn the_index_forgets_the_ids_that_an_erased_trace_had_before_later_records_came() {
+    let lake = sessions();
+    let counts =
+        serde_json::json!({"gen_ai.request.model": "gpt-4o", "gen_ai.usage.input_tokens": 9});
+    lake.add("wrapper.jsonl", [span("aa", "", counts.clone())]);
+    let view = lake.store.view().unwrap();
+    let of_trace = |row: Sighting| (row.key.as_deref() == Some("ab12")).then_some(row.call?);
+    let former_call = view.pick(of_trace).unwrap()[0];
+    drop(view);
+    // The call of the span below takes the place of the wrapper's.
+    lake.add("call.jsonl", [span("bb", "aa", counts)]);
+    let entries = || {
+        let view = lake.store.view().unwrap();
+        assert!(view.rows_with::<Call>([former_call]).unwrap().is_empty());
+        view.lookup(Table::Usage, [former_call]).unwrap().len()
+    };
+    assert_eq!(entries(), 1);
+    lake.erase("ab12");
+    assert_eq!(entries(), 0);
 }
 
 #[test]

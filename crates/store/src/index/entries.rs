@@ -1,17 +1,17 @@
-//! Holding the index to the rows: what it must have for a file, and what no row needs any more.
+//! What the index must have for a file.
 
 use foldhash::HashSet;
-use rayon::prelude::*;
+
 use runlake_formats::id::Id;
 use runlake_formats::rows::{
     Bookmark, Call, Embedding, Fact, FailedCall, Memory, Message, PriceFile, Reject, Run, Sighting,
-    Ties, Tombstone, ToolCall,
+    Tombstone, ToolCall,
 };
 use runlake_formats::text::Text;
 
-use super::{ALIASED, alias, entry, key};
+use super::{ALIASED, alias, entry};
 use crate::schema::{Table, column};
-use crate::{DataFile, Draft, FORMAT_VERSION, Result, StoredRow, View, index_entries};
+use crate::{DataFile, FORMAT_VERSION, Result, StoredRow, View, index_entries};
 
 impl View {
     /// Whether the index leads to every row of `file`: by its id, its keys, and its `key` and `run_id`.
@@ -34,7 +34,7 @@ impl View {
     }
 
     /// All that the index must have for `file`.
-    fn entries_of(&self, file: &DataFile) -> Result<Vec<u128>> {
+    pub(super) fn entries_of(&self, file: &DataFile) -> Result<Vec<u128>> {
         let mut entries = match file.table {
             Table::Index | Table::Ties | Table::ToolIo => return Ok(Vec::new()),
             Table::Documents => {
@@ -86,57 +86,5 @@ impl View {
             }
         }
         Ok(entries)
-    }
-
-    /// The keys of the entries of `files`.
-    fn keys_of(&self, files: &[DataFile]) -> Result<HashSet<Id>> {
-        let entries = files.par_iter().map(|file| self.entries_of(file));
-        let entries: Vec<_> = entries.collect::<Result<_>>()?;
-        Ok(entries.into_iter().flatten().map(Id::from_bits).collect())
-    }
-
-    /// Those of `keys` that are the scope of a sighting's tie. Their entries lead to no file, so all files are read.
-    fn tie_scopes_among(&self, keys: &HashSet<Id>) -> Result<HashSet<Id>> {
-        let in_file = |file| {
-            let mut found = HashSet::default();
-            for batch in self.stored(file)?.scan(Some(&["ties"])) {
-                let ties = column::<Ties>(&batch?, "ties")?;
-                let scopes = ties.iter().flat_map(|ties| &ties.0);
-                let scopes = scopes.map(|tie| key(Table::Ties, tie.scope));
-                found.extend(scopes.filter(|scope| keys.contains(scope)));
-            }
-            Ok(found)
-        };
-        let files = self.state.files_of(Table::Sightings).par_iter();
-        let found: Vec<_> = files.map(in_file).collect::<Result<_>>()?;
-        Ok(found.into_iter().flatten().collect())
-    }
-}
-
-impl Draft {
-    /// Takes the keys out of the index that rows of `earlier` had, and that no row has now.
-    pub fn remove_unused_keys(&mut self, earlier: &View) -> Result<()> {
-        // A preview has not written its documents, and nobody will read its index.
-        if self.is_preview {
-            return Ok(());
-        }
-        self.write_index_run()?;
-        let replaced = earlier.files_beyond(self, None);
-        let written = self.files_beyond(earlier, None);
-        let mut unused = &earlier.keys_of(&replaced)? - &self.keys_of(&written)?;
-
-        // A row in any other file may be filed under the same key.
-        let mut holders = Vec::new();
-        for files in replaced.chunk_by(|a, b| a.table == b.table) {
-            let table = files[0].table;
-            let own = unused.iter().copied().filter(|id| key(table, *id) == *id);
-            holders.extend(self.files_with(table, own)?);
-        }
-        holders.retain(|file| !written.contains(file));
-        unused = &unused - &self.keys_of(&holders)?;
-        if unused.iter().any(|id| key(Table::Ties, *id) == *id) {
-            unused = &unused - &self.tie_scopes_among(&unused)?;
-        }
-        self.remove_from_index(unused)
     }
 }

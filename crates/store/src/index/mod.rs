@@ -4,12 +4,14 @@
 //! compared, 44 bits of the hash are enough, and the others are zero.
 //!
 //! Each commit adds one sorted run, and runs are merged as they pile up. A lookup reads only the
-//! blocks that its keys fall in. Only an erasure removes entries. One that is out of date leads to a part
+//! blocks that its keys fall in. Only an erasure removes [`stale`] entries. One that is out of date leads to a part
 //! where the row is then not found. Only those of documents and tombstones are taken on trust.
 
 mod entries;
 mod run;
+mod stale;
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use rayon::prelude::*;
@@ -17,6 +19,7 @@ use runlake_formats::id::Id;
 
 use self::run::BLOCK_ENTRIES;
 pub(super) use self::run::Run;
+pub(crate) use self::stale::marker;
 use crate::schema::Table;
 use crate::storage::read_each;
 use crate::{DataFile, Draft, Result, View};
@@ -34,16 +37,44 @@ pub fn key(table: Table, id: Id) -> Id {
     ))
 }
 
+fn table_number(entry: u128) -> u8 {
+    (entry >> 124) as u8
+}
+
 /// `entry` with as much of its hash as its table keeps.
 fn shortened(entry: u128) -> u128 {
     use Table::{Facts, Messages, Runs, Sightings, Ties, ToolCalls, Usage};
     const DROPPED: u128 = ((1 << 48) - 1) << 32;
     let short = [Usage, Messages, ToolCalls, Runs, Facts, Sightings, Ties];
-    if short.iter().any(|table| *table as u128 == entry >> 124) {
+    if short
+        .iter()
+        .any(|table| *table as u8 == table_number(entry))
+    {
         entry & !DROPPED
     } else {
         entry
     }
+}
+
+/// What some rows of `table` are filed under besides their ids, in order. `column` returns their texts by name.
+pub(crate) fn aliases<'c>(
+    table: Table,
+    column: impl Fn(&str) -> Option<Cow<'c, [Option<&'c str>]>>,
+) -> Vec<Id> {
+    let mut aliases = Vec::new();
+    // Only SQL looks rows up by these, and it does not see the sightings.
+    if table == Table::Sightings {
+        return aliases;
+    }
+    for name in ALIASED {
+        let values = column(name).unwrap_or_default();
+        let changes = values
+            .chunk_by(|a, b| a.map(std::ptr::from_ref) == b.map(std::ptr::from_ref) || a == b);
+        aliases.extend(changes.filter_map(|same| Some(alias(name, same[0]?))));
+    }
+    aliases.sort_unstable();
+    aliases.dedup();
+    aliases
 }
 
 pub fn entry(table: Table, id: Id, value: u32) -> u128 {
@@ -213,28 +244,6 @@ impl Draft {
             self.replace(&[], vec![file]);
         }
         self.merge_pile()
-    }
-
-    /// Takes all entries for `keys` out of the index, which must have no unwritten ones.
-    fn remove_from_index(&mut self, keys: impl IntoIterator<Item = Id>) -> Result<()> {
-        let mut keys = Vec::from_iter(keys.into_iter().map(|key| (key, key)));
-        keys.sort_unstable();
-        let rewrite = |file: &DataFile| -> Result<Option<(DataFile, Option<DataFile>)>> {
-            let found = self.search(file, within(&keys, file))?;
-            if found.is_empty() {
-                return Ok(None);
-            }
-            let found = foldhash::HashSet::from_iter(found.into_iter().map(|(key, _)| key));
-            let mut entries = self.run(file)?.entries()?;
-            entries.retain(|entry| !found.contains(&Id::from_bits(*entry)));
-            let new = (!entries.is_empty()).then(|| self.write_index(&entries, file.parts));
-            Ok(Some((file.clone(), new.transpose()?)))
-        };
-        let files = self.state.files_of(Table::Index).par_iter();
-        let rewritten: Vec<_> = files.map(rewrite).collect::<Result<_>>()?;
-        let (old, new): (Vec<_>, Vec<_>) = rewritten.into_iter().flatten().unzip();
-        self.replace(&old, new.into_iter().flatten().collect());
-        Ok(())
     }
 
     fn write_index(&self, entries: &[u128], parts: (u32, u32)) -> Result<DataFile> {

@@ -189,7 +189,7 @@ fn erase_from(draft: &mut Draft, target: &Target) -> Result<EraseSummary> {
     }
 
     if scope.is_some() {
-        forget_names(draft, &old)?;
+        forget_names(draft)?;
     }
     let mut copies = std::mem::take(&mut *lock(&copies));
     copies.extend(revived.into_iter().map(|call| (call.key, call.doc_id)));
@@ -222,11 +222,11 @@ fn erase_from(draft: &mut Draft, target: &Target) -> Result<EraseSummary> {
 }
 
 /// Removes what still names erased documents outside of the tables. Deriving all tables again leaves none of it.
-fn forget_names(draft: &mut Draft, old: &View) -> Result<()> {
+fn forget_names(draft: &mut Draft) -> Result<()> {
     // The state of a log can have a session's name and folder.
     let bookmarks = draft.state.files_of(Table::Bookmarks).to_vec();
     draft.replace(&bookmarks, Vec::new());
-    draft.remove_unused_keys(old)
+    draft.remove_stale_entries()
 }
 
 /// Returns how many went.
