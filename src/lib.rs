@@ -80,7 +80,7 @@ pub use runlake_store::{CompactSummary, Error, ErrorKind, Result};
 pub use tokio_util::sync::CancellationToken;
 
 pub use crate::document_store::{
-    DocumentStore, Erase, FromPathsOptions, MapSummary, PriceData, Prune, Query,
+    DocumentStore, Erase, FromPathsOptions, MapSummary, PriceData, Prune, Purpose, Query,
 };
 pub use crate::embed::{EmbedOptions, EmbedSummary};
 pub use crate::receive::{ReceiveOptions, Receiver};

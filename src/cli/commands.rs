@@ -15,7 +15,7 @@ use super::notes::{self, Reading};
 use super::{Status, summaries};
 use crate::{
     BatchStream, DocumentStore, EmbedOptions, Erase, Error, ExportOptions, FromPathsOptions,
-    IngestSummary, Prune, RebuildOptions, Result, ServeOptions, output,
+    IngestSummary, Prune, Purpose, RebuildOptions, Result, ServeOptions, output,
 };
 
 /// For a command that may read any table.
@@ -247,20 +247,20 @@ impl Context {
 
     /// The store or, with `--from`, a temporary one that has its settings and those `tables` of the files.
     pub(super) fn source(&mut self, from: &args::From, tables: &[&str]) -> Result<DocumentStore> {
-        self.source_for(from, tables, |options| options.is_for_queries = true)
+        self.source_for(from, tables, Purpose::Queries)
     }
 
     fn source_for(
         &mut self,
         from: &args::From,
         tables: &[&str],
-        purpose: impl FnOnce(&mut FromPathsOptions),
+        purpose: Purpose,
     ) -> Result<DocumentStore> {
         if from.is_store() {
             return self.store();
         }
         let read = |paths: &[PathBuf], mut options: FromPathsOptions| {
-            purpose(&mut options);
+            options.purpose = purpose;
             DocumentStore::from_paths(paths, &options.with_tables(tables.iter().copied()))
         };
         Ok(self.read(from, read)?.with_memory_limit(self.memory_limit))
@@ -332,12 +332,13 @@ impl Context {
                 needed.extend(planner.tables_read_by(query).await?);
             }
         }
-        let store = self.source_for(&from, &needed, |reading| {
-            // Workers can read only what a store has.
-            if cluster.workers.is_empty() {
-                reading.export = Some((out.clone(), options.clone()));
-            }
-        })?;
+        // Workers can read only what a store has.
+        let purpose = if cluster.workers.is_empty() {
+            Purpose::Export(out.clone(), options.clone().into())
+        } else {
+            Purpose::Any
+        };
+        let store = self.source_for(&from, &needed, purpose)?;
         let store = on_cluster(store, &cluster)?;
         let tables = store.export(out, &options).await?;
         self.console

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use runlake_core::ops::export::{DirectExport, Reading};
+use runlake_core::ops::export::{DirectExport, check_apart};
 use runlake_core::ops::usage::usage_from_inputs;
 use runlake_core::ops::{ingest, prune};
 use runlake_core::source::discover;
@@ -15,8 +15,8 @@ use runlake_store::settings::Settings;
 
 use super::DocumentStore;
 use crate::{
-    CancellationToken, Error, ExportOptions, IngestOptions, IngestSummary, Progress, Result,
-    UsageOptions, UsageTable,
+    CancellationToken, ExportOptions, IngestOptions, IngestSummary, Progress, Result, UsageOptions,
+    UsageTable,
 };
 
 /// How [`DocumentStore::from_paths`] reads.
@@ -28,16 +28,24 @@ pub struct FromPathsOptions {
     /// The only tables that will be read; with none, all. It is quicker without `documents` or `messages`, and several
     /// times so with `usage` alone. Others may then be incomplete, and the store is not meant to take more records.
     pub tables: Vec<String>,
-    /// The store will answer queries, and will not be exported.
     #[doc(hidden)]
-    pub is_for_queries: bool,
-    /// The store is for this one export, and need not have what it can write there at once.
-    #[doc(hidden)]
-    pub export: Option<(PathBuf, ExportOptions)>,
+    pub purpose: Purpose,
     /// Is told the bytes read.
     pub progress: Progress,
     /// Stops the reading, and all later work of the store.
     pub cancellation: CancellationToken,
+}
+
+/// What a store from paths is for. One that serves a single purpose is made sooner.
+#[doc(hidden)]
+#[derive(Debug, Clone, Default)]
+pub enum Purpose {
+    #[default]
+    Any,
+    /// It will not be exported.
+    Queries,
+    /// It need not have what it can write at once to this folder, with these options.
+    Export(PathBuf, Box<ExportOptions>),
 }
 
 impl FromPathsOptions {
@@ -69,17 +77,6 @@ impl DocumentStore {
         paths: &[impl AsRef<Path>],
         options: &FromPathsOptions,
     ) -> Result<(Self, IngestSummary)> {
-        if let Some((out, _)) = &options.export
-            && let Ok(place) = out.canonicalize()
-            && paths
-                .iter()
-                .any(|path| path.as_ref().canonicalize().is_ok_and(|path| path == place))
-        {
-            return Err(Error::invalid(format!(
-                "{} is the folder that is read, and with an export in it its logs would no longer be; choose another, which may lie inside it",
-                out.display()
-            )));
-        }
         let found = discover(paths)?;
         let mut store = Self::for_paths(paths, options)?;
         let keeps_text = store.store.view()?.settings()?.retention == Default::default();
@@ -94,25 +91,21 @@ impl DocumentStore {
             needs = Needs::ALL;
         }
         // An export knows by the ids of all the records whether a log has lost any.
-        needs.every_id = needs.text() || !options.is_for_queries;
-        let direct = match &options.export {
-            Some((out, export)) if keeps_text && found.exports.is_empty() => {
-                DirectExport::begin(&store.store.view()?, out, export)?
+        needs.every_id = needs.text() || !matches!(options.purpose, Purpose::Queries);
+        let mut direct = None;
+        if let Purpose::Export(out, export) = &options.purpose {
+            check_apart(&found.folders, out)?;
+            if keeps_text && found.exports.is_empty() {
+                direct = DirectExport::begin(&store.store.view()?, out, export)?;
             }
-            _ => None,
-        };
-        let reading = options.reading();
-        let mut summary = ingest::build(&store.store, found, &reading, needs, direct.as_ref())?;
+        }
+        let (mut summary, files) =
+            ingest::build(&store.store, found, &options.reading(), needs, direct)?;
         if needs == Needs::ALL {
             prune::by_retention(&store.store)?;
         }
         summary.borrowed_settings = store.setting_names()?;
-        store.reading = Some(Arc::new(Reading {
-            logs: std::mem::take(&mut summary.logs),
-            digests: std::mem::take(&mut summary.digests),
-            has_failures: !summary.failures.is_empty(),
-            documents: direct.map(DirectExport::finish).transpose()?.into(),
-        }));
+        store.from_files = Some(Arc::new(files));
         Ok((store, summary))
     }
 

@@ -28,7 +28,7 @@ use runlake_sql::query::Engine;
 use runlake_store::{HISTORY, Sizes, Store, View, storage};
 
 pub use self::erase::{Erase, Prune};
-pub use self::from_paths::FromPathsOptions;
+pub use self::from_paths::{FromPathsOptions, Purpose};
 pub use self::label::MapSummary;
 pub use self::prices::PriceData;
 pub use self::sql::Query;
@@ -48,7 +48,7 @@ pub struct DocumentStore {
     pub(crate) store: Store,
     pub(crate) engine: Engine,
     /// For a store that was made from files, what was read of them.
-    reading: Option<Arc<export::Reading>>,
+    from_files: Option<Arc<export::FromFiles>>,
 }
 
 impl DocumentStore {
@@ -76,7 +76,7 @@ impl DocumentStore {
         Self {
             store,
             engine: Engine::default(),
-            reading: None,
+            from_files: None,
         }
     }
 
@@ -249,7 +249,7 @@ impl DocumentStore {
         export::export(
             view,
             Some(&queries),
-            self.reading.clone(),
+            self.from_files.clone(),
             out.as_ref(),
             options,
         )

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Instant;
 
-use runlake_core::ops::export::{DirectExport, ExportOptions, Reading, export};
+use runlake_core::ops::export::{DirectExport, ExportOptions, export};
 use runlake_core::ops::ingest::{self, IngestOptions};
 use runlake_core::ops::usage::{UsageOptions, usage_from_inputs};
 use runlake_core::source::discover;
@@ -53,22 +53,16 @@ fn export_tables(paths: &[PathBuf], folder: &Path) -> Result<i64> {
     let store = Store::temporary(Sizes::default())?;
     let options = ExportOptions::default().with_tables(["documents", "usage"]);
     let direct = DirectExport::begin(&store.view()?, folder, &options)?;
-    let summary = ingest::build(
+    let (summary, files) = ingest::build(
         &store,
         discover(paths)?,
         &IngestOptions::default(),
         ingest::needs_of(&[Table::Documents]),
-        direct.as_ref(),
+        direct,
     )?;
-    let reading = Reading {
-        logs: summary.logs,
-        digests: summary.digests,
-        has_failures: false,
-        documents: direct.map(DirectExport::finish).transpose()?.into(),
-    };
     let runtime = tokio::runtime::Runtime::new().map_err(Error::unavailable)?;
-    let reading = Some(Arc::new(reading));
-    runtime.block_on(export(store.view()?, None, reading, folder, &options))?;
+    let files = Some(Arc::new(files));
+    runtime.block_on(export(store.view()?, None, files, folder, &options))?;
     Ok(summary.calls)
 }
 

@@ -26,6 +26,7 @@ mod rederive;
 pub mod resolve;
 pub mod sheet;
 pub mod source;
+mod spool;
 pub mod text_table;
 pub mod time;
 pub mod time_zone;

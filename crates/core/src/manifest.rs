@@ -11,8 +11,8 @@ use runlake_formats::rows::PriceFile;
 use runlake_store::parquet::Source;
 use runlake_store::schema::Table;
 use runlake_store::settings::Settings;
-pub use runlake_store::storage::JOURNAL;
-use runlake_store::storage::{self, MANIFEST, Storage};
+
+use runlake_store::storage::{self, JOURNAL, MANIFEST, Storage};
 use runlake_store::{Draft, Error, Result};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::mpsc::{Receiver, sync_channel};
 
 use pyo3::prelude::*;
-use runlake::{DocumentStore, Error, FromPathsOptions, Parameter, Result};
+use runlake::{DocumentStore, Error, FromPathsOptions, Parameter, Purpose, Result};
 use runlake_core::source::discover;
 use runlake_store::sync::with_own_threads;
 
@@ -96,7 +96,7 @@ impl Store {
             .with_tables(["usage"])
             .with_progress(control.progress())
             .with_cancellation(control.cancellation.clone());
-        options.is_for_queries = true;
+        options.purpose = Purpose::Queries;
         let work = control.block(move || {
             let (store, summary) = DocumentStore::from_paths(&paths, &options)?;
             let store = store.with_cancellation(Default::default());

@@ -47,6 +47,11 @@ impl Sizes {
         self.part_rows.div_ceil(128)
     }
 
+    /// Like [`Self::held_bytes`], for the ids and keys of those rows. They are read back in smaller bits, so more of them stay.
+    pub fn held_key_bytes(&self) -> usize {
+        4 * self.held_bytes
+    }
+
     /// The most rows in a row group of `table`. A resumed session changes the rows of an earlier one, and then only their
     /// group is encoded again. Sums read all of `usage`, which is quicker in large groups.
     pub(super) fn group_rows_of(&self, table: Table) -> usize {

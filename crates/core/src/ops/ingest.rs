@@ -11,7 +11,7 @@ use runlake_json::time::Time;
 use runlake_store::schema::Table;
 use runlake_store::{Error, Result, Store};
 
-use super::export::DirectExport;
+use super::export::{DirectExport, FromFiles};
 use super::sink::{Commits, Sink, Sums, UsageRows};
 use super::{merge, migrate, prune};
 use crate::manifest::Exported;
@@ -20,7 +20,7 @@ pub use crate::write::IngestOptions;
 use crate::write::chunk::{Chunk, Deriver, DocumentWriter};
 use crate::write::jobs::{Job, Reading, Shares};
 use crate::write::latest::Latest;
-use crate::write::{Account, Checker, IngestSummary, Log, bookmark, pipeline, worker};
+use crate::write::{Account, Checker, IngestSummary, Log, ReadLogs, bookmark, pipeline, worker};
 
 /// Ingests what was found, and does the upkeep that is due. `resumed` is the state that the first input's log starts in.
 pub fn ingest(
@@ -30,7 +30,7 @@ pub fn ingest(
     resumed: Option<Log>,
 ) -> Result<IngestSummary> {
     let store = &store.for_one_operation()?;
-    let summary = read(
+    let (summary, _) = read(
         store,
         found,
         options,
@@ -55,14 +55,8 @@ pub fn ingest(
 /// [`ingest`] without the upkeep.
 pub fn add(store: &Store, found: Found, options: &IngestOptions) -> Result<IngestSummary> {
     let store = &store.for_one_operation()?;
-    read(
-        store,
-        found,
-        options,
-        None,
-        &mut Commits::new(store, Needs::ALL),
-        None,
-    )
+    let sink = &mut Commits::new(store, Needs::ALL);
+    Ok(read(store, found, options, None, sink, None)?.0)
 }
 
 /// What it takes to build `usage` and `tables`.
@@ -80,26 +74,34 @@ pub fn needs_of(tables: &[Table]) -> Needs {
     }
 }
 
-/// Fills the empty temporary `store` with `usage`, and with at least what `needs` names. With `export`, the documents
-/// go to that instead, and what was found must have no exports.
+/// Fills the empty temporary `store` with `usage`, and with at least what `needs` names. With `direct`, the documents
+/// go to that export instead, and what was found must have no exports. An export of the store needs the [`FromFiles`].
 pub fn build(
     store: &Store,
     found: Found,
     options: &IngestOptions,
     needs: Needs,
-    export: Option<&DirectExport>,
-) -> Result<IngestSummary> {
-    // An export is merged like a store, with all its tables.
-    if !found.exports.is_empty() {
-        return add(store, found, options);
-    }
-    let writer = export.map(|export| export as &dyn DocumentWriter);
-    let sink: &mut dyn Sink = if needs.rows {
+    direct: Option<DirectExport>,
+) -> Result<(IngestSummary, FromFiles)> {
+    let folders = found.folders.clone();
+    let writer = direct.as_ref().map(|direct| direct as &dyn DocumentWriter);
+    let sink: &mut dyn Sink = if !found.exports.is_empty() {
+        // An export is merged like a store, with all its tables.
+        &mut Commits::new(store, Needs::ALL)
+    } else if needs.rows {
         &mut Commits::new(store, needs)
     } else {
         &mut UsageRows::new(store, needs)
     };
-    read(store, found, options, None, sink, writer)
+    let (summary, logs) = read(store, found, options, None, sink, writer)?;
+    let from_files = FromFiles {
+        folders,
+        logs,
+        records: summary.new,
+        has_failures: !summary.failures.is_empty(),
+        documents: direct.map(DirectExport::finish).transpose()?.into(),
+    };
+    Ok((summary, from_files))
 }
 
 /// Reads what was found for its calls alone, and returns what `add_up` makes of each batch of them. Their names may
@@ -116,7 +118,7 @@ pub fn sum<S: Send>(
         return Ok((add(store, found, options)?, Vec::new()));
     }
     let mut sink = Sums::new(store, add_up);
-    let summary = read(store, found, options, None, &mut sink, None)?;
+    let (summary, _) = read(store, found, options, None, &mut sink, None)?;
     Ok((summary, sink.sums))
 }
 
@@ -127,7 +129,7 @@ fn read(
     resumed: Option<Log>,
     sink: &mut dyn Sink,
     writer: Option<&dyn DocumentWriter>,
-) -> Result<IngestSummary> {
+) -> Result<(IngestSummary, ReadLogs)> {
     let Found {
         inputs,
         exports,
@@ -155,6 +157,7 @@ fn read(
         failures,
         ..IngestSummary::default()
     };
+    account.logs = ReadLogs::new(&store.files.sizes);
     let latest = Latest::new(store);
     let settings = latest.view()?.settings()?;
     crate::write::check_types(&settings.types)?;
@@ -245,7 +248,10 @@ fn read(
     let total = inputs.iter().map(|input| input.size).sum();
     let mut read_inputs = |inputs, total| {
         let progress = |done| options.progress.report(done, total);
-        run(&reading, inputs, &deriver, progress, |chunks| {
+        run(&reading, inputs, &deriver, progress, |mut chunks| {
+            for chunk in &mut chunks {
+                account.logs.take_from(chunk)?;
+            }
             sink.take(chunks, &deriver, &mut account)
         })
     };
@@ -266,7 +272,8 @@ fn read(
             .exports
             .push(merge::left_behind(&store.view()?, export, unlabelled)?);
     }
-    Ok(account.close(&settings, &options.fields))
+    let logs = std::mem::take(&mut account.logs);
+    Ok((account.close(&settings, &options.fields), logs))
 }
 
 /// `inputs`, with the sessions of each database in its place.

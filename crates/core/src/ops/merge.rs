@@ -78,7 +78,7 @@ pub(crate) fn merge(
     account.summary.files += files.len() as u64;
     let records = files.iter().map(|file| file.rows).sum();
     account
-        .summary
+        .logs
         .logs
         .push(InputLog::at(&export.location(), records));
 

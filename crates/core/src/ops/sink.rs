@@ -181,7 +181,7 @@ fn settle_or_commit(
     derivation: Derivation,
     account: &mut Account,
 ) -> Result<Option<Settled>> {
-    account.summary.known += held.leave_out_repeats(&mut account.stats);
+    account.summary.known += held.leave_out_repeats(&mut account.stats)?;
     let settled = held.settle(&store.view()?)?;
     if settled.is_none() {
         account.calls.add(held.commit(store, derivation)?);

@@ -26,6 +26,7 @@ use super::known::{Known, Standing};
 use super::latest::Latest;
 use super::record::{Parser, Record};
 use super::{Checker, IngestSummary};
+use crate::manifest::InputLog;
 use crate::resolve::Derivation;
 use crate::resolve::held::{Parcel, ParcelBuilder};
 
@@ -57,6 +58,10 @@ pub(crate) struct Chunk {
     pub rejects: Vec<Reject>,
     /// The inputs that end here.
     pub finished: Vec<Finished>,
+    /// What an export remembers of those.
+    pub logs: Vec<InputLog>,
+    /// For a temporary store, the start of the digest that the log of each record had after it.
+    pub digests: Vec<[u8; 8]>,
     /// The inputs that have to be read again from their start.
     pub in_doubt: Vec<Text>,
     /// Its input has nothing more for now, so it is to be committed at once.

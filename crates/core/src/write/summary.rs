@@ -8,9 +8,9 @@ use runlake_formats::rows::Reject;
 use runlake_models::FieldOverrides;
 use runlake_store::settings::Settings;
 
-use super::Unapplied;
 use super::chunk::Chunk;
-use crate::manifest::InputLog;
+use super::{ReadLogs, Unapplied};
+
 use crate::resolve::CallsByFormat;
 use crate::source::Failure;
 
@@ -104,14 +104,6 @@ pub struct IngestSummary {
     pub exports: Vec<MergedExport>,
     /// For files that were read directly, the settings and price data that a store supplied.
     pub borrowed_settings: Vec<String>,
-    /// The logs that were read.
-    #[doc(hidden)]
-    #[serde(skip)]
-    pub logs: Vec<InputLog>,
-    /// For a temporary store, the start of the [`InputLog::digest`] that each log had after each of its records.
-    #[doc(hidden)]
-    #[serde(skip)]
-    pub digests: Vec<u64>,
     /// Credentials that were replaced by a marker.
     pub credentials_replaced: u64,
     /// Files whose last record is unfinished, and will be read next time.
@@ -149,6 +141,7 @@ pub(crate) struct Account {
     pub(crate) summary: IngestSummary,
     pub(crate) calls: CallsByFormat,
     pub(crate) stats: ReadStats,
+    pub(crate) logs: ReadLogs,
     matched_fields: BTreeSet<String>,
 }
 
@@ -168,8 +161,7 @@ impl Account {
             all.erased += summary.erased;
             all.files = all.files.saturating_sub(passed_over.len() as u64);
             all.note_passed_over(passed_over);
-            all.logs.extend(summary.logs);
-            all.digests.extend(summary.digests);
+
             all.credentials_replaced += summary.credentials_replaced;
             all.pending.extend(summary.pending);
             all.failures.extend(summary.failures);

@@ -199,7 +199,7 @@ impl<'w> Worker<'w> {
                 self.report(piece, &placed.rejects[first_reject..], &mut chunk.summary)?;
                 if deriver.needs.every_id && view.files.storage.is_temporary() {
                     let digests = log.digests(&placed.arrivals[first_arrival..]);
-                    chunk.summary.digests.extend(digests);
+                    chunk.digests.extend(digests.map(u64::to_le_bytes));
                 }
                 if stretch.is_pending {
                     chunk.summary.pending.push(piece.source.to_string());
@@ -211,7 +211,7 @@ impl<'w> Worker<'w> {
                 After::End(_) if log.is_in_doubt => chunk.in_doubt.push(piece.source.clone()),
                 After::End(end) => {
                     chunk.summary.known += end.known;
-                    chunk.summary.logs.extend(input_log(piece, end, &log));
+                    chunk.logs.extend(input_log(piece, end, &log));
                     chunk.finished.push(self.finish(view, stretch, end, log));
                 }
             }

@@ -98,13 +98,8 @@ pub fn ingest_input(store: &Store, input: Input, options: &IngestOptions) -> Res
 
 /// Ingests with no upkeep afterwards, and builds at least `tables`. That is how `--from` reads.
 pub fn build_tables(store: &Store, paths: &[PathBuf], tables: &[Table]) -> Result<IngestSummary> {
-    ingest::build(
-        store,
-        discover(paths)?,
-        &Default::default(),
-        ingest::needs_of(tables),
-        None,
-    )
+    let needs = ingest::needs_of(tables);
+    Ok(ingest::build(store, discover(paths)?, &Default::default(), needs, None)?.0)
 }
 
 /// Whether `store` has what lets later records find the earlier ones.

@@ -12,16 +12,16 @@ use runlake_formats::id::Id;
 use runlake_formats::rows::Document;
 use runlake_store::portable::{RowGroup, Rows};
 use runlake_store::schema::Table;
-use runlake_store::storage::{ClosedScratch, as_url};
+use runlake_store::storage::as_url;
 use runlake_store::sync::lock;
 use runlake_store::{Error, Result, View};
 
 use super::destination::Destination;
 use super::file::{BUFFER_BYTES, Buffers, OPEN_FILES, OpenFile};
 use super::partition::Layout;
-use super::write::TableWriter;
+use super::plan::{Planned, Unit, UnitRows};
 use super::{ExportOptions, Partitioning, plan};
-use crate::manifest::{Contents, FileEntry};
+
 use crate::write::chunk::DocumentWriter;
 
 pub struct DirectExport {
@@ -35,7 +35,7 @@ struct Files {
     buffers: Buffers,
     /// By partition.
     open: BTreeMap<String, OpenFile>,
-    finished: Vec<(ClosedScratch, FileEntry)>,
+    finished: Vec<Unit>,
 }
 
 impl DirectExport {
@@ -64,7 +64,7 @@ impl DirectExport {
     }
 
     /// Writes the rest, once all inputs are read.
-    pub fn finish(self) -> Result<WrittenDocuments> {
+    pub(crate) fn finish(self) -> Result<WrittenDocuments> {
         self.write_buffers(0)?;
         let mut files = std::mem::take(&mut *lock(&self.files));
         for (partition, file) in files.open {
@@ -72,7 +72,7 @@ impl DirectExport {
         }
         Ok(WrittenDocuments {
             destination: self.destination,
-            files: files.finished,
+            units: files.finished,
         })
     }
 
@@ -85,29 +85,31 @@ impl DirectExport {
         } = &mut *lock(&self.files);
         let schema = &self.layout.schema;
         buffers.drain_to(bytes, |partition, all| {
-            let mut file = match open.remove(partition) {
-                Some(file) => file,
-                None => OpenFile::new(&*self.destination.storage, schema)?,
-            };
-            file.append(RowGroup::encode(schema, all)?)?;
-            if file.is_full() || open.len() == OPEN_FILES {
-                finished.push(self.close(file, partition)?);
-            } else {
-                open.insert(partition.into(), file);
+            let mut file = open.remove(partition);
+            let group = RowGroup::encode(schema, all)?;
+            let mut done = OpenFile::append(&mut file, group, &*self.destination.storage, schema)?;
+            if open.len() == OPEN_FILES {
+                done = done.or(file.take());
+            }
+            open.extend(file.map(|file| (partition.into(), file)));
+            if let Some(done) = done {
+                finished.push(self.close(done, partition)?);
             }
             Ok(())
         })
     }
 
-    fn close(&self, file: OpenFile, partition: &str) -> Result<(ClosedScratch, FileEntry)> {
-        let storage = &*self.destination.storage;
-        let (scratch, mut entry) = file.finish(partition)?;
-        // No later export has a source of this name, so none keeps the file.
-        entry.sources = vec![Id::random().to_string()];
-        match scratch.close() {
-            Ok(closed) => Ok((closed, entry)),
-            Err(error) => Err(Error::io("write", storage.locate(""), error)),
-        }
+    fn close(&self, file: OpenFile, partition: &str) -> Result<Unit> {
+        let (scratch, entry) = file.finish(partition)?;
+        let failed = |error| Error::io("write", self.destination.storage.locate(""), error);
+        let file = Mutex::new(Some(scratch.close().map_err(failed)?));
+        Ok(Unit {
+            // No later export has a unit of this name, so none keeps the file.
+            name: Some(Id::random().to_string()),
+            bytes: entry.bytes,
+            is_compared: false,
+            rows: UnitRows::Written { entry, file },
+        })
     }
 }
 
@@ -123,9 +125,9 @@ impl DocumentWriter for DirectExport {
 }
 
 /// The files of `documents`, which go unless an export takes them. Until then their destination stays locked.
-pub struct WrittenDocuments {
-    pub(super) destination: Destination,
-    files: Vec<(ClosedScratch, FileEntry)>,
+pub(crate) struct WrittenDocuments {
+    destination: Destination,
+    units: Vec<Unit>,
 }
 
 impl std::fmt::Debug for WrittenDocuments {
@@ -135,31 +137,12 @@ impl std::fmt::Debug for WrittenDocuments {
 }
 
 impl WrittenDocuments {
-    pub(super) fn rows(&self) -> u64 {
-        self.files.iter().map(|(_, entry)| entry.rows).sum()
-    }
-
-    /// Each file as a source of its own, whose sum no other has.
-    pub(super) fn sources(&self) -> Vec<(String, Contents)> {
-        let mut sources = Vec::new();
-        for (_, entry) in &self.files {
-            for name in &entry.sources {
-                let contents = [(entry.partition.clone(), Id::of(name))];
-                sources.push((name.clone(), contents.into()));
-            }
+    /// Makes them the units of `documents`, and returns where they lie.
+    pub(super) fn add_to(self, planned: &mut [Planned]) -> Destination {
+        let mut tables = planned.iter_mut();
+        if let Some(documents) = tables.find(|table| table.layout.name == Table::Documents.name()) {
+            documents.units = self.units;
         }
-        sources
-    }
-
-    pub(super) fn install(self, writer: &TableWriter) -> Result<Vec<FileEntry>> {
-        let folder = self.destination.storage.locate("");
-        let mut installed = Vec::new();
-        for (closed, entry) in self.files {
-            let scratch = closed
-                .open()
-                .map_err(|error| Error::io("write", &folder, error))?;
-            installed.push(writer.install(scratch, entry)?);
-        }
-        Ok(installed)
+        self.destination
     }
 }

@@ -97,13 +97,21 @@ impl OpenFile {
         })
     }
 
-    pub(super) fn append(&mut self, group: RowGroup) -> Result<()> {
-        self.rows += group.count() as u64;
-        self.writer.append(group)
-    }
-
-    pub(super) fn is_full(&self) -> bool {
-        self.writer.bytes_written() >= LARGEST_FILE
+    /// Appends `group` to the file that is `open`, or else to a new one. Returns the file if it is full then, and
+    /// otherwise leaves it open.
+    pub(super) fn append(
+        open: &mut Option<Self>,
+        group: RowGroup,
+        storage: &dyn Storage,
+        schema: &SchemaRef,
+    ) -> Result<Option<Self>> {
+        let file = match open {
+            Some(file) => file,
+            None => open.insert(Self::new(storage, schema)?),
+        };
+        file.rows += group.count() as u64;
+        file.writer.append(group)?;
+        Ok(open.take_if(|file| file.writer.bytes_written() >= LARGEST_FILE))
     }
 
     /// The file, and its entry in the manifest, which has no path and no sources yet.

@@ -4,6 +4,7 @@
 //! The manifest lists the logs that fed it, and an export that would lose one is refused.
 
 use std::collections::BTreeSet;
+use std::path::Path;
 use std::sync::Mutex;
 
 use arrow::array::AsArray;
@@ -14,33 +15,54 @@ use runlake_formats::rows::Call;
 use runlake_formats::text::counted;
 use runlake_store::schema::Table;
 use runlake_store::storage::Storage;
-use runlake_store::{Result, View};
+use runlake_store::{Error, Result, View};
 
 use super::direct::WrittenDocuments;
 use super::plan::Planned;
 use crate::manifest::{InputLog, Inputs, Manifest, TableManifest};
 use crate::wording::some_of;
+use crate::write::ReadLogs;
 
-/// What was read of the files that a temporary store was made from.
+/// What an export has to know of the files that a temporary store was made from.
 #[derive(Debug)]
-pub struct Reading {
-    pub logs: Vec<InputLog>,
-    /// The start of the digest that each log had after each of its records.
-    pub digests: Vec<u64>,
+pub struct FromFiles {
+    /// The folders that were named.
+    pub(crate) folders: Vec<String>,
+    pub(crate) logs: ReadLogs,
+    /// How many distinct records they had.
+    pub(crate) records: u64,
     /// Some file could not be read, or not to its end.
-    pub has_failures: bool,
+    pub(crate) has_failures: bool,
     /// The files of `documents`, if the store does not have those. The first export takes them.
-    pub documents: Mutex<Option<WrittenDocuments>>,
+    pub(crate) documents: Mutex<Option<WrittenDocuments>>,
 }
 
-/// What the `folder` would lose if `planned` were written from `reading`, which gave so many `documents`, in words.
+/// Fails if `out` is one of the `folders` that are read.
+pub fn check_apart(folders: &[String], out: &Path) -> Result<()> {
+    let Ok(place) = out.canonicalize() else {
+        return Ok(());
+    };
+    let is_out = |folder: &String| {
+        Path::new(folder)
+            .canonicalize()
+            .is_ok_and(|folder| folder == place)
+    };
+    if folders.iter().any(is_out) {
+        return Err(Error::invalid(format!(
+            "{} is the folder that is read, and with an export in it its logs would no longer be; choose another, which may lie inside it",
+            out.display()
+        )));
+    }
+    Ok(())
+}
+
+/// What the `folder` would lose if `planned` were written from `files`, in words.
 pub(super) fn loss(
     folder: &dyn Storage,
     manifest: &Manifest,
     planned: &[Planned],
-    reading: &Reading,
+    files: &FromFiles,
     view: &View,
-    documents: u64,
 ) -> Result<Option<String>> {
     let mut unlisted = BTreeSet::from_iter(planned.iter().map(|table| &table.layout.name));
     let mut earlier = BTreeSet::new();
@@ -51,11 +73,11 @@ pub(super) fn loss(
             earlier.extend(&inputs.logs);
         }
     }
-    let lost = lost_logs(earlier, reading);
+    let lost = lost_logs(earlier, &files.logs)?;
     if !lost.is_empty() {
-        let files = some_of(lost.iter().map(|log| &log.file), lost.len());
+        let names = some_of(lost.iter().map(|log| &log.file), lost.len());
         return Ok(Some(format!(
-            "{} that fed it cannot be read whole any more ({files})",
+            "{} that fed it cannot be read whole any more ({names})",
             counted(lost.len(), "file")
         )));
     }
@@ -64,14 +86,14 @@ pub(super) fn loss(
         let Some(old) = manifest.tables.get(name) else {
             continue;
         };
-        if reading.has_failures {
+        if files.has_failures {
             return Ok(Some("some files cannot be read".into()));
         }
         let loses_rows = match Table::named(name) {
             Some(Table::Usage) => {
                 view.count(Table::Usage) < old.rows || lacks_calls(view, folder, old)?
             }
-            Some(Table::Documents) => documents < old.rows,
+            Some(Table::Documents) => files.records < old.rows,
             _ => false,
         };
         if loses_rows {
@@ -83,15 +105,15 @@ pub(super) fn loss(
     Ok(None)
 }
 
-/// Those of the `earlier` logs that no log of `reading` goes on from. A log may have been moved, rotated or compressed.
-fn lost_logs<'a>(earlier: BTreeSet<&'a InputLog>, reading: &Reading) -> Vec<&'a InputLog> {
+/// Those of the `earlier` logs that none of those that were `read` goes on from. A log may have been moved, rotated or compressed.
+fn lost_logs<'a>(earlier: BTreeSet<&'a InputLog>, read: &ReadLogs) -> Result<Vec<&'a InputLog>> {
     let digest = |log: &InputLog| log.digest.map(Id::prefix);
     let mut missing = HashSet::from_iter(earlier.iter().filter_map(|log| digest(log)));
-    for found in &reading.digests {
-        missing.remove(found);
+    if !missing.is_empty() {
+        read.for_each_digest(|found| _ = missing.remove(&found))?;
     }
     let mut lengths = HashMap::<Id, u64>::default();
-    for log in &reading.logs {
+    for log in &read.logs {
         if let Some(name) = log.rewritten_as {
             let longest = lengths.entry(name).or_default();
             *longest = log.records.max(*longest);
@@ -102,7 +124,7 @@ fn lost_logs<'a>(earlier: BTreeSet<&'a InputLog>, reading: &Reading) -> Vec<&'a 
         let length = log.rewritten_as.and_then(|name| lengths.get(&name));
         !is_whole && length.is_none_or(|length| *length < log.records)
     };
-    earlier.into_iter().filter(is_lost).collect()
+    Ok(earlier.into_iter().filter(is_lost).collect())
 }
 
 /// Whether the `usage` of `folder` has a call that `view` has not.
@@ -129,8 +151,8 @@ fn lacks_calls(view: &View, folder: &dyn Storage, usage: &TableManifest) -> Resu
     Ok(false)
 }
 
-/// Notes in `manifest` that `planned` were written from `reading`, or from a store.
-pub(super) fn record(manifest: &mut Manifest, planned: &[Planned], reading: Option<&Reading>) {
+/// Notes in `manifest` that `planned` were written from `files`, or from a store.
+pub(super) fn record(manifest: &mut Manifest, planned: &[Planned], files: Option<&FromFiles>) {
     let tables = BTreeSet::from_iter(planned.iter().map(|table| table.layout.name.clone()));
     for inputs in &mut manifest.inputs {
         inputs
@@ -138,8 +160,8 @@ pub(super) fn record(manifest: &mut Manifest, planned: &[Planned], reading: Opti
             .retain(|name| !tables.contains(name) && manifest.tables.contains_key(name));
     }
     manifest.inputs.retain(|inputs| !inputs.tables.is_empty());
-    let Some(reading) = reading else { return };
-    let mut logs = reading.logs.clone();
+    let Some(files) = files else { return };
+    let mut logs = files.logs.logs.clone();
     logs.retain(|log| log.records > 0);
     logs.sort_unstable();
     match manifest

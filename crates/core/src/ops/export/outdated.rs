@@ -2,12 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use runlake_store::storage::{MANIFEST, Storage};
+use runlake_store::storage::{JOURNAL, MANIFEST, Storage};
 use runlake_store::{ErrorKind, Result, View};
 
 use super::plan::{Planned, plan};
 use super::{ExportOptions, Queries};
-use crate::manifest::{self, FileEntry, JOURNAL, Journal, Manifest, TableManifest, sha256};
+use crate::manifest::{self, FileEntry, Journal, Manifest, TableManifest, sha256};
 
 /// What those tables were exported with. `None` for one that an interrupted export left half written.
 pub(super) fn find(
@@ -86,7 +86,7 @@ pub(super) fn damaged(
 ) -> Result<Vec<String>> {
     let mut damaged = Vec::new();
     for files in files.chunk_by(|a, b| a.partition == b.partition) {
-        let present = storage.list(&super::folder(table, &files[0].partition))?;
+        let present = storage.list(&super::partition::folder(table, &files[0].partition))?;
         for file in files {
             let mut is_whole = present
                 .iter()

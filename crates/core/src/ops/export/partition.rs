@@ -233,7 +233,7 @@ impl Layout {
     }
 }
 
-fn add(contents: &mut Contents, partition: &str, sum: Id) {
+pub(super) fn add(contents: &mut Contents, partition: &str, sum: Id) {
     let total = contents.entry(partition.into()).or_default();
     *total = total.plus(sum);
 }

@@ -1,17 +1,17 @@
 //! From the options of an export to the tables that it covers, and where their rows come from.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use arrow::datatypes::SchemaRef;
 use runlake_store::parquet::Source;
 use runlake_store::schema::{Table, timestamp_type};
-use runlake_store::storage::UnnamedFile;
+use runlake_store::storage::{ClosedScratch, UnnamedFile};
 use runlake_store::{DataFile, Error, Result, View, index};
 
 use super::partition::Layout;
 use super::{ExportOptions, Partitioning, Queries};
 use crate::batches::{portable, write_parquet};
-use crate::manifest::Selection;
+use crate::manifest::{FileEntry, Selection};
 use crate::time::TimeRange;
 use crate::wording::suggest;
 
@@ -30,7 +30,16 @@ pub(super) struct Unit {
     pub(super) bytes: u64,
     /// Whether to read its rows to see if they have changed. Those of a temporary store's texts are rather written again.
     pub(super) is_compared: bool,
-    pub(super) open: Box<dyn Fn() -> Result<Source> + Send + Sync>,
+    pub(super) rows: UnitRows,
+}
+
+pub(super) enum UnitRows {
+    ToRead(Box<dyn Fn() -> Result<Source> + Send + Sync>),
+    /// They are a file of the export already, which only has to be put in its place. That takes it.
+    Written {
+        entry: FileEntry,
+        file: Mutex<Option<ClosedScratch>>,
+    },
 }
 
 /// Whether `name` can name a view, and so a folder.
@@ -226,7 +235,7 @@ pub(super) fn stored(view: &View, table: Table, selection: &Selection) -> Result
                 file.size()
             },
             is_compared,
-            open: Box::new(move || view.source(&file)),
+            rows: UnitRows::ToRead(Box::new(move || view.source(&file))),
         }
     };
     Ok(files
@@ -246,6 +255,6 @@ async fn spooled(batches: crate::batches::BatchStream) -> Result<Unit> {
         name: None,
         bytes: size,
         is_compared: true,
-        open: Box::new(move || Source::ranged(size, read.clone())),
+        rows: UnitRows::ToRead(Box::new(move || Source::ranged(size, read.clone()))),
     })
 }

@@ -4,14 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Mutex;
 
 use rayon::prelude::*;
-use runlake_store::Result;
+
 use runlake_store::portable::{RowGroup, Rows};
 use runlake_store::storage::{Scratch, Storage};
 use runlake_store::sync::{cores, lock};
+use runlake_store::{Error, Result};
 
 use super::file::{BUFFER_BYTES, Buffers, OPEN_FILES, OpenFile};
 use super::partition::{Layout, folder};
-use super::plan::Unit;
+use super::plan::{Unit, UnitRows};
 use super::renewal::Tranche;
 use crate::manifest::{COSTS, Contents, FileEntry};
 
@@ -31,26 +32,37 @@ pub(super) struct TableWriter<'a> {
     storage: &'a dyn Storage,
     units: &'a [Unit],
     /// For each unit, what its rows have brought so far, if that is to be worked out.
-    pub(super) contents: Vec<Option<Mutex<Contents>>>,
+    contents: Vec<Option<Mutex<Contents>>>,
     /// The paths that are in use. A new file takes the first that is free, and replaces what lies there at once.
     taken: Mutex<BTreeSet<String>>,
 }
 
 impl<'a> TableWriter<'a> {
+    /// With `sums_contents`, it works out what the rows of the compared units bring while it writes them.
     pub(super) fn new(
         layout: &'a Layout,
         storage: &'a dyn Storage,
         units: &'a [Unit],
         kept: &[FileEntry],
+        sums_contents: bool,
     ) -> Self {
         let taken = Mutex::new(kept.iter().map(|file| file.path.clone()).collect());
         Self {
             layout,
             storage,
             units,
-            contents: units.iter().map(|_| None).collect(),
+            contents: units
+                .iter()
+                .map(|unit| (sums_contents && unit.is_compared).then(Mutex::default))
+                .collect(),
             taken,
         }
+    }
+
+    /// The places of the units whose contents it has worked out, each with those.
+    pub(super) fn into_contents(self) -> impl Iterator<Item = (usize, Contents)> {
+        let all = self.contents.into_iter().enumerate();
+        all.filter_map(|(place, contents)| Some((place, std::mem::take(&mut *lock(&contents?)))))
     }
 
     pub(super) fn write(&self, tranches: &[Tranche]) -> Result<Vec<FileEntry>> {
@@ -85,7 +97,18 @@ impl<'a> TableWriter<'a> {
             .collect();
         let mut sources = Vec::new();
         for place in places {
-            sources.push((place, (self.units[place].open)()?));
+            match &self.units[place].rows {
+                UnitRows::ToRead(open) => sources.push((place, open()?)),
+                UnitRows::Written { entry, file } => {
+                    let file = lock(file)
+                        .take()
+                        .ok_or_else(|| Error::internal("a file is exported twice"))?;
+                    let scratch = file
+                        .open()
+                        .map_err(|error| Error::io("write", self.storage.locate(""), error))?;
+                    lock(&writers[entry.partition.as_str()].1).install(scratch, entry.clone())?;
+                }
+            }
         }
         let groups = sources.iter().flat_map(|(place, source)| {
             source
@@ -128,13 +151,6 @@ impl<'a> TableWriter<'a> {
         Ok(files?.concat())
     }
 
-    /// Puts a finished file in its place.
-    pub(super) fn install(&self, scratch: Scratch, mut entry: FileEntry) -> Result<FileEntry> {
-        entry.path = self.free_path(&entry.partition);
-        self.storage.install(&entry.path, scratch)?;
-        Ok(entry)
-    }
-
     fn free_path(&self, partition: &str) -> String {
         let folder = folder(&self.layout.name, partition);
         let mut taken = lock(&self.taken);
@@ -168,35 +184,39 @@ impl<'a> PartitionWriter<'a> {
     }
 
     fn append(&mut self, group: RowGroup) -> Result<()> {
-        let mut file = self.take_file()?;
-        file.append(group)?;
-        if file.is_full() {
-            return self.close(file);
+        let TableWriter {
+            storage, layout, ..
+        } = self.table;
+        if let Some(full) = OpenFile::append(&mut self.open, group, *storage, &layout.schema)? {
+            self.close(full)?;
         }
-        self.open = Some(file);
         Ok(())
     }
 
-    /// The one that is open, or else a new one.
-    fn take_file(&mut self) -> Result<OpenFile> {
-        match self.open.take() {
-            Some(file) => Ok(file),
-            None => OpenFile::new(self.table.storage, &self.table.layout.schema),
-        }
+    fn close(&mut self, file: OpenFile) -> Result<()> {
+        let (scratch, entry) = file.finish(&self.partition)?;
+        self.install(scratch, entry)
     }
 
-    fn close(&mut self, file: OpenFile) -> Result<()> {
-        let (scratch, mut entry) = file.finish(&self.partition)?;
+    /// Puts a finished file in its place.
+    fn install(&mut self, scratch: Scratch, mut entry: FileEntry) -> Result<()> {
+        entry.path = self.table.free_path(&self.partition);
         entry.sources = self.sources.clone();
-        self.done.push(self.table.install(scratch, entry)?);
+        self.table.storage.install(&entry.path, scratch)?;
+        self.done.push(entry);
         Ok(())
     }
 
     fn finish(&mut self) -> Result<Vec<FileEntry>> {
-        // An empty table still shows its schema.
-        if self.open.is_some() || self.done.is_empty() {
-            let file = self.take_file()?;
+        if let Some(file) = self.open.take() {
             self.close(file)?;
+        }
+        // An empty table still shows its schema.
+        if self.done.is_empty() {
+            self.close(OpenFile::new(
+                self.table.storage,
+                &self.table.layout.schema,
+            )?)?;
         }
         Ok(std::mem::take(&mut self.done))
     }

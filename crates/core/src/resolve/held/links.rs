@@ -1,13 +1,14 @@
 //! Finding the rows that belong together, from their links.
 
 use runlake_formats::facts::Link;
+use runlake_store::Result;
 
 use super::parted::{Parted, map_parts};
 use crate::resolve::sets::Sets;
 
 /// A link in eight bytes. From the top, it has 31 bits of its key, whether that is sought, and its row. So links sort
-/// by their key, with those that seek it last. Eight more bits of the key choose its part.
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+/// by their key, with those that seek it last. Six more bits of the key choose its part.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct ShortLink(u64);
 
 impl ShortLink {
@@ -34,13 +35,13 @@ impl ShortLink {
 
 /// Those of the rows of one block.
 pub(super) struct BlockLinks {
-    links: Parted<ShortLink>,
+    pub(super) links: Parted<8>,
     joins_previous: Box<[bool]>,
 }
 
 impl BlockLinks {
     pub(super) fn new(links: &[Link], joins_previous: Vec<bool>) -> Self {
-        let entry = |link: &Link| (link.key as u8, ShortLink::new(link));
+        let entry = |link: &Link| (link.key, ShortLink::new(link).0.to_le_bytes());
         Self {
             links: Parted::new(links.iter().map(entry)),
             joins_previous: joins_previous.into(),
@@ -48,13 +49,13 @@ impl BlockLinks {
     }
 
     pub(super) fn size(&self) -> usize {
-        self.links.size() + self.joins_previous.len()
+        self.links.entries.length() + self.joins_previous.len()
     }
 }
 
 /// The sets of the rows of `blocks`, which are numbered in order.
-pub(super) fn join(blocks: Vec<BlockLinks>) -> Sets {
-    let pairs = map_parts(|part| linked_rows(&blocks, part));
+pub(super) fn join(blocks: Vec<BlockLinks>) -> Result<Sets> {
+    let pairs = map_parts(|part| linked_rows(&blocks, part))?;
     // The links are let go first, since both they and the sets are large.
     let joins_previous = Vec::from_iter(blocks.into_iter().map(|block| block.joins_previous));
     let mut sets = Sets::new(joins_previous.iter().map(|rows| rows.len()).sum());
@@ -66,17 +67,18 @@ pub(super) fn join(blocks: Vec<BlockLinks>) -> Sets {
     for [first, second] in pairs.into_iter().flatten() {
         sets.join(first as usize, second as usize);
     }
-    sets
+    Ok(sets)
 }
 
 /// Pairs of rows that join all those which belong together by a key in `part`.
-fn linked_rows(blocks: &[BlockLinks], part: usize) -> Vec<[u32; 2]> {
-    let count = blocks.iter().map(|block| block.links.part(part).len());
+fn linked_rows(blocks: &[BlockLinks], part: usize) -> Result<Vec<[u32; 2]>> {
+    let count = blocks.iter().map(|block| block.links.count(part));
     let mut links = Vec::with_capacity(count.sum());
     let mut rows = 0;
     for block in blocks {
-        let own = block.links.part(part).iter();
-        links.extend(own.map(|link| link.after_rows(rows)));
+        block.links.for_each(part, |bytes| {
+            links.push(ShortLink(u64::from_le_bytes(*bytes)).after_rows(rows))
+        })?;
         rows += block.joins_previous.len() as u32;
     }
     links.sort_unstable();
@@ -88,5 +90,5 @@ fn linked_rows(blocks: &[BlockLinks], part: usize) -> Vec<[u32; 2]> {
             pairs.extend(others.iter().map(|other| [last.row(), other.row()]));
         }
     }
-    pairs
+    Ok(pairs)
 }

@@ -11,29 +11,31 @@ mod parted;
 mod repeats;
 mod shelf;
 
-use std::mem::{replace, take};
+use std::mem::take;
 
 use rayon::prelude::*;
 use runlake_formats::facts::{Changes, Findings, Packing};
-use runlake_formats::id::Id;
+
 use runlake_formats::reader::ReadStats;
 use runlake_formats::rows::Call;
 use runlake_store::sync::cores;
 use runlake_store::{Draft, Result, Sizes, Store, View};
 
-use self::parcel::{Notes, Rows};
+use self::parcel::Rows;
 pub(crate) use self::parcel::{Parcel, ParcelBuilder};
-use self::parted::Parted;
+use self::repeats::{Notes, RecordIds};
 use self::shelf::{Shard, Shelf};
 use super::{CallsByFormat, Derivation, apply, calls};
 use crate::price::Prices;
+use crate::spool::Spool;
 
 pub(crate) struct Held {
     sightings: Shelf,
     facts: Shelf,
     /// Those of each parcel.
-    ids: Vec<Parted<(Id, u32)>>,
+    ids: Vec<RecordIds>,
     notes: Vec<Notes>,
+    id_spool: Spool,
 }
 
 /// Sightings that are ready to be folded.
@@ -45,15 +47,16 @@ pub(crate) struct Settled {
 impl Held {
     pub(crate) fn new(sizes: &Sizes) -> Self {
         Self {
-            sightings: Shelf::new(sizes.held_bytes),
-            facts: Shelf::new(sizes.held_bytes),
+            sightings: Shelf::new(sizes),
+            facts: Shelf::new(sizes),
             ids: Vec::new(),
             notes: Vec::new(),
+            id_spool: Spool::new(sizes.held_key_bytes()),
         }
     }
 
     /// Parcels must come in the order of their records.
-    pub(crate) fn add(&mut self, parcel: Parcel) -> Result<()> {
+    pub(crate) fn add(&mut self, mut parcel: Parcel) -> Result<()> {
         for rows in parcel.rows {
             let shelf = if rows.layout.has_sightings() {
                 &mut self.sightings
@@ -62,6 +65,7 @@ impl Held {
             };
             shelf.add(rows, Some(self.ids.len()))?;
         }
+        self.id_spool.take(&mut parcel.ids.entries)?;
         self.ids.push(parcel.ids);
         self.notes.push(parcel.notes);
         Ok(())
@@ -69,14 +73,14 @@ impl Held {
 
     /// Once all parcels are there, leaves out each record that repeats an earlier one, in `stats` too. Returns how
     /// many those are.
-    pub(crate) fn leave_out_repeats(&mut self, stats: &mut ReadStats) -> u64 {
-        let repeats = repeats::find(&take(&mut self.ids));
+    pub(crate) fn leave_out_repeats(&mut self, stats: &mut ReadStats) -> Result<u64> {
+        let repeats = repeats::find(&take(&mut self.ids))?;
         for (repeats, notes) in repeats.iter().zip(take(&mut self.notes)) {
             repeats::discount(repeats, &notes, stats);
         }
         self.sightings.leave_out(&repeats);
         self.facts.leave_out(&repeats);
-        repeats.iter().map(|repeats| repeats.len() as u64).sum()
+        Ok(repeats.iter().map(|repeats| repeats.len() as u64).sum())
     }
 
     /// Resolves the facts, now that no more will come. `None` if more rows belong together than memory has room for,
@@ -85,10 +89,10 @@ impl Held {
         let sizes = view.files.sizes;
         let size = sizes.shard_rows();
         let most = sizes.batch_bytes / Findings::FACT_BYTES;
-        let Some(shards) = self.facts.shards(size, most) else {
+        let Some(shards) = self.facts.shards(size, most)? else {
             return Ok(None);
         };
-        let facts = replace(&mut self.facts, Shelf::new(0));
+        let facts = take(&mut self.facts);
         let resolve = |shard: &Shard| {
             view.files.check_cancellation()?;
             let changes = Changes::default().with(vec![facts.unpack(shard)?], view)?;
@@ -106,8 +110,8 @@ impl Held {
             }
         }
         drop(facts);
-        Ok(self.sightings.shards(size, most).map(|shards| Settled {
-            sightings: replace(&mut self.sightings, Shelf::new(0)),
+        Ok(self.sightings.shards(size, most)?.map(|shards| Settled {
+            sightings: take(&mut self.sightings),
             shards,
         }))
     }
@@ -140,11 +144,22 @@ impl Settled {
         rows: usize,
         sink: impl Fn(usize, Vec<Box<Call>>) -> Result<S> + Sync,
     ) -> Result<(Vec<S>, CallsByFormat)> {
-        if self.shards.is_empty() {
+        self.price_shards(&self.shards, view, derivation, rows, sink)
+    }
+
+    fn price_shards<S: Send>(
+        &self,
+        shards: &[Shard],
+        view: &View,
+        derivation: Derivation,
+        rows: usize,
+        sink: impl Fn(usize, Vec<Box<Call>>) -> Result<S> + Sync,
+    ) -> Result<(Vec<S>, CallsByFormat)> {
+        if shards.is_empty() {
             return Ok(Default::default());
         }
         let prices = Prices::new(view, &derivation.settings.prices)?;
-        let size = self.shards.len().div_ceil(4 * cores());
+        let size = shards.len().div_ceil(4 * cores());
         let batch = |(number, shards): (usize, &[Shard])| {
             let mut pricer = prices.pricer();
             let mut all = Vec::new();
@@ -162,9 +177,7 @@ impl Settled {
             }
             Ok((sink(number, all)?, calls))
         };
-        let batches = self
-            .shards
-            .par_chunks(size.min(rows.div_ceil(view.files.sizes.shard_rows())));
+        let batches = shards.par_chunks(size.min(rows.div_ceil(view.files.sizes.shard_rows())));
         let outcomes = batches.enumerate().map(batch).collect::<Result<Vec<_>>>()?;
         let (sunk, counts): (Vec<S>, Vec<CallsByFormat>) = outcomes.into_iter().unzip();
         let mut calls = CallsByFormat::default();
@@ -174,14 +187,25 @@ impl Settled {
 
     /// Adds the calls to `usage`, which has none.
     pub(crate) fn write(&self, draft: &mut Draft, derivation: Derivation) -> Result<CallsByFormat> {
-        let first = draft.new_parts(0);
-        let write = |number, mut calls: Vec<_>| draft.write_part(first + number as u32, &mut calls);
-        let (parts, calls) =
-            self.for_each_priced_batch(draft, derivation, draft.files.sizes.part_rows, write)?;
-        draft.new_parts(parts.len());
-        for (file, entries) in parts {
-            draft.replace(&[], Vec::from_iter(file));
-            draft.add_to_index(entries);
+        let sizes = draft.files.sizes;
+        let mut calls = CallsByFormat::default();
+        // A few files at a time, so that their index entries do not all lie in memory.
+        for shards in self
+            .shards
+            .chunks(16 * cores() * sizes.part_rows.div_ceil(sizes.shard_rows()))
+        {
+            let first = draft.new_parts(0);
+            let write =
+                |number, mut calls: Vec<_>| draft.write_part(first + number as u32, &mut calls);
+            let (parts, more) =
+                self.price_shards(shards, draft, derivation, sizes.part_rows, write)?;
+            calls.add(more);
+            draft.new_parts(parts.len());
+            for (file, entries) in parts {
+                draft.replace(&[], Vec::from_iter(file));
+                draft.add_to_index(entries);
+            }
+            draft.write_index_run()?;
         }
         Ok(calls)
     }

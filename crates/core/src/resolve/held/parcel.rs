@@ -5,7 +5,7 @@ use runlake_formats::id::Id;
 use runlake_formats::text::Text;
 
 use super::links::BlockLinks;
-use super::parted::Parted;
+use super::repeats::{Notes, RecordIds, record_ids};
 
 /// Takes the findings of one record after another.
 #[derive(Default)]
@@ -17,18 +17,8 @@ pub(crate) struct ParcelBuilder {
     packing: Packing,
 }
 
-/// What the summary of an ingest says of some records. It has to leave the repeats out.
-#[derive(Default)]
-pub(super) struct Notes {
-    /// Each format, with the first record of a stretch that has it.
-    pub(super) formats: Vec<(u32, Text)>,
-    /// The records that have counts which no reader took.
-    pub(super) unread: Vec<u32>,
-}
-
 pub(crate) struct Parcel {
-    /// The id and the number of each record.
-    pub(super) ids: Parted<(Id, u32)>,
+    pub(super) ids: RecordIds,
     pub(super) notes: Notes,
     pub(super) rows: Vec<Rows>,
 }
@@ -69,9 +59,8 @@ impl ParcelBuilder {
     }
 
     pub(crate) fn finish(self) -> Parcel {
-        let ids = self.ids.iter().flatten().zip(0..);
         Parcel {
-            ids: Parted::new(ids.map(|(id, record)| (id.prefix() as u8, (*id, record)))),
+            ids: record_ids(&self.ids.unwrap_or_default()),
             notes: self.notes,
             rows: self.packing.finish().into_iter().map(Rows::new).collect(),
         }
@@ -85,7 +74,7 @@ impl Parcel {
             .rows
             .iter()
             .map(|rows| rows.bytes.len() + rows.links.size());
-        self.ids.size() + rows.sum::<usize>()
+        self.ids.entries.length() + rows.sum::<usize>()
     }
 }
 

@@ -2,11 +2,12 @@
 
 use rayon::prelude::*;
 use runlake_formats::facts::{Findings, Layout};
-use runlake_store::storage::UnnamedFile;
-use runlake_store::{Error, Result};
+
+use runlake_store::{Error, Result, Sizes};
 
 use super::links::{BlockLinks, join};
 use super::parcel::Rows;
+use crate::spool::{Spool, Spooled};
 
 /// Rows that lie no further apart are fetched by one read.
 const NEAR_ROWS: u32 = 32;
@@ -14,16 +15,11 @@ const NEAR_ROWS: u32 = 32;
 /// The numbers of some rows, in order, of which none shares a key with a row outside.
 pub(super) type Shard = Vec<u32>;
 
-enum Bytes {
-    InMemory(Box<[u8]>),
-    /// From this offset on.
-    InFile(u64),
-}
-
 struct Block {
     first_row: u32,
     layout: Layout,
-    bytes: Bytes,
+    /// The ids, times and counts of its rows. Their names stay in memory.
+    bytes: Spooled,
     /// The parcel that it came in, if it did.
     parcel: Option<usize>,
     /// The records whose rows are left out, in order.
@@ -31,46 +27,33 @@ struct Block {
 }
 
 /// Rows in blocks. Each is known by its number among all.
+#[derive(Default)]
 pub(super) struct Shelf {
     blocks: Vec<Block>,
     rows: u32,
     /// Those of each block.
     links: Vec<BlockLinks>,
-    /// How many more bytes may stay in memory.
-    room: usize,
-    /// It has the ids, times and counts of the other blocks. Their names stay in memory.
-    file: Option<UnnamedFile>,
+    row_spool: Spool,
+    link_spool: Spool,
 }
 
 impl Shelf {
-    pub(super) fn new(room: usize) -> Self {
+    pub(super) fn new(sizes: &Sizes) -> Self {
         Self {
-            blocks: Vec::new(),
-            rows: 0,
-            links: Vec::new(),
-            room,
-            file: None,
+            row_spool: Spool::new(sizes.held_bytes),
+            link_spool: Spool::new(sizes.held_key_bytes()),
+            ..Self::default()
         }
     }
 
-    pub(super) fn add(&mut self, packed: Rows, parcel: Option<usize>) -> Result<()> {
+    pub(super) fn add(&mut self, mut packed: Rows, parcel: Option<usize>) -> Result<()> {
         let first_row = self.rows;
         self.rows = u32::try_from(first_row as usize + packed.layout.count())
             .map_err(|_| Error::invalid("more than four billion calls need a store"))?;
+        self.link_spool.take(&mut packed.links.links.entries)?;
         self.links.push(packed.links);
-        let bytes = match self.room.checked_sub(packed.bytes.len()) {
-            Some(room) => {
-                self.room = room;
-                Bytes::InMemory(packed.bytes.into())
-            }
-            None => {
-                let file = match &self.file {
-                    Some(file) => file,
-                    None => self.file.insert(UnnamedFile::new()?),
-                };
-                Bytes::InFile(file.append(&[packed.bytes])?.start)
-            }
-        };
+        let mut bytes = Spooled::InMemory(packed.bytes);
+        self.row_spool.take(&mut bytes)?;
         self.blocks.push(Block {
             first_row,
             layout: packed.layout,
@@ -91,15 +74,15 @@ impl Shelf {
     }
 
     /// Shards of about `size` rows, for which it uses up the links. `None` if more than `most` rows belong together.
-    pub(super) fn shards(&mut self, size: usize, most: usize) -> Option<Vec<Shard>> {
-        let sets = join(std::mem::take(&mut self.links));
+    pub(super) fn shards(&mut self, size: usize, most: usize) -> Result<Option<Vec<Shard>>> {
+        let sets = join(std::mem::take(&mut self.links))?;
         let mut shards = Vec::new();
         let mut shard = Shard::new();
         for leader in sets.leaders() {
             let before = shard.len();
             shard.extend(sets.members(leader).map(|row| row as u32));
             if shard.len() - before > most {
-                return None;
+                return Ok(None);
             }
             if shard.len() >= size {
                 shards.push(std::mem::take(&mut shard));
@@ -111,7 +94,7 @@ impl Shelf {
         shards
             .par_iter_mut()
             .for_each(|shard| shard.sort_unstable());
-        Some(shards)
+        Ok(Some(shards))
     }
 
     /// All the rows, about `size` at a time, whatever they belong with.
@@ -142,15 +125,7 @@ impl Shelf {
         let start_of = |row: u32| block.layout.start((row - block.first_row) as usize);
         let start = start_of(rows[0]);
         let end = start_of(rows[rows.len() - 1] + 1);
-        let read;
-        let bytes = match (&block.bytes, &self.file) {
-            (Bytes::InMemory(bytes), _) => &bytes[start..end],
-            (Bytes::InFile(offset), Some(file)) => {
-                read = file.read(offset + start as u64..offset + end as u64)?;
-                &read[..]
-            }
-            (Bytes::InFile(_), None) => return Err(Error::internal("packed rows have no file")),
-        };
+        let bytes = block.bytes.read(start..end)?;
         let counts = |record| block.repeats.binary_search(&(record as u32)).is_err();
         for &row in rows {
             block
