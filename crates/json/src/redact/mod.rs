@@ -13,6 +13,7 @@ mod suspect;
 mod tests;
 mod values;
 mod walk;
+mod words;
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
