@@ -3,8 +3,9 @@
 use arrow::compute::concat_batches;
 use rayon::prelude::*;
 
+use crate::parquet::Source;
 use crate::schema::{Table, Values};
-use crate::texts::Group;
+use crate::texts::{Group, PIECES};
 use crate::{DataFile, Draft, Encoded, Result, Store, Sweep, View};
 
 /// The most that the merged files of another table than `documents` may have together.
@@ -75,11 +76,18 @@ impl Store {
         let aside = self.merge_aside(thorough)?;
         self.transact(|draft| {
             let before = draft.state.files.len() as u64;
+            // Commits may keep changing the files of such a table, so those are merged while none can.
+            let mut overtaken = Vec::new();
             for Merged { old, new } in &aside {
-                draft.take(old, new)?;
+                if !draft.take(old, new)?
+                    && !matches!(old[0].table, Table::Documents | Table::Index)
+                {
+                    overtaken.push(old[0].table);
+                }
             }
             let mut groups = groups(&draft.state.files, self.files.sizes, thorough);
-            groups.retain(|group| !self.merges_aside(group));
+            groups
+                .retain(|group| !self.storage().is_local() || overtaken.contains(&group[0].table));
             // In a bucket a commit costs requests. Every commit adds to the index, so the other tables wait for that.
             let has_index = groups.iter().any(|group| group[0].table == Table::Index);
             if !thorough && !has_index && !self.storage().is_local() {
@@ -94,18 +102,15 @@ impl Store {
         })
     }
 
-    /// Merges of documents and of the index can take seconds, and ingests never rewrite their files. In a
-    /// bucket, files cannot be renamed for the commit that takes them.
-    fn merges_aside(&self, group: &[DataFile]) -> bool {
-        self.storage().is_local() && matches!(group[0].table, Table::Documents | Table::Index)
-    }
-
-    /// Writes merged files without holding up other writers.
+    /// Writes merged files without holding up other writers. In a bucket it writes none, since they could not be renamed
+    /// for the commit that takes them.
     fn merge_aside(&self, thorough: bool) -> Result<Vec<Merged>> {
+        if !self.storage().is_local() {
+            return Ok(Vec::new());
+        }
         let view = self.view()?;
         let draft = Draft::after(&view.state, self.files.clone());
-        let mut groups = groups(&view.state.files, self.files.sizes, thorough);
-        groups.retain(|group| self.merges_aside(group));
+        let groups = groups(&view.state.files, self.files.sizes, thorough);
         let merge = |old: Vec<DataFile>| match draft.merge(&old, thorough) {
             Ok(new) => Some(Ok(Merged { old, new })),
             // Files that a rival's `erase` took away need no merging.
@@ -195,14 +200,15 @@ impl Draft {
     }
 
     /// Puts `new` in the place of `old`, unless a rival has replaced any of those or swept away any of these.
-    fn take(&mut self, old: &[DataFile], new: &[DataFile]) -> Result<()> {
+    /// Returns whether it did.
+    fn take(&mut self, old: &[DataFile], new: &[DataFile]) -> Result<bool> {
         if !self.holds(old) {
-            return Ok(());
+            return Ok(false);
         }
         let mut taken = Vec::new();
         for file in new {
             let Some(name) = self.files.adopt(&file.name, self.state.version)? else {
-                return Ok(());
+                return Ok(false);
             };
             taken.push(DataFile {
                 name,
@@ -210,7 +216,7 @@ impl Draft {
             });
         }
         self.replace(old, taken);
-        Ok(())
+        Ok(true)
     }
 
     fn merge(&self, files: &[DataFile], thorough: bool) -> Result<Vec<DataFile>> {
@@ -238,10 +244,7 @@ impl Draft {
         for file in files {
             let source = self.stored(file)?;
             for group in source.row_groups() {
-                // Compressing it again would take most of the time, and gain little.
-                let stays = !thorough
-                    && !file.expects_repeats
-                    && source.decoded_bytes(group) >= self.files.sizes.job_bytes / 4;
+                let stays = !thorough && !self.may_shrink_much(file, &source, group);
                 let next = if stays {
                     None
                 } else {
@@ -263,6 +266,17 @@ impl Draft {
             encoded.push(open.encode()?);
         }
         Ok(encoded)
+    }
+
+    /// Whether a row group of `file` has enough to gain from its neighbours' pieces. Compressing it again takes most of
+    /// the time of a merge.
+    fn may_shrink_much(&self, file: &DataFile, source: &Source, group: usize) -> bool {
+        let job_bytes = self.files.sizes.job_bytes;
+        let bytes = source.decoded_bytes(group);
+        if !file.expects_repeats {
+            return bytes < job_bytes / 4;
+        }
+        bytes < job_bytes || source.decoded_bytes_of(group, PIECES) > bytes / 2
     }
 
     fn merge_rows(&self, table: Table, files: &[DataFile]) -> Result<Encoded> {

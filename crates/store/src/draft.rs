@@ -207,12 +207,8 @@ impl Draft {
             state.meta.numbering = std::mem::take(&mut other.view.state.meta.numbering);
         }
         state.next_part = state.next_part.max(other.state.next_part);
-        state.files.retain(|file| !tables.contains(&file.table));
-        let files = other.view.state.files.into_iter();
-        state
-            .files
-            .extend(files.filter(|file| tables.contains(&file.table)));
-        state.sort();
+        let files = tables.iter().flat_map(|table| other.state.files_of(*table));
+        state.change_files(|file| tables.contains(&file.table), files.cloned());
         self.unwritten.append(&mut other.unwritten);
         done.and(outcome)
     }
@@ -245,13 +241,13 @@ impl Draft {
     }
 
     pub fn replace(&mut self, old: &[DataFile], new: Vec<DataFile>) {
+        if old.is_empty() && new.is_empty() {
+            return;
+        }
         let names: foldhash::HashSet<&str> = old.iter().map(|file| file.name.as_str()).collect();
         self.view
             .state
-            .files
-            .retain(|file| !names.contains(file.name.as_str()));
-        self.view.state.files.extend(new);
-        self.view.state.sort();
+            .change_files(|file| names.contains(file.name.as_str()), new);
         // What this draft wrote and has replaced again, nobody else has seen.
         self.delete_own(old.iter());
     }

@@ -18,10 +18,9 @@ type Word = [u64; 2];
 const KEYS_PER_WORD: u64 = 6;
 /// 96 KiB. It grows by such pages, so that it never needs room for the old words and the new together.
 const PAGE_WORDS: usize = 6 << 10;
-/// 96 MiB.
-const MOST_PAGES: usize = 1 << 10;
-/// With more keys than this, it would let too many through to be of use.
-const MOST_KEYS: u64 = 32 * (MOST_PAGES * PAGE_WORDS) as u64;
+
+/// With more keys to a word, it would let too many through to be of use.
+const MOST_KEYS_PER_WORD: u64 = 32;
 /// How many words are fetched together.
 const AT_ONCE: usize = 64;
 /// How many merged files are remembered, for readers of earlier commits.
@@ -91,20 +90,23 @@ impl Filter {
     pub(super) fn fill(
         &self,
         files: &[DataFile],
+        most_bytes: usize,
         read: impl Fn(&DataFile) -> Result<Vec<u128>>,
     ) -> Result<()> {
         let _filling = lock(&self.filling);
-        for file in self.lacking(files) {
+        for file in self.lacking(files, most_bytes) {
             self.add(file, &read(file)?);
         }
         Ok(())
     }
 
     /// None until lookups have read as much as it takes to build it.
-    fn lacking<'f>(&self, files: &'f [DataFile]) -> Vec<&'f DataFile> {
+    fn lacking<'f>(&self, files: &'f [DataFile], most_bytes: usize) -> Vec<&'f DataFile> {
         let keys: u64 = files.iter().map(|file| file.rows).sum();
         let state = &mut *self.write();
-        if keys > MOST_KEYS || (state.pages.is_empty() && self.spent.load(Relaxed) <= keys) {
+        let most_pages = most_bytes / size_of::<[Word; PAGE_WORDS]>();
+        let is_too_large = keys > MOST_KEYS_PER_WORD * (most_pages * PAGE_WORDS) as u64;
+        if is_too_large || (state.pages.is_empty() && self.spent.load(Relaxed) <= keys) {
             return Vec::new();
         }
         if state.files.len() > files.len() + DEAD_FILES {
@@ -112,7 +114,7 @@ impl Filter {
             state.files.retain(|name| live.contains(name.as_str()));
         }
         let pages = keys.div_ceil(KEYS_PER_WORD * PAGE_WORDS as u64) as usize;
-        let pages = pages.next_power_of_two().min(MOST_PAGES);
+        let pages = pages.next_power_of_two().min(most_pages);
         if pages > state.pages.len() {
             state.files.clear();
             state.pages.iter_mut().for_each(|page| page.fill([0; 2]));

@@ -15,7 +15,9 @@
 //! stalled writer may find such a number free again, so each looks at `log/cleared` once it has created its entry.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
+use foldhash::HashSet;
 use runlake_formats::id::Id;
 use runlake_json::time::Time;
 use serde::{Deserialize, Serialize};
@@ -137,8 +139,8 @@ pub struct State {
     pub(super) base: u64,
     pub(super) next_part: u32,
     pub meta: Meta,
-    /// In order of table and part.
-    pub files: Vec<DataFile>,
+    /// In order of table and part. A large store has thousands, and most copies of a state change none.
+    pub files: Arc<Vec<DataFile>>,
 }
 
 pub(super) fn entry_name(version: u64) -> String {
@@ -197,9 +199,19 @@ impl State {
         &self.files[start..end]
     }
 
-    pub(super) fn sort(&mut self) {
-        self.files
-            .sort_by_key(|file| (file.table, file.parts, file.keys));
+    /// Drops the files that `is_gone`, and adds `new`.
+    pub(super) fn change_files(
+        &mut self,
+        is_gone: impl Fn(&DataFile) -> bool,
+        new: impl IntoIterator<Item = DataFile>,
+    ) {
+        let files = Arc::make_mut(&mut self.files);
+        files.retain(|file| !is_gone(file));
+        for file in new {
+            let order = |file: &DataFile| (file.table, file.parts, file.keys);
+            let place = files.partition_point(|other| order(other) <= order(&file));
+            files.insert(place, file);
+        }
     }
 
     /// Moves on to the next version. After an emptied entry nothing is known until the next base.
@@ -210,10 +222,11 @@ impl State {
         };
         if entry.base {
             self.base = self.version;
-            self.files.clear();
         }
-        self.files.retain(|file| !entry.remove.contains(&file.name));
-        self.files.extend(entry.add);
+        self.change_files(
+            |file| entry.base || entry.remove.contains(&file.name),
+            entry.add,
+        );
         self.format_version = entry.format_version;
         self.commit = entry.commit;
         self.next_part = entry.next_part;
@@ -243,7 +256,7 @@ impl State {
                 "is empty, and no full entry follows it",
             ));
         }
-        self.sort();
+
         Ok(self.version > before)
     }
 
@@ -333,15 +346,14 @@ impl State {
     ) -> Result<bool> {
         let is_due = self.base == 0 || next.version - self.base >= BASE_EVERY;
         let base = force_base || is_due || (!storage.is_local() && next.files.len() <= FEW_FILES);
-        let names = |state: &Self| {
-            state
-                .files
-                .iter()
-                .filter(|_| !base)
-                .map(|file| file.name.clone())
-                .collect::<BTreeSet<_>>()
-        };
-        let before = names(self);
+        let earlier = if base { &[] } else { &self.files[..] };
+        let mut gone = HashSet::from_iter(earlier.iter().map(|file| file.name.as_str()));
+        let mut add = Vec::new();
+        for file in next.files.iter() {
+            if !gone.remove(file.name.as_str()) {
+                add.push(file.clone());
+            }
+        }
         let entry = Entry {
             format_version: next.format_version,
             commit: Id::random(),
@@ -349,13 +361,8 @@ impl State {
             base,
             next_part: next.next_part,
             meta: (base || next.meta != self.meta).then(|| next.meta.clone()),
-            add: next
-                .files
-                .iter()
-                .filter(|file| !before.contains(&file.name))
-                .cloned()
-                .collect(),
-            remove: &before - &names(next),
+            add,
+            remove: gone.into_iter().map(String::from).collect(),
         };
         let json = serde_json::to_string(&entry).map_err(Error::internal)?;
         storage.settle(sealed::FOLDER)?;

@@ -19,6 +19,8 @@ pub struct Sizes {
     pub part_rows: usize,
     /// The most entries in one file of the index.
     pub index_entries: usize,
+    /// The most memory that the Bloom filter over the index may take.
+    pub filter_bytes: usize,
     /// A smaller file gets no bookmark, and is read whole whenever it has changed.
     pub bookmark_bytes: u64,
     /// A bookmark has a hash for each stretch of this length before it.
@@ -35,6 +37,7 @@ impl Default for Sizes {
             scope_bytes: 64 << 20,
             part_rows: 32 << 10,
             index_entries: 256 << 10,
+            filter_bytes: 96 << 20,
             bookmark_bytes: 256 << 10,
             stretch_bytes: 8 << 20,
         }
@@ -57,6 +60,7 @@ impl Sizes {
     pub(super) fn group_rows_of(&self, table: Table) -> usize {
         match table {
             Table::Messages | Table::ToolCalls => self.part_rows.div_ceil(8),
+            Table::Sightings => self.part_rows.div_ceil(16),
             _ => self.part_rows,
         }
     }

@@ -117,7 +117,7 @@ impl Store {
         let storage = self.storage();
         let kept = pinned.iter().chain([horizon]);
         let needed: foldhash::HashSet<&str> = kept
-            .flat_map(|state| &state.files)
+            .flat_map(|state| state.files.iter())
             .map(|file| file.name.as_str())
             .collect();
         // With the lock held nobody is preparing a commit, so files for the next one are left-overs too.

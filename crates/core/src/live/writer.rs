@@ -40,6 +40,8 @@ impl Writer {
         let mut sizes = store.files.sizes;
         sizes.job_bytes /= 2;
         sizes.batch_bytes /= 2;
+        // Each of its many commits would search the index for the keys that a full filter lets through.
+        sizes.filter_bytes *= 2;
         let store = store.with_other_sizes(sizes);
         let thread = std::thread::spawn(move || write(&store, &options, &queued, report));
         Ok(Self {

@@ -171,6 +171,7 @@ impl Log {
         nodes: &[Node],
         common: &Arrival,
     ) -> Arrival {
+        record.json(nodes).fetch();
         let (doc_id, follows) = match self.appending_after {
             Some(_) => (Id::random(), None),
             None => self.chain.next(&record.marks),

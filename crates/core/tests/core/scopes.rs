@@ -57,7 +57,7 @@ fn change_both(lake: &Lake, paths: &[std::path::PathBuf], random: &mut StdRng, w
         assert_same(&lake.tables(), &twin.tables(), &when);
         assert_eq!(hidden_counts(lake), hidden_counts(&twin), "{when}");
         let view = lake.store.view().unwrap();
-        for file in &view.state.files {
+        for file in view.state.files.iter() {
             assert!(view.is_indexed(file).unwrap(), "{when}: {}", file.name);
         }
     }

@@ -142,6 +142,9 @@ pub(crate) fn with_outcome(
 
 /// Says that the run was under way at this record's time, and offers a title for it. The earliest title wins.
 pub(crate) fn add_run_activity(title: Option<&str>, output: &mut Output) {
+    if !output.wants_rows() {
+        return;
+    }
     let last = output.found.runs.last_mut();
     if last.is_some_and(|last| output.stamp.extend_run(last, title.is_some())) {
         return;

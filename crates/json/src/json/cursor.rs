@@ -260,6 +260,24 @@ impl<'a> Json<'a> {
         })
     }
 
+    /// Brings its nodes and the start of its text into the cache. A reader would wait for one line after another, and
+    /// here the processor fetches them all at once.
+    #[inline]
+    pub fn fetch(self) {
+        const LINE: usize = 64;
+        const MOST_LINES: usize = 32;
+        let nodes = self
+            .nodes
+            .iter()
+            .step_by(LINE / size_of::<Node>())
+            .take(MOST_LINES);
+        let text = self.raw().as_bytes().iter().step_by(LINE).take(MOST_LINES);
+        std::hint::black_box(
+            nodes.map(Node::extent).sum::<usize>()
+                + text.map(|byte| usize::from(*byte)).sum::<usize>(),
+        );
+    }
+
     /// How many nodes it has.
     pub fn node_count(self) -> usize {
         self.nodes.len()

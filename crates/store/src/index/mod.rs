@@ -108,7 +108,9 @@ impl View {
     fn lookup_keys(&self, mut keys: Vec<(Id, Id)>) -> Result<Vec<(Id, u32)>> {
         let files = self.state.files_of(Table::Index);
         let filter = &self.files.filter;
-        filter.fill(files, |file| self.run(file)?.entries())?;
+        filter.fill(files, self.files.sizes.filter_bytes, |file| {
+            self.run(file)?.entries()
+        })?;
         let (mut likely, covered) = filter.sift(&keys, files);
         if !covered.contains(&false) {
             keys.clear();

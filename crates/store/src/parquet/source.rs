@@ -124,6 +124,19 @@ impl Source {
         self.metadata.metadata().row_group(group).total_byte_size() as usize
     }
 
+    /// The same for one of its columns.
+    pub(crate) fn decoded_bytes_of(&self, group: usize, name: &str) -> usize {
+        let columns = self.metadata.metadata().row_group(group).columns().iter();
+        let own = columns.filter(|column| {
+            column
+                .column_path()
+                .parts()
+                .first()
+                .is_some_and(|root| root == name)
+        });
+        own.map(|column| column.uncompressed_size() as usize).sum()
+    }
+
     /// How many rows of a row group make about `bytes` once they are decoded.
     pub fn rows_in(&self, group: usize, bytes: usize) -> usize {
         (self.rows(group).saturating_mul(bytes) / self.decoded_bytes(group).max(1)).max(1)
