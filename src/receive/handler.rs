@@ -220,7 +220,7 @@ impl Handler {
             let (decoded, _decoder) = decoding.await.ok()?;
             let bytes = decoded
                 .as_ref()
-                .map_or(0, |decoded| decoded.text.len().max(LEAST_ROOM));
+                .map_or(0, |decoded| decoded.record_bytes.max(LEAST_ROOM));
             Some((
                 decoded,
                 self.room
@@ -232,7 +232,9 @@ impl Handler {
         };
         let queued = timeout(QUEUE_TIMEOUT, queue).await.ok().flatten();
         let (decoded, room) = queued.ok_or(Fault::Retry("the queue is full"))?;
-        let Decoded { text, bad_items } = decoded?;
+        let Decoded {
+            text, bad_items, ..
+        } = decoded?;
         let (answer, answered) = oneshot::channel();
         let source = if payload == Payload::Records {
             "receive/records"

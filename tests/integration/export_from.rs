@@ -145,6 +145,15 @@ fn an_export_may_lie_inside_the_folder_that_is_read_but_cannot_be_it() {
         .ok(&inside);
 }
 
+#[test]
+fn a_column_that_no_table_has_is_refused_before_the_folder_is_made() {
+    let lake = Lake::new();
+    lake.write("logs/a.jsonl", log(1, 3))
+        .run(&[&EXPORT[..], &["--without", "bodi"]].concat())
+        .ends(1, "`body`");
+    assert!(!lake.path("out").exists());
+}
+
 #[cfg(unix)]
 #[test]
 fn an_interrupted_export_leaves_no_scratch_files() {

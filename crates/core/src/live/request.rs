@@ -21,6 +21,8 @@ pub const MAX_TEXT_BYTES: usize = 48 << 20;
 const MAX_MESSAGES: usize = 600_000;
 /// The deepest nesting that the decoder takes.
 const MAX_DEPTH: usize = 100;
+/// A line of so many items stays in the cache while it is opened.
+const ITEMS_PER_LINE: usize = 64;
 /// The most memory that a thread keeps for its next request.
 const SPARE_BYTES: usize = 8 << 20;
 
@@ -60,6 +62,8 @@ pub enum Refusal {
 #[derive(Debug, Default)]
 pub struct Decoded {
     pub text: Vec<u8>,
+    /// About how long its records are together. An item of a request counts with its resource.
+    pub record_bytes: usize,
     /// The spans or events that were left out.
     pub bad_items: u64,
 }
@@ -105,8 +109,9 @@ pub fn decode(body: Vec<u8>, payload: Payload) -> Result<Decoded, Refusal> {
     let mut spare = SPARE.take();
     let Spare { json, nodes } = &mut spare;
     let decoded = match payload {
-        Payload::Records => Ok(Decoded {
-            text: text()?,
+        Payload::Records => text().map(|text| Decoded {
+            record_bytes: text.len(),
+            text,
             bad_items: 0,
         }),
         Payload::Json(signal) => items(&text()?, signal, nodes),
@@ -182,7 +187,8 @@ fn count_messages(mut bytes: &[u8], depth: usize) -> (usize, bool) {
     (count, true)
 }
 
-/// A line for each sound span or event of an OTLP request in JSON. Metrics stay one record.
+/// The sound spans or events of an OTLP request in JSON, as lines that are short requests. So a resource is parsed and
+/// searched once for many items. Metrics stay one record.
 fn items(text: &[u8], signal: Signal, nodes: &mut Vec<Node>) -> Result<Decoded, Refusal> {
     let text = simdutf8::basic::from_utf8(text)
         .map_err(|error| malformed("UTF-8", error))?
@@ -202,8 +208,24 @@ fn items(text: &[u8], signal: Signal, nodes: &mut Vec<Node>) -> Result<Decoded, 
             format_args!("it must be one object with the list `{field}`"),
         ));
     }
-    let mut all = Vec::with_capacity(text.len() + text.len() / 4);
-    let mut lines = Bounded(&mut all);
+    let mut decoded = Decoded::default();
+    let mut sound = Vec::new();
+    for item in otlp::items(groups) {
+        let has_ids = signal != Signal::Traces
+            || (is_id(item.json.get("traceId"), 16) && is_id(item.json.get("spanId"), 8));
+        match item.document().filter(|_| has_ids) {
+            Some(document) => {
+                decoded.record_bytes += document.bytes();
+                sound.push(item);
+            }
+            None => decoded.bad_items += 1,
+        }
+        if decoded.record_bytes > MAX_TEXT_BYTES {
+            return Err(Refusal::text_too_large());
+        }
+    }
+    decoded.text.reserve(text.len() + text.len() / 8);
+    let mut lines = Bounded(&mut decoded.text);
     let mut add = |record: &str| {
         let written = if notes.spaced {
             writeln!(lines, "{}", json::minify(record, usize::MAX))
@@ -212,22 +234,17 @@ fn items(text: &[u8], signal: Signal, nodes: &mut Vec<Node>) -> Result<Decoded, 
         };
         written.map_err(|_| Refusal::text_too_large())
     };
-    let mut bad_items = 0;
     if signal == Signal::Metrics && groups.first().exists() {
         add(text)?;
     }
-    for item in otlp::items(groups) {
-        let is_sound = signal != Signal::Traces
-            || (is_id(item.json.get("traceId"), 16) && is_id(item.json.get("spanId"), 8));
-        match item.document().filter(|_| is_sound) {
-            Some(document) => add(&document.text())?,
-            None => bad_items += 1,
-        }
+    for items in sound
+        .chunk_by(otlp::Item::is_beside)
+        .flat_map(|items| items.chunks(ITEMS_PER_LINE))
+    {
+        add(&otlp::request(items))?;
     }
-    Ok(Decoded {
-        text: all,
-        bad_items,
-    })
+    decoded.record_bytes = decoded.record_bytes.max(decoded.text.len());
+    Ok(decoded)
 }
 
 /// Ids are written in hex or, by senders that follow protobuf's own mapping, in base64.

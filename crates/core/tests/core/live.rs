@@ -242,3 +242,27 @@ fn bodies_that_would_swell_are_refused() {
         Payload::Json(Signal::Logs)
     ));
 }
+
+#[test]
+fn a_received_request_gives_the_documents_of_the_same_request_in_a_file() {
+    let span = |number: usize| json!({"traceId": "ab".repeat(16), "spanId": format!("{number:016x}"), "name": "step"});
+    let scope = |name: &str, spans: std::ops::Range<usize>| json!({"scope": {"name": name}, "spans": Vec::from_iter(spans.map(span))});
+    let resource = json!({"attributes": attributes(&json!({"service.name": "shop"}))});
+    let spans = json!({"resourceSpans": [
+        {"resource": resource, "scopeSpans": [scope("a", 1..150), scope("b", 150..152)]},
+        {"scopeSpans": [{"spans": [span(152)]}]}]});
+    let events = json!({"resourceLogs": [{"resource": resource, "scopeLogs": [{"logRecords": [{"body": {"stringValue": "a"}}]}]}]});
+    for (request, signal, count) in [(spans, Signal::Traces, 152), (events, Signal::Logs, 1)] {
+        let decoded = decode(format!("{request:#}").into(), Payload::Json(signal)).unwrap();
+        let received = Lake::new();
+        assert_eq!(
+            received.add_bytes("received.jsonl", decoded.text).new,
+            count
+        );
+        let columns = "doc_id, format, record_type, body";
+        assert_eq!(
+            received.select("documents", columns),
+            Lake::of([request]).select("documents", columns)
+        );
+    }
+}

@@ -44,7 +44,9 @@ impl DirectExport {
         let names = plan::names(view, options)?;
         let tables = Option::<Vec<Table>>::from_iter(names.iter().map(|name| Table::named(name)));
         // Views and queries may read the documents, and the export of one key narrows the label maps by them.
-        let stands_alone = tables.is_some_and(|tables| tables.contains(&Table::Documents))
+        let stands_alone = tables
+            .as_ref()
+            .is_some_and(|tables| tables.contains(&Table::Documents))
             && options.queries.is_empty()
             && options.key.is_none();
         // Logs come in any order of time, so by day too many files would be open. Those for a bucket cannot be closed.
@@ -54,6 +56,12 @@ impl DirectExport {
             Ok(layout) if stands_alone && can_wait => layout,
             _ => return Ok(None),
         };
+        // Before the folder is made, and any file is read.
+        let schemas = tables
+            .iter()
+            .flatten()
+            .map(|table| (table.name().into(), table.schema()));
+        plan::check_columns(&Vec::from_iter(schemas), options)?;
         let mut destination = Destination::open(out, options.mode)?;
         destination.lock()?;
         Ok(Some(Self {

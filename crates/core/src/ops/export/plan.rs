@@ -92,7 +92,7 @@ pub(super) async fn plan(
         .try_for_each(|name| check_name(name))?;
 
     let mut planned = Vec::<Planned>::new();
-    let mut columns = Vec::new();
+    let mut schemas = Vec::new();
     for name in names {
         if planned.iter().any(|table| table.layout.name == name) {
             continue;
@@ -114,12 +114,7 @@ pub(super) async fn plan(
                 )));
             }
         };
-        columns.extend(
-            schema
-                .fields()
-                .iter()
-                .flat_map(|field| [field.name().clone(), format!("{name}.{}", field.name())]),
-        );
+        schemas.push((name.clone(), schema.clone()));
         let layout = match layout(&name, &schema, options) {
             Ok(layout) => layout,
             Err(_) if asks_for_all(options) => continue,
@@ -138,17 +133,25 @@ pub(super) async fn plan(
             query,
         });
     }
-    match options
-        .columns
-        .iter()
-        .chain(&options.without)
-        .find(|column| !columns.contains(column))
-    {
+    check_columns(&schemas, options)?;
+    Ok(planned)
+}
+
+/// Fails if the options name a column that none of the `tables` has.
+pub(super) fn check_columns(tables: &[(String, SchemaRef)], options: &ExportOptions) -> Result<()> {
+    let mut columns = Vec::new();
+    for (table, schema) in tables {
+        for field in schema.fields() {
+            columns.extend([field.name().clone(), format!("{table}.{}", field.name())]);
+        }
+    }
+    let mut named = options.columns.iter().chain(&options.without);
+    match named.find(|column| !columns.contains(column)) {
         Some(column) => Err(Error::invalid(format!(
             "no exported table has a column `{column}`{}",
             suggest(column, columns)
         ))),
-        None => Ok(planned),
+        None => Ok(()),
     }
 }
 

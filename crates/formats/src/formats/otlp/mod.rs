@@ -135,6 +135,43 @@ impl<'a> Item<'a> {
             [(RESOURCE, self.resource), ("scope", self.scope)],
         )
     }
+
+    /// Whether both stand under the same resource and scope of their request.
+    pub fn is_beside(&self, other: &Self) -> bool {
+        self.resource.span() == other.resource.span() && self.scope.span() == other.scope.span()
+    }
+}
+
+/// A request that unbundles into the documents of `items`, which must all be [beside](Item::is_beside) each other.
+/// Spans and events unbundle alike, whatever their lists are called.
+pub fn request(items: &[Item]) -> String {
+    fn object(value: Json<'_>) -> &str {
+        if value.is_object() { value.raw() } else { "{}" }
+    }
+    let (resource, scope) = items
+        .first()
+        .map(|item| (item.resource, item.scope))
+        .unwrap_or_default();
+    let mut text = format!(
+        r#"{{"resourceSpans":[{{"resource":{},"scopeSpans":[{{"scope":{},"spans":["#,
+        object(resource),
+        object(scope)
+    );
+    let end = "]}]}]}";
+    text.reserve(
+        items
+            .iter()
+            .map(|item| item.json.span().len() + 1)
+            .sum::<usize>()
+            + end.len(),
+    );
+    for (number, item) in items.iter().enumerate() {
+        if number > 0 {
+            text.push(',');
+        }
+        text.push_str(item.json.raw());
+    }
+    text + end
 }
 
 impl Format for Otlp {
