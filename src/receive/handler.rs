@@ -1,6 +1,6 @@
 //! One request, from its head to its commit.
 //!
-//! A body waits in a temporary file while it arrives, so a slow sender holds nothing that others
+//! A body that arrives while memory is short waits in a temporary file, so a slow sender holds nothing that others
 //! need. Then it is decoded, a few at a time, and its text takes room in the queue until it is committed.
 
 use std::io::{Read, Seek, Write};
@@ -19,8 +19,8 @@ use runlake_core::manifest::sha256;
 use runlake_core::source::Receipt;
 use runlake_store::Store;
 use runlake_store::sync::lock;
-use tempfile::SpooledTempFile;
-use tokio::sync::{Semaphore, oneshot};
+use tempfile::{SpooledData, SpooledTempFile};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 use tokio::time::timeout;
 
 use super::ReceiveOptions;
@@ -35,8 +35,8 @@ const QUEUE_TIMEOUT: Duration = Duration::from_secs(5);
 const UNHEALTHY: Duration = Duration::from_secs(30);
 /// The room in the queue that even an empty request takes.
 const LEAST_ROOM: usize = 4 << 10;
-/// A longer body is kept in a file.
-const IN_MEMORY_BYTES: usize = 16 << 10;
+/// The memory for all bodies that are not decoded yet. One that finds no more room goes on in a file.
+const IN_MEMORY_BYTES: usize = 16 << 20;
 /// How many bodies are decoded at a time.
 const DECODERS: usize = 2;
 /// How much of a refused body is still read. A sender that is cut off sees no reply, and tries again.
@@ -65,6 +65,8 @@ pub(super) struct Handler {
     writer: Writer,
     /// Hashes are compared, so that the time taken tells nothing of the token.
     token_hash: Option<String>,
+    /// A permit for each byte of the bodies in memory.
+    memory: Arc<Semaphore>,
     decoders: Arc<Semaphore>,
     /// A permit for each byte of text that may wait for its commit.
     room: Arc<Semaphore>,
@@ -98,6 +100,7 @@ impl Handler {
                 .token
                 .as_ref()
                 .map(|token| sha256(token.as_bytes()).unwrap_or_default()),
+            memory: Arc::new(Semaphore::new(IN_MEMORY_BYTES)),
             decoders: Arc::new(Semaphore::new(DECODERS)),
             room: Arc::new(Semaphore::new(MAX_TEXT_BYTES)),
             failed,
@@ -209,7 +212,7 @@ impl Handler {
         protocol: Protocol,
         payload: Payload,
     ) -> Result<Receipt, Fault> {
-        let spooled = timeout(BODY_TIMEOUT, spool(body))
+        let spooled = timeout(BODY_TIMEOUT, spool(body, &self.memory))
             .await
             .map_err(|_| Fault::Retry("the body came too slowly"))??;
         let queue = async {
@@ -259,8 +262,16 @@ impl Handler {
 
 const NO_SPOOL: Fault = Fault::Retry("the body cannot be kept");
 
-async fn spool(body: &mut Incoming) -> Result<SpooledTempFile, Fault> {
-    let mut file = tempfile::spooled_tempfile(IN_MEMORY_BYTES);
+/// A body that has arrived.
+struct Spooled {
+    file: SpooledTempFile,
+    /// Its share of the memory, if it is there.
+    _held: Option<OwnedSemaphorePermit>,
+}
+
+async fn spool(body: &mut Incoming, memory: &Arc<Semaphore>) -> Result<Spooled, Fault> {
+    let mut file = tempfile::spooled_tempfile(usize::MAX);
+    let mut held = None::<OwnedSemaphorePermit>;
     let mut length = 0;
     while let Some(frame) = body.frame().await {
         let part = frame
@@ -271,9 +282,22 @@ async fn spool(body: &mut Incoming) -> Result<SpooledTempFile, Fault> {
         if length > MAX_BODY_BYTES + GRPC_PREFIX {
             return Err(Refusal::body_too_large().into());
         }
+        if !file.is_rolled() {
+            match (
+                memory.clone().try_acquire_many_owned(part.len() as u32),
+                &mut held,
+            ) {
+                (Ok(more), Some(held)) => held.merge(more),
+                (Ok(first), None) => held = Some(first),
+                (Err(_), _) => {
+                    file.roll().map_err(|_| NO_SPOOL)?;
+                    held = None;
+                }
+            }
+        }
         file.write_all(&part).map_err(|_| NO_SPOOL)?;
     }
-    Ok(file)
+    Ok(Spooled { file, _held: held })
 }
 
 async fn discard(mut body: Incoming) {
@@ -286,16 +310,17 @@ async fn discard(mut body: Incoming) {
     }
 }
 
-fn decode(
-    mut spooled: SpooledTempFile,
-    protocol: Protocol,
-    payload: Payload,
-) -> Result<Decoded, Fault> {
-    let mut body = Vec::with_capacity(spooled.stream_position().unwrap_or(0) as usize);
-    spooled
-        .rewind()
-        .and_then(|()| spooled.read_to_end(&mut body))
-        .map_err(|_| NO_SPOOL)?;
+fn decode(spooled: Spooled, protocol: Protocol, payload: Payload) -> Result<Decoded, Fault> {
+    let mut body = match spooled.file.into_inner() {
+        SpooledData::InMemory(bytes) => bytes.into_inner(),
+        SpooledData::OnDisk(mut file) => {
+            let mut body = Vec::new();
+            file.rewind()
+                .and_then(|()| file.read_to_end(&mut body))
+                .map_err(|_| NO_SPOOL)?;
+            body
+        }
+    };
     if protocol == Protocol::Grpc {
         let prefix = body.split_first_chunk::<GRPC_PREFIX>();
         if prefix.is_none_or(|([_, length @ ..], message)| {

@@ -1,5 +1,7 @@
 //! Merging small files, so that a store fed a record at a time stays as quick as one fed at once.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use arrow::compute::concat_batches;
 use rayon::prelude::*;
 
@@ -73,12 +75,20 @@ impl Store {
 
     /// Returns the number of live files before and after.
     fn merge_once(&self, thorough: bool) -> Result<(u64, u64)> {
-        let aside = self.merge_aside(thorough)?;
+        let counts = self
+            .merge_aside(thorough)
+            .and_then(|aside| self.commit_merges(&aside, thorough));
+        self.files.merging_up_to.store(0, Relaxed);
+        counts
+    }
+
+    /// Takes the files that were merged `aside`, and merges those that could not be.
+    fn commit_merges(&self, aside: &[Merged], thorough: bool) -> Result<(u64, u64)> {
         self.transact(|draft| {
             let before = draft.state.files.len() as u64;
             // Commits may keep changing the files of such a table, so those are merged while none can.
             let mut overtaken = Vec::new();
-            for Merged { old, new } in &aside {
+            for Merged { old, new } in aside {
                 if !draft.take(old, new)?
                     && !matches!(old[0].table, Table::Documents | Table::Index)
                 {
@@ -111,6 +121,12 @@ impl Store {
         let view = self.view()?;
         let draft = Draft::after(&view.state, self.files.clone());
         let groups = groups(&view.state.files, self.files.sizes, thorough);
+        let runs = groups
+            .iter()
+            .flatten()
+            .filter(|file| file.table == Table::Index);
+        let last_part = runs.map(|file| file.parts.1).max().unwrap_or(0);
+        self.files.merging_up_to.store(last_part, Relaxed);
         let merge = |old: Vec<DataFile>| match draft.merge(&old, thorough) {
             Ok(new) => Some(Ok(Merged { old, new })),
             // Files that a rival's `erase` took away need no merging.
@@ -187,9 +203,11 @@ impl Draft {
     /// Merges the latest runs of the index if they have piled up. Every lookup asks every run, so without this a long
     /// ingest or rebuild would slow down with each batch.
     pub(super) fn merge_pile(&mut self) -> Result<()> {
-        let latest = groups(self.state.files_of(Table::Index), self.files.sizes, false)
-            .into_iter()
-            .next();
+        // A merge of large runs takes seconds. Doing it again here would hold up the commits, and waste the first.
+        let runs = self.state.files_of(Table::Index);
+        let taken = self.files.merging_up_to.load(Relaxed);
+        let free = &runs[runs.partition_point(|file| file.parts.1 <= taken)..];
+        let latest = groups(free, self.files.sizes, false).into_iter().next();
         let is_pile =
             |files: &Vec<DataFile>| files.chunk_by(|a, b| a.parts == b.parts).count() >= PILE;
         if let Some(pile) = latest.filter(is_pile) {

@@ -14,8 +14,9 @@ use crate::DataFile;
 
 type Word = [u64; 2];
 
-/// 20 bits for each key let about two in a thousand through in vain. It has up to twice as many.
+/// 20 bits for each key let about two in a thousand through in vain. It has up to [`GROWTH`] times as many.
 const KEYS_PER_WORD: u64 = 6;
+const GROWTH: usize = 4;
 /// 96 KiB. It grows by such pages, so that it never needs room for the old words and the new together.
 const PAGE_WORDS: usize = 6 << 10;
 
@@ -114,7 +115,12 @@ impl Filter {
             state.files.retain(|name| live.contains(name.as_str()));
         }
         let pages = keys.div_ceil(KEYS_PER_WORD * PAGE_WORDS as u64) as usize;
-        let pages = pages.next_power_of_two().min(most_pages);
+        // Growing holds up a commit while all keys are added again, so it is done seldom, and last at a quarter of the most.
+        let sizes = std::iter::successors(Some(most_pages), |larger| Some(larger / GROWTH));
+        let pages = sizes
+            .take_while(|size| *size >= pages.max(1))
+            .last()
+            .unwrap_or(most_pages);
         if pages > state.pages.len() {
             state.files.clear();
             state.pages.iter_mut().for_each(|page| page.fill([0; 2]));

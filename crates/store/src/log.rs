@@ -207,11 +207,8 @@ impl State {
     ) {
         let files = Arc::make_mut(&mut self.files);
         files.retain(|file| !is_gone(file));
-        for file in new {
-            let order = |file: &DataFile| (file.table, file.parts, file.keys);
-            let place = files.partition_point(|other| order(other) <= order(&file));
-            files.insert(place, file);
-        }
+        files.extend(new);
+        files.sort_by_key(|file| (file.table, file.parts, file.keys));
     }
 
     /// Moves on to the next version. After an emptied entry nothing is known until the next base.

@@ -13,6 +13,7 @@
 //! a worker that is sent only names checks what it reads too.
 
 use std::ops::Range;
+use std::sync::atomic::AtomicU32;
 use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
@@ -82,6 +83,9 @@ pub struct Files {
     /// All long work opens or writes files as it goes, so this is where it is stopped.
     pub cancellation: CancellationToken,
     pub(super) filter: Arc<super::filter::Filter>,
+    /// The runs of the index that this process is merging outside of a transaction, by the last part of the latest.
+    /// Zero if there are none.
+    pub(super) merging_up_to: Arc<AtomicU32>,
     open: Mutex<(HashMap<String, Arc<Sealed>>, usize)>,
 }
 
@@ -96,6 +100,7 @@ impl Files {
             sizes,
             cancellation,
             filter: Arc::default(),
+            merging_up_to: Arc::default(),
             open: Mutex::default(),
         }
     }
@@ -104,6 +109,7 @@ impl Files {
     pub(super) fn with_cancellation(&self, cancellation: CancellationToken) -> Self {
         Self {
             filter: self.filter.clone(),
+            merging_up_to: self.merging_up_to.clone(),
             ..Self::new(self.storage.clone(), self.sizes, cancellation)
         }
     }

@@ -1,5 +1,7 @@
 //! The sizes at which work and files are divided. Tests shrink them, to cross each boundary with little data.
 
+use std::time::Duration;
+
 use crate::schema::Table;
 
 #[derive(Debug, Clone, Copy)]
@@ -19,6 +21,8 @@ pub struct Sizes {
     pub part_rows: usize,
     /// The most entries in one file of the index.
     pub index_entries: usize,
+    /// How long a merge of the index rests for each file that it writes, except the last.
+    pub index_rest: Duration,
     /// The most memory that the Bloom filter over the index may take.
     pub filter_bytes: usize,
     /// A smaller file gets no bookmark, and is read whole whenever it has changed.
@@ -37,6 +41,7 @@ impl Default for Sizes {
             scope_bytes: 64 << 20,
             part_rows: 32 << 10,
             index_entries: 256 << 10,
+            index_rest: Duration::ZERO,
             filter_bytes: 96 << 20,
             bookmark_bytes: 256 << 10,
             stretch_bytes: 8 << 20,

@@ -9,9 +9,9 @@ use crate::months::row_groups;
 use crate::row::index_entries;
 use crate::schema::{Table, texts_of};
 use crate::splice::{self, Replacement, splice};
-use crate::{DataFile, Draft, Encoded, Result, StoredRow, index};
+use crate::{DataFile, Draft, Encoded, Result, Sizes, StoredRow, index};
 
-/// The most text in one file. With [`Sizes::part_rows`](super::Sizes), it bounds what changing one row costs.
+/// The most text in one file. With [`Sizes::part_rows`], it bounds what changing one row costs.
 const PART_BYTES: usize = 4 << 20;
 
 /// The outcome for one file.
@@ -65,7 +65,7 @@ impl Draft {
 
         let mut changes = Vec::from_iter(changes.into_values());
         order_as_documents(&mut changes);
-        let parts = into_parts(changes.into_iter(), self.files.sizes.rows_of(R::TABLE));
+        let parts = into_parts(changes.into_iter(), &self.files.sizes);
         let first = self.new_parts(parts.len());
         let add = |(offset, changes): (usize, Vec<Edit<R>>)| {
             let part = first + offset as u32;
@@ -255,10 +255,10 @@ fn order_as_documents<R: StoredRow>(changes: &mut [Edit<R>]) {
 /// Cuts `changes` into parts that each fill one file, and at least two if there is enough for two cores.
 fn into_parts<R: StoredRow>(
     changes: impl ExactSizeIterator<Item = Edit<R>>,
-    part_rows: usize,
+    sizes: &Sizes,
 ) -> Vec<Vec<Edit<R>>> {
-    let mut files = changes.len().div_ceil(part_rows).max(1);
-    if changes.len() > part_rows / 2 {
+    let mut files = changes.len().div_ceil(sizes.rows_of(R::TABLE)).max(1);
+    if changes.len() > sizes.part_rows / 2 {
         files = files.next_multiple_of(2);
     }
     let most = changes.len().div_ceil(files);

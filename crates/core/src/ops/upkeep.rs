@@ -11,6 +11,9 @@ use super::prune;
 
 /// The least time between two rounds. Each holds up the commits for as long as it takes to list the store's files.
 const REST: Duration = Duration::from_secs(1);
+/// About twice the time that merging takes for one file of the index. A merge of a whole large index would otherwise
+/// take a core from the commits for seconds.
+const INDEX_REST: Duration = Duration::from_millis(20);
 /// How often `[retention]` is applied. Each time rewrites the files that hold what has become due.
 const RETENTION_EVERY: Duration = Duration::from_secs(3600);
 
@@ -25,7 +28,15 @@ impl Upkeep {
     pub(crate) fn start(store: &Store) -> Self {
         let (asks, asked) = sync_channel(1);
         let cancellation = CancellationToken::new();
-        let store = store.for_any_time().with_cancellation(cancellation.clone());
+        let mut sizes = store.files.sizes;
+        // In a bucket, commits wait for a merge.
+        if store.storage().is_local() {
+            sizes.index_rest = INDEX_REST;
+        }
+        let store = store
+            .for_any_time()
+            .with_cancellation(cancellation.clone())
+            .with_other_sizes(sizes);
         // In the shared pool, a long merge would take every thread from the commits.
         let work = move || match rayon::ThreadPoolBuilder::new().num_threads(1).build() {
             Ok(pool) => keep_up(&store, &asked, &pool),

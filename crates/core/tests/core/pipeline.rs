@@ -25,6 +25,7 @@ pub const TINY: Limits = Limits(Sizes {
     scope_bytes: 64 << 20,
     part_rows: 8,
     index_entries: 32,
+    index_rest: std::time::Duration::ZERO,
     filter_bytes: 96 << 20,
     bookmark_bytes: 0,
     stretch_bytes: 4 << 10,

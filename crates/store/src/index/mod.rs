@@ -309,6 +309,9 @@ impl Draft {
                 // The stable sort merges runs that are already in order.
                 merged.sort();
                 merged.dedup();
+                if end.is_some() {
+                    std::thread::sleep(self.files.sizes.index_rest);
+                }
                 self.write_index(&merged, parts)
             })
             .collect::<Result<Vec<_>>>()?;
