@@ -94,7 +94,7 @@ impl DocumentStore {
         needs.every_id = needs.text() || !matches!(options.purpose, Purpose::Queries);
         let mut direct = None;
         if let Purpose::Export(out, export) = &options.purpose {
-            check_apart(&found.folders, out)?;
+            check_apart(&found.named_folders(), out)?;
             if keeps_text && found.exports.is_empty() {
                 direct = DirectExport::begin(&store.store.view()?, out, export)?;
             }

@@ -146,6 +146,16 @@ fn an_export_may_lie_inside_the_folder_that_is_read_but_cannot_be_it() {
 }
 
 #[test]
+fn an_export_that_is_read_is_never_replaced() {
+    let lake = exported();
+    let before = contents(lake.path("out"));
+    let onto_itself = ["export", "--from", "out", "--out", "out", "--replace"];
+    lake.run(&[&onto_itself[..], &["--since", "2100"]].concat())
+        .ends(1, "choose another");
+    assert!(contents(lake.path("out")) == before);
+}
+
+#[test]
 fn a_column_that_no_table_has_is_refused_before_the_folder_is_made() {
     let lake = Lake::new();
     lake.write("logs/a.jsonl", log(1, 3))

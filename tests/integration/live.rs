@@ -93,6 +93,25 @@ fn await_calls(lake: &Lake, last: u64) {
 }
 
 #[test]
+fn a_sender_that_stalls_with_all_the_memory_for_bodies_holds_up_no_other() {
+    let lake = Lake::new();
+    let (_receiver, address) = receive(&lake, &[]);
+    let mut stalled = TcpStream::connect(&address).unwrap();
+    let length = 16 << 20;
+    write!(
+        stalled,
+        "POST /v1/records HTTP/1.1\r\ncontent-length: {length}\r\n\r\n"
+    )
+    .unwrap();
+    stalled.write_all(&vec![b' '; length - 1]).unwrap();
+    // The sockets' buffers may still have some megabytes of the first body.
+    let mut body = request((1..=50).map(call_span));
+    body.resize(length / 2, b' ');
+    assert_eq!(send(&address, "POST /v1/traces", JSON, &body).0, 200);
+    await_calls(&lake, 50);
+}
+
+#[test]
 fn the_receiver_replies_as_otlp_says() {
     let mut lake = Lake::new();
     lake.environment

@@ -63,3 +63,29 @@ impl Spooled {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_finds_no_room_comes_back_from_the_file() {
+        let mut spool = Spool::new(8);
+        let mut all = ["first", "second", "third"].map(|word| Spooled::InMemory(word.into()));
+        for spooled in &mut all {
+            spool.take(spooled).unwrap();
+        }
+        assert!(matches!(
+            all,
+            [
+                Spooled::InMemory(_),
+                Spooled::InFile(..),
+                Spooled::InFile(..)
+            ]
+        ));
+        let ends = all
+            .each_ref()
+            .map(|spooled| spooled.read(2..spooled.length()).unwrap());
+        assert_eq!(ends.concat(), b"rstcondird");
+    }
+}

@@ -208,6 +208,11 @@ fn items(text: &[u8], signal: Signal, nodes: &mut Vec<Node>) -> Result<Decoded, 
             format_args!("it must be one object with the list `{field}`"),
         ));
     }
+    // White space would count towards the limit with each copy of a resource.
+    if notes.spaced {
+        nodes.clear();
+        return items(json::minify(text, usize::MAX).as_bytes(), signal, nodes);
+    }
     let mut decoded = Decoded::default();
     let mut sound = Vec::new();
     for item in otlp::items(groups) {
@@ -226,14 +231,7 @@ fn items(text: &[u8], signal: Signal, nodes: &mut Vec<Node>) -> Result<Decoded, 
     }
     decoded.text.reserve(text.len() + text.len() / 8);
     let mut lines = Bounded(&mut decoded.text);
-    let mut add = |record: &str| {
-        let written = if notes.spaced {
-            writeln!(lines, "{}", json::minify(record, usize::MAX))
-        } else {
-            writeln!(lines, "{record}")
-        };
-        written.map_err(|_| Refusal::text_too_large())
-    };
+    let mut add = |record: &str| writeln!(lines, "{record}").map_err(|_| Refusal::text_too_large());
     if signal == Signal::Metrics && groups.first().exists() {
         add(text)?;
     }

@@ -83,7 +83,7 @@ pub fn build(
     needs: Needs,
     direct: Option<DirectExport>,
 ) -> Result<(IngestSummary, FromFiles)> {
-    let folders = found.folders.clone();
+    let folders = found.named_folders();
     let writer = direct.as_ref().map(|direct| direct as &dyn DocumentWriter);
     let sink: &mut dyn Sink = if !found.exports.is_empty() {
         // An export is merged like a store, with all its tables.

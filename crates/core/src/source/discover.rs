@@ -123,6 +123,12 @@ impl Found<'_> {
         self.inputs.iter().map(with_size).collect()
     }
 
+    /// The folders that were named, whether they hold logs or are exports.
+    pub fn named_folders(&self) -> Vec<PathBuf> {
+        let of_logs = self.folders.iter().map(PathBuf::from);
+        of_logs.chain(self.exports.clone()).collect()
+    }
+
     /// Adds a folder's files and returns how many of them were already found by another path.
     pub(crate) fn add_folder(&mut self, folder: &Path, seen: &mut HashSet<Id>) -> usize {
         self.folders.push(folder.join("").display().to_string());

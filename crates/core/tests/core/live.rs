@@ -266,3 +266,14 @@ fn a_received_request_gives_the_documents_of_the_same_request_in_a_file() {
         );
     }
 }
+
+#[test]
+fn white_space_does_not_count_towards_the_limit_of_a_request() {
+    let resource = format!(r#"{{{} "attributes": []}}"#, " ".repeat(1 << 20));
+    let events = vec![r#"{"flags": 1}"#; 100].join(",");
+    let request = format!(
+        r#"{{"resourceLogs": [{{"resource": {resource}, "scopeLogs": [{{"logRecords": [{events}]}}]}}]}}"#
+    );
+    let decoded = decode(request.into(), Payload::Json(Signal::Logs)).unwrap();
+    assert!(decoded.record_bytes < 10_000, "{}", decoded.record_bytes);
+}

@@ -4,7 +4,7 @@
 //! The manifest lists the logs that fed it, and an export that would lose one is refused.
 
 use std::collections::BTreeSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 use arrow::array::AsArray;
@@ -27,7 +27,7 @@ use crate::write::ReadLogs;
 #[derive(Debug)]
 pub struct FromFiles {
     /// The folders that were named.
-    pub(crate) folders: Vec<String>,
+    pub(crate) folders: Vec<PathBuf>,
     pub(crate) logs: ReadLogs,
     /// How many distinct records they had.
     pub(crate) records: u64,
@@ -38,18 +38,14 @@ pub struct FromFiles {
 }
 
 /// Fails if `out` is one of the `folders` that are read.
-pub fn check_apart(folders: &[String], out: &Path) -> Result<()> {
+pub fn check_apart(folders: &[PathBuf], out: &Path) -> Result<()> {
     let Ok(place) = out.canonicalize() else {
         return Ok(());
     };
-    let is_out = |folder: &String| {
-        Path::new(folder)
-            .canonicalize()
-            .is_ok_and(|folder| folder == place)
-    };
+    let is_out = |folder: &PathBuf| folder.canonicalize().is_ok_and(|folder| folder == place);
     if folders.iter().any(is_out) {
         return Err(Error::invalid(format!(
-            "{} is the folder that is read, and with an export in it its logs would no longer be; choose another, which may lie inside it",
+            "{} is the folder that is read, and an export into it would hide or replace what it holds; choose another, which may lie inside it",
             out.display()
         )));
     }
