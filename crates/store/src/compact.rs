@@ -203,14 +203,19 @@ impl Draft {
     /// Merges the latest runs of the index if they have piled up. Every lookup asks every run, so without this a long
     /// ingest or rebuild would slow down with each batch.
     pub(super) fn merge_pile(&mut self) -> Result<()> {
-        // A merge of large runs takes seconds. Doing it again here would hold up the commits, and waste the first.
-        let runs = self.state.files_of(Table::Index);
+        // Merging runs that `compact` is at would waste its work.
+        let files = self.state.files_of(Table::Index);
         let taken = self.files.merging_up_to.load(Relaxed);
-        let free = &runs[runs.partition_point(|file| file.parts.1 <= taken)..];
-        let latest = groups(free, self.files.sizes, false).into_iter().next();
-        let is_pile =
-            |files: &Vec<DataFile>| files.chunk_by(|a, b| a.parts == b.parts).count() >= PILE;
-        if let Some(pile) = latest.filter(is_pile) {
+        let free = &files[files.partition_point(|file| file.parts.1 <= taken)..];
+        let runs = Vec::from_iter(free.chunk_by(|a, b| a.parts == b.parts));
+        let Some(latest) = runs.last_chunk::<PILE>() else {
+            return Ok(());
+        };
+        // A run that is far larger than the others is left to `compact`, since it would hold up a commit for seconds.
+        let entries = latest.map(|run| run.iter().map(|file| file.rows).sum::<u64>());
+        let total: u64 = entries.iter().sum();
+        if entries.iter().all(|own| 4 * own <= total) {
+            let pile = latest.concat();
             let merged = self.merge_index(&pile)?;
             self.replace(&pile, merged);
         }

@@ -153,3 +153,18 @@ fn the_runs_of_the_index_do_not_pile_up_in_a_long_ingest() {
     );
     assert_eq!(lake.totals(), (1_200, 1_200 * 105));
 }
+
+#[test]
+fn a_commit_leaves_a_large_run_of_the_index_to_the_upkeep() {
+    let lake = Lake::with_limits(TINY);
+    let calls =
+        |numbers: std::ops::Range<usize>| numbers.map(|call| claude("s", call, MORNING, 5, "text"));
+    lake.add("first.jsonl", calls(0..800));
+    lake.store.compact(true).unwrap();
+    let before = lake.store.view().unwrap();
+    let more = lake.write("more.jsonl", lines(&Vec::from_iter(calls(800..1_300))));
+    build_tables(&lake.store, &[more], &Table::PUBLIC).unwrap();
+    let after = lake.store.view().unwrap();
+    assert!(after.state.version > before.state.version + 40);
+    assert_eq!(before.files_beyond(&after, Some(Table::Index)), []);
+}
