@@ -173,7 +173,7 @@ def main() -> None:
     parser.add_argument("--binary", required=True)
     parser.add_argument("--suites", nargs="+", default=["receive", "watch", "append"])
     parser.add_argument("--seconds", type=float, default=300, help="of load; the watch idles for a fifth of it")
-    parser.add_argument("--rate", type=int, default=20_000, help="spans a second")
+    parser.add_argument("--rate", type=int, default=40_000, help="spans a second")
     parser.add_argument("--files", type=int, default=10_000)
     parser.add_argument("--lines", type=int, default=250_000, help="of the large log")
     options = parser.parse_args()
