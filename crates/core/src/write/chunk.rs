@@ -272,7 +272,10 @@ impl<'a> Deriver<'a> {
         let mut found = Findings::default();
         for (arrival, record) in arrivals.into_iter().zip(records) {
             let (doc_id, unread) = (arrival.doc_id, collector.output.stats.unread);
-            record.json(nodes).fetch();
+            // Without text, a job is short and still in the cache.
+            if self.needs.text() {
+                record.json(nodes).fetch();
+            }
             collector.read(&record.recognised(nodes), arrival);
             if let Some(parcel_builder) = &mut chunk.parcel_builder {
                 let output = &mut collector.output;

@@ -116,11 +116,13 @@ impl Log {
         Ok(())
     }
 
-    /// Takes the log's next records. `common` has the values that they all share.
+    /// Takes the log's next records. `common` has the values that they all share. `is_cached` if their job fits in the
+    /// core's cache.
     pub(super) fn place(
         &mut self,
         records: &mut [Parsed],
         nodes: &[Node],
+        is_cached: bool,
         common: &Arrival,
         latest: &Latest,
         placed: &mut Placed,
@@ -139,9 +141,14 @@ impl Log {
             self.position += 1 + i64::from(parsed.skipped);
             let old_id = old_ids.next().flatten();
             match &mut parsed.outcome {
-                Ok(record) => placed
-                    .arrivals
-                    .push(self.accept(record, old_id, nodes, common)),
+                Ok(record) => {
+                    if !is_cached {
+                        record.json(nodes).fetch();
+                    }
+                    placed
+                        .arrivals
+                        .push(self.accept(record, old_id, nodes, common));
+                }
                 Err(refusal) => {
                     placed
                         .rejects
@@ -171,7 +178,6 @@ impl Log {
         nodes: &[Node],
         common: &Arrival,
     ) -> Arrival {
-        record.json(nodes).fetch();
         let (doc_id, follows) = match self.appending_after {
             Some(_) => (Id::random(), None),
             None => self.chain.next(&record.marks),

@@ -192,6 +192,7 @@ impl<'w> Worker<'w> {
                 log.place(
                     &mut parser.found[own],
                     &parser.nodes,
+                    !deriver.needs.text(),
                     &common,
                     &deriver.latest,
                     &mut placed,
