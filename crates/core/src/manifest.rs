@@ -11,7 +11,6 @@ use runlake_formats::rows::PriceFile;
 use runlake_store::parquet::Source;
 use runlake_store::schema::Table;
 use runlake_store::settings::Settings;
-
 use runlake_store::storage::{self, JOURNAL, MANIFEST, Storage};
 use runlake_store::{Draft, Error, Result};
 use serde::de::DeserializeOwned;

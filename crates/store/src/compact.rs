@@ -96,11 +96,10 @@ impl Store {
                 }
             }
             let mut groups = groups(&draft.state.files, self.files.sizes, thorough);
-            groups
-                .retain(|group| !self.storage().is_local() || overtaken.contains(&group[0].table));
-            // In a bucket a commit costs requests. Every commit adds to the index, so the other tables wait for that.
-            let has_index = groups.iter().any(|group| group[0].table == Table::Index);
-            if !thorough && !has_index && !self.storage().is_local() {
+            if self.storage().is_local() {
+                groups.retain(|group| overtaken.contains(&group[0].table));
+            } else if !thorough && groups.iter().all(|group| group[0].table != Table::Index) {
+                // In a bucket a commit costs requests. Every commit adds to the index, so the other tables wait for that.
                 groups.clear();
             }
             let merged = groups

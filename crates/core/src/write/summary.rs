@@ -10,7 +10,6 @@ use runlake_store::settings::Settings;
 
 use super::chunk::Chunk;
 use super::{ReadLogs, Unapplied};
-
 use crate::resolve::CallsByFormat;
 use crate::source::Failure;
 

@@ -1,7 +1,6 @@
 //! What the index must have for a file.
 
 use foldhash::HashSet;
-
 use runlake_formats::id::Id;
 use runlake_formats::rows::{
     Bookmark, Call, Embedding, Fact, FailedCall, Memory, Message, PriceFile, Reject, Run, Sighting,

@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Mutex;
 
 use rayon::prelude::*;
-
 use runlake_store::portable::{RowGroup, Rows};
 use runlake_store::storage::{Scratch, Storage};
 use runlake_store::sync::{cores, lock};

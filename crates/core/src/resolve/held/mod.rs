@@ -15,7 +15,6 @@ use std::mem::take;
 
 use rayon::prelude::*;
 use runlake_formats::facts::{Changes, Findings, Packing};
-
 use runlake_formats::reader::ReadStats;
 use runlake_formats::rows::Call;
 use runlake_store::sync::cores;

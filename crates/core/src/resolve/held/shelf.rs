@@ -2,7 +2,6 @@
 
 use rayon::prelude::*;
 use runlake_formats::facts::{Findings, Layout};
-
 use runlake_store::{Error, Result, Sizes};
 
 use super::links::{BlockLinks, join};
