@@ -6,7 +6,7 @@
 use std::io::Cursor;
 use std::sync::Arc;
 
-use runlake_core::live::request::{Payload, Signal, decode};
+use runlake_core::live::request::{Limits, Payload, Signal, decode};
 use runlake_core::ops::ingest::{IngestOptions, ingest};
 use runlake_core::source::{Found, Input};
 use runlake_store::schema::Table;
@@ -21,7 +21,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         Payload::Json(signal),
         Payload::Records,
     ][usize::from(choice / 3 % 3)];
-    let Some(decoded) = decode(body.to_vec(), payload)
+    let Some(decoded) = decode(body.to_vec(), payload, Limits { body_bytes: 16 << 20 })
         .ok()
         .filter(|decoded| !decoded.text.is_empty())
     else {

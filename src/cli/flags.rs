@@ -34,6 +34,9 @@ pub(super) struct Receive {
     /// Where to listen for gRPC
     #[arg(long, default_value = "127.0.0.1:4317", value_parser = address, value_name = "ADDR")]
     pub(super) grpc_listen: SocketAddr,
+    /// The largest body of a request, packed or unpacked
+    #[arg(long, default_value_t = 64, value_name = "MIB")]
+    pub(super) max_body: u32,
     #[command(flatten)]
     pub(super) tls: Certificate,
     #[command(flatten)]

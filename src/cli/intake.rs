@@ -93,6 +93,7 @@ impl Context {
                 .ok()
                 .filter(|token| !token.is_empty()),
             tls: arguments.tls.files(),
+            max_body_mib: arguments.max_body,
             ingest: self.ingest_options(arguments.records),
         };
         options.check()?;

@@ -42,7 +42,7 @@ impl Reading {
                 Self::Direct => String::new(),
             };
             note(format_args!(
-                "unread: {}, such as `{}` in record {position} of {}; describe such records under [[types]] in {}{then}",
+                "unread: {}, such as `{}` in record {position} of {}; describe such records under [[types]], or name the field under [counts] ignore, in {}{then}",
                 unread(summary.unread),
                 printable(field),
                 printable(source),

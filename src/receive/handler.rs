@@ -7,14 +7,13 @@ use std::io::{Read, Seek, Write};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use base64::Engine;
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use hyper::http::request::Parts;
 use hyper::{Method, Request};
 use runlake_core::live::Writer;
-use runlake_core::live::request::{
-    self, BAD_ITEM, Decoded, MAX_BODY_BYTES, MAX_TEXT_BYTES, Payload, Refusal, Signal,
-};
+use runlake_core::live::request::{self, BAD_ITEM, Decoded, Limits, Payload, Refusal, Signal};
 use runlake_core::manifest::sha256;
 use runlake_core::source::Receipt;
 use runlake_store::Store;
@@ -40,7 +39,13 @@ const IN_MEMORY_BYTES: usize = 16 << 20;
 /// How many bodies are decoded at a time.
 const DECODERS: usize = 2;
 /// How much of a refused body is still read. A sender that is cut off sees no reply, and tries again.
-const DISCARDED_BYTES: usize = 16 * MAX_BODY_BYTES;
+const DISCARDED_BYTES: usize = 256 << 20;
+
+/// How much text may wait for its commit. A longer body waits there alone.
+const QUEUE_BYTES: usize = 48 << 20;
+
+/// Langfuse's SDKs put this before OTLP's paths.
+const LANGFUSE_PREFIX: &str = "/api/public/otel";
 /// A flag and a length come before a message of gRPC.
 const GRPC_PREFIX: usize = 5;
 const SIGNALS: [(&str, &str, Signal); 3] = [
@@ -63,6 +68,7 @@ const SIGNALS: [(&str, &str, Signal); 3] = [
 
 pub(super) struct Handler {
     writer: Writer,
+    limits: Limits,
     /// Hashes are compared, so that the time taken tells nothing of the token.
     token_hash: Option<String>,
     /// A permit for each byte of the bodies in memory.
@@ -82,6 +88,19 @@ fn header<'h>(head: &'h Parts, name: &str) -> &'h str {
         .trim()
 }
 
+/// The token of an `Authorization` header. In Basic authentication it is the password, which is Langfuse's secret key.
+fn token(authorization: &str) -> Option<Vec<u8>> {
+    let (scheme, given) = authorization.split_once(' ')?;
+    if scheme.eq_ignore_ascii_case("basic") {
+        let pair = base64::prelude::BASE64_STANDARD.decode(given.trim()).ok()?;
+        let colon = pair.iter().position(|byte| *byte == b':')?;
+        return Some(pair[colon + 1..].into());
+    }
+    scheme
+        .eq_ignore_ascii_case("bearer")
+        .then(|| given.trim().into())
+}
+
 impl Handler {
     pub(super) fn start(
         store: &Store,
@@ -96,13 +115,16 @@ impl Handler {
         })?;
         Ok(Self {
             writer,
+            limits: Limits {
+                body_bytes: (options.max_body_mib as usize) << 20,
+            },
             token_hash: options
                 .token
                 .as_ref()
                 .map(|token| sha256(token.as_bytes()).unwrap_or_default()),
             memory: Arc::new(Semaphore::new(IN_MEMORY_BYTES)),
             decoders: Arc::new(Semaphore::new(DECODERS)),
-            room: Arc::new(Semaphore::new(MAX_TEXT_BYTES)),
+            room: Arc::new(Semaphore::new(QUEUE_BYTES)),
             failed,
         })
     }
@@ -151,15 +173,14 @@ impl Handler {
         {
             return Err(Fault::FromPage);
         }
-        let given = header(head, "authorization")
-            .split_once(' ')
-            .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
+        let given = token(header(head, "authorization"));
         if self.token_hash.is_some()
-            && given.and_then(|(_, token)| sha256(token.trim().as_bytes()).ok()) != self.token_hash
+            && given.and_then(|token| sha256(&token[..]).ok()) != self.token_hash
         {
             return Err(Fault::NoToken);
         }
         let path = head.uri.path();
+        let path = path.strip_prefix(LANGFUSE_PREFIX).unwrap_or(path);
         let signal = SIGNALS.iter().find(|(http, grpc, _)| {
             path == *if protocol == Protocol::Grpc {
                 grpc
@@ -199,9 +220,9 @@ impl Handler {
         }
         if header(head, "content-length")
             .parse()
-            .is_ok_and(|length: u64| length > (MAX_BODY_BYTES + GRPC_PREFIX) as u64)
+            .is_ok_and(|length: u64| length > (self.limits.body_bytes + GRPC_PREFIX) as u64)
         {
-            return Err(Refusal::body_too_large().into());
+            return Err(self.limits.body_too_large().into());
         }
         Ok(payload)
     }
@@ -212,18 +233,20 @@ impl Handler {
         protocol: Protocol,
         payload: Payload,
     ) -> Result<Receipt, Fault> {
-        let spooled = timeout(BODY_TIMEOUT, spool(body, &self.memory))
+        let limits = self.limits;
+        let spooled = timeout(BODY_TIMEOUT, spool(body, &self.memory, limits))
             .await
             .map_err(|_| Fault::Retry("the body came too slowly"))??;
         let queue = async {
             let decoder = self.decoders.clone().acquire_owned().await.ok()?;
-            let decoding =
-                tokio::task::spawn_blocking(move || (decode(spooled, protocol, payload), decoder));
+            let decoding = tokio::task::spawn_blocking(move || {
+                (decode(spooled, protocol, payload, limits), decoder)
+            });
             // The next body is decoded only once this one has room.
             let (decoded, _decoder) = decoding.await.ok()?;
-            let bytes = decoded
-                .as_ref()
-                .map_or(0, |decoded| decoded.record_bytes.max(LEAST_ROOM));
+            let bytes = decoded.as_ref().map_or(0, |decoded| {
+                decoded.record_bytes.clamp(LEAST_ROOM, QUEUE_BYTES)
+            });
             Some((
                 decoded,
                 self.room
@@ -269,7 +292,11 @@ struct Spooled {
     _held: Option<OwnedSemaphorePermit>,
 }
 
-async fn spool(body: &mut Incoming, memory: &Arc<Semaphore>) -> Result<Spooled, Fault> {
+async fn spool(
+    body: &mut Incoming,
+    memory: &Arc<Semaphore>,
+    limits: Limits,
+) -> Result<Spooled, Fault> {
     let mut file = tempfile::spooled_tempfile(usize::MAX);
     let mut held = None::<OwnedSemaphorePermit>;
     let mut length = 0;
@@ -279,8 +306,8 @@ async fn spool(body: &mut Incoming, memory: &Arc<Semaphore>) -> Result<Spooled, 
             .into_data()
             .unwrap_or_default();
         length += part.len();
-        if length > MAX_BODY_BYTES + GRPC_PREFIX {
-            return Err(Refusal::body_too_large().into());
+        if length > limits.body_bytes + GRPC_PREFIX {
+            return Err(limits.body_too_large().into());
         }
         if !file.is_rolled() {
             match (
@@ -310,7 +337,12 @@ async fn discard(mut body: Incoming) {
     }
 }
 
-fn decode(spooled: Spooled, protocol: Protocol, payload: Payload) -> Result<Decoded, Fault> {
+fn decode(
+    spooled: Spooled,
+    protocol: Protocol,
+    payload: Payload,
+    limits: Limits,
+) -> Result<Decoded, Fault> {
     let mut body = match spooled.file.into_inner() {
         SpooledData::InMemory(bytes) => bytes.into_inner(),
         SpooledData::OnDisk(mut file) => {
@@ -330,5 +362,5 @@ fn decode(spooled: Spooled, protocol: Protocol, payload: Payload) -> Result<Deco
         }
         body.drain(..GRPC_PREFIX);
     }
-    Ok(request::decode(body, payload)?)
+    Ok(request::decode(body, payload, limits)?)
 }

@@ -23,10 +23,13 @@ pub struct ReceiveOptions {
     pub address: SocketAddr,
     /// Where to listen for gRPC. The default is `127.0.0.1:4317`.
     pub grpc_address: SocketAddr,
-    /// What senders must give as `Authorization: Bearer`. Any address but loopback needs one.
+    /// What senders must give as `Authorization: Bearer`, or as the password of Basic authentication.
+    /// Any address but loopback needs one.
     pub token: Option<String>,
     /// Any address but loopback needs it.
     pub tls: Option<Tls>,
+    /// The largest body, packed or unpacked, in MiB: from 1 to 512. The default is 64.
+    pub max_body_mib: u32,
     /// What is added to, and left out of, every record. Its `stop` ends the receiver.
     pub ingest: IngestOptions,
 }
@@ -38,6 +41,7 @@ impl Default for ReceiveOptions {
             grpc_address: ([127, 0, 0, 1], 4317).into(),
             token: None,
             tls: None,
+            max_body_mib: 64,
             ingest: IngestOptions::default(),
         }
     }
@@ -59,11 +63,18 @@ impl ReceiveOptions {
         with_grpc_address: grpc_address = impl Into<SocketAddr>,
         with_token: token = Some(impl Into<String>),
         with_tls: tls = Some(Tls),
+        with_max_body_mib: max_body_mib = u32,
         with_ingest: ingest = IngestOptions,
     }
 
     /// Fails if they would expose the store, or cannot be used.
     pub(crate) fn check(&self) -> Result<()> {
+        if !(1..=512).contains(&self.max_body_mib) {
+            return Err(Error::invalid(format!(
+                "the largest body must be from 1 to 512 MiB, not {}",
+                self.max_body_mib
+            )));
+        }
         for address in [self.address, self.grpc_address] {
             if !address.ip().is_loopback() && (self.tls.is_none() || self.token.is_none()) {
                 return Err(Error::invalid(format!(

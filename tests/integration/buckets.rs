@@ -10,9 +10,10 @@ use crate::support::*;
 
 #[test]
 fn objects_are_fetched_together_whatever_their_keys() {
-    let keys = Vec::from_iter(
+    let mut keys = Vec::from_iter(
         (0..20).map(|number| format!("logs/{}{number}.jsonl", "/".repeat(number % 3))),
     );
+    keys.extend(["logs/a\tb.jsonl", "logs/c&#x9;d.jsonl", "logs/./e.jsonl"].map(String::from));
     let body =
         |number: usize| chat(format!("chatcmpl-{number:016}"), "gpt-4o", MORNING, 1, 1).to_string();
     let modified = "last-modified: Mon, 20 Jul 2026 08:00:00 GMT\r\netag: \"1\"\r\n";
@@ -36,10 +37,12 @@ fn objects_are_fetched_together_whatever_their_keys() {
         let is_signed = request
             .header("authorization")
             .is_some_and(|text| text.contains("/us-east-1/s3/"));
-        let Some(number) = keys
-            .iter()
-            .position(|key| path == format!("/bucket/{key}") && is_signed)
-        else {
+        let Some(number) = keys.iter().position(|key| {
+            path == format!("/bucket/{key}")
+                .replace("&#x9;", "\t")
+                .replace('\t', "%09")
+                && is_signed
+        }) else {
             return response(404, "", "");
         };
         seen.fetch_max(waiting.fetch_add(1, SeqCst) + 1, SeqCst);
@@ -57,12 +60,47 @@ fn objects_are_fetched_together_whatever_their_keys() {
     });
     let mut lake = Lake::on_s3_at(port);
     lake.store = "store".into();
-    assert_eq!(lake.ingest(&["s3://bucket/logs"])["calls"], 20);
+    lake.run(&["ingest", "s3://bucket/logs"])
+        .ends(1, "logs/./e.jsonl")
+        .ends(1, "copy the object");
+    assert_eq!(lake.csv("SELECT count(*) FROM usage"), "22");
     assert_eq!(
         lake.csv("SELECT count(*) FROM documents WHERE source LIKE 's3://bucket/logs///%'"),
         "6"
     );
     assert!(most.load(SeqCst) > 4);
+}
+
+#[test]
+fn an_upload_that_fails_is_aborted() {
+    let aborted = Arc::new(AtomicUsize::new(0));
+    let seen = aborted.clone();
+    let port = serve(
+        move |request| match request.head[0].split(' ').collect::<Vec<_>>()[..] {
+            ["POST", path, _] if path.contains("?uploads") => response(
+                200,
+                "",
+                "<InitiateMultipartUploadResult><UploadId>u1</UploadId></InitiateMultipartUploadResult>",
+            ),
+            ["PUT", path, _] if path.contains("partNumber=2") => response(403, "", ""),
+            ["PUT", ..] => response(200, "etag: \"1\"\r\n", ""),
+            ["DELETE", path, _] if path.contains("uploadId=u1") => {
+                seen.fetch_add(1, SeqCst);
+                response(204, "", "")
+            }
+            ["GET", path, _] if path.contains("list-type") => {
+                response(200, "", "<ListBucketResult></ListBucketResult>")
+            }
+            _ => response(404, "", ""),
+        },
+    );
+    let mut lake = Lake::on_s3_at(port);
+    lake.store = "store".into();
+    lake.write("a.json", "{}").ingest(&["a.json"]);
+    let long = "SELECT repeat('x', 12000000) AS text";
+    lake.run(&["sql", long, "-o", "s3://bucket/long.csv"])
+        .ends(1, "cannot write");
+    assert_eq!(aborted.load(SeqCst), 1);
 }
 
 #[test]

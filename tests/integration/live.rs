@@ -116,7 +116,10 @@ fn the_receiver_replies_as_otlp_says() {
     let mut lake = Lake::new();
     lake.environment
         .push(("RUNLAKE_RECEIVE_TOKEN", "dummy-token".into()));
-    let (receiver, address) = receive(&lake, &["--label", "env=prod", "--no-text"]);
+    let (receiver, address) = receive(
+        &lake,
+        &["--label", "env=prod", "--no-text", "--max-body", "16"],
+    );
     // Idle and stalled senders, more of them than are kept.
     let _stalled = Vec::from_iter((0..450).map(|_| {
         let mut stream = TcpStream::connect(&address).unwrap();
@@ -126,13 +129,32 @@ fn the_receiver_replies_as_otlp_says() {
     let token = "authorization: Bearer dummy-token\r\n";
     let json = format!("{token}{JSON}");
     let packed = format!("{json}content-encoding: gzip\r\n");
+    let basic = |pair: &str| {
+        let encoded = base64::Engine::encode(&base64::prelude::BASE64_STANDARD, pair);
+        format!("{JSON}authorization: Basic {encoded}\r\n")
+    };
     let good = request([call_span(1), call_span(2)]);
     let huge = vec![b' '; (16 << 20) + 100];
     let webhook = format!(
         "{}\n{{bad\n",
         chat("chatcmpl-0123456789abcdef", "gpt-4o", MORNING, 4, 1)
     );
-    let cases: [(&str, &str, &[u8], u16, &str); 17] = [
+    let cases: [(&str, &str, &[u8], u16, &str); 20] = [
+        (
+            "POST /api/public/otel/v1/traces",
+            &basic("pk:dummy-token"),
+            &good,
+            200,
+            "{}",
+        ),
+        (
+            "POST /api/public/otel/v1/traces",
+            &basic("dummy-token:wrong"),
+            &good,
+            401,
+            "Bearer",
+        ),
+        ("POST /v1/traces", &json, br#"{"addedLater": 1}"#, 200, "{}"),
         ("GET /health", "", b"", 200, "ok"),
         ("POST /v1/traces", &json, &good, 200, "\r\n{}"),
         ("POST /v1/traces", &packed, &gzip(&good), 200, "\r\n{}"),

@@ -85,8 +85,8 @@ def test_replies_of_grpc(lake):
         channel = grpc.insecure_channel(variables["OTEL_EXPORTER_OTLP_ENDPOINT"].removeprefix("http://"))
         export = TraceServiceStub(channel).Export
         for compression in (grpc.Compression.NoCompression, grpc.Compression.Gzip):
-            error = refusal(good | {"name": "x" * (17 << 20)}, compression=compression)
-            assert error.code() == grpc.StatusCode.RESOURCE_EXHAUSTED and "16 MiB" in error.details()
+            error = refusal(good | {"name": "x" * (65 << 20)}, compression=compression)
+            assert error.code() == grpc.StatusCode.RESOURCE_EXHAUSTED and "64 MiB" in error.details()
 
         (lake.folder / "store/data").write_text("in the way")
         error = refusal(good)

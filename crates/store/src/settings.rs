@@ -25,6 +25,8 @@ pub struct Settings {
     pub prices: Vec<Rate>,
     pub otlp: Otlp,
     #[serde(skip_serializing_if = "runlake_formats::rows::is_default")]
+    pub counts: Counts,
+    #[serde(skip_serializing_if = "runlake_formats::rows::is_default")]
     pub retention: Retention,
     /// View names, each with its query.
     pub views: BTreeMap<String, String>,
@@ -38,6 +40,16 @@ pub struct Settings {
 pub struct Otlp {
     /// Instrumentation scopes whose input count leaves the cache out.
     pub input_excludes_cache: Vec<String>,
+    /// Those whose input count is known to include it, so that their calls are not flagged.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub input_includes_cache: Vec<String>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Counts {
+    /// The names of fields whose numbers look like token counts, and are not to be reported as unread.
+    pub ignore: Vec<String>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -182,6 +194,12 @@ impl Settings {
             &other.otlp.input_excludes_cache,
             |a, b| a == b,
         );
+        fill(
+            &mut self.otlp.input_includes_cache,
+            &other.otlp.input_includes_cache,
+            |a, b| a == b,
+        );
+        fill(&mut self.counts.ignore, &other.counts.ignore, |a, b| a == b);
         self.retention.text_days = self.retention.text_days.or(other.retention.text_days);
         self.labels = other
             .labels
@@ -224,10 +242,22 @@ impl Settings {
                 factor.unwrap_or_default()
             ));
         }
-        for scope in &self.otlp.input_excludes_cache {
-            if !other.otlp.input_excludes_cache.contains(scope) {
-                names.push(format!("[otlp] input_excludes_cache for {scope}"));
-            }
+        let lists = [
+            ("[counts] ignore", &self.counts.ignore, &other.counts.ignore),
+            (
+                "[otlp] input_excludes_cache",
+                &self.otlp.input_excludes_cache,
+                &other.otlp.input_excludes_cache,
+            ),
+            (
+                "[otlp] input_includes_cache",
+                &self.otlp.input_includes_cache,
+                &other.otlp.input_includes_cache,
+            ),
+        ];
+        for (setting, ours, theirs) in lists {
+            let own = ours.iter().filter(|name| !theirs.contains(name));
+            names.extend(own.map(|name| format!("{setting} for {name}")));
         }
         if let Some(days) = self.retention.text_days
             && self.retention != other.retention
@@ -264,6 +294,8 @@ impl Settings {
             label_pointers: &self.labels,
             label_maps: &self.label_maps,
             input_excludes_cache: &self.otlp.input_excludes_cache,
+            input_includes_cache: &self.otlp.input_includes_cache,
+            ignored_counts: &self.counts.ignore,
         }
     }
 
@@ -273,6 +305,7 @@ impl Settings {
             labels: self.labels.clone(),
             types: self.types.clone(),
             otlp: self.otlp.clone(),
+            counts: self.counts.clone(),
             ..Self::default()
         }
     }
@@ -313,6 +346,7 @@ impl Settings {
             &self.types,
             &self.prices,
             &self.otlp,
+            &self.counts,
             &self.label_maps,
         );
         Id::of(serde_json::to_vec(&deriving).unwrap_or_default())

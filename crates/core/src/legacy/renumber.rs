@@ -88,7 +88,8 @@ impl NewIds {
             let (old_id, old_follows) = then.next(&document.then);
             let (id, follows) = today.next(&document.today);
             follows_doubt |= document.is_in_doubt;
-            let stands_alone = document.today.shape == Shape::Named && !document.is_in_doubt;
+            let stands_alone = matches!(document.today.shape, Shape::Named | Shape::Envelope)
+                && !document.is_in_doubt;
             if old_id != document.doc_id || (follows_doubt && !stands_alone) || stays(old_id) {
                 continue;
             }

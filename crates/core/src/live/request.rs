@@ -9,16 +9,43 @@ use opentelemetry_proto::tonic::trace::v1::TracesData;
 use prost::Message;
 use prost::encoding::{DecodeContext, WireType, decode_key, decode_varint, skip_field};
 use runlake_formats::formats::otlp;
+use runlake_formats::reader::holds_counts;
 use runlake_json::json::{self, Json, Node};
 
 use crate::source::as_utf8;
 
-/// The largest body, before and after it is unpacked.
-pub const MAX_BODY_BYTES: usize = 16 << 20;
-/// The most text that one body may become.
-pub const MAX_TEXT_BYTES: usize = 48 << 20;
-/// The most messages in a body of protobuf, at any depth. Two bytes can make one that takes 300 in memory.
-const MAX_MESSAGES: usize = 600_000;
+/// The largest body of a request, before and after it is unpacked. The other limits follow from it.
+#[derive(Debug, Clone, Copy)]
+pub struct Limits {
+    pub body_bytes: usize,
+}
+
+impl Limits {
+    /// The most text that one body may become.
+    fn text_bytes(self) -> usize {
+        3 * self.body_bytes
+    }
+
+    /// The most messages in a body of protobuf, at any depth. Two bytes can make one that takes 300 in memory.
+    fn messages(self) -> usize {
+        self.body_bytes / 28
+    }
+
+    pub fn body_too_large(self) -> Refusal {
+        Refusal::TooLarge(format!(
+            "the body is larger than the limit of {} MiB, packed or unpacked; send smaller batches",
+            self.body_bytes >> 20
+        ))
+    }
+
+    fn text_too_large(self) -> Refusal {
+        Refusal::TooLarge(format!(
+            "as JSON, with its resource in each item, the body exceeds the limit of {} MiB; send smaller batches",
+            self.text_bytes() >> 20
+        ))
+    }
+}
+
 /// The deepest nesting that the decoder takes.
 const MAX_DEPTH: usize = 100;
 /// A line of so many items stays in the cache while it is opened.
@@ -71,41 +98,29 @@ pub struct Decoded {
 /// What is wrong with [`Decoded::bad_items`].
 pub const BAD_ITEM: &str = "a span needs a trace id of 16 bytes and a span id of 8, neither all zeros, and a log record must not be empty";
 
-impl Refusal {
-    pub fn body_too_large() -> Self {
-        Self::TooLarge(format!(
-            "the body is larger than the limit of {} MiB, packed or unpacked; send smaller batches",
-            MAX_BODY_BYTES >> 20
-        ))
-    }
-
-    fn text_too_large() -> Self {
-        Self::TooLarge(format!(
-            "as JSON, with its resource in each item, the body exceeds the limit of {} MiB; send smaller batches",
-            MAX_TEXT_BYTES >> 20
-        ))
-    }
-}
-
 fn malformed(what: &str, error: impl std::fmt::Display) -> Refusal {
     Refusal::Malformed(format!("the body is not {what}: {error}"))
 }
 
 /// `body` may be packed with gzip or zstd, which no request starts like.
-pub fn decode(body: Vec<u8>, payload: Payload) -> Result<Decoded, Refusal> {
+pub fn decode(body: Vec<u8>, payload: Payload, limits: Limits) -> Result<Decoded, Refusal> {
     let body = match body[..] {
-        [0x1F, 0x8B, ..] => read_whole(flate2::bufread::MultiGzDecoder::new(&body[..]), "gzip")?,
+        [0x1F, 0x8B, ..] => read_whole(
+            flate2::bufread::MultiGzDecoder::new(&body[..]),
+            "gzip",
+            limits,
+        )?,
         [0x28, 0xB5, 0x2F, 0xFD, ..] => {
             let unreadable = |error| malformed("zstd", error);
             let mut decoder = zstd::Decoder::with_buffer(&body[..]).map_err(unreadable)?;
             decoder
-                .window_log_max(MAX_BODY_BYTES.ilog2() + 1)
+                .window_log_max(limits.body_bytes.ilog2() + 1)
                 .map_err(unreadable)?;
-            read_whole(decoder, "zstd")?
+            read_whole(decoder, "zstd", limits)?
         }
         _ => body,
     };
-    let text = || read_whole(as_utf8(Box::new(&body[..])), "text");
+    let text = || read_whole(as_utf8(Box::new(&body[..])), "text", limits);
     let mut spare = SPARE.take();
     let Spare { json, nodes } = &mut spare;
     let decoded = match payload {
@@ -114,14 +129,14 @@ pub fn decode(body: Vec<u8>, payload: Payload) -> Result<Decoded, Refusal> {
             text,
             bad_items: 0,
         }),
-        Payload::Json(signal) => items(&text()?, signal, nodes),
+        Payload::Json(signal) => items(&text()?, signal, nodes, limits),
         Payload::Protobuf(signal) => {
             match signal {
-                Signal::Traces => write_json::<TracesData>(body, json)?,
-                Signal::Logs => write_json::<LogsData>(body, json)?,
-                Signal::Metrics => write_json::<MetricsData>(body, json)?,
+                Signal::Traces => write_json::<TracesData>(body, json, limits)?,
+                Signal::Logs => write_json::<LogsData>(body, json, limits)?,
+                Signal::Metrics => write_json::<MetricsData>(body, json, limits)?,
             }
-            items(json, signal, nodes)
+            items(json, signal, nodes, limits)
         }
     };
     if json.capacity() + nodes.capacity() * size_of::<Node>() <= SPARE_BYTES {
@@ -132,14 +147,14 @@ pub fn decode(body: Vec<u8>, payload: Payload) -> Result<Decoded, Refusal> {
     decoded
 }
 
-fn read_whole(reader: impl Read, what: &str) -> Result<Vec<u8>, Refusal> {
+fn read_whole(reader: impl Read, what: &str, limits: Limits) -> Result<Vec<u8>, Refusal> {
     let mut bytes = Vec::new();
     reader
-        .take(MAX_BODY_BYTES as u64 + 1)
+        .take(limits.body_bytes as u64 + 1)
         .read_to_end(&mut bytes)
         .map_err(|error| malformed(what, error))?;
-    if bytes.len() > MAX_BODY_BYTES {
-        Err(Refusal::body_too_large())
+    if bytes.len() > limits.body_bytes {
+        Err(limits.body_too_large())
     } else {
         Ok(bytes)
     }
@@ -148,17 +163,26 @@ fn read_whole(reader: impl Read, what: &str) -> Result<Vec<u8>, Refusal> {
 fn write_json<M: Message + Default + serde::Serialize>(
     body: Vec<u8>,
     json: &mut Vec<u8>,
+    limits: Limits,
 ) -> Result<(), Refusal> {
-    if body.len() > 2 * MAX_MESSAGES && count_messages(&body, 0).0 > MAX_MESSAGES {
+    let most = limits.messages();
+    if body.len() > 2 * most && count_messages(&body, 0).0 > most {
         return Err(Refusal::TooLarge(format!(
-            "the body holds more than the limit of {MAX_MESSAGES} items, attributes and values; send smaller batches"
+            "the body holds more than the limit of {most} items, attributes and values; send smaller batches"
         )));
     }
     let request =
         M::decode(&body[..]).map_err(|error| malformed("an OTLP request in protobuf", error))?;
     json.reserve(2 * body.len());
     drop(body);
-    serde_json::to_writer(Bounded(json), &request).map_err(|_| Refusal::text_too_large())
+    serde_json::to_writer(
+        Bounded {
+            bytes: json,
+            most: limits.text_bytes(),
+        },
+        &request,
+    )
+    .map_err(|_| limits.text_too_large())
 }
 
 /// How many messages `bytes` would hold if it were one, and whether it can be one. Without the
@@ -189,7 +213,12 @@ fn count_messages(mut bytes: &[u8], depth: usize) -> (usize, bool) {
 
 /// The sound spans or events of an OTLP request in JSON, as lines that are short requests. So a resource is parsed and
 /// searched once for many items. Metrics stay one record.
-fn items(text: &[u8], signal: Signal, nodes: &mut Vec<Node>) -> Result<Decoded, Refusal> {
+fn items(
+    text: &[u8],
+    signal: Signal,
+    nodes: &mut Vec<Node>,
+    limits: Limits,
+) -> Result<Decoded, Refusal> {
     let text = simdutf8::basic::from_utf8(text)
         .map_err(|error| malformed("UTF-8", error))?
         .trim_ascii();
@@ -201,8 +230,13 @@ fn items(text: &[u8], signal: Signal, nodes: &mut Vec<Node>) -> Result<Decoded, 
         Signal::Metrics => "resourceMetrics",
     };
     let groups = request.get(field);
-    let is_empty = request.is_object() && request.entries().all(|(_, value)| !value.is_some());
-    if notes.end < text.len() || !(groups.is_array() || is_empty) {
+    // OTLP has unknown fields ignored. But another signal's list, or this one's misspelled, would be lost in silence.
+    let is_misplaced = |(name, value): (Json, Json)| {
+        value.is_some() && name.raw().to_lowercase().starts_with("\"resource")
+    };
+    let is_empty =
+        || request.is_object() && !request.entries().any(is_misplaced) && !holds_counts(request);
+    if notes.end < text.len() || !(groups.is_array() || is_empty()) {
         return Err(malformed(
             "an OTLP request",
             format_args!("it must be one object with the list `{field}`"),
@@ -211,7 +245,12 @@ fn items(text: &[u8], signal: Signal, nodes: &mut Vec<Node>) -> Result<Decoded, 
     // White space would count towards the limit with each copy of a resource.
     if notes.spaced {
         nodes.clear();
-        return items(json::minify(text, usize::MAX).as_bytes(), signal, nodes);
+        return items(
+            json::minify(text, usize::MAX).as_bytes(),
+            signal,
+            nodes,
+            limits,
+        );
     }
     let mut decoded = Decoded::default();
     let mut sound = Vec::new();
@@ -225,13 +264,16 @@ fn items(text: &[u8], signal: Signal, nodes: &mut Vec<Node>) -> Result<Decoded, 
             }
             None => decoded.bad_items += 1,
         }
-        if decoded.record_bytes > MAX_TEXT_BYTES {
-            return Err(Refusal::text_too_large());
+        if decoded.record_bytes > limits.text_bytes() {
+            return Err(limits.text_too_large());
         }
     }
     decoded.text.reserve(text.len() + text.len() / 8);
-    let mut lines = Bounded(&mut decoded.text);
-    let mut add = |record: &str| writeln!(lines, "{record}").map_err(|_| Refusal::text_too_large());
+    let mut lines = Bounded {
+        bytes: &mut decoded.text,
+        most: limits.text_bytes(),
+    };
+    let mut add = |record: &str| writeln!(lines, "{record}").map_err(|_| limits.text_too_large());
     if signal == Signal::Metrics && groups.first().exists() {
         add(text)?;
     }
@@ -255,8 +297,11 @@ fn is_id(id: Json, bytes: usize) -> bool {
     })
 }
 
-/// Takes [`MAX_TEXT_BYTES`] at most.
-struct Bounded<'t>(&'t mut Vec<u8>);
+/// Refuses to grow past `most`.
+struct Bounded<'t> {
+    bytes: &'t mut Vec<u8>,
+    most: usize,
+}
 
 impl Write for Bounded<'_> {
     #[inline]
@@ -266,10 +311,10 @@ impl Write for Bounded<'_> {
 
     #[inline]
     fn write_all(&mut self, bytes: &[u8]) -> io::Result<()> {
-        if self.0.len() + bytes.len() > MAX_TEXT_BYTES {
+        if self.bytes.len() + bytes.len() > self.most {
             return Err(io::ErrorKind::FileTooLarge.into());
         }
-        self.0.extend_from_slice(bytes);
+        self.bytes.extend_from_slice(bytes);
         Ok(())
     }
 

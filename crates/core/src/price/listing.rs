@@ -13,11 +13,14 @@ use runlake_json::time::{MICROS_PER_DAY, Time};
 use runlake_store::sync::lock;
 
 use super::data::Data;
-use super::names::Name;
+use super::names::{self, Name};
 use super::parts::Parts;
 
 /// Inputs up to which a model's rates may stay the same, largest first.
-const TIER_STARTS: [i64; 5] = [1 << 30, 256_000, 200_000, 128_000, 30_000];
+const TIER_STARTS: [i64; 5] = [1 << 30, 256_000, 200_000, 128_000, SHORT_INPUT];
+
+/// No model has other rates for an input of up to this.
+const SHORT_INPUT: i64 = 30_000;
 /// The tokens with which a rate is found out. They are below every long-context tier.
 const PROBE: i64 = 1024;
 
@@ -36,6 +39,8 @@ pub(super) struct Listing {
     pub(super) source: Text,
     /// The record names a provider that does not list the model.
     pub(super) is_assumed: bool,
+    /// For Claude on Bedrock, the same model at Anthropic. The data has the rates for long contexts only there.
+    pub(super) at_maker: Option<Arc<Self>>,
     measured: Arc<Measured>,
     /// The day and the card of the last call.
     last_card: Mutex<Option<(i64, Option<Card>)>>,
@@ -67,6 +72,18 @@ impl Listing {
         request.provider_id = name.provider.as_deref();
         let calculator = data.calculator_for(request.provider_id, &name.model)?;
         let found = calculator.calculate(&request).ok()?;
+        // Many entries match by their start, and `gemini-3.8-flash-cyber` need not cost what `gemini-3.8-flash` does.
+        if let Some(decoy) = names::with_unknown_words_replaced(&name.model, &found.model_id) {
+            let mut probe =
+                PriceRequest::new(&decoy, &usage).with_timestamp(SystemTime::UNIX_EPOCH);
+            probe.provider_id = Some(&found.provider_id);
+            if calculator
+                .calculate(&probe)
+                .is_ok_and(|other| other.model_id == found.model_id)
+            {
+                return None;
+            }
+        }
         Some(Self {
             source: format!(
                 "{} of {}: {}/{}",
@@ -82,6 +99,7 @@ impl Listing {
             id: found.model_id,
             name: name.model.clone(),
             is_assumed: name.is_assumed,
+            at_maker: None,
             measured: Arc::default(),
             last_card: Mutex::default(),
         })
@@ -97,6 +115,7 @@ impl Listing {
             name: self.name.clone(),
             source: Text::from(&*self.source),
             is_assumed: self.is_assumed,
+            at_maker: self.at_maker.clone(),
             measured: self.measured.clone(),
             last_card: Mutex::default(),
         }
@@ -207,6 +226,16 @@ impl Listing {
         })
     }
 
+    /// What a long context multiplies the cost of `parts` by.
+    pub(super) fn long_context_factor(&self, parts: Parts, at: Time) -> Option<f64> {
+        let short = self.cost_in_shares(parts, &[], at, None, short_requests(parts))?;
+        Some(if short > 0.0 {
+            self.cost(parts, &[], at, None)? / short
+        } else {
+            1.0
+        })
+    }
+
     /// The calculator's cost. `units` are further counts, by its names for them.
     pub(super) fn cost(
         &self,
@@ -214,6 +243,18 @@ impl Listing {
         units: &[(String, i64)],
         at: Time,
         variant: Option<Variant>,
+    ) -> Option<f64> {
+        self.cost_in_shares(parts, units, at, variant, 1.0)
+    }
+
+    /// The same for counts that are divided evenly among so many `requests`.
+    pub(super) fn cost_in_shares(
+        &self,
+        parts: Parts,
+        units: &[(String, i64)],
+        at: Time,
+        variant: Option<Variant>,
+        requests: f64,
     ) -> Option<f64> {
         let counts = [
             ("input_tokens", parts.input()),
@@ -228,18 +269,27 @@ impl Listing {
         ];
         let mut usage = Usage::new();
         for (key, count) in counts.into_iter().filter(|(_, count)| *count > 0) {
-            usage.insert(UsageKey::from_static(key), count as f64);
+            usage.insert(UsageKey::from_static(key), count as f64 / requests);
         }
         for (key, count) in units {
-            usage.insert(key.clone(), *count as f64);
+            usage.insert(key.clone(), *count as f64 / requests);
         }
         let at = SystemTime::UNIX_EPOCH + Duration::from_micros(at.0.try_into().unwrap_or(0));
         let mut request = PriceRequest::new(&self.name, &usage)
             .with_provider_id(&self.provider)
             .with_timestamp(at);
         request.price_context.extend(variant);
-        Some(self.calculator.calculate(&request).ok()?.total_price)
+        Some(self.calculator.calculate(&request).ok()?.total_price * requests)
     }
+}
+
+/// So many requests could have `parts` among them without a long context. A power of two divides every count exactly.
+pub(super) fn short_requests(parts: Parts) -> f64 {
+    (parts
+        .input()
+        .unsigned_abs()
+        .div_ceil(SHORT_INPUT.unsigned_abs()))
+    .next_power_of_two() as f64
 }
 
 #[cfg(test)]

@@ -76,9 +76,13 @@ impl<'a> Prices<'a> {
             return None;
         }
         let names = names::candidates(provider.as_deref(), &model);
-        names
+        let mut listing = names
             .iter()
-            .find_map(|name| self.data.iter().find_map(|data| Listing::find(data, name)))
+            .find_map(|name| self.data.iter().find_map(|data| Listing::find(data, name)))?;
+        if let Some(name) = names::claude_on_bedrock(&listing.id) {
+            listing.at_maker = self.search(Some("anthropic"), name).map(Arc::new);
+        }
+        Some(listing)
     }
 
     /// The time at which a call without one is priced.
@@ -278,7 +282,7 @@ impl Terms<'_> {
 }
 
 /// All that a call's price depends on.
-fn billed(call: &Call) -> ([Option<i64>; 7], [Option<&str>; 5], Option<Time>) {
+fn billed(call: &Call) -> impl PartialEq {
     // A count of zero costs what an unknown one does.
     let part = |count: Option<i64>| count.filter(|count| *count != 0);
     let counts = [
@@ -298,5 +302,10 @@ fn billed(call: &Call) -> ([Option<i64>; 7], [Option<&str>; 5], Option<Time>) {
         &call.other_counts,
     ]
     .map(Option::as_deref);
-    (counts, names, call.created_at)
+    (
+        counts,
+        names,
+        call.created_at,
+        call.flags.has(Flags::AGGREGATE),
+    )
 }

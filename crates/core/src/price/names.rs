@@ -155,3 +155,62 @@ const UNCLAIMED: [(&str, &str); 8] = [
     ("davinci-", "openai"),
     ("babbage-", "openai"),
 ];
+
+/// Words after a model's name that leave its rates as they are: its stage, how hard it thinks, or how it is served.
+#[rustfmt::skip]
+const HARMLESS_WORDS: [&str; 23] = [
+    "latest", "preview", "exp", "experimental", "beta", "stable", "thinking", "think", "reasoning", "non", "minimal",
+    "low", "medium", "high", "xhigh", "instruct", "it", "chat", "maas", "hf", "default", "customtools", "free",
+];
+
+/// `name` with other words in place of those that follow the listed model `id` and may name another model. `None` if it
+/// has no such word.
+pub(super) fn with_unknown_words_replaced(name: &str, id: &str) -> Option<String> {
+    // A tuned model has its owner's words at the end.
+    if name.starts_with("ft:") || name.contains(".ft-") {
+        return None;
+    }
+    let is_separator = |character: char| !character.is_ascii_alphanumeric();
+    let known = Vec::from_iter(id.split(is_separator).map(str::to_lowercase));
+    let pieces = Vec::from_iter(name.split_inclusive(is_separator));
+    let word = |place: usize| pieces[place].trim_end_matches(is_separator);
+    let last_known =
+        (0..pieces.len()).rfind(|place| known.iter().any(|known| known == word(*place)))?;
+    let mut decoy = pieces[..=last_known].concat();
+    for (place, piece) in pieces.iter().enumerate().skip(last_known + 1) {
+        let word = word(place);
+        // Dates, and versions such as `v1:0`, are harmless. A digit straight after the name is a later model's.
+        let is_number = word
+            .trim_start_matches('v')
+            .starts_with(|first: char| first.is_ascii_digit());
+        let is_later_model = place == last_known + 1
+            && word.len() == 1
+            && word != "0"
+            && is_number
+            && !decoy.ends_with(':');
+        decoy += &match word {
+            _ if is_later_model => piece.replace(word, "97"),
+            _ if word.is_empty() || is_number || HARMLESS_WORDS.contains(&word) => {
+                piece.to_string()
+            }
+            _ => piece.replace(word, "unheard"),
+        };
+    }
+    (decoy != name).then_some(decoy)
+}
+
+/// Anthropic's name for a Claude model that the data lists on Bedrock as `id`.
+pub(super) fn claude_on_bedrock(id: &str) -> Option<&str> {
+    let name = &id[id.find("anthropic.claude")? + "anthropic.".len()..];
+    Some(name.split("-v1").next().unwrap_or(name))
+}
+
+/// The region in a model's full name on Vertex, as in `projects/p/locations/europe-west1/publishers/...`.
+pub(super) fn vertex_location(model: &str) -> Option<&str> {
+    let (location, _) = model
+        .strip_prefix("projects/")?
+        .split_once("/locations/")?
+        .1
+        .split_once('/')?;
+    (location != "global").then_some(location)
+}

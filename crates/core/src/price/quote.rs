@@ -4,11 +4,15 @@ use runlake_formats::rows::{Call, Flags};
 use runlake_json::json::Parsed;
 use runlake_json::time::Time;
 
-use super::listing::Listing;
+use super::listing::{Listing, short_requests};
+use super::names;
 use super::parts::Parts;
 use super::stated;
 
 const MEDIA: [&str; 3] = ["audio", "image", "video"];
+
+/// No Claude model has other rates for an input of up to this.
+const SHORTEST_LONG_CLAUDE: i64 = 100_000;
 
 /// In dollars.
 pub(super) struct Quote {
@@ -45,7 +49,17 @@ impl Quote {
             .map(|(name, count)| (name.into(), count))
             .collect();
 
-        let text = listing.standard_cost(parts, at)?;
+        // The rate for a long context goes by one request, and an aggregate is the sum of several.
+        let is_sum = call.flags.has(Flags::AGGREGATE);
+        let requests = if is_sum { short_requests(parts) } else { 1.0 };
+        let cost = |parts, units: &[(String, i64)], variant| {
+            listing.cost_in_shares(parts, units, at, variant, requests)
+        };
+        let text = if is_sum {
+            cost(parts, &[], None)?
+        } else {
+            listing.standard_cost(parts, at)?
+        };
         if text == 0.0
             && listing.has_other_units(at)
             && listing.standard_cost(Parts::from_fn(|_| 1), at) == Some(0.0)
@@ -56,7 +70,7 @@ impl Quote {
             if units.is_empty() {
                 Some(text)
             } else {
-                listing.cost(parts, units, at, None)
+                cost(parts, units, None)
             }
         };
         let standard = with(&media)?;
@@ -65,20 +79,51 @@ impl Quote {
             None => Some(standard),
             Some(_) if standard == 0.0 => Some(0.0),
             Some(tier) => match listing.variant(tier, at) {
-                Some(variant) => listing.cost(parts, &media, at, Some(variant)),
+                Some(variant) => cost(parts, &media, Some(variant)),
                 None => stated_factor(&listing.provider, &listing.id, tier, &mut flags)
                     .map(|factor| factor * standard),
             },
         };
-        let geography = stated::geography_factor(
+        let location = call.model.as_deref().and_then(names::vertex_location);
+        let mut factor = stated::geography_factor(
             &listing.provider,
             &listing.id,
-            call.inference_geo.as_deref(),
+            call.inference_geo.as_deref().or(location),
         );
+        if let Some(at_maker) = &listing.at_maker
+            && !is_sum
+            && parts.input() > SHORTEST_LONG_CLAUDE
+        {
+            factor *= at_maker.long_context_factor(parts, at)?
+                / listing.long_context_factor(parts, at)?;
+        }
+        let long_writes = count("cache_write_12h_tokens").min(parts.cache_write);
+        if long_writes > 0 && standard > 0.0 {
+            // Pricing all the input as one part gives that part's rate at this call's length.
+            let as_fresh = cost(
+                Parts {
+                    fresh: parts.input(),
+                    ..Parts::default()
+                },
+                &[],
+                None,
+            )?;
+            let as_written = cost(
+                Parts {
+                    cache_write: parts.input(),
+                    ..Parts::default()
+                },
+                &[],
+                None,
+            )?;
+            let extra = (stated::TWELVE_HOUR_WRITE * as_fresh - as_written) * long_writes as f64
+                / parts.input() as f64;
+            factor *= 1.0 + extra / standard;
+        }
         Some(Self {
             text,
             standard,
-            tokens: tokens.map(|cost| cost * geography),
+            tokens: tokens.map(|cost| cost * factor),
             fees: with(&searches)? - text,
             flags,
         })

@@ -13,15 +13,32 @@ pub(super) fn tier_factor(provider: &str, model: &str, tier: &str) -> Option<f64
     }
 }
 
-/// The same for inference that is kept in one country. Anthropic charges more for it from Claude 4.6 on.
+/// The same for inference that is kept in one country or region. Each host charges more for it from some model on.
 pub(super) fn geography_factor(provider: &str, model: &str, geography: Option<&str>) -> f64 {
-    if provider != "anthropic" || geography != Some("us") {
+    let Some(geography) = geography else {
         return 1.0;
-    }
-    let mut numbers = model.split('-').filter_map(|word| word.parse::<u32>().ok());
+    };
+    // A date is no part of the version.
+    let words = model.split(['-', '.']).filter(|word| word.len() <= 2);
+    let mut numbers = words.filter_map(|word| word.parse::<u32>().ok());
     let version = (numbers.next().unwrap_or(0), numbers.next().unwrap_or(0));
-    if version >= (4, 6) { 1.1 } else { 1.0 }
+    let costs_more = match provider {
+        "anthropic" => geography == "us" && version >= (4, 6),
+        "google" if model.contains("claude") => version >= (4, 5),
+        "google" if model.contains("gemini") => version >= (3, 5) || model.contains("3.1-flash"),
+        "openai" => {
+            geography == "gov"
+                || (["us", "eu"].contains(&geography)
+                    && model.starts_with("gpt-")
+                    && version >= (5, 4))
+        }
+        _ => false,
+    };
+    if costs_more { 1.1 } else { 1.0 }
 }
+
+/// What OpenAI charges for a token that is written to the cache for twelve hours, as a multiple of the input rate.
+pub(super) const TWELVE_HOUR_WRITE: f64 = 2.5;
 
 /// The searches that are billed. Before Gemini 3, a grounded prompt is one however many queries it ran.
 pub(super) fn billed_searches(model: &str, searches: i64) -> i64 {

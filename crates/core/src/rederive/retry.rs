@@ -42,7 +42,7 @@ impl Retried {
             // A valid record's reject has the id that it would have had as a document, except in format version 1.
             let is_alone = parser.found.len() == 1;
             let doc_id = match record.marks.shape {
-                Shape::Named if may_be_v1 || !is_alone => record.marks.content,
+                Shape::Named | Shape::Envelope if may_be_v1 || !is_alone => record.marks.content,
                 _ if is_alone => reject.reject_id,
                 _ => reject.reject_id.and((index as u64).to_le_bytes()),
             };

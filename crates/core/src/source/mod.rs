@@ -3,6 +3,7 @@
 
 mod buffer;
 mod compressed;
+mod csv;
 pub(crate) mod database;
 mod discover;
 mod input;
@@ -23,6 +24,7 @@ use std::fs::File;
 use std::io::{self, Cursor, Read, Seek};
 
 use bytes::Bytes;
+use runlake_json::json::Parsed;
 
 pub(crate) use self::discover::export_at;
 pub use self::discover::{Failure, Found, discover};
@@ -40,11 +42,11 @@ pub fn decode(reader: ByteStream<'_>) -> io::Result<ByteStream<'_>> {
     Ok(as_utf8(protobuf::as_json(compressed::unpack(reader)?)?))
 }
 
-/// [`decode`] for an input, which may also be Parquet. Firehose packs again what CloudWatch has packed.
+/// [`decode`] for an input, which may also be Parquet or a service's CSV. Firehose packs again what CloudWatch has packed.
 pub(crate) fn records(reader: ByteStream<'_>) -> io::Result<ByteStream<'_>> {
     let (magic, mut reader) = peek(compressed::unpack(reader)?, parquet::MAGIC.len())?;
     if magic != parquet::MAGIC {
-        return decode(reader);
+        return csv::as_json(decode(reader)?);
     }
     // Its index comes last.
     let mut whole = tempfile::tempfile()?;
@@ -84,6 +86,7 @@ pub(crate) fn not_json(head: &[u8]) -> Option<&'static str> {
     let start = head.trim_ascii_start();
     let opens_object = |line: &[u8]| {
         let line = line[line.iter().take_while(|byte| **byte == 0).count()..].trim_ascii_start();
+        let line = &line[split::time_prefix(line).unwrap_or(0)..];
         let line = line.strip_prefix(b"[").unwrap_or(line);
         line.starts_with(b"{")
             && matches!(
@@ -91,12 +94,25 @@ pub(crate) fn not_json(head: &[u8]) -> Option<&'static str> {
                 None | Some(b'"' | b'}')
             )
     };
+    // Random bytes begin a line with a brace now and then, so among those only a whole record shows JSON.
+    let is_binary =
+        head.contains(&0) && str::from_utf8(head).is_err_and(|error| error.error_len().is_some());
+    let is_convincing = |line: &[u8]| {
+        !is_binary
+            || Parsed::new(&String::from_utf8_lossy(line).replace('\0', ""))
+                .root()
+                .entries()
+                .next()
+                .is_some()
+    };
     let opens_array =
         start.starts_with(b"[") && split::opens_records(start) && start.get(2) != Some(&b'\'');
     if start.is_empty()
         || opens_array
         || opens_object(start)
-        || head.split(|&byte| byte == b'\n').any(opens_object)
+        || head
+            .split(|&byte| byte == b'\n')
+            .any(|line| opens_object(line) && is_convincing(line))
     {
         return None;
     }

@@ -27,7 +27,7 @@ pub(crate) enum Condition {
     Always,
     /// It is named `.log`, and most such files are text.
     Json,
-    /// It has no extension, as Firehose's and LiteLLM's objects do, but so do many programs' private files.
+    /// It is CSV, or has no extension as Firehose's and LiteLLM's objects do. So do many files that are no logs.
     KnownFormat,
 }
 
@@ -54,6 +54,8 @@ pub(super) fn condition(path: &str) -> Option<Condition> {
         Some(Condition::Always)
     } else if has(&["log"]) {
         Some(Condition::Json)
+    } else if has(&["csv"]) {
+        Some(Condition::KnownFormat)
     } else {
         let stem = name.trim_end_matches(".gz").trim_end_matches(".zst");
         (!stem.contains('.') && !is_of_git).then_some(Condition::KnownFormat)

@@ -14,6 +14,7 @@ use memchr::{memchr, memchr_iter, memchr2_iter, memmem};
 use super::buffer::Buffer;
 use super::place::{Mark, Passed, Place};
 use super::scan::{Scan, Scanned};
+use runlake_json::time::Time;
 
 /// How much of a record beyond the limits is kept in `rejects`.
 pub(crate) const EXCERPT_BYTES: usize = 1 << 10;
@@ -207,6 +208,12 @@ impl<R: Read> Splitter<R> {
                     break;
                 }
                 b'[' if !self.in_array && opens_records(rest) => self.in_array = true,
+                b'0'..=b'9'
+                    if !self.in_array
+                        && let Some(length) = time_prefix(rest) =>
+                {
+                    at += length - 1
+                }
                 _ => {
                     if line_end <= at {
                         line_end = at + memchr(b'\n', rest).unwrap_or(rest.len());
@@ -345,6 +352,17 @@ impl<R: Read> Splitter<R> {
             self.fill(&mut bytes, size);
         }
     }
+}
+
+/// The length of a time that stands before an object, with the white space between them. CloudWatch's export tasks
+/// and `docker logs --timestamps` write one on each line.
+pub(super) fn time_prefix(line: &[u8]) -> Option<usize> {
+    const LONGEST: usize = "2026-01-01T00:00:00.000000000+00:00 {".len();
+    let length = memchr(b'{', &line[..line.len().min(LONGEST)])?;
+    let time = str::from_utf8(&line[..length])
+        .ok()?
+        .strip_suffix([' ', '\t'])?;
+    (time.contains(':') && !time.contains('\n') && Time::parse(time).is_some()).then_some(length)
 }
 
 /// Whether a `[` opens an array of records, unlike the one in `[INFO] started` or `[1, 2]`.

@@ -10,6 +10,9 @@ use runlake_json::json::{Json, minify};
 use smallvec::SmallVec;
 
 const WRAPPER_DEPTH: usize = 2;
+
+/// The envelopes of korchestrator, which hold a state and no event.
+const CHECKPOINTS: [&str; 4] = ["AgentState", "RunResult", "ExecutionPlan", "ModelCard"];
 /// How many earlier records `follows` names.
 pub(super) const HISTORY: usize = 8;
 
@@ -18,6 +21,8 @@ pub(super) const HISTORY: usize = 8;
 pub(crate) enum Shape {
     /// It has a strong id, or a weak one and a time. Equal content is the same record, wherever it is.
     Named,
+    /// An envelope without an id. It is known by its content too, but equal ones of one log are counted.
+    Envelope,
     /// It has only a time. Equal records of one log are counted, so other lines can be left out of a copy.
     Timed,
     /// It has neither, and is known by all that came before it.
@@ -137,9 +142,11 @@ impl Marks {
         let has_id = (fields.has_id && fields.has_time) || fields.strong_id.is_some();
         let shape = if uuid.is_string()
             || (has_id && !is_chunk() && !is_of_session())
-            || is_telemetry_or_envelope(record)
+            || is_sent_again(record)
         {
             Shape::Named
+        } else if is_envelope(record) {
+            Shape::Envelope
         } else if fields.has_time {
             Shape::Timed
         } else {
@@ -178,13 +185,18 @@ pub(crate) fn damage_id(before: Id, bytes: &[u8]) -> Id {
 }
 
 /// Such records are sent again whole when their sender is in doubt.
-fn is_telemetry_or_envelope(record: Json) -> bool {
+fn is_sent_again(record: Json) -> bool {
+    let is_checkpoint = || CHECKPOINTS.iter().any(|kind| record.get("type").is(kind));
     (record.get("scope").is_object() && record.get("resource").is_object())
         || record
             .first_of(&["resourceSpans", "resourceLogs", "resourceMetrics"])
             .is_array()
         || record.get("attributes").get("event.timestamp").exists()
-        || (record.get("schema_version").exists() && record.get("data").is_object())
+        || (is_envelope(record) && is_checkpoint())
+}
+
+fn is_envelope(record: Json) -> bool {
+    record.get("schema_version").exists() && record.get("data").is_object()
 }
 
 /// What a log's records so far decide of the next one's id.
@@ -195,7 +207,7 @@ pub(crate) struct Chain {
     origin: Option<Id>,
     /// The content of that record.
     origin_content: Id,
-    /// How often each timed record has come. It grows with the log, so a bookmark leaves it out.
+    /// How often each timed record and envelope has come. It grows with the log, so a bookmark leaves it out.
     #[serde(skip)]
     repeats: HashMap<u64, u32>,
     /// Short hashes of the latest distinct records, the last one first.
@@ -211,17 +223,17 @@ impl Chain {
     pub(crate) fn next(&mut self, marks: &Marks) -> (Id, Option<Text>) {
         self.last = match marks.shape {
             Shape::Named => marks.content,
-            Shape::Timed => {
-                let count = self.repeats.entry(marks.content.prefix()).or_default();
-                *count += 1;
-                timed_id(self.origin.unwrap_or(self.last), marks, *count)
-            }
+            Shape::Envelope => match self.count(marks) {
+                1 => marks.content,
+                count => marks.content.and(count.to_le_bytes()),
+            },
+            Shape::Timed => timed_id(self.origin.unwrap_or(self.last), marks, self.count(marks)),
             Shape::Bare => self.last.and_id(marks.content),
         };
         if marks.shape != Shape::Bare && self.origin.is_none() {
             (self.origin, self.origin_content) = (Some(self.last), marks.content);
         }
-        let follows = (marks.shape != Shape::Named).then(|| self.follows());
+        let follows = matches!(marks.shape, Shape::Timed | Shape::Bare).then(|| self.follows());
         let short = marks.content.prefix() as u16;
         self.history.retain(|earlier| *earlier != short);
         self.history.truncate(HISTORY - 1);
@@ -229,11 +241,24 @@ impl Chain {
         (self.last, follows)
     }
 
-    /// The id of a timed record's first copy in the log, unless that is among the records counted here.
+    /// How often the record has come, with this time.
+    fn count(&mut self, marks: &Marks) -> u32 {
+        let count = self.repeats.entry(marks.content.prefix()).or_default();
+        *count += 1;
+        *count
+    }
+
+    /// The id of a counted record's first copy in the log, unless that is among the records counted here.
     pub(crate) fn uncounted(&self, marks: &Marks) -> Option<Id> {
-        let is_uncounted =
-            marks.shape == Shape::Timed && !self.repeats.contains_key(&marks.content.prefix());
-        let origin = self.origin.filter(|_| is_uncounted)?;
+        if matches!(marks.shape, Shape::Named | Shape::Bare)
+            || self.repeats.contains_key(&marks.content.prefix())
+        {
+            return None;
+        }
+        if marks.shape == Shape::Envelope {
+            return Some(marks.content);
+        }
+        let origin = self.origin?;
         Some(if marks.content == self.origin_content {
             origin
         } else {

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use crate::accounting::{outcome, write_like};
 use crate::lake::*;
 
 pub fn folders(name: &str) -> Vec<(PathBuf, Value)> {
@@ -26,6 +27,37 @@ pub fn inputs(folder: &Path) -> Vec<PathBuf> {
             .all(|part| !path.to_string_lossy()[folder.as_os_str().len()..].contains(part))
     };
     files(folder).into_iter().filter(is_input).collect()
+}
+
+/// The inputs of each case, and of each set of a capture's folders. A database is not among them.
+pub fn fixture_sets() -> Vec<Vec<PathBuf>> {
+    let mut sets = Vec::from_iter(folders("cases").iter().map(|(folder, _)| inputs(folder)));
+    for (folder, capture) in folders("captures") {
+        for expected in capture["expect"].as_array().unwrap() {
+            sets.push(files_of(&folder, expected));
+        }
+    }
+    sets.extend(
+        ["corpus/griptape", "corpus/foundation_ai", "otel"].map(|folder| inputs(&fixture(folder))),
+    );
+    for set in &mut sets {
+        set.retain(|path| path.extension().is_none_or(|extension| extension != "sql"));
+    }
+    sets.retain(|set| !set.is_empty());
+    sets
+}
+
+fn files_of(capture: &Path, expected: &Value) -> Vec<PathBuf> {
+    let paths = expected["paths"].as_array().unwrap().iter();
+    paths
+        .flat_map(|path| files(capture.join(path.as_str().unwrap())))
+        .collect()
+}
+
+/// The records of a file as JSON, unless it is Parquet.
+pub fn text_of(path: &Path) -> Option<String> {
+    let file = std::fs::File::open(path).unwrap();
+    std::io::read_to_string(runlake_core::source::decode(Box::new(file)).unwrap()).ok()
 }
 
 /// What `lake` has that `expected` does not say.
@@ -134,8 +166,15 @@ cases! {
     anthropic_fallback_declined
     anthropic_us_inference
     audio_token_rates
+    batch_total_long_context
     batch_wrappers
+    bedrock_cache_in_metrics
+    bedrock_global_profile
     bedrock_invocation_logs
+    bedrock_logs_insights
+    bedrock_long_context
+    bedrock_prompt_router
+    bedrock_request_id
     bedrock_stream
     claude_advisor_iterations
     claude_cut_text
@@ -146,6 +185,8 @@ cases! {
     claude_streamed_snapshots
     claude_subagent_files
     claude_subagent_final_count
+    cloudwatch_export_task
+    cloudwatch_insights
     codex_compaction_record
     codex_fast_tier
     codex_fork_replay
@@ -158,9 +199,26 @@ cases! {
     gemini_no_time_future_rate
     gemini_service_tier
     gemini_thoughts
+    langfuse_cache_lifetimes
+    langfuse_camel_usage
     langfuse_exports
+    langfuse_otel_parts
+    langfuse_service_tier
+    langfuse_trace_download
+    langfuse_ui_export
+    langfuse_vertex_usage
+    langfuse_writes_inside_input
+    langsmith_bedrock_cache_outside
+    langsmith_gemini_wrapper
+    langsmith_query_v2
     langsmith_runs
+    litellm_background_cost
+    litellm_batch_payload
+    litellm_compaction
+    litellm_deployment_name
+    litellm_gemini_search
     litellm_logs
+    litellm_row_tier
     nul_padding
     openai_batch_mixed
     openai_compaction
@@ -170,14 +228,21 @@ cases! {
     openai_realtime
     openai_short_ids
     opencode_database
+    openinference_decision
     otlp_agent_rollup
     otlp_and_raw_response
     otlp_anthropic_1h
+    otlp_botocore_cache
     otlp_cache_conventions
+    otlp_cached_media
     otlp_claude_code_spans
+    otlp_fetch_response
+    otlp_json_any_value
     otlp_langfuse
+    otlp_langsmith_exporter_cache
     otlp_logs_agents
     otlp_logs_with_sessions
+    otlp_mlflow_rollup
     otlp_model_call_without_usage
     otlp_openllmetry_bedrock_cache
     otlp_openllmetry_gemini_thoughts
@@ -185,9 +250,15 @@ cases! {
     otlp_tool_under_model_call
     otlp_two_instrumentations
     otlp_vercel_details
+    otlp_wrappers_without_parents
+    parquet_json_column
+    parquet_map_keys
+    parquet_variant_column
     parquet_wide_integer
+    regional_endpoint
     timestamps_mixed
     torn_line_then_record
+    traced_audio_tokens
     web_search_fees
 }
 
@@ -231,16 +302,38 @@ fn captures_give_what_the_mock_served() {
     for (folder, capture) in folders("captures") {
         for expected in capture["expect"].as_array().unwrap() {
             let paths = expected["paths"].as_array().unwrap();
-            let inputs: Vec<PathBuf> = paths
-                .iter()
-                .flat_map(|path| files(folder.join(path.as_str().unwrap())))
-                .collect();
+            let inputs = files_of(&folder, expected);
             let lake = check(
                 &folder.join(expected["paths"].to_string()),
                 &inputs,
                 expected,
                 &mut wrong,
             );
+            // A total that is off must say so, and one that is exact must raise no doubt.
+            let flags = lake.select("usage", "flags");
+            let doubts = [
+                "unknown",
+                "assumed",
+                "exceeds",
+                "mismatch",
+                "unread",
+                "bad_count",
+            ];
+            // Codex names the mock as its provider.
+            let is_doubted = doubts
+                .iter()
+                .any(|doubt| flags.replace("provider_assumed", "").contains(doubt));
+            let is_off = !mistakes(
+                &lake,
+                &json!({"usage": {}, "cost_usd": expected["cost_usd"]}),
+            )
+            .is_empty();
+            if is_doubted != is_off && expected["cost_usd"].is_number() {
+                wrong.push(format!(
+                    "{} {paths:?}: the cost is off: {is_off}, and the flags are {flags}",
+                    folder.display()
+                ));
+            }
             // The runs and tool calls are those of the agent's own files, with or without its telemetry.
             for table in ["runs", "tool_calls"]
                 .into_iter()
@@ -262,6 +355,49 @@ fn captures_give_what_the_mock_served() {
         }
     }
     assert!(wrong.is_empty(), "{wrong:#?}");
+}
+
+/// Each log of a capture is cut after each of its lines, and read together with the capture's other files.
+#[test]
+fn every_cut_of_a_captured_log_gives_the_totals_of_the_whole() {
+    let mut wrong = Vec::new();
+    let is_captured = |set: &Vec<PathBuf>| set[0].starts_with(fixture("captures"));
+    for inputs in fixture_sets().into_iter().filter(is_captured) {
+        let whole = outcome(&inputs);
+        for (place, path) in inputs
+            .iter()
+            .enumerate()
+            .filter(|(_, path)| path.to_string_lossy().contains(".jsonl"))
+        {
+            let text = text_of(path).unwrap();
+            let lines = Vec::from_iter(text.split_inclusive('\n'));
+            for cut in 1..lines.len() {
+                let folder = scratch_folder();
+                let mut inputs = inputs.clone();
+                inputs[place] =
+                    write_like(path, &folder.path().join("second"), &lines[cut..].concat());
+                inputs.push(write_like(
+                    path,
+                    &folder.path().join("first"),
+                    &lines[..cut].concat(),
+                ));
+                let found = outcome(&inputs);
+                if found != whole {
+                    wrong.push(format!(
+                        "{} after line {cut}",
+                        path.strip_prefix(fixture("captures")).unwrap().display()
+                    ));
+                }
+            }
+        }
+    }
+    // This log ends with lines that it has had before, with no id or time. Such a piece looks like an overlap.
+    wrong.sort();
+    wrong.dedup();
+    assert_eq!(
+        wrong,
+        [24, 25, 26].map(|cut| format!("openllmetry/responses/responses.jsonl after line {cut}"))
+    );
 }
 
 /// The laws' test cuts generated logs. This one cuts what producers wrote, at a few places in each file.
@@ -298,7 +434,9 @@ fn any_log_of_the_fixtures_can_be_cut_in_two() {
                 lines[cut.saturating_sub(overlap)..].concat(),
             );
             lake.add_bytes("first.jsonl", lines[..cut].concat());
-            if lake.totals() != whole.totals() {
+            // Counts in the end of a stream that has lost its start cannot be placed, and are reported.
+            if lake.totals() != whole.totals() && lake.store.view().unwrap().state.meta.unread == 0
+            {
                 wrong.push(format!(
                     "{} at {cut}, overlap {overlap}: {:?} for {:?}",
                     path.display(),

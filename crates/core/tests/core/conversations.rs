@@ -44,7 +44,7 @@ fn a_framework_gives_each_message_once_and_its_tools_whole() {
         "strands",
     ];
     for framework in frameworks {
-        let lake = lake_of(&format!("frameworks/{framework}"));
+        let lake = lake_of(&format!("captures/{framework}/input"));
         let messages = about_paris(&lake);
         let kinds = Vec::from_iter(messages.iter().map(|row| text(row, "kind")));
         assert_eq!(
@@ -77,8 +77,8 @@ fn a_framework_gives_each_message_once_and_its_tools_whole() {
 
 #[test]
 fn a_gateway_gives_its_tools_whole_from_its_payloads_its_spans_or_both() {
-    let [payloads, spans] = ["payloads", "traces"]
-        .map(|name| fixture(&format!("frameworks/litellm-proxy/{name}.jsonl.gz")));
+    let [payloads, spans] = ["payloads/payloads", "otlp/traces"]
+        .map(|name| fixture(&format!("captures/litellm-proxy/input/{name}.jsonl.gz")));
     for files in [
         vec![&payloads],
         vec![&spans],
@@ -114,7 +114,7 @@ fn a_gateway_gives_its_tools_whole_from_its_payloads_its_spans_or_both() {
 
 #[test]
 fn a_dspy_program_gives_its_question_and_its_answer() {
-    let messages = about_paris(&lake_of("frameworks/dspy"));
+    let messages = about_paris(&lake_of("captures/dspy/input"));
     let said = Vec::from_iter(messages.iter().map(|row| text(row, "content")));
     assert_eq!(said, ["What is the weather in Paris? @@tool", "Reply 2."]);
 }
@@ -130,7 +130,7 @@ fn a_run_has_the_user_and_the_session_of_its_spans() {
         "mlflow-search",
         "strands",
     ] {
-        for run in lake_of(&format!("frameworks/{framework}")).rows("runs") {
+        for run in lake_of(&format!("captures/{framework}/input")).rows("runs") {
             let labels: Value = serde_json::from_str(text(&run, "labels")).unwrap();
             assert_eq!(labels["user"], "user-7", "{framework}");
             assert!(labels["session"].is_string(), "{framework}");
@@ -150,7 +150,7 @@ fn the_installation_of_claude_code_is_no_user() {
 #[test]
 fn a_failed_trace_is_one_failed_run_and_one_failed_call() {
     for framework in ["adk", "haystack", "langsmith-langchain", "sk", "strands"] {
-        let lake = lake_of(&format!("frameworks/{framework}"));
+        let lake = lake_of(&format!("captures/{framework}/input"));
         let failed = lake.select("runs", "outcome").matches("failed").count();
         assert_eq!((failed, lake.count("failed_calls")), (1, 1), "{framework}");
     }
@@ -168,10 +168,10 @@ fn what_a_model_wrote_names_its_call() {
         "captures/claude-code/input",
         "captures/codex/input",
         "captures/gemini-cli/input",
-        "frameworks/adk",
-        "frameworks/mastra",
-        "frameworks/sk",
-        "frameworks/strands",
+        "captures/adk/input",
+        "captures/mastra/input",
+        "captures/sk/input",
+        "captures/strands/input",
     ];
     for folder in folders {
         let lake = lake_of(folder);

@@ -186,7 +186,7 @@ fn keeping_usage_leaves_the_totals_without_text_or_labels() {
 #[test]
 fn keeping_usage_leaves_no_user_of_a_gateway_whichever_is_the_label() {
     let lake = Lake::new();
-    lake.ingest(&[fixture("frameworks/litellm-proxy/traces.jsonl.gz")]);
+    lake.ingest(&[fixture("captures/litellm-proxy/input/otlp/traces.jsonl.gz")]);
     let users = ["default_user_id", "user-7"];
     assert!(users.iter().all(|user| !lake.holders(user).is_empty()));
     lake.erase_where(|_| true, true);

@@ -25,9 +25,7 @@ fn cut<'a>(log: &'a [Value], overlaps: bool, random: &mut StdRng) -> Vec<&'a [Va
             0
         };
         let first = std::mem::replace(&mut start, end).saturating_sub(overlap);
-        // A Codex fork without its first line cannot be told from its parent's log.
-        let is_parents_head = first == 1 && log[first]["type"] == "session_meta";
-        &log[first - usize::from(is_parents_head)..end]
+        &log[first..end]
     };
     ends.into_iter().map(piece).collect()
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use rand::prelude::*;
 use runlake_core::Progress;
-use runlake_core::live::request::{MAX_BODY_BYTES, Payload, Refusal, Signal, decode};
+use runlake_core::live::request::{Limits as RequestLimits, Payload, Refusal, Signal, decode};
 use runlake_core::ops::ingest::IngestOptions;
 use runlake_core::ops::verify::verify;
 use runlake_core::source::Input;
@@ -224,11 +224,16 @@ fn a_compressed_pipe_is_taken_by_the_member_and_loses_nothing_at_a_stop() {
     });
 }
 
+const LIMITS: RequestLimits = RequestLimits {
+    body_bytes: 16 << 20,
+};
+
 #[test]
 fn bodies_that_would_swell_are_refused() {
-    let is_too_large = |body, payload| matches!(decode(body, payload), Err(Refusal::TooLarge(_)));
+    let is_too_large =
+        |body, payload| matches!(decode(body, payload, LIMITS), Err(Refusal::TooLarge(_)));
     assert!(is_too_large(
-        gzip(&vec![b' '; MAX_BODY_BYTES + 1]),
+        gzip(&vec![b' '; LIMITS.body_bytes + 1]),
         Payload::Records
     ));
     assert!(is_too_large(
@@ -253,7 +258,7 @@ fn a_received_request_gives_the_documents_of_the_same_request_in_a_file() {
         {"scopeSpans": [{"spans": [span(152)]}]}]});
     let events = json!({"resourceLogs": [{"resource": resource, "scopeLogs": [{"logRecords": [{"body": {"stringValue": "a"}}]}]}]});
     for (request, signal, count) in [(spans, Signal::Traces, 152), (events, Signal::Logs, 1)] {
-        let decoded = decode(format!("{request:#}").into(), Payload::Json(signal)).unwrap();
+        let decoded = decode(format!("{request:#}").into(), Payload::Json(signal), LIMITS).unwrap();
         let received = Lake::new();
         assert_eq!(
             received.add_bytes("received.jsonl", decoded.text).new,
@@ -274,6 +279,6 @@ fn white_space_does_not_count_towards_the_limit_of_a_request() {
     let request = format!(
         r#"{{"resourceLogs": [{{"resource": {resource}, "scopeLogs": [{{"logRecords": [{events}]}}]}}]}}"#
     );
-    let decoded = decode(request.into(), Payload::Json(Signal::Logs)).unwrap();
+    let decoded = decode(request.into(), Payload::Json(Signal::Logs), LIMITS).unwrap();
     assert!(decoded.record_bytes < 10_000, "{}", decoded.record_bytes);
 }

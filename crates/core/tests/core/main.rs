@@ -1,5 +1,6 @@
 //! Tests of counting, input and storage that need no SQL engine.
 
+mod accounting;
 mod cases;
 mod conversations;
 mod counting;
@@ -16,6 +17,7 @@ mod log;
 mod migration;
 mod pipeline;
 mod prices;
+mod producers;
 mod prune;
 mod ranges;
 #[allow(dead_code, reason = "the tests of the command share this file")]

@@ -130,7 +130,10 @@ fn a_span_takes_its_terms_from_the_response_in_it() {
     let with = |model: &str, name: &str, response: Value| {
         let fields = json!({"openinference.span.kind": "LLM", "llm.model_name": model, "llm.token_count.prompt": 100_000,
     "llm.token_count.prompt_details.cache_read": 0, "llm.token_count.prompt_details.cache_write": 50_000, name: response.to_string()});
-        priced("", span("a1", "", fields))
+        priced(
+            "[otlp]\ninput_includes_cache = ['tracer']",
+            span("a1", "", fields),
+        )
     };
     let usage =
         json!({"inference_geo": "us", "cache_creation": {"ephemeral_1h_input_tokens": 50_000}});

@@ -106,9 +106,9 @@ fn captures_of_real_producers() {
     let folders = [
         "captures/claude-code",
         "captures/codex",
-        "frameworks/litellm-proxy",
-        "frameworks/sk",
-        "frameworks/strands",
+        "captures/litellm-proxy/input",
+        "captures/sk/input",
+        "captures/strands/input",
     ];
     for seed in 0..std::env::var("RUNLAKE_SEEDS").map_or(1, |seeds| seeds.parse().unwrap()) {
         for folder in folders {
@@ -228,9 +228,9 @@ fn the_index_forgets_the_ids_that_an_erased_trace_had_before_later_records_came(
 #[test]
 fn a_pruned_session_is_labelled_and_erased_like_any_other() {
     for folder in [
-        "frameworks/strands",
-        "frameworks/litellm-proxy",
-        "frameworks/sk",
+        "captures/strands/input",
+        "captures/litellm-proxy/input",
+        "captures/sk/input",
     ] {
         let lake = Lake::new();
         lake.ingest(&[fixture(folder)]);

@@ -52,6 +52,14 @@ pub(crate) fn provider_sighting(
     sighting
 }
 
+/// Lets a response that has no id be one call with a span that has none either. `sighting` must have its counts.
+pub(crate) fn tie_if_unnamed(sighting: &mut Sighting, is_response: bool) {
+    if sighting.response_id.is_none() && sighting.total().is_some() {
+        let side = Id::of([u8::from(is_response)]);
+        sighting.ties.add(TieKind::Unnamed, Id::of("unnamed"), side);
+    }
+}
+
 /// A record without an id is another document in a log that begins elsewhere. This lets the two be one call.
 pub(crate) fn tie_to_other_logs(sighting: &mut Sighting, output: &mut Output) {
     if output.arrival.follows.is_some() {
@@ -102,7 +110,8 @@ pub(crate) fn mark_failed(
     sighting.traits.add(Traits::FAILED);
     super::tokens::Tokens::default().write_to(sighting);
     // Some gateways estimate the input of a failed request.
-    output.account_for_counts();
+    let record = output.record.json;
+    output.pass_over(record);
 }
 
 /// Whether `text` is one word of a program's, and so nothing that a user wrote.

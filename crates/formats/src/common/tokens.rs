@@ -114,6 +114,18 @@ impl Tokens {
         }
     }
 
+    /// For Gemini, whose thoughts some sources show only in their total.
+    pub(crate) fn with_thoughts_of(mut self, total: Json) -> Self {
+        let unexplained = total
+            .count()
+            .zip(self.total())
+            .map(|(total, known)| total - known);
+        if self.reasoning.is_none() && unexplained > Some(0) && unexplained != self.cache_read {
+            self.reasoning = unexplained;
+        }
+        self
+    }
+
     /// For a source that should include both: adds either where the counts, or the source's own total, prove it did not.
     pub(crate) fn corrected(mut self, total: Json) -> Self {
         let [input, output, reasoning] =

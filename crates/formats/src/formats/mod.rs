@@ -6,6 +6,8 @@ use crate::reader::wrapped_ids::request_of_body;
 use crate::reader::{Agent, Format, Relations};
 use crate::rows::Document;
 
+mod echoed;
+
 /// Declares the module of each format, and lists them in [`ALL`] and for the tests.
 macro_rules! formats {
     ($($module:ident::$format:ident,)*) => {
@@ -43,11 +45,12 @@ formats! {
     openai::OpenAi,
     anthropic::Anthropic,
     griptape::Griptape,
+    wrapper::Wrapper,
     json::Generic,
 }
 
 /// Raise this when code that all formats share gives other rows for the same documents.
-const SHARED_REVISION: u32 = 2;
+const SHARED_REVISION: u32 = 3;
 
 /// A store keeps the version that its rows were derived with. It rises with each new format and each revision. If you
 /// remove a format, raise [`SHARED_REVISION`] by more than that format's revision.

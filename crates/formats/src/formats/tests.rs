@@ -46,6 +46,8 @@ fn the_example_counts_its_scene() {
         label_pointers: &BTreeMap::new(),
         label_maps: &[],
         input_excludes_cache: &[],
+        input_includes_cache: &[],
+        ignored_counts: &[],
     };
     let mut collector = Collector::new(settings, Needs::ALL);
     for (body, parsed) in lines.iter().zip(&parsed) {

@@ -8,14 +8,15 @@ use runlake_json::redact::RULES_VERSION;
 use runlake_models::TypeOverride;
 
 use super::arrival::{Arrival, Given};
+
 use super::excerpt::{CHAT_SUMMARY_BYTES, CHAT_TITLE_BYTES};
-use super::format::Format;
+use super::format::{Format, begin_accounting};
 use super::log_state::RecordContext;
 use super::needs::Needs;
 use super::output::{Current, Output, ReaderSettings};
 use super::residue::Residue;
 use super::stats::{Unread, note};
-use super::{unread, wrapped_ids};
+use super::wrapped_ids;
 use crate::rows::Document;
 use crate::text::{PRUNED, Text, clip};
 
@@ -135,6 +136,7 @@ impl<'a> Collector<'a> {
             format: record.format.name(),
             ..Current::default()
         };
+        begin_accounting(record.format, record.json, output);
     }
 
     /// A skeleton's placeholders must not reach rows as if they were text, so its findings are collected apart.
@@ -153,11 +155,11 @@ impl<'a> Collector<'a> {
 
     /// Adds the record to the statistics, as unread too if it has counts that its reader did not take.
     fn count(&mut self, record: &Recognised) {
-        let is_counted = self.output.record.is_counted;
         let Output {
             stats,
             stamp,
             arrival,
+            ledger,
             ..
         } = &mut self.output;
         match stats.records.get_mut(&stamp.format) {
@@ -168,14 +170,10 @@ impl<'a> Collector<'a> {
         if let Some(custom) = record.custom_type {
             note(&mut stats.used_types, &custom.name);
         }
-        if is_counted || wrapped_ids::request_of_body(&arrival.source).is_some() {
-            return;
-        }
-        let shared = record
-            .format
-            .shared_field()
-            .map(|field| record.json.get(field));
-        if let Some(field) = unread::find(record.json, shared.unwrap_or_default()) {
+        ledger.close(record.json);
+        if let Some(field) = ledger.unread.take()
+            && wrapped_ids::request_of_body(&arrival.source).is_none()
+        {
             stats.unread += 1;
             stats.first_unread.get_or_insert_with(|| Unread {
                 source: arrival.source.to_string(),

@@ -3,6 +3,7 @@
 use runlake_json::json::{Joined, Json, minify};
 
 use super::agent::Agent;
+use super::counts::Rules;
 use super::log_state::{LogState, RecordContext};
 use super::output::Output;
 use super::relations::Relations;
@@ -26,8 +27,9 @@ use crate::rows::Document;
 ///    adds a [tie](crate::rows::TieKind) or a fact.
 /// 3. **Growth.** The work of a commit follows what it adds. So no id, key or bucket is shared by
 ///    a whole trace, thread or day.
-/// 4. **Silence.** Counts that give no sighting are reported as unread, unless the reader calls
-///    `Output::account_for_counts` because it knows them to be repeats.
+/// 4. **Silence.** Each count is taken, known to repeat, or reported. So the reader calls `Output::account_for`
+///    with each sighting and the part of the record that it was made of, and `Output::pass_over` with a part that
+///    only repeats other records. Any other count makes the record unread.
 /// 5. **Pruning.** A record's skeleton gives the calls, tool calls and runs of the whole.
 ///    So what those need of a text is taken through `Output::derive_from_text`.
 pub trait Format: Sync {
@@ -50,6 +52,11 @@ pub trait Format: Sync {
     /// the default keeps less.
     fn has_fixed_fields(&self) -> bool {
         false
+    }
+
+    /// The fields, at any depth, whose counts are never those of the record's own call, such as running totals.
+    fn restating_fields(&self) -> &'static [&'static str] {
+        &[]
     }
 
     /// The coding agent that writes this format, which `--local` looks for. Its sessions also inherit the labels of
@@ -102,6 +109,20 @@ pub trait Format: Sync {
     /// How the record belongs with others, beyond its run and its rows. It inherits their labels.
     fn relations(&self, _record: Json, _document: &Document) -> Relations {
         Relations::default()
+    }
+}
+
+/// Starts to account for the counts of `record`, by the rules of its `format`.
+pub(crate) fn begin_accounting(format: &dyn Format, record: Json, output: &mut Output) {
+    output.ledger.begin(Rules {
+        // In JSON of no known format, a field called `input` or `request` may hold anything.
+        skips_conversation: format.name() != "json",
+        skips_strings: format.has_fixed_fields(),
+        restating_fields: format.restating_fields(),
+        ignored_fields: output.settings.ignored_counts,
+    });
+    if let Some(shared) = format.shared_field() {
+        output.pass_over(record.get(shared));
     }
 }
 

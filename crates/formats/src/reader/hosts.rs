@@ -7,7 +7,8 @@ const ID_STARTS: [(&str, &str); 3] = [
     ("msg_vrtx_", "google"),
 ];
 /// A part of the address of a host's API.
-const ADDRESSES: [(&str, &str); 12] = [
+const ADDRESSES: [(&str, &str); 13] = [
+    (".rep.googleapis.com", "google"),
     ("openrouter.ai", "openrouter"),
     ("api.groq.com", "groq"),
     ("aiplatform.googleapis.com", "google"),
@@ -34,4 +35,16 @@ pub(crate) fn by_address(address: &str) -> Option<&'static str> {
         .iter()
         .find(|(part, _)| address.contains(part))
         .map(|(_, host)| *host)
+}
+
+/// The region of an address that keeps calls in one, which Vertex and OpenAI charge more for.
+pub(crate) fn region(address: &str) -> Option<&str> {
+    let host = address.rsplit("://").next()?.split(['/', ':']).next()?;
+    let of_continent = || {
+        host.strip_prefix("aiplatform.")?
+            .strip_suffix(".rep.googleapis.com")
+    };
+    host.strip_suffix("-aiplatform.googleapis.com")
+        .or(host.strip_suffix(".api.openai.com"))
+        .or_else(of_continent)
 }

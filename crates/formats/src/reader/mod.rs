@@ -4,6 +4,7 @@
 mod agent;
 mod arrival;
 mod collector;
+mod counts;
 mod database;
 mod environment;
 pub(crate) mod excerpt;
@@ -16,14 +17,17 @@ mod relations;
 mod residue;
 mod stats;
 mod tool_texts;
-mod unread;
+
 pub(crate) mod wrapped_ids;
 
 pub use self::agent::Agent;
 pub use self::arrival::{Arrival, Given};
 pub use self::collector::{Collector, Recognised};
+pub(crate) use self::counts::has_hint;
+pub use self::counts::holds_counts;
 pub use self::database::{Database, DatabaseLog, DatabaseReader, DatabaseRow};
 pub use self::environment::Environment;
+pub(crate) use self::format::begin_accounting;
 pub use self::format::{Format, Member};
 pub use self::log_state::{LogState, RecordContext};
 pub use self::needs::Needs;
@@ -31,8 +35,6 @@ pub(crate) use self::output::{CallLink, Head};
 pub use self::output::{Output, ReaderSettings};
 pub use self::relations::{InSequence, Relations};
 pub use self::stats::{ReadStats, Unread};
-pub(crate) use self::unread::has_hint;
-pub use self::unread::holds_counts;
 
 /// The largest record accepted.
 pub const MAX_RECORD_BYTES: usize = 64 << 20;

@@ -48,9 +48,12 @@ flags! {
     16 PAIRED "paired" "Several sources saw the call and share no id for it; they were matched by counts and by session, trace or log.";
     17 OUTPUT_PARTIAL "output_partial" "The output count is from the start of the stream, so the total is a lower bound.";
     18 OUTPUT_ESTIMATED "output_estimated" "The output count is what its session's total leaves over. The session's sum is exact.";
-    19 CACHE_UNKNOWN "cache_unknown" "The model has a cache rate and the source gives no cache count, so the cost is an upper bound.";
+    19 CACHE_UNKNOWN "cache_unknown" "The model has a cache rate and the source gives no cache count. The cost is too high if the input includes cached tokens, and too low if it leaves them out.";
     20 TIER_RATE_ASSUMED "tier_rate_assumed" "The price data lacks the service tier on that date; the multiple that the provider states was applied.";
     21 REASONING_ASSUMED "reasoning_assumed" "Reasoning was added to an output count that, at that date, may have held it already.";
+    22 UNREAD_COUNT "unread_count" "The record has a count that was not read, so the figures may be too low, or the cost too high.";
+    23 INCLUSION_ASSUMED "inclusion_assumed" "Nothing shows whether the source left the cache out of the input, or reasoning out of the output. If it did, the total is too low.";
+    24 CACHE_WRITE_UNKNOWN "cache_write_unknown" "The source never gives cache writes, which cost more than other input, so the cost is a lower bound.";
 }
 
 impl Flags {

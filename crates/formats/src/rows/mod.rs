@@ -29,7 +29,7 @@ pub use self::quotes::{Quote, Quotes, StoredText};
 pub use self::ranks::{Claim, Presence, Trust};
 pub use self::sighting::TOTALS_SIDE;
 pub use self::stamp::Stamp;
-pub use self::ties::{SEQUEL_MICROS, Tie, TieKind, Ties, Traits};
+pub use self::ties::{RECENT_MICROS, SEQUEL_MICROS, Tie, TieKind, Ties, Traits};
 pub use self::turns::{FromCall, HeldRow, call_key};
 pub use self::words::{Kind, Outcome};
 use crate::id::Id;

@@ -105,11 +105,10 @@ impl Sighting {
         })
     }
 
-    /// Whether its model is a profile on Bedrock, whose name says nothing of the model behind it.
+    /// Whether its model is a profile or a router on Bedrock, whose name says nothing of the model behind it.
     pub fn names_profile(&self) -> bool {
-        self.model
-            .as_deref()
-            .is_some_and(|model| model.contains("application-inference-profile/"))
+        let model = self.model.as_deref().unwrap_or_default();
+        model.contains("application-inference-profile/") || model.contains("prompt-router/")
     }
 
     /// A name that no other sighting has.
@@ -163,7 +162,8 @@ impl Sighting {
     pub fn side(&self, tie: &Tie) -> u32 {
         let side = match tie.kind {
             _ if self.is_total() => return TOTALS_SIDE,
-            TieKind::Overlap => tie.detail,
+            TieKind::Overlap | TieKind::Unnamed => tie.detail,
+            TieKind::Recent => self.id,
             _ => Id::of(&*self.source),
         };
         (side.prefix() as u32).max(TOTALS_SIDE + 1)
@@ -176,9 +176,9 @@ impl Sighting {
             scope = scope.and("failed");
         }
         let bucket = match tie.kind {
-            TieKind::Overlap | TieKind::BareSequel | TieKind::During => scope,
+            TieKind::Overlap | TieKind::BareSequel | TieKind::During | TieKind::Recent => scope,
             TieKind::Restatement | TieKind::Sequel | TieKind::Echo => scope.and_id(tie.detail),
-            TieKind::WeakId | TieKind::Session | TieKind::Concurrent => {
+            TieKind::WeakId | TieKind::Session | TieKind::Concurrent | TieKind::Unnamed => {
                 scope.and_numbers([self.input, self.output.filter(|count| *count > 0)])
             }
         };

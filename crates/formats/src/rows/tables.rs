@@ -108,9 +108,9 @@ macro_rules! for_each_public_table {
                 price_source: Option<Text>,
                 /// Corrections and doubts, joined by commas; see below.
                 flags: Flags,
-                /// The country that inference was kept in, such as `us`; null for anywhere.
+                /// The country or region that inference was kept in, such as `us`; null for anywhere.
                 inference_geo: Option<Text>,
-                /// A JSON object of other counts with rates of their own: audio, image and video tokens, and `file_searches`.
+                /// A JSON object of other counts with rates of their own: audio, image and video tokens, `cache_write_12h_tokens` and `file_searches`.
                 other_counts: Option<Text>,
                 /// From the request to the end of the response, where a source says.
                 duration_ms: Option<i64>,

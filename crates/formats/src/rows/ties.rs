@@ -44,6 +44,9 @@ impl Traits {
 /// The longest time between two records of one call.
 pub const SEQUEL_MICROS: i64 = 120_000_000;
 
+/// The longest time between two records that share a declared id, if that id is weak.
+pub const RECENT_MICROS: i64 = 3_600_000_000;
+
 /// What two sightings must have in common to pair, from the surest kind to the least sure.
 /// The numbers are part of the stored format.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -66,6 +69,10 @@ pub enum TieKind {
     Echo = 8,
     /// A session and model, and times that overlap, where one side has no counts to compare.
     During = 9,
+    /// Equal counts and models, in a provider's response without an id and in a span. The `detail` says which it is.
+    Unnamed = 10,
+    /// A weak id that the user has declared, the same input where both have one, and times that lie close together.
+    Recent = 11,
 }
 
 impl TieKind {
@@ -81,6 +88,8 @@ impl TieKind {
             BareSequel,
             Echo,
             During,
+            Unnamed,
+            Recent,
         ];
         kinds.into_iter().find(|kind| *kind as i64 == number)
     }

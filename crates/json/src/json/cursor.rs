@@ -205,8 +205,25 @@ impl<'a> Json<'a> {
             .find(|pair| pair.get("key").is(name))
             .unwrap_or_default()
             .get("value");
-        let value = wrapped.entries().next().map_or(wrapped, |(_, value)| value);
+        let value = wrapped.unwrapped().or(wrapped);
         value.get("values").or(value)
+    }
+
+    /// What is inside a value of OTLP, such as `{"intValue": "5"}`. A sender may write the other kinds as null, and
+    /// add fields of its own.
+    #[inline]
+    pub fn unwrapped(self) -> Self {
+        let mut kinds = self.raw_entries();
+        let found = kinds.find(|(kind, value)| {
+            value.is_some() && (kind.ends_with(b"Value") || kind.ends_with(b"_value"))
+        });
+        found.unwrap_or_default().1
+    }
+
+    /// Where its text is in memory. That tells it from every other value, also of another text, while both are there.
+    #[inline]
+    pub fn address(self) -> usize {
+        self.text.as_ptr().addr() + self.span().start
     }
 
     /// An array's items; nothing for any other value.

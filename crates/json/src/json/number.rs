@@ -25,6 +25,15 @@ impl Json<'_> {
         self.any_count()
     }
 
+    /// The same, unless it has a fraction.
+    #[inline]
+    pub fn whole_count(self) -> Option<i64> {
+        plain_count(self.raw().as_bytes()).or_else(|| {
+            self.count()
+                .filter(|count| Some(*count as f64) == self.number())
+        })
+    }
+
     fn any_count(self) -> Option<i64> {
         plain_count(&self.text.as_bytes()[self.span()]).or_else(|| {
             let count = self.number()?.round() as i64;

@@ -8,15 +8,22 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures::TryStreamExt;
 use object_store::path::Path;
-use object_store::{GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode, PutPayload};
+use object_store::{
+    GetOptions, MultipartUpload, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode, PutPayload,
+};
+use tokio::io::AsyncReadExt;
 
 use super::clients::Clients;
-use super::{Download, Guard, Lock, Scratch, Storage, slashes};
+use super::{Download, Guard, Lock, Scratch, Storage, odd_keys};
 use crate::sync::PerProcess;
 use crate::{Error, Result};
 
 /// A longer transfer may take any link more time than a small request is given.
 const QUICK_BYTES: u64 = 256 << 10;
+
+/// A longer file is sent in parts of this length, a few at a time.
+const PART_BYTES: u64 = 10 << 20;
+const PARTS_AT_ONCE: usize = 8;
 
 #[derive(Clone)]
 pub struct Bucket {
@@ -70,7 +77,7 @@ impl Bucket {
         let (bucket, prefix) = path.split_once('/').unwrap_or((path, ""));
         let prefix = match prefix.trim_end_matches('/') {
             "" => String::new(),
-            prefix if scheme == "s3" => slashes::fill(prefix) + "/",
+            prefix if scheme == "s3" => odd_keys::fill(prefix) + "/",
             prefix => format!("{prefix}/"),
         };
         let root = format!("{scheme}://{bucket}");
@@ -102,7 +109,7 @@ impl Bucket {
 
     /// The URL of a key of the bucket.
     pub fn url_of(&self, key: &str) -> String {
-        format!("{}/{}", self.root, slashes::empty(key))
+        format!("{}/{}", self.root, odd_keys::empty(key))
     }
 
     pub fn download(&self, object: ObjectMeta) -> Download {
@@ -167,6 +174,38 @@ impl Bucket {
     {
         self.start(action, name, request).wait()
     }
+}
+
+fn unreadable(error: std::io::Error) -> object_store::Error {
+    object_store::Error::Generic {
+        store: "bucket",
+        source: error.into(),
+    }
+}
+
+/// Empty at the end.
+async fn next_part(file: &mut tokio::fs::File) -> object_store::Result<Vec<u8>> {
+    let mut part = Vec::new();
+    let read = file.take(PART_BYTES).read_to_end(&mut part).await;
+    read.map(|_| part).map_err(unreadable)
+}
+
+async fn upload_parts(
+    upload: &mut dyn MultipartUpload,
+    mut part: Vec<u8>,
+    file: &mut tokio::fs::File,
+) -> object_store::Result<()> {
+    // Each part is a task, so that it is sent while the next is read.
+    let mut sending = tokio::task::JoinSet::new();
+    while !part.is_empty() || !sending.is_empty() {
+        if !part.is_empty() && sending.len() < PARTS_AT_ONCE {
+            sending.spawn(upload.put_part(part.into()));
+            part = next_part(file).await?;
+        } else if let Some(sent) = sending.join_next().await {
+            sent??;
+        }
+    }
+    upload.complete().await.map(drop)
 }
 
 impl Storage for Bucket {
@@ -268,16 +307,19 @@ impl Storage for Bucket {
 
     fn install(&self, name: &str, Scratch { mut file, .. }: Scratch) -> Result<()> {
         let upload = |clients: Arc<Clients>, path| async move {
-            let mut writer = object_store::buffered::BufWriter::new(clients.patient.clone(), path);
-            let copy = async {
-                std::io::Seek::rewind(&mut file)?;
-                tokio::io::copy(&mut tokio::fs::File::from_std(file), &mut writer).await?;
-                tokio::io::AsyncWriteExt::shutdown(&mut writer).await
-            };
-            copy.await.map_err(|error| object_store::Error::Generic {
-                store: "bucket",
-                source: error.into(),
-            })
+            std::io::Seek::rewind(&mut file).map_err(unreadable)?;
+            let mut file = tokio::fs::File::from_std(file);
+            let first = next_part(&mut file).await?;
+            if (first.len() as u64) < PART_BYTES {
+                return clients.patient.put(&path, first.into()).await.map(drop);
+            }
+            let mut upload = clients.patient.put_multipart(&path).await?;
+            let outcome = upload_parts(&mut *upload, first, &mut file).await;
+            if outcome.is_err() {
+                // The parts would be kept, and paid for, without ever showing in a listing.
+                upload.abort().await.ok();
+            }
+            outcome
         };
         self.request("write", name, upload).map(drop)
     }

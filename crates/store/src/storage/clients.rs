@@ -12,8 +12,8 @@ use object_store::signer::Signer;
 use object_store::{ClientConfigKey, ClientOptions, ObjectStore, ObjectStoreExt, RetryConfig};
 
 use super::environment::{INSTANCE_CREDENTIALS, is_on, variable};
+use super::odd_keys;
 use super::profile::Profile;
-use super::slashes;
 use crate::{Error, Result};
 
 /// A timeout covers a whole transfer. This one lets the largest file through at 1 Mbit/s.
@@ -162,12 +162,12 @@ impl Clients {
             AmazonS3ConfigKey::Client(ClientConfigKey::Timeout),
             PATIENT_TIMEOUT,
         );
-        let quick = slashes::build(builder)?;
+        let quick = odd_keys::build(builder)?;
         let plain =
             ReqwestConnector::default().connect(&ClientOptions::new().with_allow_http(is_http))?;
         Ok(Self {
             quick: Arc::new(quick.clone()),
-            patient: Arc::new(slashes::build(patient)?),
+            patient: Arc::new(odd_keys::build(patient)?),
             s3: (!is_on("AWS_SKIP_SIGNATURE")).then_some((quick, plain)),
         })
     }

@@ -216,6 +216,9 @@ impl<'a> Adder<'a> {
             };
             sums[group_of[row] as usize].add(&call);
             by_flags[flags_of[row] as usize].add(&call);
+            if !table.may_lack_cache && flags[flags_of[row] as usize].has(Flags::CACHE_UNKNOWN) {
+                table.may_lack_cache = counts_cache_apart(models.value(row));
+            }
             let lacks_rates = call.unpriced > call.uncounted
                 && !flags[flags_of[row] as usize].has(Flags::TIER_NOT_PRICED);
             if lacks_rates
@@ -237,4 +240,9 @@ impl<'a> Adder<'a> {
         }
         Some(table)
     }
+}
+
+/// Anthropic and Bedrock do, so an input that comes without a cache count may lack the cache altogether.
+fn counts_cache_apart(model: &str) -> bool {
+    model.contains("claude") || model.contains("amazon.")
 }

@@ -109,6 +109,8 @@ pub struct UsageTable {
     unread: u64,
     /// The models of the calls that have counts and a standard tier, and no price.
     unpriced_models: BTreeSet<String>,
+    /// A call without a cache count is of a provider whose input leaves the cache out.
+    may_lack_cache: bool,
     /// The groups of the period before, if that was asked for.
     before: Option<BTreeMap<Vec<Cell>, Sums>>,
     /// The names of the labels that its calls have.
@@ -135,6 +137,7 @@ impl UsageTable {
             self.by_flags.entry(flags).or_default().add(&sums);
         }
         self.unpriced_models.extend(other.unpriced_models);
+        self.may_lack_cache |= other.may_lack_cache;
         self.left_out += other.left_out;
         self.labels.extend(other.labels);
         for (cells, sums) in other.before.into_iter().flatten() {

@@ -9,61 +9,59 @@ use super::{Sums, UsageOptions, UsageTable, dollars};
 use crate::wording::printable;
 
 const SHOWN_MODELS: usize = 8;
+/// Which way the figures of a call may be wrong.
+#[derive(Clone, Copy, PartialEq)]
+enum Doubt {
+    TooHigh,
+    TooLow,
+    Either,
+    /// It is an estimate, or leaves the figures as they are.
+    Neither,
+}
+
 /// The flags that put a total in doubt, each with what to say of its calls.
-const DOUBTS: [(Flags, &str); 13] = [
-    (
-        Flags::REASONING_ASSUMED,
-        "whose output may have held their reasoning already: an upper bound",
-    ),
-    (
-        Flags::CACHE_UNKNOWN,
-        "with no cache count, charged in full: an upper bound",
-    ),
-    (
-        Flags::TIER_NOT_PRICED,
-        "in a service tier with no known rate",
-    ),
-    (
-        Flags::BATCH_DISCOUNT_ASSUMED,
-        "in a batch with no known rate, at an assumed discount of 50%",
-    ),
-    (
-        Flags::PROVIDER_ASSUMED,
-        "through a provider with no known rate, at that of the model's maker",
-    ),
-    (
-        Flags::BAD_COUNT,
-        "with a missing or unusable count: a lower bound",
-    ),
-    (
-        Flags::OUTPUT_PARTIAL,
-        "with only the output at the start of the stream: a lower bound",
-    ),
-    (
-        Flags::OUTPUT_ESTIMATED,
-        "with an output estimated from the session's total",
-    ),
-    (
-        Flags::PARENT_EXCEEDS,
-        "below a span that reports more tokens: a lower bound",
-    ),
-    (
-        Flags::TOTAL_MISMATCH,
-        "whose source's own total is not input plus output",
-    ),
-    (
-        Flags::TIER_RATE_ASSUMED,
-        "in a service tier that the price data lacks, at the multiple that its provider states",
-    ),
-    (
-        Flags::FORK_PARENT_MISSING,
-        "in a fork whose parent is missing, and possibly copied from it: an upper bound",
-    ),
-    (
-        Flags::AGGREGATE,
-        "known only from the total of an agent or session, and possibly several",
-    ),
+#[rustfmt::skip]
+const DOUBTS: [(Flags, Doubt, &str); 16] = [
+    (Flags::UNREAD_COUNT, Doubt::Either, "with a count that was not read"),
+    (Flags::INCLUSION_ASSUMED, Doubt::TooLow, "whose source may have left out the cache or reasoning"),
+    (Flags::REASONING_ASSUMED, Doubt::TooHigh, "whose output may have held their reasoning already"),
+    (Flags::CACHE_UNKNOWN, Doubt::TooHigh, "with no cache count, charged in full"),
+    (Flags::CACHE_WRITE_UNKNOWN, Doubt::TooLow, "whose source never counts cache writes, which cost more"),
+    (Flags::TIER_NOT_PRICED, Doubt::Neither, "in a service tier with no known rate"),
+    (Flags::BATCH_DISCOUNT_ASSUMED, Doubt::Neither, "in a batch with no known rate, at an assumed discount of 50%"),
+    (Flags::PROVIDER_ASSUMED, Doubt::Neither, "through a provider with no known rate, at that of the model's maker"),
+    (Flags::BAD_COUNT, Doubt::TooLow, "with a missing or unusable count"),
+    (Flags::OUTPUT_PARTIAL, Doubt::TooLow, "with only the output at the start of the stream"),
+    (Flags::OUTPUT_ESTIMATED, Doubt::Neither, "with an output estimated from the session's total"),
+    (Flags::PARENT_EXCEEDS, Doubt::TooLow, "below a span that reports more tokens"),
+    (Flags::TOTAL_MISMATCH, Doubt::Either, "whose source's own total is not input plus output"),
+    (Flags::TIER_RATE_ASSUMED, Doubt::Neither, "in a service tier that the price data lacks, at the multiple that its provider states"),
+    (Flags::FORK_PARENT_MISSING, Doubt::TooHigh, "in a fork whose parent is missing, and possibly copied from it"),
+    (Flags::AGGREGATE, Doubt::Neither, "known only from the total of an agent or session, and possibly several"),
 ];
+
+impl Doubt {
+    /// A bound holds only if none of the other `flags` of its calls pulls the other way.
+    fn beside(self, flags: Flags) -> Self {
+        let opposes = |(flag, other, _): &(Flags, Self, &str)| {
+            flags.has(*flag) && ![self, Self::Neither].contains(other)
+        };
+        if self != Self::Neither && DOUBTS.iter().any(opposes) {
+            Self::Either
+        } else {
+            self
+        }
+    }
+
+    fn words(self) -> &'static str {
+        match self {
+            Self::TooHigh => ": an upper bound",
+            Self::TooLow => ": a lower bound",
+            Self::Either => ": may be too low or too high",
+            Self::Neither => "",
+        }
+    }
+}
 
 impl UsageTable {
     /// What the totals leave out, and what makes them a bound or an estimate, a sentence each.
@@ -76,7 +74,7 @@ impl UsageTable {
             ),
             (
                 total.uncounted,
-                "uncounted (the source gave no token counts)",
+                "uncounted (the source gave no token counts), so the totals are too low",
             ),
             (
                 total.timeless,
@@ -106,18 +104,23 @@ impl UsageTable {
                 names.join(", ")
             ));
         }
-        for (flag, doubt) in DOUBTS {
+        for (flag, mut doubt, cause) in DOUBTS {
             let mut affected = Sums::default();
-            for (_, sums) in self.by_flags.iter().filter(|(flags, _)| flags.has(flag)) {
+            for (flags, sums) in self.by_flags.iter().filter(|(flags, _)| flags.has(flag)) {
                 affected.add(sums);
+                doubt = doubt.beside(*flags);
+            }
+            if flag == Flags::CACHE_UNKNOWN && self.may_lack_cache {
+                doubt = Doubt::Either;
             }
             if affected.calls > 0 {
                 let cost = affected
                     .known_cost()
                     .map_or("unpriced".into(), |cost| dollars(cost, 4));
                 notes.push(format!(
-                    "{} ({cost}) {doubt} [{flag}]",
-                    counted(affected.calls, "call")
+                    "{} ({cost}) {cause}{} [{flag}]",
+                    counted(affected.calls, "call"),
+                    doubt.words()
                 ));
             }
         }

@@ -25,6 +25,7 @@ pub(super) fn fold(sightings: &[Box<Sighting>], group: Group) -> Option<Folded> 
             is_hearsay(one),
             one.total().is_none(),
             one.has_failed(),
+            one.flags.has(Flags::AGGREGATE),
             one.trust,
             Reverse(one.progress()),
             one.id,
@@ -37,7 +38,13 @@ pub(super) fn fold(sightings: &[Box<Sighting>], group: Group) -> Option<Folded> 
     let named = ranked
         .iter()
         .filter(|one| one.model.is_some())
-        .min_by_key(|one| (one.flags.has(Flags::MODEL_GIVEN), one.names_profile()));
+        .min_by_key(|one| {
+            (
+                one.flags.has(Flags::MODEL_GIVEN),
+                one.names_profile(),
+                !names_bedrock_route(one),
+            )
+        });
 
     let mut call = Box::new(Call {
         call_id: call_id(witnesses, &group.repeated_ids),
@@ -91,6 +98,14 @@ pub(super) fn fold(sightings: &[Box<Sighting>], group: Group) -> Option<Folded> 
         members: group.members,
         is_unfinished,
     })
+}
+
+/// As in `global.anthropic.claude-sonnet-4-6`. The route decides the rate, and a response names only the model.
+fn names_bedrock_route(sighting: &Sighting) -> bool {
+    sighting
+        .model
+        .as_deref()
+        .is_some_and(|model| model.contains("anthropic.claude"))
 }
 
 impl Folded {
@@ -190,6 +205,19 @@ fn fill_in(call: &mut Call, other: &Sighting, is_unfinished: &mut bool) {
     let gains_reasoning = fill(&mut call.reasoning_tokens, other.reasoning);
     if gains_reasoning || *is_unfinished {
         call.output_tokens = call.output_tokens.max(other.output);
+    }
+    let is_confirmed = other.input == call.input_tokens && other.output == call.output_tokens;
+    if is_confirmed
+        && (other.cache_read.is_some() || other.reasoning.is_some())
+        && !other.flags.has(Flags::INCLUSION_ASSUMED)
+    {
+        call.flags.set(Flags::INCLUSION_ASSUMED, false);
+    }
+    if other.cache_write.is_some() {
+        call.flags.set(Flags::CACHE_WRITE_UNKNOWN, false);
+    }
+    if other.flags.has(Flags::UNREAD_COUNT) {
+        call.flags.add(Flags::UNREAD_COUNT);
     }
     if other.output.is_some() && !other.traits.has(Traits::UNFINISHED) {
         *is_unfinished = false;

@@ -7,7 +7,9 @@ use std::collections::{BTreeMap, VecDeque};
 
 use indexmap::IndexMap;
 use runlake_formats::id::{Id, is_strong};
-use runlake_formats::rows::{Claim, SEQUEL_MICROS, Sighting, Tie, TieKind, Traits, Trust};
+use runlake_formats::rows::{
+    Claim, RECENT_MICROS, SEQUEL_MICROS, Sighting, Tie, TieKind, Traits, Trust,
+};
 
 use crate::resolve::sets::Sets;
 
@@ -85,6 +87,7 @@ impl Bucket<'_> {
     }
 
     /// A call takes at most one partner from each side. For a sequel, the sides are its start and its end.
+    /// Any number of records may share a declared id, so those have no sides.
     fn sides(&self, place: usize) -> Vec<Id> {
         let mut sides = Vec::new();
         for sighting in self.call(place) {
@@ -95,7 +98,7 @@ impl Bucket<'_> {
                         .filter(|(end, _)| sighting.traits.has(*end))
                         .map(|(_, name)| Id::of(name)),
                 );
-            } else if self.kind == TieKind::Overlap {
+            } else if matches!(self.kind, TieKind::Overlap | TieKind::Unnamed) {
                 sides.extend(
                     sighting
                         .ties
@@ -104,7 +107,7 @@ impl Bucket<'_> {
                         .filter(|tie| tie.kind == self.kind)
                         .map(|tie| tie.detail),
                 );
-            } else {
+            } else if self.kind != TieKind::Recent {
                 sides.push(Id::of(&*sighting.source));
             }
         }
@@ -149,8 +152,9 @@ impl Bucket<'_> {
     /// Whether the call at `earlier` ended too long before the one at `later` began, and so before all that follow.
     fn is_over(&self, earlier: usize, later: usize) -> bool {
         let slack = match self.kind {
-            TieKind::Concurrent | TieKind::WeakId | TieKind::During => 0,
+            TieKind::Concurrent | TieKind::WeakId | TieKind::During | TieKind::Unnamed => 0,
             TieKind::Sequel | TieKind::BareSequel => SEQUEL_MICROS,
+            TieKind::Recent => RECENT_MICROS,
             TieKind::Overlap | TieKind::Restatement | TieKind::Session | TieKind::Echo => {
                 return false;
             }
@@ -187,6 +191,18 @@ impl Bucket<'_> {
                         .any(|one| one.traits.has(Traits::HAS_START));
                 !starts_later || first.times() == second.times()
             }
+            TieKind::Unnamed => match (&first.model, &second.model) {
+                (Some(first), Some(second)) => {
+                    first.contains(&**second) || second.contains(&**first)
+                }
+                _ => true,
+            },
+            TieKind::Recent => {
+                let mut inputs = self.call(earlier).filter_map(|one| one.input);
+                inputs.all(|input| {
+                    input == 0 || second.input.is_none_or(|own| own == 0 || own == input)
+                })
+            }
             TieKind::Restatement | TieKind::WeakId | TieKind::Echo => true,
         };
         holds && !self.is_over(earlier, later) && !self.have_other_ids(earlier, later)
@@ -221,6 +237,6 @@ impl Bucket<'_> {
         let is_one_file = self.kind == TieKind::Session
             && first_doc.format == second_doc.format
             && first_doc.claim.max(second_doc.claim) <= Claim::Copy;
-        is_witness(first) && is_witness(second) && !is_one_file
+        is_witness(first) && is_witness(second) && !is_one_file && self.kind != TieKind::Recent
     }
 }

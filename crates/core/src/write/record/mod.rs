@@ -7,6 +7,7 @@ use std::borrow::Cow;
 use std::collections::BTreeSet;
 
 use runlake_formats::formats::json::{Generic, find_override};
+use runlake_formats::formats::wrapper::Wrapper;
 use runlake_formats::formats::{recognise, with_type};
 use runlake_formats::reader::{Format, Recognised};
 use runlake_formats::rows::Document;
@@ -278,10 +279,15 @@ impl<'a> Parser<'a> {
     fn accept(&mut self, mut body: Body<'a>, mut notes: json::Notes, bundle: Option<Bundle>) {
         let json = body.json(&self.nodes);
         let mut format = recognise(json);
-        let mut refusal = format
-            .refusal(json)
-            .filter(|_| find_override(json, &self.settings.types).is_none());
-        match bundle.map_or_else(|| format.unbundle(json), |_| None) {
+        let is_described = || find_override(json, &self.settings.types).is_some();
+        let mut refusal = format.refusal(json).filter(|_| !is_described());
+        // The pointers of a user's type lead into the whole record.
+        let stays_whole = bundle.is_some() || (format.name() == Wrapper.name() && is_described());
+        match if stays_whole {
+            None
+        } else {
+            format.unbundle(json)
+        } {
             None => {}
             Some(Err(reason)) => refusal = Some(reason),
             Some(Ok(members)) => {

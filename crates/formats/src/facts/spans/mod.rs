@@ -14,7 +14,7 @@ use foldhash::HashMap;
 use rayon::prelude::*;
 
 pub(crate) use self::node::node_id;
-use self::node::{Inherited, Node, children_key};
+use self::node::{Inherited, Node, children_key, loose_key};
 pub use self::node::{Role, Span};
 use super::working_set::Facts;
 use super::{Changes, FactError, Find, Lookup, Result};
@@ -86,7 +86,7 @@ impl Trees {
         trees.load(spans.iter().flat_map(Span::keys))?;
         // With room for the parents that have not arrived.
         trees.facts.all.reserve(spans.len() + spans.len() / 4);
-        for span in spans {
+        for span in spans.into_iter().filter(|span| !span.is_mention) {
             trees.add(span);
         }
         for place in 0..trees.visits.len() {
@@ -257,8 +257,10 @@ impl Trees {
         let parent = self.visits[place]
             .parent
             .filter(|parent| !self.visits[*parent].has_passed_up);
+        let is_call =
+            self.node(place).is_call(shares_response) && !self.encloses_its_calls(place)?;
         let node = self.amend(place);
-        node.is_call = node.is_call(shares_response);
+        node.is_call = is_call;
         let Some(parent) = parent else {
             return Ok(());
         };
@@ -270,6 +272,43 @@ impl Trees {
             below.direct.add(passed.direct, sign);
         }
         Ok(())
+    }
+
+    /// Some senders lose the links between spans. A wrapper without a parent is then no call if the calls that its
+    /// trace has without one, and that ran while it was open, have all its tokens. So it is if a wrapper inside it has.
+    fn encloses_its_calls(&mut self, place: usize) -> Result<bool> {
+        let is_loose_wrapper = |span: &&Span| span.parent.is_none() && span.role != Role::ModelCall;
+        let Some(trace) = self
+            .node(place)
+            .span
+            .as_ref()
+            .filter(is_loose_wrapper)
+            .map(|span| span.trace.clone())
+        else {
+            return Ok(false);
+        };
+        for role in [Role::ModelCall, Role::Other] {
+            let others = self.under(loose_key(&trace, role))?;
+            let Some(own) = &self.node(place).span else {
+                break;
+            };
+            let others = others
+                .iter()
+                .filter_map(|other| self.node(*other).span.as_ref());
+            // Of two wrappers with the same times, one has to stay.
+            let is_inner = |other: &&Span| {
+                own.encloses(other)
+                    && (role == Role::ModelCall || !other.encloses(own) || other.id < own.id)
+            };
+            let tokens = others
+                .filter(is_inner)
+                .filter_map(Span::tokens)
+                .fold(0, i64::saturating_add);
+            if Some(tokens) >= own.tokens() {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     /// Starts from `wave`, in which parents come before their children, and touches all that it reaches.

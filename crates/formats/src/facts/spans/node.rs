@@ -48,6 +48,9 @@ pub struct Span {
     /// The ids of its node and its parent's are not made from `trace`, so a span of another trace could name them.
     #[serde(skip)]
     pub may_leave_trace: bool,
+    /// It says nothing of its node, and only has that one hand its labels to its rows again.
+    #[serde(skip)]
+    pub is_mention: bool,
 }
 
 pack_numbers! {
@@ -55,9 +58,7 @@ pack_numbers! {
 }
 
 pack_fields!(
-    Span: trace, id, parent, role, sighting, session, model, labels, is_unlabelled, messages, tool_calls, doc_id,
-    may_leave_trace
-);
+    Span: trace, id, parent, role, sighting, session, model, labels, is_unlabelled, messages, tool_calls, doc_id, may_leave_trace, is_mention);
 
 pub(crate) fn node_id(trace: &str, span: &str) -> Id {
     Id::of("span").and(trace).and(span)
@@ -77,7 +78,9 @@ impl Span {
 
     /// By which it finds the nodes that it bears on.
     pub fn keys(&self) -> impl Iterator<Item = Id> {
-        [Some(self.id), self.parent, self.response_key()]
+        let is_loose = self.parent.is_none() && self.sighting.is_some();
+        let wrappers = is_loose.then(|| loose_key(&self.trace, Role::Other));
+        [Some(self.id), self.parent, self.response_key(), wrappers]
             .into_iter()
             .flatten()
     }
@@ -90,6 +93,18 @@ impl Span {
 
     pub(super) fn tokens(&self) -> Option<i64> {
         self.sighting.as_ref()?.total()
+    }
+
+    /// Whether all of `other` happened while this span was open.
+    pub(super) fn encloses(&self, other: &Self) -> bool {
+        let times = |span: &Self| {
+            span.sighting
+                .as_ref()
+                .and_then(|one| one.created_at.zip(one.ended_at))
+        };
+        times(self)
+            .zip(times(other))
+            .is_some_and(|(outer, inner)| outer.0 <= inner.0 && inner.1 <= outer.1)
     }
 
     /// Shared by the model calls of a trace that name the same response.
@@ -193,6 +208,13 @@ pub(super) fn children_key(parent: Id) -> Id {
     parent.and("children")
 }
 
+/// Finds the model calls, or the other spans with counts, that a trace has without a parent.
+pub(super) fn loose_key(trace: &str, role: Role) -> Id {
+    Id::of("loose")
+        .and(trace)
+        .and([u8::from(role == Role::ModelCall)])
+}
+
 impl Payload for Node {
     fn id(&self) -> Id {
         self.id
@@ -203,11 +225,14 @@ impl Payload for Node {
             Some(emitted) => emitted.response_key,
             None => self.span.as_ref().and_then(Span::response_key),
         };
-        self.parent()
-            .map(children_key)
-            .into_iter()
-            .chain(response)
-            .collect()
+        let place = self.span.as_ref().and_then(|span| match span.parent {
+            Some(parent) => Some(children_key(parent)),
+            None if span.sighting.is_some() || self.emitted.is_some() => {
+                Some(loose_key(&span.trace, span.role))
+            }
+            None => None,
+        });
+        place.into_iter().chain(response).collect()
     }
 }
 
@@ -269,7 +294,9 @@ impl Node {
         let Some(span) = &self.span else {
             return Inherited::default();
         };
-        let exceeds = !self.is_call && span.tokens() > Some(self.below.all.tokens);
+        let exceeds = !self.is_call
+            && !span.restates_one(self.below)
+            && span.tokens() > Some(self.below.all.tokens);
         Inherited {
             session: span.session.clone().or_else(|| inherited.session.clone()),
             model: span.model.clone().or_else(|| inherited.model.clone()),
@@ -321,6 +348,7 @@ impl Node {
         let is_call =
             self.is_call && (tokens.is_some() || span.has_failed() || !inherited.is_counted);
         let response_key = span.response_key();
+        let restates_one = span.restates_one(self.below);
         let Some(mut sighting) = span.sighting.take() else {
             return;
         };
@@ -335,10 +363,7 @@ impl Node {
             });
         } else {
             // A wrapper around one call may know more of it, such as its cost.
-            let below = self.below.direct;
-            let wraps_one =
-                span.role == Role::ModelCall && below.calls == 1 && tokens == Some(below.tokens);
-            if !wraps_one {
+            if !restates_one {
                 changes.sightings.remove(sighting.id);
                 span.sighting = Some(sighting);
                 return;
@@ -353,6 +378,17 @@ impl Node {
 }
 
 impl Span {
+    /// Whether it is a second report of the only call below it: it has the same sum, or its producer links the two.
+    fn restates_one(&self, below: Below) -> bool {
+        let is_linked = self
+            .sighting
+            .as_ref()
+            .is_some_and(|one| one.link.is_some() && one.total().is_some());
+        self.role == Role::ModelCall
+            && below.direct.calls == 1
+            && (is_linked || self.tokens() == Some(below.direct.tokens))
+    }
+
     fn labels_from<'i>(&self, inherited: &'i Inherited) -> Option<&'i Text> {
         if self.is_unlabelled {
             None

@@ -6,9 +6,11 @@ mod usage;
 
 use runlake_json::json::{Json, Parsed, minify};
 
-pub(super) use self::usage::{Sightings, Usage, sightings, tokens};
-use crate::common::calls::{provider_sighting, stop_reason, stop_reason_in};
+pub(super) use self::usage::{Sightings, Usage, billed_apart, sightings, tokens};
+use super::bedrock;
+use crate::common::calls::{provider_sighting, stop_reason, stop_reason_in, tie_if_unnamed};
 use crate::common::messages::{Parts, add_chat_parts};
+use crate::common::tokens::Tokens;
 use crate::common::weak_calls::WeakCalls;
 use crate::id::{Id, is_strong};
 use crate::reader::excerpt::{invocation, preview};
@@ -25,10 +27,18 @@ const STREAM_EVENTS: [&str; 6] = [
     "content_block_stop",
 ];
 
+/// Bedrock repeats the counts in the last event of a stream. The cache's may be only there.
+pub(super) const BEDROCK_METRICS: &str = "amazon-bedrock-invocationMetrics";
+
 pub(super) struct Anthropic;
 
 fn is_batch_line(record: Json) -> bool {
     record.get("custom_id").exists() && record.get("result").get("type").is_string()
+}
+
+/// Whether a model has answered, so that a message without counts is an uncounted call.
+fn has_ended(message: Json) -> bool {
+    message.get("model").is_string() && message.get("stop_reason").is_string()
 }
 
 /// A line of a Bedrock batch of Claude's messages.
@@ -76,7 +86,7 @@ impl Format for Anthropic {
 
     fn recognises(&self, record: Json) -> bool {
         let kind = record.get("type");
-        (kind.is("message") && record.get("usage").is_object())
+        (kind.is("message") && (record.get("usage").is_object() || has_ended(record)))
             || STREAM_EVENTS.iter().any(|event| kind.is(event))
             || is_batch_line(record)
             || is_bedrock_batch_line(record)
@@ -124,7 +134,14 @@ impl Format for Anthropic {
         let model = output.name(message.get("model"));
         let mut base = provider_sighting(output.stamp.doc_id, id.as_deref(), model, output);
         base.stop_reason = stop_reason(|| stop_reason_in(message), output);
-        for mut sighting in sightings(base.into(), &Usage::new(message.get("usage")), output) {
+        let usage = message.get("usage");
+        let found = if has_ended(message) && tokens(usage).total().is_none() {
+            Sightings::from_buf([base.into()])
+        } else {
+            sightings(base.into(), &Usage::new(usage), output)
+        };
+        for mut sighting in found {
+            tie_if_unnamed(&mut sighting, true);
             if is_batch {
                 sighting.source = output.intern("anthropic/batch");
                 sighting.service_tier = Some(output.intern("batch"));
@@ -170,7 +187,7 @@ impl Format for Anthropic {
 pub(super) struct Stream(Option<Text>);
 
 impl Stream {
-    /// For a delta, what its start said, as JSON.
+    /// For a delta, and for an end with counts, what its start said, as JSON.
     pub(super) fn follow(&mut self, event: Json, doc_id: Id) -> Option<Text> {
         let kind = event.get("type");
         if kind.is("message_start") {
@@ -184,7 +201,10 @@ impl Stream {
                 format!(r#"{{"id":{id},"model":{model},"usage":{usage},"doc_id":"{doc_id}"}}"#);
             self.0 = Some(minify(&start, usize::MAX).into());
         } else if kind.is("message_stop") {
-            self.0 = None;
+            return self
+                .0
+                .take()
+                .filter(|_| event.get(BEDROCK_METRICS).exists());
         }
         if kind.is("message_delta") {
             self.0.clone()
@@ -202,9 +222,15 @@ pub(super) fn read_event(
     output: &mut Output,
 ) -> Sightings {
     let is_start = event.get("type").is("message_start");
-    if !is_start && !event.get("type").is("message_delta") {
-        // Bedrock repeats the counts in the last event.
-        output.account_for_counts();
+    let metrics = event.get(BEDROCK_METRICS);
+    let metered = bedrock::metered_tokens(metrics, metrics);
+    let adds_cache = metered.cache_read.max(metered.cache_write) > Some(0);
+    let has_counts =
+        is_start || event.get("type").is("message_delta") || (adds_cache && start.is_some());
+    if !has_counts {
+        if !adds_cache {
+            output.pass_over(metrics);
+        }
         return Sightings::new();
     }
     let context = Parsed::new(start.unwrap_or_default());
@@ -232,6 +258,15 @@ pub(super) fn read_event(
     ));
     base.weight = (!is_start).into();
     base.stop_reason = stop_reason(|| stop_reason_in(event.get("delta")), output);
+    if adds_cache {
+        Tokens {
+            cache_write_1h: first.cache_write_1h,
+            ..metered.with_cache_added()
+        }
+        .write_to(&mut base);
+        output.account_for(metrics, &mut base);
+        return Sightings::from_buf([base.into()]);
+    }
     let usage = Usage::amended(start.get("usage"), event.get("usage"));
     let mut found = sightings(base.into(), &usage, output);
     if let Some(sighting) = found.last_mut().filter(|sighting| sighting.id == stream) {

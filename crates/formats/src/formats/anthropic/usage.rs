@@ -12,6 +12,8 @@ use crate::rows::{Flags, Sighting, Traits};
 pub(crate) type Sightings = SmallVec<[Box<Sighting>; 1]>;
 
 pub(crate) struct Usage<'a> {
+    /// The object that has the counts, or the later one if there are two.
+    json: Json<'a>,
     pub(crate) input: Json<'a>,
     output: Json<'a>,
     pub(crate) cache_read: Json<'a>,
@@ -28,6 +30,7 @@ pub(crate) struct Usage<'a> {
 impl<'a> Usage<'a> {
     pub(crate) fn new(usage: Json<'a>) -> Self {
         Self::from_fn(
+            usage,
             #[inline(always)]
             |name| usage.get(name),
         )
@@ -35,8 +38,9 @@ impl<'a> Usage<'a> {
 
     /// Each field is what `field` gives for its name.
     #[inline(always)]
-    fn from_fn(field: impl Fn(&str) -> Json<'a>) -> Self {
+    fn from_fn(json: Json<'a>, field: impl Fn(&str) -> Json<'a>) -> Self {
         Self {
+            json,
             input: field("input_tokens"),
             output: field("output_tokens"),
             cache_read: field("cache_read_input_tokens"),
@@ -54,7 +58,7 @@ impl<'a> Usage<'a> {
     /// What a stream's `start` said, with each field that its `delta` gives anew. A zero there takes no count back.
     pub(super) fn amended(start: Json<'a>, delta: Json<'a>) -> Self {
         let is_zero = |value: Json| value.count() == Some(0);
-        Self::from_fn(|name| {
+        Self::from_fn(delta.or(start), |name| {
             let [earlier, later] = [start, delta].map(|usage| usage.get(name).or(Json::default()));
             if is_zero(later) && earlier.is_some() && !is_zero(earlier) {
                 earlier
@@ -93,10 +97,31 @@ pub(crate) fn sightings(mut base: Box<Sighting>, usage: &Usage, output: &mut Out
     let speed = usage.speed.str().filter(|speed| speed == "fast");
     base.service_tier = service_tier(speed.or(usage.service_tier.str()).as_deref(), output);
     base.inference_geo = geography(usage.inference_geo.str().as_deref(), output);
+    let mut found = billed_apart(&base, usage, output);
+    // A response whose output count is null is not flagged for that.
+    let used = usage.tokens(usage.output.or(Json::default()));
+    if !used.is_zero() {
+        used.write_to(&mut base);
+        let mut iterations = usage.iterations.items();
+        base.flags.set(
+            Flags::FALLBACK,
+            iterations.any(|iteration| iteration.get("type").is("fallback_message")),
+        );
+        base.web_searches = usage.server_tools.get("web_search_requests").count();
+
+        output.account_for_usage(usage.json, &mut base);
+        found.push(base);
+    }
+    found
+}
+
+/// The sightings of the iterations that the response's own counts leave out. `base` is the response's, without counts.
+pub(crate) fn billed_apart(base: &Sighting, usage: &Usage, output: &mut Output) -> Sightings {
     let iterations = usage.iterations.items();
     let fallback = iterations
         .clone()
         .position(|iteration| iteration.get("type").is("fallback_message"));
+    let is_one_of_several = iterations.clone().nth(1).is_some();
     let mut found = Sightings::new();
     for (index, iteration) in iterations.enumerate() {
         let kind = iteration.get("type");
@@ -104,6 +129,19 @@ pub(crate) fn sightings(mut base: Box<Sighting>, usage: &Usage, output: &mut Out
         let is_declined =
             kind.is("message") && fallback > Some(index) && tokens(iteration).output > Some(0);
         if !(kind.is("advisor_message") || kind.is("compaction") || is_declined) {
+            // A kind that nobody has met may be billed apart too, and is left to be reported.
+            if kind.is("message") || kind.is("fallback_message") {
+                // Beside others, its counts decide which of them are billed apart.
+                if is_one_of_several {
+                    let mut own = Sighting::default();
+                    tokens(iteration).write_to(&mut own);
+                    own.web_searches = iteration
+                        .pointer("/server_tool_use/web_search_requests")
+                        .count();
+                    output.account_for_usage(iteration, &mut own);
+                }
+                output.pass_over(iteration);
+            }
             continue;
         }
         let used = tokens(iteration);
@@ -118,19 +156,12 @@ pub(crate) fn sightings(mut base: Box<Sighting>, usage: &Usage, output: &mut Out
                 reported_cost: None,
                 stop_reason: None,
                 traits: Traits::default(),
-                ..(*base).clone()
+                ..base.clone()
             };
             used.write_to(&mut sighting);
+            output.account_for_usage(iteration, &mut sighting);
             found.push(sighting.into());
         }
-    }
-    // A response whose output count is null is not flagged for that.
-    let used = usage.tokens(usage.output.or(Json::default()));
-    if !used.is_zero() {
-        used.write_to(&mut base);
-        base.flags.set(Flags::FALLBACK, fallback.is_some());
-        base.web_searches = usage.server_tools.get("web_search_requests").count();
-        found.push(base);
     }
     found
 }

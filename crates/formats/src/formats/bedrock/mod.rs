@@ -6,7 +6,9 @@ pub mod scene;
 
 use runlake_json::json::Json;
 
-use crate::common::calls::{provider_sighting, service_tier, stop_reason, stop_reason_in};
+use crate::common::calls::{
+    provider_sighting, service_tier, stop_reason, stop_reason_in, tie_if_unnamed,
+};
 use crate::common::chat::thought;
 use crate::common::messages::{Parts, add_chat_parts};
 use crate::common::tokens::{Counts, Tokens};
@@ -60,6 +62,35 @@ pub(super) fn tokens(usage: Json) -> Tokens {
         .checked(usage.get("totalTokens"))
 }
 
+/// The counts that Bedrock itself takes of a call, in its logs and at the end of a stream. The input is without the cache.
+pub(super) fn metered_tokens(input: Json, output: Json) -> Tokens {
+    let counts = Counts {
+        input: input.get("inputTokenCount"),
+        output: output.get("outputTokenCount"),
+        cache_read: input.get("cacheReadInputTokenCount"),
+        cache_write: input.get("cacheWriteInputTokenCount"),
+        ..Counts::default()
+    };
+    counts.read()
+}
+
+/// The id at the end of an ARN, with its routing prefix. Any other name stays, as does that of an application's profile.
+pub(super) fn model_in_arn(id: &str) -> &str {
+    match id.split_once('/') {
+        Some((kind, model))
+            if kind.ends_with(":inference-profile") || kind.ends_with(":foundation-model") =>
+        {
+            model
+        }
+        _ => id,
+    }
+}
+
+/// Whether a model has answered, so that a response without counts is an uncounted call.
+fn has_ended(body: Json) -> bool {
+    body.get("stopReason").is_string() && body.get("output").get("message").is_object()
+}
+
 impl Format for Bedrock {
     fn name(&self) -> &'static str {
         "bedrock"
@@ -69,10 +100,16 @@ impl Format for Bedrock {
         true
     }
 
+    /// A guardrail counts its own usage, in units of text.
+    fn restating_fields(&self) -> &'static [&'static str] {
+        &["guardrail"]
+    }
+
     fn recognises(&self, record: Json) -> bool {
         let has_counts = body(record).get("usage").get("inputTokens").exists();
-        (has_counts
-            && (body(record).get("stopReason").exists() || record.get("modelOutput").exists()))
+        has_ended(record)
+            || (has_counts
+                && (body(record).get("stopReason").exists() || record.get("modelOutput").exists()))
             || ((has_counts || record.first_of(&STREAM_EVENTS).is_object())
                 && is_stream_event(record))
     }
@@ -99,8 +136,12 @@ impl Format for Bedrock {
             .get("RequestId")
             .or(record.get("$metadata").get("requestId"))
             .name();
-        if !tokens.is_zero() {
-            let model = output.name(record.get("modelId"));
+        if !tokens.is_zero() || (tokens.total().is_none() && has_ended(body)) {
+            let named = body
+                .pointer("/trace/promptRouter/invokedModelId")
+                .or(record.get("modelId"));
+            output.keep_names(named.name());
+            let model = named.name().map(|id| output.intern(model_in_arn(&id)));
             let mut sighting = provider_sighting(output.stamp.doc_id, id.as_deref(), model, output);
             let tier = if is_batch {
                 Some("batch".into())
@@ -111,6 +152,8 @@ impl Format for Bedrock {
             sighting.duration_ms = body.get("metrics").get("latencyMs").count();
             sighting.stop_reason = stop_reason(|| stop_reason_in(body), output);
             tokens.write_to(&mut sighting);
+            tie_if_unnamed(&mut sighting, true);
+            output.account_for(record, &mut sighting);
             output.add_sighting(sighting);
         }
         if !output.wants_text() || !body.get("output").exists() {

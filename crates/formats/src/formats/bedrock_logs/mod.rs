@@ -1,4 +1,4 @@
-//! Bedrock's model-invocation logs, as S3 has them or inside the events of CloudWatch Logs.
+//! Bedrock's model-invocation logs, as S3 and CloudWatch Logs have them.
 
 #[cfg(feature = "scenes")]
 pub mod scene;
@@ -9,40 +9,20 @@ use runlake_json::json::{Json, Parsed};
 use serde_json::{Value, json};
 
 use super::{anthropic, bedrock, openai};
-use crate::common::bundles::read_members;
+
 use crate::common::calls::{mark_failed, service_tier};
-use crate::common::echoed::Echoed;
 use crate::common::embedded::Embedded;
 use crate::common::exchange::{Exchange, Source};
 use crate::common::messages::add_run_activity;
-use crate::common::tokens::{Counts, Tokens};
+use crate::common::tokens::{Tokens, sum};
+use crate::formats::echoed::Echoed;
 use crate::id::{Id, is_strong};
-use crate::reader::{Format, Head, Member, Output, Relations};
+use crate::reader::{Format, Head, Output, Relations};
 use crate::rows::{Document, Trust};
 
 const SCHEMA: &str = "ModelInvocationLog";
 
 pub(super) struct BedrockLogs;
-
-fn is_invocation(record: Json) -> bool {
-    record.get("schemaType").is(SCHEMA)
-}
-
-/// The record in an event of CloudWatch Logs.
-fn in_event(event: Json) -> Option<String> {
-    let message = event.first_of(&["message", "@message"]);
-    let start = &message.raw().as_bytes()[..message.raw().len().min(2)];
-    if !matches!(start, [b'"', b'{'] | [b'{', _]) || !message.raw().contains(SCHEMA) {
-        return None;
-    }
-    let message = Embedded::new(message);
-    is_invocation(message.json()).then(|| message.json().raw().into())
-}
-
-fn events(record: Json<'_>) -> impl Iterator<Item = Json<'_>> {
-    let list = record.first_of(&["events", "logEvents"]);
-    list.items().chain((!list.exists()).then_some(record))
-}
 
 impl Format for BedrockLogs {
     fn name(&self) -> &'static str {
@@ -50,23 +30,15 @@ impl Format for BedrockLogs {
     }
 
     fn recognises(&self, record: Json) -> bool {
-        is_invocation(record) || events(record).any(|event| in_event(event).is_some())
+        record.get("schemaType").is(SCHEMA)
     }
 
-    fn unbundle<'j>(&self, record: Json<'j>) -> Option<Result<Vec<Member<'j>>, String>> {
-        let part = |event: Json| in_event(event).unwrap_or_else(|| event.raw().into());
-        (!is_invocation(record)).then(|| {
-            Ok(events(record)
-                .filter(|event| event.is_object())
-                .map(|event| Member::Text(part(event)))
-                .collect())
-        })
+    /// A guardrail counts its own usage, in units of text.
+    fn restating_fields(&self) -> &'static [&'static str] {
+        &["inputBodyJson", "guardrail"]
     }
 
     fn read(&self, record: Json, output: &mut Output) {
-        if read_members(self, record, output) {
-            return;
-        }
         head(record, output);
         let [request, reply] = ["/input/inputBodyJson", "/output/outputBodyJson"]
             .map(|pointer| Embedded::new(record.pointer(pointer)));
@@ -96,7 +68,7 @@ impl Format for BedrockLogs {
         });
         sighting.duration_ms = duration_ms;
         let error = record.get("errorCode");
-        if !tokens.is_zero() {
+        if !tokens.is_zero() || (tokens.total().is_none() && !error.is_some()) {
             tokens.write_to(&mut sighting);
             let tier = output.derive_from_text("tier", || {
                 body.pointer("/serviceTier/type").str().map(Cow::into_owned)
@@ -105,6 +77,11 @@ impl Format for BedrockLogs {
             output
                 .derive_from_text("response", || Echoed::from_response(body))
                 .fill(&mut sighting, output);
+            // The events of a stream have the counts so far, and the body that they add up to has the last.
+            output.pass_over(record.pointer("/output/outputBodyJson"));
+            for part in [body, record.get("input"), record] {
+                output.account_for(part, &mut sighting);
+            }
             output.add_sighting(sighting);
         } else if error.is_some() {
             mark_failed(&mut sighting, Json::default(), error, "", output);
@@ -165,18 +142,17 @@ fn head(record: Json, output: &mut Output) {
     });
 }
 
-/// The id at the end of an ARN, with its routing prefix. An application's profile names no model.
+/// An application's profile and a router name no model, and the body may.
 fn model(record: Json, body: Json) -> Option<String> {
     let id = record.get("modelId").name()?;
-    match id.split_once('/') {
-        Some((kind, model))
-            if kind.ends_with(":inference-profile") || kind.ends_with(":foundation-model") =>
-        {
-            Some(model.into())
-        }
-        Some(_) => Some(body.get("model").name().unwrap_or(id).into()),
-        None => Some(id.into()),
-    }
+    let named = bedrock::model_in_arn(&id);
+    let answered = body
+        .pointer("/trace/promptRouter/invokedModelId")
+        .or(body.get("model"));
+    Some(match answered.name() {
+        Some(answered) if named.contains('/') => bedrock::model_in_arn(&answered).into(),
+        _ => named.into(),
+    })
 }
 
 fn tokens(record: Json, body: Json) -> Tokens {
@@ -188,25 +164,25 @@ fn tokens(record: Json, body: Json) -> Tokens {
     } else {
         anthropic::tokens(usage)
     };
-    let input = record.get("input");
-    let counts = Counts {
-        input: input.get("inputTokenCount"),
-        output: record.get("output").get("outputTokenCount"),
-        cache_read: input.get("cacheReadInputTokenCount"),
-        cache_write: input.get("cacheWriteInputTokenCount"),
-        ..Counts::default()
-    };
-    let logged = counts.read();
+    let logged = bedrock::metered_tokens(record.get("input"), record.get("output"));
+    let metrics = body.get(anthropic::BEDROCK_METRICS);
+    let metered = bedrock::metered_tokens(metrics, metrics);
     // The log may lack either cache count although the call used the cache.
     let mut tokens = Tokens {
-        cache_read: logged.cache_read.or(of_body.cache_read),
-        cache_write: logged.cache_write.or(of_body.cache_write),
+        cache_read: logged
+            .cache_read
+            .or(of_body.cache_read.max(metered.cache_read)),
+        cache_write: logged
+            .cache_write
+            .or(of_body.cache_write.max(metered.cache_write)),
         cache_write_1h: of_body.cache_write_1h,
         reasoning: of_body.reasoning,
         output: logged.output.or(of_body.output),
         ..logged
     };
-    if logged.input.is_none() || logged.input == of_body.input {
+    let has_same_cache =
+        sum(tokens.cache_read, tokens.cache_write) == sum(of_body.cache_read, of_body.cache_write);
+    if logged.input.is_none() || (logged.input == of_body.input && has_same_cache) {
         tokens.input = of_body.input;
         return tokens;
     }
@@ -233,11 +209,10 @@ fn assemble(events: Json) -> String {
         if let Some(reason) = event.get("delta").get("stop_reason").str() {
             message["stop_reason"] = reason.into();
         }
-        if let Some(latency) = event
-            .pointer("/amazon-bedrock-invocationMetrics/invocationLatency")
-            .count()
-        {
-            message["metrics"] = json!({ "latencyMs": latency });
+        let metrics = event.get(anthropic::BEDROCK_METRICS);
+        if metrics.is_object() {
+            message["metrics"] = json!({ "latencyMs": metrics.get("invocationLatency").count() });
+            message[anthropic::BEDROCK_METRICS] = value(metrics);
         }
         if let block @ Value::Object(_) = value(event.get("content_block")) {
             blocks.push((block, String::new()));

@@ -21,7 +21,9 @@ use crate::rows::{Claim, Flags, Money, Sighting, TieKind, Traits, Trust};
 const BYTES_PER_TOKEN: usize = 12;
 
 pub(super) struct Line<'a> {
+    /// The line itself, or the sub-agent's that a progress line holds.
     pub(super) json: Json<'a>,
+    pub(super) record: Json<'a>,
     pub(super) session: &'a str,
     pub(super) agent: Option<&'a str>,
     pub(super) claim: Claim,
@@ -48,15 +50,22 @@ pub(super) fn read(line: &Line, output: &mut Output) {
     } else if json.get("attachment").get("type").is("model_call") {
         side_call(line, output)
     } else {
+        restated(line, output);
         // Tools' results, notices and running totals all restate calls that have lines of their own.
-        if ["user", "system", "progress", "attachment"]
+        let mut kinds = ["user", "system", "progress", "attachment"]
             .iter()
-            .chain(&BOOKKEEPING)
-            .any(|name| kind.is(name))
-        {
-            output.account_for_counts();
+            .chain(&BOOKKEEPING);
+        let has_own_usage = [
+            json,
+            json.get("attachment"),
+            json.get("attachment").get("came"),
+        ]
+        .iter()
+        .any(|owner| owner.get("usage").get("input_tokens").exists());
+        if kinds.any(|name| kind.is(name)) && !has_own_usage {
+            output.pass_over(line.record);
         }
-        return restated(line, output);
+        return;
     };
     for mut sighting in found {
         sighting.trust = Trust::Agent;
@@ -162,6 +171,8 @@ fn restated(line: &Line, output: &mut Output) {
         sighting.trust = Trust::Hearsay;
         used.write_to(&mut sighting);
         tie_to_parent(&mut sighting, &agent);
+        output.pass_over(result.get("usage").get("iterations"));
+        output.account_for_usage(result.get("usage"), &mut sighting);
         output.add_sighting(sighting);
     }
 }
@@ -177,13 +188,28 @@ fn side_call(line: &Line, output: &mut Output) -> Sightings {
         .stamp
         .sighting(super::line_id(line.json, output.stamp.doc_id), model);
     base.request_id = came.get("requestId").name().map(Cow::into_owned);
+    // Only the line of the request names the model. If a cut has parted the two, they find each other in the session.
+    let is_request = !came.exists();
+    if is_request || base.model.is_none() || base.flags.has(Flags::MODEL_GIVEN) {
+        base.ties.add(
+            TieKind::Restatement,
+            Id::of("side calls").and(line.session),
+            Id::of(attachment.get("source").raw()),
+        );
+    }
+    if is_request {
+        base.source = output.intern("claude_code/request");
+        base.trust = Trust::Hearsay;
+        output.add_sighting(base);
+        return Sightings::new();
+    }
     sightings(base.into(), &Usage::new(came.get("usage")), output)
 }
 
 /// The totals that end a turn of a headless run.
 fn totals(line: &Line, output: &mut Output) -> Sightings {
     let mut found = Sightings::new();
-    let mut add = |model: Option<&str>, used: Tokens, cost: Json, kind: Traits| {
+    let mut add = |model: Option<&str>, usage: Json, used: Tokens, cost: Json, kind: Traits| {
         // `[1m]` marks the long context window, and is no part of the name that the API gives.
         output.keep_names(model.map(Cow::from));
         let model = model.map(|model| output.intern(model.trim_end_matches("[1m]")));
@@ -198,6 +224,11 @@ fn totals(line: &Line, output: &mut Output) -> Sightings {
         sighting.traits = kind;
         sighting.reported_cost = cost.number().and_then(Money::from_usd);
         used.write_to(&mut sighting);
+        // The calls have their searches themselves.
+        for part in ["iterations", "server_tool_use", "webSearchRequests"] {
+            output.pass_over(usage.get(part));
+        }
+        output.account_for_usage(usage, &mut sighting);
         found.push(sighting.into());
     };
     let own = tokens(line.json.get("usage"));
@@ -205,15 +236,16 @@ fn totals(line: &Line, output: &mut Output) -> Sightings {
     let by_model = of_turn.or(line.json.get("modelUsage"));
     let models: Vec<_> = by_model
         .entries()
-        .map(|(model, usage)| (model.str(), model_tokens(usage), usage.get("costUSD")))
+        .map(|(model, usage)| (model.str(), model_tokens(usage), usage))
         .collect();
     // `usage` is the turn's, but leaves out sub-agents. `modelUsage` has those, but runs on from turn to turn.
     let is_of_turn = of_turn.is_some() || models.iter().any(|(_, used, _)| used.input == own.input);
-    for (model, used, cost) in &models {
+    for (model, used, usage) in &models {
         add(
             model.as_deref(),
+            *usage,
             *used,
-            *cost,
+            usage.get("costUSD"),
             if is_of_turn {
                 Traits::SUBTOTAL
             } else {
@@ -230,11 +262,14 @@ fn totals(line: &Line, output: &mut Output) -> Sightings {
         };
         add(
             main.and_then(|(model, _, _)| model.as_deref()),
+            line.json.get("usage"),
             own,
             cost,
             Traits::SUBTOTAL,
         );
     }
+    // The others say the same in other ways.
+    output.pass_over(line.record);
     found
 }
 

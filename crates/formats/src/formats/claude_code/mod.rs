@@ -174,6 +174,11 @@ impl Format for ClaudeCode {
         ("type", &["assistant", "user"])
     }
 
+    /// They say how much of the context was cleared, or why the cache was missed.
+    fn restating_fields(&self) -> &'static [&'static str] {
+        &["context_management", "diagnostics"]
+    }
+
     fn recognises(&self, record: Json) -> bool {
         let has = |field| record.get(field).exists();
         let kind = record.get("type");
@@ -279,6 +284,7 @@ impl Format for ClaudeCode {
         calls::read(
             &calls::Line {
                 json: line,
+                record,
                 session,
                 agent: agent.as_deref(),
                 claim,

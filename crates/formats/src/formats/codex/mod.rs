@@ -51,7 +51,7 @@ const AGENT: Agent = Agent {
     database: None,
 };
 
-/// Lets a log event pair with a line whose file has lost its head, and so names no thread.
+/// Lets a log event pair with a line or a span that names no thread, since the head of its file or trace is missing.
 pub(super) fn tie_to_any_thread(sighting: &mut Sighting) {
     sighting
         .ties
@@ -214,6 +214,15 @@ impl Format for Codex {
         ("type", &TYPES)
     }
 
+    /// These are running totals.
+    fn restating_fields(&self) -> &'static [&'static str] {
+        &[
+            "total_token_usage",
+            "turn_token_usage",
+            "thread_token_usage",
+        ]
+    }
+
     fn recognises(&self, record: Json) -> bool {
         let is_known = || TYPES.iter().any(|name| record.get("type").is(name));
         let is_numbered = || record.get("ordinal").exists() && record.get("timestamp").exists();
@@ -302,9 +311,8 @@ impl Format for Codex {
             };
             output.add_fact(Fact::Thread(thread));
         }
-        if kind.is("compacted") || kind.is("response_item") || payload.get("type").is("token_count")
-        {
-            output.account_for_counts();
+        if kind.is("compacted") || kind.is("response_item") {
+            output.pass_over(record);
         }
         if output.wants_text() && !is_copy {
             read_history(record, &context, output);
@@ -371,6 +379,7 @@ fn read_record(payload: Json, context: &Context, is_copy: bool, output: &mut Out
         sighting.model = Some(model);
         sighting.flags.set(Flags::MODEL_GIVEN, false);
     }
+    output.account_for(payload, &mut sighting);
     let total = Some(payload.get("thread_token_usage"))
         .filter(|total| total.is_object())
         .map_or(used, tokens);
@@ -399,7 +408,8 @@ fn read_count(record: Json, context: &Context, output: &mut Output) {
         _ => growth(total, context.previous_total.unwrap_or_default()),
     };
     if last.is_zero() {
-        return;
+        // It has only a `total_tokens`, which is an estimate of the context's size.
+        return output.pass_over(info.get("last_token_usage").get("total_tokens"));
     }
     let ordinals = context.own_from.zip(record.get("ordinal").count());
     let mut sighting = sighting(output.stamp.doc_id, "codex/count", last, context, output);
@@ -411,6 +421,18 @@ fn read_count(record: Json, context: &Context, output: &mut Output) {
     // A line that is written again for the rate limits may come after the next reply, which is not its call's.
     if output.wants_rows() && total.total() != context.used_before {
         sighting.alias = call_alias(context, output);
+    }
+    output.account_for(record, &mut sighting);
+    // The running total tells this line from others, so a change in it matters too.
+    let mut running = Sighting::default();
+    total.write_to(&mut running);
+    output.account_for_usage(info.get("total_token_usage"), &mut running);
+    if running.flags.has(Flags::UNREAD_COUNT) {
+        sighting.flags.add(Flags::UNREAD_COUNT);
+    }
+    // A fork that has lost only its first line begins with its parent's, and so names the wrong thread.
+    if context.thread.is_some() {
+        tie_to_any_thread(&mut sighting);
     }
     let count = Count {
         thread: context.thread.clone(),

@@ -235,9 +235,24 @@ impl Family<'_> {
         Ok(())
     }
 
-    /// From the latest line that left the total which `count` starts from, or else from a copy of it.
+    /// From the usage record of the same call, or from the latest line that left the total which `count` starts from,
+    /// or else from a copy of it.
     fn best_adoption(&mut self, id: Id, count: &Count) -> Result<Option<Adopted>> {
         let time = count.sighting.created_at;
+        // A fork goes on from a total of its parent's, so only its record shows that the line is not the parent's.
+        let same_total = self.facts.under(key::reaching(&count.total))?;
+        let records = same_total.iter().filter_map(|other| self.count(*other));
+        let is_own = |other: &&Count| {
+            other.kind == Kind::Record
+                && other.last == count.last
+                && other.sighting.created_at <= time
+        };
+        if let Some(record) = records
+            .filter(is_own)
+            .max_by_key(|other| (other.sighting.created_at, &other.thread))
+        {
+            return Ok(record.to_adopt());
+        }
         let mut earlier = self.facts.under(key::reaching(&count.previous_total()))?;
         earlier.retain(|other| *other != id && count.last != Figures::default());
         let predecessors = earlier.iter().filter_map(|other| self.count(*other));
@@ -255,7 +270,6 @@ impl Family<'_> {
         if let Some((_, offer)) = nearest {
             return Ok(Some(offer));
         }
-        let same_total = self.facts.under(key::reaching(&count.total))?;
         let copies = same_total.iter().filter_map(|other| self.count(*other));
         let copies = copies.filter(|other| other.thread.is_some() && other.last == count.last);
         let nearest = copies.min_by_key(|other| {

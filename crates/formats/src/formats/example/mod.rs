@@ -61,6 +61,8 @@ impl Format for Tidewater {
             };
             let mut sighting = output.stamp.sighting(copies, model);
             tokens.write_to(&mut sighting);
+            // If a later version adds a count, this flags the call.
+            output.account_for(record, &mut sighting);
             output.add_sighting(sighting);
         }
 

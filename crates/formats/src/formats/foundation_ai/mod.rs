@@ -194,10 +194,10 @@ impl Format for FoundationAi {
             ..Head::default()
         });
         let context: Context = output.arrival.context();
-        // A summary's usage is a running total, and the counts of memory are sizes of text.
-        output.account_for_counts();
-        if let Some(series) = &context.series {
-            read_call(record, series, output);
+        match &context.series {
+            Some(series) => read_call(record, series, output),
+            // A summary's usage is a running total, and the counts of memory are sizes of text.
+            None => output.pass_over(json),
         }
         if let Some(first) = &context.ends {
             end_call(first, output);
@@ -290,6 +290,7 @@ fn read_call(record: Record, series: &Series, output: &mut Output) {
         output,
     );
     tokens.write_to(&mut sighting);
+    output.account_for(record.fields, &mut sighting);
     sighting.link = Some(sighting.id);
     if output.arrival.follows.is_some() {
         // Another log may have only some of the messages, and without ids each must find its copy itself.

@@ -6,13 +6,16 @@ pub mod scene;
 use foldhash::HashSet;
 use runlake_json::json::Json;
 
-use crate::common::calls::{provider_sighting, service_tier, stop_reason, stop_reason_in};
+use crate::common::calls::{
+    provider_sighting, service_tier, stop_reason, stop_reason_in, tie_if_unnamed,
+};
 use crate::common::messages::{Parts, add_chat_parts};
-use crate::common::tokens::{Counts, other_counts, sum};
+use crate::common::tokens::{Counts, Tokens, other_counts, sum};
 use crate::id::{Id, is_strong};
 use crate::reader::excerpt::invocation;
 use crate::reader::{Format, Head, InSequence, Output, Relations};
 use crate::rows::{Document, Kind};
+use crate::text::Text;
 
 pub(super) struct Gemini;
 
@@ -128,8 +131,15 @@ impl Format for Gemini {
     }
 }
 
-fn read_call(body: Json, is_batch: bool, output: &mut Output) {
-    let count = |name| field(field(body, "usageMetadata"), name);
+pub(super) fn is_usage(usage: Json) -> bool {
+    usage
+        .first_of(&["promptTokenCount", "prompt_token_count"])
+        .exists()
+}
+
+/// The counts of a `usageMetadata`.
+pub(super) fn tokens(usage: Json) -> Tokens {
+    let count = |name| field(usage, name);
     let counts = Counts {
         input: count("promptTokenCount"),
         output: count("candidatesTokenCount").or(count("responseTokenCount")),
@@ -140,7 +150,7 @@ fn read_call(body: Json, is_batch: bool, output: &mut Output) {
     let mut tokens = counts.read().with_reasoning_added();
     tokens.input = sum(tokens.input, count("toolUsePromptTokenCount").count());
     if tokens.is_zero() {
-        return;
+        return tokens;
     }
     // Gemini leaves out a count that is zero.
     for count in [
@@ -149,6 +159,44 @@ fn read_call(body: Json, is_batch: bool, output: &mut Output) {
         &mut tokens.reasoning,
     ] {
         count.get_or_insert(0);
+    }
+    tokens.checked(count("totalTokenCount"))
+}
+
+/// The value of `other_counts` for a `usageMetadata`.
+pub(super) fn media(usage: Json) -> Option<Text> {
+    let count = |name| field(usage, name);
+    let of_medium = |details: Json, medium: &str| {
+        let parts = details
+            .items()
+            .filter(|part| part.get("modality").is(medium));
+        parts
+            .filter_map(|part| field(part, "tokenCount").count())
+            .reduce(|sum, count| sum + count)
+    };
+    let inputs = count("promptTokensDetails");
+    let cached = count("cacheTokensDetails");
+    let outputs = count("candidatesTokensDetails").or(count("responseTokensDetails"));
+    other_counts([
+        ("input_audio_tokens", of_medium(inputs, "AUDIO")),
+        ("input_image_tokens", of_medium(inputs, "IMAGE")),
+        ("input_video_tokens", of_medium(inputs, "VIDEO")),
+        ("cache_audio_read_tokens", of_medium(cached, "AUDIO")),
+        ("cache_image_read_tokens", of_medium(cached, "IMAGE")),
+        ("cache_video_read_tokens", of_medium(cached, "VIDEO")),
+        ("output_audio_tokens", of_medium(outputs, "AUDIO")),
+        ("output_image_tokens", of_medium(outputs, "IMAGE")),
+        ("output_video_tokens", of_medium(outputs, "VIDEO")),
+    ])
+}
+
+fn read_call(body: Json, is_batch: bool, output: &mut Output) {
+    let usage = field(body, "usageMetadata");
+    let count = |name| field(usage, name);
+    let tokens = tokens(usage);
+    let is_last = field(body.get("candidates").first(), "finishReason").is_some();
+    if tokens.is_zero() && !(is_last && tokens.total().is_none()) {
+        return;
     }
     let id = field(body, "responseId").name();
     let model = output.name(field(body, "modelVersion"));
@@ -164,7 +212,6 @@ fn read_call(body: Json, is_batch: bool, output: &mut Output) {
     let mut sighting = provider_sighting(stream, id.as_deref(), model, output);
     sighting.stop_reason = stop_reason(|| stop_reason_in(body), output);
     // The last chunk is right, even where an earlier one has more input.
-    let is_last = field(body.get("candidates").first(), "finishReason").is_some();
     sighting.weight = 2 * tokens.output.unwrap_or(0) + i64::from(is_last);
     let tier = if is_batch {
         Some("batch".into())
@@ -187,30 +234,9 @@ fn read_call(body: Json, is_batch: bool, output: &mut Output) {
         sighting.web_searches =
             Some(output.derive_from_text("searches", distinct)).filter(|count| *count > 0);
     }
-    let of_medium = |details: Json, medium: &str| {
-        let parts = details
-            .items()
-            .filter(|part| part.get("modality").is(medium));
-        parts
-            .filter_map(|part| field(part, "tokenCount").count())
-            .reduce(|sum, count| sum + count)
-    };
-    let inputs = count("promptTokensDetails");
-    let cached = count("cacheTokensDetails");
-    let outputs = count("candidatesTokensDetails").or(count("responseTokensDetails"));
-    sighting.other_counts = other_counts([
-        ("input_audio_tokens", of_medium(inputs, "AUDIO")),
-        ("input_image_tokens", of_medium(inputs, "IMAGE")),
-        ("input_video_tokens", of_medium(inputs, "VIDEO")),
-        ("cache_audio_read_tokens", of_medium(cached, "AUDIO")),
-        ("cache_image_read_tokens", of_medium(cached, "IMAGE")),
-        ("cache_video_read_tokens", of_medium(cached, "VIDEO")),
-        ("output_audio_tokens", of_medium(outputs, "AUDIO")),
-        ("output_image_tokens", of_medium(outputs, "IMAGE")),
-        ("output_video_tokens", of_medium(outputs, "VIDEO")),
-    ]);
-    tokens
-        .checked(count("totalTokenCount"))
-        .write_to(&mut sighting);
+    sighting.other_counts = media(usage);
+    tokens.write_to(&mut sighting);
+    tie_if_unnamed(&mut sighting, true);
+    output.account_for(body, &mut sighting);
     output.add_sighting(sighting);
 }

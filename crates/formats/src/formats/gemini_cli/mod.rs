@@ -151,7 +151,7 @@ impl Format for GeminiCli {
             labels: &[("project", project)],
             ..Head::default()
         });
-        output.account_for_counts();
+
         let session = Session {
             context: &context,
             parent,
@@ -305,6 +305,7 @@ impl Session<'_> {
         }
         tie_to_any_session(&mut sighting);
         tokens.checked(count("total")).write_to(&mut sighting);
+        output.account_for(message, &mut sighting);
         output.add_sighting(sighting);
     }
 

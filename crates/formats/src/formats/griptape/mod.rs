@@ -203,7 +203,7 @@ fn read_dump(record: Json, output: &mut Output) {
         }));
     }
     // Tasks and their messages repeat what the events count.
-    output.account_for_counts();
+    output.pass_over(record);
 }
 
 fn event_id(event: Json, doc_id: Id) -> Text {
@@ -257,7 +257,7 @@ fn read_event(event: Json, output: &mut Output) {
     let start = output.arrival.context_text().as_deref().and_then(start);
     let failed = |artifact: Json| artifact.get("type").is(ERROR_ARTIFACT);
     // Other events repeat the conversation so far, with its usage.
-    output.account_for_counts();
+    output.pass_over(event.get("prompt_stack"));
     if event.get("input_token_count").exists() || event.get("type").is("FinishPromptEvent") {
         let counts = Counts {
             input: event.get("input_token_count"),
@@ -277,6 +277,7 @@ fn read_event(event: Json, output: &mut Output) {
         call.own_id = is_named.then(|| id.to_string());
         tie_to_other_logs(&mut call, output);
         counts.read().write_to(&mut call);
+        output.account_for(event, &mut call);
         output.add_fact(Fact::Inside(Inside {
             start,
             row: Creditable::Call(call.into()),

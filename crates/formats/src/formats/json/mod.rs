@@ -1,5 +1,6 @@
 //! Any other JSON object, and the record types that users describe themselves.
 
+mod responses;
 #[cfg(feature = "scenes")]
 pub mod scene;
 
@@ -15,7 +16,7 @@ use crate::common::messages::add_run_activity;
 use crate::common::tokens::Counts;
 use crate::id::{Id, is_strong};
 use crate::reader::{Format, Head, Output, Relations};
-use crate::rows::{Document, Money, Outcome, ToolCall, Trust};
+use crate::rows::{Document, Money, Outcome, TieKind, ToolCall, Trust};
 use crate::text::{SUMMARY_BYTES, TITLE_BYTES, clip};
 
 pub struct Generic;
@@ -32,7 +33,10 @@ impl Format for Generic {
     fn read(&self, record: Json, output: &mut Output) {
         match output.record.custom_type {
             Some(custom) => read_by_pointers(record, custom, output),
-            None => read_by_pointers(record, &TypeOverride::default(), output),
+            None => {
+                read_by_pointers(record, &TypeOverride::default(), output);
+                responses::read(record, output);
+            }
         }
     }
 
@@ -265,18 +269,35 @@ impl<'a> Typed<'a> {
         }
         let call_id = at(&custom.call_id).name();
         let own_id = call_id.as_ref().map(|id| format!("{}:{id}", custom.name));
+        let is_unique = call_id.as_deref().is_some_and(is_strong);
         let model = output.name(at(&custom.model));
-        let mut sighting = output
-            .stamp
-            .sighting(own_id.as_ref().map_or(output.stamp.doc_id, Id::of), model);
-        if own_id.is_none() {
-            tie_to_other_logs(&mut sighting, output);
+        let id = own_id
+            .as_ref()
+            .filter(|_| is_unique)
+            .map_or(output.stamp.doc_id, Id::of);
+        let mut sighting = output.stamp.sighting(id, model);
+        match &own_id {
+            // A counter such as `req-1` comes again whenever its program starts.
+            Some(weak) if !is_unique => {
+                let run = output.stamp.run_id.as_deref().unwrap_or_default();
+                sighting
+                    .ties
+                    .add(TieKind::Recent, Id::of(weak).and(run), Id::default());
+            }
+            Some(_) => {}
+            None => tie_to_other_logs(&mut sighting, output),
         }
         sighting.source = output.intern(&format!("json/{}", custom.name));
         sighting.trust = Trust::Telemetry;
         // If the id is the provider's, other sources have it too.
         sighting.request_id = call_id.map(Cow::into_owned);
-        sighting.own_id = own_id;
+        sighting.own_id = own_id.map(|name| {
+            if is_unique {
+                name
+            } else {
+                format!("{name}:{id}")
+            }
+        });
         sighting.provider = at(&custom.provider)
             .name()
             .map(|name| output.intern(&name.to_lowercase()));
@@ -293,6 +314,17 @@ impl<'a> Typed<'a> {
             );
         } else {
             tokens.corrected(Json::default()).write_to(&mut sighting);
+            // The user has said what these are, whatever their names suggest.
+            for count in [
+                &custom.input_tokens,
+                &custom.output_tokens,
+                &custom.cache_read_tokens,
+                &custom.cache_write_tokens,
+                &custom.reasoning_tokens,
+            ] {
+                output.pass_over(at(count));
+            }
+            output.account_for(self.record, &mut sighting);
         }
         output.add_sighting(sighting);
     }

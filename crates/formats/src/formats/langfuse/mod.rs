@@ -2,18 +2,18 @@
 
 #[cfg(feature = "scenes")]
 pub mod scene;
+pub(super) mod usage;
 
 use std::borrow::Cow;
 
 use runlake_json::json::{Json, splice};
 
-use super::{anthropic, openai};
-use crate::common::bundles::{page, read_members};
+use crate::common::bundles::read_members;
 use crate::common::calls::{estimated_cost, mark_failed, service_tier, tie_by_weak_id};
-use crate::common::echoed::Echoed;
 use crate::common::embedded::Embedded;
 use crate::common::exchange::Exchange;
-use crate::common::tokens::{Tokens, sum};
+use crate::formats::echoed::Echoed;
+
 use crate::common::traced::{Tool, Traced};
 use crate::facts::spans::Role;
 use crate::id::Id;
@@ -32,6 +32,13 @@ const TYPES: [&str; 10] = [
     "RETRIEVER",
     "EVALUATOR",
     "GUARDRAIL",
+];
+
+/// What the server works out of `usageDetails`, or what those were made of.
+#[rustfmt::skip]
+const SERVER_SUMS: [&str; 11] = [
+    "usage", "promptTokens", "completionTokens", "totalTokens", "inputTokens", "outputTokens", "inputUsage",
+    "outputUsage", "totalUsage", "providedUsageDetails", "provided_usage_details",
 ];
 
 pub(super) struct Langfuse;
@@ -70,7 +77,8 @@ fn is_trace(record: Json) -> bool {
         && record.get("id").is_string()
         && !trace_id(record).exists()
         && (is_exported()
-            || record.get("htmlPath").exists()
+            || record.first_of(&["htmlPath", "bookmarked"]).exists()
+            || (record.get("tags").is_array() && record.get("observations").is_array())
             || is_observation(record.get("observations").first()))
 }
 
@@ -84,92 +92,36 @@ fn is_row(record: Json) -> bool {
     is_observation(record) || is_trace(record) || is_score(record)
 }
 
-/// The counts of a usage object in a provider's shape or in Langfuse's, whose parts do not overlap.
-pub(super) fn tokens(usage: Json) -> Tokens {
-    if usage
-        .first_of(&["prompt_tokens", "input_tokens_details"])
-        .exists()
-    {
-        return openai::tokens(usage);
-    }
-    if usage.get("cache_creation").is_object() {
-        return anthropic::tokens(usage);
-    }
-    let mut tokens = Tokens::default();
-    for (name, value) in usage.entries() {
-        let has = |word: &str| name.raw().contains(word);
-        if has("Cost") || value.is_object() {
-            continue;
-        }
-        if (has("input") || has("output")) && value.is_some() && value.count().is_none() {
-            tokens.flags.add(Flags::BAD_COUNT);
-        }
-        let add = |slot: &mut Option<i64>| *slot = sum(*slot, value.count());
-        if has("input") {
-            add(&mut tokens.input);
-        } else if has("output") {
-            add(&mut tokens.output);
-        }
-        if has("reasoning") {
-            add(&mut tokens.reasoning);
-        } else if has("cache_creation") || has("cache_write") {
-            add(&mut tokens.cache_write);
-            if has("_1h") {
-                add(&mut tokens.cache_write_1h);
-            }
-        } else if has("cache_read") || has("cached_tokens") {
-            add(&mut tokens.cache_read);
-        }
-    }
-    // Some senders put figures that include the parts beside those parts.
-    let total = usage.get("total");
-    let [input, output] = ["input", "output"].map(|name| usage.get(name).count());
-    let is_inclusive = total.count().is_some()
-        && total.count() == sum(input, output)
-        && input >= sum(tokens.cache_read, tokens.cache_write);
-    if is_inclusive && tokens.total() != total.count() {
-        return Tokens {
-            input,
-            output,
-            flags: Flags::TOTAL_MISMATCH,
-            ..tokens
-        };
-    }
-    tokens.checked(total)
-}
-
 impl Format for Langfuse {
     fn name(&self) -> &'static str {
         "langfuse"
     }
 
     fn recognises(&self, record: Json) -> bool {
-        is_row(record) || is_row(record.get("data").first())
+        is_row(record)
     }
 
+    /// A trace may have its observations inside it.
     fn unbundle<'j>(&self, record: Json<'j>) -> Option<Result<Vec<Member<'j>>, String>> {
-        let holds_observations = |row: &Json| row.get("observations").first().is_object();
-        if is_row(record) && !holds_observations(&record) {
+        let list = record.get("observations");
+        if !list.first().is_object() {
             return None;
         }
-        let rows = record
-            .get("data")
-            .items()
-            .filter(|row| row.is_object() && !is_row(record));
-        let mut parts = Vec::new();
-        for row in rows.chain(is_row(record).then_some(record)) {
-            let list = row.get("observations");
-            let start = row.span().start;
-            let edit = holds_observations(&row)
-                .then(|| (list.span().start - start..list.span().end - start, "[]"));
-            parts.push(Member::minified(&splice(row.raw(), edit.as_slice())));
-            parts.extend(page(list));
-        }
-        Some(Ok(parts))
+        let start = record.span().start;
+        let alone = splice(
+            record.raw(),
+            &[(list.span().start - start..list.span().end - start, "[]")],
+        );
+        let observations = list.items().filter(|item| item.is_object()).map(Json::raw);
+        Some(Ok([&*alone]
+            .into_iter()
+            .chain(observations)
+            .map(Member::minified)
+            .collect()))
     }
 
     fn read(&self, record: Json, output: &mut Output) {
-        if read_members(self, record, output) {
+        if read_members(self, &[self], record, output) {
             return;
         }
         let is_observation = is_observation(record);
@@ -203,13 +155,14 @@ impl Format for Langfuse {
             ],
             ..Head::default()
         });
-        output.account_for_counts();
+
         let name = record
             .get("name")
             .text_prefix(TITLE_BYTES)
             .unwrap_or("observation".into());
         output.keep_names([name.clone()]);
         if !is_observation && !is_trace {
+            output.pass_over(record);
             return output.describe(Some(name), record.first_of(&["comment", "value"]).text());
         }
 
@@ -257,30 +210,24 @@ impl Format for Langfuse {
             },
             ..Traced::default()
         };
-        let mut sighting = is_observation
-            .then(|| sighting(record, &traced, output))
-            .flatten();
-        if let Some(sighting) = sighting.as_mut()
-            && role == Role::ModelCall
-        {
-            sighting.response_id = output.derive_from_text("id", || {
-                attribute("gen_ai.response.id").name().map(Cow::into_owned)
-            });
-            // An application's own output may have an `id` too.
-            let is_response = reply
-                .json()
-                .first_of(&["model", "choices", "usage", "generations"])
-                .exists();
-            let response = if is_response {
-                reply.json()
-            } else {
-                Json::default()
-            };
-            output
-                .derive_from_text("response", || Echoed::from_response(response))
-                .fill(sighting, output);
-            tie_by_weak_id(sighting);
-            output.identify_host(sighting);
+        let mut sighting = sighting(record, &traced, reply.json(), output);
+        if role != Role::ModelCall {
+            // What a chain or an agent returns, and what is noted on it, repeats the calls below it.
+            for field in ["output", "metadata"] {
+                output.pass_over(record.get(field));
+            }
+        }
+        if let Some(sighting) = &mut sighting {
+            if role == Role::ModelCall {
+                let owned = |name| attribute(name).name().map(Cow::into_owned);
+                let id = output.derive_from_text("id", || owned("gen_ai.response.id"));
+                let request_id = output.derive_from_text("request_id", || owned("aws.request_id"));
+                sighting.response_id = id.or(sighting.response_id.take());
+                sighting.request_id = request_id.or(sighting.request_id.take());
+                tie_by_weak_id(sighting);
+                output.identify_host(sighting);
+            }
+            output.account_for(record, sighting);
         }
         let is_embedding = kind.is("EMBEDDING");
         traced.emit(
@@ -318,26 +265,49 @@ fn exchange(record: Json, input: Json, reply: Json) -> Exchange {
     exchange
 }
 
-fn sighting(record: Json, traced: &Traced, output: &mut Output) -> Option<Sighting> {
+fn sighting(record: Json, traced: &Traced, reply: Json, output: &mut Output) -> Option<Sighting> {
     let details = Embedded::new(record.first_of(&["usage_details", "usageDetails"]));
-    let older = record.get("usage");
+    let older = Embedded::new(record.get("usage"));
+    let older = older.json();
     let is_of_tokens = !older.get("unit").is_some() || older.get("unit").is("TOKENS");
     let has_details = details.json().entries().next().is_some();
-    let used = tokens(if has_details || !is_of_tokens {
+    let usage = if has_details || !is_of_tokens {
         details.json()
     } else {
         older
-    });
-    let has_failed = traced.role == Role::ModelCall && traced.error.is_some();
-    if used.is_zero() && !has_failed {
-        return None;
+    };
+    let (mut used, media) = usage::read(usage);
+    if has_details || !is_of_tokens {
+        for field in SERVER_SUMS {
+            output.pass_over(record.get(field));
+        }
     }
+    let is_model_call = traced.role == Role::ModelCall;
+    // An application's own output may have an `id` too.
+    let is_response = reply
+        .first_of(&["model", "choices", "usage", "generations", "usage_metadata"])
+        .exists();
+    let mut echoed = Echoed::default();
+    if is_model_call {
+        let response = if is_response { reply } else { Json::default() };
+        echoed = output.derive_from_text("response", || Echoed::from_response(response));
+        used = echoed.complete(used).unwrap_or(used);
+    }
+    let has_failed = is_model_call && traced.error.is_some();
     let model = ["provided_model_name", "providedModelName", "model"]
         .iter()
         .find_map(|field| output.name(record.get(field)));
+    let is_uncounted = is_model_call && model.is_some() && traced.ended_at.is_some();
+    if used.is_zero() && !has_failed && !is_uncounted {
+        return None;
+    }
     let mut sighting = output.stamp.sighting(traced.node, model);
-    if let Some(project) = project_id(record).name() {
-        sighting.own_id = Some(format!("{project}:{}:{}", traced.trace, traced.id));
+    match project_id(record).name() {
+        Some(project) => {
+            sighting.own_id = Some(format!("{project}:{}:{}", traced.trace, traced.id))
+        }
+        // A table of the web page is exported without its project. Only rows of two sources can be one call.
+        None => sighting.source = output.intern("langfuse/table"),
     }
     sighting.trust = Trust::Telemetry;
     sighting.claim = Claim::Span;
@@ -346,7 +316,7 @@ fn sighting(record: Json, traced: &Traced, output: &mut Output) -> Option<Sighti
         Id::of(traced.trace),
         Id::of(traced.id),
     );
-    if used.is_zero() {
+    if used.is_zero() && has_failed {
         mark_failed(
             &mut sighting,
             Json::default(),
@@ -363,7 +333,40 @@ fn sighting(record: Json, traced: &Traced, output: &mut Output) -> Option<Sighti
         .chain([costs.json().get("total")])
         .find_map(estimated_cost);
     let is_on = |tier: &&str| details.json().get(&format!("input_{tier}")).count() > Some(0);
-    sighting.service_tier = service_tier(["priority", "flex"].into_iter().find(is_on), output);
-    used.write_to(&mut sighting);
+    let named_tier = output.derive_from_text("tier", || {
+        let parameters = Embedded::new(record.first_of(&["model_parameters", "modelParameters"]));
+        parameters
+            .json()
+            .get("service_tier")
+            .str()
+            .map(Cow::into_owned)
+    });
+    let tier = ["priority", "flex"]
+        .into_iter()
+        .find(is_on)
+        .or(named_tier.as_deref());
+    sighting.other_counts = media;
+    if !used.is_zero() {
+        used.write_to(&mut sighting);
+    }
+    let is_gemini = sighting
+        .model
+        .as_deref()
+        .is_some_and(|model| model.contains("gemini"));
+    if is_gemini && used.flags.has(Flags::TOTAL_MISMATCH) {
+        sighting.flags.set(Flags::TOTAL_MISMATCH, false);
+        used.with_thoughts_of(usage.get("total"))
+            .corrected(usage.get("total"))
+            .write_to(&mut sighting);
+    }
+    echoed.fill(&mut sighting, output);
+    sighting.service_tier = sighting.service_tier.take().or(service_tier(tier, output));
+    // Its `total` may be the sum of keys that overlap, and has been checked. The keys are checked here, since the
+    // record may have them inside a string.
+    output.pass_over(usage.get("total"));
+    output.account_for_usage(usage, &mut sighting);
+    for field in ["usage_details", "usageDetails", "usage"] {
+        output.pass_over(record.get(field));
+    }
     Some(sighting)
 }

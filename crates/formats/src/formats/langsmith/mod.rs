@@ -6,32 +6,40 @@ pub mod scene;
 use std::borrow::Cow;
 
 use runlake_json::json::{Json, splice};
+use runlake_json::time::Time;
 
 use crate::common::bundles::read_members;
 use crate::common::calls::{
     estimated_cost, mark_failed, service_tier, stop_reason, stop_reason_in,
 };
-use crate::common::echoed::Echoed;
 use crate::common::embedded::Embedded;
 use crate::common::exchange::Exchange;
-use crate::common::tokens::{Counts, Tokens, sum};
+use crate::common::langchain::Details;
+use crate::common::tokens::{Tokens, sum};
 use crate::common::traced::{Tool, Traced};
 use crate::facts::spans::{Role, Span};
+use crate::formats::echoed::Echoed;
 use crate::id::Id;
 use crate::reader::{Format, Head, Member, Output, Relations};
 use crate::rows::{Claim, Document, Sighting, Trust};
-use crate::text::TITLE_BYTES;
+use crate::text::{TITLE_BYTES, Text};
 
-const TIERS: [&str; 2] = ["priority", "flex"];
 /// How many of a run's ancestors are looked at.
 const DEPTH: usize = 256;
+
+/// The types of runs whose counts are only the sums of those below them.
+const CARRIERS: [&str; 5] = ["chain", "tool", "retriever", "prompt", "parser"];
 
 pub(super) struct LangSmith;
 
 fn is_run(record: Json) -> bool {
-    record.get("run_type").is_string()
-        && record.get("id").is_some()
-        && record.first_of(&["trace_id", "dotted_order"]).exists()
+    // A patch may leave out the type, and a query has only the fields that it selects.
+    let has_type = record.get("run_type").is_string();
+    let has_place = record
+        .first_of(&["trace_id", "dotted_order", "parent_run_ids"])
+        .exists();
+    record.get("id").is_some()
+        && ((has_type && has_place) || record.get("dotted_order").is_string())
 }
 
 fn node(id: &str) -> Id {
@@ -50,20 +58,20 @@ impl Format for LangSmith {
         "langsmith"
     }
 
+    /// The events of a stream each have a piece of the reply.
+    fn restating_fields(&self) -> &'static [&'static str] {
+        &["events", "serialized", "feedback_stats"]
+    }
+
     fn recognises(&self, record: Json) -> bool {
-        is_run(record) || is_run(record.get("runs").first())
+        is_run(record)
     }
 
     fn unbundle<'j>(&self, record: Json<'j>) -> Option<Result<Vec<Member<'j>>, String>> {
-        let mut runs: Vec<Json> = match is_run(record) {
-            true if !record.get("child_runs").first().is_object() => return None,
-            true => vec![record],
-            false => record
-                .get("runs")
-                .items()
-                .filter(|run| run.is_object())
-                .collect(),
-        };
+        if !record.get("child_runs").first().is_object() {
+            return None;
+        }
+        let mut runs = vec![record];
         let mut parts = Vec::new();
         while let Some(&run) = runs.get(parts.len()) {
             let children = run.get("child_runs");
@@ -81,14 +89,16 @@ impl Format for LangSmith {
     }
 
     fn read(&self, record: Json, output: &mut Output) {
-        if read_members(self, record, output) {
+        if read_members(self, &[self], record, output) {
             return;
         }
         let [extra, inputs, outputs] =
             ["extra", "inputs", "outputs"].map(|field| Embedded::new(record.get(field)));
-        let metadata = extra.json().get("metadata");
+        let own_metadata = Embedded::new(record.get("metadata"));
+        let metadata = extra.json().get("metadata").or(own_metadata.json());
         let id = record.get("id").name().unwrap_or_default();
         let ancestors = output.derive_from_text("ancestors", || ancestors(record));
+        let ordered_at = output.derive_from_text("ordered_at", || start_in_order(record));
         let trace = record
             .get("trace_id")
             .name()
@@ -100,12 +110,14 @@ impl Format for LangSmith {
         let user = metadata.first_of(&["user_id", "user"]).name();
         let team = metadata.first_of(&["team", "team_id"]).name();
         // What LangSmith calls a session is a project.
-        let project = record.first_of(&["session_name", "session_id"]).name();
+        let project = record
+            .first_of(&["session_name", "session_id", "project_id"])
+            .name();
         output.head(Head {
             key: Some(trace.clone()),
             run_id: Some(trace.clone()),
             record_type: record.get("run_type").name(),
-            created_at: record.get("start_time").time(),
+            created_at: record.get("start_time").time().or(ordered_at),
             labels: &[
                 ("session", session.as_deref()),
                 ("user", user.as_deref()),
@@ -114,14 +126,20 @@ impl Format for LangSmith {
             ],
             ..Head::default()
         });
-        output.account_for_counts();
+
         let name = record
             .get("name")
             .text_prefix(TITLE_BYTES)
             .unwrap_or("run".into());
         output.keep_names([name.clone()]);
-        let kind = record.get("run_type");
-        let role = match kind.raw().trim_matches('"') {
+        // The newer API writes the type and the status in capitals.
+        let [kind, status] = ["run_type", "status"]
+            .map(|field| record.get(field).str().unwrap_or_default().to_lowercase());
+        let has_usage = [metadata, outputs.json()]
+            .iter()
+            .any(|owner| owner.get("usage_metadata").is_object());
+        let role = match &*kind {
+            "" if has_usage => Role::ModelCall,
             "llm" | "embedding" => Role::ModelCall,
             "tool" => Role::Tool,
             _ => Role::Other,
@@ -129,7 +147,7 @@ impl Format for LangSmith {
         let error = record
             .get("error")
             .text()
-            .or(record.get("status").is("error").then_some("".into()));
+            .or((status == "error").then_some("".into()));
         let result = outputs.json().get("output").or(outputs.json());
         let result = result.get("kwargs").or(result);
         let traced = Traced {
@@ -159,9 +177,12 @@ impl Format for LangSmith {
             metadata,
             outputs: outputs.json(),
         };
-        let sighting = (role == Role::ModelCall)
-            .then(|| run.sighting(&traced, output))
-            .flatten();
+        let mut sighting = None;
+        if role == Role::ModelCall {
+            sighting = run.sighting(&traced, output);
+        } else if CARRIERS.contains(&&*kind) {
+            output.pass_over(record);
+        }
         // An export of model runs alone lacks the chains that show one of them to lie below another.
         if sighting.is_some() {
             for pair in ancestors.windows(2) {
@@ -174,7 +195,7 @@ impl Format for LangSmith {
         traced.emit(
             sighting,
             || {
-                if kind.is("llm") {
+                if kind == "llm" {
                     Exchange::new(inputs.json(), outputs.json())
                 } else {
                     Exchange::default()
@@ -188,6 +209,14 @@ impl Format for LangSmith {
         // Scores and feedback that come as plain JSON name their trace.
         Relations::named(document.run_id.as_deref())
     }
+}
+
+/// A patch may lack the start, which its last step of `dotted_order` has too.
+fn start_in_order(run: Json) -> Option<Time> {
+    let order = run.get("dotted_order").str()?;
+    let (digits, _) = order.rsplit('.').next()?.split_once('Z')?;
+    let time = chrono::NaiveDateTime::parse_from_str(digits, "%Y%m%dT%H%M%S%6f").ok()?;
+    Some(time.and_utc().into())
 }
 
 /// The ids of the runs above this one, the root first.
@@ -223,57 +252,45 @@ impl<'a> Run<'a> {
         message.get("kwargs").or(message)
     }
 
-    /// The counts, and the service tier that their names show.
-    fn tokens(&self) -> (Tokens, Option<String>) {
-        let usage = [self.metadata, self.outputs, self.message()]
+    /// The counts, the service tier that their names show, and the value of `other_counts`.
+    fn usage(&self) -> (Tokens, Option<&'static str>, Option<Text>) {
+        let mut usages = [self.metadata, self.outputs, self.message()]
             .into_iter()
-            .map(|owner| owner.get("usage_metadata"))
-            .find(|usage| usage.is_object())
-            .unwrap_or_default();
+            .map(|owner| owner.get("usage_metadata"));
+        let usage = usages.find(|usage| usage.is_object()).unwrap_or_default();
         let [prompt, completion] = ["prompt_token_details", "completion_token_details"]
             .map(|field| Embedded::new(self.json.get(field)));
-        let inputs = [prompt.json(), usage.get("input_token_details")];
-        let outputs = [completion.json(), usage.get("output_token_details")];
-        let tier = TIERS
-            .into_iter()
-            .find(|tier| inputs.iter().any(|details| details.get(tier).is_some()));
-        fn detail<'j>(all: [Json<'j>; 2], name: &str, tier: Option<&str>) -> Json<'j> {
-            let on_tier = format!("{}_{name}", tier.unwrap_or_default());
-            all[0]
-                .first_of(&[&on_tier, name])
-                .or(all[1].first_of(&[&on_tier, name]))
-        }
-        let [input, output] =
-            ["prompt_tokens", "completion_tokens"].map(|field| self.json.get(field));
-        let is_summed = sum(input.count(), output.count()) > Some(0);
-        let counts = Counts {
-            input: if is_summed {
-                input
-            } else {
-                usage.get("input_tokens")
-            },
-            output: if is_summed {
-                output
-            } else {
-                usage.get("output_tokens")
-            },
-            cache_read: detail(inputs, "cache_read", tier),
-            cache_write: detail(inputs, "cache_creation", tier),
-            cache_write_1h: detail(inputs, "ephemeral_1h_input_tokens", tier),
-            reasoning: detail(outputs, "reasoning", tier),
+        let mut details = Details::of_usage(usage);
+        // The newer API has them one level down.
+        details.inputs[0] = prompt.json().get("raw").or(prompt.json());
+        details.outputs[0] = completion.json().get("raw").or(completion.json());
+        let summed = ["prompt_tokens", "completion_tokens", "total_tokens"]
+            .map(|field| self.json.get(field));
+        let [input, output, total] = if sum(summed[0].count(), summed[1].count()) > Some(0) {
+            summed
+        } else {
+            ["input_tokens", "output_tokens", "total_tokens"].map(|field| usage.get(field))
         };
-        let mut tokens = counts.read();
-        let by_lifetime = sum(
-            detail(inputs, "ephemeral_5m_input_tokens", tier).count(),
-            tokens.cache_write_1h,
-        );
-        tokens.cache_write = tokens.cache_write.max(by_lifetime);
-        (tokens.corrected(Json::default()), tier.map(String::from))
+        (
+            details.tokens(input, output).corrected(total),
+            details.tier(),
+            details.media(),
+        )
     }
 
     fn sighting(&self, traced: &Traced, output: &mut Output) -> Option<Sighting> {
-        let (tokens, tier) = output.derive_from_text("tokens", || self.tokens());
-        if tokens.is_zero() && traced.error.is_none() {
+        let (stated, tier, media) = self.usage();
+        let (stated, tier) = output.derive_from_text("tokens", || (stated, tier.map(String::from)));
+        let media = output.derive_from_text("media", || media);
+        let echoed = output.derive_from_text("response", || {
+            let mut echoed =
+                Echoed::from_response(self.message().get("response_metadata").or(self.outputs));
+            echoed.add(self.outputs);
+            echoed
+        });
+        let tokens = echoed.complete(stated).unwrap_or(stated);
+        // A run that is still under way comes again.
+        if tokens.is_zero() && traced.error.is_none() && traced.ended_at.is_none() {
             return None;
         }
         let response = self.message().get("response_metadata").or(self.outputs);
@@ -289,7 +306,7 @@ impl<'a> Run<'a> {
         sighting.trust = Trust::Telemetry;
         sighting.claim = Claim::Span;
         sighting.provider = output.name(self.metadata.get("ls_provider"));
-        if tokens.is_zero() {
+        if tokens.is_zero() && traced.error.is_some() {
             mark_failed(
                 &mut sighting,
                 Json::default(),
@@ -311,13 +328,16 @@ impl<'a> Run<'a> {
         }
         sighting.service_tier = service_tier(tier.as_deref(), output);
         sighting.reported_cost = estimated_cost(self.json.get("total_cost"));
-        tokens.write_to(&mut sighting);
-        output
-            .derive_from_text("response", || Echoed::from_response(response))
-            .fill(&mut sighting, output);
+        // The server writes zeros where it was sent no counts.
+        if !tokens.is_zero() {
+            tokens.write_to(&mut sighting);
+        }
+        sighting.other_counts = media;
+        echoed.fill(&mut sighting, output);
         let reason = stop_reason(|| stop_reason_in(self.outputs), output);
         sighting.stop_reason = sighting.stop_reason.take().or(reason);
         output.identify_host(&mut sighting);
+        output.account_for(self.json, &mut sighting);
         Some(sighting)
     }
 }

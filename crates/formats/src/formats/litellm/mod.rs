@@ -8,17 +8,17 @@ use std::borrow::Cow;
 use runlake_json::json::Json;
 
 use super::{anthropic, openai};
-use crate::common::bundles::{page, read_members};
-use crate::common::calls::{estimated_cost, mark_failed};
-use crate::common::echoed::Echoed;
+
+use crate::common::calls::{estimated_cost, geography, mark_failed, service_tier};
 use crate::common::embedded::Embedded;
 use crate::common::exchange::{Exchange, Source};
 use crate::common::tokens::{Counts, Tokens};
 use crate::common::traced::Traced;
 use crate::facts::spans::Role;
+use crate::formats::echoed::Echoed;
 use crate::id::{Id, is_strong};
 use crate::reader::wrapped_ids::inside_litellm_id;
-use crate::reader::{Format, Head, Member, Output, hosts};
+use crate::reader::{Format, Head, Output, hosts};
 use crate::rows::{Claim, Flags, Sighting, TieKind, Trust};
 
 /// A shorter id is the counter or constant of a self-hosted server.
@@ -29,11 +29,26 @@ const REQUEST_HEADERS: [&str; 3] = [
     "llm_provider-x-amzn-requestid",
 ];
 
+/// The values of `call_type` that always use tokens.
+const MODEL_CALLS: [&str; 5] = [
+    "completion",
+    "acompletion",
+    "responses",
+    "aresponses",
+    "anthropic_messages",
+];
+
 pub(super) struct LiteLlm;
 
 /// Whether `id` is that of a reply from LiteLLM's own cache.
 pub(super) fn is_cache_hit(id: &str) -> bool {
     id.contains("_cache_hit")
+}
+
+/// A batch or a background response is billed once it has ended, in a row whose id has a mark after the call's own.
+fn without_billing_mark(id: &str) -> &str {
+    let mut marks = ["_batch_cost", "_background_cost"].into_iter();
+    marks.find_map(|mark| id.strip_suffix(mark)).unwrap_or(id)
 }
 
 fn is_request(record: Json) -> bool {
@@ -61,38 +76,44 @@ impl Format for LiteLlm {
     }
 
     fn recognises(&self, record: Json) -> bool {
-        is_request(record) || is_request(record.get("data").first())
+        is_request(record)
     }
 
-    fn unbundle<'j>(&self, record: Json<'j>) -> Option<Result<Vec<Member<'j>>, String>> {
-        (!is_request(record)).then(|| Ok(page(record.get("data"))))
+    /// The model's rates and limits, a guardrail's own units, and iterations, whose sightings are made apart.
+    fn restating_fields(&self) -> &'static [&'static str] {
+        &[
+            "model_map_information",
+            "iterations",
+            "guardrail_information",
+        ]
     }
 
     fn read(&self, record: Json, output: &mut Output) {
-        if read_members(self, record, output) {
-            return;
-        }
         let metadata = Embedded::new(record.get("metadata"));
         let response = Embedded::new(record.get("response"));
+        let stated_id = record
+            .first_of(&["request_id", "id"])
+            .name()
+            .unwrap_or_default();
+        output.keep_names([stated_id.clone()]);
         let request = Request {
             json: record,
             is_row: record.get("spend").exists(),
-            id: record
-                .first_of(&["request_id", "id"])
-                .name()
-                .unwrap_or_default(),
+            id: without_billing_mark(&stated_id).into(),
             metadata: metadata.json(),
             response: response.json(),
         };
         request.head(output);
-        output.account_for_counts();
+
         let own_id = request.own_id(output);
         let cache_hit = record
             .get("cache_hit")
             .text()
             .is_some_and(|hit| hit.eq_ignore_ascii_case("true"));
         output.keep_names(record.get("cache_hit").name());
-        if !cache_hit && !is_cache_hit(&request.id) {
+        if cache_hit || is_cache_hit(&request.id) {
+            output.pass_over(record);
+        } else {
             request.read_call(&own_id, output);
         }
         if output.wants_text() {
@@ -150,7 +171,6 @@ impl<'a> Request<'a> {
 
     /// What both forms call the request, as far as they can.
     fn own_id(&self, output: &mut Output) -> String {
-        output.keep_names([self.id.clone()]);
         let start = output.stamp.created_at.map_or(0, |time| time.0 / 1_000);
         match self.call_id() {
             // The attempts of one request share its id.
@@ -211,7 +231,10 @@ impl<'a> Request<'a> {
         let tokens = output.derive_from_text("tokens", || self.tokens());
         let cost = estimated_cost(self.json.first_of(&["response_cost", "spend"]));
         let is_unbilled = self.has_failed() && (cost.is_none() || tokens.is_zero());
-        if tokens.is_zero() && !is_unbilled {
+        let call_type = self.json.get("call_type").str().unwrap_or_default();
+        // Other kinds of requests, such as those for files, run no model.
+        let runs_model = MODEL_CALLS.contains(&&*call_type);
+        if tokens.is_zero() && !is_unbilled && !runs_model {
             return;
         }
         let mut sighting = self.sighting(own_id, output);
@@ -231,32 +254,90 @@ impl<'a> Request<'a> {
             );
             return output.add_sighting(sighting);
         }
-        if self.id.ends_with("_batch_cost") {
+        let stated_id = self.json.get("request_id").raw();
+        if call_type.ends_with("retrieve_batch") || stated_id.ends_with("_batch_cost\"") {
             sighting.flags.add(Flags::AGGREGATE);
             sighting.service_tier = Some(output.intern("batch"));
         }
-        // An advisor's tokens are in the cost, and not in the counts.
-        let mut found = anthropic::sightings(
-            sighting.clone().into(),
-            &anthropic::Usage::new(self.usage()),
-            output,
-        );
-        found.retain(|other| other.id != sighting.id);
+        let mut found = self.advisors(&sighting, output);
         (sighting.web_searches, sighting.other_counts) =
             output.derive_from_text("other_counts", || {
-                let mut other = Sighting::default();
-                openai::read_other_counts(self.response, self.usage(), &mut other);
-                let searches = self
-                    .usage()
-                    .pointer("/server_tool_use/web_search_requests")
-                    .count();
-                (other.web_searches.or(searches), other.other_counts)
+                let searches = openai::hosted_calls(self.response, "web_search_call");
+                (
+                    searches.or(sighting.web_searches),
+                    openai::media(self.response, self.usage()),
+                )
             });
         sighting.reported_cost = cost;
-        tokens.write_to(&mut sighting);
-        for sighting in found.into_iter().chain([sighting.into()]) {
+        // It writes zeros where the provider gave no counts.
+        if !tokens.is_zero() {
+            tokens.write_to(&mut sighting);
+        }
+        output.account_for(self.json, &mut sighting);
+        found.push(sighting.into());
+        for sighting in found {
             output.add_sighting(sighting);
         }
+    }
+
+    /// The iterations that are in LiteLLM's cost and not in its counts. Unlike Anthropic, it adds a compaction to
+    /// those, except where it only passes Anthropic's own API through.
+    fn advisors(&self, base: &Sighting, output: &mut Output) -> anthropic::Sightings {
+        let mut found = anthropic::billed_apart(base, &anthropic::Usage::new(self.usage()), output);
+        let iterations = self.usage().get("iterations").items();
+        let output_of = |kinds: &[&str]| -> i64 {
+            let own = iterations
+                .clone()
+                .filter(|one| kinds.iter().any(|kind| one.get("type").is(kind)));
+            own.filter_map(|one| one.get("output_tokens").count()).sum()
+        };
+        let stated = self.json.get("completion_tokens").count();
+        let is_added = |kinds: &[&str]| stated == Some(output_of(kinds));
+        if is_added(&["message", "compaction", "advisor_message"]) {
+            found.clear();
+        } else if is_added(&["message", "compaction"]) {
+            let compactions = iterations
+                .enumerate()
+                .filter(|(_, one)| one.get("type").is("compaction"));
+            let ids =
+                Vec::from_iter(compactions.map(|(index, _)| base.id.and(index.to_le_bytes())));
+            found.retain(|sighting| !ids.contains(&sighting.id));
+        }
+        found
+    }
+
+    /// The model that answered. A proxy may answer in the name of the company's alias, and Azure in that of a deployment.
+    fn model(&self) -> Option<Cow<'a, str>> {
+        let is_alias = |model: &Cow<str>| self.json.get("model_group").is(model);
+        let answered = self
+            .response
+            .get("model")
+            .name()
+            .filter(|model| !is_alias(model));
+        let requested = self.json.get("model").name();
+        let map = self
+            .json
+            .get("model_map_information")
+            .or(self.metadata.get("model_map_information"));
+        // The key is the name that LiteLLM priced the call by. It may also be a deployment's hash, or lack the date.
+        let key = map
+            .get("model_map_key")
+            .name()
+            .filter(|key| !self.json.get("model_id").is(key));
+        let is_other = |key: &Cow<str>| {
+            let bare = key.rsplit('/').next().unwrap_or_default();
+            !is_alias(key)
+                && !requested
+                    .as_deref()
+                    .is_some_and(|requested| requested.contains(bare))
+        };
+        let is_routed = requested
+            .as_deref()
+            .is_some_and(|model| model.contains("anthropic.claude"));
+        answered
+            .filter(|_| !is_routed)
+            .or(key.filter(is_other))
+            .or(requested)
     }
 
     /// A sighting without counts.
@@ -269,17 +350,7 @@ impl<'a> Request<'a> {
         let copies = Id::of(source)
             .and(own_id)
             .and(&*self.call_id().unwrap_or_default());
-        // A proxy may answer in the name of the company's alias.
-        let model = output.derive_from_text("model", || {
-            let answered = self
-                .response
-                .get("model")
-                .name()
-                .filter(|model| !self.json.get("model_group").is(model));
-            answered
-                .or(self.json.get("model").name())
-                .map(Cow::into_owned)
-        });
+        let model = output.derive_from_text("model", || self.model().map(Cow::into_owned));
         let model = model.map(|model| output.intern(&model));
         let mut sighting = output.stamp.sighting(copies, model);
         sighting.source = output.intern(source);
@@ -304,9 +375,25 @@ impl<'a> Request<'a> {
                 .ties
                 .add(TieKind::Session, Id::of(&*run), Id::default());
         }
-        output
-            .derive_from_text("response", || Echoed::from_response(self.response))
-            .fill(&mut sighting, output);
+        let (region, tier) = output.derive_from_text("terms", || {
+            let address = self.json.get("api_base").str().unwrap_or_default();
+            let breakdown = self
+                .json
+                .get("cost_breakdown")
+                .or(self.metadata.get("cost_breakdown"));
+            (
+                hosts::region(&address).map(String::from),
+                breakdown.get("service_tier").str().map(String::from),
+            )
+        });
+        sighting.inference_geo = geography(region.as_deref(), output);
+        sighting.service_tier = service_tier(tier.as_deref(), output);
+        let echoed = output.derive_from_text("response", || {
+            let mut echoed = Echoed::from_response(self.response);
+            echoed.add_usage(self.usage());
+            echoed
+        });
+        echoed.fill(&mut sighting, output);
 
         let hidden = Embedded::new(self.json.get("hidden_params"));
         let (providers_id, request_id) = output.derive_from_text("ids", || {

@@ -8,7 +8,9 @@ use std::borrow::Cow;
 
 use runlake_json::json::Json;
 
-use crate::common::calls::{provider_sighting, service_tier, stop_reason, stop_reason_in};
+use crate::common::calls::{
+    provider_sighting, service_tier, stop_reason, stop_reason_in, tie_if_unnamed,
+};
 use crate::common::chat::thought;
 use crate::common::messages::{Parts, add_chat_parts};
 use crate::common::tokens::{Counts, Tokens, other_counts};
@@ -16,7 +18,8 @@ use crate::common::weak_calls::WeakCalls;
 use crate::id::{Id, is_strong};
 use crate::reader::excerpt::invocation;
 use crate::reader::{Format, Head, InSequence, Output, Relations};
-use crate::rows::{Document, Kind, Money, Sighting};
+use crate::rows::{Document, Kind, Money};
+use crate::text::Text;
 
 const CHUNK: &str = "chat.completion.chunk";
 const OBJECTS: [&str; 6] = [
@@ -78,6 +81,11 @@ impl Format for OpenAi {
         true
     }
 
+    /// `timings` is llama.cpp's.
+    fn restating_fields(&self) -> &'static [&'static str] {
+        &["timings", "modelInput", "logprobs"]
+    }
+
     fn types(&self) -> (&'static str, &'static [&'static str]) {
         ("object", &OBJECTS)
     }
@@ -111,7 +119,7 @@ impl Format for OpenAi {
             .or(body.get("x_groq").get("usage"))
             .or(choice.get("usage"));
         let tokens = tokens(usage);
-        if !tokens.is_zero() {
+        if !tokens.is_zero() || (tokens.total().is_none() && has_ended(body)) {
             let model = output.name(body.get("model"));
             let time = created_at.map(|time| time.0);
             let is_chunk = body.get("object").is(CHUNK);
@@ -149,8 +157,11 @@ impl Format for OpenAi {
             sighting.provider = host(record, body).map(|host| output.intern(host));
             sighting.reported_cost = usage.get("cost").number().and_then(Money::from_usd);
             sighting.stop_reason = stop_reason(|| stop_reason_in(body), output);
-            read_other_counts(body, usage, &mut sighting);
+            sighting.web_searches = hosted_calls(body, "web_search_call");
+            sighting.other_counts = media(body, usage);
             tokens.write_to(&mut sighting);
+            tie_if_unnamed(&mut sighting, true);
+            output.account_for(record, &mut sighting);
             output.add_sighting(sighting);
         }
         if output.wants_text() {
@@ -164,6 +175,18 @@ impl Format for OpenAi {
             |id: Cow<str>| InSequence::Named(Id::of(&*id).and(record.get("created").raw()));
         Relations::in_sequence(place_in_stream(record).or(record.get("id").name().map(of_chunks)))
     }
+}
+
+/// Whether a model has answered, so that a response without counts is an uncounted call.
+fn has_ended(body: Json) -> bool {
+    let has_finished = body.get("choices").first().get("finish_reason").is_string();
+    if body.get("object").is(CHUNK) {
+        // The counts may follow in a chunk of their own, which only a strong id can lead to.
+        return has_finished && body.get("id").name().is_some_and(|id| is_strong(&id));
+    }
+    let status = body.get("status");
+    let has_reply = body.get("choices").first().exists() || body.get("output").first().exists();
+    has_reply && (!status.is_some() || status.is("completed") || status.is("incomplete"))
 }
 
 /// The host that served the response, where the body shows it.
@@ -195,21 +218,19 @@ pub(super) fn details(usage: Json<'_>) -> (Json<'_>, Json<'_>) {
     )
 }
 
-pub(super) fn read_other_counts(body: Json, usage: Json, sighting: &mut Sighting) {
-    // Hosted tools show only as items of the output. Opening a page or looking in it is free.
-    let calls_of = |tool: &str| {
-        let is_billed = |item: &Json| {
-            item.get("type").is(tool)
-                && !item.get("status").is("failed")
-                && item
-                    .get("action")
-                    .get("type")
-                    .str()
-                    .is_none_or(|action| action == "search")
-        };
-        Some(body.get("output").items().filter(is_billed).count() as i64).filter(|calls| *calls > 0)
+/// Hosted tools show only as items of the output. Opening a page or looking in it is free.
+pub(super) fn hosted_calls(body: Json, tool: &str) -> Option<i64> {
+    let is_billed = |item: &Json| {
+        let action = item.get("action").get("type").str();
+        item.get("type").is(tool)
+            && !item.get("status").is("failed")
+            && action.is_none_or(|action| action == "search")
     };
-    sighting.web_searches = calls_of("web_search_call");
+    Some(body.get("output").items().filter(is_billed).count() as i64).filter(|calls| *calls > 0)
+}
+
+/// The value of `other_counts`.
+pub(super) fn media(body: Json, usage: Json) -> Option<Text> {
     let (inputs, outputs) = details(usage);
     let cached = inputs.get("cached_tokens_details");
     let all_images = if is_images(body) && !outputs.is_some() {
@@ -217,9 +238,11 @@ pub(super) fn read_other_counts(body: Json, usage: Json, sighting: &mut Sighting
     } else {
         Json::default()
     };
-    sighting.other_counts = other_counts([
+    let lifetimes = inputs.get("cache_write_tokens_details");
+    other_counts([
         ("input_audio_tokens", inputs.get("audio_tokens").count()),
         ("input_image_tokens", inputs.get("image_tokens").count()),
+        ("input_video_tokens", inputs.get("video_tokens").count()),
         (
             "cache_audio_read_tokens",
             cached.get("audio_tokens").count(),
@@ -228,13 +251,17 @@ pub(super) fn read_other_counts(body: Json, usage: Json, sighting: &mut Sighting
             "cache_image_read_tokens",
             cached.get("image_tokens").count(),
         ),
+        (
+            "cache_write_12h_tokens",
+            lifetimes.get("ttl_12h_tokens").count(),
+        ),
         ("output_audio_tokens", outputs.get("audio_tokens").count()),
         (
             "output_image_tokens",
             outputs.get("image_tokens").or(all_images).count(),
         ),
-        ("file_searches", calls_of("file_search_call")),
-    ]);
+        ("file_searches", hosted_calls(body, "file_search_call")),
+    ])
 }
 
 /// The counts of a `usage` object.
@@ -250,6 +277,7 @@ pub(super) fn tokens(usage: Json) -> Tokens {
             "cache_read_input_tokens",
             "prompt_cache_hit_tokens",
             "cached_tokens",
+            "num_cached_tokens",
         ])),
         cache_write: inputs
             .first_of(&["cache_write_tokens", "cache_creation_tokens"])
@@ -259,7 +287,9 @@ pub(super) fn tokens(usage: Json) -> Tokens {
             .find(|(name, _)| name.raw().contains("1h"))
             .unwrap_or_default()
             .1,
-        reasoning: outputs.get("reasoning_tokens"),
+        reasoning: outputs
+            .get("reasoning_tokens")
+            .or(usage.get("reasoning_tokens")),
     };
     let mut tokens = counts.read();
     // OpenRouter reports the tokens of a new Gemini cache as both written and read. The input holds them once.

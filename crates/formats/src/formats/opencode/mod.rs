@@ -81,6 +81,11 @@ impl Format for OpenCode {
         true
     }
 
+    /// Those are a tool's own, or the provider's words for the same counts.
+    fn restating_fields(&self) -> &'static [&'static str] {
+        &["state", "metadata", "native"]
+    }
+
     fn recognises(&self, record: Json) -> bool {
         let info = record.get("info").or(record);
         is_part(record) || is_message(info) || is_session(info)
@@ -115,7 +120,8 @@ impl Format for OpenCode {
             labels: &[("project", folder.as_deref().and_then(project))],
             ..Head::default()
         });
-        output.account_for_counts();
+        // A session has the sum of its messages' counts.
+        output.pass_over(session);
         if is_part(record) {
             return read_lone_part(record, output);
         }
@@ -229,6 +235,7 @@ fn step(owner: Json, id: Id, weight: i64, output: &mut Output) -> Option<Sightin
             .add(TieKind::Session, Id::of(&**session), Id::default());
     }
     tokens.checked(count("total")).write_to(&mut sighting);
+    output.account_for(owner, &mut sighting);
     Some(sighting)
 }
 
@@ -284,6 +291,8 @@ fn read_message(record: Json, session: Json, output: &mut Output) {
             weight,
             output,
         ));
+    } else {
+        output.pass_over(message.get("tokens"));
     }
     let completed = message.pointer("/time/completed").time();
     // A message ends only once its tools have run.

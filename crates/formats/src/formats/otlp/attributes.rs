@@ -30,7 +30,7 @@ impl<'a> Attributes<'a> {
 }
 
 fn value(pair: Json<'_>) -> Json<'_> {
-    pair.get("value").entries().next().unwrap_or_default().1
+    pair.get("value").unwrapped()
 }
 
 /// A value that is JSON in a string, or a list or map in OTLP's wrappers, as plain JSON. Any other stays as it is.
@@ -63,10 +63,14 @@ fn write_plain(value: Json, out: &mut String) {
             out.extend([item.get("key").raw(), ":"]);
         }
         let wrapper = if is_map { item.get("value") } else { item };
-        let (kind, inner) = wrapper.entries().next().unwrap_or_default();
+        let inner = wrapper.unwrapped();
         // OTLP writes a whole number as a string.
-        match inner.str().and_then(|digits| digits.parse::<i64>().ok()) {
-            Some(number) if kind.is("intValue") => out.push_str(&number.to_string()),
+        match wrapper
+            .get("intValue")
+            .str()
+            .and_then(|digits| digits.parse::<i64>().ok())
+        {
+            Some(number) => out.push_str(&number.to_string()),
             _ => write_plain(inner, out),
         }
     }

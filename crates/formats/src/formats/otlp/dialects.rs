@@ -36,19 +36,35 @@ pub(super) enum Field {
     OutputImage,
     InputVideo,
     OutputVideo,
+    CachedAudio,
+    CachedImage,
+    CachedVideo,
     WebSearches,
     /// The source's own sum, which is a check only.
     Total,
-    /// A whole usage object, as JSON.
+    /// A whole usage object in a provider's or a framework's shape, as JSON or a Python `repr`.
     Usage,
+    /// One in Langfuse's shape.
+    UsageBuckets,
+    /// The details of LangChain's usage, as JSON or a Python `repr`.
+    InputDetails,
+    OutputDetails,
     /// The provider's own fields, as JSON.
     ProviderMetadata,
     /// A sum over calls that have spans of their own.
     RolledUp,
+    /// A share of the input that has no rate of its own.
+    InputShare,
     Cost,
     /// The parts of the cost, as JSON.
     Costs,
     Model,
+    /// The model that was asked for.
+    RequestedModel,
+    /// A gateway's own name for the model, which it may also answer in.
+    ModelAlias,
+    /// The model that a gateway called.
+    RoutedModel,
     /// A model that holds for the calls below the span.
     ModelBelow,
     Provider,
@@ -60,9 +76,12 @@ pub(super) enum Field {
     Port,
     /// What kind of span it is.
     Operation,
+    /// The class that a span runs, which shows its kind where nothing else does.
+    Component,
     ResponseId,
     RequestId,
-    /// The whole response, as JSON, which may hold its id.
+
+    /// The whole response, as JSON or a Python `repr`, which may hold its id and its counts.
     Response,
     Session,
     User,
@@ -121,7 +140,7 @@ const DIALECTS: &[Dialect] = &[
         (CacheWrite, "gen_ai.usage.cache_creation.input_tokens"),
         (Reasoning, "gen_ai.usage.reasoning.output_tokens"),
         (Model, "gen_ai.response.model"),
-        (Model, "gen_ai.request.model"),
+        (RequestedModel, "gen_ai.request.model"),
         (Provider, "gen_ai.provider.name"),
         (Tier, "openai.response.service_tier"),
         (Address, "server.address"),
@@ -132,6 +151,11 @@ const DIALECTS: &[Dialect] = &[
         (OutputImage, "gen_ai.usage.image.output_tokens"),
         (InputVideo, "gen_ai.usage.video.input_tokens"),
         (OutputVideo, "gen_ai.usage.video.output_tokens"),
+        (CachedAudio, "gen_ai.usage.audio.cache_read.input_tokens"),
+        (CachedImage, "gen_ai.usage.image.cache_read.input_tokens"),
+        (CachedVideo, "gen_ai.usage.video.cache_read.input_tokens"),
+        (RequestId, "aws.request_id"),
+        (RequestId, "aws.request.id"),
         (Operation, "gen_ai.operation.name"),
         (ResponseId, "gen_ai.response.id"),
         (ToolName, "gen_ai.tool.name"),
@@ -152,6 +176,8 @@ const DIALECTS: &[Dialect] = &[
         (CacheWrite, "gen_ai.usage.cache_write_tokens"),
         (Reasoning, "gen_ai.usage.reasoning_tokens"),
         (Reasoning, "llm.usage.reasoning_tokens"),
+        (CacheRead, "gen_ai.usage.cached_input_tokens"),
+        (CacheWrite, "gen_ai.usage.cache_write_input_tokens"),
         (Total, "gen_ai.usage.total_tokens"),
         (Total, "llm.usage.total_tokens"),
         (Provider, "gen_ai.system"),
@@ -175,6 +201,10 @@ const DIALECTS: &[Dialect] = &[
         (Cost, "llm.cost.total"),
         (Model, "llm.model_name"),
         (Model, "embedding.model_name"),
+        (Input, "decision.token_count.input"),
+        (Output, "decision.token_count.output"),
+        (Model, "decision.model_name"),
+        (Provider, "decision.provider"),
         (Provider, "llm.provider"),
         (Provider, "llm.system"),
         (Operation, "openinference.span.kind"),
@@ -228,7 +258,7 @@ const DIALECTS: &[Dialect] = &[
     ] },
     // Langfuse's SDK.
     Dialect { only_for: &[], names: &[
-        (Usage, "langfuse.observation.usage_details"),
+        (UsageBuckets, "langfuse.observation.usage_details"),
         (Costs, "langfuse.observation.cost_details"),
         (Model, "langfuse.observation.model.name"),
         (Operation, "langfuse.observation.type"),
@@ -241,16 +271,25 @@ const DIALECTS: &[Dialect] = &[
         (Session, "langsmith.metadata.session_id"),
         (Session, "langsmith.metadata.conversation_id"),
         (User, "langsmith.metadata.user_id"),
+        (Usage, "langsmith.metadata.usage_metadata"),
+        (InputDetails, "gen_ai.usage.input_token_details"),
+        (OutputDetails, "gen_ai.usage.output_token_details"),
     ] },
     // Mastra.
     Dialect { only_for: &[], names: &[
         (User, "mastra.metadata.userId"),
         (Prompt, "mastra.agent_run.input"),
         (ReplyBelow, "mastra.model_step.output"),
+        (CacheWrite1h, "gen_ai.usage.cache_creation.1h_input_tokens"),
+        (InputAudio, "gen_ai.usage.audio_input_tokens"),
+        (OutputAudio, "gen_ai.usage.audio_output_tokens"),
     ] },
     // MLflow, whose values are all JSON.
     Dialect { only_for: &[], names: &[
         (Operation, "mlflow.spanType"),
+        (Usage, "mlflow.chat.tokenUsage"),
+        (Model, "mlflow.llm.model"),
+        (Provider, "mlflow.llm.provider"),
         (InputMessages, "mlflow.spanInputs"),
         (OutputMessages, "mlflow.spanOutputs"),
         (User, "mlflow.trace.user"),
@@ -260,12 +299,16 @@ const DIALECTS: &[Dialect] = &[
     Dialect { only_for: &[], names: &[
         (InputMessages, "haystack.agent.step.llm.input"),
         (OutputMessages, "haystack.agent.step.llm.output"),
+        (Response, "haystack.component.output"),
+        (Component, "haystack.component.type"),
         (ToolName, "haystack.tool.name"),
         (ToolArguments, "haystack.agent.step.tool.input"), (ToolResult, "haystack.agent.step.tool.output"),
     ] },
     // Google's ADK.
     Dialect { only_for: &[], names: &[
         (Session, "gcp.vertex.agent.session_id"),
+        (Reasoning, "gen_ai.usage.experimental.reasoning_tokens"),
+        (InputShare, "gen_ai.usage.experimental.system_instruction_tokens"),
         (InputMessages, "gcp.vertex.agent.llm_request"),
         (OutputMessages, "gcp.vertex.agent.llm_response"),
         (ToolArguments, "gcp.vertex.agent.tool_call_args"), (ToolResult, "gcp.vertex.agent.tool_response"),
@@ -273,11 +316,24 @@ const DIALECTS: &[Dialect] = &[
     // LiteLLM.
     Dialect { only_for: &[], names: &[
         (Cost, "gen_ai.cost.total_cost"),
+        (Usage, "metadata.usage_object"),
+        (ModelAlias, "litellm.model_group"),
+        (RoutedModel, "litellm.provider.model"),
         (User, "metadata.user_api_key_user_id"),
         (EndUser, "metadata.user_api_key_end_user_id"),
         (GatewayRoute, "metadata.user_api_key_request_route"),
         (AskedTool, "gen_ai.completion.0.function_call.name"),
         (AskedArguments, "gen_ai.completion.0.function_call.arguments"),
+    ] },
+    // Logfire.
+    Dialect { only_for: &[], names: &[
+        (Usage, "gen_ai.usage.raw"),
+        (Response, "response_data"),
+    ] },
+    // OpenLIT.
+    Dialect { only_for: &[], names: &[
+        (Reasoning, "gen_ai.usage.completion_tokens_details.reasoning_tokens"),
+        (Reasoning, "gen_ai.usage.completion_tokens_details.reasoning"),
     ] },
     // Pydantic AI.
     Dialect { only_for: &[], names: &[
@@ -365,13 +421,38 @@ const DIALECTS: &[Dialect] = &[
 ];
 
 /// The operation of each span that shows it only by its name.
-pub(super) const OPERATIONS_BY_NAME: [(&str, &str); 3] = [
+pub(super) const OPERATIONS_BY_NAME: [(&str, &str); 4] = [
+    ("haystack.pipeline.run", "workflow"),
     ("haystack.agent.run", "invoke_agent"),
     ("haystack.agent.step.llm", "chat"),
     ("haystack.agent.step.tool", "execute_tool"),
 ];
-/// Instrumentation scopes whose input count, and total, leave the cache out.
-pub(super) const INPUT_EXCLUDES_CACHE: [&str; 1] = ["opentelemetry.instrumentation.bedrock"];
+/// Frameworks that give their own name where the provider's belongs.
+pub(super) const FRAMEWORKS: [&str; 8] = [
+    "strands-agents",
+    "langchain",
+    "agno",
+    "crewai",
+    "llamaindex",
+    "llama_index",
+    "haystack",
+    "gcp.vertex.agent",
+];
+
+/// Spans that look like a model call and make none, unless they have counts or an error: the start of their scope, and
+/// the end of their name.
+pub(super) const NO_CALLS: [(&str, &str); 2] = [
+    (
+        "openinference.instrumentation.llama_index",
+        "._prepare_chat_with_tools",
+    ),
+    // The counts of a stream follow in a span of their own, beside that of its request.
+    ("logfire.", ""),
+];
+
+/// Scopes whose agent spans have the sum of all that the agent has used since it was made.
+pub(super) const RUNNING_TOTALS: [&str; 1] = ["strands."];
+
 /// The scopes of providers' own SDKs, which are believed as the provider is.
 pub(super) const PROVIDER_SDKS: [&str; 1] = ["com.anthropic.sdk"];
 
@@ -427,6 +508,28 @@ impl<'a> Fields<'a> {
         Self(values)
     }
 
+    /// Takes the counts, the model and the ids that a span lacks from one of its events.
+    pub(super) fn add_event(&mut self, event: Attributes<'a>) {
+        let of_event = Self::new(event, "", "");
+        let ids = [Model, RequestedModel, Provider, ResponseId].map(|field| field as usize);
+        for place in (0..=UsageBuckets as usize).chain(ids) {
+            self.0[place] = self.0[place].or(of_event.0[place]);
+        }
+    }
+
+    pub(super) fn has_counts(&self) -> bool {
+        [
+            Input,
+            UncachedInput,
+            Output,
+            AnswerOutput,
+            Usage,
+            UsageBuckets,
+        ]
+        .iter()
+        .any(|field| self.get(*field).is_some())
+    }
+
     pub(super) fn get(&self, field: Field) -> Json<'a> {
         self.0[field as usize]
     }
@@ -435,6 +538,9 @@ impl<'a> Fields<'a> {
     pub(super) fn names(&self) -> impl Iterator<Item = Cow<'a, str>> {
         let others = [
             Usage,
+            UsageBuckets,
+            InputDetails,
+            OutputDetails,
             ProviderMetadata,
             Costs,
             Response,
@@ -450,6 +556,14 @@ impl<'a> Fields<'a> {
     }
 
     pub(super) fn name(&self, field: Field) -> Option<Cow<'a, str>> {
-        self.get(field).name()
+        let name = self.get(field).name()?;
+        // MLflow writes even a name as JSON.
+        match name
+            .strip_prefix('"')
+            .and_then(|name| name.strip_suffix('"'))
+        {
+            Some(inner) => Some(inner.to_string().into()),
+            None => Some(name),
+        }
     }
 }

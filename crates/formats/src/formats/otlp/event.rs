@@ -8,9 +8,11 @@ use runlake_json::time::Time;
 
 use super::attributes::Attributes;
 use super::dialects::{Field, Fields};
+use super::usage::Usage;
 use super::{message_events, messages, nanos, resource, span, usage};
 use crate::common::calls::mark_failed;
 use crate::common::exchange::Source;
+use crate::facts::spans::Span;
 use crate::formats::gemini_cli::tool_events;
 use crate::id::{Id, is_strong};
 use crate::reader::{Head, Output};
@@ -91,7 +93,8 @@ impl<'a> Event<'a> {
         let is_agents = AGENTS
             .iter()
             .any(|(agent, call)| self.agent == Some(agent) && self.is(call));
-        let tokens = usage::tokens(&self.fields, "", output);
+        let used = Usage::read(self.json, &self.fields, false, output);
+        let tokens = used.tokens;
         let has_failed = self.is("api_error")
             || (self.name == "codex.api_request"
                 && (self.fields.get(Field::ErrorMessage).is_some()
@@ -120,7 +123,7 @@ impl<'a> Event<'a> {
             .and(&*ids[0])
             .and(&*ids[1])
             .and_numbers([tokens.input]);
-        let mut sighting = usage::sighting(id, &self.fields, tokens, output);
+        let mut sighting = usage::sighting(id, &self.fields, used, output);
         sighting.source = output.intern(&format!("otlp/{}", self.name));
         sighting.claim = sighting.claim.max(Claim::Event);
         sighting.duration_ms = self.fields.get(Field::DurationMs).count();
@@ -164,6 +167,13 @@ impl<'a> Event<'a> {
                     .ties
                     .add(TieKind::Concurrent, Id::of(&*trace), Id::default());
             }
+        }
+        if self.agent == Some("codex") {
+            // Its `tool_token_count` is the total.
+            output.pass_over(Attributes::new(self.json).get("tool_token_count"));
+        }
+        if !has_failed {
+            output.account_for(self.json, &mut sighting);
         }
         output.add_sighting(sighting);
     }
@@ -219,7 +229,7 @@ impl<'a> Event<'a> {
         });
         let said = (exchange.prompt(), exchange.last_said());
         // A span of the call may have the same messages, and knows it by the same counts.
-        let tokens = usage::tokens(&self.fields, "", output);
+        let tokens = Usage::read(self.json, &self.fields, false, output).tokens;
         let call = match span::trace_id(self.json) {
             Some(trace) if tokens.total().is_some() => {
                 Id::of(&*trace).and_numbers([tokens.input, tokens.output])
@@ -232,6 +242,18 @@ impl<'a> Event<'a> {
             is_traced: true,
         };
         exchange.emit_tool_calls(source, output);
+        // Its rows may take the place of those of its span, which had inherited labels.
+        if let Some((id, trace)) = node
+            .zip(output.stamp.run_id.clone())
+            .filter(|_| wants_input)
+        {
+            output.found.spans.push(Span {
+                trace,
+                id,
+                is_mention: true,
+                ..Span::default()
+            });
+        }
         exchange.emit_messages(source, &output.stamp.doc_id.to_string(), output);
         said
     }
@@ -276,6 +298,8 @@ pub(super) fn read(record: Json, output: &mut Output) {
     });
     output.stats.has_events_or_spans = true;
     output.keep_names(event.fields.names());
+    // The strings of an agent's event, and those of a message's, are what someone wrote.
+    output.ledger.rules.skips_strings = event.agent.is_some() || event.name.starts_with("gen_ai.");
     event.read_call(output);
     if !output.wants_text() {
         return;

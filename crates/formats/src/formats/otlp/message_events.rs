@@ -61,8 +61,7 @@ pub(super) fn read(record: Json, name: &str, node: Id, output: &mut Output) -> O
 }
 
 fn turns(record: Json, role: &str) -> Turns {
-    let (_, body) = record.get("body").entries().next().unwrap_or_default();
-    let body = opened(body);
+    let body = opened(record.get("body").unwrapped());
     let mut message = body.json().get("message").or(body.json());
     if message.get("content").get("parts").exists() {
         message = message.get("content");

@@ -4,6 +4,7 @@
 //! fields, followed by its `resource` and `scope`. Metrics stay whole and give no calls.
 
 mod attributes;
+mod conventions;
 mod dialects;
 mod event;
 mod message_events;
@@ -88,7 +89,9 @@ pub struct Item<'a> {
 
 /// The spans or events under a request's list of resources.
 pub fn items(resources: Json<'_>) -> impl Iterator<Item = Item<'_>> {
-    resources.items().flat_map(|group| {
+    // Some exporters write each resource by itself, without the request around it.
+    let alone = resources.is_object().then_some(resources);
+    resources.items().chain(alone).flat_map(|group| {
         let resource = group.get("resource");
         scopes(group).items().flat_map(move |group| {
             let scope = group.first_of(&["scope", "instrumentationLibrary"]);
@@ -184,6 +187,7 @@ impl Format for Otlp {
             .first_of(&["resourceSpans", "resourceLogs", "resourceMetrics"])
             .is_array()
             || scopes(resources(record).first()).is_array()
+            || scopes(record).is_array()
             || event::is_event(record)
             || span::is_span(record)
             || mlflow_items(record).next().is_some()
@@ -193,7 +197,7 @@ impl Format for Otlp {
     fn unbundle<'j>(&self, record: Json<'j>) -> Option<Result<Vec<Member<'j>>, String>> {
         if let Some(trace) = mlflow_row(record) {
             let trace = Parsed::new(&trace);
-            let own = |span: Member| Member::minified(&span.into_text());
+            let own = |span: Member| Member::Text(span.into_text());
             return Some(
                 self.unbundle(trace.root())?
                     .map(|spans| spans.into_iter().map(own).collect()),
@@ -201,7 +205,7 @@ impl Format for Otlp {
         }
         let mut documents = Vec::new();
         let mut bytes = 0;
-        for item in items(resources(record)).chain(mlflow_items(record)) {
+        for item in items(resources(record).or(record)).chain(mlflow_items(record)) {
             let document = item.document()?;
             bytes += document.bytes();
             if bytes > MAX_UNBUNDLED_BYTES {
@@ -222,7 +226,7 @@ impl Format for Otlp {
         if span::is_span(record) {
             return span::read(record, output);
         }
-        read_members(self, record, output);
+        read_members(self, &[self], record, output);
         read_whole(record, output);
     }
 
@@ -283,6 +287,6 @@ fn read_whole(record: Json, output: &mut Output) {
             .stats
             .metrics_advice
             .extend(advice.map(|(_, advice)| *advice));
-        output.account_for_counts();
+        output.pass_over(record);
     }
 }

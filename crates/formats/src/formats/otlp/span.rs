@@ -7,15 +7,16 @@ use runlake_json::json::Json;
 use runlake_json::time::Time;
 
 use super::attributes::{Attributes, opened};
-use super::dialects::{Field, Fields, OPERATIONS_BY_NAME, PROVIDER_SDKS};
+use super::dialects::{Field, Fields, NO_CALLS, OPERATIONS_BY_NAME, PROVIDER_SDKS, RUNNING_TOTALS};
+use super::usage::Usage;
 use super::{messages, nanos, resource, usage};
-use crate::common::calls::mark_failed;
+use crate::common::calls::{mark_failed, tie_if_unnamed};
 use crate::common::exchange::Exchange;
 use crate::common::messages::remembered_prompt;
-use crate::common::tokens::Tokens;
+
 use crate::common::traced::{Tool, Traced};
 use crate::facts::spans::{Role, node_id};
-use crate::formats::litellm;
+use crate::formats::{codex, litellm};
 use crate::id::Id;
 use crate::reader::{Head, Output};
 use crate::rows::{Claim, Sighting, TieKind, Trust};
@@ -31,9 +32,18 @@ const MODEL_CALLS: [&str; 6] = [
     "generate_content",
     "text_completion",
 ];
+/// It reads a stored response, whose counts are those of the call that made it.
+const FETCH: &str = "fetch_response";
+
+/// No request to a model ends sooner. A model's span that does, and has no counts, was answered from a cache.
+const QUICKEST_MICROS: i64 = 5_000;
+
 const AGENTS: [&str; 3] = ["invoke_agent", "invoke_workflow", "agent"];
-const OTHER_WRAPPERS: [&str; 12] = [
+const OTHER_WRAPPERS: [&str; 15] = [
     "create_agent",
+    "agent_step",
+    "parser",
+    FETCH,
     "chain",
     "workflow",
     "task",
@@ -135,6 +145,12 @@ impl<'a> Spelled<'a> {
         let scope = json.get("scope").get("name").str().unwrap_or_default();
         let trace = trace_id(json).unwrap_or_default();
         let id = hex_id(span_id(json)).unwrap_or_default();
+        let mut fields = Fields::new(Attributes::new(json), &scope, &name);
+        if json.get("events").first().exists() && !fields.has_counts() {
+            for event in json.get("events").items() {
+                fields.add_event(Attributes::new(event));
+            }
+        }
         Self {
             json,
             node: node_id(&trace, &id),
@@ -143,7 +159,7 @@ impl<'a> Spelled<'a> {
             parent: hex_id(json.first_of(&["parentSpanId", "parent_id", "parent_span_id"])),
             ended_at: nanos(json.first_of(&["endTimeUnixNano", "end_time", "end_time_unix_nano"])),
             error: has_failed.then(|| clip(&message(), SUMMARY_BYTES).into()),
-            fields: Fields::new(Attributes::new(json), &scope, &name),
+            fields,
             name,
             scope,
         }
@@ -159,12 +175,30 @@ impl<'a> Spelled<'a> {
             .fields
             .name(Field::Operation)
             .or(named)
-            .or(listed.map(|(_, operation)| Cow::from(*operation)))?;
-        Some(operation.trim_matches('"').to_lowercase())
+            .or(listed.map(|(_, operation)| Cow::from(*operation)))
+            .or_else(|| {
+                let class = self.fields.name(Field::Component)?;
+                Some(
+                    if class.ends_with("Generator") {
+                        "chat"
+                    } else {
+                        "task"
+                    }
+                    .into(),
+                )
+            })?;
+        Some(operation.to_lowercase())
     }
 
-    fn role(&self, operation: Option<&str>, tokens: Tokens) -> Role {
-        let names_model = self.fields.get(Field::Model).is_some();
+    fn names_model(&self) -> bool {
+        self.fields
+            .get(Field::Model)
+            .or(self.fields.get(Field::RequestedModel))
+            .is_some()
+    }
+
+    fn role(&self, operation: Option<&str>) -> Role {
+        let names_model = self.names_model();
         match operation {
             Some(operation) if TOOLS.contains(&operation) => Role::Tool,
             Some(operation)
@@ -177,7 +211,7 @@ impl<'a> Spelled<'a> {
                 Role::Other
             }
             Some(operation) if MODEL_CALLS.contains(&operation) => Role::ModelCall,
-            Some(_) if names_model || tokens.total().is_some() => Role::ModelCall,
+            Some(_) if names_model || self.fields.has_counts() => Role::ModelCall,
             None if names_model || self.name == "handle_responses" => Role::ModelCall,
             _ => Role::Other,
         }
@@ -202,24 +236,58 @@ impl<'a> Spelled<'a> {
             || self.name.starts_with("anthropic.messages.")
     }
 
-    fn sighting(
-        &self,
-        role: Role,
-        tokens: Tokens,
-        process: Id,
-        output: &mut Output,
-    ) -> Option<Sighting> {
-        let is_request = role == Role::ModelCall && self.fields.get(Field::Model).is_some();
-        let is_uncounted = is_request && tokens.total().is_none() && self.error.is_none();
-        let has_failed = role == Role::ModelCall && tokens.is_zero() && self.error.is_some();
+    /// Whether a model's span without counts stands for a request all the same.
+    fn made_request(&self, start: Option<Time>) -> bool {
+        let micros = self.ended_at.zip(start).map(|(end, start)| end.0 - start.0);
+        let is_instant = micros.is_some_and(|micros| (1..QUICKEST_MICROS).contains(&micros));
+        let is_listed = NO_CALLS
+            .iter()
+            .any(|(scope, end)| self.scope.starts_with(scope) && self.name.ends_with(end));
+        let has_reply = self.fields.get(Field::OutputMessages).is_some();
+        (self.names_model() || has_reply) && !is_instant && (!is_listed || has_reply)
+    }
+
+    /// ADK has two spans of each call, one around the other, and the outer one may have counts that the inner lacks.
+    fn outer_span(&self) -> Option<Id> {
+        match &*self.scope {
+            "gcp.vertex.agent" if self.name == "call_llm" => Some(self.node),
+            "gcp.vertex.agent" => Some(node_id(&self.trace, self.parent.as_ref()?)),
+            _ => None,
+        }
+    }
+
+    /// Whether its counts are known to be those of other spans, whatever the trace has.
+    fn only_restates(&self, role: Role, operation: Option<&str>) -> bool {
         let is_cached = self
             .fields
             .name(Field::ResponseId)
             .is_some_and(|id| litellm::is_cache_hit(&id));
-        if is_cached || (tokens.is_zero() && !is_uncounted && !has_failed) {
+        let is_running = RUNNING_TOTALS
+            .iter()
+            .any(|scope| self.scope.starts_with(scope));
+        // CrewAI gives a crew only the total of its calls.
+        let is_sum = self
+            .fields
+            .get(Field::RolledUp)
+            .or(self.fields.get(Field::Total))
+            .is_some()
+            && !self.fields.has_counts();
+        // LiteLLM has the provider's request and response on a span below that of the call.
+        let is_copy = operation == Some(FETCH) || self.name == "raw_gen_ai_request";
+        is_cached || is_copy || (role != Role::ModelCall && (is_running || is_sum))
+    }
+
+    fn sighting(&self, role: Role, process: Id, output: &mut Output) -> Option<Sighting> {
+        let used = Usage::read(self.json, &self.fields, role == Role::ModelCall, output);
+        let tokens = used.tokens;
+        let lacks_counts =
+            role == Role::ModelCall && tokens.total().is_none() && self.error.is_none();
+        let is_uncounted = lacks_counts && self.made_request(output.stamp.created_at);
+        let has_failed = role == Role::ModelCall && tokens.is_zero() && self.error.is_some();
+        if tokens.is_zero() && !is_uncounted && !has_failed {
             return None;
         }
-        let mut sighting = usage::sighting(self.node, &self.fields, tokens, output);
+        let mut sighting = usage::sighting(self.node, &self.fields, used, output);
         if has_failed {
             let kind = self
                 .fields
@@ -262,6 +330,16 @@ impl<'a> Spelled<'a> {
             // An agent's span may bear the id of its last response, and its counts are not that response's.
             sighting.response_id = None;
             sighting.ties.0.retain(|tie| tie.kind != TieKind::WeakId);
+        } else {
+            sighting.link = self
+                .outer_span()
+                .zip(tokens.input)
+                .map(|(outer, input)| outer.and(input.to_le_bytes()));
+            tie_if_unnamed(&mut sighting, false);
+        }
+        // Its thread is named on a span above it, which may be missing.
+        if self.name == "handle_responses" {
+            codex::tie_to_any_thread(&mut sighting);
         }
         // Mastra has the reply on the span above.
         if self.scope.starts_with("@mastra/") && output.wants_rows() {
@@ -286,6 +364,8 @@ impl<'a> Spelled<'a> {
                 .ties
                 .add(TieKind::Concurrent, process, Id::default());
         }
+        output.pass_over(self.fields.get(Field::InputShare));
+        output.account_for(self.json, &mut sighting);
         Some(sighting)
     }
 }
@@ -322,13 +402,17 @@ pub(super) fn read(record: Json, output: &mut Output) {
     output.stats.has_events_or_spans = true;
     let name = (!span.is_named_after_prompt()).then(|| span.name.clone());
     output.keep_names(span.fields.names().chain(name).chain([span.scope.clone()]));
-    let tokens = usage::tokens(&span.fields, &span.scope, output);
     let operation = span.operation();
-    let role = span.role(operation.as_deref(), tokens);
-    if tokens.total().is_some() || span.fields.get(Field::RolledUp).is_some() {
-        output.account_for_counts();
+    let role = span.role(operation.as_deref());
+    // What a chain, an agent or a tool was given and has returned repeats the calls around it.
+    let is_known_wrapper = role != Role::ModelCall && operation.is_some();
+    output.ledger.rules.skips_strings = is_known_wrapper;
+    let mut sighting = None;
+    if span.only_restates(role, operation.as_deref()) {
+        output.pass_over(record);
+    } else {
+        sighting = span.sighting(role, resource.process, output);
     }
-    let sighting = span.sighting(role, tokens, resource.process, output);
     let fields = &span.fields;
     let is_agent = operation
         .as_deref()

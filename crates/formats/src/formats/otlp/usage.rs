@@ -2,20 +2,62 @@
 
 use std::borrow::Cow;
 
-use runlake_json::json::Parsed;
+use runlake_json::json::{Json, Parsed};
 
 use super::attributes::opened;
-use super::dialects::{Field, Fields, INPUT_EXCLUDES_CACHE};
+use super::conventions::{self, Part, Provider};
+use super::dialects::{FRAMEWORKS, Field, Fields};
 use crate::common::calls::{geography, service_tier, stop_reason, stop_reason_in};
-use crate::common::echoed::Echoed;
+use crate::common::embedded::Embedded;
+use crate::common::langchain::Details;
 use crate::common::tokens::{Counts, Tokens, other_counts, sum};
-use crate::formats::{anthropic, langfuse};
+use crate::formats::echoed::Echoed;
+use crate::formats::langfuse;
 use crate::id::Id;
-use crate::reader::{Output, hosts};
+use crate::reader::{Output, has_hint, hosts};
 use crate::rows::{Flags, Money, Sighting, TieKind};
 
-/// `scope` is the instrumentation scope's name.
-pub(super) fn tokens(fields: &Fields, scope: &str, output: &Output) -> Tokens {
+/// What a span or an event says of a call's usage.
+#[derive(Default)]
+pub(super) struct Usage {
+    pub(super) tokens: Tokens,
+    echoed: Echoed,
+}
+
+impl Usage {
+    /// Only `with_response` are counts taken from what the span returned. A chain returns those of the calls below it.
+    pub(super) fn read(
+        record: Json,
+        fields: &Fields,
+        with_response: bool,
+        output: &mut Output,
+    ) -> Self {
+        let mut echoed = Echoed::default();
+        // Most spans have no copy of the response.
+        let replies = [Field::Response, Field::OutputMessages].map(|field| fields.get(field));
+        let may_have_counts = |reply: Json| output.is_pruned() || has_hint(reply.raw().as_bytes());
+        let has_copy = with_response
+            && (replies[0].is_string() || (replies[1].is_string() && may_have_counts(replies[1])));
+        let others = [
+            Field::ProviderMetadata,
+            Field::Usage,
+            Field::InputDetails,
+            Field::OutputDetails,
+        ];
+        if has_copy || others.iter().any(|field| fields.get(*field).is_some()) {
+            echoed = output.derive_from_text("response", || read_echoed(fields, with_response));
+        }
+        let stated = stated_tokens(fields);
+        let tokens = match echoed.complete(stated) {
+            Some(tokens) => by_convention(tokens, echoed.tokens(), record, fields, output),
+            None => by_convention(stated, Tokens::default(), record, fields, output),
+        };
+        Self { tokens, echoed }
+    }
+}
+
+/// The counts of the attributes, with what their names show to be missing from them.
+fn stated_tokens(fields: &Fields) -> Tokens {
     let counts = Counts {
         input: fields
             .get(Field::Input)
@@ -30,9 +72,9 @@ pub(super) fn tokens(fields: &Fields, scope: &str, output: &Output) -> Tokens {
     };
     let mut tokens = counts.read();
     if tokens.total().is_none()
-        && let Some(usage) = fields.get(Field::Usage).text()
+        && let Some(usage) = fields.get(Field::UsageBuckets).text()
     {
-        return langfuse::tokens(Parsed::new(&usage).root());
+        return langfuse::usage::read(Parsed::new(&usage).root()).0;
     }
     if fields.get(Field::CacheLifetime).is("1h") {
         tokens.cache_write_1h = tokens.cache_write_1h.or(tokens.cache_write);
@@ -41,77 +83,138 @@ pub(super) fn tokens(fields: &Fields, scope: &str, output: &Output) -> Tokens {
     if fields.get(Field::AnswerOutput).is_some() {
         tokens = tokens.with_reasoning_added();
     }
-    if !fields.get(Field::Input).is_some() {
-        return tokens.with_cache_added();
+    if fields.get(Field::Input).is_some() {
+        tokens
+    } else {
+        tokens.with_cache_added()
     }
-    if let Some(raw) = tokens_in_provider_metadata(fields, tokens) {
-        return raw;
-    }
-
-    let total = fields.get(Field::Total);
-    let is_gemini = fields
-        .name(Field::Model)
-        .is_some_and(|model| model.contains("gemini"));
-    let unexplained = total
-        .count()
-        .zip(tokens.total())
-        .map(|(total, known)| total - known);
-    if is_gemini
-        && tokens.reasoning.is_none()
-        && unexplained > Some(0)
-        && unexplained != tokens.cache_read
-    {
-        // Some instrumentations show Gemini's thoughts only in the total.
-        tokens.reasoning = unexplained;
-    }
-    let is_named = output
-        .settings
-        .input_excludes_cache
-        .iter()
-        .any(|name| name == scope);
-    if is_named || INPUT_EXCLUDES_CACHE.contains(&scope) {
-        tokens = tokens.with_cache_added();
-        tokens.flags.set(
-            Flags::CACHE_ADDED,
-            sum(tokens.cache_read, tokens.cache_write) > Some(0),
-        );
-    }
-    tokens.corrected(total)
 }
 
-/// Version 5 of the Vercel AI SDK passes on Anthropic's input count without the cache, beside the raw usage.
-fn tokens_in_provider_metadata(fields: &Fields, stated: Tokens) -> Option<Tokens> {
-    let text = fields.get(Field::ProviderMetadata).str()?;
-    let metadata = Parsed::new(&text);
-    let usage = metadata.root().get("anthropic").get("usage");
-    let raw = anthropic::tokens(usage);
-    let is_same_call = raw.input.is_some()
-        && (raw.input == stated.input || usage.get("input_tokens").count() == stated.input);
-    is_same_call.then_some(Tokens {
-        output: stated.output,
-        reasoning: stated.reasoning.or(raw.reasoning),
-        ..raw
-    })
+/// Adds the cache or the thoughts where the total or the instrumentation shows that they were left out. A part that
+/// the response has, whose counts are `echoed`, is already where it belongs.
+fn by_convention(
+    mut tokens: Tokens,
+    echoed: Tokens,
+    record: Json,
+    fields: &Fields,
+    output: &Output,
+) -> Tokens {
+    // Other names say themselves what they include.
+    if !fields.get(Field::Input).is_some() || fields.get(Field::AnswerOutput).is_some() {
+        return tokens;
+    }
+    let total = fields.get(Field::Total);
+    let name = fields
+        .name(Field::Provider)
+        .unwrap_or_default()
+        .to_lowercase();
+    let model = model(fields).unwrap_or_default().to_lowercase();
+    let provider = Provider::of_call(&name, &model);
+    let part = || {
+        provider.map_or(Part::Inside, |provider| {
+            conventions::find(record, provider, &name)
+        })
+    };
+    let mut is_assumed = false;
+    if provider == Some(Provider::Gemini) {
+        tokens = tokens.with_thoughts_of(total);
+        // A total is Gemini's own, and settles it. Before Gemini 2.5 there were no thoughts.
+        let thinks = !model.contains("gemini-1") && !model.contains("gemini-2.0");
+        match (part(), tokens.reasoning) {
+            _ if total.is_some()
+                || !thinks
+                || (echoed.reasoning.is_some() && echoed.reasoning == tokens.reasoning) => {}
+            (Part::Apart, Some(1..)) => {
+                tokens = tokens.with_reasoning_added();
+                tokens.flags.add(Flags::REASONING_ADDED);
+            }
+            (Part::Apart, None) | (Part::Unknown, Some(1..)) => is_assumed = true,
+            _ => {}
+        }
+    }
+    let cache = |tokens: Tokens| sum(tokens.cache_read, tokens.cache_write).unwrap_or(0);
+    if cache(tokens) > 0 && cache(echoed) == 0 {
+        let scope = record.get("scope").get("name");
+        let is_among = |scopes: &[String]| scopes.iter().any(|name| scope.is(name));
+        let part = if is_among(output.settings.input_excludes_cache) {
+            Part::Apart
+        } else if is_among(output.settings.input_includes_cache)
+            || provider == Some(Provider::Gemini)
+        {
+            Part::Inside
+        } else {
+            part()
+        };
+        if part == Part::Apart {
+            tokens = tokens.with_cache_added();
+            tokens.flags.add(Flags::CACHE_ADDED);
+        }
+        is_assumed |= part == Part::Unknown;
+    }
+    let lacks_writes = tokens.cache_read.is_some() && tokens.cache_write.is_none();
+    if lacks_writes && part() == Part::InsideWithoutWrites {
+        tokens.flags.add(Flags::CACHE_WRITE_UNKNOWN);
+    }
+    // The total may share a fault that the response has mended.
+    if cache(echoed) == 0 && echoed.reasoning.unwrap_or(0) == 0 {
+        tokens = tokens.corrected(total);
+    }
+    let is_proven =
+        tokens.flags.has(Flags::CACHE_ADDED) || tokens.flags.has(Flags::REASONING_ADDED);
+    tokens
+        .flags
+        .set(Flags::INCLUSION_ASSUMED, is_assumed && !is_proven);
+    tokens
+}
+
+/// The name that the call is priced by.
+pub(super) fn model<'a>(fields: &Fields<'a>) -> Option<Cow<'a, str>> {
+    let [answered, requested, alias] =
+        [Field::Model, Field::RequestedModel, Field::ModelAlias].map(|field| fields.name(field));
+    if let Some(routed) = fields.name(Field::RoutedModel)
+        && (answered.is_none() || answered == alias)
+    {
+        // A route has its provider before it, and an alias is often the model's own name.
+        return answered
+            .or(requested)
+            .filter(|name| routed.ends_with(&format!("/{name}")))
+            .or(Some(routed));
+    }
+    // On Bedrock the route decides the rate, and the response names only the model.
+    let is_routed = requested
+        .as_deref()
+        .is_some_and(|model| model.contains("anthropic.claude"));
+    if is_routed {
+        requested
+    } else {
+        answered.or(requested)
+    }
 }
 
 /// A sighting with all that the attributes say.
-pub(super) fn sighting(id: Id, fields: &Fields, tokens: Tokens, output: &mut Output) -> Sighting {
-    let model = fields
-        .name(Field::Model)
+pub(super) fn sighting(id: Id, fields: &Fields, usage: Usage, output: &mut Output) -> Sighting {
+    let model = model(fields)
         .or(fields.name(Field::ModelBelow))
         .map(|model| output.intern(&model));
     let mut sighting = output.stamp.sighting(id, model);
-    tokens.write_to(&mut sighting);
+    usage.tokens.write_to(&mut sighting);
     let port = fields.name(Field::Port).unwrap_or_default();
-    let host = fields
-        .name(Field::Address)
+    let address = fields.name(Field::Address);
+    let host = address
+        .as_ref()
         .and_then(|address| hosts::by_address(&format!("{address}:{port}")));
-    let named = || fields.name(Field::Provider).map(|name| provider(&name));
+    let named = || {
+        fields
+            .name(Field::Provider)
+            .map(|name| provider(&name))
+            .filter(|name| !FRAMEWORKS.contains(&&**name))
+    };
     sighting.provider = host
         .map(String::from)
         .or_else(named)
         .map(|name| output.intern(&name));
-    sighting.inference_geo = geography(fields.name(Field::Geography).as_deref(), output);
+    let region = address.as_deref().and_then(hosts::region);
+    sighting.inference_geo = geography(fields.name(Field::Geography).as_deref().or(region), output);
     sighting.web_searches = fields.get(Field::WebSearches).count();
     let media = [
         ("input_audio_tokens", Field::InputAudio),
@@ -120,24 +223,23 @@ pub(super) fn sighting(id: Id, fields: &Fields, tokens: Tokens, output: &mut Out
         ("output_image_tokens", Field::OutputImage),
         ("input_video_tokens", Field::InputVideo),
         ("output_video_tokens", Field::OutputVideo),
+        ("cache_audio_read_tokens", Field::CachedAudio),
+        ("cache_image_read_tokens", Field::CachedImage),
+        ("cache_video_read_tokens", Field::CachedVideo),
     ];
     sighting.other_counts =
         other_counts(media.map(|(name, field)| (name, fields.get(field).count())));
     let speed = fields.name(Field::Speed).filter(|speed| speed == "fast");
     sighting.service_tier = service_tier(speed.or(fields.name(Field::Tier)).as_deref(), output);
     sighting.response_id = fields.name(Field::ResponseId).map(Cow::into_owned);
-    if fields
-        .get(Field::Response)
-        .or(fields.get(Field::ProviderMetadata))
-        .is_string()
-    {
-        output
-            .derive_from_text("response", || echoed(fields))
-            .fill(&mut sighting, output);
+    sighting.request_id = fields.name(Field::RequestId).map(Cow::into_owned);
+    if let Some(buckets) = fields.get(Field::UsageBuckets).text() {
+        let media = langfuse::usage::read(Parsed::new(&buckets).root()).1;
+        sighting.other_counts = sighting.other_counts.take().or(media);
     }
+    usage.echoed.fill(&mut sighting, output);
     let reason = stop_reason(|| stated_reason(fields), output);
     sighting.stop_reason = reason.or(sighting.stop_reason.take());
-    sighting.request_id = fields.name(Field::RequestId).map(Cow::into_owned);
     sighting.reported_cost = reported_cost(fields).and_then(Money::from_usd);
     crate::common::calls::tie_by_weak_id(&mut sighting);
     output.identify_host(&mut sighting);
@@ -189,15 +291,28 @@ fn provider(name: &str) -> String {
     bare.to_lowercase()
 }
 
-fn echoed(fields: &Fields) -> Echoed {
-    let response = fields.get(Field::Response).str().unwrap_or_default();
-    let mut echoed = Echoed::from_response(Parsed::new(&response).root());
-    let metadata = fields
-        .get(Field::ProviderMetadata)
-        .str()
-        .unwrap_or_default();
-    for (_, of_provider) in Parsed::new(&metadata).root().entries() {
+fn read_echoed(fields: &Fields, with_response: bool) -> Echoed {
+    let open = |field| Embedded::with_python(fields.get(field));
+    let mut echoed = Echoed::default();
+    if with_response {
+        echoed.add(open(Field::Response).json());
+        // A list of messages has no counts, and the id in it is not the response's.
+        if has_hint(fields.get(Field::OutputMessages).raw().as_bytes()) {
+            echoed.add(open(Field::OutputMessages).json());
+        }
+    }
+    for (_, of_provider) in open(Field::ProviderMetadata).json().entries() {
         echoed.add(of_provider);
+    }
+    echoed.add_usage(open(Field::Usage).json());
+    let details = [Field::InputDetails, Field::OutputDetails].map(open);
+    let details = Details {
+        inputs: [details[0].json(); 2],
+        outputs: [details[1].json(); 2],
+    };
+    if details.exist() {
+        let tokens = details.tokens(fields.get(Field::Input), fields.get(Field::Output));
+        echoed.add_tokens(tokens.corrected(fields.get(Field::Total)), details.media());
     }
     echoed
 }

@@ -10,7 +10,7 @@
 //! | add what depends on other records | `add_fact`, with `identify_host` and `complete_tool_call` for the rows inside it |
 //! | skip work that is not wanted | `wants_text`, `wants_rows`, `wants_usage_rows` |
 //! | stay right after pruning | `derive_from_text`, `keep_names` |
-//! | say that counts are only repeats | `account_for_counts` |
+//! | say what became of the record's counts | `account_for`, `pass_over` |
 
 mod labels;
 
@@ -27,6 +27,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::arrival::{Arrival, Given};
+use super::counts::{Ledger, Scope};
 use super::hosts;
 use super::needs::Needs;
 use super::residue::Residue;
@@ -36,7 +37,7 @@ use super::wrapped_ids::{inside_litellm_id, request_of_body};
 use crate::facts::{FactRule, Findings};
 use crate::id::Id;
 use crate::label_map::LabelMap;
-use crate::rows::{Claim, FromCall, Kind, Message, Run, Sighting, Stamp, ToolCall, Trust};
+use crate::rows::{Claim, Flags, FromCall, Kind, Message, Run, Sighting, Stamp, ToolCall, Trust};
 use crate::text::{SUMMARY_BYTES, TITLE_BYTES, Text, clip};
 
 /// The settings of a store that readers look at.
@@ -45,8 +46,11 @@ pub struct ReaderSettings<'a> {
     /// Label names, each with the JSON pointer to its value.
     pub label_pointers: &'a BTreeMap<String, String>,
     pub label_maps: &'a [LabelMap],
-    /// Instrumentation scopes whose input count leaves the cache out.
+    /// Instrumentation scopes whose input count leaves the cache out, and those whose count includes it.
     pub input_excludes_cache: &'a [String],
+    pub input_includes_cache: &'a [String],
+    /// The fields whose counts the user knows to be of no call.
+    pub ignored_counts: &'a [String],
 }
 
 /// What a reader says of a record as a whole.
@@ -94,12 +98,10 @@ pub(crate) struct Current<'a> {
     pub(crate) shared_end: usize,
     /// The model call that its replies and tool requests come from.
     pub(crate) call: CallLink,
-    pub(super) format: &'static str,
+    pub(crate) format: &'static str,
     pub(super) record_type: Option<Text>,
     pub(super) title: Option<String>,
     pub(super) summary: Option<String>,
-    /// A reader took its token counts, or knows them to be repeats.
-    pub(super) is_counted: bool,
 }
 
 /// Takes the findings of many records, one record at a time.
@@ -115,6 +117,7 @@ pub struct Output<'a> {
     pub(crate) record: Current<'a>,
     pub(crate) settings: ReaderSettings<'a>,
     pub(crate) labels: labels::LabelState,
+    pub(crate) ledger: Ledger<'a>,
     /// Any value that a reader wants to use again for the next record, to save work. It may be gone by then.
     pub(crate) cache: Option<Rc<dyn Any>>,
     pub(super) residue: Residue,
@@ -133,6 +136,7 @@ impl<'a> Output<'a> {
             record: Current::default(),
             settings,
             labels: labels::LabelState::default(),
+            ledger: Ledger::default(),
             cache: None,
             residue: Residue::default(),
             interned: HashSet::default(),
@@ -208,9 +212,7 @@ impl<'a> Output<'a> {
             sighting.request_id = Some(request.into());
             sighting.trust = Trust::Hearsay;
         }
-        if sighting.total().is_some() {
-            self.account_for_counts();
-        }
+
         if self.wants_rows() && sighting.trust != Trust::Hearsay {
             self.record.call = match sighting.certain_call_id() {
                 Some(id) => CallLink::Certain(id.into()),
@@ -340,8 +342,32 @@ impl<'a> Output<'a> {
         }
     }
 
-    /// Says that whatever counts the record holds are accounted for, so that it is not reported as unread.
-    pub(crate) fn account_for_counts(&mut self) {
-        self.record.is_counted = true;
+    /// Says that `sighting`, which has all its figures, was made of `part` of the record. If it does not explain every
+    /// count there, it is flagged and the record is unread.
+    pub(crate) fn account_for(&mut self, part: Json, sighting: &mut Sighting) {
+        self.account(part, Scope::Call, sighting);
+    }
+
+    /// The same for a part that is the call's usage object, in which any number is taken for a count.
+    pub(crate) fn account_for_usage(&mut self, usage: Json, sighting: &mut Sighting) {
+        self.account(usage, Scope::Usage, sighting);
+    }
+
+    fn account(&mut self, part: Json, scope: Scope, sighting: &mut Sighting) {
+        let (record, ledger) = (self.record.json, &mut self.ledger);
+        // A skeleton has lost some of the strings that had counts, so the verdict is kept when a record is pruned.
+        let is_explained = self.residue.has_lost("is_explained")
+            || self.residue.derive("is_explained", || {
+                ledger.check(record, part, scope, sighting)
+            });
+        if !is_explained {
+            sighting.flags.add(Flags::UNREAD_COUNT);
+        }
+        self.pass_over(part);
+    }
+
+    /// Says that the counts in `part` of the record repeat those of other records, or are not of any call.
+    pub(crate) fn pass_over(&mut self, part: Json) {
+        self.ledger.settle(part);
     }
 }
