@@ -133,6 +133,10 @@ pub(super) fn candidates(provider: Option<&str>, model: &str) -> Vec<Name> {
     if !route.is_empty() {
         add(Some(route), routed, is_assumed);
     }
+    // Pydantic AI and LangChain write `openai:gpt-4o`.
+    if let Some((host, named)) = model.split_once(':').filter(|(host, _)| *host != "ft") {
+        add(Some(host), named, is_assumed);
+    }
     if shown_host != Some("aws") {
         add(None, bare, is_assumed);
         // The data lists these, and does not tell their maker from their name.
@@ -145,7 +149,8 @@ pub(super) fn candidates(provider: Option<&str>, model: &str) -> Vec<Name> {
     names
 }
 
-const UNCLAIMED: [(&str, &str); 8] = [
+const UNCLAIMED: [(&str, &str); 9] = [
+    ("sonar", "perplexity"),
     ("text-embedding-", "openai"),
     ("text-embedding-", "google"),
     ("codex-", "openai"),
@@ -179,10 +184,9 @@ pub(super) fn with_unknown_words_replaced(name: &str, id: &str) -> Option<String
     let mut decoy = pieces[..=last_known].concat();
     for (place, piece) in pieces.iter().enumerate().skip(last_known + 1) {
         let word = word(place);
-        // Dates, and versions such as `v1:0`, are harmless. A digit straight after the name is a later model's.
-        let is_number = word
-            .trim_start_matches('v')
-            .starts_with(|first: char| first.is_ascii_digit());
+        // Dates, versions such as `v1:0` and lengths of context are harmless. A digit straight after the name is a later model's.
+        let digits = word.trim_start_matches('v').trim_end_matches('k');
+        let is_number = word == "1m" || digits.parse::<u64>().is_ok();
         let is_later_model = place == last_known + 1
             && word.len() == 1
             && word != "0"

@@ -84,6 +84,13 @@ impl Quote {
                     .map(|factor| factor * standard),
             },
         };
+        // OpenAI charges far more for audio than for text, and for each call of a model that searches.
+        let has_audio = count("input_audio_tokens") + count("output_audio_tokens") > 0;
+        let lacks_rate = (has_audio && standard == text)
+            || (listing.id.contains("-search-") && searches.is_empty());
+        if (&*listing.provider == "openai" && lacks_rate) || count("image_generations") > 0 {
+            flags.add(Flags::CHARGE_NOT_PRICED);
+        }
         let location = call.model.as_deref().and_then(names::vertex_location);
         let mut factor = stated::geography_factor(
             &listing.provider,

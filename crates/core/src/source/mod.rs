@@ -94,26 +94,20 @@ pub(crate) fn not_json(head: &[u8]) -> Option<&'static str> {
                 None | Some(b'"' | b'}')
             )
     };
+    let opens_array =
+        start.starts_with(b"[") && split::opens_records(start) && start.get(2) != Some(&b'\'');
+    if start.is_empty() || opens_array || opens_object(start) {
+        return None;
+    }
     // Random bytes begin a line with a brace now and then, so among those only a whole record shows JSON.
     let is_binary =
         head.contains(&0) && str::from_utf8(head).is_err_and(|error| error.error_len().is_some());
-    let is_convincing = |line: &[u8]| {
-        !is_binary
-            || Parsed::new(&String::from_utf8_lossy(line).replace('\0', ""))
-                .root()
-                .entries()
-                .next()
-                .is_some()
+    let is_record = |line: &[u8]| {
+        let line = String::from_utf8_lossy(line).replace('\0', "");
+        Parsed::new(&line).root().entries().next().is_some()
     };
-    let opens_array =
-        start.starts_with(b"[") && split::opens_records(start) && start.get(2) != Some(&b'\'');
-    if start.is_empty()
-        || opens_array
-        || opens_object(start)
-        || head
-            .split(|&byte| byte == b'\n')
-            .any(|line| opens_object(line) && is_convincing(line))
-    {
+    let mut lines = head.split(|&byte| byte == b'\n');
+    if lines.any(|line| opens_object(line) && (!is_binary || is_record(line))) {
         return None;
     }
     let first_line = start

@@ -254,3 +254,18 @@ fn a_response_without_usage_is_an_uncounted_call() {
         );
     }
 }
+
+#[test]
+fn counts_in_a_line_of_text_or_a_list_of_tags_are_reported() {
+    let line = json!({"level": "info", "message": "answered model=m prompt_tokens=120 in 2s"});
+    assert_eq!(unread_field(line).as_deref(), Some("/message"));
+    let tags = json!({"tags": [{"key": "llm.input_tokens", "type": "int64", "value": 120}]});
+    assert_eq!(
+        unread_field(tags).as_deref(),
+        Some("/tags/llm.input_tokens")
+    );
+    assert_eq!(
+        unread_field(json!({"message": "asking with max_tokens=120"})),
+        None
+    );
+}

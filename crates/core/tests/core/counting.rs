@@ -60,7 +60,7 @@ fn a_relay_that_repeats_one_id_still_gives_separate_calls() {
 
 #[test]
 fn a_child_span_that_comes_late_replaces_its_parent() {
-    let usage = |role: &str, input: i64| json!({"gen_ai.operation.name": role, "gen_ai.usage.input_tokens": input});
+    let usage = |role: &str, input: i64| json!({"gen_ai.operation.name": role, "gen_ai.usage.input_tokens": input, "gen_ai.usage.output_tokens": 0});
     let lake = Lake::of([span("a1", "", usage("invoke_agent", 50))]);
     assert_eq!(lake.select("usage", "total_tokens, flags"), "50,aggregate");
     lake.add(

@@ -87,7 +87,7 @@ fn the_host_decides_the_rate() {
         assert_eq!(priced("", record.clone()), expected, "{record}");
     }
     let routed = json!({"gen_ai.operation.name": "chat", "gen_ai.system": "openai", "server.address": "api.groq.com",
-        "gen_ai.request.model": "llama-3.3-70b-versatile", "gen_ai.usage.input_tokens": 100_000});
+        "gen_ai.request.model": "llama-3.3-70b-versatile", "gen_ai.usage.input_tokens": 100_000, "gen_ai.usage.output_tokens": 0});
     assert_eq!(priced("", span("a1", "", routed)), "groq,0.059,");
 }
 
@@ -128,7 +128,7 @@ fn a_tier_has_its_own_rate_or_none() {
 #[test]
 fn a_span_takes_its_terms_from_the_response_in_it() {
     let with = |model: &str, name: &str, response: Value| {
-        let fields = json!({"openinference.span.kind": "LLM", "llm.model_name": model, "llm.token_count.prompt": 100_000,
+        let fields = json!({"openinference.span.kind": "LLM", "llm.model_name": model, "llm.token_count.prompt": 100_000, "llm.token_count.completion": 0,
     "llm.token_count.prompt_details.cache_read": 0, "llm.token_count.prompt_details.cache_write": 50_000, name: response.to_string()});
         priced(
             "[otlp]\ninput_includes_cache = ['tracer']",

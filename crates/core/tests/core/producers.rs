@@ -51,19 +51,22 @@ fn a_type_of_the_users_keeps_its_wrapper_whole() {
 fn responses_inside_a_line_of_a_log_are_calls_with_its_key_and_time() {
     let bare = json!({"stopReason": "end_turn", "usage": {"inputTokens": 30, "outputTokens": 3}});
     let named = chat("chatcmpl-0123456789abcdef", "gpt-4o", MORNING, 100, 10);
-    let line = json!({"key": "job", "timestamp": time(MORNING), "answers": [bare, bare], "tool_result": named.to_string()});
-    let lake = Lake::of([line]);
+    let line = json!({"key": "job", "timestamp": time(MORNING), "tool_result": named.to_string()});
+    let other = json!({"key": "job", "@timestamp": time(MORNING), "answer": bare});
+    let unclear = json!({"first": bare, "second": bare});
+    let lake = Lake::of([line, other, unclear]);
     for _ in 0..2 {
         assert_eq!(
             (lake.totals(), lake.select("usage", "key")),
-            ((3, 176), "job;job;job".into())
+            ((2, 143), "job;job".into())
         );
+        assert_eq!(lake.store.view().unwrap().state.meta.unread, 1);
         assert!(!lake.select("usage", "flags").contains("no_time"));
         lake.prune(THE_END);
         lake.rebuild();
     }
     lake.add("alone.jsonl", [named]);
-    assert_eq!(lake.totals(), (3, 176));
+    assert_eq!(lake.totals(), (2, 143));
 }
 
 #[test]
@@ -336,4 +339,73 @@ fn random_bytes_are_one_reject() {
     // As happens by chance in one file of some dozens.
     bytes[500..503].copy_from_slice(b"\n{\"");
     assert_eq!(Lake::new().add_bytes("random.jsonl", bytes).rejected, 1);
+}
+
+fn generation(model: &str, usage: Value, metadata: Value) -> Value {
+    json!({"id": "0a", "traceId": "ab12", "projectId": "p", "type": "GENERATION", "startTime": time(MORNING),
+        "endTime": time(MORNING + 2), "model": model, "usageDetails": usage, "metadata": metadata})
+}
+
+#[test]
+fn the_attributes_of_an_observation_say_what_langfuse_took_out_of_its_counts() {
+    // The server took the cache out of an input that never had it, and stopped at zero.
+    let usage = json!({"input": 0, "output": 20, "input_cached_tokens": 800, "total": 820});
+    let attributes = json!({"gen_ai.usage.input_tokens": "30", "gen_ai.usage.output_tokens": "20"});
+    let lake = Lake::of([generation(
+        "claude-sonnet-4-5",
+        usage,
+        json!({"attributes": attributes}),
+    )]);
+    assert_eq!(
+        (lake.totals(), lake.sum("cache_read_tokens")),
+        ((1, 850), 800)
+    );
+    lake.prune(THE_END);
+    lake.rebuild();
+    assert_eq!(lake.totals(), (1, 850));
+}
+
+#[test]
+fn thoughts_that_only_the_total_has_are_output() {
+    let usage = json!({"input": 5, "output": 40, "total": 145});
+    let mut observation = generation("gemini-2.5-flash", usage, json!({}));
+    observation["output"] = json!({"usage_metadata": {"prompt_token_count": 5, "candidates_token_count": 40, "total_token_count": 145}});
+    let lake = Lake::of([observation]);
+    assert_eq!(
+        (lake.totals(), lake.sum("reasoning_tokens")),
+        ((1, 145), 100)
+    );
+    assert_eq!(lake.select("usage", "flags"), "reasoning_added");
+}
+
+#[test]
+fn a_reply_without_an_output_count_is_flagged() {
+    let lake = Lake::of([generation("gpt-4o", json!({"input": 100}), json!({}))]);
+    assert!(lake.select("usage", "flags").contains("bad_count"));
+}
+
+#[test]
+fn a_root_of_langsmith_counts_only_until_its_calls_come() {
+    let run = |id: &str, kind: &str, parent: Option<&str>| {
+        json!({"id": id, "trace_id": "root", "parent_run_id": parent, "dotted_order": id, "name": kind, "run_type": kind,
+            "start_time": time(MORNING), "end_time": time(MORNING + 2), "prompt_tokens": 100, "completion_tokens": 10})
+    };
+    let lake = Lake::of([run("root", "chain", None)]);
+    assert_eq!(lake.totals(), (1, 110));
+    assert!(lake.select("usage", "flags").contains("aggregate"));
+    lake.add("more.jsonl", [run("model", "llm", Some("root"))]);
+    assert_eq!(lake.totals(), (1, 110));
+    assert!(!lake.select("usage", "flags").contains("aggregate"));
+}
+
+#[test]
+fn a_generated_image_makes_the_cost_a_lower_bound() {
+    let response = json!({"id": "resp_0123456789abcdef", "object": "response", "created_at": MORNING, "model": "gpt-4.1",
+        "output": [{"type": "image_generation_call", "status": "completed"}],
+        "usage": {"input_tokens": 200, "output_tokens": 10}});
+    assert!(
+        Lake::of([response])
+            .select("usage", "flags")
+            .contains("charge_not_priced")
+    );
 }

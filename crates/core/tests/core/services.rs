@@ -145,6 +145,8 @@ fn langsmith_gives_runs_tools_and_the_tier() {
     let usage = json!({"input_tokens": 100, "output_tokens": 10, "input_token_details": {"priority": 60, "priority_cache_read": 40}});
     let mut cached = usage.clone();
     cached["total_cost"] = json!(0);
+    let root = json!({"id": "t", "run_type": "chain", "trace_id": "t", "prompt_tokens": 100, "total_cost": 0});
+    assert_eq!(Lake::of([root, run("b", cached.clone())]).count("usage"), 0);
     let lake = Lake::of([
         json!({"id": "t", "run_type": "chain", "trace_id": "t", "prompt_tokens": 200, "child_runs": [run("a", usage), run("b", cached)]}),
     ]);

@@ -6,7 +6,7 @@ use super::tokens::{Counts, Tokens, other_counts, sum};
 use crate::text::Text;
 
 /// On these tiers of OpenAI, a detail's name begins with the tier's.
-const TIERS: [&str; 2] = ["priority", "flex"];
+pub(crate) const TIERS: [&str; 3] = ["priority", "flex", "ultrafast"];
 
 /// The objects that may have the details of the input and of the output. The first that has one holds.
 #[derive(Clone, Copy)]
@@ -54,8 +54,9 @@ impl<'a> Details<'a> {
             input,
             output,
             cache_read: of_input("cache_read"),
-            cache_write: of_input("cache_creation"),
-            cache_write_1h: of_input("ephemeral_1h_input_tokens"),
+            cache_write: of_input("cache_creation").or(of_input("cache_write")),
+            cache_write_1h: of_input("ephemeral_1h_input_tokens")
+                .or(of_input("ephemeral_1hr_input_tokens")),
             reasoning: self.find(self.outputs, "reasoning"),
         };
         let mut tokens = counts.read();
@@ -65,6 +66,8 @@ impl<'a> Details<'a> {
             tokens.cache_write_1h,
         );
         tokens.cache_write = tokens.cache_write.max(by_lifetime);
+        // LangSmith's wrapper for Gemini parts the reads where the long context begins.
+        tokens.cache_read = sum(tokens.cache_read, of_input("cache_read_over_200k").count());
         tokens
     }
 

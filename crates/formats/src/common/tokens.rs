@@ -114,6 +114,14 @@ impl Tokens {
         }
     }
 
+    /// For a call that wrote a reply. An input alone is then half its counts, unless the model only embeds.
+    pub(crate) fn expecting_output(mut self, model: &str) -> Self {
+        if self.input > Some(0) && self.output.is_none() && !model.contains("embed") {
+            self.flags.add(Flags::BAD_COUNT);
+        }
+        self
+    }
+
     /// For Gemini, whose thoughts some sources show only in their total.
     pub(crate) fn with_thoughts_of(mut self, total: Json) -> Self {
         let unexplained = total

@@ -111,6 +111,7 @@ pub(super) fn read_usage(usage: Json) -> (Tokens, Option<Text>) {
             "cache_read_tokens",
             "cached_tokens",
             "cachedInputTokens",
+            "prompt_cache_hit_tokens",
         ]),
         cache_write: usage.first_of(&["cache_creation_input_tokens", "cache_write_tokens"]),
         cache_write_1h: usage
@@ -204,6 +205,10 @@ impl Echoed {
         completed(stated, self.tokens)
     }
 
+    pub(super) fn has_id(&self) -> bool {
+        self.id.is_some() || self.request_id.is_some()
+    }
+
     pub(super) fn tokens(&self) -> Tokens {
         self.tokens
     }
@@ -254,6 +259,10 @@ fn completed(stated: Tokens, better: Tokens) -> Option<Tokens> {
     ));
     if lacks_cache {
         flags.add(Flags::CACHE_ADDED);
+    }
+    // Thoughts that the response leaves out explain its total.
+    if stated.output > better.output && stated.flags.has(Flags::REASONING_ADDED) {
+        flags.set(Flags::TOTAL_MISMATCH, false);
     }
     Some(Tokens {
         input: better.input,

@@ -6,6 +6,7 @@ use crate::reader::wrapped_ids::request_of_body;
 use crate::reader::{Agent, Format, Relations};
 use crate::rows::Document;
 
+mod buckets;
 mod echoed;
 
 /// Declares the module of each format, and lists them in [`ALL`] and for the tests.

@@ -64,6 +64,7 @@ impl<'a> Collector<'a> {
             self.read_pruned(record);
         } else {
             record.format.read(record.json, &mut self.output);
+            self.output.close_accounts(record.json);
         }
         self.count(record);
         if self.output.needs.documents {
@@ -145,6 +146,7 @@ impl<'a> Collector<'a> {
         output.residue = Residue::replaying(output.arrival.residue.as_deref());
         let earlier = std::mem::take(&mut output.found);
         record.format.read(record.json, output);
+        output.close_accounts(record.json);
         let mut own = std::mem::replace(&mut output.found, earlier);
         own.prune(record.body, |title| !title.contains(PRUNED));
         output.found.append(own);
@@ -170,7 +172,7 @@ impl<'a> Collector<'a> {
         if let Some(custom) = record.custom_type {
             note(&mut stats.used_types, &custom.name);
         }
-        ledger.close(record.json);
+
         if let Some(field) = ledger.unread.take()
             && wrapped_ids::request_of_body(&arrival.source).is_none()
         {

@@ -117,6 +117,7 @@ pub(crate) fn begin_accounting(format: &dyn Format, record: Json, output: &mut O
     output.ledger.begin(Rules {
         // In JSON of no known format, a field called `input` or `request` may hold anything.
         skips_conversation: format.name() != "json",
+        scans_prose: format.name() == "json",
         skips_strings: format.has_fixed_fields(),
         restating_fields: format.restating_fields(),
         ignored_fields: output.settings.ignored_counts,

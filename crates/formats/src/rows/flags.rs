@@ -54,6 +54,7 @@ flags! {
     22 UNREAD_COUNT "unread_count" "The record has a count that was not read, so the figures may be too low, or the cost too high.";
     23 INCLUSION_ASSUMED "inclusion_assumed" "Nothing shows whether the source left the cache out of the input, or reasoning out of the output. If it did, the total is too low.";
     24 CACHE_WRITE_UNKNOWN "cache_write_unknown" "The source never gives cache writes, which cost more than other input, so the cost is a lower bound.";
+    25 CHARGE_NOT_PRICED "charge_not_priced" "The price data has no rate for its audio, its search or the image that it generated, so the cost is a lower bound.";
 }
 
 impl Flags {
@@ -64,7 +65,8 @@ impl Flags {
             | Self::BATCH_DISCOUNT_ASSUMED.0
             | Self::TIER_NOT_PRICED.0
             | Self::TIER_RATE_ASSUMED.0
-            | Self::PROVIDER_ASSUMED.0,
+            | Self::PROVIDER_ASSUMED.0
+            | Self::CHARGE_NOT_PRICED.0,
     );
 
     pub fn has(self, flags: Self) -> bool {

@@ -110,7 +110,7 @@ macro_rules! for_each_public_table {
                 flags: Flags,
                 /// The country or region that inference was kept in, such as `us`; null for anywhere.
                 inference_geo: Option<Text>,
-                /// A JSON object of other counts with rates of their own: audio, image and video tokens, `cache_write_12h_tokens` and `file_searches`.
+                /// A JSON object of other counts with rates of their own: audio, image and video tokens, `cache_write_12h_tokens`, `file_searches` and `image_generations`.
                 other_counts: Option<Text>,
                 /// From the request to the end of the response, where a source says.
                 duration_ms: Option<i64>,

@@ -45,7 +45,7 @@ impl Traits {
 pub const SEQUEL_MICROS: i64 = 120_000_000;
 
 /// The longest time between two records that share a declared id, if that id is weak.
-pub const RECENT_MICROS: i64 = 3_600_000_000;
+pub const RECENT_MICROS: i64 = 600_000_000;
 
 /// What two sightings must have in common to pair, from the surest kind to the least sure.
 /// The numbers are part of the stored format.

@@ -65,6 +65,12 @@ impl<'a> Json<'a> {
         &self.text[self.span()]
     }
 
+    /// The same as bytes, which is quicker.
+    #[inline]
+    pub fn raw_bytes(self) -> &'a [u8] {
+        &self.text.as_bytes()[self.span()]
+    }
+
     #[inline]
     fn first_byte(self) -> u8 {
         self.nodes

@@ -21,12 +21,13 @@ enum Doubt {
 
 /// The flags that put a total in doubt, each with what to say of its calls.
 #[rustfmt::skip]
-const DOUBTS: [(Flags, Doubt, &str); 16] = [
+const DOUBTS: [(Flags, Doubt, &str); 17] = [
     (Flags::UNREAD_COUNT, Doubt::Either, "with a count that was not read"),
     (Flags::INCLUSION_ASSUMED, Doubt::TooLow, "whose source may have left out the cache or reasoning"),
     (Flags::REASONING_ASSUMED, Doubt::TooHigh, "whose output may have held their reasoning already"),
     (Flags::CACHE_UNKNOWN, Doubt::TooHigh, "with no cache count, charged in full"),
     (Flags::CACHE_WRITE_UNKNOWN, Doubt::TooLow, "whose source never counts cache writes, which cost more"),
+    (Flags::CHARGE_NOT_PRICED, Doubt::TooLow, "with audio, a search or an image that has no known rate"),
     (Flags::TIER_NOT_PRICED, Doubt::Neither, "in a service tier with no known rate"),
     (Flags::BATCH_DISCOUNT_ASSUMED, Doubt::Neither, "in a batch with no known rate, at an assumed discount of 50%"),
     (Flags::PROVIDER_ASSUMED, Doubt::Neither, "through a provider with no known rate, at that of the model's maker"),
@@ -37,7 +38,7 @@ const DOUBTS: [(Flags, Doubt, &str); 16] = [
     (Flags::TOTAL_MISMATCH, Doubt::Either, "whose source's own total is not input plus output"),
     (Flags::TIER_RATE_ASSUMED, Doubt::Neither, "in a service tier that the price data lacks, at the multiple that its provider states"),
     (Flags::FORK_PARENT_MISSING, Doubt::TooHigh, "in a fork whose parent is missing, and possibly copied from it"),
-    (Flags::AGGREGATE, Doubt::Neither, "known only from the total of an agent or session, and possibly several"),
+    (Flags::AGGREGATE, Doubt::Neither, "known only from the total of an agent or session, and possibly several; too high if those are here without their link to it"),
 ];
 
 impl Doubt {

@@ -194,6 +194,9 @@ fn fill_in(call: &mut Call, other: &Sighting, is_unfinished: &mut bool) {
     if fill(&mut call.input_tokens, other.input) {
         call.flags.copy(Flags::BAD_COUNT, other.flags);
     }
+    if call.output_tokens.is_none() && other.output.is_some() && call.input_tokens.is_some() {
+        call.flags.copy(Flags::BAD_COUNT, other.flags);
+    }
     fill(&mut call.output_tokens, other.output);
     fill(&mut call.cache_write_1h_tokens, other.cache_write_1h);
     // A source that lacks a part may have left it out of the whole, too.

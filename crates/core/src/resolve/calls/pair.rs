@@ -49,6 +49,14 @@ pub(super) fn pair(sightings: &[Box<Sighting>], ties: Vec<(Tie, usize)>, sets: &
     }
 }
 
+/// One source may add a date or a route to the name.
+fn may_be_one_model(first: &Sighting, second: &Sighting) -> bool {
+    match (&first.model, &second.model) {
+        (Some(first), Some(second)) => first.contains(&**second) || second.contains(&**first),
+        _ => true,
+    }
+}
+
 struct Bucket<'a> {
     kind: TieKind,
     sightings: &'a [Box<Sighting>],
@@ -191,17 +199,13 @@ impl Bucket<'_> {
                         .any(|one| one.traits.has(Traits::HAS_START));
                 !starts_later || first.times() == second.times()
             }
-            TieKind::Unnamed => match (&first.model, &second.model) {
-                (Some(first), Some(second)) => {
-                    first.contains(&**second) || second.contains(&**first)
-                }
-                _ => true,
-            },
+            TieKind::Unnamed => may_be_one_model(first, second),
             TieKind::Recent => {
                 let mut inputs = self.call(earlier).filter_map(|one| one.input);
-                inputs.all(|input| {
-                    input == 0 || second.input.is_none_or(|own| own == 0 || own == input)
-                })
+                may_be_one_model(first, second)
+                    && inputs.all(|input| {
+                        input == 0 || second.input.is_none_or(|own| own == 0 || own == input)
+                    })
             }
             TieKind::Restatement | TieKind::WeakId | TieKind::Echo => true,
         };

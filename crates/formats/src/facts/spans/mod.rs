@@ -179,9 +179,15 @@ impl Trees {
                     Reverse(span.doc_id),
                 )
             };
+            // LangSmith's client sends the model first, and the counts later.
+            let model = known.model.clone().max(span.model.take());
             if rank(known) >= rank(&span) {
-                return;
+                if model == known.model {
+                    return;
+                }
+                span = known.clone();
             }
+            span.model = model;
             // Its place in the tree stays, since its sums are already there.
             span.parent = known.parent;
         }

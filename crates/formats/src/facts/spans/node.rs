@@ -95,6 +95,13 @@ impl Span {
         self.sighting.as_ref()?.total()
     }
 
+    fn output(&self) -> i64 {
+        self.sighting
+            .as_ref()
+            .and_then(|sighting| sighting.output)
+            .unwrap_or(0)
+    }
+
     /// Whether all of `other` happened while this span was open.
     pub(super) fn encloses(&self, other: &Self) -> bool {
         let times = |span: &Self| {
@@ -125,6 +132,9 @@ pub(super) struct Counted {
     tokens: i64,
     /// Those among `calls` without a response id.
     unnamed: i64,
+    /// Those among `calls` without output, such as embeddings.
+    #[serde(skip_serializing_if = "is_default")]
+    silent: i64,
     /// Calls without counts, which are not among `calls`.
     uncounted: i64,
     /// Nor are requests that failed.
@@ -137,6 +147,7 @@ impl Counted {
         self.calls += sign * other.calls;
         self.tokens = self.tokens.saturating_add(sign * other.tokens);
         self.unnamed += sign * other.unnamed;
+        self.silent += sign * other.silent;
         self.uncounted += sign * other.uncounted;
         self.failed += sign * other.failed;
     }
@@ -252,6 +263,14 @@ impl Node {
             None => below.calls == 0 && below.uncounted == 0,
             Some(_) if span.role != Role::ModelCall => self.below.all.calls == 0,
             Some(_) if below.calls == 0 => true,
+            // A reply is no sum of embeddings, unless it has just their input.
+            Some(tokens)
+                if below.silent == below.calls
+                    && span.output() > 0
+                    && tokens - span.output() != below.tokens =>
+            {
+                true
+            }
             Some(tokens) => {
                 let is_their_sum = below.calls > 1 && tokens == below.tokens;
                 span.response_key().is_some()
@@ -273,6 +292,7 @@ impl Node {
                     calls: 1,
                     tokens,
                     unnamed: span.response_key().is_none().into(),
+                    silent: (span.output() == 0).into(),
                     ..Counted::default()
                 },
                 None => Counted {
@@ -409,8 +429,8 @@ impl Span {
                 .add(TieKind::Session, Id::of(&**session), Id::default());
         }
         let lacks_model = sighting.model.is_none() || sighting.flags.has(Flags::MODEL_GIVEN);
-        if lacks_model && inherited.model.is_some() {
-            sighting.model = inherited.model.clone();
+        if lacks_model && let Some(model) = self.model.as_ref().or(inherited.model.as_ref()) {
+            sighting.model = Some(model.clone());
             sighting.flags.set(Flags::MODEL_GIVEN, false);
         }
         sighting

@@ -33,9 +33,9 @@ impl Format for BedrockLogs {
         record.get("schemaType").is(SCHEMA)
     }
 
-    /// A guardrail counts its own usage, in units of text.
+    /// A guardrail counts its own usage, in units of text. Titan's `results` repeat the output.
     fn restating_fields(&self) -> &'static [&'static str] {
-        &["inputBodyJson", "guardrail"]
+        &["inputBodyJson", "guardrail", "results"]
     }
 
     fn read(&self, record: Json, output: &mut Output) {

@@ -22,12 +22,14 @@ fn is_of_provider(value: Json) -> bool {
     PROVIDERS.iter().any(|format| format.recognises(value))
 }
 
-/// Batch lines and the events of Anthropic's streams need their own readers. They are left to be reported.
-fn is_whole_response(text: &str) -> bool {
+/// Whether `text` is a whole response with counts, and then whether it has an id. Batch lines and the events of
+/// Anthropic's streams need their own readers.
+fn has_id(text: &str) -> Option<bool> {
     let response = Parsed::new(text);
-    let response = response.root();
-    let has_counts = !Echoed::from_response(response).tokens().is_zero();
-    has_counts && anthropic::place_in_stream(response).is_none()
+    let echoed = Echoed::from_response(response.root());
+    let is_whole =
+        !echoed.tokens().is_zero() && anthropic::place_in_stream(response.root()).is_none();
+    is_whole.then(|| echoed.has_id())
 }
 
 /// Adds the calls of the responses in `record`.
@@ -35,7 +37,9 @@ pub(super) fn read(record: Json, output: &mut Output) {
     let mut found = Vec::new();
     if has_hint(record.raw().as_bytes()) {
         found = nested::find(record, is_of_provider);
-        found.retain(|nested| is_whole_response(&nested.text));
+        // Several without ids may be copies, or part of a page that overlaps another. They are left to be reported.
+        let is_alone = found.len() == 1;
+        found.retain(|nested| has_id(&nested.text).is_some_and(|has_id| has_id || is_alone));
     }
     if found.is_empty() && !output.is_pruned() {
         return;
@@ -48,9 +52,10 @@ pub(super) fn read(record: Json, output: &mut Output) {
             let time = response
                 .first_of(&["created", "created_at", "createTime"])
                 .time();
+            let logged = || record.first_of(&["@timestamp", "time", "ts"]).time();
             (
                 Echoed::from_response(response),
-                time.filter(|time| time.0 != 0),
+                time.filter(|time| time.0 != 0).or_else(logged),
             )
         });
         let id = output.stamp.doc_id.and(number.to_le_bytes());

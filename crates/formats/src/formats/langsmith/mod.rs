@@ -162,6 +162,10 @@ impl Format for LangSmith {
             ended_at: record.get("end_time").time(),
             error: error.as_deref(),
             session: session.as_deref(),
+            // A post has the model, and the patch that follows it has the counts.
+            model: output
+                .name(metadata.get("ls_model_name"))
+                .filter(|_| role == Role::ModelCall),
             tool: Tool {
                 id: result
                     .get("tool_call_id")
@@ -181,6 +185,7 @@ impl Format for LangSmith {
         if role == Role::ModelCall {
             sighting = run.sighting(&traced, output);
         } else if CARRIERS.contains(&&*kind) {
+            sighting = run.sum_of_trace(&traced, output);
             output.pass_over(record);
         }
         // An export of model runs alone lacks the chains that show one of them to lie below another.
@@ -241,6 +246,11 @@ fn ancestors(run: Json) -> Vec<String> {
     {
         ids = vec![parent.into()];
     }
+    // A trace has the id of its root.
+    let trace = run.get("trace_id").name();
+    if ids.is_empty() && trace != run.get("id").name() {
+        ids.extend(trace.map(String::from));
+    }
     ids.drain(..ids.len().saturating_sub(DEPTH));
     ids
 }
@@ -276,6 +286,25 @@ impl<'a> Run<'a> {
             details.tier(),
             details.media(),
         )
+    }
+
+    /// A root has the sum of its trace, which is all that an export of roots alone shows.
+    fn sum_of_trace(&self, traced: &Traced, output: &mut Output) -> Option<Sighting> {
+        let has_sum = self.json.get("prompt_tokens").count() > Some(0);
+        // The sum also has the replies from LangChain's cache, which cost nothing.
+        let is_cached = self.json.get("total_cost").number() == Some(0.0);
+        if !traced.is_root || !has_sum || is_cached {
+            return None;
+        }
+        let mut sighting = output.stamp.sighting(traced.node, None);
+        sighting.own_id = Some(traced.id.into());
+        sighting.trust = Trust::Telemetry;
+        sighting.claim = Claim::Span;
+        sighting.reported_cost = estimated_cost(self.json.get("total_cost"));
+        output
+            .derive_from_text("sum", || self.usage().0)
+            .write_to(&mut sighting);
+        Some(sighting)
     }
 
     fn sighting(&self, traced: &Traced, output: &mut Output) -> Option<Sighting> {

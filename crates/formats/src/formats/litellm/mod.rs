@@ -79,12 +79,15 @@ impl Format for LiteLlm {
         is_request(record)
     }
 
-    /// The model's rates and limits, a guardrail's own units, and iterations, whose sightings are made apart.
+    /// Rates, limits, estimates and savings. `tool_use_tokens` is a share of the input, and iterations are read apart.
     fn restating_fields(&self) -> &'static [&'static str] {
         &[
             "model_map_information",
             "iterations",
             "guardrail_information",
+            "compression_savings",
+            "routing_decision",
+            "tool_use_tokens",
         ]
     }
 
@@ -232,8 +235,8 @@ impl<'a> Request<'a> {
         let cost = estimated_cost(self.json.first_of(&["response_cost", "spend"]));
         let is_unbilled = self.has_failed() && (cost.is_none() || tokens.is_zero());
         let call_type = self.json.get("call_type").str().unwrap_or_default();
-        // Other kinds of requests, such as those for files, run no model.
-        let runs_model = MODEL_CALLS.contains(&&*call_type);
+        // Other kinds of requests, such as those for files, run no model unless they cost something.
+        let runs_model = MODEL_CALLS.contains(&&*call_type) || cost.is_some();
         if tokens.is_zero() && !is_unbilled && !runs_model {
             return;
         }

@@ -18,7 +18,7 @@ use crate::common::weak_calls::WeakCalls;
 use crate::id::{Id, is_strong};
 use crate::reader::excerpt::invocation;
 use crate::reader::{Format, Head, InSequence, Output, Relations};
-use crate::rows::{Document, Kind, Money};
+use crate::rows::{Document, Flags, Kind, Money};
 use crate::text::Text;
 
 const CHUNK: &str = "chat.completion.chunk";
@@ -118,8 +118,17 @@ impl Format for OpenAi {
             .get("usage")
             .or(body.get("x_groq").get("usage"))
             .or(choice.get("usage"));
-        let tokens = tokens(usage);
-        if !tokens.is_zero() || (tokens.total().is_none() && has_ended(body)) {
+        let mut tokens = tokens(usage);
+        if tokens.flags.has(Flags::TOTAL_MISMATCH) && body.get("model").raw().contains("gemini") {
+            tokens = tokens
+                .with_thoughts_of(usage.get("total_tokens"))
+                .corrected(usage.get("total_tokens"));
+        }
+        // Some gateways write zeros where they were given no counts.
+        if tokens.is_zero() {
+            tokens = Tokens::default();
+        }
+        if !tokens.is_zero() || has_ended(body) {
             let model = output.name(body.get("model"));
             let time = created_at.map(|time| time.0);
             let is_chunk = body.get("object").is(CHUNK);
@@ -261,6 +270,10 @@ pub(super) fn media(body: Json, usage: Json) -> Option<Text> {
             outputs.get("image_tokens").or(all_images).count(),
         ),
         ("file_searches", hosted_calls(body, "file_search_call")),
+        (
+            "image_generations",
+            hosted_calls(body, "image_generation_call"),
+        ),
     ])
 }
 

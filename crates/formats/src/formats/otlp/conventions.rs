@@ -22,91 +22,100 @@ pub(super) enum Provider {
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Part {
     Inside,
-    /// It is inside, and only its reads are counted.
-    InsideWithoutWrites,
+
     Apart,
     Unknown,
 }
 
 #[derive(Clone, Copy)]
 enum When {
-    Always,
     /// The scope's version is lower than this.
     Before(&'static str),
     /// The name of the span's provider has this in it.
     Through(&'static str),
-    /// The span has its cache counts only under the names from before the conventions had any.
-    OldCacheNames,
+    /// An attribute's name begins with the first, and none with any of the others. Some scopes have no version.
+    NamedOnly(&'static str, &'static [&'static str]),
 }
 
-use Part::{Apart, Inside, InsideWithoutWrites, Unknown};
+use Part::{Apart, Inside, Unknown};
 use Provider::{Bedrock, Claude, Gemini};
-use When::{Always, Before, OldCacheNames, Through};
+use When::{Before, NamedOnly, Through};
 
 const CACHING: &[Provider] = &[Claude, Bedrock];
 const ALL: &[Provider] = &[Claude, Bedrock, Gemini];
 
 /// The start of a scope's name, and what holds for it. The first row that fits counts. Each has its evidence above it.
 #[rustfmt::skip]
-const CONVENTIONS: &[(&str, &[Provider], When, Part)] = &[
+const CONVENTIONS: &[(&str, &[Provider], &[When], Part)] = &[
     // openlit 1.45.0, `common_chat_logic` in each provider's `utils.py`, and `enrich_llm_span` for ADK.
-    ("openlit.instrumentation.anthropic", CACHING, Always, Apart),
-    ("openlit.instrumentation.bedrock", CACHING, Always, Apart),
-    ("openlit.instrumentation.google_", &[Gemini], Always, Apart),
-    ("openlit.instrumentation.vertexai", &[Gemini], Always, Apart),
-    ("openlit.instrumentation.", ALL, Always, Inside),
+    ("openlit.instrumentation.anthropic", CACHING, &[], Apart),
+    ("openlit.instrumentation.bedrock", CACHING, &[], Apart),
+    ("openlit.instrumentation.google_", &[Gemini], &[], Apart),
+    ("openlit.instrumentation.vertexai", &[Gemini], &[], Apart),
+    // `_extract_message_usage` has Anthropic's own input, unless the call was streamed.
+    ("openlit.instrumentation.langchain", CACHING, &[], Unknown),
+    ("openlit.instrumentation.", ALL, &[], Inside),
     // Before 1.40.0 it has one scope for all its instrumentations.
-    ("openlit.otel.tracing", ALL, Always, Unknown),
+    ("openlit.otel.tracing", ALL, &[], Unknown),
     // The npm package openlit 1.15.0, `dist/instrumentation`.
-    ("@openlit/instrumentation-anthropic", CACHING, Always, Apart),
-    ("@openlit/instrumentation-bedrock", CACHING, Always, Apart),
-    ("@openlit/instrumentation-google-", &[Gemini], Always, Apart),
-    ("@openlit/instrumentation-vertexai", &[Gemini], Always, Apart),
-    ("@openlit/", ALL, Always, Inside),
+    ("@openlit/instrumentation-anthropic", CACHING, &[], Apart),
+    ("@openlit/instrumentation-bedrock", CACHING, &[], Apart),
+    ("@openlit/instrumentation-google-", &[Gemini], &[], Apart),
+    ("@openlit/instrumentation-vertexai", &[Gemini], &[], Apart),
+    ("@openlit/", ALL, &[], Inside),
     // openinference-instrumentation-agno 1.0.15 and 1.2.9, `_model_wrapper.py`. The versions between were not read.
-    ("openinference.instrumentation.agno", CACHING, Before("1.0.16"), Apart),
-    ("openinference.instrumentation.agno", CACHING, Before("1.2.9"), Unknown),
-    ("openinference.instrumentation.agno", CACHING, Through("bedrock"), Unknown),
-    ("openinference.instrumentation.agno", &[Gemini], Always, Apart),
+    ("openinference.instrumentation.agno", CACHING, &[Before("1.0.16")], Apart),
+    ("openinference.instrumentation.agno", CACHING, &[Before("1.2.9")], Unknown),
+    ("openinference.instrumentation.agno", CACHING, &[Through("bedrock")], Unknown),
+    ("openinference.instrumentation.agno", &[Gemini], &[], Apart),
     // openinference-instrumentation-bedrock 0.1.59 and 0.1.60, `get_token_counts`.
-    ("openinference.instrumentation.bedrock", CACHING, Before("0.1.60"), Apart),
+    ("openinference.instrumentation.bedrock", CACHING, &[Before("0.1.60")], Apart),
     // openinference-instrumentation-claude-agent-sdk 0.1.12 and 0.1.13, `_extract_usage_and_cost_attributes`.
-    ("openinference.instrumentation.claude_agent_sdk", CACHING, Before("0.1.13"), Apart),
-    // openinference-instrumentation-crewai 1.1.21, `_normalize_token_usage`.
-    ("openinference.instrumentation.crewai", &[Claude], Always, InsideWithoutWrites),
+    ("openinference.instrumentation.claude_agent_sdk", CACHING, &[Before("0.1.13")], Apart),
     // Its packages for anthropic 3.1.0, google-genai 1.4.14, langchain 0.1.90, litellm 0.1.51 and llama-index 4.6.1.
-    ("openinference.instrumentation.", ALL, Always, Inside),
-    ("@arizeai/openinference-", ALL, Always, Inside),
+    ("openinference.instrumentation.", ALL, &[], Inside),
+    ("@arizeai/openinference-", ALL, &[], Inside),
     // opentelemetry-instrumentation-botocore 0.66b2, `_converse_on_success`.
-    ("opentelemetry.instrumentation.botocore", CACHING, Always, Apart),
+    ("opentelemetry.instrumentation.botocore", CACHING, &[], Apart),
     // OpenLLMetry 0.62.4, `converse_usage_record`.
-    ("opentelemetry.instrumentation.bedrock", CACHING, Always, Apart),
+    ("opentelemetry.instrumentation.bedrock", CACHING, &[], Apart),
     // opentelemetry-instrumentation-google-genai 0.7b2 and 1.0b1, `generate_content.py`.
-    ("opentelemetry.instrumentation.google_genai", &[Gemini], Before("1.0"), Apart),
+    ("opentelemetry.instrumentation.google_genai", &[Gemini], &[Before("1.0")], Apart),
     // OpenLLMetry 0.62.4 for Anthropic and LangChain, and opentelemetry-util-genai 1.3b0.
-    ("opentelemetry.", ALL, Always, Inside),
+    ("opentelemetry.", ALL, &[], Inside),
     // google-adk 2.2.0, `trace_call_llm`, and from 2.3.0 `_token_usage.py`.
-    ("gcp.vertex.agent", &[Gemini], Before("2.3.0"), Apart),
-    ("gcp.vertex.agent", CACHING, Before("2.7.0"), Apart),
-    ("gcp.vertex.agent", ALL, Always, Inside),
+    ("gcp.vertex.agent", &[Gemini], &[Before("2.3.0")], Apart),
+    ("gcp.vertex.agent", CACHING, &[Before("2.7.0")], Apart),
+    ("gcp.vertex.agent", ALL, &[], Inside),
     // strands-agents 1.53.0 and 1.54.0, `end_model_invoke_span`. Its scope has no version.
-    ("strands.", CACHING, OldCacheNames, Apart),
-    ("strands.", ALL, Always, Inside),
+    ("strands.", CACHING, &[NamedOnly("gen_ai.usage.cache_", &["gen_ai.usage.cache_read.", "gen_ai.usage.cache_creation."])], Apart),
+    ("strands.", ALL, &[], Inside),
     // agent-framework-core 1.29.0, `_apply_usage_attributes`. For Claude it depends on the connector's version.
-    ("agent_framework", &[Gemini], Always, Apart),
+    ("agent_framework", &[Gemini], &[], Apart),
     // semantic-kernel 1.45.0, `_set_completion_response`.
-    ("semantic_kernel.", &[Gemini], Always, Apart),
+    ("semantic_kernel.", &[Gemini], &[], Apart),
+    // Version 5 of the Vercel AI SDK, with @ai-sdk/amazon-bedrock 3.0.143, `doStream`.
+    ("ai.", CACHING, &[Through("bedrock"), NamedOnly("ai.usage.", &["ai.usage.inputTokenDetails."])], Apart),
     // These were run against a mock, and gave the counts that it served.
-    ("com.anthropic.", ALL, Always, Inside),
-    ("anthropic.messages.", ALL, Always, Inside),
-    ("ai.", ALL, Always, Inside),
-    ("gen_ai.", ALL, Always, Inside),
-    ("langsmith", ALL, Always, Inside),
-    ("litellm", ALL, Always, Inside),
-    ("logfire", ALL, Always, Inside),
-    ("pydantic-ai", ALL, Always, Inside),
-    ("@mastra/", ALL, Always, Inside),
-    ("gemini-cli", ALL, Always, Inside),
+    ("com.anthropic.", ALL, &[], Inside),
+    ("anthropic.messages.", ALL, &[], Inside),
+    ("ai.", ALL, &[], Inside),
+    ("gen_ai.", ALL, &[], Inside),
+    ("langsmith", ALL, &[], Inside),
+    ("litellm", ALL, &[], Inside),
+    ("logfire", ALL, &[], Inside),
+    ("pydantic-ai", ALL, &[], Inside),
+    ("@mastra/", ALL, &[], Inside),
+    ("gemini-cli", ALL, &[], Inside),
+];
+
+/// The scopes that give Claude's cache writes as nothing, or as zero, whatever they were.
+pub(super) const WITHOUT_WRITES: [&str; 3] = [
+    // openinference-instrumentation-crewai 1.1.21, `_normalize_token_usage`.
+    "openinference.instrumentation.crewai",
+    // Both read only `cache_creation`, which langchain-anthropic 1.9.3 sets to 0 beside the writes by lifetime.
+    "opentelemetry.instrumentation.langchain",
+    "openlit.instrumentation.langchain",
 ];
 
 impl Provider {
@@ -136,13 +145,14 @@ pub(super) fn find(record: Json, provider: Provider, name: &str) -> Part {
     };
     let scope = [&scope, "."].concat();
     let holds = |when: When| match when {
-        Always => true,
         Before(later) => !version.is_empty() && numbers(&version) < numbers(later),
         Through(word) => name.contains(word),
-        OldCacheNames => has_only_old_cache_names(record),
+        NamedOnly(old, newer) => {
+            has_name(record, old) && !newer.iter().any(|start| has_name(record, start))
+        }
     };
-    let fits = |(start, providers, when, _): &&(&str, &[Provider], When, Part)| {
-        scope.starts_with(start) && providers.contains(&provider) && holds(*when)
+    let fits = |(start, providers, when, _): &&(&str, &[Provider], &[When], Part)| {
+        scope.starts_with(start) && providers.contains(&provider) && when.iter().copied().all(holds)
     };
     CONVENTIONS.iter().find(fits).map_or(Unknown, |row| row.3)
 }
@@ -152,12 +162,9 @@ fn numbers(version: &str) -> Vec<u32> {
     parts.filter_map(|part| part.parse().ok()).collect()
 }
 
-fn has_only_old_cache_names(span: Json) -> bool {
-    let names = Attributes::new(span)
+fn has_name(span: Json, start: &str) -> bool {
+    let mut names = Attributes::new(span)
         .pairs()
         .filter_map(|(name, _)| name.str());
-    let mut of_cache = names
-        .filter(|name| name.starts_with("gen_ai.usage.cache_"))
-        .peekable();
-    of_cache.peek().is_some() && of_cache.all(|name| !name.ends_with(".input_tokens"))
+    names.any(|name| name.starts_with(start))
 }

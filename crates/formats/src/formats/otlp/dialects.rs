@@ -53,8 +53,8 @@ pub(super) enum Field {
     ProviderMetadata,
     /// A sum over calls that have spans of their own.
     RolledUp,
-    /// A share of the input that has no rate of its own.
-    InputShare,
+    /// It was answered from the gateway's own cache.
+    CacheHit,
     Cost,
     /// The parts of the cost, as JSON.
     Costs,
@@ -107,6 +107,8 @@ pub(super) enum Field {
     InputMessages,
     OutputMessages,
     Instructions,
+    /// Those of the request, as JSON.
+    Parameters,
     OutputText,
     OutputToolCalls,
     AskedArguments,
@@ -261,6 +263,7 @@ const DIALECTS: &[Dialect] = &[
         (UsageBuckets, "langfuse.observation.usage_details"),
         (Costs, "langfuse.observation.cost_details"),
         (Model, "langfuse.observation.model.name"),
+        (Parameters, "langfuse.observation.model.parameters"),
         (Operation, "langfuse.observation.type"),
         (InputMessages, "langfuse.observation.input"),
         (OutputMessages, "langfuse.observation.output"),
@@ -272,6 +275,7 @@ const DIALECTS: &[Dialect] = &[
         (Session, "langsmith.metadata.conversation_id"),
         (User, "langsmith.metadata.user_id"),
         (Usage, "langsmith.metadata.usage_metadata"),
+        (Usage, "langsmith.usage_metadata"),
         (InputDetails, "gen_ai.usage.input_token_details"),
         (OutputDetails, "gen_ai.usage.output_token_details"),
     ] },
@@ -308,7 +312,6 @@ const DIALECTS: &[Dialect] = &[
     Dialect { only_for: &[], names: &[
         (Session, "gcp.vertex.agent.session_id"),
         (Reasoning, "gen_ai.usage.experimental.reasoning_tokens"),
-        (InputShare, "gen_ai.usage.experimental.system_instruction_tokens"),
         (InputMessages, "gcp.vertex.agent.llm_request"),
         (OutputMessages, "gcp.vertex.agent.llm_response"),
         (ToolArguments, "gcp.vertex.agent.tool_call_args"), (ToolResult, "gcp.vertex.agent.tool_response"),
@@ -318,6 +321,7 @@ const DIALECTS: &[Dialect] = &[
         (Cost, "gen_ai.cost.total_cost"),
         (Usage, "metadata.usage_object"),
         (ModelAlias, "litellm.model_group"),
+        (CacheHit, "litellm.cache_hit"),
         (RoutedModel, "litellm.provider.model"),
         (User, "metadata.user_api_key_user_id"),
         (EndUser, "metadata.user_api_key_end_user_id"),
@@ -350,6 +354,13 @@ const DIALECTS: &[Dialect] = &[
         (InputAudio, "gen_ai.usage.details.audio_prompt_tokens"),
         (OutputAudio, "gen_ai.usage.details.audio_candidates_tokens"),
         (OutputImage, "gen_ai.usage.details.image_candidates_tokens"),
+        (InputImage, "gen_ai.usage.details.image_prompt_tokens"),
+        (InputVideo, "gen_ai.usage.details.video_prompt_tokens"),
+        (CachedAudio, "gen_ai.usage.details.cache_audio_read_tokens"),
+        (CachedAudio, "gen_ai.usage.details.audio_cache_tokens"),
+        (CachedImage, "gen_ai.usage.details.image_cache_tokens"),
+        (CachedVideo, "gen_ai.usage.details.video_cache_tokens"),
+        (CacheWrite1h, "gen_ai.usage.details.ephemeral_1h_input_tokens"),
         (WebSearches, "gen_ai.usage.details.web_search_requests"),
     ] },
     Dialect { only_for: &["claude_code.", "com.anthropic.claude_code"], names: &[
@@ -427,6 +438,16 @@ pub(super) const OPERATIONS_BY_NAME: [(&str, &str); 4] = [
     ("haystack.agent.step.llm", "chat"),
     ("haystack.agent.step.tool", "execute_tool"),
 ];
+/// Attributes whose counts are a share of the span's own, with no rate of their own.
+pub(crate) const SHARES: &[&str] = &[
+    "gen_ai.usage.experimental.system_instruction_tokens",
+    "gen_ai.usage.details.tool_use_prompt_tokens",
+    "gen_ai.usage.details.compaction_input_tokens",
+    "gen_ai.usage.details.compaction_output_tokens",
+    "gen_ai.usage.details.compaction_cache_creation_input_tokens",
+    "gen_ai.usage.details.compaction_cache_read_input_tokens",
+];
+
 /// Frameworks that give their own name where the provider's belongs.
 pub(super) const FRAMEWORKS: [&str; 8] = [
     "strands-agents",

@@ -21,8 +21,10 @@ use runlake_json::json::{Joined, Json, Parsed};
 use runlake_json::time::Time;
 
 use self::attributes::Attributes;
+pub(super) use self::dialects::SHARES;
 use self::resource::RESOURCE;
 use self::span::node_named_by;
+pub(super) use self::usage::read_copy;
 use crate::common::bundles::read_members;
 use crate::reader::{Format, Head, MAX_RECORD_BYTES, Member, Output, Relations};
 use crate::rows::Document;
@@ -228,6 +230,10 @@ impl Format for Otlp {
         }
         read_members(self, &[self], record, output);
         read_whole(record, output);
+    }
+
+    fn restating_fields(&self) -> &'static [&'static str] {
+        SHARES
     }
 
     fn shared_field(&self) -> Option<&'static str> {

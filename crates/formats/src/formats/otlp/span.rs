@@ -261,7 +261,12 @@ impl<'a> Spelled<'a> {
         let is_cached = self
             .fields
             .name(Field::ResponseId)
-            .is_some_and(|id| litellm::is_cache_hit(&id));
+            .is_some_and(|id| litellm::is_cache_hit(&id))
+            || self
+                .fields
+                .get(Field::CacheHit)
+                .text()
+                .is_some_and(|hit| hit.eq_ignore_ascii_case("true"));
         let is_running = RUNNING_TOTALS
             .iter()
             .any(|scope| self.scope.starts_with(scope));
@@ -277,8 +282,33 @@ impl<'a> Spelled<'a> {
         is_cached || is_copy || (role != Role::ModelCall && (is_running || is_sum))
     }
 
-    fn sighting(&self, role: Role, process: Id, output: &mut Output) -> Option<Sighting> {
-        let used = Usage::read(self.json, &self.fields, role == Role::ModelCall, output);
+    fn sighting(
+        &self,
+        role: Role,
+        operation: Option<&str>,
+        process: Id,
+        output: &mut Output,
+    ) -> Option<Sighting> {
+        let mut used = Usage::read(self.json, &self.fields, role == Role::ModelCall, output);
+        if operation.is_some_and(|operation| MODEL_CALLS.contains(&operation))
+            && self.error.is_none()
+        {
+            if used.tokens.output.is_none() {
+                used.tokens = used
+                    .tokens
+                    .expecting_output(&usage::model(&self.fields).unwrap_or_default());
+            }
+            // Some write zeros where they were given no counts.
+            if used.tokens.is_zero()
+                && self
+                    .fields
+                    .get(Field::OutputMessages)
+                    .or(self.fields.get(Field::Response))
+                    .is_some()
+            {
+                used.tokens = Default::default();
+            }
+        }
         let tokens = used.tokens;
         let lacks_counts =
             role == Role::ModelCall && tokens.total().is_none() && self.error.is_none();
@@ -364,7 +394,16 @@ impl<'a> Spelled<'a> {
                 .ties
                 .add(TieKind::Concurrent, process, Id::default());
         }
-        output.pass_over(self.fields.get(Field::InputShare));
+        // A span is one call. A second event with counts may be another, even if they are equal.
+        let events = self.json.get("events").items();
+        for event in events
+            .filter(|event| Fields::new(Attributes::new(*event), "", "").has_counts())
+            .skip(1)
+        {
+            let mut unread = Sighting::default();
+            output.account_for(event, &mut unread);
+            sighting.flags.add(unread.flags);
+        }
         output.account_for(self.json, &mut sighting);
         Some(sighting)
     }
@@ -411,7 +450,7 @@ pub(super) fn read(record: Json, output: &mut Output) {
     if span.only_restates(role, operation.as_deref()) {
         output.pass_over(record);
     } else {
-        sighting = span.sighting(role, resource.process, output);
+        sighting = span.sighting(role, operation.as_deref(), resource.process, output);
     }
     let fields = &span.fields;
     let is_agent = operation

@@ -4,18 +4,19 @@ use std::borrow::Cow;
 
 use runlake_json::json::{Json, Parsed};
 
-use super::attributes::opened;
-use super::conventions::{self, Part, Provider};
+use super::attributes::{Attributes, opened};
+use super::conventions::{self, Part, Provider, WITHOUT_WRITES};
 use super::dialects::{FRAMEWORKS, Field, Fields};
 use crate::common::calls::{geography, service_tier, stop_reason, stop_reason_in};
 use crate::common::embedded::Embedded;
 use crate::common::langchain::Details;
 use crate::common::tokens::{Counts, Tokens, other_counts, sum};
+use crate::formats::buckets;
 use crate::formats::echoed::Echoed;
-use crate::formats::langfuse;
 use crate::id::Id;
 use crate::reader::{Output, has_hint, hosts};
 use crate::rows::{Flags, Money, Sighting, TieKind};
+use crate::text::Text;
 
 /// What a span or an event says of a call's usage.
 #[derive(Default)]
@@ -47,11 +48,7 @@ impl Usage {
         if has_copy || others.iter().any(|field| fields.get(*field).is_some()) {
             echoed = output.derive_from_text("response", || read_echoed(fields, with_response));
         }
-        let stated = stated_tokens(fields);
-        let tokens = match echoed.complete(stated) {
-            Some(tokens) => by_convention(tokens, echoed.tokens(), record, fields, output),
-            None => by_convention(stated, Tokens::default(), record, fields, output),
-        };
+        let tokens = settled(stated_tokens(fields), &echoed, record, fields, output);
         Self { tokens, echoed }
     }
 }
@@ -74,7 +71,7 @@ fn stated_tokens(fields: &Fields) -> Tokens {
     if tokens.total().is_none()
         && let Some(usage) = fields.get(Field::UsageBuckets).text()
     {
-        return langfuse::usage::read(Parsed::new(&usage).root()).0;
+        return buckets::read(Parsed::new(&usage).root()).0;
     }
     if fields.get(Field::CacheLifetime).is("1h") {
         tokens.cache_write_1h = tokens.cache_write_1h.or(tokens.cache_write);
@@ -87,6 +84,24 @@ fn stated_tokens(fields: &Fields) -> Tokens {
         tokens
     } else {
         tokens.with_cache_added()
+    }
+}
+
+/// The `stated` counts with what the response and the instrumentation's convention add to them.
+fn settled(
+    mut stated: Tokens,
+    echoed: &Echoed,
+    record: Json,
+    fields: &Fields,
+    output: &Output,
+) -> Tokens {
+    // The Vercel AI SDK has Bedrock's writes, and no other count, among the provider's own fields.
+    if echoed.tokens().output.is_none() {
+        stated.cache_write = stated.cache_write.or(echoed.tokens().cache_write);
+    }
+    match echoed.complete(stated) {
+        Some(tokens) => by_convention(tokens, echoed.tokens(), record, fields, output),
+        None => by_convention(stated, Tokens::default(), record, fields, output),
     }
 }
 
@@ -151,8 +166,13 @@ fn by_convention(
         }
         is_assumed |= part == Part::Unknown;
     }
-    let lacks_writes = tokens.cache_read.is_some() && tokens.cache_write.is_none();
-    if lacks_writes && part() == Part::InsideWithoutWrites {
+    if provider == Some(Provider::Claude)
+        && tokens.cache_read.is_some()
+        && tokens.cache_write.unwrap_or(0) == 0
+        && echoed.is_zero()
+        && let Some(scope) = record.get("scope").get("name").str()
+        && WITHOUT_WRITES.iter().any(|start| scope.starts_with(start))
+    {
         tokens.flags.add(Flags::CACHE_WRITE_UNKNOWN);
     }
     // The total may share a fault that the response has mended.
@@ -216,25 +236,21 @@ pub(super) fn sighting(id: Id, fields: &Fields, usage: Usage, output: &mut Outpu
     let region = address.as_deref().and_then(hosts::region);
     sighting.inference_geo = geography(fields.name(Field::Geography).as_deref().or(region), output);
     sighting.web_searches = fields.get(Field::WebSearches).count();
-    let media = [
-        ("input_audio_tokens", Field::InputAudio),
-        ("output_audio_tokens", Field::OutputAudio),
-        ("input_image_tokens", Field::InputImage),
-        ("output_image_tokens", Field::OutputImage),
-        ("input_video_tokens", Field::InputVideo),
-        ("output_video_tokens", Field::OutputVideo),
-        ("cache_audio_read_tokens", Field::CachedAudio),
-        ("cache_image_read_tokens", Field::CachedImage),
-        ("cache_video_read_tokens", Field::CachedVideo),
-    ];
-    sighting.other_counts =
-        other_counts(media.map(|(name, field)| (name, fields.get(field).count())));
+    sighting.other_counts = media(fields);
     let speed = fields.name(Field::Speed).filter(|speed| speed == "fast");
     sighting.service_tier = service_tier(speed.or(fields.name(Field::Tier)).as_deref(), output);
     sighting.response_id = fields.name(Field::ResponseId).map(Cow::into_owned);
     sighting.request_id = fields.name(Field::RequestId).map(Cow::into_owned);
-    if let Some(buckets) = fields.get(Field::UsageBuckets).text() {
-        let media = langfuse::usage::read(Parsed::new(&buckets).root()).1;
+    if let Some(text) = fields.get(Field::UsageBuckets).text() {
+        let stated = Parsed::new(&text);
+        let tier = output.derive_from_text("tier", || {
+            buckets::tier(stated.root(), fields.get(Field::Parameters))
+        });
+        sighting.service_tier = sighting
+            .service_tier
+            .take()
+            .or(service_tier(tier.as_deref(), output));
+        let media = buckets::read(stated.root()).1;
         sighting.other_counts = sighting.other_counts.take().or(media);
     }
     usage.echoed.fill(&mut sighting, output);
@@ -328,4 +344,41 @@ fn reported_cost(fields: &Fields) -> Option<f64> {
             .number()
             .or(parts.reduce(|sum, cost| sum + cost))
     })
+}
+
+/// The value of `other_counts`.
+fn media(fields: &Fields) -> Option<Text> {
+    let media = [
+        ("input_audio_tokens", Field::InputAudio),
+        ("output_audio_tokens", Field::OutputAudio),
+        ("input_image_tokens", Field::InputImage),
+        ("output_image_tokens", Field::OutputImage),
+        ("input_video_tokens", Field::InputVideo),
+        ("output_video_tokens", Field::OutputVideo),
+        ("cache_audio_read_tokens", Field::CachedAudio),
+        ("cache_image_read_tokens", Field::CachedImage),
+        ("cache_video_read_tokens", Field::CachedVideo),
+    ];
+
+    other_counts(media.map(|(name, field)| (name, fields.get(field).count())))
+}
+
+/// The counts and the value of `other_counts` in a copy of a span's `attributes` and `scope`, if that has an input.
+/// Whoever made the copy may have found `parts` that it lacks.
+pub(crate) fn read_copy(
+    copy: Json,
+    parts: Tokens,
+    output: &Output,
+) -> Option<(Tokens, Option<Text>)> {
+    let fields = Fields::new(Attributes::new(copy), "", "");
+    if !fields.get(Field::Input).is_some() {
+        return None;
+    }
+    let mut stated = stated_tokens(&fields);
+    stated.cache_read = stated.cache_read.or(parts.cache_read);
+    stated.cache_write = stated.cache_write.or(parts.cache_write);
+    stated.cache_write_1h = stated.cache_write_1h.or(parts.cache_write_1h);
+    stated.reasoning = stated.reasoning.or(parts.reasoning);
+    let tokens = settled(stated, &read_echoed(&fields, false), copy, &fields, output);
+    Some((tokens, media(&fields)))
 }

@@ -1,7 +1,6 @@
 //! Whether the counts in a record all follow from the figures that a reader took of it.
 
 use runlake_json::json::Parsed;
-use smallvec::SmallVec;
 
 use super::names::Kind;
 use super::search::Count;
@@ -10,20 +9,20 @@ use crate::rows::{Flags, Sighting};
 /// The place of the first of `counts` that neither is a figure of `sighting` nor adds up from those.
 pub(super) fn first_unexplained(counts: &[Count], sighting: &Sighting) -> Option<usize> {
     let figures = Figures::new(sighting);
-    let mut left: SmallVec<[usize; 4]> = (0..counts.len())
-        .filter(|place| !figures.explains(counts[*place]))
-        .collect();
-    if left.is_empty() {
+    if counts.iter().all(|count| figures.explains(*count)) {
         return None;
     }
-    // A source may give the input or the output in several parts, such as Gemini's prompt and its tools' prompts.
+    let mut left =
+        Vec::from_iter((0..counts.len()).filter(|place| !figures.explains(counts[*place])));
+    // A source may give one figure in several parts, such as Gemini's prompt and its tools' prompts.
     let shares = distinct_sum(counts.iter().filter(|count| count.kind == Kind::Share));
-    for side in [Kind::Input, Kind::Output] {
+    for side in [Kind::Input, Kind::Output, Kind::CacheRead] {
         let is_part = |place: usize| counts[place].kind == side;
         let parts = left.iter().filter(|place| is_part(**place));
-        let sum = distinct_sum(parts.map(|place| &counts[*place]));
+        let sum = distinct_sum(parts.clone().map(|place| &counts[*place]));
+        let with_equals = parts.fold(0_i64, |sum, place| sum.saturating_add(counts[*place].value));
         let adds_up = |value| figures.explains(Count { kind: side, value });
-        if adds_up(sum) || adds_up(sum + shares) {
+        if adds_up(sum) || adds_up(sum + shares) || adds_up(with_equals) {
             left.retain(|place| !is_part(*place));
         }
     }
@@ -78,6 +77,7 @@ impl<'a> Figures<'a> {
         own.map(|(_, count)| count).sum()
     }
 
+    #[inline]
     fn explains(&self, Count { kind, value }: Count) -> bool {
         let is_total = || {
             is_whole_less_parts(
@@ -87,7 +87,7 @@ impl<'a> Figures<'a> {
             )
         };
         match kind {
-            Kind::Input => is_whole_less_parts(
+            Kind::Input | Kind::Uncached => is_whole_less_parts(
                 value,
                 self.input,
                 [self.read, self.write, self.media_of("input")],

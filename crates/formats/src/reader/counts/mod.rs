@@ -18,16 +18,16 @@ use aho_corasick::packed::Searcher;
 use runlake_json::json::Json;
 
 pub(super) use self::search::Scope;
-use self::search::Search;
+use self::search::{Count, Search};
 use crate::rows::Sighting;
 
 /// Whether there are counts of tokens anywhere in `value`.
 pub fn holds_counts(value: Json) -> bool {
-    let rules = Rules::default();
-    has_hint(value.raw().as_bytes())
-        && !Search::new(rules, &[], Scope::Anything)
-            .counts(value)
-            .is_empty()
+    let mut counts = Vec::new();
+    if has_hint(value.raw_bytes()) {
+        Search::new(Rules::default(), &[], Scope::Anything).find(value, &mut counts);
+    }
+    !counts.is_empty()
 }
 
 /// Whether `text` has any of the words without which it can hold no count.
@@ -47,6 +47,8 @@ pub(crate) struct Rules<'a> {
     pub(super) skips_conversation: bool,
     /// A string is text, unless its name speaks of usage. Otherwise JSON or a Python `repr` in it is searched.
     pub(crate) skips_strings: bool,
+    /// Any other string is searched too, as a line of a log.
+    pub(super) scans_prose: bool,
     /// See [`Format::restating_fields`](super::Format::restating_fields).
     pub(super) restating_fields: &'static [&'static str],
     /// Those that the store's settings name.
@@ -59,6 +61,8 @@ pub(crate) struct Ledger<'a> {
     pub(crate) rules: Rules<'a>,
     /// The [addresses](Json::address) of the parts that need no further search, in order.
     settled: Vec<usize>,
+    /// Those of the last search. The list serves every record.
+    counts: Vec<Count>,
     /// A JSON pointer to the first count that is not accounted for.
     pub(super) unread: Option<String>,
 }
@@ -88,7 +92,8 @@ impl<'a> Ledger<'a> {
         sighting: &Sighting,
     ) -> bool {
         let search = Search::new(self.rules, &self.settled, scope);
-        let Some(place) = explain::first_unexplained(&search.counts(part), sighting) else {
+        search.find(part, &mut self.counts);
+        let Some(place) = explain::first_unexplained(&self.counts, sighting) else {
             return true;
         };
         self.unread
@@ -105,7 +110,8 @@ impl<'a> Ledger<'a> {
             return;
         }
         let search = Search::new(self.rules, &self.settled, Scope::Anything);
-        if !search.counts(record).is_empty() {
+        search.find(record, &mut self.counts);
+        if !self.counts.is_empty() {
             self.unread = Some(search.pointer(record, 0));
         }
     }

@@ -35,21 +35,21 @@ const ALONE: Words = Words(1 << 18);
 /// It holds what a user, a model or a tool wrote.
 pub(super) const CONVERSATION: Words = Words(1 << 19);
 
-/// LangChain names the tokens of a tier after it, and puts that name before their details.
+/// LangChain names the tokens of a tier after it, and puts that name with their details.
 const TIER: Words = Words(1 << 20);
 
 /// After its last dot, it has a word that no usual name for cache writes has.
 const UNUSUAL: Words = Words(1 << 21);
 
 #[rustfmt::skip]
-const WORDS_OF_WRITES: [&str; 13] = [
+const WORDS_OF_WRITES: [&str; 14] = [
     "cache", "creation", "write", "written", "input", "prompt", "token", "tokens", "count", "num", "total", "priority",
-    "flex",
+    "flex", "ultrafast",
 ];
 
 /// These mean the same wherever they stand in a name, as in `cachedinputtokens`.
 #[rustfmt::skip]
-const STEMS: [(Words, &[&str]); 14] = [
+const STEMS: [(Words, &[&str]); 15] = [
     (TOKEN, &["token", "evalcount"]),
     (MANY_TOKENS, &["tokens", "tokencount", "evalcount"]),
     (USAGE, &["usage"]),
@@ -61,7 +61,8 @@ const STEMS: [(Words, &[&str]); 14] = [
     (UNCACHED, &["uncached", "noncached", "nocache", "cachemiss"]),
     (REASONING, &["reasoning", "thought", "thinking"]),
     (MEDIUM, &["audio", "image", "video"]),
-    (SHARE, &["prediction", "document",  "over200k"]),
+    (SHARE, &["prediction", "document"]),
+    (TIER, &["over200k"]),
     (SEARCHES, &["websearch", "searchquer"]),
     (LIMIT, &["limit", "budget", "estimat", "remaining", "window", "price", "pricing", "cost", "latency", "threshold"]),
 ];
@@ -76,12 +77,12 @@ const WHOLE_WORDS: [(Words, &[&str]); 10] = [
     (ONE_HOUR, &["1h", "1hr"]),
     (OTHER_LIFETIME, &["12h", "24h"]),
     (SHARE, &["text"]),
-    (TIER, &["priority", "flex"]),
+    (TIER, &["priority", "flex", "ultrafast"]),
     (LIMIT, &["max", "maximum", "min", "minimum", "quota"]),
     (OTHER_UNIT, &[
         "time", "timestamp", "at", "duration", "ms", "seconds", "ttft", "per", "rate", "ratio", "percent", "id", "index",
         "version", "requests", "turns", "uses", "images", "characters", "bytes", "size", "length", "context", "usd",
-        "credits", "spend", "calls",
+        "credits", "spend", "calls", "iterations",
     ]),
 ];
 
@@ -96,6 +97,8 @@ const CONVERSATION_ENDS: [&str; 18] = [
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(super) enum Kind {
     Input,
+    /// All of the input that the cache had no part in.
+    Uncached,
     Output,
     Total,
     CacheRead,
@@ -180,6 +183,7 @@ impl Words {
         (is_near_usage && !is_other) || self.is_surely_count(parent)
     }
 
+    #[inline]
     pub(super) fn kind(self, parent: Self) -> Kind {
         let both = self | parent;
         match both {
@@ -187,7 +191,7 @@ impl Words {
             _ if both.has(MEDIUM | OTHER_LIFETIME) => Kind::Other,
             _ if both.has(ONE_HOUR) => Kind::HourWrite,
             _ if both.has(USUAL_LIFETIME) => Kind::UsualWrite,
-            _ if self.has(UNCACHED) => Kind::Input,
+            _ if self.has(UNCACHED) => Kind::Uncached,
             _ if both.has(SHARE) || (self.has(TIER) && !self.has(CACHE | REASONING)) => Kind::Share,
             // It may be a new lifetime, which has all the writes of a call and another rate.
             _ if both.has(CACHE) && both.has(WRITE) && self.has(UNUSUAL) => Kind::Unknown,
@@ -222,33 +226,85 @@ fn split(name: &str) -> Vec<String> {
 }
 
 /// The words of the names that have been met. A log has few names, and each needs judging only once.
+pub(super) struct Dictionary {
+    /// The latest name of each slot. This spares most names a hash of all their bytes.
+    latest: Box<[Entry; Self::SLOTS]>,
+    all: HashMap<Box<[u8]>, Words>,
+}
+
 #[derive(Default)]
-pub(super) struct Dictionary(HashMap<Box<str>, Words>);
+struct Entry {
+    ends: [u128; 2],
+    name: Box<[u8]>,
+    words: Words,
+}
+
+impl Default for Dictionary {
+    fn default() -> Self {
+        Self {
+            latest: Box::new(std::array::from_fn(|_| Entry::default())),
+            all: HashMap::default(),
+        }
+    }
+}
+
+/// The first and last bytes of `name`. Together with its length they are all of a name of up to 32 bytes.
+#[inline(always)]
+fn ends(name: &[u8]) -> [u128; 2] {
+    if let Some((first, last)) = name.first_chunk().zip(name.last_chunk()) {
+        [first, last].map(|end| u128::from_le_bytes(*end))
+    } else if let Some((first, last)) = name.first_chunk().zip(name.last_chunk()) {
+        [first, last].map(|end| u64::from_le_bytes(*end).into())
+    } else if let Some((first, last)) = name.first_chunk().zip(name.last_chunk()) {
+        [first, last].map(|end| u32::from_le_bytes(*end).into())
+    } else {
+        [
+            name.iter()
+                .fold(0, |bytes, byte| bytes << 8 | u128::from(*byte)),
+            0,
+        ]
+    }
+}
 
 impl Dictionary {
+    const SLOTS: usize = 256;
     /// Some maps are keyed by paths or ids, which never come again.
     const MOST_NAMES: usize = 4096;
     /// A longer key is no name of a field.
     const LONGEST_NAME: usize = 128;
 
-    #[inline]
-    pub(super) fn words(&mut self, name: &str) -> Words {
-        match self.0.get(name) {
-            Some(words) => *words,
-            None => self.learn(name),
+    #[inline(always)]
+    pub(super) fn words(&mut self, name: &[u8]) -> Words {
+        let ends = ends(name);
+        let mixed = (ends[0] as u64 ^ (ends[1] as u64).rotate_left(17))
+            .wrapping_add(name.len() as u64)
+            .wrapping_mul(0x9E37_79B9_7F4A_7C15);
+        let slot = (mixed >> 56) as usize;
+        let entry = &self.latest[slot];
+        if entry.ends == ends
+            && entry.name.len() == name.len()
+            && (name.len() <= 32 || *entry.name == *name)
+        {
+            return entry.words;
         }
+        self.learn(name, slot)
     }
 
     #[cold]
-    fn learn(&mut self, name: &str) -> Words {
+    fn learn(&mut self, name: &[u8], slot: usize) -> Words {
         if name.len() > Self::LONGEST_NAME {
             return Words::default();
         }
-        if self.0.len() >= Self::MOST_NAMES {
-            self.0.clear();
+        if self.all.len() >= Self::MOST_NAMES {
+            self.all.clear();
         }
-        let words = Words::of_name(name);
-        self.0.insert(name.into(), words);
+        let judge = || Words::of_name(&String::from_utf8_lossy(name));
+        let words = *self.all.entry(name.into()).or_insert_with(judge);
+        self.latest[slot] = Entry {
+            ends: ends(name),
+            name: name.into(),
+            words,
+        };
         words
     }
 }
@@ -263,7 +319,7 @@ mod tests {
             ("num_cached_tokens", Kind::CacheRead),
             ("cacheCreationEphemeral1hInputTokens", Kind::HourWrite),
             ("gen_ai.usage.reasoning.output_tokens", Kind::Reasoning),
-            ("prompt_cache_miss_tokens", Kind::Input),
+            ("prompt_cache_miss_tokens", Kind::Uncached),
             ("prompt_eval_count", Kind::Input),
             ("COMPLETION_TOKENS", Kind::Output),
             ("input_video_tokens", Kind::Other),

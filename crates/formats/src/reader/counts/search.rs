@@ -3,7 +3,6 @@
 use std::cell::RefCell;
 
 use runlake_json::json::{Json, may_have_members};
-use smallvec::SmallVec;
 
 use super::names::{CONVERSATION, Dictionary, Kind, LIMIT, USAGE, Words};
 use super::{Rules, has_hint};
@@ -21,8 +20,6 @@ pub(super) struct Count {
     pub(super) kind: Kind,
     pub(super) value: i64,
 }
-
-pub(super) type Counts = SmallVec<[Count; 16]>;
 
 /// What is known of the value that is searched. The more that is, the more names are taken for counts.
 #[derive(Clone, Copy, PartialEq)]
@@ -54,7 +51,7 @@ struct Place {
 struct Walk<'a> {
     search: Search<'a>,
     dictionary: &'a mut Dictionary,
-    counts: Counts,
+    counts: &'a mut Vec<Count>,
     /// It stops once it has so many counts.
     wanted: usize,
     /// The steps to the count that it stopped at, the last one first.
@@ -71,7 +68,7 @@ impl<'a> Search<'a> {
     }
 
     /// Those of a call, or else only the first.
-    pub(super) fn counts(self, value: Json) -> Counts {
+    pub(super) fn find(self, value: Json, counts: &mut Vec<Count>) {
         self.walk(
             value,
             if self.scope == Scope::Anything {
@@ -79,21 +76,25 @@ impl<'a> Search<'a> {
             } else {
                 usize::MAX
             },
-        )
-        .0
+            counts,
+        );
     }
 
-    /// A JSON pointer to the count at `place` among the [`Self::counts`] of `value`.
+    /// A JSON pointer to the count at `place` among those that it [finds](Self::find) in `value`.
     pub(super) fn pointer(self, value: Json, place: usize) -> String {
-        self.walk(value, place + 1).1.into_iter().rev().collect()
+        self.walk(value, place + 1, &mut Vec::new())
+            .into_iter()
+            .rev()
+            .collect()
     }
 
-    fn walk(self, value: Json, wanted: usize) -> (Counts, Vec<String>) {
+    fn walk(self, value: Json, wanted: usize, counts: &mut Vec<Count>) -> Vec<String> {
+        counts.clear();
         DICTIONARY.with_borrow_mut(|dictionary| {
             let mut walk = Walk {
                 search: self,
                 dictionary,
-                counts: Counts::new(),
+                counts,
                 wanted,
                 steps: Vec::new(),
             };
@@ -104,7 +105,7 @@ impl<'a> Search<'a> {
                     ..Place::default()
                 },
             );
-            (walk.counts, walk.steps)
+            walk.steps
         })
     }
 }
@@ -117,16 +118,22 @@ pub(super) fn step(name: &str) -> String {
 /// Each of these methods returns whether the walk is to stop.
 impl Walk<'_> {
     fn container(&mut self, value: Json, place: Place) -> bool {
-        for (name, member) in value.entries() {
+        for (name, member) in value.raw_entries() {
             if self.member(name, member, place) {
                 return true;
             }
         }
         for (index, item) in value.items().enumerate() {
-            let attribute = item.get("key");
-            if attribute.is_string() && item.get("value").is_object() {
-                let value = item.get("value").unwrapped();
-                if self.member(attribute, value.get("values").or(value), place) {
+            // OTLP's attributes, Jaeger's tags and the rows of Logs Insights are fields that are spelled out.
+            let value = item.get("value");
+            let name = if value.exists() {
+                item.first_of(&["key", "name", "field"])
+            } else {
+                Json::default()
+            };
+            if let [b'"', name @ .., b'"'] = name.raw_bytes() {
+                let value = value.unwrapped().or(value);
+                if self.member(name, value.get("values").or(value), place) {
                     return true;
                 }
             } else if self.item(item, place) {
@@ -138,60 +145,51 @@ impl Walk<'_> {
     }
 
     fn item(&mut self, item: Json, mut place: Place) -> bool {
+        if self.is_settled(item, place) {
+            return false;
+        }
         if item.is_string() {
             return !self.search.rules.skips_strings && self.string(item, place);
         }
         // Gemini and Bedrock say beside a count what it is of.
         if place.is_inside_usage
-            && let Some(tag) = item.first_of(&["modality", "ttl"]).str()
+            && let [b'"', tag @ .., b'"'] = item.first_of(&["modality", "ttl"]).raw_bytes()
         {
-            place.parent = place.parent | self.dictionary.words(&tag);
+            place.parent = place.parent | self.dictionary.words(tag);
         }
-        !self.is_settled(item, place) && self.container(item, place)
+        self.container(item, place)
     }
 
+    /// Most members are ruled out by the start of their value, before their name is looked at.
     #[inline(always)]
-    fn member(&mut self, name: Json, value: Json, place: Place) -> bool {
-        // Most members are ruled out by the start of their value, before their name is looked at.
-        let is_candidate = match value.raw().as_bytes() {
-            [b'{' | b'[', _, _, ..] | [b'1'..=b'9', ..] | [b'"', b'{' | b'[', ..] => true,
-            [b'"', b'1'..=b'9', rest @ ..] => rest.len() <= 16,
-            [b'"', text @ ..] => !self.search.rules.skips_strings && may_hold_counts(text),
+    fn member(&mut self, name: &[u8], value: Json, place: Place) -> bool {
+        let rules = &self.search.rules;
+        let stops = match value.raw_bytes() {
+            [b'1'..=b'9', ..] => self.number(name, value, place),
+            // A time or an id is longer than any count.
+            [b'"', b'1'..=b'9', rest @ ..] if rest.len() <= 16 => self.number(name, value, place),
+            [b'{' | b'[', _, _, ..] | [b'"', b'{' | b'[', ..] => self.holder(name, value, place),
+            [b'"', text @ ..]
+                if !rules.skips_strings && (rules.scans_prose || may_hold_counts(text)) =>
+            {
+                self.holder(name, value, place)
+            }
             _ => false,
         };
-        if !is_candidate || self.is_settled(value, place) {
-            return false;
-        }
-        let name = name.str().unwrap_or_default();
-        let stops = self.named(&name, value, place);
         if stops {
-            self.steps.push(step(&name));
+            self.steps.push(step(&String::from_utf8_lossy(name)));
         }
         stops
     }
 
-    fn named(&mut self, name: &str, value: Json, place: Place) -> bool {
-        if self
-            .search
-            .rules
-            .ignored_fields
-            .iter()
-            .any(|field| field == name)
-        {
-            return false;
-        }
+    /// An object, a list or a string.
+    fn holder(&mut self, name: &[u8], value: Json, place: Place) -> bool {
         let words = self.dictionary.words(name);
-        if matches!(
-            value.raw().as_bytes(),
-            [b'1'..=b'9', ..] | [b'"', b'1'..=b'9', ..]
-        ) {
-            return self.number(words, value, place);
-        }
         let rules = &self.search.rules;
         let is_skipped = (words.has(LIMIT) && !words.has(USAGE))
             || (rules.skips_conversation && words.has(CONVERSATION) && !place.is_inside_usage)
             || (rules.skips_strings && value.is_string() && !words.is_of_usage())
-            || rules.restating_fields.contains(&name);
+            || self.is_passed_over(name, value, place);
         let inner = Place {
             parent: words,
             is_inside_usage: place.is_inside_usage || words.is_of_usage(),
@@ -204,7 +202,22 @@ impl Walk<'_> {
         }
     }
 
-    fn number(&mut self, words: Words, number: Json, place: Place) -> bool {
+    #[inline(always)]
+    fn is_passed_over(&self, name: &[u8], value: Json, place: Place) -> bool {
+        let rules = &self.search.rules;
+        rules
+            .restating_fields
+            .iter()
+            .any(|field| field.as_bytes() == name)
+            || rules
+                .ignored_fields
+                .iter()
+                .any(|field| field.as_bytes() == name)
+            || self.is_settled(value, place)
+    }
+
+    fn number(&mut self, name: &[u8], number: Json, place: Place) -> bool {
+        let words = self.dictionary.words(name);
         let is_count = if self.search.scope != Scope::Anything {
             // The text of a reply may be JSON too, and the model's own fields are no counts.
             let is_in_reply = place.strings > 0 && !place.is_inside_usage && !words.has(USAGE);
@@ -212,7 +225,10 @@ impl Walk<'_> {
         } else {
             words.is_surely_count(place.parent)
         };
-        if is_count && let Some(value) = number.whole_count() {
+        if is_count
+            && !self.is_passed_over(name, number, place)
+            && let Some(value) = number.whole_count()
+        {
             self.counts.push(Count {
                 kind: words.kind(place.parent),
                 value,
@@ -222,17 +238,50 @@ impl Walk<'_> {
     }
 
     fn string(&mut self, string: Json, mut place: Place) -> bool {
-        let text = &string.raw().as_bytes()[1..];
-        if place.strings == STRING_DEPTH
-            || !may_hold_counts(text)
-            || !(place.is_inside_usage || has_hint(text))
-        {
+        let text = &string.raw_bytes()[1..];
+        if place.strings == STRING_DEPTH || !(place.is_inside_usage || has_hint(text)) {
             return false;
         }
         place.strings += 1;
-        self.container(Embedded::with_python(string).json(), place)
+        let opened = may_hold_counts(text).then(|| Embedded::with_python(string));
+        if let Some(opened) = opened.filter(|opened| !opened.json().is_string()) {
+            return self.container(opened.json(), place);
+        }
+        // Beside a call, the string may be that very call's response.
+        self.search.rules.scans_prose && self.search.scope == Scope::Anything && self.prose(text)
     }
 
+    /// Finds `prompt_tokens=5` or `"inputTokens": 5` in a line of a log.
+    fn prose(&mut self, text: &[u8]) -> bool {
+        let is_of_name = |byte: &&u8| byte.is_ascii_alphanumeric() || **byte == b'_';
+        let is_filler = |byte: &&u8| b"\\\"' ".contains(byte);
+        for mark in memchr::memchr2_iter(b'=', b':', text) {
+            let end = mark - text[..mark].iter().rev().take_while(is_filler).count();
+            let name = &text[end - text[..end].iter().rev().take_while(is_of_name).count()..end];
+            let first = text[mark + 1..].iter().find(|byte| !is_filler(byte));
+            if matches!(first, Some(b'1'..=b'9'))
+                && self
+                    .dictionary
+                    .words(name)
+                    .is_surely_count(Words::default())
+                && !self
+                    .search
+                    .rules
+                    .ignored_fields
+                    .iter()
+                    .any(|field| field.as_bytes() == name)
+            {
+                self.counts.push(Count {
+                    kind: Kind::Unknown,
+                    value: 0,
+                });
+                return true;
+            }
+        }
+        false
+    }
+
+    #[inline(always)]
     fn is_settled(&self, value: Json, place: Place) -> bool {
         place.strings == 0 && self.search.settled.binary_search(&value.address()).is_ok()
     }

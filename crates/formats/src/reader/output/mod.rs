@@ -366,6 +366,17 @@ impl<'a> Output<'a> {
         self.pass_over(part);
     }
 
+    /// Looks for counts in the rest of `record`. It stays unread if pruning takes those away with their text.
+    pub(super) fn close_accounts(&mut self, record: Json) {
+        self.ledger.close(record);
+        let was_unread = self.is_pruned() && !self.residue.has_lost("is_unread");
+        if was_unread {
+            self.ledger.unread.get_or_insert_default();
+        } else if self.ledger.unread.is_some() {
+            self.residue.derive("is_unread", || true);
+        }
+    }
+
     /// Says that the counts in `part` of the record repeat those of other records, or are not of any call.
     pub(crate) fn pass_over(&mut self, part: Json) {
         self.ledger.settle(part);

@@ -1,16 +1,30 @@
-//! The usage of an observation. Its keys are free, and are meant as buckets that do not overlap: `input` is what is
+//! Usage as Langfuse has it, in an observation or in a span. Its keys are free, and are meant as buckets that do not overlap: `input` is what is
 //! left once the cache is taken out. Not every sender keeps to that, so the total decides where it can.
 
 use std::collections::BTreeMap;
 
 use runlake_json::json::Json;
 
+use crate::common::embedded::Embedded;
+use crate::common::langchain::TIERS;
 use crate::common::tokens::{Tokens, other_counts, sum};
 use crate::formats::echoed::read_usage;
 use crate::rows::Flags;
 use crate::text::Text;
 
 const MEDIA: [&str; 3] = ["audio", "image", "video"];
+
+/// A key with one of these counts no tokens that were used, or none that another key lacks.
+const OTHER_UNITS: [&str; 8] = [
+    "cost",
+    "limit",
+    "budget",
+    "characters",
+    "seconds",
+    "images",
+    "requests",
+    "cache_miss",
+];
 
 /// The sums of the keys of one usage object.
 #[derive(Default)]
@@ -27,7 +41,7 @@ struct Buckets {
 }
 
 /// The counts of a usage object in a provider's shape or in Langfuse's, and those that have rates of their own.
-pub(crate) fn read(usage: Json) -> (Tokens, Option<Text>) {
+pub(super) fn read(usage: Json) -> (Tokens, Option<Text>) {
     let providers_own = [
         "prompt_tokens",
         "input_tokens_details",
@@ -46,14 +60,17 @@ pub(crate) fn read(usage: Json) -> (Tokens, Option<Text>) {
         let name = name.str().unwrap_or_default().to_ascii_lowercase();
         let is_repeat =
             has_plain && ["prompttokens", "completiontokens"].contains(&&*name.replace('_', ""));
-        buckets.all_keys += value
-            .entries()
-            .filter_map(|(_, inner)| inner.count())
-            .sum::<i64>();
-        if name.contains("cost") || value.is_object() || !value.is_some() || name == "total" {
+        let inside = value.entries().filter_map(|(_, inner)| inner.count());
+        if name != "total" && !name.contains("cost") {
+            buckets.all_keys += value.count().unwrap_or(0) + inside.sum::<i64>();
+        }
+        if OTHER_UNITS.iter().any(|word| name.contains(word))
+            || value.is_object()
+            || !value.is_some()
+            || name == "total"
+        {
             continue;
         }
-        buckets.all_keys += value.count().unwrap_or(0);
         if !is_repeat {
             buckets.add(&name, value, has_cached_content);
         }
@@ -72,6 +89,23 @@ pub(crate) fn read(usage: Json) -> (Tokens, Option<Text>) {
     (buckets.settled(own_total.or(total)), media)
 }
 
+/// The service tier that the keys of `usage` show, or else the model's `parameters`.
+pub(super) fn tier(usage: Json, parameters: Json) -> Option<String> {
+    let is_on = |tier: &&str| usage.get(&format!("input_{tier}")).count() > Some(0);
+    let named = || {
+        Embedded::new(parameters)
+            .json()
+            .get("service_tier")
+            .str()
+            .map(String::from)
+    };
+    TIERS
+        .into_iter()
+        .find(is_on)
+        .map(String::from)
+        .or_else(named)
+}
+
 impl Buckets {
     fn add(&mut self, name: &str, value: Json, has_cached_content: bool) {
         let has = |words: &[&str]| words.iter().any(|word| name.contains(word));
@@ -86,7 +120,7 @@ impl Buckets {
             return self.tokens.flags.add(Flags::BAD_COUNT);
         };
         // The server copies the attributes of a span that it does not know, and takes them out of nothing.
-        let is_inside = name.contains('.');
+        let is_inside = name.contains('.') || name == "prompt_cache_hit_tokens";
         let outside = if is_inside { 0 } else { count };
         let add = |slot: &mut Option<i64>| *slot = sum(*slot, Some(count));
         let medium = MEDIA.into_iter().find(|medium| name.contains(medium));
