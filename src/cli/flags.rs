@@ -169,6 +169,12 @@ pub(super) struct Usage {
     /// Set each row beside the period before, and say where the change came from
     #[arg(long)]
     pub(super) compare: bool,
+    /// Divide the cost into uncached input, cache reads, cache writes, output and the rest
+    #[arg(long, conflicts_with = "compare")]
+    pub(super) split: bool,
+    /// Price the same calls at the rates of this model
+    #[arg(long, value_name = "NAME", conflicts_with = "compare")]
+    pub(super) as_model: Option<String>,
     /// End with status 4 if a row costs more than this many dollars, or some cost is unknown
     #[arg(long, value_parser = budget, value_name = "USD")]
     pub(super) budget: Option<f64>,

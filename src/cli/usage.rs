@@ -13,10 +13,12 @@ const SHOWN_ROWS: usize = 20;
 
 impl Context {
     pub(super) async fn usage(&mut self, arguments: args::Usage) -> Result<()> {
-        let options = arguments
+        let mut options = arguments
             .grouping
             .options(&["model"])
-            .with_compare(arguments.compare);
+            .with_compare(arguments.compare)
+            .with_split(arguments.split);
+        options.as_model = arguments.as_model;
         let table = match &arguments.condition {
             None if arguments.from.is_store() => self.store()?.usage(&options)?,
             None => self.read(&arguments.from, |paths, reading| {

@@ -161,3 +161,14 @@ fn settings_that_a_merge_hid_in_the_log_are_named_until_the_file_has_them() {
     lake.write("store/settings.toml", "[[prices]]\nmodel = '*'\nfactor = 1");
     assert!(!lake.run(&["usage"]).stderr.contains("settings.toml"));
 }
+
+#[test]
+fn its_costs_are_split_alike_before_and_after_it_migrates() {
+    let split = |lake: &Lake| lake.json(&["usage", "--split"]);
+    let lake = migrated();
+    assert_eq!(split(&copy_of("store")), split(&lake));
+    assert_eq!(split(&restored()), split(&lake));
+    let sums = "SELECT bool_and(coalesce(input_usd + cache_read_usd + cache_write_usd + output_usd + other_usd, -1) = cost_usd), \
+                sum(input_usd) > 0 FROM usage";
+    assert_eq!(lake.csv(sums), "true,true");
+}

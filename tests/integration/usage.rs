@@ -215,6 +215,17 @@ fn a_comparison_says_where_each_change_came_from() {
         lake.ok(&[&["usage", "--compare"], &july[..]].concat())
             .contains("+$0.8900")
     );
+    let total = |by: &str| {
+        let table = lake.ok(&[&["usage", "--compare", "--by", by], &july[2..]].concat());
+        table
+            .lines()
+            .last()
+            .unwrap()
+            .split_whitespace()
+            .collect::<Vec<_>>()
+            .join(" ")
+    };
+    assert_eq!(total("team"), total("model"));
     lake.run(&["usage", "--compare"])
         .ends(1, "no period to compare");
 }
@@ -242,4 +253,60 @@ fn a_condition_selects_calls_and_a_budget_sets_the_status() {
     lake.run(&["usage", "--budget", "6"])
         .ends(4, "3 calls unpriced");
     lake.ok(&["usage", "--budget", "6", "--where", "cost_usd IS NOT NULL"]);
+}
+
+#[test]
+fn the_cost_can_be_split_and_priced_as_another_model() {
+    // A million tokens of gpt-4o cost $2.50, half that from the cache, and $10 as output. gpt-4o-mini costs 6% of that.
+    let mut cached = chat(
+        "chatcmpl-0123456789abcdef",
+        "gpt-4o",
+        MORNING,
+        100_000,
+        10_000,
+    );
+    cached["usage"]["prompt_tokens_details"] = json!({"cached_tokens": 40_000});
+    let unpriced = chat("chatcmpl-fedcba9876543210", "our-own", MORNING, 100_000, 0);
+    let lake = Lake::new();
+    lake.write_lines("log.jsonl", [cached, unpriced])
+        .ingest(&["log.jsonl"]);
+    let costs = |arguments: &[&str]| {
+        let rows = lake.json(&[&["usage", "--split"], arguments].concat());
+        let names = [
+            "model",
+            "input_usd",
+            "cache_read_usd",
+            "output_usd",
+            "cost_usd",
+            "actual_cost_usd",
+        ];
+        json!(Vec::from_iter(
+            rows.as_array()
+                .unwrap()
+                .iter()
+                .map(|row| names.map(|name| &row[name]))
+        ))
+    };
+    for source in [
+        &[][..],
+        &["--from", "log.jsonl"],
+        &["--where", "input_tokens > 0"],
+    ] {
+        assert_eq!(
+            costs(source),
+            json!([
+                ["gpt-4o", 0.15, 0.05, 0.1, 0.3, null],
+                ["our-own", null, null, null, null, null]
+            ])
+        );
+        assert_eq!(
+            costs(&[source, &["--as-model", "gpt-4o-mini"]].concat()),
+            json!([
+                ["gpt-4o", 0.009, 0.003, 0.006, 0.018, 0.3],
+                ["our-own", 0.015, 0.0, 0.0, 0.015, null]
+            ])
+        );
+    }
+    lake.run(&["usage", "--as-model", "gpt-none"])
+        .ends(1, "no rates for `gpt-none`");
 }

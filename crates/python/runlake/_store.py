@@ -165,6 +165,8 @@ class Store:
         where: str | None = None,
         tz: str = "UTC",
         compare: bool = False,
+        split: bool = False,
+        as_model: str | None = None,
     ) -> Result:
         """The token and cost table, as the command `usage` gives it. The result's `notes` say what it leaves out.
 
@@ -174,7 +176,8 @@ class Store:
         options = {"by": names(by), "range": (time_text(since), time_text(until)), "key": key, "time_zone": tz}
         store = self._store if where is None else self._for_query(where, is_condition=True)
         with reporting(self._progress, "adding up") as report:
-            rows, notes = store.usage({**options, "compare": compare}, where, report)
+            costs = {"compare": compare, "split": split, "as_model": as_model}
+            rows, notes = store.usage({**options, **costs}, where, report)
         return Result(rows, self._progress, notes)
 
     def export(

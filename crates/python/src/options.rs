@@ -57,6 +57,8 @@ pub(crate) struct Usage {
     key: Option<String>,
     time_zone: String,
     compare: bool,
+    split: bool,
+    as_model: Option<String>,
 }
 
 impl Usage {
@@ -65,7 +67,9 @@ impl Usage {
             .with_by(self.by)
             .with_range(self.range.in_zone(Some(&self.time_zone))?)
             .with_time_zone(self.time_zone)
-            .with_compare(self.compare);
+            .with_compare(self.compare)
+            .with_split(self.split);
+        options.as_model = self.as_model;
         options.key = self.key;
         Ok(options)
     }

@@ -13,6 +13,7 @@ use runlake_json::time::{MICROS_PER_DAY, Time};
 use runlake_store::sync::lock;
 
 use super::data::Data;
+use super::dollars::Dollars;
 use super::names::{self, Name};
 use super::parts::Parts;
 
@@ -127,9 +128,73 @@ impl Listing {
             .days_card(at)
             .filter(|card| parts.input() <= card.largest_input)
         {
-            Some(card) => Some(card.for_each_call + parts.cost_at(card.rates)),
+            Some(card) => Some(card.for_each_call + Dollars::of_tokens(parts, card.rates).sum()),
             None => self.cost(parts, &[], at, None),
         }
+    }
+
+    /// What each part of a text costs, if it is divided evenly among so many `requests`.
+    pub(super) fn text_dollars(
+        &self,
+        parts: Parts,
+        at: Time,
+        variant: Option<Variant>,
+        requests: f64,
+    ) -> Option<Dollars> {
+        let card = self.days_card(at).filter(|card| {
+            variant.is_none() && requests == 1.0 && parts.input() <= card.largest_input
+        });
+        if let Some(card) = card {
+            return Some(Dollars {
+                other: card.for_each_call,
+                ..Dollars::of_tokens(parts, card.rates)
+            });
+        }
+        let cost = |parts| self.cost_in_shares(parts, &[], at, variant, requests);
+        let other = cost(Parts::default())?;
+        // A rate goes by the length of the whole input, so each is found by pricing all of that as one part.
+        let input = parts.input();
+        let dollars = |count: i64, all_alike: Parts| match count {
+            0 => Some(0.0),
+            _ => Some((cost(all_alike)? - other) * count as f64 / input as f64),
+        };
+        let none = Parts::default();
+        let mut found = Dollars {
+            input: dollars(
+                parts.fresh,
+                Parts {
+                    fresh: input,
+                    ..none
+                },
+            )?,
+            cache_read: dollars(
+                parts.cache_read,
+                Parts {
+                    cache_read: input,
+                    ..none
+                },
+            )?,
+            cache_write: dollars(
+                parts.cache_write,
+                Parts {
+                    cache_write: input,
+                    ..none
+                },
+            )? + dollars(
+                parts.cache_write_1h,
+                Parts {
+                    cache_write_1h: input,
+                    ..none
+                },
+            )?,
+            output: 0.0,
+            other,
+        };
+        let whole = cost(parts)?;
+        if parts.answer + parts.reasoning > 0 {
+            found.output = (whole - found.sum()).max(0.0);
+        }
+        Some(found.scaled_to(whole))
     }
 
     /// Whether input that is read from a cache costs less.
@@ -216,7 +281,8 @@ impl Listing {
                 ..Parts::from_fn(|_| 1_000)
             };
             cost(parts).is_some_and(|cost| {
-                (cost - for_each_call - parts.cost_at(rates)).abs() <= cost * 1e-13
+                (cost - for_each_call - Dollars::of_tokens(parts, rates).sum()).abs()
+                    <= cost * 1e-13
             })
         };
         Some(Card {

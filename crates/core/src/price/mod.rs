@@ -2,6 +2,7 @@
 
 mod calculators;
 mod data;
+mod dollars;
 mod listing;
 mod names;
 mod parts;
@@ -23,6 +24,7 @@ use runlake_store::{Error, Result, View};
 
 use self::data::Data;
 pub use self::data::{Origin, built_in_day, parse_file};
+use self::dollars::Dollars;
 use self::listing::Listing;
 use self::parts::Parts;
 use self::quote::Quote;
@@ -67,6 +69,15 @@ impl<'a> Prices<'a> {
             prices: self,
             listings: Listings::default(),
         }
+    }
+
+    /// Whether the price data or the settings have rates for `model`.
+    pub(crate) fn has_rates_for(&self, model: &str) -> bool {
+        let model = model.to_lowercase();
+        let is_own = |rate: &Rate| {
+            (rate.input.is_some() || rate.like.is_some()) && terms::is_for(rate, &model, None)
+        };
+        self.search(None, &model).is_some() || self.rates.iter().any(is_own)
     }
 
     fn search(&self, provider: Option<&str>, model: &str) -> Option<Listing> {
@@ -131,7 +142,7 @@ impl<'a> Pricer<'a> {
         Some([scale * input, scale * (whole - input)])
     }
 
-    /// Sets the call's provider, cost, price source and pricing flags. What is not known stays null.
+    /// Sets the call's provider, cost and its parts, price source and pricing flags. What is not known stays null.
     /// If one of the `earlier` rows was billed alike, its price stands.
     pub fn price<'c>(&mut self, call: &mut Call, mut earlier: impl Iterator<Item = &'c Call>) {
         let terms = self.terms(call);
@@ -140,15 +151,24 @@ impl<'a> Pricer<'a> {
                 call.cost_usd = row.cost_usd;
                 call.price_source = row.price_source.clone();
                 call.flags.copy(Flags::PRICING, row.flags);
+                set_cost_parts(call, cost_parts(row));
+                terms.add_cost_parts(call);
             }
             None => {
                 call.flags.set(Flags::PRICING, false);
                 call.flags.set(Flags::NO_TIME, call.created_at.is_none());
                 let mut flags = call.flags;
-                let priced = terms
-                    .cost(call, &mut flags)
-                    .and_then(|(usd, source)| Some((Money::from_usd(usd)?, source)));
-                (call.cost_usd, call.price_source) = priced.unzip();
+                let priced = terms.cost(call, &mut flags).and_then(|(dollars, source)| {
+                    Some((Money::from_usd(dollars.sum())?, dollars, source))
+                });
+                set_cost_parts(
+                    call,
+                    priced
+                        .as_ref()
+                        .map(|(cost, dollars, _)| dollars.divide(*cost)),
+                );
+                (call.cost_usd, call.price_source) =
+                    priced.map(|(cost, _, source)| (cost, source)).unzip();
                 call.flags = flags;
             }
         }
@@ -157,6 +177,11 @@ impl<'a> Pricer<'a> {
             Flags::CACHE_UNKNOWN,
             may_hide_cache && terms.has_cache_rate(),
         );
+    }
+
+    /// Divides the cost of a call that an earlier format version priced.
+    pub(crate) fn add_cost_parts(&mut self, call: &mut Call) {
+        self.terms(call).add_cost_parts(call);
     }
 
     /// Also fills in the provider that the model's name implies, where the record names none.
@@ -230,7 +255,7 @@ impl<'a> Pricer<'a> {
 
 impl Terms<'_> {
     /// The cost in dollars, and its source.
-    fn cost(&self, call: &Call, flags: &mut Flags) -> Option<(f64, Text)> {
+    fn cost(&self, call: &Call, flags: &mut Flags) -> Option<(Dollars, Text)> {
         let parts = Parts::from_call(call)?;
         let listing = self.listing.as_deref();
         let quote = listing.and_then(|listing| Quote::new(listing, call, parts, self.at));
@@ -247,7 +272,7 @@ impl Terms<'_> {
             ));
         }
         if is_free {
-            return Some((0.0, "a free model".into()));
+            return Some((Dollars::default(), "a free model".into()));
         }
         let (listing, quote) = listing.zip(quote)?;
         flags.add(quote.flags);
@@ -260,17 +285,28 @@ impl Terms<'_> {
             Some(factor) => {
                 flags.set(Flags::BATCH_DISCOUNT_ASSUMED, false);
                 flags.set(Flags::TIER_NOT_PRICED, false);
-                factor * quote.standard
+                quote.standard * factor
             }
             None => quote.tokens?,
         };
+        let all = tokens + Dollars::of_other(quote.fees);
         Some(match self.own.and_then(|own| own.factor) {
             Some(factor) => (
-                factor * (tokens + quote.fees),
+                all * factor,
                 format!("{}, times {factor} by the settings", listing.source).into(),
             ),
-            None => (tokens + quote.fees, listing.source.clone()),
+            None => (all, listing.source.clone()),
         })
+    }
+
+    /// A cost without parts is divided as today's cost would be. Without a rate today, all of it is `other_usd`.
+    fn add_cost_parts(&self, call: &mut Call) {
+        if let Some(cost) = call.cost_usd.filter(|_| cost_parts(call).is_none()) {
+            let today = self
+                .cost(call, &mut Flags::default())
+                .map(|(dollars, _)| dollars);
+            set_cost_parts(call, Some(today.unwrap_or_default().divide(cost)));
+        }
     }
 
     fn has_cache_rate(&self) -> bool {
@@ -279,6 +315,26 @@ impl Terms<'_> {
             None => self.listing.as_deref().is_some_and(Listing::has_cache_rate),
         }
     }
+}
+
+fn cost_parts(call: &Call) -> Option<[Money; 5]> {
+    Some([
+        call.input_usd?,
+        call.cache_read_usd?,
+        call.cache_write_usd?,
+        call.output_usd?,
+        call.other_usd?,
+    ])
+}
+
+fn set_cost_parts(call: &mut Call, parts: Option<[Money; 5]>) {
+    [
+        call.input_usd,
+        call.cache_read_usd,
+        call.cache_write_usd,
+        call.output_usd,
+        call.other_usd,
+    ] = std::array::from_fn(|place| Some(parts?[place]));
 }
 
 /// All that a call's price depends on.

@@ -60,13 +60,4 @@ impl Parts {
     pub(super) fn input(self) -> i64 {
         self.fresh + self.cache_read + self.cache_write + self.cache_write_1h
     }
-
-    pub(super) fn cost_at(self, rates: Parts<f64>) -> f64 {
-        self.fresh as f64 * rates.fresh
-            + self.cache_read as f64 * rates.cache_read
-            + self.cache_write as f64 * rates.cache_write
-            + self.cache_write_1h as f64 * rates.cache_write_1h
-            + self.answer as f64 * rates.answer
-            + self.reasoning as f64 * rates.reasoning
-    }
 }

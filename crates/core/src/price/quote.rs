@@ -4,6 +4,7 @@ use runlake_formats::rows::{Call, Flags};
 use runlake_json::json::Parsed;
 use runlake_json::time::Time;
 
+use super::dollars::Dollars;
 use super::listing::{Listing, short_requests};
 use super::names;
 use super::parts::Parts;
@@ -14,14 +15,16 @@ const MEDIA: [&str; 3] = ["audio", "image", "video"];
 /// No Claude model has other rates for an input of up to this.
 const SHORTEST_LONG_CLAUDE: i64 = 100_000;
 
-/// In dollars.
+/// Further counts, by the calculator's names for them.
+type Units = Vec<(String, i64)>;
+
 pub(super) struct Quote {
-    /// The tokens at the standard rates, as if all were text.
-    pub(super) text: f64,
-    /// The same with audio, images and video at their own rates.
-    pub(super) standard: f64,
-    /// The same in the call's tier and geography; `None` if the tier has no known rate.
-    pub(super) tokens: Option<f64>,
+    /// The tokens at the standard rates.
+    pub(super) standard: Dollars,
+    /// How much of that is what audio, images and video cost above text.
+    pub(super) media: Dollars,
+    /// The tokens in the call's tier and geography; `None` if the tier has no known rate.
+    pub(super) tokens: Option<Dollars>,
     /// Hosted searches.
     pub(super) fees: f64,
     pub(super) flags: Flags,
@@ -31,11 +34,11 @@ impl Quote {
     pub(super) fn new(listing: &Listing, call: &Call, parts: Parts, at: Time) -> Option<Self> {
         let other = Parsed::new(call.other_counts.as_deref().unwrap_or_default());
         let count = |name: &str| other.root().get(name).count().unwrap_or(0);
-        let media = if call.other_counts.is_some() {
-            media(count, parts)
-        } else {
-            Vec::new()
-        };
+        let media = call
+            .other_counts
+            .as_ref()
+            .map(|_| Media::new(count, parts))
+            .unwrap_or_default();
         let searches = [
             (
                 "web_searches",
@@ -43,7 +46,7 @@ impl Quote {
             ),
             ("storage_searches", count("file_searches")),
         ];
-        let searches: Vec<(String, i64)> = searches
+        let searches: Units = searches
             .into_iter()
             .filter(|(_, count)| *count > 0)
             .map(|(name, count)| (name.into(), count))
@@ -55,44 +58,51 @@ impl Quote {
         let cost = |parts, units: &[(String, i64)], variant| {
             listing.cost_in_shares(parts, units, at, variant, requests)
         };
-        let text = if is_sum {
-            cost(parts, &[], None)?
-        } else {
-            listing.standard_cost(parts, at)?
-        };
-        if text == 0.0
+        let text = listing.text_dollars(parts, at, None, requests)?;
+        if text.sum() == 0.0
             && listing.has_other_units(at)
             && listing.standard_cost(Parts::from_fn(|_| 1), at) == Some(0.0)
         {
             return None;
         }
-        let with = |units: &[(String, i64)]| {
+        let above_text = |units: &Units, variant| {
             if units.is_empty() {
-                Some(text)
-            } else {
-                cost(parts, units, None)
+                return Some(0.0);
             }
+            Some(cost(parts, units, variant)? - cost(parts, &[], variant)?)
         };
-        let standard = with(&media)?;
+        let of_media = |variant| {
+            Some(Dollars {
+                input: above_text(&media.fresh, variant)?,
+                cache_read: above_text(&media.read, variant)?,
+                output: above_text(&media.output, variant)?,
+                ..Dollars::default()
+            })
+        };
+        let above_standard = of_media(None)?;
+        let standard = text + above_standard;
         let mut flags = Flags::NONE;
-        let tokens = match call.service_tier.as_deref() {
+        let mut tokens = match call.service_tier.as_deref() {
             None => Some(standard),
-            Some(_) if standard == 0.0 => Some(0.0),
+            Some(_) if standard.sum() == 0.0 => Some(standard),
             Some(tier) => match listing.variant(tier, at) {
-                Some(variant) => cost(parts, &media, Some(variant)),
                 None => stated_factor(&listing.provider, &listing.id, tier, &mut flags)
-                    .map(|factor| factor * standard),
+                    .map(|factor| standard * factor),
+                variant => listing
+                    .text_dollars(parts, at, variant, requests)
+                    .zip(of_media(variant))
+                    .map(|(text, media)| text + media),
             },
         };
         // OpenAI charges far more for audio than for text, and for each call of a model that searches.
         let has_audio = count("input_audio_tokens") + count("output_audio_tokens") > 0;
-        let lacks_rate = (has_audio && standard == text)
+        let lacks_rate = (has_audio && above_standard.sum() == 0.0)
             || (listing.id.contains("-search-") && searches.is_empty());
         if (&*listing.provider == "openai" && lacks_rate) || count("image_generations") > 0 {
             flags.add(Flags::CHARGE_NOT_PRICED);
         }
         let location = call.model.as_deref().and_then(names::vertex_location);
-        let mut factor = stated::geography_factor(
+        let factor = stated::geography_factor(
             &listing.provider,
             &listing.id,
             call.inference_geo.as_deref().or(location),
@@ -101,16 +111,23 @@ impl Quote {
             && !is_sum
             && parts.input() > SHORTEST_LONG_CLAUDE
         {
-            factor *= at_maker.long_context_factor(parts, at)?
+            let raise = at_maker.long_context_factor(parts, at)?
                 / listing.long_context_factor(parts, at)?;
+            // Input is raised more than output.
+            let proportions = at_maker.text_dollars(parts, at, None, 1.0)?;
+            tokens = tokens.map(|tokens| proportions.scaled_to(tokens.sum() * raise));
         }
         let long_writes = count("cache_write_12h_tokens").min(parts.cache_write);
-        if long_writes > 0 && standard > 0.0 {
+        if let Some(tokens) = tokens
+            .as_mut()
+            .filter(|_| long_writes > 0 && standard.sum() > 0.0)
+        {
             // Pricing all the input as one part gives that part's rate at this call's length.
+            let none = Parts::default();
             let as_fresh = cost(
                 Parts {
                     fresh: parts.input(),
-                    ..Parts::default()
+                    ..none
                 },
                 &[],
                 None,
@@ -118,20 +135,20 @@ impl Quote {
             let as_written = cost(
                 Parts {
                     cache_write: parts.input(),
-                    ..Parts::default()
+                    ..none
                 },
                 &[],
                 None,
             )?;
             let extra = (stated::TWELVE_HOUR_WRITE * as_fresh - as_written) * long_writes as f64
                 / parts.input() as f64;
-            factor *= 1.0 + extra / standard;
+            tokens.cache_write += extra * tokens.sum() / standard.sum();
         }
         Some(Self {
-            text,
             standard,
-            tokens: tokens.map(|cost| cost * factor),
-            fees: with(&searches)? - text,
+            media: above_standard,
+            tokens: tokens.map(|tokens| tokens * factor),
+            fees: above_text(&searches, None)?,
             flags,
         })
     }
@@ -153,32 +170,47 @@ pub(super) fn stated_factor(
     factor
 }
 
-/// The tokens of each medium, held within the call's own counts. Cache reads that its text cannot explain are of its media.
-fn media(count: impl Fn(&str) -> i64, parts: Parts) -> Vec<(String, i64)> {
-    let inputs = MEDIA.map(|medium| count(&format!("input_{medium}_tokens")));
-    let mut unread = parts.cache_read;
-    let mut fresh = parts.fresh;
-    let mut answer = parts.answer;
-    let mut units = Vec::new();
-    for (medium, input) in MEDIA.into_iter().zip(inputs) {
-        let read = count(&format!("cache_{medium}_read_tokens"))
-            .max(input - fresh)
-            .min(input)
-            .min(unread);
-        let own = (input - read).min(fresh);
-        let output = count(&format!("output_{medium}_tokens")).min(answer);
-        unread -= read;
-        fresh -= own;
-        answer -= output;
-        if read + own > 0 {
-            units.push((format!("input_{medium}_tokens"), read + own));
-            units.push((format!("cache_{medium}_read_tokens"), read));
-            units.push((format!("cache_{medium}_write_tokens"), 0));
+/// The tokens of audio, images and video in each part of a call.
+#[derive(Default)]
+struct Media {
+    fresh: Units,
+    read: Units,
+    output: Units,
+}
+
+impl Media {
+    /// They are held within the call's own counts. Cache reads that its text cannot explain are of its media.
+    fn new(count: impl Fn(&str) -> i64, parts: Parts) -> Self {
+        let mut left = parts;
+        let mut media = Self::default();
+        for medium in MEDIA {
+            let input = count(&format!("input_{medium}_tokens"));
+            let read = count(&format!("cache_{medium}_read_tokens"))
+                .max(input - left.fresh)
+                .min(input)
+                .min(left.cache_read);
+            let own = (input - read).min(left.fresh);
+            let output = count(&format!("output_{medium}_tokens")).min(left.answer);
+            left.cache_read -= read;
+            left.fresh -= own;
+            left.answer -= output;
+            for (units, input, read) in [(&mut media.fresh, own, 0), (&mut media.read, read, read)]
+            {
+                if input > 0 {
+                    units.push((format!("input_{medium}_tokens"), input));
+                    units.push((format!("cache_{medium}_read_tokens"), read));
+                    units.push((format!("cache_{medium}_write_tokens"), 0));
+                }
+            }
+            if output > 0 {
+                media
+                    .output
+                    .push((format!("output_{medium}_tokens"), output));
+                media
+                    .output
+                    .push((format!("output_{medium}_reasoning_tokens"), 0));
+            }
         }
-        if output > 0 {
-            units.push((format!("output_{medium}_tokens"), output));
-            units.push((format!("output_{medium}_reasoning_tokens"), 0));
-        }
+        media
     }
-    units
 }

@@ -4,6 +4,7 @@ use chrono::NaiveDate;
 use runlake_formats::rows::{Call, Flags};
 use runlake_store::settings::Rate;
 
+use super::dollars::Dollars;
 use super::parts::Parts;
 use super::quote::{Quote, stated_factor};
 
@@ -54,18 +55,18 @@ pub(super) fn cost(
     parts: Parts,
     list: Option<(&Quote, Parts<f64>)>,
     flags: &mut Flags,
-) -> Option<f64> {
+) -> Option<Dollars> {
     let rates = rates_of_parts(rate, list.map(|(_, rates)| rates))?;
-    let list = list.filter(|(quote, rates)| quote.standard > 0.0 && rates.fresh > 0.0);
-    let (media, fees) = list.map_or((0.0, 0.0), |(quote, list)| {
+    let list = list.filter(|(quote, rates)| quote.standard.sum() > 0.0 && rates.fresh > 0.0);
+    let (media, fees) = list.map_or((Dollars::default(), 0.0), |(quote, list)| {
         let share = rates.fresh / list.fresh;
-        (share * (quote.standard - quote.text), share * quote.fees)
+        (quote.media * share, share * quote.fees)
     });
     let tier_factor = match (call.service_tier.as_deref(), rate.batch_factor, list) {
         (Some("batch"), Some(factor), _) => factor,
         (_, _, Some((quote, _))) => {
             flags.add(quote.flags);
-            quote.tokens? / quote.standard
+            quote.tokens?.sum() / quote.standard.sum()
         }
         (Some(tier), _, None) => stated_factor(
             call.provider.as_deref().unwrap_or_default(),
@@ -75,7 +76,7 @@ pub(super) fn cost(
         )?,
         (None, _, None) => 1.0,
     };
-    Some((parts.cost_at(rates) + media) * tier_factor + fees)
+    Some((Dollars::of_tokens(parts, rates) + media) * tier_factor + Dollars::of_other(fees))
 }
 
 /// Of the `rates` that hold, the one with an exact name, then the longest, then a provider, then the latest date.

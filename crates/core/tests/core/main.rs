@@ -3,6 +3,7 @@
 mod accounting;
 mod cases;
 mod conversations;
+mod cost_parts;
 mod counting;
 mod damage;
 mod erase;

@@ -116,6 +116,16 @@ macro_rules! for_each_public_table {
                 duration_ms: Option<i64>,
                 /// Why the reply ended, in the producer's own word, such as `end_turn` or `tool_calls`.
                 stop_reason: Option<Text>,
+                /// The part of `cost_usd` for input that was neither read from a cache nor written to one.
+                input_usd: Option<Money>,
+                /// The part for cache reads.
+                cache_read_usd: Option<Money>,
+                /// The part for cache writes.
+                cache_write_usd: Option<Money>,
+                /// The part for output, reasoning included.
+                output_usd: Option<Money>,
+                /// The rest: searches, and what is charged for each request. The five parts add up to `cost_usd` exactly.
+                other_usd: Option<Money>,
             }
         }
 

@@ -37,9 +37,9 @@ pub(super) fn find(
 fn is_same(earlier: &Selection, now: &Selection) -> bool {
     /// A list of columns from an earlier format version can neither have these nor have left them out.
     #[rustfmt::skip]
-    const SINCE_3: [&str; 9] = [
+    const SINCE_3: [&str; 14] = [
         "stop_reason", "kind", "call_id", "arguments_bytes", "result_bytes", "exit_code", "root_run_id", "total_cost_usd",
-        "outcome",
+        "outcome", "input_usd", "cache_read_usd", "cache_write_usd", "output_usd", "other_usd",
     ];
     #[rustfmt::skip]
     const SINCE_2: [&str; 9] = [

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::collections::BTreeSet;
 
-use arrow::array::{Array, AsArray, RecordBatch};
+use arrow::array::{Array, AsArray, Decimal128Array, RecordBatch};
 use arrow::datatypes::{Decimal128Type, Int64Type, TimestampMicrosecondType};
 use chrono_tz::Tz;
 use rayon::prelude::*;
@@ -15,7 +15,8 @@ use runlake_store::{Error, Result, View};
 
 use super::compare::{Basis, Comparison};
 use super::dimension::coded;
-use super::{Dimension, Sums, TOKENS, UsageOptions, UsageTable, notes};
+use super::other_model::OtherModel;
+use super::{COST_PARTS, Dimension, Sums, TOKENS, UsageOptions, UsageTable, notes};
 use crate::price::Prices;
 use crate::time::TimeRange;
 use crate::time_zone::time_zone;
@@ -26,13 +27,15 @@ pub(super) struct Adder<'a> {
     options: &'a UsageOptions,
     zone: Tz,
     dimensions: Vec<Dimension>,
+    prices: Option<&'a Prices<'a>>,
     comparison: Option<Comparison<'a>>,
+    other_model: Option<OtherModel<'a>>,
     /// The calls are of records that were not searched for credentials.
     pub(super) is_unsearched: bool,
 }
 
 impl<'a> Adder<'a> {
-    /// With `prices`, it compares.
+    /// It has `prices` if it needs them.
     pub(super) fn new(options: &'a UsageOptions, prices: Option<&'a Prices<'a>>) -> Result<Self> {
         options.range.check()?;
         let zone = time_zone(options.time_zone.as_deref())?;
@@ -41,14 +44,26 @@ impl<'a> Adder<'a> {
             .iter()
             .map(|name| Dimension::named(name))
             .collect();
+        if options.compare && (options.split || options.as_model.is_some()) {
+            return Err(Error::invalid(
+                "a comparison has its own parts and rates, so it cannot be split or priced as another model",
+            ));
+        }
+        let other_model = prices
+            .zip(options.as_model.as_deref())
+            .map(|(prices, name)| OtherModel::new(prices, name))
+            .transpose()?;
         let comparison = prices
+            .filter(|_| options.compare)
             .map(|prices| Comparison::new(prices, options.range, &dimensions, zone))
             .transpose()?;
         Ok(Self {
             options,
             zone,
             dimensions,
+            prices,
             comparison,
+            other_model,
             is_unsearched: false,
         })
     }
@@ -59,9 +74,10 @@ impl<'a> Adder<'a> {
         columns.extend(TOKENS);
         columns.extend(self.dimensions.iter().map(Dimension::column));
         columns.extend(self.options.key.as_ref().map(|_| "key"));
-        self.comparison
-            .is_none()
-            .then(|| columns.into_iter().collect())
+        if self.options.split {
+            columns.extend(COST_PARTS.map(|(name, _)| name));
+        }
+        self.prices.is_none().then(|| columns.into_iter().collect())
     }
 
     pub(super) fn sum_calls(&self, calls: &[Box<Call>]) -> Result<UsageTable> {
@@ -73,12 +89,23 @@ impl<'a> Adder<'a> {
     }
 
     pub(super) fn sum(&self, batch: &RecordBatch) -> Result<UsageTable> {
+        let lacks_column = || Error::internal("`usage` lacks a column");
+        if let Some(other_model) = &self.other_model {
+            let actual = batch
+                .column_by_name("cost_usd")
+                .and_then(|costs| costs.as_primitive_opt());
+            return self
+                .sum_batch(&other_model.reprice(batch)?, &[], actual)
+                .ok_or_else(lacks_column);
+        }
         let sum = |batch: &RecordBatch, bases: &[Basis]| {
-            self.sum_batch(batch, bases)
-                .ok_or_else(|| Error::internal("`usage` lacks a column"))
+            self.sum_batch(batch, bases, None).ok_or_else(lacks_column)
         };
         let Some(comparison) = &self.comparison else {
-            return sum(batch, &[]);
+            return match self.prices {
+                Some(prices) => sum(&with_cost_parts(batch, prices)?, &[]),
+                None => sum(batch, &[]),
+            };
         };
         let (calls, bases) = comparison.present(batch)?;
         let mut table = sum(&calls, &bases)?;
@@ -116,6 +143,8 @@ impl<'a> Adder<'a> {
             .map(|name| name.trim_start_matches("label:").into())
             .collect();
         table.unread = view.state.meta.unread;
+        table.is_split = self.options.split;
+        table.as_model = self.options.as_model.clone();
         table.unpriced_models = table
             .unpriced_models
             .iter()
@@ -150,7 +179,12 @@ impl<'a> Adder<'a> {
         String::from_utf8_lossy(&clean).into_owned().into()
     }
 
-    fn sum_batch(&self, batch: &RecordBatch, bases: &[Basis]) -> Option<UsageTable> {
+    fn sum_batch(
+        &self,
+        batch: &RecordBatch,
+        bases: &[Basis],
+        actual_costs: Option<&Decimal128Array>,
+    ) -> Option<UsageTable> {
         let options = self.options;
         let mut table = UsageTable::default();
         // Each row's group is numbered a dimension at a time, so no key is built for a row.
@@ -174,6 +208,11 @@ impl<'a> Adder<'a> {
         let costs = batch
             .column_by_name("cost_usd")?
             .as_primitive_opt::<Decimal128Type>()?;
+        let cost_parts = COST_PARTS.map(|(name, _)| {
+            batch
+                .column_by_name(name)?
+                .as_primitive_opt::<Decimal128Type>()
+        });
         let counts = TOKENS
             .iter()
             .map(|name| batch.column_by_name(name)?.as_primitive_opt::<Int64Type>())
@@ -208,6 +247,8 @@ impl<'a> Adder<'a> {
                     }
                 }),
                 cost: cost.unwrap_or(0),
+                cost_parts: cost_parts.map(|part| amount(part, row).unwrap_or(0)),
+                actual_cost: amount(actual_costs, row),
                 unpriced: cost.is_none().into(),
                 uncounted: counts[5].is_null(row).into(),
                 timeless: time.is_none().into(),
@@ -240,6 +281,22 @@ impl<'a> Adder<'a> {
         }
         Some(table)
     }
+}
+
+fn amount(column: Option<&Decimal128Array>, row: usize) -> Option<i128> {
+    column
+        .filter(|column| column.is_valid(row))
+        .map(|column| column.value(row))
+}
+
+/// The calls of a store that has not been migrated, with the parts that the migration would give them.
+fn with_cost_parts(batch: &RecordBatch, prices: &Prices) -> Result<RecordBatch> {
+    let mut pricer = prices.pricer();
+    let mut calls = Call::decode(batch)?;
+    for call in &mut calls {
+        pricer.add_cost_parts(call);
+    }
+    Call::batch(&Vec::from_iter(&calls))
 }
 
 /// Anthropic and Bedrock do, so an input that comes without a cache count may lack the cache altogether.

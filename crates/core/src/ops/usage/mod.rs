@@ -6,12 +6,14 @@ mod adder;
 mod compare;
 mod dimension;
 mod notes;
+mod other_model;
 mod present;
 mod workbook;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use runlake_formats::rows::{Call, Flags};
+use runlake_store::settings::Rate;
 use runlake_store::{Result, Store, View};
 
 use self::adder::Adder;
@@ -36,6 +38,15 @@ const TOKENS: [&str; 6] = [
     "total_tokens",
 ];
 
+/// The columns that `cost_usd` is divided into, in the order of [`Sums::cost_parts`], and their headings.
+const COST_PARTS: [(&str, &str); 5] = [
+    ("input_usd", "uncached input"),
+    ("cache_read_usd", "cache read"),
+    ("cache_write_usd", "cache write"),
+    ("output_usd", "output"),
+    ("other_usd", "other"),
+];
+
 /// Which calls to add up, and how to group them.
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
@@ -51,6 +62,10 @@ pub struct UsageOptions {
     pub time_zone: Option<String>,
     /// Set each row beside the period before. That is the row's own if `by` has a period, and else the range's.
     pub compare: bool,
+    /// Divide the cost into its five parts.
+    pub split: bool,
+    /// Price the calls at the rates of this model.
+    pub as_model: Option<String>,
 }
 
 impl UsageOptions {
@@ -60,6 +75,8 @@ impl UsageOptions {
         with_key: key = Some(impl Into<String>),
         with_time_zone: time_zone = Some(impl Into<String>),
         with_compare: compare = bool,
+        with_split: split = bool,
+        with_as_model: as_model = Some(impl Into<String>),
     }
 }
 
@@ -68,6 +85,10 @@ pub struct Sums {
     pub calls: i64,
     pub tokens: [i64; 6],
     pub cost: i128,
+    /// Only if the cost is split.
+    pub cost_parts: [i128; 5],
+    /// What they really cost, if `cost` is at another model's rates.
+    actual_cost: Option<i128>,
     pub unpriced: i64,
     pub uncounted: i64,
     pub timeless: i64,
@@ -85,6 +106,12 @@ impl Sums {
             .zip(other.tokens)
             .for_each(|(sum, count)| *sum = sum.saturating_add(count));
         self.cost += other.cost;
+        for (sum, part) in self.cost_parts.iter_mut().zip(other.cost_parts) {
+            *sum += part;
+        }
+        if let Some(cost) = other.actual_cost {
+            *self.actual_cost.get_or_insert_default() += cost;
+        }
         self.unpriced += other.unpriced;
         self.uncounted += other.uncounted;
         self.timeless += other.timeless;
@@ -113,6 +140,9 @@ pub struct UsageTable {
     may_lack_cache: bool,
     /// The groups of the period before, if that was asked for.
     before: Option<BTreeMap<Vec<Cell>, Sums>>,
+    is_split: bool,
+    /// The model whose rates the costs are at, if not each call's own.
+    as_model: Option<String>,
     /// The names of the labels that its calls have.
     labels: BTreeSet<String>,
     /// Which calls it has, in words.
@@ -177,16 +207,19 @@ fn with_adder<T>(
     options: &UsageOptions,
     work: impl FnOnce(Adder) -> Result<T>,
 ) -> Result<T> {
-    let rates = if options.compare {
-        view.settings()?.prices
-    } else {
-        Vec::new()
-    };
-    let prices = options
-        .compare
-        .then(|| Prices::new(view, &rates))
+    let rates = rates_for(view, options)?;
+    let prices = rates
+        .as_ref()
+        .map(|rates| Prices::new(view, rates))
         .transpose()?;
     work(Adder::new(options, prices.as_ref())?)
+}
+
+/// The user's own prices, if `options` may need any call to be priced again.
+fn rates_for(view: &View, options: &UsageOptions) -> Result<Option<Vec<Rate>>> {
+    let lacks_parts = options.split && view.state.format_version < 3;
+    let is_needed = options.compare || options.as_model.is_some() || lacks_parts;
+    is_needed.then(|| Ok(view.settings()?.prices)).transpose()
 }
 
 /// The table of the calls for which `condition` holds. `select` gives those rows of `usage`, with the columns that it
@@ -197,10 +230,10 @@ pub async fn usage_where(
     options: &UsageOptions,
     select: impl AsyncFnOnce(String) -> Result<BatchStream>,
 ) -> Result<UsageTable> {
-    let rates = view.settings()?.prices;
-    let prices = options
-        .compare
-        .then(|| Prices::new(view, &rates))
+    let rates = rates_for(view, options)?;
+    let prices = rates
+        .as_ref()
+        .map(|rates| Prices::new(view, rates))
         .transpose()?;
     let adder = Adder::new(options, prices.as_ref())?;
     let columns = adder

@@ -87,6 +87,9 @@ impl UsageTable {
             ),
         ];
         let mut notes = Vec::new();
+        if let Some(model) = &self.as_model {
+            notes.push(format!("the costs are at the rates of {}, for the same counts; it may count a text otherwise, or answer at another length", printable(model)));
+        }
         for (calls, gap) in gaps.into_iter().filter(|(calls, _)| *calls > 0) {
             notes.push(format!("{} {gap}", counted(calls, "call")));
         }

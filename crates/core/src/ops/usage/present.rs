@@ -11,7 +11,7 @@ use runlake_formats::text::{counted, grouped};
 use runlake_store::Result;
 
 use super::compare::causes;
-use super::{Cell, Sums, TOKENS, UsageTable};
+use super::{COST_PARTS, Cell, Sums, TOKENS, UsageTable};
 use crate::text_table::Layout;
 use crate::wording::printable;
 
@@ -19,6 +19,10 @@ impl Sums {
     /// A sum of counts, which is unknown if no call has any.
     fn count(&self, column: usize) -> Option<i64> {
         self.is_counted[column].then_some(self.tokens[column])
+    }
+
+    fn cost_part(&self, place: usize) -> Option<i128> {
+        self.known_cost().map(|_| self.cost_parts[place])
     }
 
     pub fn known_cost(&self) -> Option<i128> {
@@ -105,8 +109,9 @@ impl UsageTable {
         for line in lines {
             total.now.add(&line.now);
             total.before.add(&line.before);
-            total.causes = std::array::from_fn(|cause| total.causes[cause] + line.causes[cause]);
         }
+        // Sums of the rows' causes would depend on how the calls are grouped.
+        total.causes = causes(&total.before, &total.now);
         total
     }
 
@@ -160,6 +165,9 @@ impl UsageTable {
     /// One row for each group: its values, `calls`, the token sums, `cost_usd`, and `unpriced_calls`,
     /// `uncounted_calls` and `timeless_calls`. A sum is null where no call of the group has a value.
     ///
+    /// A split adds `input_usd`, `cache_read_usd`, `cache_write_usd`, `output_usd` and `other_usd`. At the rates of
+    /// another model, `actual_cost_usd` is what the calls really cost.
+    ///
     /// A comparison adds `calls_before`, `cost_before_usd`, `change_usd` and `change_percent`, and the parts of
     /// that change: `from_calls_usd`, `from_size_usd`, `from_caching_usd` and `from_rates_usd`.
     pub fn to_batch(&self) -> Result<RecordBatch> {
@@ -206,6 +214,14 @@ impl UsageTable {
                 }
             }),
         ));
+        if self.is_split {
+            for (place, (name, _)) in COST_PARTS.into_iter().enumerate() {
+                columns.push((name, money(&|line| line.now.cost_part(place))));
+            }
+        }
+        if self.as_model.is_some() {
+            columns.push(("actual_cost_usd", money(&|line| line.now.actual_cost)));
+        }
         if is_comparison {
             columns.push(("calls_before", numbers(&|line| Some(line.before.calls))));
             columns.push((
@@ -274,6 +290,11 @@ impl UsageTable {
                     .zip(line.causes)
                     .map(|((_, heading), cost)| (*heading, signed(cost))),
             );
+        } else if self.is_split {
+            for (place, (_, heading)) in COST_PARTS.into_iter().enumerate() {
+                figures.push((heading, cost(line.now.cost_part(place))));
+            }
+            figures.push(("cost", cost(line.now.known_cost())));
         } else {
             for (place, heading) in [
                 "input",
@@ -292,6 +313,9 @@ impl UsageTable {
                 ));
             }
             figures.push(("cost", cost(line.now.known_cost())));
+        }
+        if self.as_model.is_some() {
+            figures.push(("actual cost", cost(line.now.actual_cost)));
         }
         figures
     }
