@@ -74,6 +74,19 @@ def span(number, provider, model, context, time, usage):
     return {"resourceSpans": [{"scopeSpans": [{"spans": [{**one, "attributes": attributes}]}]}]}
 
 
+def long_context_factor(model, provider, time, usage):
+    """The data lacks the rates of Bedrock's global profiles for long contexts, which are raised as at Anthropic."""
+    if provider == "anthropic":
+        model = model.removeprefix("global.anthropic.").split("-v1")[0]
+    tokens = {name: 0 if name == "web_searches" else count for name, count in usage.items()}
+
+    def price(share):
+        scaled = Usage(**{name: count * share for name, count in tokens.items()})
+        return float(calc_price(scaled, model, provider_id=provider, genai_request_timestamp=time).total_price) / share
+
+    return price(1) / price(1 / 16)
+
+
 def test_the_snapshot_is_of_the_installed_package():
     assert SNAPSHOT["source"] == f"genai-prices {version('genai-prices')}"
 
@@ -93,6 +106,10 @@ def test_costs_agree(lake):
             continue
         compared.add((provider, model))
         expected = 0 if model.endswith(":free") else float(theirs.total_price)
+        if model.startswith("global.anthropic."):
+            expected *= long_context_factor(model, "anthropic", time, usage) / long_context_factor(
+                model, "aws", time, usage
+            )
         units = [unit for unit, price in vars(theirs.model_price).items() if price]
         if units and all(unit.endswith(("_hours", "_mchars", "_kpages", "_messages_kcount")) for unit in units):
             expected = None

@@ -446,6 +446,11 @@ pub(crate) const SHARES: &[&str] = &[
     "gen_ai.usage.details.compaction_output_tokens",
     "gen_ai.usage.details.compaction_cache_creation_input_tokens",
     "gen_ai.usage.details.compaction_cache_read_input_tokens",
+    // Pydantic AI says how much the cache could have held, on a span and in an event.
+    "pydantic_ai.cache.established_tokens",
+    "pydantic_ai.cache.missed_tokens",
+    "established_tokens",
+    "missed_tokens",
 ];
 
 /// Frameworks that give their own name where the provider's belongs.
