@@ -124,13 +124,7 @@ impl Listing {
 
     /// The cost in dollars of text at the standard rates.
     pub(super) fn standard_cost(&self, parts: Parts, at: Time) -> Option<f64> {
-        match self
-            .days_card(at)
-            .filter(|card| parts.input() <= card.largest_input)
-        {
-            Some(card) => Some(card.for_each_call + Dollars::of_tokens(parts, card.rates).sum()),
-            None => self.cost(parts, &[], at, None),
-        }
+        self.text_dollars(parts, at, None, 1.0).map(Dollars::sum)
     }
 
     /// What each part of a text costs, if it is divided evenly among so many `requests`.
