@@ -7,7 +7,8 @@ use runlake_json::json::Json;
 use runlake_json::time::Time;
 
 use super::attributes::Attributes;
-use super::dialects::{Field, Fields};
+use super::dialects::Field;
+use super::fields::Fields;
 use super::usage::Usage;
 use super::{message_events, messages, nanos, resource, span, usage};
 use crate::common::calls::mark_failed;

@@ -9,7 +9,8 @@ use std::collections::BTreeMap;
 use runlake_json::json::{Json, Parsed};
 
 use super::attributes::{Attributes, opened};
-use super::dialects::{Field, Fields};
+use super::dialects::Field;
+use super::fields::Fields;
 use crate::common::chat::Turns;
 use crate::common::exchange::Exchange;
 use crate::text::TITLE_BYTES;

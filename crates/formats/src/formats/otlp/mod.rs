@@ -7,6 +7,7 @@ mod attributes;
 mod conventions;
 mod dialects;
 mod event;
+mod fields;
 mod message_events;
 mod messages;
 mod resource;

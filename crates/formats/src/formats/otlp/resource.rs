@@ -6,7 +6,8 @@ use std::rc::Rc;
 use runlake_json::json::{Json, Parsed};
 
 use super::attributes::Attributes;
-use super::dialects::{Field, Fields};
+use super::dialects::Field;
+use super::fields::Fields;
 use crate::id::Id;
 use crate::reader::Output;
 use crate::text::Text;

@@ -7,7 +7,8 @@ use runlake_json::json::Json;
 use runlake_json::time::Time;
 
 use super::attributes::{Attributes, opened};
-use super::dialects::{Field, Fields, NO_CALLS, OPERATIONS_BY_NAME, PROVIDER_SDKS, RUNNING_TOTALS};
+use super::dialects::{Field, NO_CALLS, OPERATIONS_BY_NAME, PROVIDER_SDKS, RUNNING_TOTALS};
+use super::fields::Fields;
 use super::usage::Usage;
 use super::{messages, nanos, resource, usage};
 use crate::common::calls::{mark_failed, tie_if_unnamed};

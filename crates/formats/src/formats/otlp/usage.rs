@@ -6,7 +6,8 @@ use runlake_json::json::{Json, Parsed};
 
 use super::attributes::{Attributes, opened};
 use super::conventions::{self, Part, Provider, WITHOUT_WRITES};
-use super::dialects::{FRAMEWORKS, Field, Fields};
+use super::dialects::{FRAMEWORKS, Field};
+use super::fields::Fields;
 use crate::common::calls::{geography, service_tier, stop_reason, stop_reason_in};
 use crate::common::embedded::Embedded;
 use crate::common::langchain::Details;
