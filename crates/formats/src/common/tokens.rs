@@ -134,6 +134,15 @@ impl Tokens {
         self
     }
 
+    /// For Gemini behind another provider's shape, whose total then does not add up.
+    pub(crate) fn with_hidden_thoughts(self, model: &str, total: Json) -> Self {
+        if self.flags.has(Flags::TOTAL_MISMATCH) && model.contains("gemini") {
+            self.with_thoughts_of(total).corrected(total)
+        } else {
+            self
+        }
+    }
+
     /// For a source that should include both: adds either where the counts, or the source's own total, prove it did not.
     pub(crate) fn corrected(mut self, total: Json) -> Self {
         let [input, output, reasoning] =

@@ -14,7 +14,7 @@ use crate::formats::echoed::Echoed;
 use crate::formats::otlp;
 use crate::id::Id;
 use crate::reader::Output;
-use crate::rows::{Claim, Flags, Sighting, TieKind, Trust};
+use crate::rows::{Claim, Sighting, TieKind, Trust};
 use crate::text::Text;
 
 /// The fields that have an observation's usage, or what the server works out of it.
@@ -66,7 +66,9 @@ impl Observation<'_> {
         let model = ["provided_model_name", "providedModelName", "model"]
             .iter()
             .find_map(|field| output.name(record.get(field)));
-        let (in_buckets, media) = read_usage(usage, model.as_deref());
+        let (in_buckets, media) = buckets::read(usage);
+        let in_buckets = in_buckets
+            .with_hidden_thoughts(model.as_deref().unwrap_or_default(), usage.get("total"));
         let of_span = self.span_usage(in_buckets, output);
         let is_of_span = of_span.is_some();
         let (mut used, span_media) = of_span.unwrap_or((in_buckets, None));
@@ -201,15 +203,4 @@ impl Observation<'_> {
         }
         sighting
     }
-}
-
-fn read_usage(usage: Json, model: Option<&str>) -> (Tokens, Option<Text>) {
-    let (mut used, media) = buckets::read(usage);
-    if used.flags.has(Flags::TOTAL_MISMATCH) && model.is_some_and(|model| model.contains("gemini"))
-    {
-        used = used
-            .with_thoughts_of(usage.get("total"))
-            .corrected(usage.get("total"));
-    }
-    (used, media)
 }

@@ -18,7 +18,7 @@ use crate::common::weak_calls::WeakCalls;
 use crate::id::{Id, is_strong};
 use crate::reader::excerpt::invocation;
 use crate::reader::{Format, Head, InSequence, Output, Relations};
-use crate::rows::{Document, Flags, Kind, Money};
+use crate::rows::{Document, Kind, Money};
 use crate::text::Text;
 
 const CHUNK: &str = "chat.completion.chunk";
@@ -118,12 +118,8 @@ impl Format for OpenAi {
             .get("usage")
             .or(body.get("x_groq").get("usage"))
             .or(choice.get("usage"));
-        let mut tokens = tokens(usage);
-        if tokens.flags.has(Flags::TOTAL_MISMATCH) && body.get("model").raw().contains("gemini") {
-            tokens = tokens
-                .with_thoughts_of(usage.get("total_tokens"))
-                .corrected(usage.get("total_tokens"));
-        }
+        let mut tokens =
+            tokens(usage).with_hidden_thoughts(body.get("model").raw(), usage.get("total_tokens"));
         // Some gateways write zeros where they were given no counts.
         if tokens.is_zero() {
             tokens = Tokens::default();
