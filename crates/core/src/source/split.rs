@@ -354,15 +354,17 @@ impl<R: Read> Splitter<R> {
     }
 }
 
-/// The length of a time that stands before an object, with the white space between them. CloudWatch's export tasks
-/// and `docker logs --timestamps` write one on each line.
+/// The length of a time that stands before an object, with all that lies between them. CloudWatch's export tasks and
+/// `docker logs --timestamps` write one on each line, and Lambda adds its own fields, each ended by a tab.
 pub(super) fn time_prefix(line: &[u8]) -> Option<usize> {
-    const LONGEST: usize = "2026-01-01T00:00:00.000000000+00:00 {".len();
+    const LONGEST: usize = 160;
     let length = memchr(b'{', &line[..line.len().min(LONGEST)])?;
-    let time = str::from_utf8(&line[..length])
-        .ok()?
-        .strip_suffix([' ', '\t'])?;
-    (time.contains(':') && !time.contains('\n') && Time::parse(time).is_some()).then_some(length)
+    let prefix = str::from_utf8(&line[..length]).ok()?;
+    let is_time = |text: &str| text.contains(':') && Time::parse(text).is_some();
+    let (first_word, _) = prefix.split_once([' ', '\t'])?;
+    let is_prefix = (prefix.ends_with([' ', '\t']) && is_time(prefix))
+        || (prefix.ends_with('\t') && is_time(first_word));
+    (is_prefix && !prefix.contains('\n')).then_some(length)
 }
 
 /// Whether a `[` opens an array of records, unlike the one in `[INFO] started` or `[1, 2]`.

@@ -236,6 +236,15 @@ fn a_response_without_usage_is_an_uncounted_call() {
     let responses = [
         json!({"object": "chat.completion", "choices": [{"message": {"content": "So."}}]}),
         json!({"object": "chat.completion.chunk", "id": id, "choices": [{"delta": {}, "finish_reason": "stop"}]}),
+        json!({"object": "chat.completion.chunk", "id": id, "choices": [{"delta": {"content": "It broke o"}}]}),
+        json!({"text": "Hello.", "usage": {"type": "duration", "seconds": 27}}),
+        json!({"created": MORNING, "data": [{"b64_json": "AAAA"}]}),
+        span(
+            "a1",
+            "",
+            json!({"openinference.span.kind": "LLM", "llm.model_name": "m", "llm.token_count.prompt": 0, "llm.token_count.completion": 0, "llm.output_messages.0.message.content": "So."}),
+        ),
+        json!({"id": id, "trace_id": id, "run_type": "chain", "prompt_tokens": 100, "total_cost": 0}),
         json!({"object": "response", "status": "completed", "output": [{"type": "message"}], "usage": null}),
         json!({"type": "message", "model": "m", "stop_reason": "end_turn"}),
         json!({"modelVersion": "m", "candidates": [{"finishReason": "STOP"}]}),
@@ -268,4 +277,45 @@ fn counts_in_a_line_of_text_or_a_list_of_tags_are_reported() {
         unread_field(json!({"message": "asking with max_tokens=120"})),
         None
     );
+}
+
+#[test]
+fn counts_that_a_chain_returns_are_reported_until_a_call_below_it_comes() {
+    let returned =
+        json!({"messages": [{"usage_metadata": {"input_tokens": 100, "output_tokens": 10}}]});
+    let chain = json!({"openinference.span.kind": "CHAIN", "output.value": returned.to_string()});
+    let model = json!({"openinference.span.kind": "LLM", "llm.token_count.prompt": 100, "llm.token_count.completion": 10});
+    let observation = |id: &str, kind: &str, more: (&str, Value)| json!({"id": id, "traceId": "t", "type": kind, "startTime": time(MORNING), more.0: more.1});
+    let mut generation = observation(
+        "b",
+        "GENERATION",
+        ("usageDetails", json!({"input": 100, "output": 10})),
+    );
+    generation["parentObservationId"] = json!("a");
+    let traces = [
+        (
+            vec![span("a1", "", chain.clone()), span("c1", "a1", chain)],
+            span("b1", "a1", model),
+        ),
+        (
+            vec![observation("a", "CHAIN", ("output", returned.clone()))],
+            generation,
+        ),
+        (
+            vec![json!({"id": "t", "trace_id": "t", "run_type": "chain", "outputs": returned})],
+            json!({"id": "b", "trace_id": "t", "run_type": "llm", "prompt_tokens": 100, "completion_tokens": 10}),
+        ),
+    ];
+    for (chains, call) in traces {
+        let lake = Lake::of(chains);
+        for _ in 0..2 {
+            assert_eq!(lake.totals(), (1, 0), "{call}");
+            assert!(lake.select("usage", "flags").contains("unread_count"));
+            lake.prune(THE_END);
+            lake.rebuild();
+        }
+        lake.add("call.jsonl", [call]);
+        assert_eq!(lake.totals(), (1, 110));
+        assert!(!lake.select("usage", "flags").contains("unread_count"));
+    }
 }

@@ -409,3 +409,27 @@ fn a_generated_image_makes_the_cost_a_lower_bound() {
             .contains("charge_not_priced")
     );
 }
+
+#[test]
+fn a_record_behind_the_prefix_of_a_logger_is_read() {
+    let prefix = "[INFO]\t2026-07-20T08:00:00.000Z\tea19d680-5724-4c41-5b1d-a571c37c010d\t";
+    let records = [
+        invocation(1),
+        span("a1", "", chat_fields("gpt-4o", 100, 10)),
+        chat("chatcmpl-0123456789abcdef", "gpt-4o", MORNING, 100, 10),
+    ];
+    for record in records {
+        let lake = Lake::of([json!({"events": [{"message": format!("{prefix}{record}\n")}]})]);
+        assert_eq!(lake.totals(), (1, 110), "{record}");
+        assert!(lake.select("documents", "body").contains("ea19d680"));
+
+        let exported = format!(
+            "2026-07-20T08:00:00.000Z START\n\n2026-07-20T08:00:00.000Z {prefix}{record}\n"
+        );
+        let lake = Lake::new();
+        lake.ingest(&[lake
+            .write("task/000000.gz", gzip(exported.as_bytes()))
+            .with_file_name("")]);
+        assert_eq!(lake.totals(), (1, 110), "{record}");
+    }
+}

@@ -11,8 +11,8 @@ use super::exchange::{Exchange, Source, add_report, scope};
 use crate::facts::spans::{Role, Span};
 use crate::facts::tool_reports::{Seen, Witness};
 use crate::id::{Id, is_strong};
-use crate::reader::{CallLink, Output};
-use crate::rows::{Claim, Presence, Sighting, TieKind, ToolCall, WORST_RANK};
+use crate::reader::{CallLink, Output, holds_counts};
+use crate::rows::{Claim, Flags, Presence, Sighting, TieKind, ToolCall, Trust, WORST_RANK};
 use crate::text::{SUMMARY_BYTES, Text, clip, counted};
 
 /// What frameworks call every trace.
@@ -61,6 +61,26 @@ pub(crate) struct Tool<'a> {
 impl Traced<'_> {
     fn own_id(&self) -> String {
         [self.trace, ":", self.id].concat()
+    }
+
+    /// An uncounted call for a root or an agent that has `returned` token counts. They may be those of earlier turns,
+    /// so they are not taken. Like any wrapper, it is a call only while the trace has none below it.
+    pub(crate) fn stand_in(&self, returned: Json, output: &mut Output) -> Option<Sighting> {
+        // An inner step may only pass on what a call beside it gave.
+        if self.role != Role::Other || !(self.is_root || self.is_agent) {
+            return None;
+        }
+        let has_counts = output.measure_text("returns_counts", || holds_counts(returned));
+        has_counts.then(|| self.uncounted_sum(output))
+    }
+
+    /// Says that there were calls below this node, and that it does not give their counts.
+    pub(crate) fn uncounted_sum(&self, output: &mut Output) -> Sighting {
+        let mut sighting = output.stamp.sighting(self.node, None);
+        sighting.trust = Trust::Telemetry;
+        sighting.claim = Claim::Span;
+        sighting.flags.add(Flags::UNREAD_COUNT);
+        sighting
     }
 
     /// Emits all that the node gives. `exchange` is asked for only of a model call.

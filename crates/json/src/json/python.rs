@@ -27,7 +27,11 @@ pub fn from_python(repr: &str) -> Option<String> {
 }
 
 /// Whether a text that begins with `start` may be JSON or a `repr` with members.
+#[inline]
 pub fn may_have_members(start: &[u8]) -> bool {
+    if start.first().is_some_and(u8::is_ascii_digit) {
+        return false;
+    }
     let name_length = start.iter().take_while(|byte| is_of_name(**byte)).count();
     match start.get(name_length) {
         Some(b'{' | b'[') => name_length == 0,
@@ -36,8 +40,19 @@ pub fn may_have_members(start: &[u8]) -> bool {
     }
 }
 
+/// It goes by a table, since the letters and digits of an id come in no order that a branch could foresee.
+#[inline]
 fn is_of_name(byte: u8) -> bool {
-    byte.is_ascii_alphanumeric() || byte == b'_' || byte == b'.'
+    const OF_NAME: [bool; 256] = {
+        let mut table = [false; 256];
+        let mut byte = 0_u8;
+        while byte.is_ascii() {
+            table[byte as usize] = byte.is_ascii_alphanumeric() || byte == b'_' || byte == b'.';
+            byte += 1;
+        }
+        table
+    };
+    OF_NAME[usize::from(byte)]
 }
 
 struct Reader<'a> {

@@ -310,7 +310,7 @@ impl Trees {
                 .filter(is_inner)
                 .filter_map(Span::tokens)
                 .fold(0, i64::saturating_add);
-            if Some(tokens) >= own.tokens() {
+            if tokens >= own.tokens().unwrap_or(1) {
                 return Ok(true);
             }
         }

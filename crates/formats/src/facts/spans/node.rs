@@ -260,6 +260,7 @@ impl Node {
         let below = self.below.direct;
         match span.tokens() {
             None if span.has_failed() => below == Counted::default(),
+            None if span.role != Role::ModelCall => self.below.all == Counted::default(),
             None => below.calls == 0 && below.uncounted == 0,
             Some(_) if span.role != Role::ModelCall => self.below.all.calls == 0,
             Some(_) if below.calls == 0 => true,

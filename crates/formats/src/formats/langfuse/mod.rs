@@ -213,7 +213,9 @@ impl Format for Langfuse {
             attributes: attributes.json(),
             reply: reply.json(),
         };
-        let sighting = observation.sighting(output);
+        let sighting = observation
+            .sighting(output)
+            .or_else(|| traced.stand_in(reply.json(), output));
         let is_embedding = kind.is("EMBEDDING");
         traced.emit(
             sighting,

@@ -185,7 +185,9 @@ impl Format for LangSmith {
         if role == Role::ModelCall {
             sighting = run.sighting(&traced, output);
         } else if CARRIERS.contains(&&*kind) {
-            sighting = run.sum_of_trace(&traced, output);
+            sighting = run
+                .sum_of_trace(&traced, output)
+                .or_else(|| traced.stand_in(run.outputs, output));
             output.pass_over(record);
         }
         // An export of model runs alone lacks the chains that show one of them to lie below another.
@@ -291,10 +293,12 @@ impl<'a> Run<'a> {
     /// A root has the sum of its trace, which is all that an export of roots alone shows.
     fn sum_of_trace(&self, traced: &Traced, output: &mut Output) -> Option<Sighting> {
         let has_sum = self.json.get("prompt_tokens").count() > Some(0);
-        // The sum also has the replies from LangChain's cache, which cost nothing.
-        let is_cached = self.json.get("total_cost").number() == Some(0.0);
-        if !traced.is_root || !has_sum || is_cached {
+        if !traced.is_root || !has_sum {
             return None;
+        }
+        // The sum also has the replies from LangChain's cache. Those cost nothing, and so does a model without a price.
+        if self.json.get("total_cost").number() == Some(0.0) {
+            return Some(traced.uncounted_sum(output));
         }
         let mut sighting = output.stamp.sighting(traced.node, None);
         sighting.own_id = Some(traced.id.into());

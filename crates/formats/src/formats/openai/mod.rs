@@ -1,5 +1,6 @@
 //! Responses in OpenAI's shapes, whoever sent them: chat completions and their chunks, the Responses
-//! API and its stream events, compactions, realtime responses, embeddings, images, and batch lines that wrap any of these.
+//! API and its stream events, compactions, realtime responses, embeddings, images, transcriptions,
+//! and batch lines that wrap any of these.
 
 #[cfg(feature = "scenes")]
 pub mod scene;
@@ -43,11 +44,25 @@ fn is_images(body: Json) -> bool {
     body.get("created").exists() && body.get("data").is_array() && !body.get("object").is("list")
 }
 
+/// Whisper's usage has only the seconds of audio.
+fn is_transcription(body: Json) -> bool {
+    let unit = body.get("usage").get("type");
+    body.get("text").is_string() && (unit.is("tokens") || unit.is("duration"))
+}
+
+/// DALL-E's responses have no usage.
+fn has_image(body: Json) -> bool {
+    let image = body.get("data").first().first_of(&["b64_json", "revised_prompt"]);
+    is_images(body) && image.is_string()
+}
+
 fn is_response(body: Json) -> bool {
     let object = body.get("object");
     let has_usage = body.get("usage").is_object();
     OBJECTS.iter().any(|name| object.is(name))
         || (has_usage && (object.is("list") || is_images(body)))
+        || is_transcription(body)
+        || has_image(body)
 }
 
 /// The response itself, out of a batch line or a stream event.
@@ -124,7 +139,7 @@ impl Format for OpenAi {
         if tokens.is_zero() {
             tokens = Tokens::default();
         }
-        if !tokens.is_zero() || has_ended(body) {
+        if !tokens.is_zero() || has_answered(body) {
             let model = output.name(body.get("model"));
             let time = created_at.map(|time| time.0);
             let is_chunk = body.get("object").is(CHUNK);
@@ -183,11 +198,15 @@ impl Format for OpenAi {
 }
 
 /// Whether a model has answered, so that a response without counts is an uncounted call.
-fn has_ended(body: Json) -> bool {
-    let has_finished = body.get("choices").first().get("finish_reason").is_string();
+fn has_answered(body: Json) -> bool {
     if body.get("object").is(CHUNK) {
-        // The counts may follow in a chunk of their own, which only a strong id can lead to.
-        return has_finished && body.get("id").name().is_some_and(|id| is_strong(&id));
+        // A stream that broke off was billed too. The counts may follow in a later chunk, which only a strong id can
+        // lead to.
+        let has_choice = body.get("choices").first().exists();
+        return has_choice && body.get("id").name().is_some_and(|id| is_strong(&id));
+    }
+    if is_transcription(body) || has_image(body) {
+        return true;
     }
     let status = body.get("status");
     let has_reply = body.get("choices").first().exists() || body.get("output").first().exists();
@@ -336,6 +355,7 @@ fn read_reply(record: Json, id: Option<Cow<str>>, output: &mut Output) {
             .get("message")
             .get("content")
             .or(choice.get("text"))
+            .or(if is_transcription(body) { body.get("text") } else { Json::default() })
             .text(),
     );
     let response = id

@@ -18,9 +18,22 @@ impl<'a> Attributes<'a> {
     }
 
     /// Each name with its value, out of OTLP's wrapper.
+    #[inline(always)]
     pub(super) fn pairs(self) -> impl Iterator<Item = (Json<'a>, Json<'a>)> {
-        let unwrapped = |pair: Json<'a>| (pair.get("key"), value(pair));
-        self.0.items().map(unwrapped).chain(self.0.entries())
+        let (mut listed, mut mapped) = (self.0.items(), self.0.entries());
+        std::iter::from_fn(
+            #[inline(always)]
+            move || match listed.next() {
+                Some(pair) => Some((pair.get("key"), value(pair))),
+                None => mapped.next(),
+            },
+        )
+    }
+
+    /// Whether any name begins with `start`.
+    pub(super) fn has_prefix(self, start: &str) -> bool {
+        let mut names = self.pairs().filter_map(|(name, _)| name.str());
+        names.any(|name| name.starts_with(start))
     }
 
     pub(super) fn get(self, name: &str) -> Json<'a> {
@@ -29,6 +42,7 @@ impl<'a> Attributes<'a> {
     }
 }
 
+#[inline(always)]
 fn value(pair: Json<'_>) -> Json<'_> {
     pair.get("value").unwrapped()
 }

@@ -148,7 +148,8 @@ pub(super) fn find(record: Json, provider: Provider, name: &str) -> Part {
         Before(later) => !version.is_empty() && numbers(&version) < numbers(later),
         Through(word) => name.contains(word),
         NamedOnly(old, newer) => {
-            has_name(record, old) && !newer.iter().any(|start| has_name(record, start))
+            let attributes = Attributes::new(record);
+            attributes.has_prefix(old) && !newer.iter().any(|start| attributes.has_prefix(start))
         }
     };
     let fits = |(start, providers, when, _): &&(&str, &[Provider], &[When], Part)| {
@@ -160,11 +161,4 @@ pub(super) fn find(record: Json, provider: Provider, name: &str) -> Part {
 fn numbers(version: &str) -> Vec<u32> {
     let parts = version.split(|character: char| !character.is_ascii_digit());
     parts.filter_map(|part| part.parse().ok()).collect()
-}
-
-fn has_name(span: Json, start: &str) -> bool {
-    let mut names = Attributes::new(span)
-        .pairs()
-        .filter_map(|(name, _)| name.str());
-    names.any(|name| name.starts_with(start))
 }

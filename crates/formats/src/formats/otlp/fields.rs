@@ -47,7 +47,10 @@ impl<'a> Fields<'a> {
         };
         let mut values = [Json::default(); FIELDS];
         let mut ranks = [usize::MAX; FIELDS];
-        for (key, value) in attributes.pairs().filter(|(_, value)| value.is_some()) {
+        for (key, value) in attributes.pairs() {
+            if !value.is_some() {
+                continue;
+            }
             let meanings = key.str().and_then(|key| MEANINGS.get(&*key));
             for meaning in meanings.into_iter().flatten() {
                 if meaning.rank < ranks[meaning.field as usize] && applies(meaning.dialect) {

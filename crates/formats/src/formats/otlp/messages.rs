@@ -18,6 +18,9 @@ use crate::text::TITLE_BYTES;
 /// The event that holds a reply.
 pub(super) const CHOICE: &str = "gen_ai.choice";
 
+/// What the numbered attributes of a reply begin with.
+pub(super) const NUMBERED_REPLIES: [&str; 2] = ["llm.output_messages.", "gen_ai.completion."];
+
 /// The role of the message in an event that is called `name`, if it is one of the input.
 pub(super) fn role_of_event(name: &str) -> Option<&str> {
     name.strip_prefix("gen_ai.")?.strip_suffix(".message")
@@ -105,10 +108,7 @@ fn reply(record: Json, fields: &Fields) -> Turns {
         }
         return turns;
     }
-    let mut messages = numbered(
-        Attributes::new(record),
-        ["llm.output_messages.", "gen_ai.completion."],
-    );
+    let mut messages = numbered(Attributes::new(record), NUMBERED_REPLIES);
     if messages.is_empty() {
         let choices = record
             .get("events")

@@ -77,7 +77,11 @@ impl Format for Wrapper {
         let start = record.span().start;
         for nested in nested::find(record, is_of_service) {
             let place = nested.place.span();
-            holes.push((place.start - start..place.end - start, "null"));
+            let place = place.start - start..place.end - start;
+            holes.push(match nested.prefix {
+                0 => (place, "null"),
+                prefix => (place.start + 1 + prefix..place.end - 1, ""),
+            });
             let parsed = Parsed::new(&nested.text);
             match service(parsed.root())?.unbundle(parsed.root()) {
                 None => members.push(Member::minified(&nested.text)),

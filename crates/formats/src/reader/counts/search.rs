@@ -98,13 +98,15 @@ impl<'a> Search<'a> {
                 wanted,
                 steps: Vec::new(),
             };
-            walk.container(
-                value,
-                Place {
-                    is_inside_usage: self.scope == Scope::Usage,
-                    ..Place::default()
-                },
-            );
+            let place = Place {
+                is_inside_usage: self.scope == Scope::Usage,
+                ..Place::default()
+            };
+            if value.is_string() {
+                walk.string(value, place);
+            } else {
+                walk.container(value, place);
+            }
             walk.steps
         })
     }
