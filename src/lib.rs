@@ -54,11 +54,13 @@ pub use runlake_core::Progress;
 pub use runlake_core::batches::BatchStream;
 pub use runlake_core::manifest::Partitioning;
 pub use runlake_core::ops::erase::EraseSummary;
+pub use runlake_core::ops::explain::{ExplainOptions, Explanation};
 pub use runlake_core::ops::export::{ExportOptions, ExportedTable};
 pub use runlake_core::ops::ingest::IngestOptions;
 pub use runlake_core::ops::prices::PriceUpdateSummary;
 pub use runlake_core::ops::prune::PruneSummary;
 pub use runlake_core::ops::rebuild::{RebuildOptions, RebuildSummary, StoreTotals};
+pub use runlake_core::ops::reconcile::{ReconcileOptions, Reconciliation};
 pub use runlake_core::ops::restore::RestoreSummary;
 pub use runlake_core::ops::transcript::{Step, Transcript};
 pub use runlake_core::ops::usage::{UsageOptions, UsageTable};
@@ -84,3 +86,4 @@ pub use crate::document_store::{
 };
 pub use crate::embed::{EmbedOptions, EmbedSummary};
 pub use crate::receive::{ReceiveOptions, Receiver};
+pub use crate::report::ReportOptions;

@@ -67,6 +67,16 @@ pub(super) enum Command {
         after_help = "Examples:\n  runlake usage --by team,model --since last-month --until this-month --tz Europe/Berlin -o cost.xlsx\n  runlake usage --by team --since this-month --compare --budget 500"
     )]
     Usage(Usage),
+    /// Say what the dollars of a run or a range bought, and what would have saved most
+    #[command(
+        after_help = "Examples:\n  runlake explain 4274a3eb\n  runlake explain --since 2026-07-20 --until 2026-07-21 --where \"labels->>'team' = 'search'\""
+    )]
+    Explain(Explain),
+    /// Set providers' bills beside the calls, by day and model, and say why they differ
+    #[command(
+        after_help = "Example:\n  runlake reconcile anthropic-july.csv openai-page-1.json openai-page-2.json"
+    )]
+    Reconcile(Reconcile),
     /// Print one run as a conversation, with its tool calls, sub-agents and costs
     #[command(after_help = "Example:\n  runlake show 4274a3eb --full")]
     Show {
@@ -103,19 +113,11 @@ pub(super) enum Command {
         /// The record's doc_id
         doc_id: String,
     },
-    /// Write token, cost and failure charts as one offline page
+    /// Write one offline page of what changed, with costs, tokens and failures
     #[command(
         after_help = "Example:\n  runlake report -o july.html --since 2026-07 --until 2026-08"
     )]
-    Report {
-        /// The HTML file to write
-        #[arg(short, long, value_name = "FILE")]
-        output: PathBuf,
-        #[command(flatten)]
-        from: From,
-        #[command(flatten)]
-        grouping: Grouping,
-    },
+    Report(Report),
     /// Serve the store, read-only, to PostgreSQL clients (user runlake, password from RUNLAKE_PASSWORD)
     #[command(
         after_help = "Example:\n  RUNLAKE_PASSWORD=secret runlake serve --listen 127.0.0.1:5433"

@@ -15,7 +15,7 @@ use super::notes::{self, Reading};
 use super::{Status, summaries};
 use crate::{
     BatchStream, DocumentStore, EmbedOptions, Erase, Error, ExportOptions, FromPathsOptions,
-    IngestSummary, Prune, Purpose, RebuildOptions, Result, ServeOptions, output,
+    IngestSummary, Prune, Purpose, RebuildOptions, Result, ServeOptions,
 };
 
 /// For a command that may read any table.
@@ -52,24 +52,9 @@ impl Context {
                     })? + "\n",
                 )
             }
-            Command::Report {
-                output,
-                from,
-                grouping,
-            } => {
-                let options = grouping.options(&[]);
-                let page = self
-                    .source(&from, crate::report::TABLES)?
-                    .report(&options)
-                    .await?;
-                output::with_file(&output, async |sink| {
-                    sink.write_all(page.as_bytes())
-                        .map_err(|error| Error::io("write", output.display(), error))
-                })
-                .await?;
-                note(format_args!("wrote {}", output.display()));
-                Ok(())
-            }
+            Command::Explain(arguments) => self.explain(arguments).await,
+            Command::Reconcile(arguments) => self.reconcile(arguments).await,
+            Command::Report(arguments) => self.report(arguments).await,
             Command::Serve {
                 listen,
                 statement_timeout,
@@ -248,6 +233,21 @@ impl Context {
     /// The store or, with `--from`, a temporary one that has its settings and those `tables` of the files.
     pub(super) fn source(&mut self, from: &args::From, tables: &[&str]) -> Result<DocumentStore> {
         self.source_for(from, tables, Purpose::Queries)
+    }
+
+    /// The same, also with the tables that a `condition` on `usage` reads.
+    pub(super) async fn source_where(
+        &mut self,
+        from: &args::From,
+        tables: &[&str],
+        condition: Option<&str>,
+    ) -> Result<DocumentStore> {
+        let mut tables = tables.to_vec();
+        if let Some(condition) = condition.filter(|_| !from.is_store()) {
+            let planner = self.store_for_planning(from)?;
+            tables.extend(planner.tables_read_by_condition(condition).await?);
+        }
+        self.source(from, &tables)
     }
 
     fn source_for(

@@ -126,7 +126,7 @@ impl Filter {
 
 #[derive(Args)]
 pub(super) struct Grouping {
-    /// Any mix of hour, day, week, month, model, provider, key, run, format and label names
+    /// Any mix of hour, day, week, month, model, provider, key, run, root_run, format and label names
     #[arg(long, value_delimiter = ',', value_name = "NAMES")]
     by: Vec<String>,
     /// The time zone of the periods and of the range, such as America/New_York
@@ -181,6 +181,50 @@ pub(super) struct Usage {
     /// Write the table to an .xlsx, .csv, .parquet, .arrow, .json or .jsonl file
     #[arg(short, long, value_name = "FILE")]
     pub(super) output: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub(super) struct Explain {
+    /// Only this run and its sub-agents: its id, or any unique start of it
+    pub(super) run: Option<String>,
+    #[command(flatten)]
+    pub(super) from: From,
+    #[command(flatten)]
+    pub(super) filter: Filter,
+    /// Only the calls for which this SQL condition on the table usage holds
+    #[arg(long = "where", value_name = "SQL")]
+    pub(super) condition: Option<String>,
+    /// The time zone of the range and of the times shown, such as America/New_York
+    #[arg(long, default_value = "UTC", value_parser = zone, value_name = "ZONE")]
+    pub(super) tz: String,
+}
+
+#[derive(Args)]
+pub(super) struct Reconcile {
+    /// Cost and usage reports of Anthropic or OpenAI, as JSON or CSV, or any CSV with a day, a model and an amount
+    #[arg(required = true, value_name = "FILE")]
+    pub(super) bills: Vec<PathBuf>,
+    #[command(flatten)]
+    pub(super) from: From,
+    #[command(flatten)]
+    pub(super) filter: Filter,
+    /// Only the calls for which this SQL condition on the table usage holds
+    #[arg(long = "where", value_name = "SQL")]
+    pub(super) condition: Option<String>,
+}
+
+#[derive(Args)]
+pub(super) struct Report {
+    /// The HTML file to write
+    #[arg(short, long, value_name = "FILE")]
+    pub(super) output: PathBuf,
+    /// Show the titles of runs, which are the start of their prompts
+    #[arg(long)]
+    pub(super) titles: bool,
+    #[command(flatten)]
+    pub(super) from: From,
+    #[command(flatten)]
+    pub(super) grouping: Grouping,
 }
 
 #[derive(Args)]

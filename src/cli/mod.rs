@@ -3,6 +3,7 @@
 mod args;
 mod commands;
 mod console;
+mod costs;
 mod flags;
 mod intake;
 mod labels;

@@ -1,7 +1,7 @@
 //! The command `show`: a run as text. All that came from a record is made printable, and set in below its heading.
 
 use chrono::{DateTime, Utc};
-use runlake_core::ops::usage::dollars;
+use runlake_core::money::dollars;
 use runlake_core::wording::printable;
 use runlake_formats::text::{counted, grouped};
 

@@ -72,6 +72,9 @@ impl Context {
         for (name, file) in tables {
             store = store.with_table(&name, file)?;
         }
+        for remark in store.table_notes() {
+            note(format_args!("note: {remark}"));
+        }
         let query = match (query, file) {
             (Some(query), _) => query_in_argument(query)?,
             (None, Some(file)) => query_in_file(&file)?,

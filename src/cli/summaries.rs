@@ -1,6 +1,6 @@
 //! What each command did, in words.
 
-use runlake_core::ops::usage::dollars;
+use runlake_core::money::dollars;
 use runlake_core::text_table::Layout;
 use runlake_core::wording::printable;
 use runlake_formats::text::{counted, grouped};

@@ -25,12 +25,10 @@ impl Context {
                 DocumentStore::usage_from_paths(paths, &reading, &options)
             })?,
             Some(condition) => {
-                let mut tables = Vec::new();
-                if !arguments.from.is_store() {
-                    let planner = self.store_for_planning(&arguments.from)?;
-                    tables = planner.tables_read_by_condition(condition).await?;
-                }
-                let store = self.source(&arguments.from, &tables)?;
+                let tables = Vec::from_iter(options.reads_runs().then_some("runs"));
+                let store = self
+                    .source_where(&arguments.from, &tables, Some(condition))
+                    .await?;
                 store.usage_where(condition, &options).await?
             }
         };

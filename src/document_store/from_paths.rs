@@ -127,6 +127,11 @@ impl DocumentStore {
         options: &FromPathsOptions,
         usage: &UsageOptions,
     ) -> Result<(UsageTable, IngestSummary)> {
+        if usage.reads_runs() {
+            let (store, summary) =
+                Self::from_paths(paths, &options.clone().with_tables(["usage", "runs"]))?;
+            return Ok((store.usage(usage)?, summary));
+        }
         let found = discover(paths)?;
         let store = Self::for_paths(paths, options)?;
         let (table, mut summary) =

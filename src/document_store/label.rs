@@ -160,7 +160,7 @@ fn label_names(view: &View) -> Result<BTreeMap<String, String>> {
     Ok(names.map(|name| (name.to_lowercase(), name)).collect())
 }
 
-fn label_map(Columns { names, rows }: &Columns) -> Result<LabelMap> {
+fn label_map(Columns { names, rows, .. }: &Columns) -> Result<LabelMap> {
     if names.len() < 2 || rows.is_empty() {
         return Err(Error::invalid(
             "it needs a header of two or more columns, such as `user,team`, and rows below that",
@@ -179,7 +179,8 @@ fn label_map(Columns { names, rows }: &Columns) -> Result<LabelMap> {
             .skip(1)
             .filter(|(_, value)| !value.is_empty())
         {
-            let labels = map.entry(row[0].to_lowercase()).or_default();
+            let labels = map.entry(LabelMap::key(&row[0])).or_default();
+            let value = &value.replace(['\u{a0}', '\u{202f}'], " ");
             if let Some(earlier) = labels
                 .insert(name.clone(), value.clone())
                 .filter(|earlier| earlier != value)

@@ -3,6 +3,7 @@
 mod choose;
 #[cfg(feature = "cluster")]
 mod cluster;
+mod costs;
 mod erase;
 mod from_paths;
 mod label;
@@ -16,11 +17,11 @@ use std::sync::Arc;
 
 use runlake_core::batches::texts;
 use runlake_core::manifest::Exported;
+use runlake_core::ops::export;
 use runlake_core::ops::ingest::ingest;
 use runlake_core::ops::migrate::migrate;
 use runlake_core::ops::restore::restore;
 use runlake_core::ops::verify::verify;
-use runlake_core::ops::{export, usage};
 use runlake_core::source::{Found, Input, discover};
 use runlake_core::write::check_types;
 use runlake_formats::id::Id;
@@ -34,8 +35,7 @@ pub use self::prices::PriceData;
 pub use self::sql::Query;
 use crate::{
     CancellationToken, CompactSummary, ExportOptions, ExportedTable, IngestOptions, IngestSummary,
-    Progress, RebuildOptions, RebuildSummary, RestoreSummary, Result, Transcript, UsageOptions,
-    UsageTable, VerifySummary,
+    Progress, RebuildOptions, RebuildSummary, RestoreSummary, Result, Transcript, VerifySummary,
 };
 
 /// A store of agent records, in a folder or under an `s3://` URL.
@@ -208,24 +208,6 @@ impl DocumentStore {
         Ok(record)
     }
 
-    /// The token and cost table. Blocks.
-    pub fn usage(&self, options: &UsageOptions) -> Result<UsageTable> {
-        usage::usage(&self.store.view()?, options)
-    }
-
-    /// [`Self::usage`], of the calls for which an SQL condition on the table `usage` holds.
-    pub async fn usage_where(&self, condition: &str, options: &UsageOptions) -> Result<UsageTable> {
-        let session = self.session().await?;
-        let select = async |columns: String| {
-            let query = format!(
-                "SELECT {columns} FROM usage WHERE {}",
-                session.condition(condition)?
-            );
-            session.run(&query, Vec::new()).await
-        };
-        usage::usage_where(&session.view, condition, options, select).await
-    }
-
     /// One run as it happened. Any unique start of its id will do. Blocks.
     pub fn transcript(&self, run_id: &str) -> Result<Transcript> {
         runlake_core::ops::transcript::transcript(&self.store.view()?, run_id)
@@ -235,6 +217,12 @@ impl DocumentStore {
     pub fn with_table(mut self, name: &str, file: impl AsRef<Path>) -> Result<Self> {
         self.engine.add_table(name, file.as_ref())?;
         Ok(self)
+    }
+
+    /// What [`Self::with_table`] left out of its files, such as rows of totals, or left as text, such as dates whose day
+    /// and month could be swapped. A sentence each.
+    pub fn table_notes(&self) -> &[String] {
+        &self.engine.table_notes
     }
 
     /// Makes the folder or `s3://` prefix `out` equal to the tables, rewriting only what changed. For a store

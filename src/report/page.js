@@ -1,71 +1,21 @@
-"use strict";
-// Text from the data reaches the page only through textContent, attributes and canvas.
-const data = JSON.parse(document.getElementById("data").textContent);
+
+// The totals, and the cards of the whole range.
+
 const COLOURS = ["#2f6fd0", "#e8862e", "#2fa37c", "#c9475a", "#8562c9", "#c7a82b", "#3fb0cf", "#9aa4b1"];
 const HOUR = 3600e3;
-// How many rows a list of tools shows, besides all that fail.
-const TOOLS = 10;
 
-const whole = (n) => n.toLocaleString("en-US");
-const short = (n) => n.toLocaleString("en-US", { notation: "compact", maximumSignificantDigits: 3 });
-const percent = (part, all) => (all ? `${((100 * part) / all).toFixed(1)}%` : "–");
-const counted = (n, noun) => `${whole(n)} ${noun}${n === 1 ? "" : "s"}`;
-const nameOf = (text) => text ?? "(none)";
-const sum = (items, value) => items.reduce((total, item) => total + (value(item) ?? 0), 0);
-
-// A format for a column of dollars: cents, unless that would show one of them as nothing.
-function dollars(column, signDisplay = "auto") {
-  const digits = column.some((usd) => usd && Math.abs(usd) < 0.1) ? 4 : 2;
-  const style = { style: "currency", currency: "USD", minimumFractionDigits: digits, maximumFractionDigits: digits, signDisplay };
-  return (usd) => (usd === null ? "–" : usd.toLocaleString("en-US", style));
-}
-const money = (usd) => dollars([usd])(usd);
-
-function add(parent, tag, text, className) {
-  const element = parent.appendChild(document.createElement(tag));
-  if (text !== undefined) element.textContent = text;
-  if (className) element.className = className;
-  return element;
-}
-
-function card(title, note) {
-  const section = add(document.getElementById("cards"), "section");
-  add(section, "h2", title);
-  if (note) add(section, "p", note, "note");
-  return section;
-}
-
-// A row has its `cells`, each a text or a list of a text and the remarks below it, and the `size` of its bar.
-// No table scrolls or cuts a cell.
-function table(parent, headings, rows, total) {
-  const element = add(parent, "table");
-  const head = add(add(element, "thead"), "tr");
-  headings.forEach((heading) => add(head, "th", heading));
-  const longest = rows.reduce((most, row) => Math.max(most, row.size ?? 0), 0);
-  const addRow = (part, { size, cells }) => {
-    const line = add(part, "tr");
-    for (const [text, ...remarks] of cells.map((cell) => [cell].flat())) {
-      const cell = add(line, "td");
-      add(cell, "span", text);
-      remarks.filter(Boolean).forEach((remark) => add(cell, "small", remark));
-    }
-    line.firstChild.style.setProperty("--share", `${longest && size ? (100 * size) / longest : 0}%`);
-  };
-  const body = add(element, "tbody");
-  rows.forEach((row) => addRow(body, row));
-  if (total) addRow(add(element, "tfoot"), { cells: total });
-}
-
-// Each row is its name and its figures. Together they have every call.
-function costTable(parent, heading, rows) {
-  const cost = dollars(rows.map(([, figures]) => figures.cost));
+// Each row is its name and its figures. Together they have every call. A long list of `ranked` rows is folded.
+function costTable(parent, heading, rows, ranked = []) {
+  const cost = dollars([...ranked.slice(0, ROWS), ...rows].map(([, figures]) => figures.cost));
   const cells = ([name, { calls, tokens, cost: usd, unpriced }]) => [name, whole(calls), whole(tokens), [cost(usd), unpriced && `${whole(unpriced)} unpriced`]];
-  table(parent, [heading, "Calls", "Tokens", "Cost"], rows.map((row) => ({ size: row[1].isRest ? 0 : row[1].cost, cells: cells(row) })), cells(["Total", data.total]));
+  const asRow = (row) => ({ size: row[1].isRest ? 0 : row[1].cost, cells: cells(row) });
+  const together = (rest) => [counted(rest.length, "other"), { ...added(rest.map(([, figures]) => ({ figures }))), isRest: true }];
+  table(parent, [heading, "Calls", "Tokens", "Cost"], [...folded(ranked, asRow, together), ...rows.map(asRow)], cells(["Total", data.total]));
 }
 
-function ranked({ rows, omitted, others, unknown }, describe, unknownName) {
-  const rest = [[counted(omitted, "other"), { ...others, isRest: true }], [unknownName, unknown]].filter(([, figures]) => figures.calls);
-  return [...rows.map((row) => [describe(row), row.figures]), ...rest];
+function rankingCard(title, { name, rows, omitted, others, unknown }, describe = (value) => value) {
+  const rest = [[`${whole(omitted)} more, each cheaper than those`, { ...others, isRest: true }], [`(no ${name})`, unknown]];
+  costTable(card(title), name, rest.filter(([, figures]) => figures.calls), rows.map((row) => [describe(row.names[0]), row.figures]));
 }
 
 function added(points) {
@@ -111,6 +61,7 @@ function chart(title, type, datasets, unit, { exact, tick, max }) {
     options: {
       animation: false,
       maintainAspectRatio: false,
+      onClick: (_, [item]) => item && pickPeriod?.(data.period, axis[item.index].points[0]?.names[0]),
       interaction: { mode: "index", intersect: false },
       scales: {
         x: { stacked, offset: true, grid: { display: false }, ticks: { maxRotation: 0, autoSkipPadding: 18 }, title: { display: true, text: `${data.period} (${data.zone})` } },
@@ -134,7 +85,7 @@ function values(section) {
 
 // The dearest groups each get a colour, the same in both charts, and the rest share the last.
 function stacks(field) {
-  const { rows, omitted, unknown } = data.rankings[0].ranking;
+  const { rows, omitted, unknown } = data.columns[0];
   const names = [...rows.map((row) => row.names[0]), ...(unknown.calls ? [null] : [])];
   const own = names.length > COLOURS.length ? names.slice(0, COLOURS.length - 1) : names;
   const groups = own.map((name) => [nameOf(name).slice(0, 40), (other) => other === name]);
@@ -149,7 +100,7 @@ function withTimeless() {
 }
 
 function charts() {
-  const by = data.rankings[0].name;
+  const by = data.columns[0].name;
   const all = withTimeless();
   const cells = all.flatMap(({ name, points }) => points.map((point) => [[name, nameOf(point.names[1])], point.figures]));
   const costs = chart(`Cost by ${by}`, "bar", stacks("cost"), "US dollars", { exact: money, tick: (usd, ticks) => (ticks.at(-1) >= 1000 ? `$${short(usd)}` : dollars(ticks)(usd)) });
@@ -164,15 +115,11 @@ function charts() {
   if (cache) table(values(cache), [data.period, "Input", "Cached", "Rate"], totals.map((row) => ({ cells: cacheCells(row) })), cacheCells(["Total", data.total]));
 }
 
-function periodTotals() {
-  const totals = withTimeless().map(({ name, points }) => [name, added(points)]);
-  const changes = totals.map(([, { cost }], index) => (index && index < axis.length ? cost - totals[index - 1][1].cost : null));
-  const change = dollars(changes, "exceptZero");
-  const rows = totals.map(([name, figures], index) => [[name, changes[index] && `${change(changes[index])} on the ${data.period} before`], figures]).filter(([, { calls }]) => calls);
-  const section = card(`Total by ${data.period}`);
-  const place = rows.length > 12 ? values(section) : section;
-  if (place !== section) place.firstChild.textContent = counted(rows.length, data.period);
-  costTable(place, data.period, rows);
+function monthlyTotals() {
+  const months = data.months.filter(({ names }) => names[0]);
+  const partial = new Set(allPeriods.filter((period) => period.isPartial).map((period) => period.name));
+  const remark = ({ names: [name] }) => partial.has(name) && "covered only in part";
+  costTable(card("Total by month"), "month", [...months.map((month) => [[month.names[0], remark(month)], month.figures]), ...data.months.filter(({ names }) => !names[0]).map(({ figures }) => ["No time", figures])]);
 }
 
 function change({ scope, rows, omitted, others, total }) {
@@ -182,25 +129,27 @@ function change({ scope, rows, omitted, others, total }) {
   const causes = ["number of calls", "size of calls", "caching", "rates"];
   const why = (row) => row.causes.map((usd, index) => Math.abs(usd) >= 5e-5 && `${signed(usd)} ${causes[index]}`).filter(Boolean).join(", ");
   const cells = (row) => [[nameOf(row.name), why(row)], before(row.before), signed(row.change)];
-  table(card("Change from the period before", `Cost ${scope}.`), [data.rankings[0].name, "Before", "Change"], all.map((row) => ({ cells: cells(row) })), cells({ ...total, name: "Total" }));
-}
-
-function describeRun({ names: [id, format], about }) {
-  const date = about?.started_at && new Date(about.started_at).toLocaleDateString("sv-SE", { timeZone: data.zone });
-  const quoted = /^\w[\w.:-]*$/.test(id) ? id : `-- '${id.replaceAll("'", "'\\''")}'`;
-  return [about?.title ?? id, [date, format, about?.status ?? "no status"].filter(Boolean).join(" · "), `runlake show ${quoted}`];
+  table(card("Change from the period before", `The whole range, ${scope}.${total.partial ? " One of the two is covered only in part." : ""}`), [data.columns[0].name, "Before", "Change"], all.map((row) => ({ cells: cells(row) })), cells({ ...total, name: "Total" }));
 }
 
 // All that ever fail are shown, the worst rate first.
-function outcomes(title, heading, noun, unknown, all) {
-  const section = card(title, !all.length && `No ${noun.toLowerCase()}.`);
+function outcomes(title, heading, noun, unknown, all, note) {
+  const section = card(title, all.length ? note : `No ${noun.toLowerCase()}.`);
   const sorted = all.toSorted((a, b) => b.failed / (b.known || 1) - a.failed / (a.known || 1) || b.total - a.total);
-  const shown = sorted.filter((row, index) => row.failed || index < TOOLS || all.length <= 2 * TOOLS);
+  const shown = sorted.filter((row, index) => row.failed || index < ROWS || all.length <= 2 * ROWS);
   const together = (name, rows) => ({ name, ...Object.fromEntries(["total", "known", "failed"].map((field) => [field, sum(rows, (row) => row[field])])) });
   const rest = sorted.slice(shown.length);
   if (rest.length) shown.push(together(counted(rest.length, "other"), rest));
-  const cells = ({ name, total, known, failed }) => [nameOf(name), whole(total), whole(total - known), whole(failed), percent(failed, known)];
-  if (all.length) table(section, [heading, noun, unknown, "Failed", "Rate"], shown.map((row) => ({ size: row.failed / (row.known || 1), cells: cells(row) })), cells(together("Total", all)));
+  const cells = ({ name, total, known, failed }) => [nameOf(name), whole(total), unknown && whole(total - known), whole(failed), percent(failed, known)].filter((cell) => cell !== null);
+  if (all.length) table(section, [heading, noun, unknown, "Failed", "Rate"].filter(Boolean), shown.map((row) => ({ size: row.failed / (row.known || 1), cells: cells(row) })), cells(together("Total", all)));
+}
+
+function failedCalls() {
+  const rows = data.callOutcomes.map(({ service, model, total, failed, limited }) => {
+    const name = [[service, model].filter(Boolean).join(" · ") || "(none)", limited && `${whole(limited)} rate-limited`];
+    return { name, total, known: total, failed };
+  });
+  outcomes("Failed model calls", "Service and model", "Requests", null, rows, "Each try is a request. One that failed was not billed.");
 }
 
 function latency() {
@@ -215,37 +164,46 @@ const axis = periods();
 const { total, days: [firstDay, lastDay] } = data;
 const dates = firstDay && (firstDay === lastDay ? `on ${firstDay}` : `${firstDay} to ${lastDay}`);
 document.getElementById("scope").textContent = total.calls ? [`Calls ${data.scope}`, dates].filter(Boolean).join(": ") : `No calls ${data.scope}.`;
+const [requests, failures] = [sum(data.callOutcomes, (row) => row.total), sum(data.callOutcomes, (row) => row.failed)];
 const tiles = [
   ["Cost", money(total.cost)],
   ["Model calls", whole(total.calls)],
+  ["Failed calls", failures ? `${whole(failures)} (${Math.round((100 * failures) / requests) || "<1"}%)` : "0"],
   ["Input tokens", short(total.input)],
   ["Output tokens", short(total.output)],
   ["Cache hit rate", percent(total.cacheRead, total.input)],
-  ["Unpriced calls", whole(total.unpriced)],
 ];
-if (data.change?.total.before) tiles.splice(1, 0, ["Change", dollars([total.cost], "exceptZero")(data.change.total.change)]);
-for (const [label, value] of total.calls ? tiles : []) {
+for (const [label, value] of requests ? tiles : []) {
   const tile = add(document.getElementById("totals"), "div");
   add(tile, "span", label);
   add(tile, "b", value);
 }
-data.notes.forEach((note) => add(document.getElementById("notes"), "li", `${note}.`));
 
+const pickPeriod = allPeriods.length && total.cost ? whatChanged() : null;
+if (data.notes.length) {
+  const list = add(add(document.getElementById("cards"), "section", undefined, "notes"), "ul");
+  data.notes.forEach((note) => add(list, "li", `${note[0].toUpperCase()}${note.slice(1)}.`));
+}
+// A label that few calls have says little, and goes to the end.
+const isSparse = ({ unknown }) => unknown.calls > 0.75 * total.calls;
 if (total.calls) {
-  charts();
-  data.rankings.forEach(({ name, ranking }, index) => {
-    const title = index ? `Cost by ${name}` : `Total by ${name}`;
-    costTable(card(title), name, ranked(ranking, (row) => row.names[0], `(no ${name})`));
-  });
-  costTable(card("Dearest runs"), "Run", ranked(data.runs, describeRun, "(no run)"));
-  latency();
-  periodTotals();
+  monthlyTotals();
   if (data.change) change(data.change);
 }
+if (failures) failedCalls();
+if (total.calls) {
+  charts();
+  for (const ranking of [...data.columns, ...data.labels.filter((label) => !isSparse(label))]) {
+    rankingCard(`${ranking === data.columns[0] ? "Total" : "Cost"} by ${ranking.name}`, ranking);
+  }
+  rankingCard("Dearest runs", data.dearestRuns, describeRun);
+  latency();
+}
 if (total.calls || data.runOutcomes.length) {
-  outcomes("Failed runs", "Source", "Runs", "No status", data.runOutcomes);
+  outcomes("Failed runs", "Service or source", "Runs", "No outcome", data.runOutcomes, "A run that got past failed calls has not failed.");
   outcomes("Failed tool calls", "Tool", "Calls", "No result", data.toolOutcomes);
 }
+if (total.calls) data.labels.filter(isSparse).forEach((ranking) => rankingCard(`Cost by ${ranking.name}`, ranking));
 if (total.unpriced) {
   const rows = data.unpriced.map(({ names, figures }) => ({ size: figures.unpriced, cells: [nameOf(names[0]), whole(figures.unpriced), whole(figures.calls)] }));
   table(card("Not in the cost"), ["Model", "Unpriced calls", "Of"], rows, ["Total", whole(total.unpriced), whole(sum(data.unpriced, (row) => row.figures.calls))]);

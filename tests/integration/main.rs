@@ -8,6 +8,7 @@ mod buckets;
 #[cfg(feature = "cluster")]
 mod cluster;
 mod corpus;
+mod costs;
 mod credentials;
 mod customers;
 mod docs;

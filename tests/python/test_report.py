@@ -1,7 +1,10 @@
 """The report in headless Chromium."""
 
+import json
 import re
+import shlex
 import shutil
+import subprocess
 
 import pytest
 from playwright.sync_api import sync_playwright
@@ -16,11 +19,11 @@ def browser():
         yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
 
 
-def opened(browser, lake, *arguments, width=1280):
+def opened(browser, lake, *arguments, width=1280, height=900):
     """The page, once it has drawn with no error, no request and no sideways scrolling."""
     file, problems = lake.folder / "report.html", []
     lake.run("report", "-o", file, *arguments)
-    page = browser.new_page(viewport={"width": width, "height": 900}, offline=True)
+    page = browser.new_page(viewport={"width": width, "height": height}, offline=True)
     page.on("console", problems.append)
     page.on("pageerror", problems.append)
     page.on("request", lambda request: request.url == file.as_uri() or problems.append(request.url))
@@ -49,8 +52,8 @@ def test_a_script_in_a_title_is_shown_as_text(browser, lake):
         line | {"type": "user", "uuid": "a", "message": {"role": "user", "content": SCRIPT}},
         line | {"type": "assistant", "uuid": "b", "message": answer},
     )
-    page = opened(browser, lake)
-    assert SCRIPT in page.locator("section", has_text="Dearest runs").text_content()
+    page = opened(browser, lake, "--titles")
+    assert page.locator("section", has_text="Dearest runs").last.text_content().count(SCRIPT) == 2
     assert page.title() == "Agent usage report"
 
 
@@ -66,7 +69,7 @@ def figures(section):
         "section => [...section.querySelectorAll('tbody tr, tfoot tr')]"
         ".map(row => [...row.querySelectorAll('td > span')].map(cell => cell.textContent))"
     )
-    return [[name, *(float(re.sub("[$,%+]", "", cell).replace("–", "0")) for cell in rest)] for name, *rest in rows]
+    return [[name, *(float(re.sub("[$,%+]", "", cell).replace("–", "0").replace("<0.01", "0")) for cell in rest)] for name, *rest in rows]
 
 
 def test_every_table_adds_up_and_no_cell_is_cut(browser, sample):
@@ -75,7 +78,7 @@ def test_every_table_adds_up_and_no_cell_is_cut(browser, sample):
     where = "created_at >= '2026-07-01' AND created_at < '2026-08-01'"
     [headline] = sample.rows(f"SELECT count(*), sum(total_tokens), sum(cost_usd) FROM usage WHERE {where}")
     checked = 0
-    for section in page.locator("section:has(tfoot)").all():
+    for section in page.locator("table:has(tfoot)").all():
         *rows, total = figures(section)
         headings = section.locator("th").all_text_contents()
         for place in (place for place, heading in enumerate(headings) if place and heading != "Rate"):
@@ -92,7 +95,7 @@ def test_every_table_adds_up_and_no_cell_is_cut(browser, sample):
     [[run_id]] = sample.rows(
         f"SELECT run_id FROM usage WHERE {where} AND run_id > '' GROUP BY 1 ORDER BY -sum(cost_usd) LIMIT 1"
     )
-    assert page.get_by_text(f"runlake show {run_id}").is_visible()
+    assert page.get_by_text(f"runlake show {run_id}").last.is_visible()
     assert {"Change from the period before", "Latency by model"} <= set(page.locator("h2").all_inner_texts())
 
 
@@ -119,3 +122,103 @@ def test_hours_follow_the_clocks_and_charts_go_by_provider(browser, lake):
     )
     hours = ["01:00 GMT+2", "02:00 GMT+2", "02:00 GMT+1", "03:00 GMT+1", "04:00 GMT+1"]
     assert chart == [[f"10-25 {hour}" for hour in hours], "openai"]
+
+
+MONDAY = 1783324800  # 2026-07-06, 08:00 UTC
+
+
+def run_of(number, service, day, calls, tokens):
+    """The spans of one trace."""
+    for step in range(calls):
+        start = (MONDAY + day * 86_400 + step) * 10**9
+        counts = {"gen_ai.usage.input_tokens": tokens + 100 * step, "gen_ai.usage.output_tokens": 50}
+        yield {
+            "traceId": f"{number + 1:032x}",
+            "spanId": f"{step + 1:016x}",
+            "name": "chat",
+            "scope": {},
+            "resource": {"attributes": {"service.name": service}},
+            "startTimeUnixNano": str(start),
+            "endTimeUnixNano": str(start + 10**8),
+            "attributes": {"gen_ai.operation.name": "chat", "gen_ai.request.model": "gpt-4o", **counts},
+        }
+
+
+def five_weeks(*jump):
+    """`steady` costs most in all, and `jump` has the runs of `checkout` in the third week: how many, and how large."""
+    runs = [("steady", day, 4, 90_000) for day in range(35)]
+    runs += [(f"small-{day % 20}", day, 1, 1_000) for day in range(35)]
+    runs += [("checkout", day, 2, 2_000) for day in range(35)]
+    runs += [("checkout", 14 + number % 7, *jump[1:]) for number in range(jump[0])]
+    return [span for number, run in enumerate(runs) for span in run_of(number, *run)]
+
+
+@pytest.mark.parametrize(("width", "height"), [(1280, 720), (360, 740)])
+@pytest.mark.parametrize(("jump", "shape"), [((700, 2, 2_000), "Spread over many runs"), ((3, 20, 50_000), "A few large runs")])
+def test_a_jump_is_traced_from_the_first_screen(browser, lake, width, height, jump, shape):
+    lake.ingest(*five_weeks(*jump))
+    page = opened(browser, lake, width=width, height=height)
+    assert page.inner_text(".lead").startswith("Week of 2026-07-20")
+    rise = page.locator("article").first
+    for words in ["checkout: +$7.", shape, "uncached input", "gpt-4o", "runlake show"]:
+        place = rise.get_by_text(words).first.bounding_box()
+        assert place["y"] + place["height"] <= height, words
+    assert min(cell.bounding_box()["width"] for cell in page.locator("#changes td:first-child").all()) > 200
+
+
+def test_the_reader_picks_a_period_and_a_label_and_opens_the_rest(browser, lake):
+    lake.ingest(*five_weeks(3, 20, 50_000))
+    page = opened(browser, lake)
+    [[cost]] = lake.rows("SELECT sum(cost_usd) FROM usage WHERE created_at::date = '2026-07-21'")
+    day = page.locator("optgroup[label='By day'] option", has_text="2026-07-21").get_attribute("value")
+    page.get_by_label("Period").select_option(day)
+    page.get_by_label("By", exact=True).select_option(label="model")
+    assert f"2026-07-21: ${cost:.2f}" in page.inner_text(".lead")
+    assert figures(page.locator("#changes table").last)[0][0] == "gpt-4o"
+
+    services = page.locator("section", has_text="Cost by service")
+    services.get_by_role("button").click()
+    assert len(figures(services)) == 22 + 1
+    page.emulate_media(media="print")
+    assert page.locator("section", has_text="Total by month").get_by_text("2026-08").is_visible()
+
+
+def test_failed_calls_are_shown_by_service(browser, lake):
+    spans = [span for number in range(200) for span in run_of(number, "checkout", 0, 1, 100)]
+    for span in spans[:150]:
+        span["attributes"] = {"gen_ai.operation.name": "chat", "gen_ai.request.model": "gpt-4o"}
+        span["status"] = {"code": 2, "message": "429 Too Many Requests"}
+    lake.ingest(*spans)
+    page = opened(browser, lake)
+    assert "150 (75%)" in page.inner_text("#totals")
+    failed = page.locator("section", has_text="Failed model calls")
+    assert figures(failed)[0] == ["checkout · gpt-4o", 200, 150, 75]
+
+
+def test_a_page_to_mail_has_no_prompt_or_jargon_and_its_commands_run(browser, lake):
+    logs = lake.folder / "my logs.jsonl"
+    line = {"sessionId": "s", "timestamp": "2026-07-20"}
+    answer = {"id": "m", "model": "claude-haiku-4-5", "usage": {"input_tokens": 5}}
+    records = [
+        line | {"type": "user", "uuid": "a", "message": {"role": "user", "content": "Plan the takeover"}},
+        line | {"type": "assistant", "uuid": "b", "message": answer},
+        call(1, "unheard-of"),
+    ]
+    logs.write_text("\n".join(map(json.dumps, records)))
+    page = opened(browser, lake, "--from", logs)
+    assert "takeover" not in page.content()
+    notes = page.inner_text("section.notes")
+    assert "no cache count" in notes
+    assert not set("`[_") & set(notes)
+    _, *arguments = shlex.split(page.get_by_text("runlake show").first.inner_text())
+    assert "takeover" in subprocess.run([lake.command[0], *arguments], capture_output=True, text=True, check=True).stdout
+
+
+def test_a_small_new_service_among_hundreds_and_a_rise_of_the_whole_range_are_found(browser, lake):
+    runs = [(f"service-{number}", day, 1, 30_000) for number in range(300) for day in (0, 7, 14, 21)]
+    runs += [("new", day, 1, 10_000) for day in range(14, 21)]
+    lake.ingest(*(span for number, run in enumerate(runs) for span in run_of(number, *run)))
+    for arguments, period in [([], "Week of 2026-07-20"), (["--since", "2026-07-20", "--until", "2026-07-27"], "The whole")]:
+        page = opened(browser, lake, *arguments)
+        assert page.inner_text(".lead").startswith(period)
+        assert page.locator("article h3").first.inner_text().startswith("new: +$0.17")

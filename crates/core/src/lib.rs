@@ -19,6 +19,7 @@ mod builders;
 mod legacy;
 pub mod live;
 pub mod manifest;
+pub mod money;
 pub mod ops;
 pub mod price;
 mod progress;

@@ -90,6 +90,23 @@ impl Layout {
     }
 }
 
+/// A table whose first row has the headings and whose last is the total, with a rule beside each.
+pub(crate) fn with_total(
+    rows: &[Vec<String>],
+    numeric: Vec<bool>,
+    terminal: Option<usize>,
+) -> String {
+    let layout = Layout::new(rows, numeric, terminal);
+    let mut text = String::new();
+    for (index, row) in rows.iter().enumerate() {
+        if index == 1 || index == rows.len() - 1 {
+            text += &layout.rule();
+        }
+        text += &layout.line(row);
+    }
+    text
+}
+
 /// The width of columns side by side.
 fn span(widths: &[usize]) -> usize {
     widths

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use crate::text::Text;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
 pub type Labels<'a> = BTreeMap<Cow<'a, str>, Cow<'a, str>>;
 
@@ -15,14 +15,33 @@ pub type Labels<'a> = BTreeMap<Cow<'a, str>, Cow<'a, str>>;
 pub struct LabelMap {
     /// A label's name, `key` or `model`, in lower case.
     pub by: String,
-    /// For each value in lower case, the labels that it gives.
-    pub rows: Arc<BTreeMap<String, BTreeMap<String, String>>>,
+    /// For each value as its [key](Self::key), the labels that it gives.
+    #[serde(deserialize_with = "by_keys")]
+    pub rows: Arc<Rows>,
+}
+
+type Rows = BTreeMap<String, BTreeMap<String, String>>;
+
+/// Stores of format version 2 have the values only in lower case.
+fn by_keys<'de, D: Deserializer<'de>>(stored: D) -> Result<Arc<Rows>, D::Error> {
+    let rows = Rows::deserialize(stored)?.into_iter();
+    Ok(Arc::new(
+        rows.map(|(value, labels)| (LabelMap::key(&value), labels))
+            .collect(),
+    ))
 }
 
 impl LabelMap {
-    /// The labels that `value` gives, in whatever case it is written.
+    /// The labels that `value` gives, however it is spelled.
     pub fn get(&self, value: &str) -> Option<&BTreeMap<String, String>> {
-        self.rows.get(&value.trim().to_lowercase())
+        self.rows.get(&Self::key(value))
+    }
+
+    /// `value` in lower case, with one plain space between its words. Text from a web page or a spreadsheet often has
+    /// no-break spaces, and ones without width.
+    pub fn key(value: &str) -> String {
+        let visible = value.to_lowercase().replace(['\u{200b}', '\u{feff}'], "");
+        Vec::from_iter(visible.split_whitespace()).join(" ")
     }
 }
 

@@ -170,10 +170,14 @@ class Store:
     ) -> Result:
         """The token and cost table, as the command `usage` gives it. The result's `notes` say what it leaves out.
 
-        `by` is any mix of `hour`, `day`, `week`, `month`, `model`, `provider`, `key`, `run`, `format` and label
-        names. `where` is an SQL condition on the table `usage`. `tz` is the zone of periods, and of times without one.
+        `by` is any mix of `hour`, `day`, `week`, `month`, `model`, `provider`, `key`, `run`, `root_run`, `format` and
+        label names. `where` is an SQL condition on the table `usage`. `tz` is the zone of periods, and of times
+        without one.
         """
-        options = {"by": names(by), "range": (time_text(since), time_text(until)), "key": key, "time_zone": tz}
+        groups = names(by)
+        options = {"by": groups, "range": (time_text(since), time_text(until)), "key": key, "time_zone": tz}
+        if "root_run" in groups:
+            self._whole()
         store = self._store if where is None else self._for_query(where, is_condition=True)
         with reporting(self._progress, "adding up") as report:
             costs = {"compare": compare, "split": split, "as_model": as_model}

@@ -43,7 +43,7 @@ pub fn narrow_maps(maps: &mut Vec<LabelMap>, view: &View, key: &str) -> Result<(
         let own = pairs
             .iter()
             .filter(|(name, _)| name.to_lowercase() == map.by);
-        let values = HashSet::from_iter(own.map(|(_, value)| value.trim().to_lowercase()));
+        let values = HashSet::from_iter(own.map(|(_, value)| LabelMap::key(value)));
         Arc::make_mut(&mut map.rows).retain(|value, _| values.contains(value));
     }
     maps.retain(|map| !map.rows.is_empty());

@@ -3,6 +3,7 @@
 
 pub mod embeddings;
 pub mod erase;
+pub mod explain;
 pub mod export;
 pub mod ingest;
 pub mod inherit;
@@ -12,6 +13,7 @@ pub mod migrate;
 pub mod prices;
 pub mod prune;
 pub mod rebuild;
+pub mod reconcile;
 pub mod restore;
 mod sink;
 pub mod transcript;

@@ -6,6 +6,7 @@ mod dollars;
 mod listing;
 mod names;
 mod parts;
+mod probe;
 mod quote;
 mod show;
 mod stated;
@@ -13,11 +14,13 @@ mod terms;
 
 use std::sync::{Arc, Mutex};
 
+use arrow::array::RecordBatch;
 use foldhash::HashMap;
 pub use genai_prices::REMOTE_DATA_URL as PUBLISHED_URL;
 use runlake_formats::rows::{Call, Flags, Money};
 use runlake_formats::text::Text;
 use runlake_json::time::Time;
+use runlake_store::schema::Stored;
 use runlake_store::settings::Rate;
 use runlake_store::sync::lock;
 use runlake_store::{Error, Result, View};
@@ -27,6 +30,7 @@ pub use self::data::{Origin, built_in_day, parse_file};
 use self::dollars::Dollars;
 use self::listing::Listing;
 use self::parts::Parts;
+pub(crate) use self::probe::CacheRates;
 use self::quote::Quote;
 pub use self::show::{ModelPrices, RateLine};
 
@@ -80,6 +84,15 @@ impl<'a> Prices<'a> {
         self.search(None, &model).is_some() || self.rates.iter().any(is_own)
     }
 
+    /// The price data's own names for a model's provider and for the model. Claude on Bedrock has Anthropic's name.
+    pub(crate) fn entry(&self, provider: Option<&str>, model: &str) -> Option<(Text, String)> {
+        let listing = self.search(provider, model)?;
+        let id = listing
+            .at_maker
+            .map_or(listing.id, |at_maker| at_maker.id.clone());
+        Some((listing.provider, id))
+    }
+
     fn search(&self, provider: Option<&str>, model: &str) -> Option<Listing> {
         let model = model.to_lowercase();
         let provider = provider.map(str::to_lowercase);
@@ -116,32 +129,6 @@ pub struct Pricer<'a> {
 }
 
 impl<'a> Pricer<'a> {
-    /// What the input and the output of a priced call would have cost without a cache, in billionths of a dollar.
-    pub fn without_cache(&mut self, call: &Call) -> Option<[f64; 2]> {
-        let mut cost = |call: &Call| {
-            let mut call = call.clone();
-            self.price(&mut call, std::iter::empty());
-            Some(call.cost_usd?.0 as f64)
-        };
-        let stored = call.cost_usd?.0 as f64;
-        let uncached = Call {
-            cache_read_tokens: None,
-            cache_write_tokens: None,
-            cache_write_1h_tokens: None,
-            ..call.clone()
-        };
-        let input = Call {
-            output_tokens: Some(0),
-            reasoning_tokens: None,
-            web_searches: None,
-            ..uncached.clone()
-        };
-        // The call may have been priced on other terms than today's.
-        let scale = stored / cost(call).filter(|today| *today > 0.0)?;
-        let [whole, input] = [cost(&uncached)?, cost(&input)?];
-        Some([scale * input, scale * (whole - input)])
-    }
-
     /// Sets the call's provider, cost and its parts, price source and pricing flags. What is not known stays null.
     /// If one of the `earlier` rows was billed alike, its price stands.
     pub fn price<'c>(&mut self, call: &mut Call, mut earlier: impl Iterator<Item = &'c Call>) {
@@ -177,6 +164,19 @@ impl<'a> Pricer<'a> {
             Flags::CACHE_UNKNOWN,
             may_hide_cache && terms.has_cache_rate(),
         );
+    }
+
+    /// Gives each call of `batch` to `change`, and returns them as they are then.
+    pub(crate) fn change_calls(
+        &mut self,
+        batch: &RecordBatch,
+        change: impl Fn(&mut Self, &mut Call),
+    ) -> Result<RecordBatch> {
+        let mut calls = Call::decode(batch)?;
+        for call in &mut calls {
+            change(self, call);
+        }
+        Call::batch(&Vec::from_iter(&calls))
     }
 
     /// Divides the cost of a call that an earlier format version priced.

@@ -1,12 +1,14 @@
 //! Tests of counting, input and storage that need no SQL engine.
 
 mod accounting;
+mod bills;
 mod cases;
 mod conversations;
 mod cost_parts;
 mod counting;
 mod damage;
 mod erase;
+mod explain;
 mod faults;
 mod growth;
 mod identity;

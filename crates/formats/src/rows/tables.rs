@@ -252,6 +252,9 @@ macro_rules! for_each_public_table {
                 /// The candidate with the best claim to the arguments gives them, and the command and paths with them.
                 arguments_claim: Claim,
                 result_claim: Claim,
+                /// 16 bits of a hash of the arguments. With their length it shows a repeated call, and it is too short to
+                /// give them away once they are pruned.
+                arguments_check: Option<i64>,
                 /// The columns of `tool_io`. Those that can be long quote their documents, as `messages.content` does.
                 arguments: Option<String>,
                 arguments_row: Option<i64>,

@@ -242,6 +242,7 @@ impl ToolCall {
         if takes_arguments {
             self.arguments_claim = other.arguments_claim;
             self.arguments_bytes = other.arguments_bytes;
+            self.arguments_check = other.arguments_check;
             self.file_path = other.file_path.take();
             self.file_paths = other.file_paths.take();
         }

@@ -5,13 +5,16 @@ use std::io::Read;
 use std::path::Path;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatch, RecordBatchReader, StringArray};
+use arrow::array::{
+    ArrayRef, Date32Array, RecordBatch, RecordBatchReader, StringArray, TimestampMicrosecondArray,
+};
 use arrow::compute::{CastOptions, cast_with_options};
-use arrow::datatypes::DataType;
+use arrow::datatypes::{DataType, Date32Type};
 use datafusion::datasource::MemTable;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use runlake_core::ops::export::check_name;
-use runlake_core::sheet::Sheet;
+use runlake_core::sheet::{Column, Sheet, Values};
+use runlake_core::wording::printable;
 use runlake_store::schema::timestamp_type;
 use runlake_store::{Error, Result};
 
@@ -29,13 +32,16 @@ impl Engine {
                 .and_then(|file| file.take(4).read_to_end(&mut magic))
                 .map_err(unreadable)?;
         }
+        let mut notes = Vec::new();
         let table = if magic == b"PAR1" {
             parquet_table(File::open(path).map_err(unreadable)?, self.memory.limit)
         } else {
-            sheet_table(Sheet::read(path)?)
+            sheet_table(Sheet::read(path)?, &mut notes)
         };
         self.tables
             .insert(name.into(), Arc::new(table.map_err(in_file)?));
+        let of_file = |note| format!("{}: {note}", path.display());
+        self.table_notes.extend(notes.into_iter().map(of_file));
         Ok(())
     }
 }
@@ -56,47 +62,76 @@ fn parquet_table(file: File, limit: usize) -> Result<MemTable> {
     MemTable::try_new(schema, vec![batches]).or_error()
 }
 
-fn sheet_table(sheet: Sheet) -> Result<MemTable> {
-    let columns = sheet.columns(|_| false)?;
-    let column = |(place, name): (usize, &String)| {
-        let cells = columns
-            .rows
-            .iter()
-            .map(|(_, row)| Some(&*row[place]).filter(|cell| !cell.is_empty()));
-        (name.clone(), typed(cells.collect()), true)
-    };
-    let batch =
-        RecordBatch::try_from_iter_with_nullable(columns.names.iter().enumerate().map(column))?;
+/// Adds what it leaves out, or leaves as text, to `notes`.
+fn sheet_table(sheet: Sheet, notes: &mut Vec<String>) -> Result<MemTable> {
+    let table = sheet.table(|_| false)?;
+    notes.extend(table.notes);
+    let mut columns = Vec::new();
+    for column in table.columns {
+        let name = printable(&column.name);
+        match (&column.values, &column.currencies[..]) {
+            (Values::Text { doubt: Some(doubt) }, _) => {
+                notes.push(format!("`{name}` is text, since it {doubt}"))
+            }
+            (Values::Figures(_), [currency]) if *currency != "USD" => notes.push(format!(
+                "`{name}` is in {currency}, and runlake's costs are in USD"
+            )),
+            _ => {}
+        }
+        let values = typed(&column);
+        columns.push((column.name, values, true));
+    }
+    let batch = RecordBatch::try_from_iter_with_nullable(columns)?;
     MemTable::try_new(batch.schema(), vec![vec![batch]]).or_error()
 }
 
-/// The cells as the first type that all of them are. Digits that start with a zero are a name, such as an account's.
-fn typed(cells: StringArray) -> ArrayRef {
-    let all = |test: &dyn Fn(&str) -> bool| cells.iter().flatten().all(test);
-    let is_figure = |cell: &str| {
-        let digits = cell.trim_start_matches('-');
-        let is_name = matches!(digits.as_bytes(), [b'0', b'0'..=b'9', ..]);
-        !is_name && digits.starts_with(|first: char| first.is_ascii_digit() || first == '.')
+fn typed(column: &Column) -> ArrayRef {
+    let as_text = || {
+        let cells = column
+            .cells
+            .iter()
+            .map(|cell| (!cell.is_empty()).then_some(cell));
+        Arc::new(StringArray::from_iter(cells)) as ArrayRef
     };
-    let types: &[DataType] = if cells.iter().all(|cell| cell.is_none()) {
-        &[]
-    } else if all(&|cell| cell.get(4..5) == Some("-") && cell.len() == "2026-07-20".len()) {
-        &[DataType::Date32]
-    } else if all(&|cell| cell.get(4..5) == Some("-") && cell.contains(':')) {
-        &[timestamp_type()]
-    } else if all(&|cell| is_figure(cell) && !cell.contains(['e', 'E'])) {
-        &[DataType::Int64, DataType::Decimal128(38, 12)]
-    } else if all(&is_figure) {
-        &[DataType::Float64]
-    } else {
-        &[]
-    };
-    let strict = CastOptions {
-        safe: false,
-        ..CastOptions::default()
-    };
-    let cast = types
-        .iter()
-        .find_map(|to| cast_with_options(&cells, to, &strict).ok());
-    cast.unwrap_or_else(|| Arc::new(cells))
+    match &column.values {
+        Values::Text { .. } => as_text(),
+        Values::Dates {
+            values,
+            has_times: false,
+        } => {
+            let days = values
+                .iter()
+                .map(|time| Some(Date32Type::from_naive_date(time.as_ref()?.date())));
+            Arc::new(Date32Array::from_iter(days))
+        }
+        Values::Dates {
+            values,
+            has_times: true,
+        } => {
+            let micros = values
+                .iter()
+                .map(|time| Some(time.as_ref()?.and_utc().timestamp_micros()));
+            Arc::new(TimestampMicrosecondArray::from_iter(micros).with_data_type(timestamp_type()))
+        }
+        Values::Figures(values) => {
+            let has_exponent = values
+                .iter()
+                .flatten()
+                .any(|value| value.contains(['e', 'E']));
+            let types: &[DataType] = if has_exponent {
+                &[DataType::Float64]
+            } else {
+                &[DataType::Int64, DataType::Decimal128(38, 12)]
+            };
+            let strict = CastOptions {
+                safe: false,
+                ..CastOptions::default()
+            };
+            let figures = StringArray::from_iter(values);
+            let cast = types
+                .iter()
+                .find_map(|to| cast_with_options(&figures, to, &strict).ok());
+            cast.unwrap_or_else(as_text)
+        }
+    }
 }

@@ -56,6 +56,8 @@ pub struct Engine {
     pub(crate) time_zone: String,
     /// The user's own files, by the names of their tables.
     tables: BTreeMap<String, Arc<MemTable>>,
+    /// What was left out of those files, or left as text.
+    pub table_notes: Vec<String>,
     pub workers: Option<Arc<dyn Distributor>>,
 }
 
@@ -63,6 +65,7 @@ impl Default for Engine {
     fn default() -> Self {
         Self {
             memory: Arc::new(memory::DividedPool::new(2 << 30)),
+            table_notes: Vec::new(),
             time_zone: "UTC".into(),
             tables: BTreeMap::new(),
             workers: None,

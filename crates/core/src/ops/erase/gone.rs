@@ -7,6 +7,7 @@ use arrow::compute::partition;
 use foldhash::{HashMap, HashSet};
 use rayon::prelude::*;
 use runlake_formats::id::Id;
+use runlake_formats::label_map::LabelMap;
 use runlake_formats::reader::{Arrival, Given};
 use runlake_formats::rows::{Document, Reject};
 use runlake_formats::text::Text;
@@ -89,7 +90,7 @@ impl Owners {
         let keys = self.keys.keys().map(|key| ("key".into(), key.to_string()));
         let pairs = self.label_pairs().into_iter().chain(keys);
         pairs
-            .map(|(name, value)| (name.to_lowercase(), value.trim().to_lowercase()))
+            .map(|(name, value)| (name.to_lowercase(), LabelMap::key(&value)))
             .collect()
     }
 }

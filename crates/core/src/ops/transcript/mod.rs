@@ -92,6 +92,12 @@ fn dollars(money: Option<Money>) -> Option<f64> {
 
 /// The run whose id is `start`, or else the only one whose id starts so.
 pub fn transcript(view: &View, start: &str) -> Result<Transcript> {
+    let (run, others) = find_run(view, start)?;
+    run_transcript(view, &run, &others, &mut Vec::new())
+}
+
+/// That run, and a list that has all sub-agents of the store.
+pub(super) fn find_run(view: &View, start: &str) -> Result<(Run, Vec<Run>)> {
     let mut runs = view.pick(|run: Run| {
         (run.run_id.starts_with(start) || run.parent_run_id.is_some()).then_some(run)
     })?;
@@ -106,9 +112,7 @@ pub fn transcript(view: &View, start: &str) -> Result<Transcript> {
         [] => Err(Error::not_found(format!(
             "no run has an id that starts with `{start}`; `runlake usage --by run` lists them"
         ))),
-        [run, ..] if fitting.len() == 1 || &*run.run_id == start => {
-            run_transcript(view, run, &runs, &mut Vec::new())
-        }
+        [run, ..] if fitting.len() == 1 || &*run.run_id == start => Ok((run.clone(), runs)),
         _ => {
             let names: Vec<&str> = fitting
                 .iter()

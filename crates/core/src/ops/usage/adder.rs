@@ -7,17 +7,18 @@ use arrow::array::{Array, AsArray, Decimal128Array, RecordBatch};
 use arrow::datatypes::{Decimal128Type, Int64Type, TimestampMicrosecondType};
 use chrono_tz::Tz;
 use rayon::prelude::*;
-use runlake_formats::rows::{Call, Flags};
+use runlake_formats::rows::{Call, Flags, Run};
 use runlake_json::redact::{FieldOverrides, Rules};
 use runlake_json::time::Time;
-use runlake_store::schema::{Stored, Table};
+use runlake_store::schema::{Stored, Table, column};
 use runlake_store::{Error, Result, View};
 
 use super::compare::{Basis, Comparison};
-use super::dimension::coded;
+use super::dimension::{Roots, coded};
 use super::other_model::OtherModel;
+use super::period::spanning;
 use super::{COST_PARTS, Dimension, Sums, TOKENS, UsageOptions, UsageTable, notes};
-use crate::price::Prices;
+use crate::price::{Pricer, Prices};
 use crate::time::TimeRange;
 use crate::time_zone::time_zone;
 use crate::wording::suggest;
@@ -27,6 +28,7 @@ pub(super) struct Adder<'a> {
     options: &'a UsageOptions,
     zone: Tz,
     dimensions: Vec<Dimension>,
+    roots: Roots,
     prices: Option<&'a Prices<'a>>,
     comparison: Option<Comparison<'a>>,
     other_model: Option<OtherModel<'a>>,
@@ -36,7 +38,11 @@ pub(super) struct Adder<'a> {
 
 impl<'a> Adder<'a> {
     /// It has `prices` if it needs them.
-    pub(super) fn new(options: &'a UsageOptions, prices: Option<&'a Prices<'a>>) -> Result<Self> {
+    pub(super) fn new(
+        view: &View,
+        options: &'a UsageOptions,
+        prices: Option<&'a Prices<'a>>,
+    ) -> Result<Self> {
         options.range.check()?;
         let zone = time_zone(options.time_zone.as_deref())?;
         let dimensions: Vec<Dimension> = options
@@ -57,8 +63,15 @@ impl<'a> Adder<'a> {
             .filter(|_| options.compare)
             .map(|prices| Comparison::new(prices, options.range, &dimensions, zone))
             .transpose()?;
+        let mut roots = Roots::default();
+        if options.reads_runs() {
+            roots.extend(
+                view.pick(|run: Run| Some((run.run_id, run.parent_run_id.and(run.root_run_id)?)))?,
+            );
+        }
         Ok(Self {
             options,
+            roots,
             zone,
             dimensions,
             prices,
@@ -103,7 +116,13 @@ impl<'a> Adder<'a> {
         };
         let Some(comparison) = &self.comparison else {
             return match self.prices {
-                Some(prices) => sum(&with_cost_parts(batch, prices)?, &[]),
+                // A store that has not been migrated lacks the parts.
+                Some(prices) => sum(
+                    &prices
+                        .pricer()
+                        .change_calls(batch, Pricer::add_cost_parts)?,
+                    &[],
+                ),
                 None => sum(batch, &[]),
             };
         };
@@ -111,6 +130,10 @@ impl<'a> Adder<'a> {
         let mut table = sum(&calls, &bases)?;
         let (calls, bases) = comparison.past(batch)?;
         table.before = Some(sum(&calls, &bases)?.groups);
+        let times = column::<Option<Time>>(batch, "created_at")?
+            .into_iter()
+            .flatten();
+        table.times = times.clone().min().zip(times.max());
         Ok(table)
     }
 
@@ -150,7 +173,10 @@ impl<'a> Adder<'a> {
             .iter()
             .map(|model| self.shown(model).into())
             .collect();
-        table.scope = notes::scope(self.options, self.zone);
+        for file in view.state.files_of(Table::Usage) {
+            table.times = spanning(table.times, file.times);
+        }
+        table.scope = notes::scope(self.options.range, self.options.key.as_deref(), self.zone);
         if let Some(comparison) = &self.comparison {
             comparison.finish(&mut table, &self.dimensions);
         }
@@ -191,8 +217,13 @@ impl<'a> Adder<'a> {
         let mut group_of = vec![0; batch.num_rows()];
         let mut groups = vec![Vec::new()];
         for dimension in &self.dimensions {
-            let (codes, cells) =
-                dimension.codes(batch, self.zone, |text| self.shown(text), &mut table.labels)?;
+            let (codes, cells) = dimension.codes(
+                batch,
+                self.zone,
+                |text| self.shown(text),
+                &self.roots,
+                &mut table.labels,
+            )?;
             let extended = |(group, code): (u32, u32)| {
                 groups[group as usize]
                     .iter()
@@ -287,16 +318,6 @@ fn amount(column: Option<&Decimal128Array>, row: usize) -> Option<i128> {
     column
         .filter(|column| column.is_valid(row))
         .map(|column| column.value(row))
-}
-
-/// The calls of a store that has not been migrated, with the parts that the migration would give them.
-fn with_cost_parts(batch: &RecordBatch, prices: &Prices) -> Result<RecordBatch> {
-    let mut pricer = prices.pricer();
-    let mut calls = Call::decode(batch)?;
-    for call in &mut calls {
-        pricer.add_cost_parts(call);
-    }
-    Call::batch(&Vec::from_iter(&calls))
 }
 
 /// Anthropic and Bedrock do, so an input that comes without a cache count may lack the cache altogether.

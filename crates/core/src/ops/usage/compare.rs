@@ -7,14 +7,14 @@ use std::sync::Arc;
 use arrow::array::{Array, AsArray, BooleanArray, RecordBatch};
 use arrow::compute::filter_record_batch;
 use arrow::datatypes::TimestampMicrosecondType;
-use chrono::{DateTime, Datelike, Months, NaiveDateTime, NaiveTime, TimeDelta, TimeZone, Utc};
 use chrono_tz::Tz;
 use runlake_formats::rows::Call;
 use runlake_json::time::Time;
 use runlake_store::schema::Stored;
 use runlake_store::{Error, Result};
 
-use super::{Dimension, Sums, UsageTable};
+use super::period::{Coverage, Length};
+use super::{Cell, Dimension, Sums, UsageTable};
 use crate::price::Prices;
 use crate::time::TimeRange;
 
@@ -34,78 +34,11 @@ impl Basis {
     }
 }
 
-/// The length of a period. Months and days are those of the zone's calendar.
-#[derive(Clone, Copy)]
-enum Length {
-    Months(u32),
-    Days(i64),
-    Exactly(TimeDelta),
-}
-
-impl Length {
-    /// That of a range. One without an end is taken to last until the end of the month or day.
-    fn from_range(since: DateTime<Utc>, until: Option<DateTime<Utc>>, zone: Tz) -> Self {
-        let [start, end] = [since, until.unwrap_or_else(Utc::now).max(since)]
-            .map(|time| time.with_timezone(&zone).naive_local());
-        let is_day = |time: NaiveDateTime| time.time() == NaiveTime::MIN;
-        let is_month = |time: NaiveDateTime| is_day(time) && time.day() == 1;
-        let month = |time: NaiveDateTime| 12 * time.year() + time.month() as i32;
-        let is_open = until.is_none();
-        if is_month(start) && (is_open || is_month(end)) {
-            Self::Months((month(end) - month(start)) as u32 + u32::from(is_open))
-        } else if is_day(start) && (is_open || is_day(end)) {
-            Self::Days((end - start).num_days() + i64::from(is_open))
-        } else {
-            Self::Exactly(until.unwrap_or_else(Utc::now) - since)
-        }
-    }
-
-    fn after(self, time: Time, zone: Tz) -> Option<Time> {
-        let local = time.utc().with_timezone(&zone).naive_local();
-        let later = match self {
-            Self::Months(months) => local.checked_add_months(Months::new(months))?,
-            Self::Days(days) => local.checked_add_signed(TimeDelta::try_days(days)?)?,
-            Self::Exactly(length) => return Some(time.utc().checked_add_signed(length)?.into()),
-        };
-        // The clocks may skip that time.
-        let on_clocks = |time: NaiveDateTime| zone.from_local_datetime(&time).earliest();
-        Some(
-            on_clocks(later)
-                .or_else(|| on_clocks(later + TimeDelta::hours(1)))?
-                .to_utc()
-                .into(),
-        )
-    }
-}
-
-impl std::fmt::Display for Length {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let (count, unit) = match *self {
-            Self::Months(months) => (months.into(), "month"),
-            Self::Days(days) => (days, "day"),
-            Self::Exactly(length) => (length.num_hours(), "hour"),
-        };
-        f.write_str(&runlake_formats::text::counted(count, unit))
-    }
-}
-
 pub(super) struct Comparison<'a> {
     prices: &'a Prices<'a>,
     range: TimeRange,
     zone: Tz,
     length: Length,
-}
-
-impl Dimension {
-    fn length(&self) -> Option<Length> {
-        match self {
-            Self::Hour => Some(Length::Exactly(TimeDelta::hours(1))),
-            Self::Day => Some(Length::Days(1)),
-            Self::Week => Some(Length::Days(7)),
-            Self::Month => Some(Length::Months(1)),
-            Self::Column(_) | Self::Label(_) => None,
-        }
-    }
 }
 
 impl<'a> Comparison<'a> {
@@ -209,9 +142,46 @@ impl<'a> Comparison<'a> {
                 .max();
             before.retain(|cells, _| Some(&cells[place]) <= last);
         }
+        for cells in table.groups.keys().chain(before.keys()) {
+            if let Some(partial) = self.partial(cells, dimensions, table.times) {
+                table.partial.insert(cells.clone(), partial);
+            }
+        }
         table
             .scope
             .push(format!("compared with {} earlier", self.length));
+    }
+
+    /// Which of the two periods of a row are covered only in part.
+    fn partial(
+        &self,
+        cells: &[Cell],
+        dimensions: &[Dimension],
+        calls: Option<(Time, Time)>,
+    ) -> Option<&'static str> {
+        let zone = self.zone;
+        let mut columns = dimensions.iter().zip(cells);
+        let (start, end) = match columns.rfind(|(dimension, _)| dimension.length().is_some()) {
+            Some((period, cell)) => period.bounds(cell, zone)?,
+            None => {
+                let start = self.range.since?.into();
+                (start, self.length.after(start, zone)?)
+            }
+        };
+        let before = (self.length.before(start, zone)?, start);
+        let coverage = Coverage {
+            range: self.range,
+            calls,
+            zone,
+        };
+        // The range cuts the period before as it cuts this one.
+        let is_cut = coverage.cuts((start, end));
+        match [(start, end), before].map(|period| is_cut || coverage.lacks_calls_of(period)) {
+            [true, true] => Some("both"),
+            [true, false] => Some("this period"),
+            [false, true] => Some("period before"),
+            [false, false] => None,
+        }
     }
 }
 

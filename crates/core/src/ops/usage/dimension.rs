@@ -14,7 +14,7 @@ use runlake_json::json::Parsed;
 use runlake_json::time::Time;
 
 /// A group's value in one dimension. Periods sort by time, and the unknown last.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Cell {
     /// The order, which for an hour is its start in seconds, and the text.
     Known(i64, Text),
@@ -34,6 +34,9 @@ impl Cell {
     }
 }
 
+/// The root of each run that has a parent.
+pub(super) type Roots = HashMap<Text, Text>;
+
 pub enum Dimension {
     Hour,
     Day,
@@ -41,16 +44,19 @@ pub enum Dimension {
     Week,
     Month,
     Column(&'static str),
+    /// The run at the top of a call's run and its parents.
+    RootRun,
     Label(String),
 }
 
 impl Dimension {
-    pub(super) const NAMES: [&str; 13] = [
+    pub(super) const NAMES: [&str; 14] = [
         "hour",
         "day",
         "week",
         "month",
         "run",
+        "root_run",
         "model",
         "provider",
         "key",
@@ -68,6 +74,7 @@ impl Dimension {
             Some("week") => Self::Week,
             Some("month") => Self::Month,
             Some("run") => Self::Column("run_id"),
+            Some("root_run") => Self::RootRun,
             Some(column) => Self::Column(column),
             None => Self::Label(name.trim_start_matches("label:").into()),
         }
@@ -76,6 +83,7 @@ impl Dimension {
     pub(super) fn column(&self) -> &'static str {
         match self {
             Self::Column(column) => column,
+            Self::RootRun => "run_id",
             Self::Label(_) => "labels",
             _ => "created_at",
         }
@@ -87,12 +95,16 @@ impl Dimension {
         batch: &RecordBatch,
         zone: Tz,
         shown: impl Fn(&str) -> Cow<str>,
+        roots: &Roots,
         labels: &mut BTreeSet<String>,
     ) -> Option<(Vec<u32>, Vec<Cell>)> {
         let column = batch.column_by_name(self.column())?;
         Some(match self {
             Self::Column(_) => coded(column.as_string_opt::<i32>()?.iter(), |text| {
                 Cell::new(text.map(&shown).as_deref())
+            }),
+            Self::RootRun => coded(column.as_string_opt::<i32>()?.iter(), |run| {
+                Cell::new(run.map(|run| roots.get(run).map_or(run, |root| root)))
             }),
             Self::Label(name) => coded(column.as_string_opt::<i32>()?.iter(), |text| {
                 let text = shown(text.unwrap_or_default());
@@ -106,27 +118,10 @@ impl Dimension {
                 Cell::new(parsed.root().get(name).text().as_deref())
             }),
             _ => {
-                let is_hour = matches!(self, Self::Hour);
-                // The local start of the hour or day. When clocks go back, only the offset tells two hours apart.
-                let start = |micros: i64| {
-                    let offset = if zone == Tz::UTC {
-                        0
-                    } else {
-                        zone.offset_from_utc_datetime(&Time(micros).utc().naive_utc())
-                            .fix()
-                            .local_minus_utc()
-                    };
-                    let local = micros.div_euclid(1_000_000) + i64::from(offset);
-                    if is_hour {
-                        (local - local.rem_euclid(3_600), offset)
-                    } else {
-                        (local - local.rem_euclid(86_400), 0)
-                    }
-                };
                 let starts = column
                     .as_primitive_opt::<TimestampMicrosecondType>()?
                     .iter()
-                    .map(|micros| micros.map(start));
+                    .map(|micros| Some(self.local_start(micros?, zone)));
                 coded(starts, |start| {
                     start
                         .and_then(|(local, offset)| self.period(local, offset))
@@ -134,6 +129,30 @@ impl Dimension {
                 })
             }
         })
+    }
+
+    /// The period that has `time`.
+    pub fn period_of(&self, time: Time, zone: Tz) -> Cell {
+        let (local, offset) = self.local_start(time.0, zone);
+        self.period(local, offset).unwrap_or(Cell::Unknown)
+    }
+
+    /// The local start of the hour or day. When clocks go back, only the offset tells two hours apart.
+    #[inline]
+    fn local_start(&self, micros: i64, zone: Tz) -> (i64, i32) {
+        let offset = if zone == Tz::UTC {
+            0
+        } else {
+            zone.offset_from_utc_datetime(&Time(micros).utc().naive_utc())
+                .fix()
+                .local_minus_utc()
+        };
+        let local = micros.div_euclid(1_000_000) + i64::from(offset);
+        if matches!(self, Self::Hour) {
+            (local - local.rem_euclid(3_600), offset)
+        } else {
+            (local - local.rem_euclid(86_400), 0)
+        }
     }
 
     fn period(&self, local: i64, offset: i32) -> Option<Cell> {

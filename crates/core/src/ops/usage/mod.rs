@@ -7,12 +7,14 @@ mod compare;
 mod dimension;
 mod notes;
 mod other_model;
+mod period;
 mod present;
 mod workbook;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use runlake_formats::rows::{Call, Flags};
+use runlake_json::time::Time;
 use runlake_store::settings::Rate;
 use runlake_store::{Result, Store, View};
 
@@ -20,7 +22,9 @@ use self::adder::Adder;
 use self::compare::Basis;
 pub use self::dimension::{Cell, Dimension};
 pub use self::notes::unread;
-pub use self::present::{Line, dollars};
+pub(crate) use self::notes::{doubts, local, scope};
+pub use self::period::Coverage;
+pub use self::present::Line;
 use super::ingest;
 use crate::batches::BatchStream;
 use crate::price::Prices;
@@ -51,7 +55,7 @@ const COST_PARTS: [(&str, &str); 5] = [
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct UsageOptions {
-    /// Any mix of `hour`, `day`, `week`, `month`, `model`, `provider`, `key`, `run`, `format` and label
+    /// Any mix of `hour`, `day`, `week`, `month`, `model`, `provider`, `key`, `run`, `root_run`, `format` and label
     /// names. Write `label:day` for a label that is named like one of the others.
     pub by: Vec<String>,
     /// Only calls in this range.
@@ -77,6 +81,14 @@ impl UsageOptions {
         with_compare: compare = bool,
         with_split: split = bool,
         with_as_model: as_model = Some(impl Into<String>),
+    }
+
+    /// Whether the table needs `runs` besides `usage`.
+    #[doc(hidden)]
+    pub fn reads_runs(&self) -> bool {
+        self.by
+            .iter()
+            .any(|name| matches!(Dimension::named(name), Dimension::RootRun))
     }
 }
 
@@ -140,6 +152,11 @@ pub struct UsageTable {
     may_lack_cache: bool,
     /// The groups of the period before, if that was asked for.
     before: Option<BTreeMap<Vec<Cell>, Sums>>,
+    /// The groups of a comparison whose periods are covered only in part, each with which of the two is.
+    partial: BTreeMap<Vec<Cell>, &'static str>,
+    /// The times of the first call and of the last, whichever calls are selected.
+    #[doc(hidden)]
+    pub times: Option<(Time, Time)>,
     is_split: bool,
     /// The model whose rates the costs are at, if not each call's own.
     as_model: Option<String>,
@@ -169,6 +186,7 @@ impl UsageTable {
         self.unpriced_models.extend(other.unpriced_models);
         self.may_lack_cache |= other.may_lack_cache;
         self.left_out += other.left_out;
+        self.times = period::spanning(self.times, other.times);
         self.labels.extend(other.labels);
         for (cells, sums) in other.before.into_iter().flatten() {
             self.before
@@ -212,7 +230,7 @@ fn with_adder<T>(
         .as_ref()
         .map(|rates| Prices::new(view, rates))
         .transpose()?;
-    work(Adder::new(options, prices.as_ref())?)
+    work(Adder::new(view, options, prices.as_ref())?)
 }
 
 /// The user's own prices, if `options` may need any call to be priced again.
@@ -235,7 +253,7 @@ pub async fn usage_where(
         .as_ref()
         .map(|rates| Prices::new(view, rates))
         .transpose()?;
-    let adder = Adder::new(options, prices.as_ref())?;
+    let adder = Adder::new(view, options, prices.as_ref())?;
     let columns = adder
         .columns()
         .map_or("*".into(), |columns| columns.join(", "));

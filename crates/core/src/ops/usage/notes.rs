@@ -5,10 +5,19 @@ use chrono_tz::Tz;
 use runlake_formats::rows::Flags;
 use runlake_formats::text::counted;
 
-use super::{Sums, UsageOptions, UsageTable, dollars};
+use super::{Sums, UsageTable};
+use crate::money::dollars;
+use crate::time::TimeRange;
 use crate::wording::printable;
 
 const SHOWN_MODELS: usize = 8;
+
+#[derive(PartialEq)]
+enum Reader {
+    User,
+    Anyone,
+}
+
 /// Which way the figures of a call may be wrong.
 #[derive(Clone, Copy, PartialEq)]
 enum Doubt {
@@ -41,6 +50,16 @@ const DOUBTS: [(Flags, Doubt, &str); 17] = [
     (Flags::AGGREGATE, Doubt::Neither, "known only from the total of an agent or session, and possibly several; too high if those are here without their link to it"),
 ];
 
+/// Whether the cost of a call with these `flags` may be too low, and whether it may be too high.
+pub(crate) fn doubts(flags: Flags) -> (bool, bool) {
+    let may_be = |way: Doubt| {
+        DOUBTS
+            .iter()
+            .any(|(flag, doubt, _)| flags.has(*flag) && [way, Doubt::Either].contains(doubt))
+    };
+    (may_be(Doubt::TooLow), may_be(Doubt::TooHigh))
+}
+
 impl Doubt {
     /// A bound holds only if none of the other `flags` of its calls pulls the other way.
     fn beside(self, flags: Flags) -> Self {
@@ -67,6 +86,23 @@ impl Doubt {
 impl UsageTable {
     /// What the totals leave out, and what makes them a bound or an estimate, a sentence each.
     pub fn notes(&self) -> Vec<String> {
+        self.notes_for(Reader::User)
+    }
+
+    /// The same for someone who does not use runlake, without commands and the names of flags.
+    #[doc(hidden)]
+    pub fn plain_notes(&self) -> Vec<String> {
+        self.notes_for(Reader::Anyone)
+    }
+
+    fn notes_for(&self, reader: Reader) -> Vec<String> {
+        let hint = |text: String| {
+            if reader == Reader::User {
+                text
+            } else {
+                String::new()
+            }
+        };
         let total = self.total();
         let gaps = [
             (
@@ -90,6 +126,9 @@ impl UsageTable {
         if let Some(model) = &self.as_model {
             notes.push(format!("the costs are at the rates of {}, for the same counts; it may count a text otherwise, or answer at another length", printable(model)));
         }
+        if !self.partial.is_empty() {
+            notes.push("where a row is marked partial, the range or the data covers only part of that period".into());
+        }
         for (calls, gap) in gaps.into_iter().filter(|(calls, _)| *calls > 0) {
             notes.push(format!("{} {gap}", counted(calls, "call")));
         }
@@ -104,8 +143,9 @@ impl UsageTable {
                 names.push("others".into());
             }
             notes.push(format!(
-                "no rates for {}; try `runlake prices update`, or add your own to the settings",
-                names.join(", ")
+                "no rates for {}{}",
+                names.join(", "),
+                hint("; try `runlake prices update`, or add your own to the settings".into())
             ));
         }
         for (flag, mut doubt, cause) in DOUBTS {
@@ -122,9 +162,10 @@ impl UsageTable {
                     .known_cost()
                     .map_or("unpriced".into(), |cost| dollars(cost, 4));
                 notes.push(format!(
-                    "{} ({cost}) {cause}{} [{flag}]",
+                    "{} ({cost}) {cause}{}{}",
                     counted(affected.calls, "call"),
-                    doubt.words()
+                    doubt.words(),
+                    hint(format!(" [{flag}]"))
                 ));
             }
         }
@@ -144,7 +185,7 @@ pub fn unread(records: u64) -> String {
 }
 
 /// A time as the zone's clocks show it, and midnight as its date alone.
-pub(super) fn local(time: DateTime<Utc>, zone: Tz) -> String {
+pub(crate) fn local(time: DateTime<Utc>, zone: Tz) -> String {
     let time = time.with_timezone(&zone);
     time.format(if time.time() == NaiveTime::MIN {
         "%F"
@@ -154,17 +195,15 @@ pub(super) fn local(time: DateTime<Utc>, zone: Tz) -> String {
     .to_string()
 }
 
-/// Which calls `options` select, in words.
-pub(super) fn scope(options: &UsageOptions, zone: Tz) -> Vec<String> {
-    let range = match [options.range.since, options.range.until]
-        .map(|bound| bound.map(|time| local(time, zone)))
-    {
+/// Which calls a range and a key select, in words.
+pub(crate) fn scope(range: TimeRange, key: Option<&str>, zone: Tz) -> Vec<String> {
+    let range = match [range.since, range.until].map(|bound| bound.map(|time| local(time, zone))) {
         [Some(since), Some(until)] => format!("from {since} to before {until}"),
         [Some(since), None] => format!("from {since} on"),
         [None, Some(until)] => format!("before {until}"),
         [None, None] => "at any time".into(),
     };
-    let key = options.key.as_ref().map(|key| format!("of the key {key}"));
+    let key = key.map(|key| format!("of the key {key}"));
     [format!("{range} ({zone})")]
         .into_iter()
         .chain(key)

@@ -1,9 +1,7 @@
 //! The same calls at the rates of another model.
 
 use arrow::array::RecordBatch;
-use runlake_formats::rows::Call;
 use runlake_formats::text::Text;
-use runlake_store::schema::Stored;
 use runlake_store::{Error, Result};
 
 use crate::price::Prices;
@@ -30,16 +28,13 @@ impl<'a> OtherModel<'a> {
 
     /// The calls of `batch` with other costs. They keep their own model and provider, by which they may be grouped.
     pub(super) fn reprice(&self, batch: &RecordBatch) -> Result<RecordBatch> {
-        let mut pricer = self.prices.pricer();
-        let mut calls = Call::decode(batch)?;
-        for call in &mut calls {
+        self.prices.pricer().change_calls(batch, |pricer, call| {
             let model = call.model.replace(self.name.clone());
             let provider = call.provider.take();
             // A region is one of the host that had the call.
             call.inference_geo = None;
             pricer.price(call, std::iter::empty());
             (call.model, call.provider) = (model, provider);
-        }
-        Call::batch(&Vec::from_iter(&calls))
+        })
     }
 }

@@ -5,14 +5,14 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, Decimal128Array, Float64Array, Int64Array, RecordBatch, StringArray};
-use arrow::datatypes::DataType;
+use arrow::array::{ArrayRef, Float64Array, Int64Array, RecordBatch, StringArray};
 use runlake_formats::text::{counted, grouped};
 use runlake_store::Result;
 
 use super::compare::causes;
 use super::{COST_PARTS, Cell, Sums, TOKENS, UsageTable};
-use crate::text_table::Layout;
+use crate::money::{dollars, money_column, signed_dollars};
+use crate::text_table::with_total;
 use crate::wording::printable;
 
 impl Sums {
@@ -28,20 +28,6 @@ impl Sums {
     pub fn known_cost(&self) -> Option<i128> {
         (self.unpriced < self.calls).then_some(self.cost)
     }
-}
-
-/// Billionths of a dollar, rounded to `places`.
-pub fn dollars(nanos: i128, places: u32) -> String {
-    let unit = 10_i128.pow(9 - places);
-    let scale = 10_i128.pow(places);
-    let rounded = (nanos.abs() + unit / 2) / unit;
-    format!(
-        "{}${}.{:0width$}",
-        if nanos < 0 && rounded > 0 { "-" } else { "" },
-        grouped(rounded / scale),
-        rounded % scale,
-        width = places as usize
-    )
 }
 
 /// The columns that say where a change came from, and their headings.
@@ -60,6 +46,8 @@ pub struct Line {
     pub before: Sums,
     /// See [`causes`].
     pub causes: [i128; 4],
+    /// Which of its two periods the range or the data covers only in part.
+    pub partial: Option<&'static str>,
 }
 
 impl Line {
@@ -91,6 +79,7 @@ impl UsageTable {
         let whole = |(cells, line): (&Vec<Cell>, Line)| Line {
             cells: cells.clone(),
             causes: causes(&line.before, &line.now),
+            partial: self.partial.get(cells).copied(),
             ..line
         };
         let mut lines: Vec<Line> = lines.into_iter().map(whole).collect();
@@ -112,6 +101,8 @@ impl UsageTable {
         }
         // Sums of the rows' causes would depend on how the calls are grouped.
         total.causes = causes(&total.before, &total.now);
+        let marks = lines.iter().filter_map(|line| line.partial);
+        total.partial = marks.reduce(|one, other| if one == other { one } else { "both" });
         total
     }
 
@@ -169,7 +160,8 @@ impl UsageTable {
     /// another model, `actual_cost_usd` is what the calls really cost.
     ///
     /// A comparison adds `calls_before`, `cost_before_usd`, `change_usd` and `change_percent`, and the parts of
-    /// that change: `from_calls_usd`, `from_size_usd`, `from_caching_usd` and `from_rates_usd`.
+    /// that change: `from_calls_usd`, `from_size_usd`, `from_caching_usd` and `from_rates_usd`. Its `partial`
+    /// is `this period`, `period before` or `both` where the range or the data covers only part of those.
     pub fn to_batch(&self) -> Result<RecordBatch> {
         self.batch_of(&self.lines())
     }
@@ -178,15 +170,7 @@ impl UsageTable {
         let numbers = |value: &dyn Fn(&Line) -> Option<i64>| {
             Arc::new(lines.iter().map(value).collect::<Int64Array>()) as ArrayRef
         };
-        let money = |value: &dyn Fn(&Line) -> Option<i128>| {
-            Arc::new(
-                lines
-                    .iter()
-                    .map(value)
-                    .collect::<Decimal128Array>()
-                    .with_data_type(DataType::Decimal128(28, 9)),
-            ) as ArrayRef
-        };
+        let money = |value: &dyn Fn(&Line) -> Option<i128>| money_column(lines.iter().map(value));
         let is_comparison = self.before.is_some();
         let mut columns: Vec<(&str, ArrayRef)> = Vec::new();
         for (place, name) in self.names.iter().enumerate() {
@@ -236,6 +220,8 @@ impl UsageTable {
             for (place, (name, _)) in CAUSES.into_iter().enumerate() {
                 columns.push((name, money(&|line| Some(line.causes[place]))));
             }
+            let partial = StringArray::from_iter(lines.iter().map(|line| line.partial));
+            columns.push(("partial", Arc::new(partial)));
         }
         columns.push(("unpriced_calls", numbers(&|line| Some(line.now.unpriced))));
         columns.push(("uncounted_calls", numbers(&|line| Some(line.now.uncounted))));
@@ -264,14 +250,7 @@ impl UsageTable {
     fn figures(&self, line: &Line, places: u32) -> Vec<(&'static str, String)> {
         let cost =
             |cost: Option<i128>| cost.map_or_else(|| "-".into(), |cost| dollars(cost, places));
-        let signed = |cost: i128| {
-            let text = dollars(cost, places);
-            if cost > 0 && text != dollars(0, places) {
-                format!("+{text}")
-            } else {
-                text
-            }
-        };
+        let signed = |cost: i128| signed_dollars(cost, places);
         let mut figures = vec![("calls", grouped(line.now.calls))];
         if self.before.is_some() {
             figures.extend([
@@ -290,6 +269,9 @@ impl UsageTable {
                     .zip(line.causes)
                     .map(|((_, heading), cost)| (*heading, signed(cost))),
             );
+            if !self.partial.is_empty() {
+                figures.push(("partial", line.partial.unwrap_or_default().into()));
+            }
         } else if self.is_split {
             for (place, (_, heading)) in COST_PARTS.into_iter().enumerate() {
                 figures.push((heading, cost(line.now.cost_part(place))));
@@ -358,22 +340,8 @@ impl UsageTable {
         }
         let cells = (0..names.len()).map(|place| if place == 0 { "total" } else { "" }.into());
         rows.push(cells.chain(figures(&total).map(|(_, text)| text)).collect());
-        let layout = Layout::new(
-            &rows,
-            (0..rows[0].len())
-                .map(|place| place >= names.len())
-                .collect(),
-            width,
-        );
-        let mut text = String::new();
-        for (index, row) in rows.iter().enumerate() {
-            // A rule below the headings, and one above the total.
-            if index == 1 || index == rows.len() - 1 {
-                text += &layout.rule();
-            }
-            text += &layout.line(row);
-        }
-        text
+        let numeric = (0..rows[0].len()).map(|place| place >= names.len());
+        with_total(&rows, numeric.collect(), width)
     }
 }
 

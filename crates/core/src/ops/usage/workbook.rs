@@ -81,11 +81,13 @@ impl UsageTable {
         let mut width = name.len();
         if let Some(texts) = column.as_string_opt::<i32>() {
             for (text, row) in texts.iter().zip(1..) {
-                let text = text.unwrap_or(if row as usize == column.len() {
-                    ""
-                } else {
-                    "(none)"
-                });
+                let text = text.unwrap_or(
+                    if row as usize == column.len() || usize::from(place) >= self.names.len() {
+                        ""
+                    } else {
+                        "(none)"
+                    },
+                );
                 width = width.max(text.chars().count());
                 sheet
                     .write_string_with_format(row, place, clip(text, CELL_BYTES), format_of(row))

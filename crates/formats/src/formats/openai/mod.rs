@@ -52,7 +52,10 @@ fn is_transcription(body: Json) -> bool {
 
 /// DALL-E's responses have no usage.
 fn has_image(body: Json) -> bool {
-    let image = body.get("data").first().first_of(&["b64_json", "revised_prompt"]);
+    let image = body
+        .get("data")
+        .first()
+        .first_of(&["b64_json", "revised_prompt"]);
     is_images(body) && image.is_string()
 }
 
@@ -355,7 +358,11 @@ fn read_reply(record: Json, id: Option<Cow<str>>, output: &mut Output) {
             .get("message")
             .get("content")
             .or(choice.get("text"))
-            .or(if is_transcription(body) { body.get("text") } else { Json::default() })
+            .or(if is_transcription(body) {
+                body.get("text")
+            } else {
+                Json::default()
+            })
             .text(),
     );
     let response = id

@@ -259,6 +259,9 @@ impl<'a> Output<'a> {
         (call.arguments_bytes, call.result_bytes) = self.measure_text("tool_bytes", || {
             (length(&call.arguments), length(&call.result))
         });
+        call.arguments_check = self.measure_text("arguments_check", || {
+            Some(i64::from(Id::of(call.arguments.as_ref()?).prefix() as u16))
+        });
         if !self.needs.tool_texts {
             call.drop_texts();
         }

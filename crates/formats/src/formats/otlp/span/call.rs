@@ -199,4 +199,3 @@ impl Spelled<'_> {
         Some(sighting)
     }
 }
-

@@ -127,7 +127,9 @@ pub(super) fn read(record: Json, output: &mut Output) {
         has_own_exchange: is_program,
     };
     if sighting.is_none() && is_known_wrapper && !only_restates {
-        let returned = fields.get(Field::Response).or(fields.get(Field::OutputMessages));
+        let returned = fields
+            .get(Field::Response)
+            .or(fields.get(Field::OutputMessages));
         sighting = traced.stand_in(returned, output);
     }
     let wants_input = output.wants_rows();

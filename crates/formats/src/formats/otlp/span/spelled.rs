@@ -218,5 +218,4 @@ impl<'a> Spelled<'a> {
             _ => is_sentence,
         }
     }
-
 }
