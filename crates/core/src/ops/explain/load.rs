@@ -13,6 +13,7 @@ use runlake_store::{DataFile, Result, View, index};
 use super::{ExplainOptions, Matching};
 use crate::ops::transcript::find_run;
 use crate::price::{CacheRates, Prices};
+use crate::time::TimeRange;
 
 /// A run with all its calls, since those outside the choice show what the chosen ones carried.
 #[derive(Default)]
@@ -101,8 +102,27 @@ pub fn load_runs(
                 .is_none_or(|key| call.key.as_deref() == Some(key))
             && matching.is_none_or(|matching| matching.call_ids.contains(&call.call_id))
     };
+    // Only the runs that reach into the range need be held.
+    let in_range = match family {
+        None if options.range != TimeRange::default() => Some(runs_in(view, options.range)?),
+        _ => None,
+    };
+    let is_wanted = |call: &Call| match &call.run_id {
+        Some(run) => family
+            .as_ref()
+            .or(in_range.as_ref())
+            .is_none_or(|runs| runs.contains(run)),
+        None => family.is_none() && is_chosen(call),
+    };
+    let files = match &family {
+        Some(runs) => view.files_with(
+            Table::Usage,
+            runs.iter().map(|run| index::alias("run_id", run)),
+        )?,
+        None => view.state.files_of(Table::Usage).to_vec(),
+    };
     let mut runs = HashMap::<Option<Text>, LoadedRun>::default();
-    for (run, call) in read_calls(view, family.as_ref(), is_chosen)?
+    for (run, call) in read_calls(view, &files, is_wanted, is_chosen)?
         .into_iter()
         .flatten()
     {
@@ -190,33 +210,39 @@ fn each_group<T: Send>(
         .collect()
 }
 
-/// Those of the runs of a `family`, or else all.
+fn runs_in(view: &View, range: TimeRange) -> Result<HashSet<Text>> {
+    let mut files = view.state.files_of(Table::Usage).to_vec();
+    files.retain(|file| range.overlaps(file.times));
+    let found = each_group(
+        view,
+        &files,
+        Some(&["run_id", "created_at"]),
+        |batch, _, _| {
+            let rows = column::<Option<Text>>(batch, "run_id")?
+                .into_iter()
+                .zip(column::<Option<Time>>(batch, "created_at")?);
+            Ok(HashSet::from_iter(
+                rows.filter(|(_, time)| range.contains(*time))
+                    .filter_map(|(run, _)| run),
+            ))
+        },
+    )?;
+    Ok(found.into_iter().flatten().collect())
+}
+
 fn read_calls(
     view: &View,
-    family: Option<&HashSet<Text>>,
+    files: &[DataFile],
+    is_wanted: impl Fn(&Call) -> bool + Sync,
     is_chosen: impl Fn(&Call) -> bool + Sync,
 ) -> Result<Vec<OfRuns<ModelCall>>> {
-    let files = match family {
-        Some(runs) => view.files_with(
-            Table::Usage,
-            runs.iter().map(|run| index::alias("run_id", run)),
-        )?,
-        None => view.state.files_of(Table::Usage).to_vec(),
-    };
     let rates = view.settings()?.prices;
     let prices = Prices::new(view, &rates)?;
-    each_group(view, &files, None, |batch, _, _| {
+    each_group(view, files, None, |batch, _, _| {
         let mut pricer = prices.pricer();
         let mut known_rates = HashMap::default();
         let mut calls = Vec::new();
-        for mut call in Call::decode(batch)? {
-            let is_wanted = match &call.run_id {
-                Some(run) => family.is_none_or(|runs| runs.contains(run)),
-                None => family.is_none() && is_chosen(&call),
-            };
-            if !is_wanted {
-                continue;
-            }
+        for mut call in Call::decode(batch)?.into_iter().filter(&is_wanted) {
             if call.input_usd.is_none() {
                 pricer.add_cost_parts(&mut call);
             }
@@ -229,6 +255,7 @@ fn read_calls(
                 ModelCall::new(call, is_chosen, cache_rates),
             ));
         }
+        calls.shrink_to_fit();
         Ok(calls)
     })
 }

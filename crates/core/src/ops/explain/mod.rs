@@ -2,8 +2,9 @@
 //!
 //! 1. [`load`] reads the counts of the calls and the sizes of the tools' results, run by run. It needs no text.
 //! 2. [`walk`] follows each run's [`context`] as it grows, and gives each call's dollars to what its input held.
-//! 3. [`tally`] adds up the runs, [`savings`] says what would have cost less, and [`present`] puts that into words.
+//! 3. [`tally`] adds up the runs, [`advice`] picks the largest [`savings`], and [`present`] puts it all into words.
 
+mod advice;
 mod cause;
 mod context;
 mod load;

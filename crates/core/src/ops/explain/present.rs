@@ -10,9 +10,9 @@ use runlake_formats::text::{counted, grouped};
 use runlake_json::json::Parsed;
 use runlake_store::{Result, View};
 
+use super::advice::best_changes;
 use super::cause::Cause;
 use super::load::{LoadedRun, ToolUse, subject};
-use super::savings::best_changes;
 use super::tally::Tally;
 use crate::money::{dollars, money_column};
 use crate::ops::usage::{local, unread};
