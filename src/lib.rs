@@ -35,11 +35,13 @@
 )]
 #![forbid(unsafe_code)]
 
+mod annotate;
 #[doc(hidden)]
 pub mod cli;
 mod document_store;
 mod embed;
 pub mod foundation_ai;
+mod model_server;
 mod output;
 mod receive;
 mod report;
@@ -53,6 +55,9 @@ pub use parquet;
 pub use runlake_core::Progress;
 pub use runlake_core::batches::BatchStream;
 pub use runlake_core::manifest::Partitioning;
+pub use runlake_core::ops::dataset::{
+    Api, Conversation, Conversations, DatasetOptions, DatasetSummary,
+};
 pub use runlake_core::ops::erase::EraseSummary;
 pub use runlake_core::ops::explain::{ExplainOptions, Explanation};
 pub use runlake_core::ops::export::{ExportOptions, ExportedTable};
@@ -81,6 +86,7 @@ pub use runlake_sql::serve::{ServeOptions, Server};
 pub use runlake_store::{CompactSummary, Error, ErrorKind, Result};
 pub use tokio_util::sync::CancellationToken;
 
+pub use crate::annotate::{AnnotateOptions, AnnotateSummary, LoadSummary};
 pub use crate::document_store::{
     DocumentStore, Erase, FromPathsOptions, MapSummary, PriceData, Prune, Purpose, Query,
 };

@@ -101,6 +101,16 @@ pub(super) enum Command {
     /// Make a folder of Parquet equal to the tables, rewriting only what changed
     #[command(after_help = "Example:\n  runlake export usage runs --out warehouse --partition day")]
     Export(Export),
+    /// Write runs as whole conversations, one a line, for evaluation or fine-tuning
+    #[command(
+        after_help = "Example:\n  runlake dataset --as openai --where \"outcome = 'completed'\" -o train.jsonl"
+    )]
+    Dataset(Dataset),
+    /// Have a model answer a question about each run, or load such answers (key from RUNLAKE_ANNOTATE_API_KEY)
+    #[command(
+        after_help = "Examples:\n  runlake annotate task --endpoint http://127.0.0.1:8080/v1 --model qwen3 --prompt task.txt --choices fix,feature,other\n  runlake annotate verdict --values reviewed.csv --choices good,bad"
+    )]
+    Annotate(Annotate),
     /// Make a new store from an export, with its settings, erasures and costs
     #[command(after_help = "Example:\n  runlake restore backup --store restored")]
     Restore {

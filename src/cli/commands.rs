@@ -38,6 +38,8 @@ impl Context {
             Command::Receive(arguments) => self.receive(arguments).await,
             Command::Sql(arguments) => self.sql(arguments).await,
             Command::Export(arguments) => self.export(arguments).await,
+            Command::Dataset(arguments) => self.dataset(arguments).await,
+            Command::Annotate(arguments) => self.annotate(arguments).await,
             Command::Restore { export } => self.restore(&export).await,
             Command::Embed(arguments) => self.embed(arguments).await,
             Command::Prices(command) => self.prices(command).await,

@@ -323,6 +323,72 @@ impl Partition {
 }
 
 #[derive(Args)]
+pub(super) struct Dataset {
+    /// The API whose requests the lines are shaped like
+    #[arg(long = "as", default_value = "openai", value_parser = ["openai", "anthropic"], value_name = "API")]
+    pub(super) api: String,
+    /// Only the runs for which this SQL condition on the table runs holds
+    #[arg(long = "where", value_name = "SQL")]
+    pub(super) condition: Option<String>,
+    /// Keep what the model thought
+    #[arg(long)]
+    pub(super) thinking: bool,
+    /// Keep what an agent's tooling put in the user's place, such as reminders
+    #[arg(long)]
+    pub(super) harness: bool,
+    /// Give each line the field run_id
+    #[arg(long)]
+    pub(super) ids: bool,
+    /// The .jsonl or .parquet file to write; by default, standard output
+    #[arg(short, long, value_name = "FILE")]
+    pub(super) output: Option<PathBuf>,
+    #[command(flatten)]
+    pub(super) from: From,
+}
+
+#[derive(Args)]
+pub(super) struct Annotate {
+    /// What the answers are called, as in `usage --by NAME`
+    pub(super) name: String,
+    /// The server's base URL, ending in /v1
+    #[arg(long, required_unless_present = "values", value_name = "URL")]
+    pub(super) endpoint: Option<String>,
+    /// The model to ask
+    #[arg(long, required_unless_present = "values", value_name = "NAME")]
+    pub(super) model: Option<String>,
+    /// A text file with the question
+    #[arg(long, required_unless_present = "values", value_name = "FILE")]
+    pub(super) prompt: Option<PathBuf>,
+    /// Load answers from a CSV, JSON lines or Parquet file with the columns run_id and value
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["endpoint", "model", "prompt", "condition", "budget", "dry_run"])]
+    pub(super) values: Option<PathBuf>,
+    /// The only answers that are stored; prune leaves these
+    #[arg(long, value_delimiter = ',', value_name = "A,B")]
+    pub(super) choices: Vec<String>,
+    /// Only the runs for which this SQL condition on the table runs holds
+    #[arg(long = "where", value_name = "SQL")]
+    pub(super) condition: Option<String>,
+    /// Stop, with status 4, before the spend could pass this many dollars [default: 10]
+    #[arg(long, value_parser = budget, value_name = "USD")]
+    pub(super) budget: Option<f64>,
+    /// Leave out the middle of a run that has more than this many bytes
+    #[arg(long, default_value_t = 24_000, value_parser = clap::value_parser!(u32).range(100..), value_name = "N")]
+    pub(super) max_text_bytes: u32,
+    /// The most tokens of an answer, with its reasoning
+    #[arg(long, default_value_t = 2_000, value_parser = clap::value_parser!(u32).range(1..), value_name = "N")]
+    pub(super) max_output_tokens: u32,
+    /// How many requests run at once
+    #[arg(long, default_value_t = 4, value_parser = clap::value_parser!(u16).range(1..), value_name = "N")]
+    pub(super) concurrency: u16,
+    /// How long one request may take
+    #[arg(long, default_value_t = 120, value_parser = clap::value_parser!(u32).range(1..), value_name = "SECONDS")]
+    pub(super) timeout: u32,
+    /// Count the runs, tokens and dollars, and send nothing
+    #[arg(long)]
+    pub(super) dry_run: bool,
+}
+
+#[derive(Args)]
 pub(super) struct Embed {
     /// The server's base URL, ending in /v1
     #[arg(long, env = "RUNLAKE_EMBED_ENDPOINT", value_name = "URL")]

@@ -1,9 +1,11 @@
 //! The command line: it turns arguments into library calls, and results into text and an exit status.
 
+mod annotate;
 mod args;
 mod commands;
 mod console;
 mod costs;
+mod dataset;
 mod flags;
 mod intake;
 mod labels;

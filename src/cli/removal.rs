@@ -161,6 +161,7 @@ fn pruned(summary: &PruneSummary, done: bool) -> Vec<String> {
         ("documents, for a new id", summary.new_ids),
         ("rejects", summary.rejects),
         ("embeddings", summary.embeddings),
+        ("annotations", summary.annotations),
     ];
     listing(
         if done { "rows pruned" } else { "rows to prune" },

@@ -9,15 +9,18 @@ use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{ColumnarValue, Volatility, create_udf};
 use foldhash::{HashMap, HashSet};
 use runlake_core::batches::texts;
+use runlake_core::ops::annotations;
 use runlake_core::ops::inherit::inherited_labels;
 use runlake_formats::id::Id;
 use runlake_formats::text::Text;
 use runlake_sql::error::OrError;
 use runlake_sql::query::Session;
+use runlake_store::View;
 use runlake_store::schema::Table;
 
 use super::DocumentStore;
-use crate::Result;
+use super::label::label_names;
+use crate::{Error, Result};
 
 /// Griptape's prompt events name no structure, but their context or their calls do.
 const OF_KEY: &str = "key = $1 OR (key IS NULL AND format = 'griptape' AND \
@@ -70,6 +73,7 @@ impl DocumentStore {
         let sees_labels = sql.to_lowercase().contains("labels");
         if sees_labels {
             let (store, view) = (self.store.clone(), session.view.clone());
+            refuse_annotations(&view, &sql)?;
             let inherited =
                 tokio::task::spawn_blocking(move || inherited_labels(&store, &view)).await??;
             register_all_labels(&session, inherited);
@@ -81,6 +85,23 @@ impl DocumentStore {
             sees_labels,
         })
     }
+}
+
+/// Documents have no annotations. Taken as null, one would make `IS DISTINCT FROM 'keep'` choose every document.
+fn refuse_annotations(view: &View, sql: &str) -> Result<()> {
+    let is_a_label =
+        |name: &str| Ok::<_, Error>(label_names(view)?.contains_key(&name.to_lowercase()));
+    for name in annotations::names(view)? {
+        if sql.contains(&format!("'{name}'")) && !is_a_label(&name)? {
+            let advice = format!(
+                "run_id IN (SELECT run_id FROM annotations WHERE name = '{name}' AND value = ...)"
+            );
+            return Err(Error::invalid(format!(
+                "`{name}` is an annotation of runs, and no label of documents; without `labels`, write {advice}"
+            )));
+        }
+    }
+    Ok(())
 }
 
 fn register_all_labels(session: &Session, inherited: HashMap<Id, Text>) {

@@ -8,8 +8,10 @@ use runlake_core::ops::explain::{Matching, explain};
 use runlake_core::ops::reconcile::{Bills, reconcile};
 use runlake_core::ops::usage;
 use runlake_sql::query::Session;
+use runlake_store::schema::Table;
 
 use super::DocumentStore;
+use super::annotated::rows_where;
 use crate::{
     ExplainOptions, Explanation, ReconcileOptions, Reconciliation, Result, UsageOptions, UsageTable,
 };
@@ -25,8 +27,8 @@ impl DocumentStore {
         let session = self.session().await?;
         let select = async |columns: String| {
             let query = format!(
-                "SELECT {columns} FROM usage WHERE {}",
-                session.condition(condition)?
+                "SELECT {columns} FROM {}",
+                rows_where(&session, Table::Usage, condition)?
             );
             session.run(&query, Vec::new()).await
         };
@@ -99,8 +101,8 @@ impl DocumentStore {
 
 async fn matching_calls(session: &Session, condition: &str) -> Result<HashSet<String>> {
     let query = format!(
-        "SELECT call_id FROM usage WHERE {}",
-        session.condition(condition)?
+        "SELECT call_id FROM {}",
+        rows_where(session, Table::Usage, condition)?
     );
     let mut batches = session.run(&query, Vec::new()).await?.portable();
     let mut call_ids = HashSet::default();

@@ -138,7 +138,7 @@ impl DocumentStore {
 }
 
 /// What a map can go by, in lower case and as it is spelled.
-fn label_names(view: &View) -> Result<BTreeMap<String, String>> {
+pub(super) fn label_names(view: &View) -> Result<BTreeMap<String, String>> {
     let mut distinct = BTreeSet::new();
     for file in view.state.files_of(Table::Documents) {
         for batch in view.source(file)?.scan(Some(&["labels"])) {

@@ -1,9 +1,11 @@
 //! The library's front door. Each method hands over to the module that does the work.
 
+pub(crate) mod annotated;
 mod choose;
 #[cfg(feature = "cluster")]
 mod cluster;
 mod costs;
+mod dataset;
 mod erase;
 mod from_paths;
 mod label;

@@ -1,34 +1,22 @@
-//! A client for an OpenAI-compatible `/embeddings` endpoint.
+//! Asking an OpenAI-compatible `/embeddings` endpoint for vectors.
 
-use std::time::Duration;
-
-use reqwest::StatusCode;
-use runlake_formats::text::clip;
 use serde::Deserialize;
+use serde_json::json;
 
 use super::EmbedOptions;
+use crate::model_server::Endpoint;
 use crate::{Error, Result};
 
-const KEY_VARIABLE: &str = "RUNLAKE_EMBED_API_KEY";
-const ATTEMPTS: u32 = 7;
-/// How long a server that throttles is waited for, unless it says. Most count by the minute.
-const THROTTLED: Duration = Duration::from_secs(75);
-/// How often a request may fail with a 500 before its texts are suspected.
-const SUSPECT_AFTER: u32 = 2;
 /// A text that any server takes.
 pub(super) const PROBE: &str = "test";
-/// A server that asks for a longer wait than this is not waited for.
-const LONGEST_WAIT: Duration = Duration::from_secs(600);
 
 /// A text's vector, or why the server refused the text.
 pub(super) type Outcome = Result<Vec<f32>, String>;
 
 #[derive(Clone)]
 pub(super) struct Client {
-    http: reqwest::Client,
-    url: reqwest::Url,
+    endpoint: Endpoint,
     model: String,
-    key: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -43,89 +31,16 @@ struct Item {
     embedding: Vec<f32>,
 }
 
-enum Attempt {
-    Done(Vec<Vec<f32>>),
-    /// The request as it stands will never be taken.
-    Refused(String),
-    Retry {
-        reason: String,
-        status: Option<StatusCode>,
-        asked: Option<Duration>,
-    },
-}
-
-/// When a request is tried again.
-#[derive(Default)]
-struct Retries {
-    waited: Duration,
-}
-
-impl Retries {
-    /// How long to wait after the failure of `attempt`, which counts from 1. `None` is to give up.
-    fn wait_after(
-        &mut self,
-        attempt: u32,
-        status: Option<StatusCode>,
-        asked: Option<Duration>,
-    ) -> Option<Duration> {
-        let is_throttled = status == Some(StatusCode::TOO_MANY_REQUESTS) && self.waited < THROTTLED;
-        if (attempt >= ATTEMPTS && !is_throttled) || asked > Some(LONGEST_WAIT) {
-            return None;
-        }
-        let backoff =
-            Duration::from_millis(rand::random_range(100..200) << attempt.min(ATTEMPTS - 1));
-        let wait = asked.filter(|asked| !asked.is_zero()).unwrap_or(backoff);
-        self.waited += wait;
-        Some(wait)
-    }
-}
-
-/// The key to send to `url`, from the environment. OpenAI's goes only to OpenAI, and none goes in clear over a network.
-fn key_for(
-    url: &reqwest::Url,
-    variable: impl Fn(&str) -> Option<String>,
-) -> Result<Option<String>> {
-    let host = url.host_str().unwrap_or_default();
-    let mut key = variable(KEY_VARIABLE);
-    if key.is_none() && host == "api.openai.com" {
-        key = variable("OPENAI_API_KEY");
-    }
-    let is_loopback = host == "localhost"
-        || host
-            .trim_matches(['[', ']'])
-            .parse()
-            .is_ok_and(|address: std::net::IpAddr| address.is_loopback());
-    if key.is_some() && url.scheme() != "https" && !is_loopback {
-        return Err(Error::invalid(format!(
-            "the API key would go to {host} in clear; use an https:// endpoint"
-        )));
-    }
-    Ok(key)
-}
-
 impl Client {
     pub(super) fn new(options: &EmbedOptions) -> Result<Self> {
-        let invalid = || Error::invalid("the endpoint is not a URL like http://127.0.0.1:8080/v1");
-        let mut url = reqwest::Url::parse(&options.endpoint)
-            .ok()
-            .filter(|url| url.scheme().starts_with("http"))
-            .ok_or_else(invalid)?;
-        url.path_segments_mut()
-            .map_err(|()| invalid())?
-            .pop_if_empty()
-            .push("embeddings");
-        // A redirect would send the texts to an address that the user did not name.
-        let http = reqwest::Client::builder()
-            .timeout(options.timeout)
-            .redirect(reqwest::redirect::Policy::none());
-        let key = key_for(&url, |name| {
-            std::env::var(name).ok().filter(|key| !key.is_empty())
-        })?;
         Ok(Self {
-            http: http.build().map_err(Error::unavailable)?,
-            url,
+            endpoint: Endpoint::new(
+                &options.endpoint,
+                &["embeddings"],
+                options.timeout,
+                "RUNLAKE_EMBED_API_KEY",
+            )?,
             model: options.model.clone(),
-            key: key.map(|key| key.trim().into()),
         })
     }
 
@@ -144,200 +59,34 @@ impl Client {
     }
 
     async fn request(&self, texts: &[String]) -> Result<Result<Vec<Vec<f32>>, String>> {
-        let mut retries = Retries::default();
-        for attempt in 1.. {
-            let (reason, status, asked) = match self.attempt(texts).await? {
-                Attempt::Done(vectors) => return Ok(Ok(vectors)),
-                Attempt::Refused(reason) => return Ok(Err(reason)),
-                Attempt::Retry {
-                    reason,
-                    status,
-                    asked,
-                } => (reason, status, asked),
-            };
-            // Ollama fails at some texts every time. A server that is down fails at any.
-            if status == Some(StatusCode::INTERNAL_SERVER_ERROR)
-                && attempt >= SUSPECT_AFTER
-                && let Attempt::Done(_) = self.attempt(&[PROBE.into()]).await?
-            {
-                match self.attempt(texts).await? {
-                    Attempt::Done(vectors) => return Ok(Ok(vectors)),
-                    Attempt::Retry { status: again, .. } if again != status => {}
-                    _ => return Ok(Err(reason)),
-                }
-            }
-            let Some(wait) = retries.wait_after(attempt, status, asked) else {
-                return Err(self.failure(&format!("{reason} (tried {attempt} times)")));
-            };
-            tokio::time::sleep(wait).await;
-        }
-        Err(Error::internal("the attempts ran out"))
-    }
-
-    async fn attempt(&self, texts: &[String]) -> Result<Attempt> {
         // Floats are the default, and Voyage refuses to be asked for them.
-        let request = self
-            .http
-            .post(self.url.clone())
-            .json(&serde_json::json!({"model": self.model, "input": texts}));
-        let request = self
-            .key
-            .iter()
-            .fold(request, |request, key| request.bearer_auth(key));
-        let exchange = async {
-            let response = request.send().await?;
-            Ok::<_, reqwest::Error>((
-                response.status(),
-                retry_after(response.headers()),
-                response.bytes().await?,
-            ))
+        let request = json!({"model": self.model, "input": texts});
+        let probe = json!({"model": self.model, "input": [PROBE]});
+        let body = match self.endpoint.post(&request, &probe).await? {
+            Ok(body) => body,
+            Err(reason) => return Ok(Err(reason)),
         };
-        let (status, wait, body) = match exchange.await.map_err(reqwest::Error::without_url) {
-            Ok(answer) => answer,
-            Err(error) if error.is_builder() => {
-                return Err(self.failure("the API key cannot be sent in a header"));
-            }
-            Err(error) => {
-                let cause =
-                    std::iter::successors(Some(&error as &dyn std::error::Error), |error| {
-                        error.source()
-                    })
-                    .last();
-                return Ok(Attempt::Retry {
-                    reason: cause.map(ToString::to_string).unwrap_or_default(),
-                    status: None,
-                    asked: None,
-                });
-            }
-        };
-        if status.is_success() {
-            let mut items = serde_json::from_slice::<Answer>(&body)
-                .map_err(|error| {
-                    self.failure(&format!("its answer is not a list of embeddings: {error}"))
-                })?
-                .data;
-            items.sort_by_key(|item| item.index);
-            if !items
-                .iter()
-                .map(|item| item.index.unwrap_or(0))
-                .eq(0..texts.len())
-            {
-                return Err(self.failure(&format!(
-                    "it returned a wrong count or wrong indexes: {} vectors for {} texts",
-                    items.len(),
-                    texts.len()
-                )));
-            }
-            return Ok(Attempt::Done(
-                items.into_iter().map(|item| item.embedding).collect(),
-            ));
-        }
-        let reason = format!(
-            "{status}: {}",
-            clip(self.scrubbed(&String::from_utf8_lossy(&body)).trim(), 300)
-        );
-        // llama.cpp answers 500 to a text that is too long for it.
-        let too_long = ["too large", "too long"]
+        let mut items = serde_json::from_slice::<Answer>(&body)
+            .map_err(|error| {
+                self.failure(&format!("its answer is not a list of embeddings: {error}"))
+            })?
+            .data;
+        items.sort_by_key(|item| item.index);
+        if !items
             .iter()
-            .any(|words| reason.contains(words));
-        match status {
-            StatusCode::BAD_REQUEST
-            | StatusCode::PAYLOAD_TOO_LARGE
-            | StatusCode::UNPROCESSABLE_ENTITY => Ok(Attempt::Refused(reason)),
-            StatusCode::INTERNAL_SERVER_ERROR if too_long => Ok(Attempt::Refused(reason)),
-            _ if status.is_server_error() || matches!(status.as_u16(), 408 | 409 | 429) => {
-                Ok(Attempt::Retry {
-                    reason,
-                    status: Some(status),
-                    asked: wait,
-                })
-            }
-            StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => {
-                Err(self.failure(&format!("{reason} (the key is read from {KEY_VARIABLE})")))
-            }
-            _ => Err(self.failure(&reason)),
+            .map(|item| item.index.unwrap_or(0))
+            .eq(0..texts.len())
+        {
+            return Err(self.failure(&format!(
+                "it returned a wrong count or wrong indexes: {} vectors for {} texts",
+                items.len(),
+                texts.len()
+            )));
         }
-    }
-
-    /// Servers quote a wrong key back.
-    fn scrubbed(&self, text: &str) -> String {
-        self.key.iter().fold(text.into(), |text: String, key| {
-            text.replace(key, runlake_json::redact::MARKER)
-        })
+        Ok(Ok(items.into_iter().map(|item| item.embedding).collect()))
     }
 
     pub(super) fn failure(&self, problem: &str) -> Error {
-        Error::unavailable(format!(
-            "{}{}: {}",
-            self.url.origin().ascii_serialization(),
-            self.url.path(),
-            self.scrubbed(problem)
-        ))
-    }
-}
-
-/// `Retry-After`, as seconds or as a date.
-fn retry_after(headers: &reqwest::header::HeaderMap) -> Option<Duration> {
-    let value = headers.get(reqwest::header::RETRY_AFTER)?.to_str().ok()?;
-    let until = || {
-        Some(
-            (chrono::DateTime::parse_from_rfc2822(value).ok()?.to_utc() - chrono::Utc::now())
-                .to_std()
-                .unwrap_or_default(),
-        )
-    };
-    value
-        .parse()
-        .ok()
-        .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
-        .or_else(until)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_key_goes_only_where_it_is_safe() {
-        let sent = |url: &str, set: &str| {
-            key_for(&url.parse().unwrap(), |name| {
-                (name == set).then(|| "key".into())
-            })
-            .ok()
-            .map(|key| key.is_some())
-        };
-        assert_eq!(
-            sent("https://api.openai.com/v1", "OPENAI_API_KEY"),
-            Some(true)
-        );
-        assert_eq!(
-            sent("https://api.openai.com.example/v1", "OPENAI_API_KEY"),
-            Some(false)
-        );
-        assert_eq!(
-            sent("http://127.0.0.1:8080/v1", "OPENAI_API_KEY"),
-            Some(false)
-        );
-        assert_eq!(
-            sent("http://[::1]:8080/v1", "RUNLAKE_EMBED_API_KEY"),
-            Some(true)
-        );
-        assert_eq!(
-            sent("http://models.example/v1", "RUNLAKE_EMBED_API_KEY"),
-            None
-        );
-        assert_eq!(sent("http://models.example/v1", ""), Some(false));
-    }
-
-    #[test]
-    fn throttling_without_retry_after_is_waited_out_for_a_minute() {
-        let waited = |status| {
-            let mut retries = Retries::default();
-            let waits =
-                (1..100).map_while(|attempt| retries.wait_after(attempt, Some(status), None));
-            waits.sum::<Duration>().as_secs()
-        };
-        assert!((60..120).contains(&waited(StatusCode::TOO_MANY_REQUESTS)));
-        assert!(waited(StatusCode::BAD_GATEWAY) < 30);
+        self.endpoint.failure(problem)
     }
 }

@@ -3,6 +3,7 @@
 
 #[macro_use]
 mod support;
+mod annotate;
 mod buckets;
 
 #[cfg(feature = "cluster")]
@@ -11,6 +12,7 @@ mod corpus;
 mod costs;
 mod credentials;
 mod customers;
+mod dataset;
 mod docs;
 mod embed;
 mod envelopes;

@@ -29,6 +29,12 @@ fn pytest(file: &str) {
 }
 
 #[test]
+#[ignore = "needs the SDKs of OpenAI and Anthropic"]
+fn datasets() {
+    pytest("test_dataset.py");
+}
+
+#[test]
 #[ignore = "needs pyarrow, DuckDB and Polars"]
 fn parquet_readers() {
     pytest("test_readers.py");

@@ -41,7 +41,7 @@ fn mistakes_get_the_nearest_name() {
     lake.run(&["sql", "--fromat", "csv"]).ends(2, "");
     assert_eq!(
         lake.csv("SELECT count(*) FROM information_schema.tables WHERE table_schema = 'public'"),
-        "10"
+        "11"
     );
 }
 

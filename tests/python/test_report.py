@@ -69,7 +69,10 @@ def figures(section):
         "section => [...section.querySelectorAll('tbody tr, tfoot tr')]"
         ".map(row => [...row.querySelectorAll('td > span')].map(cell => cell.textContent))"
     )
-    return [[name, *(float(re.sub("[$,%+]", "", cell).replace("–", "0").replace("<0.01", "0")) for cell in rest)] for name, *rest in rows]
+    return [
+        [name, *(float(re.sub("[$,%+]", "", cell).replace("–", "0").replace("<0.01", "0")) for cell in rest)]
+        for name, *rest in rows
+    ]
 
 
 def test_every_table_adds_up_and_no_cell_is_cut(browser, sample):
@@ -154,7 +157,9 @@ def five_weeks(*jump):
 
 
 @pytest.mark.parametrize(("width", "height"), [(1280, 720), (360, 740)])
-@pytest.mark.parametrize(("jump", "shape"), [((700, 2, 2_000), "Spread over many runs"), ((3, 20, 50_000), "A few large runs")])
+@pytest.mark.parametrize(
+    ("jump", "shape"), [((700, 2, 2_000), "Spread over many runs"), ((3, 20, 50_000), "A few large runs")]
+)
 def test_a_jump_is_traced_from_the_first_screen(browser, lake, width, height, jump, shape):
     lake.ingest(*five_weeks(*jump))
     page = opened(browser, lake, width=width, height=height)
@@ -211,14 +216,19 @@ def test_a_page_to_mail_has_no_prompt_or_jargon_and_its_commands_run(browser, la
     assert "no cache count" in notes
     assert not set("`[_") & set(notes)
     _, *arguments = shlex.split(page.get_by_text("runlake show").first.inner_text())
-    assert "takeover" in subprocess.run([lake.command[0], *arguments], capture_output=True, text=True, check=True).stdout
+    assert (
+        "takeover" in subprocess.run([lake.command[0], *arguments], capture_output=True, text=True, check=True).stdout
+    )
 
 
 def test_a_small_new_service_among_hundreds_and_a_rise_of_the_whole_range_are_found(browser, lake):
     runs = [(f"service-{number}", day, 1, 30_000) for number in range(300) for day in (0, 7, 14, 21)]
     runs += [("new", day, 1, 10_000) for day in range(14, 21)]
     lake.ingest(*(span for number, run in enumerate(runs) for span in run_of(number, *run)))
-    for arguments, period in [([], "Week of 2026-07-20"), (["--since", "2026-07-20", "--until", "2026-07-27"], "The whole")]:
+    for arguments, period in [
+        ([], "Week of 2026-07-20"),
+        (["--since", "2026-07-20", "--until", "2026-07-27"], "The whole"),
+    ]:
         page = opened(browser, lake, *arguments)
         assert page.inner_text(".lead").startswith(period)
         assert page.locator("article h3").first.inner_text().startswith("new: +$0.17")

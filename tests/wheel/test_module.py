@@ -249,3 +249,20 @@ def test_read_does_not_leave_out_a_file_that_a_large_folder_has_lost(large_log, 
     with pytest.raises(runlake.NotFoundError, match="small.jsonl is gone or has become shorter"):
         store.sql("SELECT count(*) FROM documents")
     assert rows(store.sql("SELECT count(*) FROM usage")) == [(37,)]
+
+
+def test_any_function_classifies_the_conversations():
+    store = runlake.read(ROOT / "sample_data")
+    lines = list(store.conversations("anthropic", where="format = 'claude_code'"))
+    sizes = {line["run_id"]: "long" if len(line["messages"]) > 6 else "short" for line in lines}
+    with pytest.warns(runlake.IngestWarning, match="no-such-run"):
+        assert store.annotate("size", {**sizes, "no-such-run": "long"}, choices="long,short") == len(lines) > 3
+    assert {row[0] for row in rows(store.usage("size"))} == {*sizes.values(), None}
+    long = [line["run_id"] for line in store.conversations(where="labels->>'size' = 'long'")]
+    assert long == [run_id for run_id, size in sizes.items() if size == "long"]
+
+
+def test_the_cost_is_split_and_priced_as_another_model(sample):
+    [row] = sample.usage("", split=True, as_model="gpt-4o-mini").to_arrow().to_pylist()
+    parts = [row[f"{name}_usd"] for name in ["input", "cache_read", "cache_write", "output", "other"]]
+    assert sum(parts) == row["cost_usd"] < row["actual_cost_usd"]

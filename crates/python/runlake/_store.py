@@ -3,17 +3,18 @@
 import json
 import os
 import threading
-from collections.abc import Iterable, Mapping, Sequence
+import warnings
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import date, datetime, timedelta, timezone
 from decimal import Decimal
 from itertools import chain
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from . import _records, _runlake, _summaries
 from ._progress import Progress, reporting
 from ._result import Result
 from ._summaries import ExportedTable, IngestSummary
-from .errors import InvalidError, NotFoundError, UnavailableError
+from .errors import IngestWarning, InvalidError, NotFoundError, UnavailableError
 
 Path: TypeAlias = str | os.PathLike[str]
 Time: TypeAlias = str | date | None
@@ -183,6 +184,40 @@ class Store:
             costs = {"compare": compare, "split": split, "as_model": as_model}
             rows, notes = store.usage({**options, **costs}, where, report)
         return Result(rows, self._progress, notes)
+
+    def conversations(
+        self,
+        api: Literal["openai", "anthropic"] = "openai",
+        *,
+        where: str | None = None,
+        thinking: bool = False,
+        harness: bool = False,
+    ) -> Iterator[dict[str, Any]]:
+        """The runs as `dataset` gives them: each a dict of `run_id`, `messages`, and any `system` and `tools`.
+
+        `where` is an SQL condition on the table `runs`. Runs that are pruned or have no reply are skipped.
+        """
+        with reporting(self._progress, "gathering") as report:
+            conversations = self._whole().conversations(api, where, thinking, harness, report)
+        return map(json.loads, chain.from_iterable(iter(conversations.take, [])))
+
+    def annotate(
+        self,
+        name: str,
+        values: Mapping[str, object] | Iterable[tuple[str, object]],
+        *,
+        choices: str | Iterable[str] = (),
+    ) -> int:
+        """Stores a value for each run's id as the annotation `name`, in one commit. Returns how many it stored.
+
+        A value of `None` is skipped. With `choices`, every value must be one of those, and `prune` leaves it.
+        """
+        pairs = values.items() if isinstance(values, Mapping) else values
+        answers = [(run_id, str(value)) for run_id, value in pairs if value is not None]
+        summary = json.loads(self._whole().annotate(name, answers, names(choices)))
+        if unknown := summary["unknown_runs"]:
+            warnings.warn(f"{len(unknown)} ids match no run, such as {unknown[0]!r}", IngestWarning, stacklevel=2)
+        return int(summary["added"])
 
     def export(
         self,

@@ -5,6 +5,7 @@
     warn(clippy::unwrap_used, clippy::expect_used, clippy::panic)
 )]
 
+mod conversations;
 mod options;
 mod rows;
 mod store;
@@ -28,5 +29,6 @@ fn _runlake(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("VERSION", env!("CARGO_PKG_VERSION"))?;
     module.add_function(wrap_pyfunction!(command, module)?)?;
     module.add_class::<store::Store>()?;
+    module.add_class::<conversations::Conversations>()?;
     module.add_class::<rows::Rows>()
 }

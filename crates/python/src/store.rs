@@ -5,10 +5,13 @@ use std::path::PathBuf;
 use std::sync::mpsc::{Receiver, sync_channel};
 
 use pyo3::prelude::*;
-use runlake::{DocumentStore, Error, FromPathsOptions, Parameter, Purpose, Result};
+use runlake::{
+    Api, DatasetOptions, DocumentStore, Error, FromPathsOptions, Parameter, Purpose, Result,
+};
 use runlake_core::source::discover;
 use runlake_store::sync::with_own_threads;
 
+use crate::conversations::Conversations;
 use crate::options::{Export, Ingest, Range, Usage, Value};
 use crate::rows::Rows;
 use crate::work::{Control, exception};
@@ -203,6 +206,38 @@ impl Store {
             Ok((Rows::from_batch(table.to_batch()?), table.notes()))
         });
         work.map_err(exception)?.wait(py, Some(progress))
+    }
+
+    fn conversations(
+        &self,
+        py: Python,
+        api: &str,
+        condition: Option<String>,
+        thinking: bool,
+        harness: bool,
+        progress: &Bound<PyAny>,
+    ) -> PyResult<Conversations> {
+        let (store, control) = self.controlled();
+        let mut options = DatasetOptions::default()
+            .with_api(api.parse::<Api>().map_err(exception)?)
+            .with_thinking(thinking)
+            .with_harness(harness);
+        options.condition = condition;
+        let work = control
+            .spawn(async move { Ok(Conversations(store.conversations(&options).await?.into())) });
+        work.map_err(exception)?.wait(py, Some(progress))
+    }
+
+    fn annotate(
+        &self,
+        py: Python,
+        name: String,
+        answers: Vec<(String, String)>,
+        choices: Vec<String>,
+    ) -> PyResult<String> {
+        let (store, control) = self.controlled();
+        let work = control.block(move || json(&store.add_annotations(&name, answers, &choices)?));
+        work.map_err(exception)?.wait(py, None)
     }
 
     fn export(

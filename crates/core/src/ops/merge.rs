@@ -10,13 +10,14 @@ use foldhash::HashSet;
 use rayon::prelude::*;
 use runlake_formats::id::Id;
 use runlake_formats::reader::Given;
-use runlake_formats::rows::{Call, Document, Edits, Embedding, Reject, Tombstone};
+use runlake_formats::rows::{Annotation, Call, Document, Edits, Embedding, Reject, Tombstone};
 use runlake_formats::text::Text;
 use runlake_json::redact::RULES_VERSION;
 use runlake_store::schema::{Stored, Table, column};
 use runlake_store::sync::lock;
 use runlake_store::{Draft, Result, Store, View};
 
+use super::annotations;
 use super::embeddings::add_embeddings;
 use super::prune::credentials;
 use crate::Progress;
@@ -102,6 +103,11 @@ pub(crate) fn merge(
         }
         embeddings.retain(|embedding| !lock(&cleaned).contains(&embedding.doc_id));
         add_embeddings(store, embeddings)?;
+    }
+    for batch in export.rows(Table::Annotations, &Progress::default()) {
+        let mut rows = Annotation::decode(&batch?)?;
+        rows.retain(|row| !options.no_text || row.is_choice == Some(true));
+        annotations::add(store, rows)?;
     }
     if export.carried.has_v1_ids {
         // Following the logs again gives today's contexts, and the index entries by which source files are known.

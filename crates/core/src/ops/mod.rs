@@ -1,6 +1,8 @@
 //! What can be done to a store, with one module for each operation. They use the layers of this crate, and no layer
 //! uses them.
 
+pub mod annotations;
+pub mod dataset;
 pub mod embeddings;
 pub mod erase;
 pub mod explain;
@@ -16,6 +18,7 @@ pub mod rebuild;
 pub mod reconcile;
 pub mod restore;
 mod sink;
+mod thread;
 pub mod transcript;
 pub(crate) mod upkeep;
 pub mod usage;

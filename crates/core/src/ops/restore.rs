@@ -2,7 +2,7 @@
 //!
 //! It is one commit, so a restore that is interrupted leaves an empty store, and can be run again.
 
-use runlake_formats::rows::{Call, Document, Edits, Embedding, Reject, Row, Tombstone};
+use runlake_formats::rows::{Annotation, Call, Document, Edits, Embedding, Reject, Row, Tombstone};
 use runlake_store::schema::{Stored, Table};
 use runlake_store::settings::{self, Settings};
 use runlake_store::{Draft, Error, Result, Store, StoredRow, View, file_settings};
@@ -124,6 +124,7 @@ fn fill(
     draft.write_index_run()?;
     copy_table::<Reject>(export, draft)?;
     copy_table::<Embedding>(export, draft)?;
+    copy_table::<Annotation>(export, draft)?;
 
     let deriver = Deriver::of_stored(&draft.files, &carried.settings);
     let derivation = Derivation {

@@ -17,7 +17,7 @@ use foldhash::HashSet;
 use runlake_formats::facts::Findings;
 use runlake_formats::id::Id;
 use runlake_formats::reader::ReadStats;
-use runlake_formats::rows::{Document, Edits, Embedding, PriceFile, Reject, Tombstone};
+use runlake_formats::rows::{Annotation, Document, Edits, Embedding, PriceFile, Reject, Tombstone};
 use runlake_json::redact::RULES_VERSION;
 use runlake_json::time::Time;
 use runlake_store::schema::Table;
@@ -185,6 +185,7 @@ fn clear_all(
     carry_over(old, draft, |row: Tombstone| Some(row))?;
     plan.add_tombstones(draft)?;
     carry_over(old, draft, |row| plan.embedding(row))?;
+    carry_over(old, draft, |row: Annotation| Some(row))?;
     carry_over(old, draft, |row: PriceFile| Some(row))?;
     let mut retried = retry::Retried::default();
     carry_over(old, draft, |reject| match plan.reject(reject) {

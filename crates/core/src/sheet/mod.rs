@@ -65,7 +65,7 @@ fn parse(text: &str, separator: u8) -> impl Iterator<Item = (u64, Vec<String>)> 
 }
 
 /// The text of a file that may be packed.
-pub(crate) fn read_text(path: &Path) -> Result<String> {
+pub fn read_text(path: &Path) -> Result<String> {
     let refuse = |problem: &str| Error::invalid(format!("{} {problem}", path.display()));
     let mut bytes = Vec::new();
     std::fs::File::open(path)
@@ -92,7 +92,7 @@ impl Sheet {
         Ok(Self::parse(&read_text(path)?))
     }
 
-    pub(crate) fn parse(text: &str) -> Self {
+    pub fn parse(text: &str) -> Self {
         // Commas also occur inside cells, so the others win a tie.
         let divided_rows = |separator: &u8| {
             parse(text, *separator)
@@ -120,7 +120,7 @@ impl Sheet {
     }
 
     /// The header is the first row of several cells whose first `is_known`, or else the first that is about as wide as any.
-    fn header_place(&self, is_known: impl Fn(&str) -> bool) -> Option<usize> {
+    pub fn header_place(&self, is_known: impl Fn(&str) -> bool) -> Option<usize> {
         let head = &self.rows[..self.rows.len().min(HEAD_ROWS)];
         let widest = head.iter().map(|(_, row)| filled(row)).max().unwrap_or(0);
         let starts_known = |row: &[String]| {
@@ -147,6 +147,22 @@ impl Sheet {
         })
     }
 
+    /// Fails if a row goes on beyond the header at `place`, as it does when a cell such as `example` lacks its quotes.
+    pub fn check_widths(&self, place: Option<usize>, example: &str) -> Result<()> {
+        let [(_, header), rows @ ..] = &self.rows[place.unwrap_or(0)..] else {
+            return Ok(());
+        };
+        match rows
+            .iter()
+            .find(|(_, row)| row.len() > header.len() && filled(&row[header.len()..]) > 0)
+        {
+            Some((line, _)) => Err(Error::invalid(format!(
+                "line {line} has more cells than the header; put quotes around a cell such as \"{example}\""
+            ))),
+            None => Ok(()),
+        }
+    }
+
     /// Those that have a heading.
     pub fn columns(self, is_known: impl Fn(&str) -> bool) -> Result<Columns> {
         let place = self.header_place(is_known);
@@ -156,15 +172,11 @@ impl Sheet {
     /// All that have a heading or a cell, as figures and dates.
     pub fn table(mut self, is_known: impl Fn(&str) -> bool) -> Result<Table> {
         let place = self.header_place(is_known);
+        self.check_widths(place, "1,026.10")?;
         let (titles, rest) = self.rows.split_at_mut(place.unwrap_or(0));
         let title = Vec::from_iter(titles.iter().map(|(_, row)| row.join(" "))).join(" ");
         if let [(_, header), rows @ ..] = rest {
-            for (line, row) in rows {
-                if row.len() > header.len() && filled(&row[header.len()..]) > 0 {
-                    return Err(Error::invalid(format!(
-                        "line {line} has more cells than the header; put quotes around a cell such as \"1,026.10\""
-                    )));
-                }
+            for (_, row) in rows {
                 for (number, (heading, cell)) in (1..).zip(header.iter_mut().zip(row)) {
                     if heading.is_empty() && !cell.is_empty() {
                         *heading = format!("column_{number}");

@@ -56,3 +56,47 @@ impl<'a> Embedded<'a> {
         Json::new(&self.text, &self.nodes).or(self.value)
     }
 }
+
+/// A value that is JSON in a string, or a list or map in OTLP's wrappers, as plain JSON. Any other stays as it is.
+pub(crate) fn opened(value: Json<'_>) -> Embedded<'_> {
+    let mut text = String::new();
+    if value.get("values").is_array() {
+        write_plain(value, &mut text);
+        return Embedded::from_text(text.into(), value);
+    }
+    // MLflow writes even a string as JSON.
+    if value.raw().starts_with(r#""\""#) {
+        return Embedded::from_text(value.str().unwrap_or_default(), value);
+    }
+    Embedded::new(value)
+}
+
+/// Writes `value`, which is out of its own wrapper, without those of the values inside it.
+fn write_plain(value: Json, out: &mut String) {
+    let items = value.get("values");
+    let is_map = items.first().get("key").exists();
+    if !value.is_object() {
+        return out.push_str(if value.exists() { value.raw() } else { "null" });
+    }
+    out.push(if is_map { '{' } else { '[' });
+    for (number, item) in items.items().enumerate() {
+        if number > 0 {
+            out.push(',');
+        }
+        if is_map {
+            out.extend([item.get("key").raw(), ":"]);
+        }
+        let wrapper = if is_map { item.get("value") } else { item };
+        let inner = wrapper.unwrapped();
+        // OTLP writes a whole number as a string.
+        match wrapper
+            .get("intValue")
+            .str()
+            .and_then(|digits| digits.parse::<i64>().ok())
+        {
+            Some(number) => out.push_str(&number.to_string()),
+            _ => write_plain(inner, out),
+        }
+    }
+    out.push(if is_map { '}' } else { ']' });
+}

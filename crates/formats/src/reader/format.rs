@@ -5,6 +5,7 @@ use runlake_json::json::{Joined, Json, minify};
 use super::agent::Agent;
 use super::counts::Rules;
 use super::log_state::{LogState, RecordContext};
+use super::outline::Outline;
 use super::output::Output;
 use super::relations::Relations;
 use crate::id::Id;
@@ -104,6 +105,11 @@ pub trait Format: Sync {
     /// If the record is a file that its producer writes again and again, the list that grows in it.
     fn history<'j>(&self, _record: Json<'j>) -> Json<'j> {
         Json::default()
+    }
+
+    /// What a dataset needs of the record besides its rows: where the conversation forks, and its system prompt.
+    fn outline(&self, _record: Json) -> Outline {
+        Outline::default()
     }
 
     /// How the record belongs with others, beyond its run and its rows. It inherits their labels.

@@ -12,10 +12,12 @@ mod format;
 pub(crate) mod hosts;
 mod log_state;
 mod needs;
+mod outline;
 mod output;
 mod relations;
 mod residue;
 mod stats;
+mod tool_definitions;
 mod tool_texts;
 
 pub(crate) mod wrapped_ids;
@@ -31,10 +33,12 @@ pub(crate) use self::format::begin_accounting;
 pub use self::format::{Format, Member};
 pub use self::log_state::{LogState, RecordContext};
 pub use self::needs::Needs;
+pub use self::outline::{After, Outline, Step};
 pub(crate) use self::output::{CallLink, Head};
 pub use self::output::{Output, ReaderSettings};
 pub use self::relations::{InSequence, Relations};
 pub use self::stats::{ReadStats, Unread};
+pub use self::tool_definitions::{ToolDefinition, tool_definitions};
 
 /// The largest record accepted.
 pub const MAX_RECORD_BYTES: usize = 64 << 20;

@@ -4,8 +4,8 @@
 use runlake_json::time::Time;
 
 use super::{
-    Bookmark, Call, Document, Embedding, Fact, FailedCall, IdColumns, Memory, PriceFile, Reject,
-    Row, Tombstone,
+    Annotation, Bookmark, Call, Document, Embedding, Fact, FailedCall, IdColumns, Memory,
+    PriceFile, Reject, Row, Tombstone,
 };
 use crate::id::Id;
 use crate::text::PRUNED;
@@ -128,6 +128,23 @@ impl Row for Embedding {
 
     fn text_bytes(&self) -> usize {
         size_of_val(&self.embedding[..])
+    }
+}
+
+impl Row for Annotation {
+    fn id(&self) -> Id {
+        Id::of(&*self.format).and(&*self.run_id).and(&*self.name)
+    }
+
+    fn text_bytes(&self) -> usize {
+        self.value.len()
+    }
+
+    /// An answer that was loaded wins over a model's, and else the later one.
+    fn merge(&mut self, other: Self) {
+        if (other.model.is_none(), other.created_at) > (self.model.is_none(), self.created_at) {
+            *self = other;
+        }
     }
 }
 

@@ -397,6 +397,30 @@ macro_rules! for_each_public_table {
         }
 
         $table! {
+            /// One row per run and name: what a model, a person or a program has said of the run.
+            Annotations "annotations" => Annotation {
+                /// The run that it is of.
+                run_id: Text,
+                /// As in `runs`.
+                format: Text,
+                /// What it says of the run, such as `task`.
+                name: Text,
+                /// The answer.
+                value: String => text,
+                /// The model that gave it; null for an answer that was loaded.
+                model: Option<Text>,
+                /// When it was stored.
+                created_at: Option<Time>,
+                /// As in `runs`.
+                key: Option<Text>,
+                /// Whether it is one of a list of choices. Any other value is text, and is pruned with its run.
+                is_choice: Option<bool>,
+                /// A hash of the prompt, the choices and the model, and of how far the run had come.
+                asked_hash: Option<Id>,
+            }
+        }
+
+        $table! {
             /// One row per document, embedded text and model.
             Embeddings "embeddings" => Embedding {
                 /// The document that the text comes from.

@@ -3,8 +3,8 @@
 use foldhash::HashSet;
 use runlake_formats::id::Id;
 use runlake_formats::rows::{
-    Bookmark, Call, Embedding, Fact, FailedCall, Memory, Message, PriceFile, Reject, Run, Sighting,
-    Tombstone, ToolCall,
+    Annotation, Bookmark, Call, Embedding, Fact, FailedCall, Memory, Message, PriceFile, Reject,
+    Run, Sighting, Tombstone, ToolCall,
 };
 use runlake_formats::text::Text;
 
@@ -47,6 +47,7 @@ impl View {
             Table::Memory => self.entries_of_rows::<Memory>(file)?,
             Table::Rejects => self.entries_of_rows::<Reject>(file)?,
             Table::Embeddings => self.entries_of_rows::<Embedding>(file)?,
+            Table::Annotations => self.entries_of_rows::<Annotation>(file)?,
             Table::Facts => self.entries_of_rows::<Fact>(file)?,
             Table::Tombstones => self.entries_of_rows::<Tombstone>(file)?,
             Table::Prices => self.entries_of_rows::<PriceFile>(file)?,

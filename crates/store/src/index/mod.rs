@@ -33,7 +33,7 @@ const SPAN: usize = 64;
 /// What `id` is filed under. Each table's keys lie together, so a lookup reads only its share.
 pub fn key(table: Table, id: Id) -> Id {
     Id::from_bits(shortened(
-        (table as u128) << 124 | id.bits() & (u128::MAX >> 4),
+        u128::from(table.index_number()) << 124 | id.bits() & (u128::MAX >> 4),
     ))
 }
 
@@ -48,7 +48,7 @@ fn shortened(entry: u128) -> u128 {
     let short = [Usage, Messages, ToolCalls, Runs, Facts, Sightings, Ties];
     if short
         .iter()
-        .any(|table| *table as u8 == table_number(entry))
+        .any(|table| table.index_number() == table_number(entry))
     {
         entry & !DROPPED
     } else {

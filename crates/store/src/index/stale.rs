@@ -55,8 +55,11 @@ impl View {
 }
 
 impl Draft {
-    /// Leaves the index with only the entries that its rows need. It also forgets which inputs were read whole.
+    /// Leaves the index with only the entries that its rows need. It also forgets which inputs were read, and how far.
     pub fn remove_stale_entries(&mut self) -> Result<()> {
+        // The state of a log can have a session's name and folder.
+        let bookmarks = self.state.files_of(Table::Bookmarks).to_vec();
+        self.replace(&bookmarks, Vec::new());
         // A preview has not written its documents, and nobody will read its index.
         if self.is_preview {
             return Ok(());
@@ -122,7 +125,7 @@ impl<'t> Needed<'t> {
         for (table, file) in files.map(describe).collect::<Result<Vec<_>>>()? {
             // The entries under the index's own number are those of inputs, and lead to no file.
             if table != Table::Index {
-                tables.entry(table as u8).or_default().push(file);
+                tables.entry(table.index_number()).or_default().push(file);
             }
         }
         Ok(Self { tables, tie_keys })
@@ -130,7 +133,7 @@ impl<'t> Needed<'t> {
 
     fn has(&self, entry: u128) -> bool {
         let (key, part) = (Id::from_bits(entry), entry as u32);
-        if table_number(entry) == Table::Ties as u8 {
+        if table_number(entry) == Table::Ties.index_number() {
             return self.tie_keys.contains(&key);
         }
         let Some(files) = self.tables.get(&table_number(entry)) else {

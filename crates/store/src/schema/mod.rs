@@ -11,8 +11,8 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use runlake_formats::rows::{
-    Bookmark, Call, Document, Embedding, Fact, FailedCall, Flags, Memory, Message, PriceFile,
-    Reject, Run, Sighting, Tombstone, ToolCall, ToolTexts,
+    Annotation, Bookmark, Call, Document, Embedding, Fact, FailedCall, Flags, Memory, Message,
+    PriceFile, Reject, Run, Sighting, Tombstone, ToolCall, ToolTexts,
 };
 use serde::{Deserialize, Serialize};
 
@@ -47,6 +47,7 @@ pub enum Table {
     FailedCalls = 15,
     /// Has no files: it is `tool_calls` with some of its hidden columns.
     ToolIo = 16,
+    Annotations = 17,
 }
 
 /// What the declaration of one table says.
@@ -61,7 +62,7 @@ pub struct Declaration {
 
 impl Table {
     /// The tables that SQL and exports see.
-    pub const PUBLIC: [Self; 10] = [
+    pub const PUBLIC: [Self; 11] = [
         Self::Documents,
         Self::Usage,
         Self::FailedCalls,
@@ -71,6 +72,7 @@ impl Table {
         Self::Runs,
         Self::Memory,
         Self::Rejects,
+        Self::Annotations,
         Self::Embeddings,
     ];
 
@@ -83,6 +85,16 @@ impl Table {
         match self {
             Self::ToolIo => Self::ToolCalls,
             other => other,
+        }
+    }
+
+    /// The four bits that its keys in the index start with.
+    pub(crate) fn index_number(self) -> u8 {
+        match self {
+            // All sixteen are taken. Entries are told apart by this number only when stale ones are removed, and a
+            // store has no bookmarks then.
+            Self::Annotations => Self::Bookmarks as u8,
+            other => other.stored_in() as u8,
         }
     }
 
@@ -105,6 +117,7 @@ impl Table {
             Self::Memory => Memory::declaration(),
             Self::Rejects => Reject::declaration(),
             Self::Embeddings => Embedding::declaration(),
+            Self::Annotations => Annotation::declaration(),
             Self::Facts => Fact::declaration(),
             Self::Tombstones => Tombstone::declaration(),
             Self::Sightings => Sighting::declaration(),
@@ -160,6 +173,7 @@ impl Table {
             | Self::Messages
             | Self::ToolCalls
             | Self::ToolIo
+            | Self::Annotations
             | Self::Memory => Some("created_at"),
             Self::Runs => Some("started_at"),
             _ => None,

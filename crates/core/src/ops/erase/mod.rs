@@ -18,6 +18,7 @@ use runlake_store::sync::lock;
 use runlake_store::{DataFile, Draft, Result, Store, View};
 
 use self::gone::Gone;
+use super::annotations;
 use super::label::{LabelMap, change_maps};
 use crate::rederive::{Amend, Plan, Scope, rederive};
 use crate::write::cut::{Cutter, Labels};
@@ -188,8 +189,10 @@ fn erase_from(draft: &mut Draft, target: &Target) -> Result<EraseSummary> {
         rederive(&old, draft, &plan)?;
     }
 
+    annotations::erase(draft, &old, &target.ids)?;
     if scope.is_some() {
-        forget_names(draft)?;
+        // Deriving all tables again leaves no such trace.
+        draft.remove_stale_entries()?;
     }
     let mut copies = std::mem::take(&mut *lock(&copies));
     copies.extend(revived.into_iter().map(|call| (call.key, call.doc_id)));
@@ -219,14 +222,6 @@ fn erase_from(draft: &mut Draft, target: &Target) -> Result<EraseSummary> {
             .or_default() += 1;
     }
     Ok(summary)
-}
-
-/// Removes what still names erased documents outside of the tables. Deriving all tables again leaves none of it.
-fn forget_names(draft: &mut Draft) -> Result<()> {
-    // The state of a log can have a session's name and folder.
-    let bookmarks = draft.state.files_of(Table::Bookmarks).to_vec();
-    draft.replace(&bookmarks, Vec::new());
-    draft.remove_stale_entries()
 }
 
 /// Returns how many went.

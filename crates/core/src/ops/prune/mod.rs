@@ -21,7 +21,7 @@ use runlake_store::texts::Group;
 use runlake_store::{DataFile, Draft, Encoded, Result, Store, View};
 
 pub use self::credentials::prune_credentials;
-use super::migrate;
+use super::{annotations, migrate};
 use crate::Progress;
 use crate::rederive::{Plan, rederive};
 use crate::resolve::{self, Derivation};
@@ -41,6 +41,8 @@ pub struct PruneSummary {
     pub rejects: u64,
     /// The embeddings that go.
     pub embeddings: u64,
+    /// The annotations that lose their free text.
+    pub annotations: u64,
     /// The documents that get another id, since theirs was a hash of a credential.
     pub new_ids: u64,
     /// In a preview, the first few documents: key and title.
@@ -182,6 +184,7 @@ fn preview(view: &View, due: Due) -> Result<PruneSummary> {
         rejects: rejects_due(view, due)?.len() as u64,
         ..PruneSummary::default()
     };
+    let mut documents = HashSet::default();
     let columns = [&["key", "title"][..], &age::COLUMNS].concat();
     for file in files_due(view, Table::Documents, due.until) {
         let mut ids = Vec::new();
@@ -197,7 +200,12 @@ fn preview(view: &View, due: Due) -> Result<PruneSummary> {
         }
         summary.documents += ids.len() as u64;
         summary.embeddings += embeddings_of(view, &ids)?.len() as u64;
+        documents.extend(
+            ids.into_iter()
+                .filter(|_| view.count(Table::Annotations) > 0),
+        );
     }
+    summary.annotations = annotations::with_text_due(view, &documents)?.len() as u64;
     Ok(summary)
 }
 
@@ -249,7 +257,10 @@ fn prune_from(draft: &mut Draft, due: Due) -> Result<PruneSummary> {
         summary.rejects += 1;
     }
     draft.apply(rejects)?;
-    if summary.documents + summary.rejects > 0 {
+    if draft.state.meta.has_pruned || summary.documents > 0 {
+        summary.annotations = annotations::prune(draft)?;
+    }
+    if summary.documents + summary.rejects + summary.annotations > 0 {
         draft.meta().has_pruned = true;
         draft.note_removal();
     }

@@ -18,6 +18,7 @@ use super::dimension::{Roots, coded};
 use super::other_model::OtherModel;
 use super::period::spanning;
 use super::{COST_PARTS, Dimension, Sums, TOKENS, UsageOptions, UsageTable, notes};
+use crate::ops::annotations::AsLabels;
 use crate::price::{Pricer, Prices};
 use crate::time::TimeRange;
 use crate::time_zone::time_zone;
@@ -29,6 +30,8 @@ pub(super) struct Adder<'a> {
     zone: Tz,
     dimensions: Vec<Dimension>,
     roots: Roots,
+    /// Empty unless a dimension may be one of them.
+    annotations: AsLabels,
     prices: Option<&'a Prices<'a>>,
     comparison: Option<Comparison<'a>>,
     other_model: Option<OtherModel<'a>>,
@@ -69,8 +72,16 @@ impl<'a> Adder<'a> {
                 view.pick(|run: Run| Some((run.run_id, run.parent_run_id.and(run.root_run_id)?)))?,
             );
         }
+        let mut annotations = AsLabels::default();
+        if dimensions
+            .iter()
+            .any(|dimension| matches!(dimension, Dimension::Label(_)))
+        {
+            annotations = AsLabels::load(view)?;
+        }
         Ok(Self {
             options,
+            annotations,
             roots,
             zone,
             dimensions,
@@ -87,6 +98,7 @@ impl<'a> Adder<'a> {
         columns.extend(TOKENS);
         columns.extend(self.dimensions.iter().map(Dimension::column));
         columns.extend(self.options.key.as_ref().map(|_| "key"));
+        columns.extend((!self.annotations.is_empty()).then_some("run_id"));
         if self.options.split {
             columns.extend(COST_PARTS.map(|(name, _)| name));
         }
@@ -102,6 +114,9 @@ impl<'a> Adder<'a> {
     }
 
     pub(super) fn sum(&self, batch: &RecordBatch) -> Result<UsageTable> {
+        let annotated =
+            (!self.annotations.is_empty()).then(|| self.annotations.added_to_batch(batch));
+        let batch = &annotated.unwrap_or_else(|| Ok(batch.clone()))?;
         let lacks_column = || Error::internal("`usage` lacks a column");
         if let Some(other_model) = &self.other_model {
             let actual = batch
@@ -189,7 +204,7 @@ impl<'a> Adder<'a> {
                     .chain(table.labels.iter().map(String::as_str));
                 let advice = suggest(name, known);
                 return Err(Error::invalid(format!(
-                    "cannot group by `{name}`: no call has such a label{advice}"
+                    "cannot group by `{name}`: no call has such a label or annotation{advice}"
                 )));
             }
         }

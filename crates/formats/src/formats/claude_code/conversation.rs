@@ -40,10 +40,11 @@ pub(super) fn read_note(record: Json, context: &Context, output: &mut Output) {
         text.as_deref(),
         output,
     );
-    // What the user types while Claude is at work reaches it as an attachment.
+    // What the user types while Claude is at work reaches it as an attachment, and so does news of a background task.
     let attachment = record.get("attachment");
-    if attachment.get("type").is("queued_command") && attachment.get("commandMode").is("prompt") {
-        let parts = user_parts(attachment.get("prompt"), false, output);
+    if attachment.get("type").is("queued_command") {
+        let is_injected = !attachment.get("commandMode").is("prompt");
+        let parts = user_parts(attachment.get("prompt"), is_injected, output);
         emit_messages(record, "user", parts, Claim::Own, context, output);
     }
     let Some(mut run) = output.stamp.run(None) else {
@@ -190,11 +191,32 @@ fn user_parts(content: Json, is_injected: bool, output: &mut Output) -> Parts {
 
 /// What the user typed after a slash command, unless that is only an option, as in `/model opus`.
 fn request_in_command(text: &str) -> Option<&str> {
-    let (_, rest) = text
-        .strip_prefix("<command-")?
-        .split_once("<command-args>")?;
-    let (typed, _) = rest.rsplit_once("</command-args>")?;
-    typed.split_whitespace().nth(2).map(|_| typed.trim())
+    command_part(text, "args").filter(|typed| typed.split_whitespace().nth(2).is_some())
+}
+
+fn command_part<'t>(text: &'t str, part: &str) -> Option<&'t str> {
+    if !text.starts_with("<command-") {
+        return None;
+    }
+    let (_, rest) = text.split_once(&format!("<command-{part}>"))?;
+    Some(rest.rsplit_once(&format!("</command-{part}>"))?.0.trim())
+}
+
+/// The slash command of `line` as it was typed, if it may be meant for the model.
+pub(super) fn command(line: Json) -> Option<String> {
+    let content = line.get("message").get("content");
+    let text = content.first().get("text").or(content);
+    if !line.get("type").is("user") || !text.raw().starts_with("\"<command-") {
+        return None;
+    }
+    let text = text.str()?;
+    // One that stands for a prompt has its message first, and one that Claude Code handles itself has its name.
+    if !text.starts_with("<command-message>") && request_in_command(&text).is_none() {
+        return None;
+    }
+    let name = command_part(&text, "name")?.trim_start_matches('/');
+    let arguments = command_part(&text, "args").unwrap_or_default();
+    Some(format!("/{name} {arguments}").trim_end().into())
 }
 
 fn is_interruption(parts: &Parts) -> bool {

@@ -19,7 +19,10 @@ use crate::common::clock::Clock;
 use crate::common::project::{project, start_by_folder};
 use crate::common::weak_calls::WeakCalls;
 use crate::id::{Id, is_strong};
-use crate::reader::{Agent, Format, Head, LogState, Output, RecordContext, Relations};
+use crate::reader::excerpt::joined;
+use crate::reader::{
+    After, Agent, Format, Head, LogState, Outline, Output, RecordContext, Relations, Step,
+};
 use crate::rows::{Claim, Document, Run, is_default};
 use crate::text::Text;
 
@@ -309,6 +312,37 @@ impl Format for ClaudeCode {
             conversation::read_message(line, claim, &context, output);
         } else {
             conversation::read_note(record, &context, output);
+        }
+    }
+
+    fn outline(&self, record: Json) -> Outline {
+        let line = line::nested(record).unwrap_or(record);
+        // A compaction begins a new chain, and the conversation goes on all the same.
+        let is_compaction = line.get("isCompactSummary").bool() == Some(true)
+            || line.get("subtype").is("compact_boundary");
+        let after = match line.first_of(&["parentUuid", "logicalParentUuid"]).name() {
+            Some(parent) if !is_compaction => After::Line(Id::of(&*parent)),
+            None if !is_compaction && line.get("parentUuid").exists() => After::Nothing,
+            _ => After::Latest,
+        };
+        let is_aside =
+            line.get("isSidechain").bool() == Some(true) && !line.get("agentId").is_some();
+        let prompt = record
+            .get("attachment")
+            .get("systemPrompt")
+            .or(record.get("shape").get("system"));
+        Outline {
+            step: line.get("uuid").name().map(|uuid| Step::Line {
+                id: Id::of(&*uuid),
+                after,
+                is_aside,
+            }),
+            command: conversation::command(line),
+            instructions: joined(
+                prompt
+                    .items()
+                    .filter_map(|part| part.get("text").or(part).str()),
+            ),
         }
     }
 

@@ -24,7 +24,7 @@ use crate::common::project::project;
 use crate::common::tokens::{Counts, Tokens};
 use crate::common::weak_calls::WeakCalls;
 use crate::id::{Id, is_strong};
-use crate::reader::{Agent, Format, Head, LogState, Output, RecordContext};
+use crate::reader::{Agent, Format, Head, LogState, Outline, Output, RecordContext, Step};
 use crate::rows::{Claim, Flags, Sighting, TieKind, is_default};
 use crate::text::Text;
 
@@ -316,6 +316,24 @@ impl Format for Codex {
         }
         if output.wants_text() && !is_copy {
             read_history(record, &context, output);
+        }
+    }
+
+    fn outline(&self, record: Json) -> Outline {
+        let payload = record.get("payload");
+        let turns = payload
+            .get("num_turns")
+            .count()
+            .filter(|_| payload.get("type").is("thread_rolled_back"));
+        let instructions = payload.get("base_instructions");
+        Outline {
+            step: turns.map(|turns| Step::RollBack(turns as usize)),
+            instructions: instructions
+                .get("text")
+                .or(instructions)
+                .str()
+                .map(String::from),
+            command: None,
         }
     }
 

@@ -16,7 +16,9 @@ use crate::common::messages::{describe_chat, remembered_prompt, with_outcome};
 use crate::common::tokens::{Counts, sum};
 use crate::id::{Id, is_strong};
 use crate::reader::excerpt::{invocation, joined, preview};
-use crate::reader::{Agent, CallLink, Format, Head, LogState, Output, RecordContext, Relations};
+use crate::reader::{
+    Agent, CallLink, Format, Head, LogState, Outline, Output, RecordContext, Relations, Step,
+};
 use crate::rows::{Claim, Document, Kind, Message, Outcome, Sighting, TieKind, ToolCall};
 use crate::text::{TITLE_BYTES, Text};
 
@@ -182,6 +184,13 @@ impl Format for GeminiCli {
             }
             output.describe(None, summary);
         }
+    }
+
+    fn outline(&self, record: Json) -> Outline {
+        let message = record.get("$rewindTo").name();
+        message
+            .map(|id| Step::RewindTo(id.into()).into())
+            .unwrap_or_default()
     }
 
     fn relations(&self, record: Json, document: &Document) -> Relations {

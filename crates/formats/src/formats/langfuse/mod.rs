@@ -17,7 +17,7 @@ use crate::common::exchange::Exchange;
 use crate::common::traced::{Tool, Traced};
 use crate::facts::spans::Role;
 use crate::id::Id;
-use crate::reader::{Format, Head, Member, Output, Relations};
+use crate::reader::{Format, Head, Member, Outline, Output, Relations, Step};
 use crate::rows::Document;
 use crate::text::TITLE_BYTES;
 
@@ -228,6 +228,22 @@ impl Format for Langfuse {
             },
             output,
         );
+    }
+
+    fn outline(&self, record: Json) -> Outline {
+        let id = |value: Json| value.name().map(|id| Id::of(&*id));
+        let parent = id(record.first_of(&["parent_observation_id", "parentObservationId"]));
+        let is_tool = record.get("type").is("TOOL");
+        id(record.get("id"))
+            .map(|id| {
+                Step::Span {
+                    id,
+                    parent,
+                    is_tool,
+                }
+                .into()
+            })
+            .unwrap_or_default()
     }
 
     fn relations(&self, _record: Json, document: &Document) -> Relations {

@@ -20,7 +20,7 @@ use crate::common::traced::{Tool, Traced};
 use crate::facts::spans::{Role, Span};
 use crate::formats::echoed::Echoed;
 use crate::id::Id;
-use crate::reader::{Format, Head, Member, Output, Relations};
+use crate::reader::{Format, Head, Member, Outline, Output, Relations, Step};
 use crate::rows::{Claim, Document, Sighting, Trust};
 use crate::text::{TITLE_BYTES, Text};
 
@@ -210,6 +210,15 @@ impl Format for LangSmith {
             },
             output,
         );
+    }
+
+    fn outline(&self, record: Json) -> Outline {
+        let kind = record.get("run_type");
+        Outline::from(Step::Span {
+            id: node(&record.get("id").name().unwrap_or_default()),
+            parent: ancestors(record).last().map(|parent| node(parent)),
+            is_tool: kind.is("tool") || kind.is("TOOL"),
+        })
     }
 
     fn relations(&self, _record: Json, document: &Document) -> Relations {

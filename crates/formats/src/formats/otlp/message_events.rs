@@ -9,9 +9,9 @@ use runlake_json::json::Json;
 use runlake_json::time::Time;
 use serde::{Deserialize, Serialize};
 
-use super::attributes::opened;
 use super::messages::{CHOICE, role_of_event};
 use crate::common::chat::{History, Turns};
+use crate::common::embedded::opened;
 use crate::common::exchange::{Exchange, Source, distinct, input_identity, scope, text_key};
 use crate::facts::{Changes, FactRule, Facts, Payload, Result};
 use crate::id::Id;

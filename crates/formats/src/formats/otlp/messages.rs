@@ -8,10 +8,11 @@ use std::collections::BTreeMap;
 
 use runlake_json::json::{Json, Parsed};
 
-use super::attributes::{Attributes, opened};
+use super::attributes::Attributes;
 use super::dialects::Field;
 use super::fields::Fields;
 use crate::common::chat::Turns;
+use crate::common::embedded::opened;
 use crate::common::exchange::Exchange;
 use crate::text::TITLE_BYTES;
 

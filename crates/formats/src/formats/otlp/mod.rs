@@ -27,7 +27,7 @@ use self::resource::RESOURCE;
 use self::span::node_named_by;
 pub(super) use self::usage::read_copy;
 use crate::common::bundles::read_members;
-use crate::reader::{Format, Head, MAX_RECORD_BYTES, Member, Output, Relations};
+use crate::reader::{Format, Head, MAX_RECORD_BYTES, Member, Outline, Output, Relations};
 use crate::rows::Document;
 use crate::text::SUMMARY_BYTES;
 
@@ -239,6 +239,13 @@ impl Format for Otlp {
 
     fn shared_field(&self) -> Option<&'static str> {
         Some(RESOURCE)
+    }
+
+    fn outline(&self, record: Json) -> Outline {
+        if event::is_event(record) || !span::is_span(record) {
+            return Outline::default();
+        }
+        span::step(record).into()
     }
 
     fn relations(&self, record: Json, _document: &Document) -> Relations {

@@ -4,12 +4,12 @@ use std::borrow::Cow;
 
 use runlake_json::json::{Json, Parsed};
 
-use super::attributes::{Attributes, opened};
+use super::attributes::Attributes;
 use super::conventions::{self, Part, Provider, WITHOUT_WRITES};
 use super::dialects::{FRAMEWORKS, Field};
 use super::fields::Fields;
 use crate::common::calls::{geography, service_tier, stop_reason, stop_reason_in};
-use crate::common::embedded::Embedded;
+use crate::common::embedded::{Embedded, opened};
 use crate::common::langchain::Details;
 use crate::common::tokens::{Counts, Tokens, other_counts, sum};
 use crate::formats::buckets;

@@ -4,8 +4,9 @@ use runlake_json::time::Time;
 
 use super::spelled::{FETCH, MODEL_CALLS, Spelled};
 use crate::common::calls::{mark_failed, tie_if_unnamed};
+use crate::common::embedded::opened;
 use crate::facts::spans::{Role, node_id};
-use crate::formats::otlp::attributes::{Attributes, opened};
+use crate::formats::otlp::attributes::Attributes;
 use crate::formats::otlp::dialects::{Field, NO_CALLS, PROVIDER_SDKS, RUNNING_TOTALS};
 use crate::formats::otlp::fields::Fields;
 use crate::formats::otlp::messages;

@@ -9,14 +9,14 @@ use runlake_json::json::Json;
 
 use self::spelled::{AGENTS, Spelled};
 pub(super) use self::spelled::{is_span, node_named_by, trace_id};
-use super::attributes::opened;
 use super::dialects::Field;
 use super::{messages, nanos, resource};
+use crate::common::embedded::opened;
 use crate::common::exchange::Exchange;
 use crate::common::messages::remembered_prompt;
 use crate::common::traced::{Tool, Traced};
 use crate::facts::spans::{Role, node_id};
-use crate::reader::{Head, Output};
+use crate::reader::{Head, Output, Step};
 
 pub(super) fn read(record: Json, output: &mut Output) {
     let span = Spelled::new(record);
@@ -141,4 +141,16 @@ pub(super) fn read(record: Json, output: &mut Output) {
         }
     };
     traced.emit(sighting, exchange, output);
+}
+
+pub(super) fn step(record: Json) -> Step {
+    let span = Spelled::new(record);
+    Step::Span {
+        id: span.node,
+        parent: span
+            .parent
+            .as_ref()
+            .map(|parent| node_id(&span.trace, parent)),
+        is_tool: span.role(span.operation().as_deref()) == Role::Tool,
+    }
 }
