@@ -21,12 +21,11 @@ use runlake_formats::rows::{Annotation, Call, Row};
 use runlake_formats::text::Text;
 use runlake_json::time::Time;
 use runlake_store::View;
-use runlake_store::schema::Table;
 
 pub use self::options::{AnnotateOptions, AnnotateSummary};
 use self::question::{Answer, Question, Tokens};
 pub use self::values::LoadSummary;
-use crate::document_store::annotated::rows_where;
+use crate::document_store::annotated::runs_in_order;
 use crate::model_server::Endpoint;
 use crate::{DatasetOptions, DocumentStore, Error, Result};
 
@@ -129,14 +128,8 @@ impl DocumentStore {
         let question = Id::of(options.prompt.trim())
             .and(&options.model)
             .and(options.choices.join("\n"));
-        let runs = rows_where(
-            &session,
-            Table::Runs,
-            options.condition.as_deref().unwrap_or("true"),
-        )?;
-        let query = format!(
-            "SELECT format, run_id, key, concat(calls, ' ', ended_at) FROM {runs} ORDER BY started_at, run_id, format"
-        );
+        let columns = "format, run_id, key, concat(calls, ' ', ended_at)";
+        let query = runs_in_order(&session, columns, options.condition.as_deref())?;
         let mut batches = session.run(&query, Vec::new()).await?.portable();
         let (name, model) = (Text::from(name), Text::from(&*options.model));
         let (mut due, mut known) = (Vec::new(), 0);

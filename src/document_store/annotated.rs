@@ -13,8 +13,20 @@ use crate::Result;
 
 const FUNCTION: &str = "runlake_with_annotations";
 
+/// A query of some `columns` of the runs for which any `condition` holds, in the order in which those began.
+pub(crate) fn runs_in_order(
+    session: &Session,
+    columns: &str,
+    condition: Option<&str>,
+) -> Result<String> {
+    let runs = rows_where(session, Table::Runs, condition.unwrap_or("true"))?;
+    Ok(format!(
+        "SELECT {columns} FROM {runs} ORDER BY started_at, run_id, format"
+    ))
+}
+
 /// What follows `FROM` in a query of the rows of `table` for which `condition` holds.
-pub(crate) fn rows_where(session: &Session, table: Table, condition: &str) -> Result<String> {
+pub(super) fn rows_where(session: &Session, table: Table, condition: &str) -> Result<String> {
     let (name, condition) = (table.name(), session.condition(condition)?);
     if session.view.count(Table::Annotations) == 0 || !condition.to_lowercase().contains("labels") {
         return Ok(format!("{name} WHERE {condition}"));

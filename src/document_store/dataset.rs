@@ -3,11 +3,10 @@
 use runlake_core::batches::texts;
 use runlake_core::ops::dataset::conversations;
 use runlake_formats::text::Text;
-use runlake_store::schema::Table;
 use runlake_store::sync::with_own_threads;
 
 use super::DocumentStore;
-use super::annotated::rows_where;
+use super::annotated::runs_in_order;
 use crate::{Conversations, DatasetOptions, Result};
 
 impl DocumentStore {
@@ -26,13 +25,7 @@ impl DocumentStore {
     /// ```
     pub async fn conversations(&self, options: &DatasetOptions) -> Result<Conversations> {
         let session = self.session().await?;
-        let runs = rows_where(
-            &session,
-            Table::Runs,
-            options.condition.as_deref().unwrap_or("true"),
-        )?;
-        let query =
-            format!("SELECT format, run_id FROM {runs} ORDER BY started_at, run_id, format");
+        let query = runs_in_order(&session, "format, run_id", options.condition.as_deref())?;
         let mut batches = session.run(&query, Vec::new()).await?.portable();
         let mut runs = Vec::new();
         while let Some(batch) = batches.next_batch().await? {

@@ -14,8 +14,16 @@ use runlake_json::time::Time;
 use runlake_store::schema::{Table, column};
 use runlake_store::{Draft, Result, Store, View, index};
 
+use super::roots;
+
 fn run_of(annotation: &Annotation) -> Id {
     Run::id_of(&annotation.format, &annotation.run_id)
+}
+
+/// Those of the annotated runs that `view` has.
+fn stored_runs(view: &View, annotations: &[Annotation]) -> Result<HashSet<Id>> {
+    let runs = view.rows_with::<Run>(annotations.iter().map(run_of))?;
+    Ok(runs.iter().map(Row::id).collect())
 }
 
 /// Commits `rows` without their credentials, except those of runs that were erased. Returns how many it took.
@@ -26,12 +34,7 @@ pub fn add(store: &Store, mut rows: Vec<Annotation>) -> Result<usize> {
         row.value = String::from_utf8_lossy(&clean).into_owned();
     }
     store.transact(|draft| {
-        let runs = HashSet::from_iter(
-            draft
-                .rows_with::<Run>(rows.iter().map(run_of))?
-                .iter()
-                .map(Row::id),
-        );
+        let runs = stored_runs(draft, &rows)?;
         let mut kept = Vec::from_iter(
             rows.iter()
                 .filter(|row| runs.contains(&run_of(row)))
@@ -123,12 +126,7 @@ fn has_text(row: &Annotation) -> bool {
 pub(super) fn erase(draft: &mut Draft, old: &View, erased: &HashSet<Id>) -> Result<()> {
     let rows = all(old)?;
     let touched = runs_with_any(documents_of_runs(old, &rows)?, erased);
-    let left = HashSet::from_iter(
-        draft
-            .rows_with::<Run>(rows.iter().map(run_of))?
-            .iter()
-            .map(Row::id),
-    );
+    let left = stored_runs(draft, &rows)?;
     let mut edits = Edits::<Annotation>::default();
     for row in rows
         .iter()
@@ -187,9 +185,7 @@ impl AsLabels {
             )
         };
         let mut labels: HashMap<Text, Text> = by_run.into_iter().map(as_json).collect();
-        for (run, root) in
-            view.pick(|run: Run| Some((run.run_id, run.parent_run_id.and(run.root_run_id)?)))?
-        {
+        for (run, root) in roots::of_sub_agents(view)? {
             if let Some(of_root) = labels.get(&root).cloned() {
                 let all = labels
                     .get(&run)

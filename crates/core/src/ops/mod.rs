@@ -17,6 +17,7 @@ pub mod prune;
 pub mod rebuild;
 pub mod reconcile;
 pub mod restore;
+mod roots;
 mod sink;
 mod thread;
 pub mod transcript;

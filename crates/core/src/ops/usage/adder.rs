@@ -7,7 +7,7 @@ use arrow::array::{Array, AsArray, Decimal128Array, RecordBatch};
 use arrow::datatypes::{Decimal128Type, Int64Type, TimestampMicrosecondType};
 use chrono_tz::Tz;
 use rayon::prelude::*;
-use runlake_formats::rows::{Call, Flags, Run};
+use runlake_formats::rows::{Call, Flags};
 use runlake_json::redact::{FieldOverrides, Rules};
 use runlake_json::time::Time;
 use runlake_store::schema::{Stored, Table, column};
@@ -19,6 +19,7 @@ use super::other_model::OtherModel;
 use super::period::spanning;
 use super::{COST_PARTS, Dimension, Sums, TOKENS, UsageOptions, UsageTable, notes};
 use crate::ops::annotations::AsLabels;
+use crate::ops::roots;
 use crate::price::{Pricer, Prices};
 use crate::time::TimeRange;
 use crate::time_zone::time_zone;
@@ -68,9 +69,7 @@ impl<'a> Adder<'a> {
             .transpose()?;
         let mut roots = Roots::default();
         if options.reads_runs() {
-            roots.extend(
-                view.pick(|run: Run| Some((run.run_id, run.parent_run_id.and(run.root_run_id)?)))?,
-            );
+            roots.extend(roots::of_sub_agents(view)?);
         }
         let mut annotations = AsLabels::default();
         if dimensions
