@@ -7,6 +7,7 @@ mod conversations;
 mod cost_parts;
 mod counting;
 mod damage;
+mod dataset;
 mod erase;
 mod explain;
 mod faults;

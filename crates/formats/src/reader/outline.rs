@@ -1,6 +1,7 @@
 //! What a record says of the shape of its conversation, beyond its messages and tool calls. Only a dataset needs this, so
 //! it is read from the stored record and kept in no table.
 
+use runlake_json::time::Time;
 use serde::{Deserialize, Serialize};
 
 use crate::id::Id;
@@ -28,6 +29,14 @@ pub enum Step {
     RewindTo(String),
     /// It takes so many of the last prompts out, with all after them.
     RollBack(usize),
+    /// The session as it was at `updated`, with all from `undone_from` on taken back. Only the latest holds.
+    Session {
+        updated: Time,
+        undone_from: Option<Time>,
+    },
+    /// A row of a `table` that is read anew when it changes. A prompt that is read at the position of older rows, or
+    /// before them, shows that those were deleted.
+    Row { table: Id, is_prompt: bool },
     /// What is said below a tool's span is a conversation of its own.
     Span {
         id: Id,

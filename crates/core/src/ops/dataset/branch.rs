@@ -7,6 +7,7 @@ use indexmap::IndexMap;
 use runlake_formats::id::Id;
 use runlake_formats::reader::{After, Step};
 use runlake_formats::rows::{Kind, Message};
+use runlake_json::time::Time;
 
 use super::gather::{Record, Rows, whole_id};
 
@@ -29,6 +30,8 @@ pub(super) fn split(mut rows: Rows) -> Vec<Rows> {
             record.doc_id,
         )
     });
+    drop_undone(&mut rows);
+    drop_deleted(&mut rows);
     let mut agents = by_agent(rows);
     for rows in &mut agents {
         let mut is_kept = on_last_branch(rows);
@@ -36,6 +39,51 @@ pub(super) fn split(mut rows: Rows) -> Vec<Rows> {
         drop_abandoned(rows, &is_kept);
     }
     agents
+}
+
+/// Drops what the latest state of the session has taken back.
+fn drop_undone(rows: &mut Rows) {
+    let states = rows
+        .records
+        .iter()
+        .filter_map(|record| match record.outline.step {
+            Some(Step::Session {
+                updated,
+                undone_from,
+            }) => Some((updated, undone_from)),
+            _ => None,
+        });
+    if let Some((updated, Some(from))) = states.max() {
+        let is_kept = |time: Option<Time>| time.is_none_or(|time| time < from || time > updated);
+        rows.messages.retain(|message| is_kept(message.created_at));
+        rows.tool_calls.retain(|call| is_kept(call.created_at));
+    }
+}
+
+/// Drops the rows that were read from a database before they were deleted there.
+fn drop_deleted(rows: &mut Rows) {
+    let mut latest_first = Vec::from_iter(&rows.records);
+    latest_first.sort_by_key(|record| std::cmp::Reverse((record.time, record.position)));
+    // For each table, the position and the time of the earliest prompt so far.
+    let mut prompts = HashMap::<Id, (i64, Option<Time>)>::default();
+    let mut deleted = HashSet::default();
+    for record in latest_first {
+        let Some(Step::Row { table, is_prompt }) = record.outline.step else {
+            continue;
+        };
+        // A row that has changed in place is there twice, with the same time.
+        let is_replaced =
+            |(position, time): &(i64, _)| *position <= record.position && *time > record.time;
+        if prompts.get(&table).is_some_and(is_replaced) {
+            deleted.insert(record.doc_id);
+        } else if is_prompt {
+            prompts.insert(table, (record.position, record.time));
+        }
+    }
+    rows.messages
+        .retain(|message| !deleted.contains(&message.doc_id));
+    rows.tool_calls
+        .retain(|call| !deleted.contains(&call.doc_id));
 }
 
 /// For each message, whether its line leads to the last one. Each line names the one before it.

@@ -84,6 +84,11 @@ fn sessions(database: &dyn Database) -> io::Result<BTreeMap<String, Session>> {
             let time =
                 json!({"created": row.value("time_created"), "updated": row.value("time_updated")});
             record.insert("time".into(), time);
+            if let Ok(mut revert) = serde_json::from_slice::<Map<_, _>>(row.bytes("revert")) {
+                // The rest is a diff of the user's files.
+                revert.retain(|name, _| name.ends_with("ID"));
+                record.insert("revert".into(), revert.into());
+            }
             let session = sessions.entry(row.text("id")?).or_default();
             let record = session.record.get_or_insert(record.into());
             session.fingerprint = Id::of(record.to_string());

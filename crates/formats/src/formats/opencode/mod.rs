@@ -21,7 +21,7 @@ use crate::common::messages::{describe_chat, remembered_prompt, with_outcome};
 use crate::common::project::project;
 use crate::common::tokens::Counts;
 use crate::id::{Id, is_strong};
-use crate::reader::{Agent, CallLink, Format, Head, Output};
+use crate::reader::{Agent, CallLink, Format, Head, Outline, Output, Step};
 use crate::rows::{Claim, Flags, Outcome, Sighting, TieKind};
 use crate::text::{SUMMARY_BYTES, TITLE_BYTES};
 
@@ -70,6 +70,14 @@ fn is_part(record: Json) -> bool {
 /// OpenCode's ids begin with a count of time that rises for two years, and then starts again.
 fn order(id: Json) -> Option<i64> {
     i64::from_str_radix(id.str()?.split_once('_')?.1.get(..12)?, 16).ok()
+}
+
+/// When `id` was made, which was at most two years before `latest`. Its count has 36 bits of milliseconds, and then 12
+/// for the ids of the same millisecond.
+fn time_of_id(id: Json, latest: Time) -> Option<Time> {
+    let latest = latest.0 / 1000;
+    let age = (latest - (order(id)? >> 12)).rem_euclid(1 << 36);
+    Some(Time((latest - age) * 1000))
 }
 
 impl Format for OpenCode {
@@ -139,6 +147,31 @@ impl Format for OpenCode {
         }
         output.stamp = own;
         read_session(session, output);
+    }
+
+    fn outline(&self, record: Json) -> Outline {
+        let info = record.get("info").or(record);
+        if is_session(info)
+            && let Some(updated) = info.pointer("/time/updated").time()
+        {
+            // An undo only marks its place. The rows are deleted with the next prompt.
+            let first = info.get("revert").first_of(&["partID", "messageID"]);
+            return Outline::from(Step::Session {
+                updated,
+                undone_from: time_of_id(first, updated),
+            });
+        }
+        if !record.get("session").is_object() {
+            return Outline::default();
+        }
+        let table = match record.get("role").exists() {
+            true => "message",
+            false => "session_message",
+        };
+        Outline::from(Step::Row {
+            table: Id::of(table),
+            is_prompt: record.first_of(&["role", "type"]).is("user"),
+        })
     }
 
     fn agent(&self) -> Option<&'static Agent> {
