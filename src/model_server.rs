@@ -62,6 +62,12 @@ impl Retries {
     }
 }
 
+fn is_loopback(url: &reqwest::Url) -> bool {
+    let host = url.host_str().unwrap_or_default();
+    let address = host.trim_matches(['[', ']']).parse();
+    host == "localhost" || address.is_ok_and(|address: std::net::IpAddr| address.is_loopback())
+}
+
 /// The key to send to `url`, from the environment. OpenAI's goes only to OpenAI, and none goes in clear over a network.
 fn key_for(
     url: &reqwest::Url,
@@ -73,12 +79,7 @@ fn key_for(
     if key.is_none() && host == "api.openai.com" {
         key = variable("OPENAI_API_KEY");
     }
-    let is_loopback = host == "localhost"
-        || host
-            .trim_matches(['[', ']'])
-            .parse()
-            .is_ok_and(|address: std::net::IpAddr| address.is_loopback());
-    if key.is_some() && url.scheme() != "https" && !is_loopback {
+    if key.is_some() && url.scheme() != "https" && !is_loopback(url) {
         return Err(Error::invalid(format!(
             "the API key would go to {host} in clear; use an https:// endpoint"
         )));
@@ -116,6 +117,10 @@ impl Endpoint {
             key: key.map(|key| key.trim().into()),
             key_variable,
         })
+    }
+
+    pub(crate) fn is_on_this_machine(&self) -> bool {
+        is_loopback(&self.url)
     }
 
     /// The body of the answer, or why the server will never take `request`. `probe` is one that any server takes.

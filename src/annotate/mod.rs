@@ -93,9 +93,10 @@ impl DocumentStore {
         }
         let (view, due, known) = self.runs_due(name, options).await?;
         let rates = Rates::of_model(&view, &options.model)?;
-        if rates.is_none() && options.budget.is_some() {
+        let may_cost = !endpoint.is_on_this_machine() && !options.dry_run;
+        if rates.is_none() && (may_cost || options.budget.is_some()) {
             return Err(Error::invalid(format!(
-                "`{}` has no price, so no budget can be kept; give it one in the settings",
+                "`{}` has no price, so no budget can be kept; give it one in the settings, which may be 0 for a server of your own",
                 options.model
             )));
         }

@@ -19,7 +19,7 @@ pub struct AnnotateOptions {
     pub choices: Vec<String>,
     /// Only the runs for which this SQL condition on the table `runs` holds.
     pub condition: Option<String>,
-    /// No request begins that could take the spend past so many dollars. With none it is $10, unless the model has no price.
+    /// No request begins that could take the spend past so many dollars. With none it is $10. Only a model on this machine may lack a price, and then has no limit.
     pub budget: Option<f64>,
     /// A longer run loses its middle.
     pub max_text_bytes: usize,

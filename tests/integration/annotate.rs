@@ -176,6 +176,28 @@ fn an_answer_outside_the_choices_is_asked_for_again_and_never_stored() {
 }
 
 #[test]
+fn a_model_without_a_price_is_asked_only_on_this_machine() {
+    let lake = sessions(2);
+    let mock = Mock::new(|_, run| Ok(parity(run)));
+    let ask = |endpoint: &str| {
+        lake.run(&[
+            "annotate",
+            "task",
+            "--endpoint",
+            endpoint,
+            "--model",
+            "tide-7b",
+            "--prompt",
+            "prompt.txt",
+        ])
+    };
+    // This address is not loopback, and yet reaches only the mock.
+    ask(&mock.url.replace("127.0.0.1", "0.0.0.0")).ends(1, "has no price");
+    ask(&mock.url).ends(0, "");
+    assert_eq!(mock.take().len(), 2);
+}
+
+#[test]
 fn the_budget_stops_the_job_and_a_long_run_loses_its_middle() {
     let lake = sessions(10);
     let mock = Mock::new(|_, run| Ok(parity(run)));
