@@ -107,8 +107,8 @@ pub(crate) async fn with_file<T>(
         .ok_or_else(|| Error::invalid(format!("{} is not a file name", path.display())))?;
     let folder = storage::open(path.parent().unwrap_or(path))?;
     // Nothing would ever remove a named file that a killed command left here.
-    let mut scratch = folder.scratch()?.unnamed();
-    let mut sink = std::io::BufWriter::new(&mut scratch.file);
+    let mut scratch = folder.unnamed_scratch()?;
+    let mut sink = std::io::BufWriter::new(&mut scratch);
     let result = fill(&mut sink).await?;
     sink.flush()
         .map_err(|error| Error::io("write", path.display(), error))?;

@@ -298,11 +298,9 @@ impl Storage for Bucket {
     }
 
     fn scratch(&self) -> Result<Scratch> {
-        let file = tempfile::tempfile();
-        Ok(Scratch {
-            file: file.map_err(|error| Error::io("create", "a temporary file", error))?,
-            path: None,
-        })
+        let file =
+            tempfile::tempfile().map_err(|error| Error::io("create", "a temporary file", error))?;
+        Ok(Scratch::elsewhere(file))
     }
 
     fn install(&self, name: &str, Scratch { mut file, .. }: Scratch) -> Result<()> {

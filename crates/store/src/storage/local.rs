@@ -169,6 +169,22 @@ impl Local {
         Ok(file)
     }
 
+    /// `file` under a scratch name beside `path`. Where the system cannot give it one, that is a copy.
+    fn named(&self, mut file: File, path: &Path) -> io::Result<NamedTempFile> {
+        let linked = tempfile::Builder::new()
+            .prefix(&own_scratch_prefix())
+            .make_in(self.folder_of(path, true)?, |name| {
+                system::give_name(&file, name)
+            });
+        if let Ok(linked) = linked {
+            return Ok(NamedTempFile::from_parts(file, linked.into_temp_path()));
+        }
+        let mut copy = self.staged(path, &[])?;
+        file.rewind()?;
+        io::copy(&mut file, copy.as_file_mut())?;
+        Ok(copy)
+    }
+
     fn writing<T>(&self, name: &str, work: impl FnOnce(&Path) -> io::Result<T>) -> Result<T> {
         let path = self.root.join(name);
         work(&path).map_err(|error| {
@@ -281,22 +297,20 @@ impl Storage for Local {
     fn scratch(&self) -> Result<Scratch> {
         let staged = self.writing("", |root| self.staged(&root.join(SCRATCH_PREFIX), &[]))?;
         let (file, path) = staged.into_parts();
-        Ok(Scratch {
-            file,
-            path: Some(path),
-        })
+        Ok(Scratch::in_place(file, Some(path)))
     }
 
-    fn install(&self, name: &str, mut scratch: Scratch) -> Result<()> {
+    fn unnamed_scratch(&self) -> Result<Scratch> {
+        let named = self.scratch()?;
+        let file = system::nameable_file(&self.root.join("."), &named.file);
+        Ok(Scratch::in_place(file.unwrap_or(named.file), None))
+    }
+
+    fn install(&self, name: &str, scratch: Scratch) -> Result<()> {
         self.writing(name, |path| {
             let file = match scratch.path {
                 Some(own) => NamedTempFile::from_parts(scratch.file, own),
-                None => {
-                    let mut copy = self.staged(path, &[])?;
-                    scratch.file.rewind()?;
-                    io::copy(&mut scratch.file, copy.as_file_mut())?;
-                    copy
-                }
+                None => self.named(scratch.file, path)?,
             };
             self.folder_of(path, false)?;
             self.sync(file.as_file(), file.path())?;

@@ -88,6 +88,11 @@ pub trait Storage: Debug + Send + Sync {
     /// A new local file, to be filled and given to [`Self::install`].
     fn scratch(&self) -> Result<Scratch>;
 
+    /// The same without a name, so that nothing stays of it if the process is killed.
+    fn unnamed_scratch(&self) -> Result<Scratch> {
+        self.scratch()
+    }
+
     /// Makes `scratch` the content of `name`, all at once. It is durable after [`Self::settle`] of each folder above it.
     fn install(&self, name: &str, scratch: Scratch) -> Result<()>;
 

@@ -1,33 +1,58 @@
 //! Local files that are filled before they become one of a storage's.
 
 use std::fs::File;
-use std::io;
-use std::ops::Range;
+use std::io::{self, Write};
 
 use tempfile::TempPath;
 
 use super::system;
 
+/// The drive is given so much of a file at a time, while the rest is still being made.
+const STRETCH_BYTES: u64 = 4 << 20;
+
 pub struct Scratch {
-    pub file: File,
+    pub(super) file: File,
     /// Where it lies, if it has a name. That goes when this is dropped.
     pub(super) path: Option<TempPath>,
+    is_in_place: bool,
+    written: u64,
+}
+
+impl Write for Scratch {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let length = self.file.write(bytes)?;
+        let whole_stretches = |bytes| bytes / STRETCH_BYTES * STRETCH_BYTES;
+        let start = whole_stretches(self.written);
+        self.written += length as u64;
+        if self.is_in_place {
+            system::start_writing(&self.file, start..whole_stretches(self.written));
+        }
+        Ok(length)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.file.flush()
+    }
 }
 
 impl Scratch {
-    /// The same file without its name, so that nothing stays of it if the process is killed. Installing it takes a copy.
-    #[must_use]
-    pub fn unnamed(self) -> Self {
+    /// One that waits in the system's temporary folder.
+    pub(super) fn elsewhere(file: File) -> Self {
         Self {
-            file: self.file,
+            file,
             path: None,
+            is_in_place: false,
+            written: 0,
         }
     }
 
-    /// Says that `range` is written for good. One that has a name is on the disk where it will stay, and can go there now.
-    pub fn note_written(&self, range: Range<u64>) {
-        if self.path.is_some() {
-            system::start_writing(&self.file, range);
+    /// One that is on the disk where it will stay.
+    pub(super) fn in_place(file: File, path: Option<TempPath>) -> Self {
+        Self {
+            file,
+            path,
+            is_in_place: true,
+            written: 0,
         }
     }
 
@@ -45,9 +70,7 @@ pub struct ClosedScratch(TempPath);
 
 impl ClosedScratch {
     pub fn open(self) -> io::Result<Scratch> {
-        Ok(Scratch {
-            file: File::options().read(true).write(true).open(&self.0)?,
-            path: Some(self.0),
-        })
+        let file = File::options().read(true).write(true).open(&self.0)?;
+        Ok(Scratch::in_place(file, Some(self.0)))
     }
 }

@@ -40,6 +40,30 @@ pub(super) fn start_writing(file: &File, range: Range<u64>) {
     let _ = (file, range);
 }
 
+/// A file in `folder` with the permissions of `like` and no name, which [`give_name`] can name later. Only Linux has such.
+pub(super) fn nameable_file(folder: &Path, like: &File) -> io::Result<File> {
+    if !cfg!(target_os = "linux") {
+        return Err(ErrorKind::Unsupported.into());
+    }
+    let file = tempfile::tempfile_in(folder)?;
+    file.set_permissions(like.metadata()?.permissions())?;
+    Ok(file)
+}
+
+pub(super) fn give_name(file: &File, name: &Path) -> io::Result<()> {
+    #[cfg(target_os = "linux")]
+    {
+        use rustix::fs::{AtFlags, CWD, linkat};
+        let own = format!("/proc/self/fd/{}", std::os::fd::AsRawFd::as_raw_fd(file));
+        Ok(linkat(CWD, own, CWD, name, AtFlags::SYMLINK_FOLLOW)?)
+    }
+    #[cfg(not(target_os = "linux"))]
+    {
+        let _ = (file, name);
+        Err(ErrorKind::Unsupported.into())
+    }
+}
+
 /// Makes all that was synced on the drive of `file` durable. Only macOS needs this, and there it is slow.
 pub(super) fn flush_drive(file: &File) -> io::Result<()> {
     if cfg!(target_vendor = "apple") {

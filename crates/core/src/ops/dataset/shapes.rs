@@ -78,7 +78,20 @@ pub(super) fn conversation(
 }
 
 fn text(list: Vec<Value>) -> String {
-    serde_json::to_string(&list).unwrap_or_default()
+    // A buffer that grew would copy megabytes again and again.
+    let mut bytes = Vec::with_capacity(list.iter().map(likely_bytes).sum());
+    serde_json::to_writer(&mut bytes, &list).ok();
+    String::from_utf8(bytes).unwrap_or_default()
+}
+
+/// About how long `value` is as JSON.
+fn likely_bytes(value: &Value) -> usize {
+    match value {
+        Value::String(text) => text.len() + text.len() / 8 + 16,
+        Value::Array(items) => items.iter().map(likely_bytes).sum(),
+        Value::Object(fields) => fields.values().map(likely_bytes).sum(),
+        _ => 24,
+    }
 }
 
 /// Unlike `json!`, it takes the texts over without a copy.

@@ -17,8 +17,6 @@ const LARGEST_FILE: usize = 128 << 20;
 pub(super) const BUFFER_BYTES: usize = 32 << 20;
 /// How many files are open at once.
 pub(super) const OPEN_FILES: usize = 128;
-/// The drive is given so much of a file at a time, while the rest is still being made.
-const STRETCH_BYTES: u64 = 4 << 20;
 
 /// Rows by partition, each lot with its size.
 #[derive(Default)]
@@ -58,23 +56,19 @@ struct Measured {
 
 impl Write for Measured {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let length = self.scratch.file.write(bytes).map_err(|error| {
+        let length = self.scratch.write(bytes).map_err(|error| {
             io::Error::new(
                 error.kind(),
                 format!("cannot write a file for {}: {error}", self.place),
             )
         })?;
         self.hasher.update(&bytes[..length]);
-        let whole_stretches = |bytes| bytes / STRETCH_BYTES * STRETCH_BYTES;
-        let start = whole_stretches(self.bytes);
         self.bytes += length as u64;
-        self.scratch
-            .note_written(start..whole_stretches(self.bytes));
         Ok(length)
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        self.scratch.file.flush()
+        self.scratch.flush()
     }
 }
 
