@@ -9,11 +9,13 @@ use bytes::Bytes;
 use futures::TryStreamExt;
 use object_store::path::Path;
 use object_store::{
-    GetOptions, MultipartUpload, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode, PutPayload,
+    GetOptions, ListResult, MultipartUpload, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode,
+    PutPayload, UpdateVersion,
 };
 use tokio::io::AsyncReadExt;
 
 use super::clients::Clients;
+use super::lease::{self, Lease};
 use super::{Download, Guard, Lock, Scratch, Storage, odd_keys};
 use crate::sync::PerProcess;
 use crate::{Error, Result};
@@ -32,6 +34,8 @@ pub struct Bucket {
     root: String,
     /// Empty, or ending in `/`.
     prefix: String,
+    /// If it has one, it changes nothing once that is lost.
+    lease: Option<Arc<Lease>>,
 }
 
 impl std::fmt::Debug for Bucket {
@@ -87,7 +91,16 @@ impl Bucket {
             clients,
             root,
             prefix,
+            lease: None,
         })
+    }
+
+    /// The prefix at `url`, once no other process has leased it. The lease lasts until the last clone is dropped. An error
+    /// of `may_wait` ends the wait.
+    pub fn leased(url: &str, may_wait: impl Fn() -> Result<()>) -> Result<Self> {
+        let mut bucket = Self::open(url)?;
+        bucket.lease = Some(Arc::new(Lease::take(bucket.clone(), may_wait)?));
+        Ok(bucket)
     }
 
     /// The object at `url`, or else all those below it.
@@ -172,7 +185,61 @@ impl Bucket {
     where
         F: Future<Output = object_store::Result<T>> + Send + 'static,
     {
+        if let Some(lease) = &self.lease
+            && matches!(action, "write" | "delete")
+        {
+            lease.check()?;
+        }
         self.start(action, name, request).wait()
+    }
+
+    /// The version of the object that this call wrote, or `None` if the condition in `mode` does not hold.
+    fn put_if(&self, name: &str, bytes: Bytes, mode: PutMode) -> Result<Option<UpdateVersion>> {
+        use object_store::Error::{AlreadyExists, Precondition};
+        let payload = PutPayload::from(bytes);
+        let put = self.request("write", name, |clients, path| async move {
+            let client = clients.for_bytes(payload.content_length() as u64);
+            match client.put_opts(&path, payload, mode.into()).await {
+                Err(AlreadyExists { .. } | Precondition { .. }) => Ok(None),
+                other => other.map(|put| Some(put.into())),
+            }
+        });
+        Ok(put?.flatten())
+    }
+
+    fn listing(&self, folder: &str) -> Result<Option<ListResult>> {
+        self.request("list", folder, |clients, path| async move {
+            clients.quick.list_with_delimiter(Some(&path)).await
+        })
+    }
+}
+
+impl lease::Place for Bucket {
+    fn url(&self) -> String {
+        self.locate("")
+    }
+
+    fn get(&self) -> Result<Option<(Bytes, UpdateVersion)>> {
+        self.request("read", lease::FILE, |clients, path| async move {
+            let object = clients.quick.get(&path).await?;
+            let version = UpdateVersion {
+                e_tag: object.meta.e_tag.clone(),
+                version: object.meta.version.clone(),
+            };
+            Ok((object.bytes().await?, version))
+        })
+    }
+
+    fn put(&self, bytes: Bytes, over: Option<UpdateVersion>) -> Result<Option<UpdateVersion>> {
+        self.put_if(
+            lease::FILE,
+            bytes,
+            over.map_or(PutMode::Create, PutMode::Update),
+        )
+    }
+
+    fn remove(&self) -> Result<()> {
+        self.delete(lease::FILE)
     }
 }
 
@@ -276,21 +343,7 @@ impl Storage for Bucket {
     }
 
     fn try_create(&self, name: &str, bytes: Bytes) -> Result<bool> {
-        let payload = PutPayload::from(bytes);
-        let put = self.request("write", name, |clients, path| async move {
-            match clients
-                .for_bytes(payload.content_length() as u64)
-                .put_opts(&path, payload, PutMode::Create.into())
-                .await
-            {
-                Err(
-                    object_store::Error::AlreadyExists { .. }
-                    | object_store::Error::Precondition { .. },
-                ) => Ok(false),
-                other => other.map(|_| true),
-            }
-        });
-        Ok(put? == Some(true))
+        Ok(self.put_if(name, bytes, PutMode::Create)?.is_some())
     }
 
     fn replace(&self, name: &str, bytes: Bytes, _durable: bool) -> Result<()> {
@@ -323,13 +376,19 @@ impl Storage for Bucket {
     }
 
     fn list(&self, folder: &str) -> Result<Vec<(String, u64)>> {
-        let listing = self.request("list", folder, |clients, path| async move {
-            clients.quick.list_with_delimiter(Some(&path)).await
-        })?;
+        let listing = self.listing(folder)?;
         let objects = listing.map(|listing| listing.objects).unwrap_or_default();
         Ok(objects
             .iter()
             .filter_map(|object| Some((object.location.filename()?.into(), object.size)))
+            .collect())
+    }
+
+    fn folders(&self, folder: &str) -> Result<Vec<String>> {
+        let listing = self.listing(folder)?;
+        let prefixes = listing.iter().flat_map(|listing| &listing.common_prefixes);
+        Ok(prefixes
+            .filter_map(|prefix| Some(prefix.filename()?.into()))
             .collect())
     }
 

@@ -185,6 +185,14 @@ impl Local {
         Ok(copy)
     }
 
+    fn entries(&self, folder: &str) -> Result<Vec<fs::DirEntry>> {
+        let path = self.root.join(folder);
+        match fs::read_dir(&path).and_then(Iterator::collect) {
+            Err(error) if is_absent(&error) => Ok(Vec::new()),
+            entries => entries.map_err(|error| Error::io("read", path.display(), error)),
+        }
+    }
+
     fn writing<T>(&self, name: &str, work: impl FnOnce(&Path) -> io::Result<T>) -> Result<T> {
         let path = self.root.join(name);
         work(&path).map_err(|error| {
@@ -320,11 +328,6 @@ impl Storage for Local {
     }
 
     fn list(&self, folder: &str) -> Result<Vec<(String, u64)>> {
-        let path = self.root.join(folder);
-        let entries = match fs::read_dir(&path).and_then(Iterator::collect::<io::Result<Vec<_>>>) {
-            Err(error) if is_absent(&error) => Vec::new(),
-            entries => entries.map_err(|error| Error::io("read", path.display(), error))?,
-        };
         // A file may go between being listed and being measured.
         let measured = |entry: &fs::DirEntry| {
             Some((
@@ -332,7 +335,14 @@ impl Storage for Local {
                 entry.metadata().ok().filter(fs::Metadata::is_file)?.len(),
             ))
         };
-        Ok(entries.iter().filter_map(measured).collect())
+        Ok(self.entries(folder)?.iter().filter_map(measured).collect())
+    }
+
+    fn folders(&self, folder: &str) -> Result<Vec<String>> {
+        let mut entries = self.entries(folder)?;
+        entries.retain(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
+        let names = entries.iter().map(fs::DirEntry::file_name);
+        Ok(names.filter_map(|name| name.into_string().ok()).collect())
     }
 
     fn rename(&self, from: &str, to: &str) -> Result<bool> {

@@ -4,6 +4,7 @@ mod bucket;
 mod clients;
 mod download;
 mod environment;
+mod lease;
 mod local;
 mod odd_keys;
 mod overlay;
@@ -98,6 +99,11 @@ pub trait Storage: Debug + Send + Sync {
 
     /// The names and sizes of the files directly in `folder`, without the folder.
     fn list(&self, folder: &str) -> Result<Vec<(String, u64)>>;
+
+    /// The names of the folders directly in `folder`. Only an export has any need of them.
+    fn folders(&self, _folder: &str) -> Result<Vec<String>> {
+        Ok(Vec::new())
+    }
 
     /// Gives a file that nothing refers to another name, which is durable after [`Self::settle`]. False if that cannot be done.
     fn rename(&self, _from: &str, _to: &str) -> Result<bool> {
