@@ -43,6 +43,7 @@ mod embed;
 pub mod foundation_ai;
 mod model_server;
 mod output;
+mod queries;
 mod receive;
 mod report;
 

@@ -95,7 +95,7 @@ pub(super) enum Command {
     Label(Label),
     /// Run read-only SQL, or open a prompt
     #[command(
-        after_help = format!("Examples:\n  runlake sql \"SELECT model, sum(cost_usd) FROM usage GROUP BY 1\"\n  runlake sql failed_runs -o failed.parquet\n\nQueries by name: {}", super::queries::names().join(", "))
+        after_help = format!("Examples:\n  runlake sql \"SELECT model, sum(cost_usd) FROM usage GROUP BY 1\"\n  runlake sql failed_runs -o failed.parquet\n\nQueries by name: {}", crate::queries::names().join(", "))
     )]
     Sql(Sql),
     /// Make a folder of Parquet equal to the tables, rewriting only what changed

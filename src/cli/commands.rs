@@ -14,8 +14,8 @@ use super::local::with_local;
 use super::notes::{self, Reading};
 use super::{Status, summaries};
 use crate::{
-    BatchStream, DocumentStore, EmbedOptions, Erase, Error, ExportOptions, FromPathsOptions,
-    IngestSummary, Prune, Purpose, RebuildOptions, Result, ServeOptions,
+    BatchStream, DocumentStore, EmbedOptions, Erase, Error, FromPathsOptions, IngestSummary, Prune,
+    Purpose, RebuildOptions, Result, ServeOptions,
 };
 
 /// For a command that may read any table.
@@ -252,7 +252,7 @@ impl Context {
         self.source(from, &tables)
     }
 
-    fn source_for(
+    pub(super) fn source_for(
         &mut self,
         from: &args::From,
         tables: &[&str],
@@ -298,54 +298,6 @@ impl Context {
         } else {
             Status::Done
         };
-    }
-
-    async fn export(&mut self, arguments: args::Export) -> Result<()> {
-        let args::Export {
-            tables,
-            out,
-            partition,
-            queries,
-            columns,
-            without,
-            replace,
-            verify,
-            mode,
-            filter,
-            from,
-            cluster,
-        } = arguments;
-        let mut options = ExportOptions::default()
-            .with_tables(tables)
-            .with_partition(partition.partitioning())
-            .with_range(filter.range(chrono_tz::UTC))
-            .with_columns(columns)
-            .without_columns(without)
-            .with_replace(replace)
-            .with_verify(verify);
-        options.queries = queries.into_iter().collect();
-        options.key = filter.key;
-        options.mode = mode;
-        let mut needed: Vec<&str> = options.tables.iter().map(String::as_str).collect();
-        if !from.is_store() && !options.queries.is_empty() {
-            let planner = self.store_for_planning(&from)?;
-            needed.push("usage");
-            for query in options.queries.values() {
-                needed.extend(planner.tables_read_by(query).await?);
-            }
-        }
-        // Workers can read only what a store has.
-        let purpose = if cluster.workers.is_empty() {
-            Purpose::Export(out.clone(), options.clone().into())
-        } else {
-            Purpose::Any
-        };
-        let store = self.source_for(&from, &needed, purpose)?;
-        let store = on_cluster(store, &cluster)?;
-        let tables = store.export(out, &options).await?;
-        self.console
-            .summary(&tables, summaries::export(&tables))
-            .await
     }
 
     async fn embed(&mut self, arguments: args::Embed) -> Result<()> {

@@ -2,6 +2,7 @@
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 use clap::Args;
@@ -9,7 +10,7 @@ use runlake_core::time::parse_argument;
 use runlake_core::time_zone::time_zone;
 
 use super::local::agent_names;
-use super::values::{address, bound, budget, mode, pair, query, time, zone};
+use super::values::{address, bound, budget, duration, interval, mode, pair, query, time, zone};
 use crate::{Partitioning, TimeRange, Tls, UsageOptions};
 
 #[derive(Args)]
@@ -255,7 +256,7 @@ pub(super) struct Sql {
     /// Read a CSV or Parquet file as a table (repeatable)
     #[arg(long = "table", value_parser = pair, value_name = "NAME=FILE")]
     pub(super) tables: Vec<(String, String)>,
-    /// Write the result to a .parquet, .arrow, .csv, .json or .jsonl file
+    /// Write the result to a .parquet, .arrow, .xlsx, .csv, .json or .jsonl file
     #[arg(short, long, value_name = "FILE")]
     pub(super) output: Option<PathBuf>,
     #[command(flatten)]
@@ -272,6 +273,18 @@ pub(super) struct Export {
     /// The folder or s3:// URL to keep up to date
     #[arg(long, value_name = "DIR")]
     pub(super) out: PathBuf,
+    /// Write Delta Lake tables, which a warehouse follows by itself and never sees half written
+    #[arg(long)]
+    pub(super) delta: bool,
+    /// How long replaced files of a Delta table stay for its readers, such as 30min or 7d [default: 1h]
+    #[arg(long, value_parser = duration, value_name = "TIME", requires = "delta")]
+    pub(super) grace: Option<Duration>,
+    /// Keep the folder current as the store changes, until stopped
+    #[arg(long, conflicts_with_all = ["from", "local"])]
+    pub(super) watch: bool,
+    /// With --watch, the pause between looks at the store, such as 5s or 10min
+    #[arg(long, value_parser = interval, value_name = "TIME", default_value = "30s", requires = "watch")]
+    pub(super) interval: Duration,
     /// How each table's folder is divided
     #[arg(long, value_enum, default_value_t)]
     pub(super) partition: Partition,
@@ -287,7 +300,7 @@ pub(super) struct Export {
     /// Replace what was exported with other options, from another store, or from files that are gone
     #[arg(long)]
     pub(super) replace: bool,
-    /// Check the files that are there against their checksums, and write damaged ones again
+    /// Read the files that are there, and mend whatever differs from the store, the manifest too
     #[arg(long)]
     pub(super) verify: bool,
     /// Who may read the files, such as 640 or 644; later exports keep it [default: 600]

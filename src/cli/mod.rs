@@ -6,6 +6,7 @@ mod commands;
 mod console;
 mod costs;
 mod dataset;
+mod export;
 mod flags;
 mod intake;
 mod labels;
@@ -13,7 +14,6 @@ mod local;
 mod notes;
 mod prices;
 mod prompt;
-mod queries;
 mod removal;
 mod show;
 mod signals;
@@ -70,7 +70,9 @@ async fn run(cli: Cli) -> Status {
         && std::io::stdin().is_terminal();
     let runs_until_stopped = matches!(
         &cli.command,
-        Command::Receive(_) | Command::Ingest(args::Ingest { watch: true, .. })
+        Command::Receive(_)
+            | Command::Ingest(args::Ingest { watch: true, .. })
+            | Command::Export(args::Export { watch: true, .. })
     );
     // What was read from a pipe cannot be read again.
     let reads_a_pipe = matches!(&cli.command, Command::Ingest(ingest) if ingest.paths.iter().any(|path| is_pipe(path)));

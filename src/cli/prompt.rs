@@ -11,7 +11,7 @@ use rustyline::history::DefaultHistory;
 use rustyline::{CompletionType, Config, Context, Editor};
 
 use super::console::{Console, note};
-use super::queries;
+use crate::queries;
 use crate::{DocumentStore, Error, Result};
 
 const HELP: &str = "End a query with `;`.  \\d lists the tables and \\d NAME a table's columns, \\x shows rows whole, \\q quits.  Tab completes names.";

@@ -10,8 +10,8 @@ use runlake_store::schema::Table;
 
 use super::commands::{ALL_TABLES, Context, on_cluster};
 use super::console::note;
-use super::{args, prompt, queries};
-use crate::{DocumentStore, Error, Result, output};
+use super::{args, prompt};
+use crate::{DocumentStore, Error, Result, output, queries};
 
 fn read(name: impl std::fmt::Display, reader: std::io::Result<ByteStream>) -> Result<String> {
     let mut text = String::new();

@@ -1,6 +1,7 @@
 //! Reading the values of flags.
 
 use std::net::{SocketAddr, ToSocketAddrs};
+use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 use runlake_core::time::parse_argument;
@@ -25,8 +26,8 @@ pub(super) fn time(text: &str) -> crate::Result<DateTime<Utc>> {
     parse_argument(text, &Utc, Utc::now())
 }
 
-/// The time that lies an age back from now, or a date.
-pub(super) fn age(text: &str) -> Result<DateTime<Utc>, &'static str> {
+/// A number with its unit, such as `30d`.
+fn with_unit(text: &str) -> Option<Duration> {
     let units = [
         ("s", 1),
         ("min", 60),
@@ -34,15 +35,35 @@ pub(super) fn age(text: &str) -> Result<DateTime<Utc>, &'static str> {
         ("d", 86_400),
         ("w", 604_800),
     ];
-    let seconds = units.iter().find_map(|(unit, seconds)| {
-        Some(i64::from(text.strip_suffix(unit)?.parse::<u16>().ok()?) * seconds)
-    });
+    units.iter().find_map(|(unit, seconds)| {
+        let number = text.strip_suffix(unit)?.parse::<u16>().ok()?;
+        Some(Duration::from_secs(u64::from(number) * seconds))
+    })
+}
+
+/// The time that lies an age back from now, or a date.
+pub(super) fn age(text: &str) -> Result<DateTime<Utc>, &'static str> {
     // A bare number would be taken for a year.
     let date = || time(text).ok().filter(|_| text.parse::<f64>().is_err());
-    seconds
-        .map(|seconds| Utc::now() - chrono::TimeDelta::seconds(seconds))
+    with_unit(text)
+        .map(|age| Utc::now() - age)
         .or_else(date)
         .ok_or("write an age such as 30d, 12h or 4w, or a date such as 2026-07-01")
+}
+
+/// A bare number is seconds.
+pub(super) fn duration(text: &str) -> Result<Duration, &'static str> {
+    let seconds = || Duration::try_from_secs_f64(text.trim_end_matches('s').parse().ok()?).ok();
+    with_unit(text)
+        .or_else(seconds)
+        .ok_or("write a time such as 30s, 10min, 12h or 7d")
+}
+
+pub(super) fn interval(text: &str) -> Result<Duration, &'static str> {
+    match duration(text)? {
+        Duration::ZERO => Err("it must be more than zero"),
+        interval => Ok(interval),
+    }
 }
 
 /// A time that is read once its zone is known.

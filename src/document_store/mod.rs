@@ -77,7 +77,7 @@ impl DocumentStore {
     fn from_store(store: Store) -> Self {
         Self {
             store,
-            engine: Engine::default(),
+            engine: Engine::new(crate::queries::VIEWS),
             from_files: None,
         }
     }
@@ -234,16 +234,14 @@ impl DocumentStore {
         out: impl AsRef<Path>,
         options: &ExportOptions,
     ) -> Result<Vec<ExportedTable>> {
-        let view = self.view().await?;
-        let queries = self.sql_store().export_queries(view.clone());
-        export::export(
-            view,
-            Some(&queries),
-            self.from_files.clone(),
-            out.as_ref(),
-            options,
-        )
-        .await
+        let mut export = export::Export::new(out.as_ref(), options, self.from_files.clone())?;
+        loop {
+            let view = self.view().await?;
+            let queries = self.sql_store().export_queries(view.clone());
+            if let Some(tables) = export.attempt(view, Some(&queries)).await? {
+                return Ok(tables);
+            }
+        }
     }
 
     /// Derives every table again from `documents` with today's readers, settings and prices, and retries `rejects`. Blocks.

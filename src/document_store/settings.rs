@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 
 use runlake_core::ops::export;
-use runlake_sql::error::OrError;
 use runlake_store::settings::Settings;
 
 use super::DocumentStore;
@@ -53,9 +52,9 @@ impl DocumentStore {
     /// Saves `query` as a view, which SQL, exports and the server all see.
     pub async fn save_view(&self, name: &str, query: &str) -> Result<()> {
         export::check_name(name)?;
-        let session = self.session().await?;
+        let mut session = self.session().await?;
         // A view that is defined by its former self could never be planned again.
-        session.context.deregister_table(name).or_error()?;
+        session.remove_view(name)?;
         session.plan(session.parse(query)?).await?;
         let store = self.clone();
         let view = (name.to_owned(), query.to_owned());

@@ -7,6 +7,7 @@ use std::io::Write;
 use std::path::Path;
 
 use arrow::json::writer::{JsonArray, JsonFormat, LineDelimited};
+use runlake_core::batches::workbook::write_workbook;
 use runlake_core::batches::{BatchStream, write_parquet};
 use runlake_store::storage;
 
@@ -85,11 +86,12 @@ pub(crate) async fn write_file(batches: BatchStream, path: &Path) -> Result<usiz
     with_file(path, async |sink| match &*extension {
         "parquet" => write_parquet(batches, sink).await,
         "arrow" | "ipc" | "feather" => write_ipc(batches, sink).await,
+        "xlsx" => write_workbook(batches, sink).await,
         "csv" => write_text(batches, TextFormat::Csv, None, sink).await,
         "json" => write_text(batches, TextFormat::Json, None, sink).await,
         "jsonl" | "ndjson" => write_text(batches, TextFormat::Jsonl, None, sink).await,
         _ => Err(Error::invalid(format!(
-            "cannot tell the format of {}; end it in .parquet, .arrow, .csv, .json or .jsonl (`usage` also writes .xlsx)",
+            "cannot tell the format of {}; end it in .parquet, .arrow, .xlsx, .csv, .json or .jsonl",
             path.display()
         ))),
     })

@@ -225,7 +225,7 @@ fn the_manifest_describes_every_file() {
         .unwrap()
         .values()
         .flat_map(|table| table["files"].as_array().unwrap());
-    assert_eq!(listed.clone().count() + 1, files(lake.path("out")).len());
+    assert_eq!(listed.clone().count() + 2, files(lake.path("out")).len());
     for file in listed {
         let path = lake.path("out").join(file["path"].as_str().unwrap());
         let sum: String = sha2::Sha256::digest(std::fs::read(&path).unwrap())
@@ -351,13 +351,160 @@ fn verify_writes_a_damaged_file_again() {
     );
 }
 
+#[test]
+fn verify_mends_a_wrong_manifest() {
+    let lake = Lake::with(&[&project("sample_data")]);
+    lake.ok(&["export", "--out", "out"]);
+    let path = lake.path("out/_runlake_manifest.json");
+    let verify = || {
+        let tables = lake.json(&["export", "--out", "out", "--verify"]);
+        tables
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|table| table["written"].as_u64().unwrap())
+            .sum::<u64>()
+    };
+    assert_eq!(verify(), 0);
+
+    // As if two exports had mixed: the manifest is that of the later one, and vouches for the file of the earlier.
+    let usage = files(lake.path("out/usage")).remove(0);
+    let (old_file, old) = (std::fs::read(&usage).unwrap(), parse(&read(&path)));
+    lake.write_lines("late.jsonl", [chat("late", "m", month(0), 1, 1)])
+        .ingest(&["late.jsonl"]);
+    lake.ok(&["export", "--out", "out"]);
+    let right = parse(&read(&path));
+    assert_ne!(std::fs::read(&usage).unwrap(), old_file);
+    let mut mixed = right.clone();
+    mixed["tables"]["usage"]["files"][0] = old["tables"]["usage"]["files"][0].clone();
+    std::fs::write(&usage, &old_file).unwrap();
+    std::fs::write(&path, mixed.to_string()).unwrap();
+    lake.write("out/usage/month=1999-01/runlake-00003.parquet", &old_file);
+    assert_eq!(verify(), 1);
+    assert_current(&lake, "after two exports mixed");
+
+    let mut miscounted = right.clone();
+    miscounted["tables"]["runs"]["files"][0]["rows"] = 1_000.into();
+    for wrong in [miscounted.to_string(), right.to_string()[..500].into()] {
+        std::fs::write(&path, wrong).unwrap();
+        assert!(verify() > 0);
+        assert_eq!(
+            parse(&read(&path))["tables"]["runs"]["rows"],
+            right["tables"]["runs"]["rows"]
+        );
+        assert_current(&lake, "after a wrong manifest");
+    }
+    std::fs::write(&path, "{").unwrap();
+    lake.run(&["export", "--out", "out"]).ends(1, "--verify");
+}
+
+#[cfg(unix)]
+#[test]
+fn a_watching_export_follows_the_store_until_it_is_stopped() {
+    use std::io::{BufRead, BufReader};
+    let lake = Lake::with(&[&project("sample_data/codex")]);
+    let mut watching = lake.start(&[
+        "export",
+        "--out",
+        "out",
+        "--watch",
+        "--interval",
+        "0.1",
+        "--format",
+        "json",
+    ]);
+    let mut rounds = BufReader::new(watching.0.stdout.take().unwrap()).lines();
+    let mut calls = || {
+        let tables = parse(&rounds.next().unwrap().unwrap());
+        let usage = tables
+            .as_array()
+            .unwrap()
+            .iter()
+            .find(|table| table["table"] == "usage");
+        usage.unwrap()["rows"].as_u64().unwrap()
+    };
+    let before = calls();
+    lake.write_lines("late.jsonl", [chat("late", "m", month(0), 1, 1)])
+        .ingest(&["late.jsonl"]);
+    assert_eq!(calls(), before + 1);
+    watching.signal("TERM");
+    assert!(watching.0.wait().unwrap().success());
+    assert_current(&lake, "after watching");
+}
+
+#[cfg(unix)]
+#[test]
+fn an_export_that_had_to_wait_does_not_bring_back_what_was_erased() {
+    let lake = Lake::new();
+    lake.write_lines(
+        "log.jsonl",
+        [
+            claude("gone", 0, MORNING, 1, "marker"),
+            claude("kept", 1, MORNING, 1, ""),
+        ],
+    )
+    .ingest(&["log.jsonl"]);
+    let runtime = tokio::runtime::Runtime::new().unwrap();
+    let store =
+        runlake_store::Store::at(runlake_store::storage::open(Path::new(&lake.store)).unwrap());
+    let early = store.view().unwrap();
+    lake.ok(&["erase", "--key", "gone", "--yes"]);
+    lake.ok(&["export", "--out", "out"]);
+
+    let mut export =
+        runlake_core::ops::export::Export::new(&lake.path("out"), &Default::default(), None)
+            .unwrap();
+    assert!(
+        runtime
+            .block_on(export.attempt(early, None))
+            .unwrap()
+            .is_none()
+    );
+    assert!(
+        runtime
+            .block_on(export.attempt(store.view().unwrap(), None))
+            .unwrap()
+            .is_some()
+    );
+    assert_eq!(holders(lake.path("out"), "marker"), [""; 0]);
+}
+
+#[test]
+fn the_statements_for_warehouses_have_the_columns_that_were_exported() {
+    let lake = Lake::with(&[&project("sample_data/codex")]);
+    lake.ok(&[
+        "export",
+        "usage",
+        "--out",
+        "out",
+        "--columns",
+        "created_at,cost_usd",
+    ]);
+    let statements = read(lake.path("out/_runlake_tables.sql"));
+    for columns in [
+        "`created_at` timestamp,\n  `cost_usd` decimal(18, 9)\n)\nPARTITIONED BY (`month` string)",
+        "`created_at` TIMESTAMP,\n  `cost_usd` NUMERIC\n)",
+        "\"CREATED_AT\" TIMESTAMP_LTZ,\n  \"COST_USD\" NUMBER(18, 9)\n)",
+        "`cost_usd` decimal(18, 9),\n  `month` string\n)",
+    ] {
+        assert!(statements.contains(columns), "{columns} in {statements}");
+    }
+    assert!(!statements.contains(lake.path("").to_str().unwrap()));
+}
+
 #[cfg(unix)]
 #[test]
 fn a_mode_reaches_old_and_later_files_and_their_folders() {
+    check_modes(&[]);
+    check_modes(&["--delta"]);
+}
+
+#[cfg(unix)]
+fn check_modes(kind: &[&str]) {
     use std::os::unix::fs::PermissionsExt;
     let lake = Lake::with(&[&project("sample_data/codex")]);
     let modes = |arguments: &[&str]| {
-        lake.ok(&[&["export", "usage", "--out", "out"], arguments].concat());
+        lake.ok(&[&["export", "usage", "--out", "out"], kind, arguments].concat());
         let mode = |entry: walkdir::Result<walkdir::DirEntry>| {
             entry.unwrap().metadata().unwrap().permissions().mode() & 0o777
         };

@@ -13,6 +13,7 @@ mod costs;
 mod credentials;
 mod customers;
 mod dataset;
+mod delta;
 mod docs;
 mod embed;
 mod envelopes;

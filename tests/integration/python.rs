@@ -41,6 +41,12 @@ fn parquet_readers() {
 }
 
 #[test]
+#[ignore = "needs deltalake, Polars, chDB and an S3 server"]
+fn delta_readers() {
+    pytest("test_delta.py");
+}
+
+#[test]
 #[ignore = "needs psql, and PostgreSQL's drivers for Python, Java and Node"]
 fn postgresql_clients() {
     pytest("test_clients.py");

@@ -216,8 +216,7 @@ fn files_get_types_that_every_reader_takes() {
         read(lake.path("a.JSONL")).lines().count()
     );
     assert!(read(lake.path("a.csv")).starts_with("title,at,n,nothing,kind\n"));
-    lake.run(&["sql", query, "-o", "a.xlsx"])
-        .ends(1, ".parquet");
+    lake.run(&["sql", query, "-o", "a.ods"]).ends(1, ".parquet");
 }
 
 #[test]

@@ -67,7 +67,7 @@ def test_sqlalchemy_reflects(sample, url, driver):
     engine = sqlalchemy.create_engine(url.replace("postgresql:", f"postgresql+{driver}:"))
     inspector = sqlalchemy.inspect(engine)
     assert {"usage", "runs"} <= set(inspector.get_table_names())
-    assert inspector.get_view_names() == ["project_usage"]
+    assert {"project_usage", "dearest_runs"} <= set(inspector.get_view_names())
     assert "public" in inspector.get_schema_names()
     metadata = sqlalchemy.MetaData()
     metadata.reflect(engine, views=True)

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import psycopg
 import pytest
+from conftest import ROOT
 from psycopg import errors
 from values import call, plain
 
@@ -31,6 +32,24 @@ def test_subqueries_are_answered_not_nulled(sample, url):
         assert plain(connection.execute(query)) == sample.rows("SELECT run_id, calls FROM runs ORDER BY 1")
         mixed = "SELECT (SELECT count(*) FROM project_usage WHERE project_usage.project = 'search') -- pg_class"
         assert one(connection, mixed) > 0
+
+
+@pytest.mark.parametrize("name", [path.stem for path in sorted(ROOT.glob("queries/*.sql"))])
+def test_a_built_in_query_is_a_view(sample, url, name):
+    with connect(url) as connection:
+        result = connection.execute(f"SELECT * FROM public.{name}")
+        assert plain(result) == plain(sample.rows(name))
+        listed = "SELECT column_name FROM information_schema.columns WHERE table_name = %s ORDER BY ordinal_position"
+        assert [row[0] for row in connection.execute(listed, [name])] == [column.name for column in result.description]
+
+
+def test_a_saved_view_hides_a_built_in_one_and_may_use_another(lake):
+    lake.ingest(call(1))
+    lake.run("view", "dearest_runs", "SELECT calls AS mine FROM stop_reasons")
+    with lake.serving() as url, connect(url) as connection:
+        assert one(connection, "SELECT mine FROM dearest_runs") == 1
+        lake.run("view", "dearest_runs", "--drop")
+        assert connection.execute("SELECT total_cost_usd FROM dearest_runs").fetchall() == []
 
 
 @pytest.mark.parametrize("login", [{"password": "wrong"}, {"user": "postgres"}, {"user": "postgres", "password": ""}])

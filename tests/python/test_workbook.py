@@ -45,3 +45,19 @@ def test_two_commands_give_last_months_workbook_in_berlin_time(lake):
     assert sheet["A2"].data_type == "s" and "$" in sheet.cell(2, cost + 1).number_format
     notes = " ".join(row[0] or "" for row in rows[4:])
     assert f"from {last_month:%F} to before {this_month:%F} (Europe/Berlin)" in notes and "1 call unpriced" in notes
+
+
+def test_a_querys_workbook_keeps_numbers_times_and_texts_apart(lake):
+    lake.ingest({"title": "a"})
+    book = lake.folder / "result.xlsx"
+    query = """SELECT '=1+1' AS formula, '007' AS code, 12 AS count, 1234567890123456789 AS id, 0.125 AS share,
+        'NaN'::float8 AS odd, true AS flag, NULL AS nothing, '2026-07-20 10:30:15Z'::timestamptz AS time,
+        '2026-07-20'::date AS day, '1800-01-01'::date AS early, ARRAY[1, 2] AS list, repeat('é', 40000) AS long"""
+    lake.run("sql", query, "-o", book)
+
+    sheet = openpyxl.load_workbook(book).active
+    header, (*row, long) = sheet.iter_rows(values_only=True)
+    assert header[:2] == ("formula", "code") and sheet["A2"].data_type == "s"
+    assert row[:8] == ["=1+1", "007", 12, "1234567890123456789", 0.125, "NaN", True, None]
+    assert row[8:] == [datetime(2026, 7, 20, 10, 30, 15), datetime(2026, 7, 20), "1800-01-01", "[1, 2]"]
+    assert long.startswith("ééé") and long.endswith("from 40,000 characters]")

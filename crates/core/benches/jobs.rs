@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Instant;
 
-use runlake_core::ops::export::{DirectExport, ExportOptions, export};
+use runlake_core::ops::export::{DirectExport, Export, ExportOptions};
 use runlake_core::ops::ingest::{self, IngestOptions};
 use runlake_core::ops::usage::{UsageOptions, usage_from_inputs};
 use runlake_core::source::discover;
@@ -62,7 +62,7 @@ fn export_tables(paths: &[PathBuf], folder: &Path) -> Result<i64> {
     )?;
     let runtime = tokio::runtime::Runtime::new().map_err(Error::unavailable)?;
     let files = Some(Arc::new(files));
-    runtime.block_on(export(store.view()?, None, files, folder, &options))?;
+    runtime.block_on(Export::new(folder, &options, files)?.attempt(store.view()?, None))?;
     Ok(summary.calls)
 }
 

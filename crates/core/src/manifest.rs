@@ -12,7 +12,7 @@ use runlake_store::parquet::Source;
 use runlake_store::schema::Table;
 use runlake_store::settings::Settings;
 use runlake_store::storage::{self, JOURNAL, MANIFEST, Storage};
-use runlake_store::{Draft, Error, Result};
+use runlake_store::{Draft, Error, ErrorKind, Result};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
@@ -23,7 +23,10 @@ use crate::time::TimeRange;
 
 /// The folder with the rows of `usage`, in an export that has `documents` without them. A restore takes costs from it.
 pub const COSTS: &str = "_runlake_costs";
-pub const FORMAT_VERSION: u32 = 2;
+/// The manifest's version in a plain export.
+pub const PLAIN_VERSION: u32 = 2;
+/// That of Delta tables is higher, so that no earlier runlake takes them for plain ones.
+pub const DELTA_VERSION: u32 = 3;
 /// About how much of an export is decoded at a time.
 const BATCH_BYTES: usize = 3 << 20;
 
@@ -40,12 +43,26 @@ pub enum Partitioning {
     None,
 }
 
+impl Partitioning {
+    /// The column that readers make of the folders' names.
+    pub(crate) fn column(self) -> Option<&'static str> {
+        match self {
+            Self::Month => Some("month"),
+            Self::Day => Some("day"),
+            Self::None => None,
+        }
+    }
+}
+
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Manifest {
     pub format_version: u32,
     /// The store, or the `--from` paths.
     pub origin: Id,
     pub commit: u64,
+    /// Its tables are Delta tables.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub delta: bool,
     pub tables: BTreeMap<String, TableManifest>,
     /// There if `documents` is, with all its columns.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -164,13 +181,46 @@ pub struct FileEntry {
     pub sources: Vec<String>,
 }
 
+impl FileEntry {
+    /// The file, or `None` if it is missing or fails its checksum.
+    pub(crate) fn open(&self, storage: &Arc<dyn Storage>) -> Result<Option<Source>> {
+        let mut hasher = Sha256::new();
+        for start in (0..self.bytes).step_by(2 * BATCH_BYTES) {
+            let part = start..self.bytes.min(start + 2 * BATCH_BYTES as u64);
+            match storage.read(&self.path, Some(part))? {
+                Some(bytes) => hasher.update(bytes),
+                None => return Ok(None),
+            }
+        }
+        if hex(hasher) != self.sha256 {
+            return Ok(None);
+        }
+        let (storage, file) = (storage.clone(), self.clone());
+        let read = move |range| {
+            storage
+                .read(&file.path, Some(range))?
+                .ok_or_else(|| file.damaged(&*storage))
+        };
+        Source::ranged(self.bytes, read).map(Some)
+    }
+
+    fn damaged(&self, storage: &dyn Storage) -> Error {
+        Error::invalid(format!(
+            "{} is missing or fails its checksum",
+            storage.locate(&self.path)
+        ))
+    }
+}
+
 /// By partition, the sum of the hashes of its rows, which no order or split of them changes.
 pub type Contents = BTreeMap<String, Id>;
 
 /// The partitions that an export has set out to write, by table.
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Journal {
     pub origin: Id,
+    #[serde(default)]
+    pub delta: bool,
     pub tables: BTreeMap<String, (Selection, BTreeSet<String>)>,
 }
 
@@ -178,18 +228,21 @@ pub fn read<T: DeserializeOwned>(storage: &dyn Storage, name: &str) -> Result<Op
     let Some(bytes) = storage.read(name, None)? else {
         return Ok(None);
     };
-    let unreadable = |problem: &dyn std::fmt::Display| {
-        Error::invalid(format!(
-            "{} cannot be read: {problem}",
-            storage.locate(name)
-        ))
+    let unreadable = |error: serde_json::Error| {
+        let place = storage.locate(name);
+        Error::new(
+            ErrorKind::Damaged,
+            format!("{place} cannot be read: {error}; `export --verify` writes it anew"),
+        )
     };
-    let value: serde_json::Value =
-        serde_json::from_slice(&bytes).map_err(|error| unreadable(&error))?;
-    if value["format_version"].as_u64() > Some(FORMAT_VERSION.into()) {
-        return Err(unreadable(&"it was written by a newer runlake"));
+    let value: serde_json::Value = serde_json::from_slice(&bytes).map_err(unreadable)?;
+    if value["format_version"].as_u64() > Some(DELTA_VERSION.into()) {
+        return Err(Error::invalid(format!(
+            "{} cannot be read: it was written by a newer runlake",
+            storage.locate(name)
+        )));
     }
-    serde_json::from_value(value).map_err(|error| unreadable(&error))
+    serde_json::from_value(value).map_err(unreadable)
 }
 
 pub fn sha256(mut reader: impl Read) -> std::io::Result<String> {
@@ -232,7 +285,11 @@ impl Exported {
         };
         let storage = storage::open(folder)?;
         let manifest: Option<Manifest> = read(&*storage, MANIFEST)?;
-        let (Some(mut manifest), None) = (manifest, storage.read(JOURNAL, None)?) else {
+        let journal: Option<Journal> = read(&*storage, JOURNAL)?;
+        // No file of a Delta table is overwritten, so those of the last manifest are still whole.
+        let is_whole =
+            journal.is_none_or(|journal| journal.delta && !journal.tables.contains_key(COSTS));
+        let (Some(mut manifest), true) = (manifest, is_whole) else {
             return Err(Error::invalid(format!(
                 "the export in {} is unfinished; run `export` again first",
                 folder.display()
@@ -290,31 +347,12 @@ impl Exported {
 
     /// The rows of one file, once its checksum holds.
     fn batches(&self, file: &FileEntry) -> Box<dyn Iterator<Item = Result<RecordBatch>> + Send> {
-        let (storage, path) = (self.storage.clone(), file.path.clone());
-        let damaged = Error::invalid(format!(
-            "{} is missing or fails its checksum",
-            storage.locate(&path)
-        ));
-        let missing = damaged.clone();
-        let read = move |range| {
-            storage
-                .read(&path, Some(range))?
-                .ok_or_else(|| missing.clone())
-        };
-        let open = || {
-            let mut hasher = Sha256::new();
-            for start in (0..file.bytes).step_by(2 * BATCH_BYTES) {
-                hasher.update(read(start..file.bytes.min(start + 2 * BATCH_BYTES as u64))?);
-            }
-            if hex(hasher) != file.sha256 {
-                return Err(damaged);
-            }
-            Source::ranged(file.bytes, read)
-        };
-        let source = match open() {
-            Ok(source) => source,
-            Err(error) => return Box::new(std::iter::once(Err(error))),
-        };
+        let opened = file.open(&self.storage);
+        let source =
+            match opened.and_then(|source| source.ok_or_else(|| file.damaged(&*self.storage))) {
+                Ok(source) => source,
+                Err(error) => return Box::new(std::iter::once(Err(error))),
+            };
         Box::new(source.row_groups().flat_map(move |group| {
             let (batches, error) = source
                 .batches(group, None, source.rows_in(group, BATCH_BYTES))

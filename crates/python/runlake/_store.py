@@ -231,8 +231,12 @@ class Store:
         key: str | None = None,
         replace: bool = False,
         mode: int | None = None,
+        delta: bool = False,
     ) -> list[ExportedTable]:
-        """Makes the folder `out` hold the tables as Parquet, and rewrites only what changed. By default, all tables."""
+        """Makes the folder `out` hold the tables as Parquet, and rewrites only what changed. By default, all tables.
+
+        With `delta`, each is a Delta Lake table.
+        """
         options: dict[str, object] = {
             "tables": names(tables),
             "queries": dict(queries or {}),
@@ -241,6 +245,7 @@ class Store:
             "key": key,
             "replace": replace,
             "mode": mode,
+            "delta": delta,
         }
         store = self._whole()
         with reporting(self._progress, "exporting") as report:

@@ -84,6 +84,7 @@ pub(crate) struct Export {
     range: Range,
     key: Option<String>,
     replace: bool,
+    delta: bool,
     mode: Option<u32>,
 }
 
@@ -95,7 +96,8 @@ impl Export {
             .with_tables(self.tables)
             .with_partition(partition)
             .with_range(self.range.in_zone(None)?)
-            .with_replace(self.replace);
+            .with_replace(self.replace)
+            .with_delta(self.delta);
         options.queries = self.queries;
         options.key = self.key;
         options.mode = self.mode;

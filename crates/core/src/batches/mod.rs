@@ -1,6 +1,7 @@
 //! Streams of Arrow batches, such as the result of a query.
 
 pub mod portable;
+pub mod workbook;
 
 use std::io::Write;
 use std::pin::Pin;

@@ -15,6 +15,7 @@ mod provider;
 pub(crate) mod script;
 mod spill;
 mod tables;
+mod views;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -22,7 +23,7 @@ use std::sync::Arc;
 use arrow::datatypes::DataType;
 use datafusion::common::config::Dialect;
 use datafusion::common::{Column, ScalarValue};
-use datafusion::datasource::{MemTable, ViewTable};
+use datafusion::datasource::MemTable;
 use datafusion::execution::disk_manager::DiskManagerBuilder;
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
 use datafusion::execution::{SendableRecordBatchStream, SessionState, SessionStateBuilder};
@@ -41,6 +42,7 @@ use tokio_util::sync::CancellationToken;
 pub(crate) use self::assemble::AssembleExec;
 pub(crate) use self::distribute::Distributor;
 pub use self::parameter::{Parameter, filter};
+use self::views::BuiltIn;
 use crate::error::{OrError, Refused, from_engine, to_engine};
 use crate::postgres::Names;
 use crate::{CATALOG, postgres};
@@ -58,12 +60,15 @@ pub struct Engine {
     tables: BTreeMap<String, Arc<MemTable>>,
     /// What was left out of those files, or left as text.
     pub table_notes: Vec<String>,
+    pub(crate) built_in: BuiltIn,
     pub workers: Option<Arc<dyn Distributor>>,
 }
 
-impl Default for Engine {
-    fn default() -> Self {
+impl Engine {
+    /// `built_in` are the views that every store has, each with its query.
+    pub fn new(built_in: BuiltIn) -> Self {
         Self {
+            built_in,
             memory: Arc::new(memory::DividedPool::new(2 << 30)),
             table_notes: Vec::new(),
             time_zone: "UTC".into(),
@@ -71,9 +76,7 @@ impl Default for Engine {
             workers: None,
         }
     }
-}
 
-impl Engine {
     pub fn set_memory_limit(&mut self, bytes: usize) {
         self.memory = Arc::new(memory::DividedPool::new(bytes));
     }
@@ -113,6 +116,8 @@ impl Engine {
         let options = config.options_mut();
         options.sql_parser.dialect = Dialect::PostgreSQL;
         options.sql_parser.parse_float_as_decimal = true;
+        // As in PostgreSQL, `SELECT * FROM view` comes in the view's order.
+        options.sql_parser.enable_subquery_sort_elimination = false;
         options.execution.time_zone = Some(self.time_zone.clone());
         options.execution.parquet.pushdown_filters = true;
         options.execution.parquet.reorder_filters = true;
@@ -150,8 +155,9 @@ impl Engine {
             workers: self.workers.clone(),
             memory_limit: self.memory.limit,
             broken_views: BTreeMap::new(),
+            built_in: self.built_in.to_vec(),
         };
-        session.add_views().await?;
+        session.add_saved_views().await?;
         Ok(session)
     }
 }
@@ -180,34 +186,10 @@ pub struct Session {
     memory_limit: usize,
     /// Saved views that cannot be planned, with the reason. They fail only the queries that use them.
     broken_views: BTreeMap<String, Error>,
+    built_in: Vec<(&'static str, &'static str)>,
 }
 
 impl Session {
-    async fn add_views(&mut self) -> Result<()> {
-        let mut waiting = self.view.settings()?.views;
-        // A view may use another, so planning goes round until it gets no further.
-        loop {
-            let mut failed = BTreeMap::new();
-            for (name, query) in &waiting {
-                let plan = async { self.plan(self.parse(query)?).await }.await;
-                // The types of its columns are known only once all conversions are made.
-                let table = plan
-                    .and_then(|plan| self.analyzed(plan))
-                    .map(|plan| Arc::new(ViewTable::new(plan, Some(query.clone()))));
-                if let Err(error) = table
-                    .and_then(|table| self.context.register_table(name.as_str(), table).or_error())
-                {
-                    failed.insert(name.clone(), error);
-                }
-            }
-            if failed.is_empty() || failed.len() == waiting.len() {
-                self.broken_views = failed;
-                return Ok(());
-            }
-            waiting.retain(|name, _| failed.contains_key(name));
-        }
-    }
-
     pub(crate) fn analyzed(&self, plan: LogicalPlan) -> Result<LogicalPlan> {
         let state = self.context.state();
         state
@@ -284,6 +266,9 @@ impl Session {
         }
         let state = self.context.state();
         let tables = state.resolve_table_references(&statement).or_error()?;
+        for table in &tables {
+            Box::pin(self.add_built_in(table.table())).await?;
+        }
         let plan = state.statement_to_plan(statement).await.map_err(|error| {
             let missing = |name: &&str| {
                 error
@@ -309,7 +294,12 @@ impl Session {
             Some(error) => Error::invalid(format!("the view `{name}` cannot be planned: {error}")),
             None => Error::invalid(format!(
                 "there is no table `{name}`{}",
-                suggest(name, self.table_names())
+                suggest(
+                    name,
+                    self.table_names()
+                        .into_iter()
+                        .chain(self.built_in_names().map(String::from))
+                )
             ))
             .with_source(Refused::NoSuchTable),
         }

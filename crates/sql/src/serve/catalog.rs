@@ -39,6 +39,8 @@ use crate::{CATALOG, SqlStore};
 pub(super) struct Catalog {
     context: SessionContext,
     parser: PostgresCompatibilityParser,
+    /// The built-in views, which never change.
+    built_in: Vec<(&'static str, Arc<Described>)>,
 }
 
 impl Catalog {
@@ -46,7 +48,12 @@ impl Catalog {
         let session = sql_store.session().await?;
         setup_pg_catalog(&session.context, CATALOG, EmptyContextProvider)
             .map_err(|error| from_engine(*error))?;
+        let mut built_in = Vec::new();
+        for (name, query) in sql_store.engine.built_in {
+            built_in.push((*name, Described::new(&session.plan_view(query).await?)));
+        }
         let catalog = Self {
+            built_in,
             context: session.context.clone(),
             parser: PostgresCompatibilityParser::new(),
         };
@@ -118,11 +125,15 @@ impl Catalog {
                 .await
                 .or_error()?;
             public
-                .register_table(
-                    name,
-                    Arc::new(Described(table.schema(), table.table_type())),
-                )
+                .register_table(name, Described::new(&*table))
                 .or_error()?;
+        }
+        for (name, view) in &self.built_in {
+            if !public.table_exist(name) {
+                public
+                    .register_table(name.to_string(), view.clone())
+                    .or_error()?;
+            }
         }
         if let Some(catalog) = self.context.catalog(CATALOG) {
             catalog
@@ -153,13 +164,16 @@ impl Catalog {
                 .filter(|(name, _)| !own.scalar_functions().contains_key(*name));
             missing
                 .for_each(|(_, function)| session.context.register_udf(ScalarUDF::clone(function)));
-            let schemas = session.context.catalog(CATALOG).zip(
-                self.context
-                    .catalog(CATALOG)
-                    .and_then(|catalog| catalog.schema("pg_catalog")),
-            );
-            if let Some((catalog, schema)) = schemas {
-                catalog.register_schema("pg_catalog", schema).or_error()?;
+            if let Some((own, shared)) = session
+                .context
+                .catalog(CATALOG)
+                .zip(self.context.catalog(CATALOG))
+            {
+                for name in ["pg_catalog", "information_schema"] {
+                    if let Some(schema) = shared.schema(name) {
+                        own.register_schema(name, schema).or_error()?;
+                    }
+                }
             }
         }
         add_server_functions(&session.context, settings);
@@ -250,16 +264,34 @@ fn reads_only_catalog(statement: &Statement, sql: &str) -> bool {
 
 /// A table's columns and kind, without its rows.
 #[derive(Debug)]
-struct Described(SchemaRef, TableType);
+struct Described {
+    schema: SchemaRef,
+    table_type: TableType,
+    definition: Option<String>,
+}
+
+impl Described {
+    fn new(table: &dyn TableProvider) -> Arc<Self> {
+        Arc::new(Self {
+            schema: table.schema(),
+            table_type: table.table_type(),
+            definition: table.get_table_definition().map(String::from),
+        })
+    }
+}
 
 #[async_trait]
 impl TableProvider for Described {
     fn schema(&self) -> SchemaRef {
-        self.0.clone()
+        self.schema.clone()
     }
 
     fn table_type(&self) -> TableType {
-        self.1
+        self.table_type
+    }
+
+    fn get_table_definition(&self) -> Option<&str> {
+        self.definition.as_deref()
     }
 
     async fn scan(

@@ -3,8 +3,8 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use runlake_store::storage::{self, Guard, Local, Lock, Storage};
-use runlake_store::{Error, Result};
+use runlake_store::storage::{self, Bucket, Guard, Local, Lock, Storage};
+use runlake_store::{Error, Result, View};
 
 use super::mode;
 
@@ -13,7 +13,9 @@ pub(super) struct Destination {
     pub(super) storage: Arc<dyn Storage>,
     /// The same, if its files are not for the owner only.
     pub(super) with_mode: Option<Arc<Local>>,
-    lock: Option<Arc<Guard>>,
+    /// Kept only so that the folder stays locked. A bucket's lease is a part of its `storage`.
+    _guard: Option<Arc<Guard>>,
+    is_locked: bool,
 }
 
 impl Destination {
@@ -28,25 +30,42 @@ impl Destination {
         Ok(Self {
             storage,
             with_mode,
-            lock: None,
+            _guard: None,
+            is_locked: false,
         })
     }
 
-    /// Keeps other exports out until it is dropped, and removes the scratch files of those that were killed.
-    pub(super) fn lock(&mut self) -> Result<()> {
-        if self.lock.is_some() {
+    pub(super) fn is_locked(&self) -> bool {
+        self.is_locked
+    }
+
+    /// Waits for other exports, and keeps them out until it is dropped. `view` can cancel the wait for a bucket.
+    pub(super) fn lock(&mut self, view: &View) -> Result<()> {
+        if self.is_locked {
             return Ok(());
         }
+        if self.storage.is_local() {
+            self.lock_folder()?;
+        } else {
+            let may_wait = || view.files.check_cancellation();
+            self.storage = Arc::new(Bucket::leased(&self.storage.locate(""), may_wait)?);
+        }
+        self.is_locked = true;
+        Ok(())
+    }
+
+    /// It also removes the scratch files of exports that were killed.
+    fn lock_folder(&mut self) -> Result<()> {
         let storage = &*self.storage;
         // Makes the folder, so that it can be locked.
         drop(storage.scratch()?);
-        self.lock = storage.lock("", Lock::Exclusive).map(Arc::new);
-        if self.lock.is_none() && storage.is_local() {
+        let Some(guard) = storage.lock("", Lock::Exclusive) else {
             return Err(Error::unavailable(format!(
                 "cannot lock {} against another export; its disk has no file locks",
                 storage.locate("")
             )));
-        }
+        };
+        self._guard = Some(Arc::new(guard));
         for (name, _) in storage.list("")? {
             if Local::is_scratch(&name) {
                 storage.delete(&name)?;

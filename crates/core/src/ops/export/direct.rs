@@ -63,7 +63,7 @@ impl DirectExport {
             .map(|table| (table.name().into(), table.schema()));
         plan::check_columns(&Vec::from_iter(schemas), options)?;
         let mut destination = Destination::open(out, options.mode)?;
-        destination.lock()?;
+        destination.lock(view)?;
         Ok(Some(Self {
             destination,
             layout,

@@ -1,14 +1,16 @@
-//! Keeping a folder of Parquet equal to the tables.
+//! Keeping a folder of Parquet equal to the tables, as plain files or as [`delta`] tables.
 //!
 //! 1. [`plan`] settles which tables and columns are exported, and [`outdated`] adds those that must be.
 //! 2. [`refusal`] says if the folder holds what this export must not replace.
-//! 3. [`mod@update`] writes the files that differ, and then the manifest.
+//! 3. [`update`] writes the files that differ, and then the manifest.
 //!
 //! An export from files may have written its `documents` [`direct`]ly before all that.
 
 mod backup;
+mod delta;
 mod destination;
 mod direct;
+mod earlier;
 mod file;
 mod inputs;
 mod mode;
@@ -17,30 +19,36 @@ mod partition;
 mod plan;
 mod refusal;
 mod renewal;
+mod statements;
+mod sweep;
+mod table;
 mod update;
+mod verify;
 mod write;
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use runlake_store::sync::{lock, with_own_threads};
-use runlake_store::{Result, View};
+use runlake_store::{Error, Result, View};
 use serde::Serialize;
 
 use self::backup::Costs;
 use self::destination::Destination;
 pub use self::direct::DirectExport;
+use self::earlier::Earlier;
 pub use self::inputs::{FromFiles, check_apart};
 pub use self::plan::check_name;
-use self::update::update;
+use self::update::Update;
 use crate::batches::BatchStream;
 use crate::manifest::{COSTS, Partitioning};
 use crate::time::TimeRange;
 
 /// What to export.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct ExportOptions {
     /// Tables and views. With none, and no queries, all but `tool_io` that the other options apply to.
@@ -59,10 +67,34 @@ pub struct ExportOptions {
     pub without: Vec<String>,
     /// Replace what was exported with other options, from another store, or from files that are gone.
     pub replace: bool,
-    /// Read the files that are there to their end, and write those again that fail their checksum.
+    /// Read the files that are there, and write those again that do not hold the store's rows, whatever the manifest says.
     pub verify: bool,
     /// The Unix permissions of the files, such as `0o640`; folders follow. With none, those of the last export, and at first `0o600`.
     pub mode: Option<u32>,
+    /// Write each table as a Delta Lake table.
+    pub delta: bool,
+    /// How long the files that a Delta table no longer has stay for its readers; an hour by default. After an erasure or
+    /// a prune they go at once.
+    pub grace: Duration,
+}
+
+impl Default for ExportOptions {
+    fn default() -> Self {
+        Self {
+            tables: Vec::new(),
+            queries: BTreeMap::new(),
+            partition: Partitioning::default(),
+            key: None,
+            range: TimeRange::default(),
+            columns: Vec::new(),
+            without: Vec::new(),
+            replace: false,
+            verify: false,
+            mode: None,
+            delta: false,
+            grace: Duration::from_secs(3600),
+        }
+    }
 }
 
 impl ExportOptions {
@@ -76,6 +108,8 @@ impl ExportOptions {
         with_replace: replace = bool,
         with_verify: verify = bool,
         with_mode: mode = Some(u32),
+        with_delta: delta = bool,
+        with_grace: grace = Duration,
     }
 
     /// Adds one of [`queries`](Self::queries).
@@ -112,63 +146,97 @@ pub trait Queries: Send + Sync {
     async fn read(&self, name: &str) -> Result<BatchStream>;
 }
 
-/// Makes the folder `out` equal to the tables of `view`. Without `queries`, only the store's own can be exported.
-/// `files` are those that the store was made from, if it is a temporary one.
-pub async fn export(
-    view: View,
-    queries: Option<&dyn Queries>,
+/// One export to a folder, which it keeps locked from its first attempt until it is dropped.
+pub struct Export {
+    out: PathBuf,
+    options: ExportOptions,
+    /// Those that the store was made from, if it is a temporary one.
     files: Option<Arc<FromFiles>>,
-    out: &Path,
-    options: &ExportOptions,
-) -> Result<Vec<ExportedTable>> {
-    if let Some(files) = &files {
-        check_apart(&files.folders, out)?;
+    destination: Option<Destination>,
+}
+
+impl Export {
+    pub fn new(out: &Path, options: &ExportOptions, files: Option<Arc<FromFiles>>) -> Result<Self> {
+        if let Some(files) = &files {
+            check_apart(&files.folders, out)?;
+        }
+        Ok(Self {
+            out: out.into(),
+            options: options.clone(),
+            files,
+            destination: None,
+        })
     }
-    let mut planned = plan::plan(&view, queries, options).await?;
-    let mut destination = match files
-        .as_ref()
-        .and_then(|files| lock(&files.documents).take())
-    {
-        Some(documents) => documents.add_to(&mut planned),
-        None => Destination::open(out, options.mode)?,
-    };
-    let storage = destination.storage.clone();
-    let changes_mode = options.mode.is_some();
-    let finding = (view.clone(), storage.clone());
-    let outdated = tokio::task::spawn_blocking(move || {
-        with_own_threads(|| outdated::find(&finding.0, &*finding.1))
-    })
-    .await??;
-    let mut to_remove = outdated::add(outdated, &view, queries, &mut planned).await?;
-    let options = options.clone();
-    tokio::task::spawn_blocking(move || {
-        match backup::plan_costs(&view, &planned)? {
-            Costs::Leave => {}
-            Costs::Write(costs) => {
-                to_remove.remove(COSTS);
-                planned.push(*costs);
-            }
-            Costs::Remove => _ = to_remove.insert(COSTS.into()),
+
+    /// Makes the folder equal to the tables of `view`. Without `queries`, only the store's own can be exported.
+    ///
+    /// `None` if another export of a later commit came first. This one would bring back what was erased in between, and
+    /// must be attempted again with a new view.
+    pub async fn attempt(
+        &mut self,
+        view: View,
+        queries: Option<&dyn Queries>,
+    ) -> Result<Option<Vec<ExportedTable>>> {
+        let mut planned = plan::plan(&view, queries, &self.options).await?;
+        let documents = self
+            .files
+            .as_ref()
+            .and_then(|files| lock(&files.documents).take());
+        let mut destination = match (self.destination.take(), documents) {
+            (Some(locked), _) => locked,
+            (None, Some(documents)) => documents.add_to(&mut planned),
+            (None, None) => Destination::open(&self.out, self.options.mode)?,
+        };
+        let may_be_overtaken = !destination.is_locked() && self.files.is_none();
+        // Without its manifest, an export from files cannot tell whether it loses rows.
+        let may_start_over = self.options.replace || (self.options.verify && self.files.is_none());
+        let own_view = view.clone();
+        let (destination, earlier) = tokio::task::spawn_blocking(move || {
+            destination.lock(&own_view)?;
+            let earlier = Earlier::read(&*destination.storage, may_start_over)?;
+            Ok::<_, Error>((destination, earlier))
+        })
+        .await??;
+        let exported_commit = earlier
+            .manifest
+            .as_ref()
+            .map_or(0, |manifest| manifest.commit);
+        if may_be_overtaken && exported_commit > view.state.version {
+            self.destination = Some(destination);
+            return Ok(None);
         }
 
-        destination.lock()?;
-        let mut tables = with_own_threads(|| {
-            update(
-                &view,
-                &*storage,
-                &planned,
-                &to_remove,
-                files.as_deref(),
-                &options,
-            )
-        })?;
-        tables.retain(|table| table.table != COSTS);
-        if let Some(local) = &destination.with_mode
-            && changes_mode
-        {
-            mode::apply(local)?;
-        }
-        Ok(tables)
-    })
-    .await?
+        let mut to_remove = outdated::add(&earlier, &view, queries, &mut planned).await?;
+        let (options, files) = (self.options.clone(), self.files.clone());
+        tokio::task::spawn_blocking(move || {
+            match backup::plan_costs(&view, &planned)? {
+                Costs::Leave => {}
+                Costs::Write(costs) => {
+                    to_remove.remove(COSTS);
+                    planned.push(*costs);
+                }
+                Costs::Remove => _ = to_remove.insert(COSTS.into()),
+            }
+            let update = Update {
+                view: &view,
+                storage: &destination.storage,
+                earlier: &earlier,
+                planned: &planned,
+                to_remove: &to_remove,
+                files: files.as_deref(),
+                options: &options,
+            };
+            let mut tables = with_own_threads(|| update.run())?;
+            tables.retain(|table| table.table != COSTS);
+            if let Some(local) = &destination.with_mode
+                && options.mode.is_some()
+            {
+                mode::apply(local)?;
+            }
+            // Giving up a lease blocks, and so belongs on this thread.
+            drop(destination);
+            Ok(Some(tables))
+        })
+        .await?
+    }
 }

@@ -1,11 +1,13 @@
 //! Who may read an export.
 
-use std::collections::BTreeSet;
 use std::path::Path;
 
 use runlake_store::storage::{Local, MANIFEST, Storage, as_url};
 use runlake_store::{Error, Result};
 
+use super::delta::LOG;
+use super::sweep::{all_partitions, our_files};
+use super::{partition, statements};
 use crate::manifest::{self, COSTS, Manifest};
 
 const OWNER_ONLY: u32 = 0o600;
@@ -38,18 +40,30 @@ pub(super) fn choose(out: &Path, asked: Option<u32>) -> Result<Option<u32>> {
 /// Gives the files that earlier exports wrote, and their folders, the permissions of new ones.
 pub(super) fn apply(folder: &Local) -> Result<()> {
     let manifest: Manifest = manifest::read(folder, MANIFEST)?.unwrap_or_default();
-    let tables = manifest.tables.values().chain(&manifest.costs);
-    let files = tables.flat_map(|table| &table.files);
-    let mut paths: BTreeSet<&Path> = files
-        .flat_map(|file| Path::new(&file.path).ancestors())
-        .collect();
-    // This folder stays when its files go, and a later export may fill it again.
-    if Path::new(&folder.locate(COSTS)).is_dir() {
-        paths.insert(Path::new(COSTS));
+    let mut files = Vec::from([MANIFEST, statements::FILE].map(String::from));
+    // The folder of costs stays when its files go, and a later export may fill it again.
+    let mut folders = vec![String::new()];
+    for table in folder.folders("")? {
+        if table != COSTS && !manifest.tables.contains_key(&table) {
+            continue;
+        }
+        for partition in all_partitions(folder, &table)? {
+            files.extend(our_files(folder, &table, &partition)?);
+            folders.push(partition::folder(&table, &partition));
+        }
+        if manifest.delta && table != COSTS {
+            let log = format!("{table}/{LOG}");
+            files.extend(
+                folder
+                    .list(&log)?
+                    .into_iter()
+                    .map(|(name, _)| format!("{log}/{name}")),
+            );
+            folders.push(log);
+        }
     }
-    paths
-        .into_iter()
-        .filter_map(Path::to_str)
-        .chain(["", MANIFEST])
+    folders
+        .iter()
+        .chain(&files)
         .try_for_each(|name| folder.permit(name))
 }

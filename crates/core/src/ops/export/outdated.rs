@@ -2,38 +2,36 @@
 
 use std::collections::BTreeSet;
 
-use runlake_store::storage::{JOURNAL, MANIFEST, Storage};
 use runlake_store::{ErrorKind, Result, View};
 
+use super::earlier::Earlier;
 use super::plan::{Planned, plan};
 use super::{ExportOptions, Queries};
-use crate::manifest::{self, FileEntry, Journal, Manifest, TableManifest, sha256};
+use crate::manifest::TableManifest;
 
 /// What those tables were exported with. `None` for one that an interrupted export left half written.
-pub(super) fn find(
-    view: &View,
-    storage: &dyn Storage,
-) -> Result<Vec<(String, Option<ExportOptions>)>> {
+fn find(view: &View, earlier: &Earlier) -> Vec<(String, Option<ExportOptions>)> {
     let meta = &view.state.meta;
     if meta.last_removal == 0 {
-        return Ok(Vec::new());
+        return Vec::new();
     }
-    let manifest: Manifest = manifest::read(storage, MANIFEST)?.unwrap_or_default();
     let mut tables = Vec::new();
-    if manifest.origin == meta.store_id {
+    if let Some(manifest) = &earlier.manifest
+        && manifest.origin == meta.store_id
+    {
         let older = manifest
             .tables
             .iter()
             .filter(|(_, table)| table.commit < meta.last_removal);
         tables.extend(older.map(|(name, table)| (name.clone(), Some(options(name, table)))));
     }
-    let journal: Journal = manifest::read(storage, JOURNAL)?.unwrap_or_default();
-    let half_written = journal
-        .tables
-        .into_keys()
-        .filter(|name| !manifest.tables.contains_key(name));
-    tables.extend(half_written.map(|name| (name, None)));
-    Ok(tables)
+    let unfinished = earlier
+        .journal
+        .iter()
+        .flat_map(|journal| journal.tables.keys());
+    let half_written = unfinished.filter(|name| earlier.table(name).is_none());
+    tables.extend(half_written.map(|name| (name.clone(), None)));
+    tables
 }
 
 fn options(name: &str, table: &TableManifest) -> ExportOptions {
@@ -50,15 +48,15 @@ fn options(name: &str, table: &TableManifest) -> ExportOptions {
     }
 }
 
-/// Adds to `planned` those of `outdated` that can be written again. Returns the others, such as dropped views.
+/// Adds to `planned` those that can be written again. Returns the others, such as dropped views.
 pub(super) async fn add(
-    outdated: Vec<(String, Option<ExportOptions>)>,
+    earlier: &Earlier,
     view: &View,
     queries: Option<&dyn Queries>,
     planned: &mut Vec<Planned>,
 ) -> Result<BTreeSet<String>> {
     let mut to_remove = BTreeSet::new();
-    for (name, options) in outdated {
+    for (name, options) in find(view, earlier) {
         if planned.iter().any(|table| table.layout.name == name) {
             continue;
         }
@@ -75,30 +73,4 @@ pub(super) async fn add(
         }
     }
     Ok(to_remove)
-}
-
-/// The partitions of `table` that have lost a file, or have one of another size or, with `verify`, content.
-pub(super) fn damaged(
-    storage: &dyn Storage,
-    table: &str,
-    files: &[FileEntry],
-    verify: bool,
-) -> Result<Vec<String>> {
-    let mut damaged = Vec::new();
-    for files in files.chunk_by(|a, b| a.partition == b.partition) {
-        let present = storage.list(&super::partition::folder(table, &files[0].partition))?;
-        for file in files {
-            let mut is_whole = present
-                .iter()
-                .any(|(name, bytes)| file.path.ends_with(name) && *bytes == file.bytes);
-            if is_whole && verify {
-                let bytes = storage.read(&file.path, None)?.unwrap_or_default();
-                is_whole = sha256(&bytes[..]).is_ok_and(|sum| sum == file.sha256);
-            }
-            if !is_whole {
-                damaged.push(file.partition.clone());
-            }
-        }
-    }
-    Ok(damaged)
 }

@@ -220,6 +220,23 @@ impl Layout {
         Ok(contents)
     }
 
+    /// The sum of the rows of an exported file. `None` if it lacks a column for that.
+    pub(super) fn sum_of_exported(&self, file: &Source) -> Result<Option<Id>> {
+        let compared = self.compared();
+        if compared
+            .iter()
+            .any(|name| self.schema.index_of(name).is_err())
+        {
+            return Ok(None);
+        }
+        let mut sum = Id::default();
+        for group in file.row_groups() {
+            let hashes = self.hashes(&file.row_group(group, Some(&compared))?)?;
+            sum = hashes.into_iter().fold(sum, Id::plus);
+        }
+        Ok(Some(sum))
+    }
+
     /// In place of its contents, a sum that only the file `name` has, for each of its partitions.
     pub(super) fn contents_by_name(&self, source: &Source, name: &str) -> Result<Contents> {
         let mut contents = Contents::new();

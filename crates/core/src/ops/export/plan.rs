@@ -9,7 +9,7 @@ use runlake_store::storage::{ClosedScratch, UnnamedFile};
 use runlake_store::{DataFile, Error, Result, View, index};
 
 use super::partition::Layout;
-use super::{ExportOptions, Partitioning, Queries};
+use super::{ExportOptions, Partitioning, Queries, delta};
 use crate::batches::{portable, write_parquet};
 use crate::manifest::{FileEntry, Selection};
 use crate::time::TimeRange;
@@ -120,6 +120,9 @@ pub(super) async fn plan(
             Err(_) if asks_for_all(options) => continue,
             Err(error) => return Err(error),
         };
+        if options.delta {
+            delta::check(&layout)?;
+        }
         let units = match (result, table) {
             (Some(batches), _) => vec![spooled(batches).await?],
             (None, table) => table.map_or(Ok(Vec::new()), |table| {
@@ -194,12 +197,11 @@ pub(super) fn layout(name: &str, schema: &SchemaRef, options: &ExportOptions) ->
             .collect()
     });
     // Readers add the partition's name as a column, which must not hide one of the table's own.
-    let own_name = if options.partition == Partitioning::Day {
-        "day"
-    } else {
-        "month"
-    };
-    let partition = if time_column.is_some() && schema.index_of(own_name).is_err() {
+    let is_hidden = options
+        .partition
+        .column()
+        .is_some_and(|name| schema.index_of(name).is_ok());
+    let partition = if time_column.is_some() && !is_hidden {
         options.partition
     } else {
         Partitioning::None

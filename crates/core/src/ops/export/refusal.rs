@@ -3,12 +3,40 @@
 use runlake_store::storage::Storage;
 use runlake_store::{Result, View};
 
+use super::delta::LOG;
+use super::earlier::Earlier;
 use super::inputs::{self, FromFiles};
 use super::plan::Planned;
 use crate::manifest::{Journal, Manifest, Selection};
 
 pub(super) const FOREIGN: &str =
     "was exported from another store or other files; choose another folder, or pass --replace";
+
+/// Why `planned` cannot go into a `folder` of the other kind, even to replace what it holds. Those who read it as files
+/// would get the rows of old versions too.
+pub(super) fn other_kind(
+    folder: &dyn Storage,
+    earlier: &Earlier,
+    planned: &[Planned],
+    wants_delta: bool,
+) -> Result<Option<String>> {
+    const HAS_DELTA: &str = "holds Delta tables; pass --delta, or choose another folder";
+    match (earlier.is_delta(), wants_delta) {
+        (Some(false), true) => Ok(Some(
+            "holds a plain export, and no folder can serve both kinds of reader; choose another for --delta".into(),
+        )),
+        (Some(true), false) => Ok(Some(HAS_DELTA.into())),
+        (None, false) => {
+            for table in planned {
+                if !folder.list(&format!("{}/{LOG}", table.layout.name))?.is_empty() {
+                    return Ok(Some(HAS_DELTA.into()));
+                }
+            }
+            Ok(None)
+        }
+        _ => Ok(None),
+    }
+}
 
 /// Why `planned` cannot go into a `folder` that was exported from the same store or files.
 pub(super) fn find(
@@ -34,7 +62,7 @@ pub(super) fn find(
 }
 
 /// Whether a table that was exported with `earlier` is the one that `now` asks for.
-fn is_same(earlier: &Selection, now: &Selection) -> bool {
+pub(super) fn is_same(earlier: &Selection, now: &Selection) -> bool {
     /// A list of columns from an earlier format version can neither have these nor have left them out.
     #[rustfmt::skip]
     const SINCE_3: [&str; 14] = [

@@ -2,204 +2,211 @@
 //!
 //! 1. Each partition's content is summed up, reading only the store's files that are new since the last export. Late,
 //!    corrected and erased rows all change a sum; compaction changes none.
-//! 2. The partitions that differ are entered in a journal, and a [`TableWriter`] writes those of their files that
-//!    [`renewal`] cannot keep.
+//! 2. The partitions that differ are entered in a journal, and each [`table`] writes and publishes its files.
 //! 3. The [`manifest`] is written, and the journal removed.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
 
 use rayon::prelude::*;
-use runlake_formats::id::Id;
 use runlake_store::storage::{JOURNAL, MANIFEST, Storage};
 use runlake_store::{Error, Result, View};
 
+use super::delta::Log;
+use super::earlier::Earlier;
 use super::inputs::{self, FromFiles};
-use super::partition::{self, Layout, folder};
-use super::plan::{Planned, Unit, UnitRows};
-use super::renewal::{self, Stale};
-use super::write::{TableWriter, is_our_file};
-use super::{ExportOptions, ExportedTable, backup, outdated, refusal};
-use crate::manifest::{self, COSTS, ColumnEntry, Contents, Journal, Manifest, TableManifest};
+use super::plan::Planned;
+use super::sweep::{is_safe, sweep};
+use super::table::{self, Delta, Work, Written};
+use super::{ExportOptions, ExportedTable, backup, refusal, statements};
+use crate::manifest::{self, COSTS, Journal, Manifest, TableManifest};
 
-/// What is to be done for one table.
-struct Work<'p> {
-    planned: &'p Planned,
-    old: TableManifest,
-    /// What each of its units brings.
-    contents: Vec<Contents>,
-    stale: Stale,
+pub(super) struct Update<'a> {
+    pub(super) view: &'a View,
+    pub(super) storage: &'a Arc<dyn Storage>,
+    pub(super) earlier: &'a Earlier,
+    pub(super) planned: &'a [Planned],
+    pub(super) to_remove: &'a BTreeSet<String>,
+    pub(super) files: Option<&'a FromFiles>,
+    pub(super) options: &'a ExportOptions,
 }
 
-pub(super) fn update(
-    view: &View,
-    storage: &dyn Storage,
-    planned: &[Planned],
-    to_remove: &BTreeSet<String>,
-    files: Option<&FromFiles>,
-    options: &ExportOptions,
-) -> Result<Vec<ExportedTable>> {
-    let origin = view.state.meta.store_id;
-    let before: Option<Manifest> = manifest::read(storage, MANIFEST)?;
-    let unfinished: Option<Journal> = manifest::read(storage, JOURNAL)?;
-    let is_foreign = before
-        .as_ref()
-        .is_some_and(|manifest| manifest.origin != origin)
-        || unfinished
-            .as_ref()
-            .is_some_and(|journal| journal.origin != origin);
-    let mut manifest = before.clone().unwrap_or_default();
-    manifest
-        .tables
-        .extend(manifest.costs.take().map(|costs| (COSTS.into(), costs)));
-    let mut journal = unfinished.unwrap_or_default();
-    if !options.replace {
-        let refusal = if is_foreign {
-            Some(refusal::FOREIGN.into())
+impl<'a> Update<'a> {
+    pub(super) fn run(&self) -> Result<Vec<ExportedTable>> {
+        let storage = &**self.storage;
+        let mut manifest = self.earlier.manifest.clone().unwrap_or_default();
+        manifest
+            .tables
+            .extend(manifest.costs.take().map(|costs| (COSTS.into(), costs)));
+        let mut journal = self.earlier.journal.clone().unwrap_or_default();
+        self.check(&manifest, &journal)?;
+
+        // What cannot be kept is treated as an interrupted export's work: rewritten if wanted, else removed.
+        let cannot_stay = |name: &String, table: &mut TableManifest| {
+            self.is_unwanted(name) || has_other_layout(name, table, self.planned)
+        };
+        for (name, table) in manifest.tables.extract_if(.., cannot_stay) {
+            let (_, unfinished) = journal.tables.entry(name).or_default();
+            unfinished.extend(table.files.into_iter().map(|file| file.partition));
+        }
+        let mut all_work = Vec::new();
+        for table in self.planned {
+            let name = &table.layout.name;
+            let old = manifest.tables.remove(name).unwrap_or_default();
+            let (selection, unfinished) = journal.tables.entry(name.clone()).or_default();
+            let delta = self.delta(name, self.grace(table))?;
+            let work = Work::new(
+                self.storage,
+                table,
+                old,
+                unfinished,
+                delta,
+                self.options.verify,
+            )?;
+            *selection = table.layout.selection.clone();
+            *unfinished = work.stale.all();
+            all_work.push(work);
+        }
+        journal.tables.retain(|_, (_, stale)| !stale.is_empty());
+        journal.origin = self.view.state.meta.store_id;
+        journal.delta = self.options.delta;
+        if !journal.tables.is_empty() {
+            write_journal(storage, &journal)?;
+        }
+
+        let mut summary = Vec::new();
+        for (table, exported) in self.write_and_publish(all_work)? {
+            journal.tables.remove(&exported.table);
+            manifest.tables.insert(exported.table.clone(), table);
+            summary.push(exported);
+        }
+        // A table that an earlier export left half written stays in the journal until it is exported again.
+        for (name, (_, stale)) in journal
+            .tables
+            .extract_if(.., |name, _| self.is_unwanted(name))
+        {
+            match self.delta(&name, Duration::ZERO)? {
+                // Its log stays, so that no engine ever meets a version number for the second time.
+                Some(delta) => delta.publish(storage, &name, None, &[], stale)?,
+                None => sweep(storage, &name, &stale, |_| false)?,
+            }
+        }
+        summary.extend(self.to_remove.iter().map(|name| ExportedTable {
+            table: name.clone(),
+            ..ExportedTable::default()
+        }));
+
+        self.write_manifest(manifest)?;
+        if journal.tables.is_empty() {
+            storage.delete(JOURNAL)?;
         } else {
-            refusal::find(storage, &manifest, &journal, planned, files, view)?
-        };
-        if let Some(refusal) = refusal {
-            return Err(Error::invalid(format!("{} {refusal}", storage.locate(""))));
+            write_journal(storage, &journal)?;
+        }
+        Ok(summary)
+    }
+
+    fn is_foreign(&self) -> bool {
+        self.earlier.is_foreign(self.view.state.meta.store_id)
+    }
+
+    fn is_unwanted(&self, table: &str) -> bool {
+        self.is_foreign() || self.to_remove.contains(table)
+    }
+
+    /// Fails if the folder holds what this export must not replace.
+    fn check(&self, manifest: &Manifest, journal: &Journal) -> Result<()> {
+        let storage = &**self.storage;
+        let mut refusal =
+            refusal::other_kind(storage, self.earlier, self.planned, self.options.delta)?;
+        if refusal.is_none() && !self.options.replace {
+            refusal = if self.is_foreign() {
+                Some(refusal::FOREIGN.into())
+            } else {
+                refusal::find(
+                    storage,
+                    manifest,
+                    journal,
+                    self.planned,
+                    self.files,
+                    self.view,
+                )?
+            };
+        }
+        match refusal {
+            Some(refusal) => Err(Error::invalid(format!("{} {refusal}", storage.locate("")))),
+            None => Ok(()),
         }
     }
 
-    // What cannot be kept is treated as an interrupted export's work: rewritten if wanted, else removed.
-    let is_unwanted = |name: &String| is_foreign || to_remove.contains(name);
-    let cannot_stay = |name: &String, table: &mut TableManifest| {
-        is_unwanted(name) || has_other_layout(name, table, planned)
-    };
-    for (name, table) in manifest.tables.extract_if(.., cannot_stay) {
-        let (_, unfinished) = journal.tables.entry(name).or_default();
-        unfinished.extend(table.files.into_iter().map(|file| file.partition));
-    }
-    let mut all_work = Vec::new();
-    for table in planned {
-        let name = &table.layout.name;
-        let old = manifest.tables.remove(name).unwrap_or_default();
-        let (selection, unfinished) = journal.tables.entry(name.clone()).or_default();
-        let mut spoiled = unfinished.clone();
-        spoiled.extend(outdated::damaged(
-            storage,
-            name,
-            &old.files,
-            options.verify,
-        )?);
-        let work = Work::new(table, old, spoiled)?;
-        *selection = table.layout.selection.clone();
-        *unfinished = work.stale.all();
-        all_work.push(work);
-    }
-    journal.tables.retain(|_, (_, stale)| !stale.is_empty());
-    journal.origin = origin;
-    if !journal.tables.is_empty() {
-        write_journal(storage, &journal)?;
-    }
-
-    let mut summary = Vec::new();
-    for work in all_work {
-        let (table, exported) = work.run(storage, view.state.version)?;
-        journal.tables.remove(&exported.table);
-        manifest.tables.insert(exported.table.clone(), table);
-        summary.push(exported);
-    }
-    // A table that an earlier export left half written stays in the journal until it is exported again.
-    for (name, (_, stale)) in journal.tables.extract_if(.., |name, _| is_unwanted(name)) {
-        sweep(storage, &name, &stale, |_| false)?;
-    }
-    summary.extend(to_remove.iter().map(|name| ExportedTable {
-        table: name.clone(),
-        ..ExportedTable::default()
-    }));
-
-    manifest.format_version = manifest::FORMAT_VERSION;
-    manifest.origin = origin;
-    manifest.commit = view.state.version;
-    manifest.restore = manifest
-        .tables
-        .get("documents")
-        .filter(|table| table.options.columns.is_none())
-        .map(|table| backup::for_restore(view, table.options.key.as_deref()))
-        .transpose()?;
-    inputs::record(&mut manifest, planned, files);
-    manifest.costs = manifest.tables.remove(COSTS);
-    if before.as_ref() != Some(&manifest) {
-        let json = serde_json::to_vec_pretty(&manifest).map_err(Error::internal)?;
-        storage.replace(MANIFEST, json.into(), true)?;
-    }
-    if journal.tables.is_empty() {
-        storage.delete(JOURNAL)?;
-    } else {
-        write_journal(storage, &journal)?;
-    }
-    Ok(summary)
-}
-
-impl<'p> Work<'p> {
-    fn new(planned: &'p Planned, old: TableManifest, spoiled: BTreeSet<String>) -> Result<Self> {
-        let layout = &planned.layout;
-        let units = planned.units.par_iter();
-        let contents: Vec<_> = units
-            .map(|unit| contents_of(unit, layout, &old))
-            .collect::<Result<_>>()?;
-        let changed = changed_partitions(layout, &old, &contents);
-        Ok(Self {
-            planned,
-            old,
-            contents,
-            stale: Stale { changed, spoiled },
-        })
-    }
-
-    /// Writes the table's files as of `commit`, and removes those that they replace.
-    fn run(self, storage: &dyn Storage, commit: u64) -> Result<(TableManifest, ExportedTable)> {
-        let Self {
-            planned,
-            old,
-            mut contents,
-            stale,
-        } = self;
-        let Planned {
-            layout,
-            units,
-            query,
-        } = planned;
-        let is_first = is_first(&old);
-        let (mut files, mut tranches) = renewal::plan(old.files, &stale, units, &contents);
-        if files.is_empty() && tranches.is_empty() {
-            tranches.push([(layout.partition_of(None), Vec::new())].into());
+    /// `None` for a plain table, which the hidden one of costs always is.
+    fn delta(&self, table: &str, grace: Duration) -> Result<Option<Delta<'a>>> {
+        if !self.options.delta || table == COSTS || !is_safe(table) {
+            return Ok(None);
         }
-        let writer = TableWriter::new(layout, storage, units, &files, is_first);
-        let new = writer.write(&tranches)?;
-        for (place, sums) in writer.into_contents() {
-            contents[place] = sums;
+        let log = Log::read(&**self.storage, table)?;
+        Ok(Some(Delta { log, grace }))
+    }
+
+    /// There is none if the old files of a table may hold what was erased, pruned or chosen away since.
+    fn grace(&self, Planned { layout, query, .. }: &Planned) -> Duration {
+        let old = self.earlier.table(&layout.name);
+        let has_removal = old.map_or(0, |old| old.commit) < self.view.state.meta.last_removal;
+        let has_other_options =
+            old.is_some_and(|old| !refusal::is_same(&old.options, &layout.selection));
+        let is_replaced = self.options.replace && old.is_some_and(|old| old.query != *query);
+        if has_removal || has_other_options || is_replaced || self.is_foreign() {
+            Duration::ZERO
+        } else {
+            self.options.grace
         }
-        let written = new.len() as u64;
-        files.extend(new);
-        sweep(storage, &layout.name, &stale.all(), |path| {
-            files.iter().any(|file| file.path == path)
-        })?;
-        files.sort_by(|a, b| a.path.cmp(&b.path));
-        let rows = files.iter().map(|file| file.rows).sum();
-        tracing::info!(table = layout.name, rows, written, "exported");
-        let exported = ExportedTable {
-            table: layout.name.clone(),
-            rows,
-            files: files.len() as u64,
-            written,
+    }
+
+    fn write_and_publish(
+        &self,
+        all_work: Vec<Work>,
+    ) -> Result<Vec<(TableManifest, ExportedTable)>> {
+        let mut published = Vec::new();
+        let mut waiting = Vec::new();
+        for work in all_work {
+            let written = work.write(self.view.state.version)?;
+            // Readers of a plain table see some rows twice until it is published. Delta tables wait for each other, so that
+            // they are apart for as short a time as can be.
+            if written.is_delta() {
+                waiting.push(written);
+            } else {
+                published.push(written.publish()?);
+            }
+        }
+        let commits = waiting.into_par_iter().map(Written::publish);
+        published.extend(commits.collect::<Result<Vec<_>>>()?);
+        Ok(published)
+    }
+
+    /// `manifest` has its tables, with that of costs among them.
+    fn write_manifest(&self, mut manifest: Manifest) -> Result<()> {
+        manifest.delta = self.options.delta;
+        manifest.format_version = if manifest.delta {
+            manifest::DELTA_VERSION
+        } else {
+            manifest::PLAIN_VERSION
         };
-        let names = units
-            .iter()
-            .map(|unit| unit.name.clone().unwrap_or_default());
-        let table = TableManifest {
-            commit,
-            query: query.clone(),
-            options: layout.selection.clone(),
-            schema: columns(layout),
-            rows,
-            files,
-            sources: names.zip(contents).collect(),
-        };
-        Ok((table, exported))
+        manifest.origin = self.view.state.meta.store_id;
+        manifest.commit = self.view.state.version;
+        manifest.restore = manifest
+            .tables
+            .get("documents")
+            .filter(|table| table.options.columns.is_none())
+            .map(|table| backup::for_restore(self.view, table.options.key.as_deref()))
+            .transpose()?;
+        inputs::record(&mut manifest, self.planned, self.files);
+        manifest.costs = manifest.tables.remove(COSTS);
+        statements::write(&**self.storage, &manifest)?;
+        if self.earlier.manifest.as_ref() != Some(&manifest) {
+            let json = serde_json::to_vec_pretty(&manifest).map_err(Error::internal)?;
+            self.storage.replace(MANIFEST, json.into(), true)?;
+        }
+        Ok(())
     }
 }
 
@@ -213,95 +220,6 @@ fn has_other_layout(name: &str, table: &TableManifest, planned: &[Planned]) -> b
     let mut layouts = planned.iter().map(|table| &table.layout);
     layouts.any(|layout| {
         layout.name == name
-            && (layout.selection != table.options || columns(layout) != table.schema)
+            && (layout.selection != table.options || table::columns(layout) != table.schema)
     })
-}
-
-fn columns(layout: &Layout) -> Vec<ColumnEntry> {
-    layout
-        .schema
-        .fields()
-        .iter()
-        .map(|field| ColumnEntry {
-            name: field.name().clone(),
-            data_type: field.data_type().to_string(),
-        })
-        .collect()
-}
-
-fn contents_of(unit: &Unit, layout: &Layout, old: &TableManifest) -> Result<Contents> {
-    let name = unit.name.as_deref().unwrap_or_default();
-    if let Some(known) = unit.name.as_ref().and_then(|name| old.sources.get(name)) {
-        return Ok(known.clone());
-    }
-    match &unit.rows {
-        UnitRows::Written { entry, .. } => Ok([(entry.partition.clone(), Id::of(name))].into()),
-        UnitRows::ToRead(open) if !unit.is_compared || is_first(old) => {
-            layout.contents_by_name(&open()?, name)
-        }
-        UnitRows::ToRead(open) => layout.contents(&open()?),
-    }
-}
-
-/// The first export of a table has nothing to compare its rows with. It sums them up as it writes them, and so reads
-/// them only once.
-fn is_first(old: &TableManifest) -> bool {
-    old.files.is_empty() && old.sources.is_empty()
-}
-
-/// Those whose rows are not the ones that were exported, or that have no file yet.
-fn changed_partitions(
-    layout: &Layout,
-    old: &TableManifest,
-    contents: &[Contents],
-) -> BTreeSet<String> {
-    let mut was = sums(layout, old.sources.values());
-    was.retain(|partition, _| old.files.iter().any(|file| file.partition == *partition));
-    let now = sums(layout, contents.iter());
-    let all = was.keys().chain(now.keys());
-    all.filter(|partition| was.get(*partition) != now.get(*partition))
-        .cloned()
-        .collect()
-}
-
-/// The content of each partition. A table without rows has one, for its schema.
-fn sums<'c>(layout: &Layout, sources: impl Iterator<Item = &'c Contents>) -> Contents {
-    let mut sums = Contents::new();
-    for (partition, sum) in sources.flatten() {
-        partition::add(&mut sums, partition, *sum);
-    }
-    if sums.is_empty() {
-        sums.insert(layout.partition_of(None), Id::default());
-    }
-    sums
-}
-
-/// Deletes the files that runlake wrote in `partitions`, except those that are `current`.
-fn sweep(
-    storage: &dyn Storage,
-    table: &str,
-    partitions: &BTreeSet<String>,
-    current: impl Fn(&str) -> bool,
-) -> Result<()> {
-    // The names come from files in the folder, which anyone may have edited.
-    for partition in partitions.iter().filter(|partition| {
-        ![table, partition]
-            .iter()
-            .any(|name| name.contains(['/', '\\', '.']))
-    }) {
-        let folder = folder(table, partition);
-        let ours = storage
-            .list(&folder)?
-            .into_iter()
-            .filter(|(name, _)| is_our_file(table, name))
-            .map(|(name, _)| format!("{folder}/{name}"));
-        ours.filter(|path| !current(path))
-            .try_for_each(|path| storage.delete(&path))?;
-        storage.settle(&folder)?;
-    }
-    if partitions.is_empty() {
-        return Ok(());
-    }
-    storage.settle(table)?;
-    storage.settle("")
 }

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Mutex;
 
 use rayon::prelude::*;
+use runlake_formats::id::Id;
 use runlake_store::portable::{RowGroup, Rows};
 use runlake_store::storage::{Scratch, Storage};
 use runlake_store::sync::{cores, lock};
@@ -23,7 +24,43 @@ fn ending(table: &str) -> &'static str {
 pub(super) fn is_our_file(table: &str, name: &str) -> bool {
     name.strip_prefix("runlake-")
         .and_then(|name| name.strip_suffix(ending(table)))
-        .is_some_and(|number| number.parse::<u32>().is_ok())
+        .is_some_and(|stem| stem.parse::<u32>().is_ok() || Id::parse(stem).is_some())
+}
+
+/// How new files are named.
+pub(super) enum Naming {
+    /// By the first number whose path is not among these. The file replaces what lies there at once.
+    FirstFree(Mutex<BTreeSet<String>>),
+    /// No name is ever used twice.
+    Random,
+}
+
+impl Naming {
+    pub(super) fn first_free(kept: &[FileEntry]) -> Self {
+        Self::FirstFree(Mutex::new(
+            kept.iter().map(|file| file.path.clone()).collect(),
+        ))
+    }
+
+    fn next_path(&self, table: &str, partition: &str) -> String {
+        let path = |stem: String| {
+            format!(
+                "{}/runlake-{stem}{}",
+                folder(table, partition),
+                ending(table)
+            )
+        };
+        match self {
+            Self::FirstFree(taken) => {
+                let mut taken = lock(taken);
+                let mut paths = (0_u32..).map(|number| path(format!("{number:05}")));
+                paths
+                    .find(|path| taken.insert(path.clone()))
+                    .unwrap_or_default()
+            }
+            Self::Random => path(Id::random().to_string()),
+        }
+    }
 }
 
 pub(super) struct TableWriter<'a> {
@@ -32,8 +69,7 @@ pub(super) struct TableWriter<'a> {
     units: &'a [Unit],
     /// For each unit, what its rows have brought so far, if that is to be worked out.
     contents: Vec<Option<Mutex<Contents>>>,
-    /// The paths that are in use. A new file takes the first that is free, and replaces what lies there at once.
-    taken: Mutex<BTreeSet<String>>,
+    naming: Naming,
 }
 
 impl<'a> TableWriter<'a> {
@@ -42,10 +78,9 @@ impl<'a> TableWriter<'a> {
         layout: &'a Layout,
         storage: &'a dyn Storage,
         units: &'a [Unit],
-        kept: &[FileEntry],
+        naming: Naming,
         sums_contents: bool,
     ) -> Self {
-        let taken = Mutex::new(kept.iter().map(|file| file.path.clone()).collect());
         Self {
             layout,
             storage,
@@ -54,7 +89,7 @@ impl<'a> TableWriter<'a> {
                 .iter()
                 .map(|unit| (sums_contents && unit.is_compared).then(Mutex::default))
                 .collect(),
-            taken,
+            naming,
         }
     }
 
@@ -149,16 +184,6 @@ impl<'a> TableWriter<'a> {
             .collect();
         Ok(files?.concat())
     }
-
-    fn free_path(&self, partition: &str) -> String {
-        let folder = folder(&self.layout.name, partition);
-        let mut taken = lock(&self.taken);
-        let ending = ending(&self.layout.name);
-        let mut paths = (0_u32..).map(|number| format!("{folder}/runlake-{number:05}{ending}"));
-        paths
-            .find(|path| taken.insert(path.clone()))
-            .unwrap_or_default()
-    }
 }
 
 /// The files of one tranche in one partition.
@@ -199,7 +224,10 @@ impl<'a> PartitionWriter<'a> {
 
     /// Puts a finished file in its place.
     fn install(&mut self, scratch: Scratch, mut entry: FileEntry) -> Result<()> {
-        entry.path = self.table.free_path(&self.partition);
+        entry.path = self
+            .table
+            .naming
+            .next_path(&self.table.layout.name, &self.partition);
         entry.sources = self.sources.clone();
         self.table.storage.install(&entry.path, scratch)?;
         self.done.push(entry);

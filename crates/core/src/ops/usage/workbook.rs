@@ -4,14 +4,13 @@ use arrow::array::{Array, AsArray};
 use arrow::datatypes::{DataType, Float64Type};
 use runlake_formats::text::clip;
 use runlake_store::{Error, Result};
-use rust_xlsxwriter::{Format, FormatAlign, FormatBorder, Workbook, Worksheet, XlsxError};
+use rust_xlsxwriter::{Format, FormatAlign, FormatBorder, Workbook, Worksheet};
 
 use super::{Cell, UsageTable};
+use crate::batches::workbook::{CELL_BYTES, WIDEST_COLUMN, failed};
 
-/// Excel's limits on a cell and on a sheet.
-const CELL_BYTES: usize = 32_767;
+/// Excel's limit, with room for the total and the notes.
 const MAX_ROWS: usize = 1_048_000;
-const WIDEST_COLUMN: usize = 60;
 
 impl UsageTable {
     /// The bytes of an `.xlsx` file with the columns of [`Self::to_batch`], a total row, and the notes below it.
@@ -116,8 +115,4 @@ impl UsageTable {
             .map(drop)
             .map_err(failed)
     }
-}
-
-fn failed(error: XlsxError) -> Error {
-    Error::invalid(format!("cannot make the workbook: {error}"))
 }

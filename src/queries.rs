@@ -1,12 +1,12 @@
-//! The files in `queries`, which the command can run by name.
+//! The files in `queries`, which the command can run by name, and which are views in SQL.
 
 macro_rules! queries {
     ($($path:literal),*) => {
-        [$(($path, include_str!(concat!("../../queries/", $path, ".sql")))),*]
+        [$(($path, include_str!(concat!("../queries/", $path, ".sql")))),*]
     };
 }
 
-const ALL: &[(&str, &str)] = &queries![
+pub(crate) const VIEWS: &[(&str, &str)] = &queries![
     "cache_hit_rate",
     "cost_by_project",
     "dearest_runs",
@@ -22,9 +22,10 @@ const ALL: &[(&str, &str)] = &queries![
     "text_search",
     "tokens_by_day_and_model",
     "tool_loops",
-    "unpriced_calls",
-    "with_table/reconcile_bill"
+    "unpriced_calls"
 ];
+/// These need a file of the user's.
+const WITH_TABLE: &[(&str, &str)] = &queries!["with_table/reconcile_bill"];
 
 fn stem(path: &str) -> &str {
     path.rsplit('/')
@@ -34,13 +35,19 @@ fn stem(path: &str) -> &str {
 }
 
 /// The query that `name` stands for: `failed_runs`, or `queries/failed_runs.sql`.
-pub(super) fn named(name: &str) -> Option<&'static str> {
+pub(crate) fn named(name: &str) -> Option<&'static str> {
     let name = name.trim_start_matches("queries/").trim_end_matches(".sql");
-    ALL.iter()
+    VIEWS
+        .iter()
+        .chain(WITH_TABLE)
         .find(|(path, _)| *path == name || stem(path) == name)
         .map(|(_, query)| *query)
 }
 
-pub(super) fn names() -> Vec<&'static str> {
-    ALL.iter().map(|(path, _)| stem(path)).collect()
+pub(crate) fn names() -> Vec<&'static str> {
+    VIEWS
+        .iter()
+        .chain(WITH_TABLE)
+        .map(|(path, _)| stem(path))
+        .collect()
 }
