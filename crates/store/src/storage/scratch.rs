@@ -9,6 +9,8 @@ use super::system;
 
 /// The drive is given so much of a file at a time, while the rest is still being made.
 const STRETCH_BYTES: u64 = 4 << 20;
+/// Only so much of the end of a file stays in the system's cache, so that a large one reuses its own memory.
+const CACHED_BYTES: u64 = 32 << 20;
 
 pub struct Scratch {
     pub(super) file: File,
@@ -25,7 +27,12 @@ impl Write for Scratch {
         let start = whole_stretches(self.written);
         self.written += length as u64;
         if self.is_in_place {
-            system::start_writing(&self.file, start..whole_stretches(self.written));
+            let end = whole_stretches(self.written);
+            system::start_writing(&self.file, start..end);
+            system::release(
+                &self.file,
+                start.saturating_sub(CACHED_BYTES)..end.saturating_sub(CACHED_BYTES),
+            );
         }
         Ok(length)
     }

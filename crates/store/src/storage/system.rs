@@ -25,7 +25,12 @@ pub(super) fn sync(file: &File) -> io::Result<()> {
 
 /// Has the system begin to write a `range` of a file to the drive, so that a later [`sync`] finds less to do.
 pub(super) fn start_writing(file: &File, range: Range<u64>) {
-    // Linux takes this advice by writing the pages that have changed. Those then stay in its cache.
+    // Linux takes that advice by writing the pages that have changed. Those then stay in its cache.
+    release(file, range);
+}
+
+/// Lets the system drop a `range` of a file from its cache, as far as that is on the drive.
+pub(super) fn release(file: &File, range: Range<u64>) {
     #[cfg(target_os = "linux")]
     if let Some(length) = std::num::NonZero::new(range.end - range.start) {
         rustix::fs::fadvise(
