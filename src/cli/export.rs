@@ -39,7 +39,7 @@ impl Context {
             .with_replace(replace)
             .with_verify(verify)
             .with_delta(delta);
-        options.grace = grace.unwrap_or(options.grace);
+        options.grace = grace;
         options.queries = queries.into_iter().collect();
         options.key = filter.key;
         options.mode = mode;

@@ -276,7 +276,7 @@ pub(super) struct Export {
     /// Write Delta Lake tables, which a warehouse follows by itself and never sees half written
     #[arg(long)]
     pub(super) delta: bool,
-    /// How long replaced files of a Delta table stay for its readers, such as 30min or 7d [default: 1h]
+    /// How long replaced files of a Delta table stay for its readers, such as 7d; later exports keep it [default: 1h]
     #[arg(long, value_parser = duration, value_name = "TIME", requires = "delta")]
     pub(super) grace: Option<Duration>,
     /// Keep the folder current as the store changes, until stopped

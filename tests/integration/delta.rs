@@ -68,6 +68,12 @@ fn a_replaced_file_stays_for_the_grace_period() {
     lake.write("out/usage/month=2026-07/mine.parquet", "not runlake's");
     export(&lake, &["--grace", "0.001"]).ends(0, "");
     assert_eq!(data_files(&lake, "usage"), 2);
+
+    // Later exports keep it.
+    add(&lake, "s", 3, "");
+    export(&lake, &[]).ends(0, "");
+    export(&lake, &[]).ends(0, "");
+    assert_eq!(data_files(&lake, "usage"), 2);
 }
 
 #[test]
@@ -180,13 +186,94 @@ fn a_log_with_a_gap_is_refused_and_a_deleted_table_is_written_anew() {
 }
 
 #[test]
-fn a_name_that_spark_cannot_read_is_refused_before_anything_is_written() {
+fn a_computed_column_gets_a_name_that_spark_takes() {
     let lake = Lake::with(&[&project("sample_data/codex")]);
-    export(&lake, &["--query", "q=SELECT 1 AS \"a b\""]).ends(1, "with AS");
+    lake.ok(&["view", "sums", "SELECT min(created_at) AS created_at, 1 AS \"Month\", count(*), sum(cost_usd), 2 AS \"COUNT\" FROM usage"]);
+    export(&lake, &["sums", "cost_by_project"]).ends(0, "");
+    let schema = parquet(&files(lake.path("out/sums")).pop().unwrap())[0].schema();
+    let names = Vec::from_iter(schema.fields().iter().map(|field| field.name().as_str()));
+    assert_eq!(
+        names,
+        ["created_at", "Month", "count", "sum_cost_usd", "COUNT_2"]
+    );
     export(
         &lake,
-        &["--query", "q=SELECT created_at, 1 AS \"Month\" FROM usage"],
+        &["--query", "q=SELECT named_struct('a b', 1) AS record"],
     )
-    .ends(1, "apart from case");
-    assert!(!lake.path("out").exists());
+    .ends(1, "`a b`");
+}
+
+#[test]
+fn verify_mends_a_log_that_misdescribes_a_file() {
+    let lake = Lake::new();
+    add(&lake, "s", 0, "");
+    export(&lake, &[]).ends(0, "");
+    let commit = "out/usage/_delta_log/00000000000000000000.json";
+    let wrong = read(lake.path(commit)).replace(r#""month":"2026-07""#, r#""month":"2020-01""#);
+    lake.write(commit, wrong).write(
+        "out/usage/_delta_log/_last_checkpoint",
+        r#"{"version":50,"size":3}"#,
+    );
+    export(&lake, &["--verify"]).ends(0, "");
+    assert_eq!(actions(&lake, "usage", 1), "commitInfo protocol remove add");
+    assert!(!lake.path("out/usage/_delta_log/_last_checkpoint").exists());
+}
+
+#[test]
+fn an_erasure_reaches_a_table_that_only_a_lost_manifest_knew() {
+    for kind in [&[][..], &["--delta"]] {
+        let lake = Lake::new();
+        let export = |more: &[&str]| lake.ok(&[&["export", "--out", "out"], kind, more].concat());
+        add(&lake, "gone", 0, "marker");
+        export(&["messages", "--query", "quoted=SELECT content FROM messages"]);
+        lake.write("out/_runlake_manifest.json", "{");
+        export(&["usage", "--verify"]);
+        assert_eq!(holders(lake.path("out"), "marker").len(), 2);
+        lake.ok(&["erase", "--key", "gone", "--yes"]);
+        export(&["usage"]);
+        assert_eq!(holders(lake.path("out"), "marker"), [""; 0]);
+        assert!(!lake.path("out/_runlake_unfinished").exists());
+    }
+}
+
+#[test]
+fn narrowing_a_folder_to_one_key_leaves_nothing_of_the_others() {
+    for kind in [&[][..], &["--delta"]] {
+        let lake = Lake::new();
+        add(&lake, "kept", 0, "");
+        add(&lake, "gone", 1, "marker");
+        lake.write("bad.jsonl", "{}\n{\"marker\n")
+            .run(&["ingest", "bad.jsonl"])
+            .ends(3, "");
+        for more in [&[][..], &["--key", "kept", "--replace"]] {
+            lake.ok(&[&["export", "--out", "out"], kind, more].concat());
+        }
+        assert_eq!(holders(lake.path("out"), "marker"), [""; 0]);
+    }
+}
+
+#[test]
+fn from_files_a_dropped_log_and_pruned_text_go_at_once() {
+    let lake = Lake::new();
+    lake.write_lines(
+        "logs/a.jsonl",
+        [
+            claude("a", 0, MORNING - 9_000 * 86_400, 1, "old"),
+            claude("a", 1, MORNING - 400 * 86_400, 1, "aging"),
+        ],
+    )
+    .write_lines("logs/b.jsonl", [claude("b", 2, MORNING, 1, "dropped")]);
+    export(&lake, &["--from", "logs"]).ends(0, "");
+    std::fs::remove_file(lake.path("logs/b.jsonl")).unwrap();
+    export(&lake, &["--from", "logs", "--replace"]).ends(0, "");
+    assert_eq!(holders(lake.path("out"), "dropped"), [""; 0]);
+
+    for (days, is_kept) in [(8_000, true), (30, false)] {
+        lake.write(
+            "store/settings.toml",
+            format!("[retention]\ntext_days = {days}\n"),
+        );
+        export(&lake, &["--from", "logs"]).ends(0, "");
+        assert_eq!(holders(lake.path("out"), "aging").is_empty(), !is_kept);
+    }
 }

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io::Read;
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use arrow::array::RecordBatch;
 use runlake_formats::id::Id;
@@ -63,7 +64,13 @@ pub struct Manifest {
     /// Its tables are Delta tables.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub delta: bool,
+    /// How long their replaced files stay, if an export has said so.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub grace: Option<Duration>,
     pub tables: BTreeMap<String, TableManifest>,
+    /// The folders of tables that only a lost manifest knew. An erasure removes them.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub forgotten: BTreeSet<String>,
     /// There if `documents` is, with all its columns.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub restore: Option<ForRestore>,
@@ -232,7 +239,9 @@ pub fn read<T: DeserializeOwned>(storage: &dyn Storage, name: &str) -> Result<Op
         let place = storage.locate(name);
         Error::new(
             ErrorKind::Damaged,
-            format!("{place} cannot be read: {error}; `export --verify` writes it anew"),
+            format!(
+                "{place} cannot be read: {error}; to write it anew, export with the same tables and options as before, and add --verify, or --replace if you use --from"
+            ),
         )
     };
     let value: serde_json::Value = serde_json::from_slice(&bytes).map_err(unreadable)?;

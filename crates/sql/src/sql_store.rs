@@ -63,6 +63,7 @@ impl Queries for ExportQueries {
 
     async fn read(&self, name: &str) -> Result<BatchStream> {
         let session = self.session().await?;
+        session.add_built_in(name).await?;
         let can_name_folder = Table::named(name).is_some() || check_name(name).is_ok();
         if !can_name_folder || !session.table_names().iter().any(|table| table == name) {
             return Err(session.missing_table(name));

@@ -62,17 +62,18 @@ impl BatchStream {
     #[doc(hidden)]
     pub fn portable(self) -> Self {
         let schema = portable::schema(&self.schema);
-        self.with_types(schema)
+        self.with_schema(schema)
     }
 
     /// The same rows, in types that CSV and JSON can show.
     #[doc(hidden)]
     pub fn printable(self) -> Self {
         let schema = portable::text_schema(&self.schema);
-        self.with_types(schema)
+        self.with_schema(schema)
     }
 
-    fn with_types(self, schema: SchemaRef) -> Self {
+    /// The same rows, with the names and types of `schema`.
+    pub(crate) fn with_schema(self, schema: SchemaRef) -> Self {
         Self::new(
             schema.clone(),
             self.batches

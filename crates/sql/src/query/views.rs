@@ -45,7 +45,7 @@ impl Session {
     }
 
     /// Adds the built-in view `name`, if there is one. Planning all of them would slow every query down.
-    pub(super) async fn add_built_in(&self, name: &str) -> Result<()> {
+    pub(crate) async fn add_built_in(&self, name: &str) -> Result<()> {
         match self.built_in.iter().find(|(own, _)| *own == name) {
             Some((_, query)) if !self.context.table_exist(name).or_error()? => {
                 self.add_view(name, query).await

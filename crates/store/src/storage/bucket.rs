@@ -185,19 +185,42 @@ impl Bucket {
     where
         F: Future<Output = object_store::Result<T>> + Send + 'static,
     {
-        if let Some(lease) = &self.lease
-            && matches!(action, "write" | "delete")
-        {
-            lease.check()?;
-        }
         self.start(action, name, request).wait()
+    }
+
+    /// The same for a request that changes an object, which it may do only while its lease holds.
+    fn change<T: Send + 'static, F>(
+        &self,
+        action: &'static str,
+        name: &str,
+        request: impl FnOnce(Arc<Clients>, Path) -> F,
+    ) -> Result<Option<T>>
+    where
+        F: Future<Output = object_store::Result<T>> + Send + 'static,
+    {
+        let Some(lease) = &self.lease else {
+            return self.request(action, name, request);
+        };
+        lease.check()?;
+        let running_out = lease.running_out();
+        // A request is tried again for minutes, and must not land after another export has taken over.
+        self.request(action, name, |clients, path| {
+            let request = request(clients, path);
+            async move {
+                tokio::select! {
+                    biased;
+                    () = running_out => Err(local_failure(std::io::Error::other("the lock on the export could not be renewed"))),
+                    outcome = request => outcome,
+                }
+            }
+        })
     }
 
     /// The version of the object that this call wrote, or `None` if the condition in `mode` does not hold.
     fn put_if(&self, name: &str, bytes: Bytes, mode: PutMode) -> Result<Option<UpdateVersion>> {
         use object_store::Error::{AlreadyExists, Precondition};
         let payload = PutPayload::from(bytes);
-        let put = self.request("write", name, |clients, path| async move {
+        let put = self.change("write", name, |clients, path| async move {
             let client = clients.for_bytes(payload.content_length() as u64);
             match client.put_opts(&path, payload, mode.into()).await {
                 Err(AlreadyExists { .. } | Precondition { .. }) => Ok(None),
@@ -243,7 +266,7 @@ impl lease::Place for Bucket {
     }
 }
 
-fn unreadable(error: std::io::Error) -> object_store::Error {
+fn local_failure(error: std::io::Error) -> object_store::Error {
     object_store::Error::Generic {
         store: "bucket",
         source: error.into(),
@@ -254,7 +277,7 @@ fn unreadable(error: std::io::Error) -> object_store::Error {
 async fn next_part(file: &mut tokio::fs::File) -> object_store::Result<Vec<u8>> {
     let mut part = Vec::new();
     let read = file.take(PART_BYTES).read_to_end(&mut part).await;
-    read.map(|_| part).map_err(unreadable)
+    read.map(|_| part).map_err(local_failure)
 }
 
 async fn upload_parts(
@@ -305,7 +328,7 @@ impl Storage for Bucket {
     }
 
     fn write(&self, name: &str, parts: Vec<Bytes>) -> Result<()> {
-        self.request("write", name, |clients, path| async move {
+        self.change("write", name, |clients, path| async move {
             let payload = PutPayload::from_iter(parts);
             clients
                 .for_bytes(payload.content_length() as u64)
@@ -358,7 +381,7 @@ impl Storage for Bucket {
 
     fn install(&self, name: &str, Scratch { mut file, .. }: Scratch) -> Result<()> {
         let upload = |clients: Arc<Clients>, path| async move {
-            std::io::Seek::rewind(&mut file).map_err(unreadable)?;
+            std::io::Seek::rewind(&mut file).map_err(local_failure)?;
             let mut file = tokio::fs::File::from_std(file);
             let first = next_part(&mut file).await?;
             if (first.len() as u64) < PART_BYTES {
@@ -372,7 +395,7 @@ impl Storage for Bucket {
             }
             outcome
         };
-        self.request("write", name, upload).map(drop)
+        self.change("write", name, upload).map(drop)
     }
 
     fn list(&self, folder: &str) -> Result<Vec<(String, u64)>> {
@@ -393,7 +416,7 @@ impl Storage for Bucket {
     }
 
     fn delete(&self, name: &str) -> Result<()> {
-        self.request("delete", name, |clients, path| async move {
+        self.change("delete", name, |clients, path| async move {
             clients.delete(&path).await
         })
         .map(drop)

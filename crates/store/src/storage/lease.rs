@@ -4,7 +4,8 @@
 //! the file unchanged for long enough takes it over. Every write is conditional on the version that its writer saw, so
 //! only one of them succeeds. Each process goes by its own clock, and the holder stops well before the others begin.
 //!
-//! The file is one line: a hash of the holder's machine, the id of its process, and a random number.
+//! The file is one line: a hash of the holder's machine, the id of its process, a random number for the holder, and
+//! one for the write.
 
 use std::sync::mpsc::{RecvTimeoutError, Sender, channel};
 use std::sync::{Arc, Mutex};
@@ -20,8 +21,9 @@ use crate::{Error, Result};
 
 pub(super) const FILE: &str = "_runlake_lock";
 const RENEW_EVERY: Duration = Duration::from_secs(5);
-/// The holder changes nothing later than this after its last renewal.
+/// So long after its last renewal, the holder begins no change, and then gives up those that are under way.
 const GOOD_FOR: Duration = Duration::from_secs(15);
+const GIVE_UP_AFTER: Duration = Duration::from_secs(25);
 const TAKE_OVER_AFTER: Duration = Duration::from_secs(30);
 const LOOK_EVERY: Duration = Duration::from_millis(250);
 
@@ -45,9 +47,12 @@ pub(super) struct Lease {
 
 struct Holder {
     place: Box<dyn Place>,
-    /// The version of the file, and when its write began. That is by the wall clock, which also runs while a laptop
-    /// sleeps. `None` once the lease is lost.
-    held: Mutex<Option<(UpdateVersion, SystemTime)>>,
+    /// What each of its writes begins with.
+    name: String,
+    /// That of the file. `None` once the lease is lost.
+    version: Mutex<Option<UpdateVersion>>,
+    /// When its last successful write began. That is by the wall clock, which also runs while a laptop sleeps.
+    renewed_at: Mutex<SystemTime>,
 }
 
 impl Lease {
@@ -55,9 +60,12 @@ impl Lease {
         place: impl Place + 'static,
         may_wait: impl Fn() -> Result<()>,
     ) -> Result<Self> {
+        let machine = machine().unwrap_or_else(Id::random);
         let holder = Arc::new(Holder {
             place: Box::new(place),
-            held: Mutex::default(),
+            name: format!("{machine} {} {}", std::process::id(), Id::random()),
+            version: Mutex::default(),
+            renewed_at: Mutex::new(SystemTime::now()),
         });
         holder.wait_for_turn(may_wait)?;
         let (stop, stopped) = channel();
@@ -65,7 +73,7 @@ impl Lease {
         let renew = move || {
             while stopped.recv_timeout(RENEW_EVERY) == Err(RecvTimeoutError::Timeout) {
                 // If it keeps failing, the next check says so.
-                own.renew_if_older(Duration::ZERO).ok();
+                own.renew().ok();
             }
         };
         let thread = std::thread::Builder::new().spawn(renew);
@@ -77,9 +85,22 @@ impl Lease {
         })
     }
 
-    /// Fails unless the lease will hold for some seconds more.
+    /// Fails unless the lease will hold for some seconds more. It renews it if need be.
     pub(super) fn check(&self) -> Result<()> {
-        self.holder.renew_if_older(GOOD_FOR)
+        while !self.holder.was_renewed_within(GOOD_FOR) {
+            self.holder.renew()?;
+        }
+        Ok(())
+    }
+
+    /// Ends once another process may take the lease over at any moment.
+    pub(super) fn running_out(&self) -> impl Future<Output = ()> + Send + use<> {
+        let holder = self.holder.clone();
+        async move {
+            while holder.was_renewed_within(GIVE_UP_AFTER) {
+                tokio::time::sleep(LOOK_EVERY).await;
+            }
+        }
     }
 }
 
@@ -100,8 +121,8 @@ impl Holder {
         let mut seen = (Bytes::new(), Instant::now());
         let mut over = None;
         loop {
-            if let Some(held) = self.write(over)? {
-                *lock(&self.held) = Some(held);
+            if let Some(version) = self.write(over)? {
+                *lock(&self.version) = Some(version);
                 return Ok(());
             }
             over = loop {
@@ -120,33 +141,42 @@ impl Holder {
         }
     }
 
-    fn write(&self, over: Option<UpdateVersion>) -> Result<Option<(UpdateVersion, SystemTime)>> {
+    /// The new version, or `None` if another process has the file.
+    fn write(&self, mut over: Option<UpdateVersion>) -> Result<Option<UpdateVersion>> {
         let began = SystemTime::now();
-        let machine = machine().unwrap_or_else(Id::random);
-        let content = Bytes::from(format!(
-            "{machine} {} {}\n",
-            std::process::id(),
-            Id::random()
-        ));
-        let mut version = self.place.put(content.clone(), over)?;
-        if version.is_none() {
-            // A request that was sent again is refused because of its own first try.
-            let own = self.place.get()?.filter(|(stored, _)| *stored == content);
-            version = own.map(|(_, version)| version);
-        }
-        Ok(version.map(|version| (version, began)))
+        let content = Bytes::from(format!("{} {}\n", self.name, Id::random()));
+        let version = loop {
+            if let Some(version) = self.place.put(content.clone(), over)? {
+                break version;
+            }
+            // A write of its own may have landed although the answer was lost: this one, or an earlier one.
+            match self.place.get()? {
+                Some((stored, version)) if stored == content => break version,
+                Some((stored, version)) if stored.starts_with(self.name.as_bytes()) => {
+                    over = Some(version)
+                }
+                _ => return Ok(None),
+            }
+        };
+        *lock(&self.renewed_at) = began;
+        Ok(Some(version))
     }
 
-    fn renew_if_older(&self, age: Duration) -> Result<()> {
-        let mut held = lock(&self.held);
-        if let Some((version, began)) = &*held
-            && !began.elapsed().is_ok_and(|elapsed| elapsed < age)
-        {
-            *held = self.write(Some(version.clone()))?;
+    fn was_renewed_within(&self, time: Duration) -> bool {
+        lock(&self.renewed_at)
+            .elapsed()
+            .is_ok_and(|elapsed| elapsed < time)
+    }
+
+    fn renew(&self) -> Result<()> {
+        let mut version = lock(&self.version);
+        if version.is_some() {
+            *version = self.write(version.clone())?;
         }
-        if held.is_some() {
+        if version.is_some() {
             return Ok(());
         }
+        *lock(&self.renewed_at) = SystemTime::UNIX_EPOCH;
         Err(Error::unavailable(format!(
             "another export took {} over while this one was held up",
             self.place.url()

@@ -1,10 +1,13 @@
 //! What earlier exports have left in a folder.
 
+use std::collections::BTreeSet;
+
 use runlake_formats::id::Id;
 use runlake_store::storage::{JOURNAL, MANIFEST, Storage};
 use runlake_store::{ErrorKind, Result};
 use serde::de::DeserializeOwned;
 
+use super::sweep::tables_with_our_files;
 use crate::manifest::{self, Journal, Manifest, TableManifest};
 
 pub(super) struct Earlier {
@@ -12,14 +15,23 @@ pub(super) struct Earlier {
     pub(super) manifest: Option<Manifest>,
     /// That of those that were interrupted since.
     pub(super) journal: Option<Journal>,
+    /// As in the manifest.
+    pub(super) forgotten: BTreeSet<String>,
 }
 
 impl Earlier {
     /// With `may_start_over`, a file that cannot be read counts as absent.
     pub(super) fn read(storage: &dyn Storage, may_start_over: bool) -> Result<Self> {
+        let manifest: Option<Manifest> = read(storage, MANIFEST, may_start_over)?;
+        let journal: Option<Journal> = read(storage, JOURNAL, may_start_over)?;
+        let forgotten = match &manifest {
+            Some(manifest) => manifest.forgotten.clone(),
+            None => tables_with_our_files(storage)?,
+        };
         Ok(Self {
-            manifest: read(storage, MANIFEST, may_start_over)?,
-            journal: read(storage, JOURNAL, may_start_over)?,
+            manifest,
+            journal,
+            forgotten,
         })
     }
 

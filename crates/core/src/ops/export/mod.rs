@@ -48,7 +48,7 @@ use crate::manifest::{COSTS, Partitioning};
 use crate::time::TimeRange;
 
 /// What to export.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct ExportOptions {
     /// Tables and views. With none, and no queries, all but `tool_io` that the other options apply to.
@@ -73,28 +73,9 @@ pub struct ExportOptions {
     pub mode: Option<u32>,
     /// Write each table as a Delta Lake table.
     pub delta: bool,
-    /// How long the files that a Delta table no longer has stay for its readers; an hour by default. After an erasure or
-    /// a prune they go at once.
-    pub grace: Duration,
-}
-
-impl Default for ExportOptions {
-    fn default() -> Self {
-        Self {
-            tables: Vec::new(),
-            queries: BTreeMap::new(),
-            partition: Partitioning::default(),
-            key: None,
-            range: TimeRange::default(),
-            columns: Vec::new(),
-            without: Vec::new(),
-            replace: false,
-            verify: false,
-            mode: None,
-            delta: false,
-            grace: Duration::from_secs(3600),
-        }
-    }
+    /// How long the files that a Delta table no longer has stay for its readers. With none, as in the last export, and at
+    /// first an hour. After an erasure or a prune they go at once.
+    pub grace: Option<Duration>,
 }
 
 impl ExportOptions {
@@ -109,7 +90,7 @@ impl ExportOptions {
         with_verify: verify = bool,
         with_mode: mode = Some(u32),
         with_delta: delta = bool,
-        with_grace: grace = Duration,
+        with_grace: grace = Some(Duration),
     }
 
     /// Adds one of [`queries`](Self::queries).
@@ -207,6 +188,16 @@ impl Export {
         }
 
         let mut to_remove = outdated::add(&earlier, &view, queries, &mut planned).await?;
+        if self.options.replace {
+            // A table that the new options do not apply to, such as `rejects` under a key, must not stay as it was.
+            let mut passed_over = plan::names(&view, &self.options)?;
+            passed_over.retain(|name| planned.iter().all(|table| table.layout.name != *name));
+            to_remove.extend(
+                passed_over
+                    .into_iter()
+                    .filter(|name| earlier.table(name).is_some()),
+            );
+        }
         let (options, files) = (self.options.clone(), self.files.clone());
         tokio::task::spawn_blocking(move || {
             match backup::plan_costs(&view, &planned)? {

@@ -9,7 +9,8 @@ use super::plan::{Planned, plan};
 use super::{ExportOptions, Queries};
 use crate::manifest::TableManifest;
 
-/// What those tables were exported with. `None` for one that an interrupted export left half written.
+/// What those tables were exported with. `None` for one that is forgotten, or that an interrupted export left
+/// half written.
 fn find(view: &View, earlier: &Earlier) -> Vec<(String, Option<ExportOptions>)> {
     let meta = &view.state.meta;
     if meta.last_removal == 0 {
@@ -23,23 +24,30 @@ fn find(view: &View, earlier: &Earlier) -> Vec<(String, Option<ExportOptions>)> 
             .tables
             .iter()
             .filter(|(_, table)| table.commit < meta.last_removal);
-        tables.extend(older.map(|(name, table)| (name.clone(), Some(options(name, table)))));
+        tables.extend(
+            older.map(|(name, table)| (name.clone(), Some(options(name, table, manifest.delta)))),
+        );
     }
     let unfinished = earlier
         .journal
         .iter()
         .flat_map(|journal| journal.tables.keys());
     let half_written = unfinished.filter(|name| earlier.table(name).is_none());
-    tables.extend(half_written.map(|name| (name.clone(), None)));
+    tables.extend(
+        half_written
+            .chain(&earlier.forgotten)
+            .map(|name| (name.clone(), None)),
+    );
     tables
 }
 
-fn options(name: &str, table: &TableManifest) -> ExportOptions {
+fn options(name: &str, table: &TableManifest, delta: bool) -> ExportOptions {
     let options = ExportOptions {
         partition: table.options.partition,
         key: table.options.key.clone(),
         range: table.options.range,
         columns: table.options.columns.clone().unwrap_or_default(),
+        delta,
         ..ExportOptions::default()
     };
     match &table.query {

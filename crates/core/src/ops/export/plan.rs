@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use arrow::datatypes::SchemaRef;
+use arrow::datatypes::{FieldRef, SchemaRef};
 use runlake_store::parquet::Source;
 use runlake_store::schema::{Table, timestamp_type};
 use runlake_store::storage::{ClosedScratch, UnnamedFile};
@@ -98,13 +98,19 @@ pub(super) async fn plan(
             continue;
         }
         let table = Table::named(&name);
-        let result = match (queries, options.queries.get(&name), table) {
+        let mut result = match (queries, options.queries.get(&name), table) {
             (Some(queries), Some(query), _) => Some(queries.run(query).await?),
             (Some(queries), None, _) if table.is_none() || queries.reads_tables() => {
                 Some(queries.read(&name).await?)
             }
             _ => None,
         };
+        if options.delta {
+            result = result.map(|batches| {
+                let schema = delta::with_plain_names(&portable::schema(&batches.schema()));
+                batches.with_schema(schema)
+            });
+        }
         let schema = match (&result, table) {
             (Some(batches), _) => portable::schema(&batches.schema()),
             (None, Some(table)) => table.schema(),
@@ -197,10 +203,11 @@ pub(super) fn layout(name: &str, schema: &SchemaRef, options: &ExportOptions) ->
             .collect()
     });
     // Readers add the partition's name as a column, which must not hide one of the table's own.
-    let is_hidden = options
-        .partition
-        .column()
-        .is_some_and(|name| schema.index_of(name).is_ok());
+    let is_namesake = |field: &FieldRef| match options.partition.column() {
+        Some(name) if options.delta => field.name().eq_ignore_ascii_case(name),
+        name => name == Some(field.name()),
+    };
+    let is_hidden = schema.fields().iter().any(is_namesake);
     let partition = if time_column.is_some() && !is_hidden {
         options.partition
     } else {

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use runlake_store::Result;
 use runlake_store::storage::Storage;
+use runlake_store::{Error, Result};
 
 use super::partition::folder;
 use super::write::is_our_file;
@@ -31,6 +31,22 @@ pub(super) fn our_files(
     let names = storage.list(&folder)?.into_iter().map(|(name, _)| name);
     let ours = names.filter(|name| is_our_file(table, name));
     Ok(ours.map(|name| format!("{folder}/{name}")).collect())
+}
+
+pub(super) fn tables_with_our_files(storage: &dyn Storage) -> Result<BTreeSet<String>> {
+    let has_ours = |table: &String| {
+        for partition in all_partitions(storage, table)? {
+            if !our_files(storage, table, &partition)?.is_empty() {
+                return Ok(true);
+            }
+        }
+        Ok::<_, Error>(false)
+    };
+    // One that cannot be read is not ours, such as the `lost+found` of a disk.
+    let folders = storage.folders("")?.into_iter();
+    Ok(folders
+        .filter(|table| has_ours(table).unwrap_or(false))
+        .collect())
 }
 
 /// Deletes those in `partitions` that are not `needed`, and makes all that is left there durable.

@@ -63,8 +63,11 @@ impl<'a> Work<'a> {
         let layout = &planned.layout;
         let mut spoiled = unfinished | &verify::by_listing(&**storage, &layout.name, &old.files)?;
         if let Some(Delta { log, .. }) = &delta {
-            let unknown = old.files.iter().filter(|file| !log.has(&file.path));
+            let unknown = old.files.iter().filter(|file| !log.describes(file));
             spoiled.extend(unknown.map(|file| file.partition.clone()));
+            if verifies {
+                log.verify_hint()?;
+            }
         }
         let known = |unit: &Unit| old.sources.get(unit.name.as_ref()?);
         let contents = planned.units.par_iter().map(|unit| match known(unit) {

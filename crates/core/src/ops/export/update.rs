@@ -17,10 +17,13 @@ use super::delta::Log;
 use super::earlier::Earlier;
 use super::inputs::{self, FromFiles};
 use super::plan::Planned;
-use super::sweep::{is_safe, sweep};
+use super::sweep::{all_partitions, is_safe, sweep};
 use super::table::{self, Delta, Work, Written};
 use super::{ExportOptions, ExportedTable, backup, refusal, statements};
 use crate::manifest::{self, COSTS, Journal, Manifest, TableManifest};
+
+/// As long as a store's own dead files stay in a bucket.
+const DEFAULT_GRACE: Duration = Duration::from_secs(3600);
 
 pub(super) struct Update<'a> {
     pub(super) view: &'a View,
@@ -40,7 +43,8 @@ impl<'a> Update<'a> {
             .tables
             .extend(manifest.costs.take().map(|costs| (COSTS.into(), costs)));
         let mut journal = self.earlier.journal.clone().unwrap_or_default();
-        self.check(&manifest, &journal)?;
+        let is_replacing = self.check(&manifest, &journal)?;
+        manifest.grace = self.options.grace.or(manifest.grace);
 
         // What cannot be kept is treated as an interrupted export's work: rewritten if wanted, else removed.
         let cannot_stay = |name: &String, table: &mut TableManifest| {
@@ -50,12 +54,35 @@ impl<'a> Update<'a> {
             let (_, unfinished) = journal.tables.entry(name).or_default();
             unfinished.extend(table.files.into_iter().map(|file| file.partition));
         }
+        manifest.forgotten = self.earlier.forgotten.clone();
+        manifest.forgotten.retain(|name| !self.is_planned(name));
+        for name in manifest
+            .forgotten
+            .extract_if(.., |name| self.is_unwanted(name))
+        {
+            let partitions = all_partitions(storage, &name)?;
+            journal.tables.entry(name).or_default().1.extend(partitions);
+        }
+        // Every log is read before anything is written, since any of them may be refused.
+        let mut unwanted = Vec::new();
+        for name in journal
+            .tables
+            .keys()
+            .filter(|name| self.is_unwanted(name) && !self.is_planned(name))
+        {
+            unwanted.push((name.clone(), self.delta(name, Duration::ZERO)?));
+        }
         let mut all_work = Vec::new();
         for table in self.planned {
             let name = &table.layout.name;
             let old = manifest.tables.remove(name).unwrap_or_default();
             let (selection, unfinished) = journal.tables.entry(name.clone()).or_default();
-            let delta = self.delta(name, self.grace(table))?;
+            let grace = if is_replacing || self.may_withdraw(table) {
+                Duration::ZERO
+            } else {
+                manifest.grace.unwrap_or(DEFAULT_GRACE)
+            };
+            let delta = self.delta(name, grace)?;
             let work = Work::new(
                 self.storage,
                 table,
@@ -81,21 +108,19 @@ impl<'a> Update<'a> {
             manifest.tables.insert(exported.table.clone(), table);
             summary.push(exported);
         }
-        // A table that an earlier export left half written stays in the journal until it is exported again.
-        for (name, (_, stale)) in journal
-            .tables
-            .extract_if(.., |name, _| self.is_unwanted(name))
-        {
-            match self.delta(&name, Duration::ZERO)? {
+        // Any other table that an earlier export left half written stays in the journal until it is exported again.
+        for (name, delta) in unwanted {
+            let (_, stale) = journal.tables.remove(&name).unwrap_or_default();
+            match delta {
                 // Its log stays, so that no engine ever meets a version number for the second time.
                 Some(delta) => delta.publish(storage, &name, None, &[], stale)?,
                 None => sweep(storage, &name, &stale, |_| false)?,
             }
+            summary.push(ExportedTable {
+                table: name,
+                ..ExportedTable::default()
+            });
         }
-        summary.extend(self.to_remove.iter().map(|name| ExportedTable {
-            table: name.clone(),
-            ..ExportedTable::default()
-        }));
 
         self.write_manifest(manifest)?;
         if journal.tables.is_empty() {
@@ -110,32 +135,40 @@ impl<'a> Update<'a> {
         self.earlier.is_foreign(self.view.state.meta.store_id)
     }
 
+    fn is_planned(&self, table: &str) -> bool {
+        self.planned
+            .iter()
+            .any(|planned| planned.layout.name == table)
+    }
+
     fn is_unwanted(&self, table: &str) -> bool {
         self.is_foreign() || self.to_remove.contains(table)
     }
 
-    /// Fails if the folder holds what this export must not replace.
-    fn check(&self, manifest: &Manifest, journal: &Journal) -> Result<()> {
+    /// Whether this export replaces what another must not. Fails if it would, and was not told to.
+    fn check(&self, manifest: &Manifest, journal: &Journal) -> Result<bool> {
         let storage = &**self.storage;
-        let mut refusal =
-            refusal::other_kind(storage, self.earlier, self.planned, self.options.delta)?;
-        if refusal.is_none() && !self.options.replace {
-            refusal = if self.is_foreign() {
-                Some(refusal::FOREIGN.into())
-            } else {
-                refusal::find(
-                    storage,
-                    manifest,
-                    journal,
-                    self.planned,
-                    self.files,
-                    self.view,
-                )?
-            };
+        let refuse = |reason| Err(Error::invalid(format!("{} {reason}", storage.locate(""))));
+        if let Some(reason) =
+            refusal::other_kind(storage, self.earlier, self.planned, self.options.delta)?
+        {
+            return refuse(reason);
         }
-        match refusal {
-            Some(refusal) => Err(Error::invalid(format!("{} {refusal}", storage.locate("")))),
-            None => Ok(()),
+        let reason = if self.is_foreign() {
+            Some(refusal::FOREIGN.into())
+        } else {
+            refusal::find(
+                storage,
+                manifest,
+                journal,
+                self.planned,
+                self.files,
+                self.view,
+            )?
+        };
+        match reason {
+            Some(reason) if !self.options.replace => refuse(reason),
+            _ => Ok(reason.is_some()),
         }
     }
 
@@ -148,18 +181,22 @@ impl<'a> Update<'a> {
         Ok(Some(Delta { log, grace }))
     }
 
-    /// There is none if the old files of a table may hold what was erased, pruned or chosen away since.
-    fn grace(&self, Planned { layout, query, .. }: &Planned) -> Duration {
-        let old = self.earlier.table(&layout.name);
-        let has_removal = old.map_or(0, |old| old.commit) < self.view.state.meta.last_removal;
-        let has_other_options =
-            old.is_some_and(|old| !refusal::is_same(&old.options, &layout.selection));
-        let is_replaced = self.options.replace && old.is_some_and(|old| old.query != *query);
-        if has_removal || has_other_options || is_replaced || self.is_foreign() {
-            Duration::ZERO
-        } else {
-            self.options.grace
-        }
+    /// Whether the old files of a table may hold what was erased, pruned or chosen away since.
+    fn may_withdraw(&self, Planned { layout, query, .. }: &Planned) -> bool {
+        let last_removal = self.view.state.meta.last_removal;
+        // The commits of two temporary stores cannot be compared.
+        let Some(old) = self
+            .earlier
+            .table(&layout.name)
+            .filter(|_| self.files.is_none() || last_removal == 0)
+        else {
+            return last_removal > 0;
+        };
+        let loses_column = old
+            .schema
+            .iter()
+            .any(|column| layout.schema.index_of(&column.name).is_err());
+        old.commit < last_removal || loses_column || (self.options.replace && old.query != *query)
     }
 
     fn write_and_publish(

@@ -20,18 +20,20 @@ use std::time::Duration;
 use runlake_json::time::Time;
 use runlake_store::storage::{Local, Storage};
 use runlake_store::{Error, Result};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use self::actions::{Action, Add, CommitInfo, Metadata, PROTOCOL, Remove};
+pub(super) use self::schema::with_plain_names;
 use super::partition::Layout;
 use crate::manifest::FileEntry;
 
 pub(super) const LOG: &str = "_delta_log";
 const COMMIT: &str = ".json";
 const CHECKPOINT: &str = ".checkpoint.parquet";
+const HINT: &str = "_last_checkpoint";
 const ENGINE: &str = "runlake/";
 const CHECKPOINT_EVERY: u64 = 10;
-/// The log keeps at least so many versions. Snowflake follows no more at a time.
+/// The log keeps at least so many versions: years of nightly ones, in a listing of two requests.
 const KEPT_VERSIONS: u64 = 1000;
 
 /// One table at its latest version.
@@ -79,14 +81,12 @@ impl<'a> Log<'a> {
         let checkpoint = log.versions(CHECKPOINT).max();
         log.version = log.versions(COMMIT).max().max(checkpoint);
         if let Some(version) = checkpoint {
-            let file = log.file(version, CHECKPOINT)?;
-            let lines = checkpoint::decode(file).map_err(|error| log.unreadable(version, error))?;
-            log.replay(version, &lines, false)?;
+            log.apply(log.read_checkpoint(version)?);
         }
         if let Some(latest) = log.version {
             // A checkpoint does not say who made its version, so that commit is read too. It changes nothing more.
             for version in checkpoint.unwrap_or(0)..=latest {
-                log.replay(version, &log.file(version, COMMIT)?, true)?;
+                log.apply(log.read_commit(version)?);
             }
         }
         Ok(log)
@@ -109,7 +109,7 @@ impl<'a> Log<'a> {
 
     fn refusal(&self, reason: String) -> Error {
         Error::invalid(format!(
-            "the Delta table {} {reason}. Only runlake may write to it; delete that folder, and the next export writes the table anew",
+            "the Delta table {} {reason}; delete that folder, and the next export writes the table anew",
             self.storage.locate(&self.table)
         ))
     }
@@ -118,34 +118,42 @@ impl<'a> Log<'a> {
         self.refusal(format!("cannot be read at version {version}: {error}"))
     }
 
-    fn replay(&mut self, version: u64, lines: &[u8], is_commit: bool) -> Result<()> {
+    fn parse(&self, version: u64, lines: &[u8]) -> Result<Vec<Action>> {
         let actions = serde_json::Deserializer::from_slice(lines).into_iter();
         let actions: Vec<Action> = actions
             .collect::<Result<_, _>>()
             .map_err(|error| self.unreadable(version, error))?;
+        if actions.is_empty() {
+            return Err(self.unreadable(version, "the file is empty"));
+        }
+        Ok(actions)
+    }
+
+    fn read_checkpoint(&self, version: u64) -> Result<Vec<Action>> {
+        let lines = checkpoint::decode(self.file(version, CHECKPOINT)?);
+        self.parse(
+            version,
+            &lines.map_err(|error| self.unreadable(version, error))?,
+        )
+    }
+
+    /// Fails if it is not runlake's.
+    fn read_commit(&self, version: u64) -> Result<Vec<Action>> {
+        let actions = self.parse(version, &self.file(version, COMMIT)?)?;
         let info = actions
             .iter()
             .find_map(|action| action.commit_info.as_ref());
-        if is_commit && !info.is_some_and(|info| info.engine_info.starts_with(ENGINE)) {
-            let what = info.map(|info| {
-                format!(
-                    " ({})",
-                    format!("{} {}", info.engine_info, info.operation).trim()
-                )
-            });
-            return Err(self.refusal(format!(
-                "was changed by another engine in version {version}{}",
-                what.unwrap_or_default()
-            )));
-        }
-        if actions
-            .iter()
-            .any(|action| action.protocol.is_some_and(|protocol| protocol != PROTOCOL))
+        let mut protocols = actions.iter().filter_map(|action| action.protocol);
+        if info.is_some_and(|info| info.engine_info.starts_with(ENGINE))
+            && protocols.all(|own| own == PROTOCOL)
         {
-            return Err(self.refusal(format!("has another protocol since version {version}")));
+            return Ok(actions);
         }
-        self.apply(actions);
-        Ok(())
+        let what = info.map(|info| format!("{} {}", info.engine_info, info.operation));
+        Err(self.refusal(format!(
+            "was changed by another engine in version {version} ({}), and only runlake may write to it",
+            what.as_deref().unwrap_or("unnamed").trim()
+        )))
     }
 
     fn apply(&mut self, actions: Vec<Action>) {
@@ -169,8 +177,34 @@ impl<'a> Log<'a> {
         rest.and_then(|rest| rest.strip_prefix('/')).unwrap_or(path)
     }
 
+    /// Whether the latest version has `file`, and says the truth about it.
+    pub(super) fn describes(&self, file: &FileEntry) -> bool {
+        let right = addition(self.own_path(&file.path), file, 0);
+        self.files.get(&right.path).is_some_and(|add| {
+            // Another engine's checkpoint may leave the statistics out.
+            (add.size, &add.partition_values) == (right.size, &right.partition_values)
+                && (add.stats.is_none() || rows_in(add) == rows_in(&right))
+        })
+    }
+
+    /// Deletes `_last_checkpoint` unless it names a checkpoint. It is only a hint, but a wrong one stops readers.
+    pub(super) fn verify_hint(&self) -> Result<()> {
+        let path = format!("{}/{LOG}/{HINT}", self.table);
+        let Some(hint) = self.storage.read(&path, None)? else {
+            return Ok(());
+        };
+        let named = serde_json::from_slice::<Value>(&hint).unwrap_or_default()["version"].as_u64();
+        if !self
+            .versions(CHECKPOINT)
+            .any(|version| Some(version) == named)
+        {
+            self.storage.delete(&path)?;
+        }
+        Ok(())
+    }
+
     /// Whether the latest version has the file at `path`.
-    pub(super) fn has(&self, path: &str) -> bool {
+    fn has(&self, path: &str) -> bool {
         self.files.contains_key(self.own_path(path))
     }
 
@@ -311,11 +345,15 @@ impl<'a> Log<'a> {
             checkpoint::encode(&actions)?,
         )? {
             let hint = json!({"version": version, "size": actions.len()}).to_string();
-            let path = format!("{}/{LOG}/_last_checkpoint", self.table);
+            let path = format!("{}/{LOG}/{HINT}", self.table);
             self.storage.replace(&path, hint.into(), true)?;
         }
         Ok(())
     }
+}
+
+fn rows_in(file: &Add) -> Option<u64> {
+    serde_json::from_str::<Value>(file.stats.as_ref()?).ok()?["numRecords"].as_u64()
 }
 
 fn addition(path: &str, file: &FileEntry, now: i64) -> Add {

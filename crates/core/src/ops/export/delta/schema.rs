@@ -1,6 +1,8 @@
 //! The columns of a table in Delta's own terms.
 
-use arrow::datatypes::{DataType, Field, FieldRef, Fields};
+use std::collections::BTreeSet;
+
+use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema, SchemaRef};
 use runlake_store::{Error, Result};
 use serde_json::{Value, json};
 
@@ -8,6 +10,35 @@ use crate::ops::export::partition::Layout;
 
 /// Spark and Databricks take no name with one of these, unless the table maps its names, which other engines cannot read.
 const NOT_IN_NAMES: [char; 10] = [' ', ',', ';', '{', '}', '(', ')', '\n', '\t', '='];
+
+/// `schema` with names that every engine takes, such as `sum_cost_usd` for `sum(cost_usd)`. A name that would come twice,
+/// in any case, gets a number.
+pub(crate) fn with_plain_names(schema: &Schema) -> SchemaRef {
+    let mut taken = BTreeSet::new();
+    let mut fields = Vec::new();
+    for field in schema.fields() {
+        let mut plain = field.name().clone();
+        if !is_plain(&plain) {
+            let words = plain.split(|letter: char| !letter.is_alphanumeric());
+            plain = Vec::from_iter(words.filter(|word| !word.is_empty())).join("_");
+        }
+        if plain.is_empty() {
+            plain = "column".into();
+        }
+        let mut name = plain.clone();
+        let mut number = 1;
+        while !taken.insert(name.to_lowercase()) {
+            number += 1;
+            name = format!("{plain}_{number}");
+        }
+        fields.push(Field::clone(field).with_name(name));
+    }
+    Schema::new(fields).into()
+}
+
+fn is_plain(name: &str) -> bool {
+    !name.is_empty() && !name.contains(NOT_IN_NAMES)
+}
 
 /// The `schemaString` of a table. The partition's column is in it, although no file has that.
 pub(super) fn describe(layout: &Layout) -> Result<String> {
@@ -27,15 +58,15 @@ fn struct_type(fields: &Fields) -> Result<Value, String> {
     let mut described = Vec::new();
     for (place, field) in fields.iter().enumerate() {
         let name = field.name();
-        if name.is_empty() || name.contains(NOT_IN_NAMES) {
+        if !is_plain(name) {
             return Err(format!(
-                "the name `{name}` is empty, or has a space or one of `,;{{}}()=`; give the column another with AS"
+                "the name `{name}` is empty, or has a space or one of `,;{{}}()=`; give the field another"
             ));
         }
         let is_namesake = |other: &FieldRef| other.name().to_lowercase() == name.to_lowercase();
         if fields[..place].iter().any(is_namesake) {
             return Err(format!(
-                "two columns are called `{name}`, apart from case; give one another name with AS"
+                "two fields are called `{name}`, apart from case; give one another name"
             ));
         }
         described.push(json!({

@@ -20,6 +20,15 @@ impl Warehouse {
         Self::Databricks,
     ];
 
+    /// How the URLs begin that it takes as runlake writes them.
+    pub(super) fn schemes(self) -> &'static [&'static str] {
+        match self {
+            Self::BigQuery => &["gs://"],
+            Self::Databricks => &["s3://", "gs://"],
+            Self::Athena | Self::Snowflake => &["s3://"],
+        }
+    }
+
     pub(super) fn quoted(self, name: &str) -> String {
         match self {
             Self::Athena | Self::Databricks => format!("`{}`", name.replace('`', "``")),

@@ -15,7 +15,8 @@ pub(super) const FILE: &str = "_runlake_tables.sql";
 
 const HEADING: &str = "\
 -- These statements create the tables of this export in Athena, BigQuery, Snowflake and Databricks. Copy the section for
--- your warehouse, and fill in the names that begin with MY_. Each export writes this file anew.
+-- your warehouse, and fill in the names that begin with MY_. Each export writes this file anew. When a table's
+-- columns or partitions change, create it again.
 --
 -- They follow each vendor's manual, and were NOT RUN in any of these warehouses.
 ";
@@ -52,7 +53,7 @@ pub(super) fn write(storage: &dyn Storage, manifest: &Manifest) -> Result<()> {
 fn preamble(warehouse: Warehouse, is_delta: bool) -> &'static str {
     match (warehouse, is_delta) {
         (Warehouse::Athena | Warehouse::Databricks, false) => {
-            "-- Run MSCK REPAIR TABLE again after each export.\n"
+            "-- Run each MSCK REPAIR TABLE again after every export.\n"
         }
         (Warehouse::Athena | Warehouse::Databricks, true) => "",
         (Warehouse::BigQuery, false) => "-- The folder must be in Google Cloud Storage.\n",
@@ -60,7 +61,7 @@ fn preamble(warehouse: Warehouse, is_delta: bool) -> &'static str {
             "-- MY_CONNECTION is a connection that may read the bucket.\n"
         }
         (Warehouse::Snowflake, false) => {
-            "-- MY_STAGE is a stage at this folder. Run the statements again after each export.\n"
+            "-- MY_STAGE is a stage at this folder. Run the statements again after each export. They load no month or day.\n"
         }
         (Warehouse::Snowflake, true) => {
             "-- MY_VOLUME is an external volume at this folder.\n\n\
@@ -91,12 +92,12 @@ impl<'a> Table<'a> {
         table: &'a TableManifest,
         url: Option<&str>,
     ) -> Self {
-        let scheme = if warehouse == Warehouse::BigQuery {
-            "gs"
-        } else {
-            "s3"
-        };
-        let root = url.map_or_else(|| format!("{scheme}://MY_BUCKET/MY_FOLDER"), String::from);
+        let schemes = warehouse.schemes();
+        let url = url.filter(|url| schemes.iter().any(|scheme| url.starts_with(scheme)));
+        let root = url.map_or_else(
+            || format!("{}MY_BUCKET/MY_FOLDER", schemes[0]),
+            String::from,
+        );
         let columns = table.schema.iter().map(|column| {
             let data_type = column.data_type.parse().unwrap_or(DataType::Utf8);
             format!(
