@@ -72,7 +72,7 @@ pub use runlake_core::ops::transcript::{Step, Transcript};
 pub use runlake_core::ops::usage::{UsageOptions, UsageTable};
 pub use runlake_core::ops::verify::VerifySummary;
 pub use runlake_core::price::{ModelPrices, RateLine};
-pub use runlake_core::source::{AgentPath, Failure, agent_paths};
+pub use runlake_core::source::{AgentPath, Failure, agent_paths, uncounted_agent_paths};
 pub use runlake_core::time::TimeRange;
 pub use runlake_core::write::{
     FormatSummary, IngestSummary, MergedExport, RecordOption, Rejected, Unapplied,

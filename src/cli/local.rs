@@ -30,6 +30,13 @@ pub(super) fn with_local(
             paths.push(found.path);
         }
     }
+    for found in crate::uncounted_agent_paths() {
+        note(format_args!(
+            "not counted, since runlake cannot read its sessions: {} ({})",
+            found.agent,
+            found.path.display()
+        ));
+    }
     if paths.is_empty() {
         return Err(Error::not_found(format!(
             "--local found no sessions of {}; name the folder that has your logs",

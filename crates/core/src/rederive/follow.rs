@@ -131,7 +131,7 @@ impl Follower<'_> {
         let context = record
             .format
             .follow(record.json(nodes), document.doc_id, &mut log.readers);
-        log.has_changed |= &*document.format != record.format.name();
+        log.has_changed |= !record.format.has_name(&document.format);
         if !log.has_gap || log.has_changed {
             arrival.context = context;
         } else if self.has_v1_ids {

@@ -1,9 +1,10 @@
 //! Where coding agents keep the sessions of this user.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use runlake_formats::formats::agents;
+use indexmap::IndexSet;
+use runlake_formats::formats::{agents, uncounted};
 use runlake_formats::reader::Environment;
 
 use super::names::fits_pattern;
@@ -21,19 +22,12 @@ pub struct AgentPath {
 /// The folders and databases in which the coding agents that runlake knows keep this user's sessions, as far as they
 /// exist. Each agent's own variables are honoured, such as `CODEX_HOME`.
 pub fn agent_paths() -> Vec<AgentPath> {
-    let environment = Environment {
-        home: std::env::home_dir(),
-        variable: |name| std::env::var_os(name).filter(|value| !value.is_empty()),
-    };
+    let environment = environment();
     let mut found = Vec::new();
     for agent in agents() {
-        let mut paths = (agent.folders)(&environment);
-        paths.retain(|folder| folder.exists());
+        let mut paths = existing((agent.folders)(&environment), Path::is_dir);
         if let Some(database) = &agent.database {
-            let patterns = (database.paths)(&environment);
-            paths.extend(BTreeSet::from_iter(
-                patterns.iter().flat_map(|pattern| files_fitting(pattern)),
-            ));
+            paths.extend(existing((database.paths)(&environment), Path::is_file));
         }
         found.extend(paths.into_iter().map(|path| AgentPath {
             agent: agent.name,
@@ -43,16 +37,47 @@ pub fn agent_paths() -> Vec<AgentPath> {
     found
 }
 
-/// The files that `pattern` stands for. Its last step may have a `*`.
-fn files_fitting(pattern: &Path) -> Vec<PathBuf> {
-    let name = pattern.file_name().unwrap_or_default().to_string_lossy();
-    let mut paths = vec![pattern.to_owned()];
-    if let Some(Ok(entries)) = pattern.parent().map(Path::read_dir) {
-        let fitting = entries
-            .flatten()
-            .filter(|entry| fits_pattern(&entry.file_name().to_string_lossy(), &name));
-        paths.extend(fitting.map(|entry| entry.path()));
+/// One folder of each coding agent that this user has, and whose sessions runlake cannot read.
+pub fn uncounted_agent_paths() -> Vec<AgentPath> {
+    let mut found = BTreeMap::new();
+    for (agent, pattern) in uncounted::folders(&environment()) {
+        if let Some(path) = existing(vec![pattern], Path::is_dir).into_iter().next() {
+            found.entry(agent).or_insert(AgentPath { agent, path });
+        }
     }
-    paths.retain(|path| path.is_file());
+    found.into_values().collect()
+}
+
+fn environment() -> Environment {
+    Environment {
+        home: std::env::home_dir(),
+        variable: |name| std::env::var_os(name).filter(|value| !value.is_empty()),
+    }
+}
+
+/// The paths that `patterns` stand for and that are `wanted`, each once.
+fn existing(patterns: Vec<PathBuf>, is_wanted: fn(&Path) -> bool) -> IndexSet<PathBuf> {
+    let paths = patterns.iter().flat_map(|pattern| expand(pattern));
+    paths.filter(|path| is_wanted(path)).collect()
+}
+
+/// The paths that `pattern` may stand for. Any of its steps may have a `*`.
+fn expand(pattern: &Path) -> Vec<PathBuf> {
+    let mut paths = vec![PathBuf::new()];
+    for step in pattern {
+        let Some(wildcard) = step.to_str().filter(|step| step.contains('*')) else {
+            paths.iter_mut().for_each(|path| path.push(step));
+            continue;
+        };
+        let entries = paths
+            .iter()
+            .filter_map(|folder| folder.read_dir().ok())
+            .flatten()
+            .flatten();
+        let fitting =
+            entries.filter(|entry| fits_pattern(&entry.file_name().to_string_lossy(), wildcard));
+        paths = fitting.map(|entry| entry.path()).collect();
+        paths.sort();
+    }
     paths
 }

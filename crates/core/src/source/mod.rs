@@ -30,7 +30,7 @@ pub(crate) use self::discover::export_at;
 pub use self::discover::{Failure, Found, discover};
 pub(crate) use self::input::{Content, FileVersion, identity};
 pub use self::input::{Input, Receipt};
-pub use self::local::{AgentPath, agent_paths};
+pub use self::local::{AgentPath, agent_paths, uncounted_agent_paths};
 pub(crate) use self::names::{Condition, file_stem};
 pub(crate) use self::pipe::Pipe;
 pub(crate) use self::split::{Block, Cut, EXCERPT_BYTES, Span, Splitter};

@@ -46,10 +46,12 @@ pub(super) fn condition(path: &str) -> Option<Condition> {
     if name.starts_with("._") || name.ends_with(".crc") || private_files.any(is_copy_of) {
         return None;
     }
+    let steps = Vec::from_iter(path.split(std::path::is_separator));
+    if agents().any(|agent| (agent.is_beside_sessions)(&steps)) {
+        return None;
+    }
     let has = |known: &[&str]| known_extension(name, known).is_some();
-    let is_of_git = path
-        .split(std::path::is_separator)
-        .any(|step| step == ".git");
+    let is_of_git = steps.contains(&".git");
     if has(&JSON_EXTENSIONS) || has(&BINARY_EXTENSIONS) || is_database(name) {
         Some(Condition::Always)
     } else if has(&["log"]) {

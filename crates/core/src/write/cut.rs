@@ -90,14 +90,16 @@ impl<'a> Cutter<'a> {
         let texts = record
             .custom
             .into_iter()
-            .flat_map(|custom| custom.text_pointers());
+            .flat_map(|custom| custom.text_pointers())
+            .map(String::as_str);
         let erased_labels = self
             .settings
             .labels
             .values()
             .filter(|_| self.labels == Labels::Erased);
         let erased_places = texts
-            .chain(erased_labels)
+            .chain(record.format.text_pointers().iter().copied())
+            .chain(erased_labels.map(String::as_str))
             .map(|pointer| json.pointer(pointer).span())
             .collect();
         let skeleton = Skeleton {

@@ -185,14 +185,17 @@ cases! {
     claude_streamed_snapshots
     claude_subagent_files
     claude_subagent_final_count
+    cline_layouts
     cloudwatch_export_task
     cloudwatch_insights
     codex_compaction_record
+    codex_exec_output
     codex_fast_tier
     codex_fork_replay
     codex_repeated_token_count
     codex_spawn_parent
     compatible_cache_field
+    copilot_cli_sessions
     gemini_cli_sessions
     gemini_image_output
     gemini_live
@@ -227,8 +230,10 @@ cases! {
     openai_image
     openai_realtime
     openai_short_ids
+    openclaw_files
     opencode_database
     openinference_decision
+    otel_file_copilot
     otlp_agent_rollup
     otlp_and_raw_response
     otlp_anthropic_1h
@@ -255,6 +260,8 @@ cases! {
     parquet_map_keys
     parquet_variant_column
     parquet_wide_integer
+    pi_fork
+    qwen_code_session
     regional_endpoint
     timestamps_mixed
     torn_line_then_record

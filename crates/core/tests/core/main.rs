@@ -1,6 +1,7 @@
 //! Tests of counting, input and storage that need no SQL engine.
 
 mod accounting;
+mod agents;
 mod bills;
 mod cases;
 mod conversations;

@@ -13,4 +13,5 @@ pub(crate) mod nested;
 pub(crate) mod project;
 pub(crate) mod tokens;
 pub(crate) mod traced;
+pub(crate) mod turns;
 pub(crate) mod weak_calls;

@@ -93,6 +93,19 @@ impl Tokens {
         sum(self.input, self.output)
     }
 
+    /// It has the flags of `self` alone.
+    pub(crate) fn plus(self, other: Self) -> Self {
+        Self {
+            input: sum(self.input, other.input),
+            output: sum(self.output, other.output),
+            cache_read: sum(self.cache_read, other.cache_read),
+            cache_write: sum(self.cache_write, other.cache_write),
+            cache_write_1h: sum(self.cache_write_1h, other.cache_write_1h),
+            reasoning: sum(self.reasoning, other.reasoning),
+            flags: self.flags,
+        }
+    }
+
     /// Nothing was used, or nothing was reported.
     pub(crate) fn is_zero(&self) -> bool {
         self.total().unwrap_or(0) == 0 && !self.flags.has(Flags::BAD_COUNT)

@@ -1,9 +1,14 @@
 //! Matching a tool's result to its call where the id is not unique.
 
 use foldhash::HashMap;
+use runlake_json::json::Json;
 use serde::{Deserialize, Serialize};
 
 use crate::id::{Id, is_strong};
+use crate::text::Text;
+
+/// For each result of a record that has a weak id, that id and the identity of its tool call.
+pub(crate) type Answers = Vec<(Text, Id)>;
 
 /// The latest tool call with each weak id. Some servers call the first of every response `call_0`.
 #[derive(Default, Serialize, Deserialize)]
@@ -19,6 +24,22 @@ impl WeakCalls {
         if let Some(identity) = Self::identity(id, line) {
             self.0.insert(Id::of(id), identity);
         }
+    }
+
+    /// Takes the ids of the tools that the record `line` asks for, and of those that it has results of.
+    pub(crate) fn follow<'j>(
+        &mut self,
+        line: Id,
+        requests: impl IntoIterator<Item = Json<'j>>,
+        results: impl IntoIterator<Item = Json<'j>>,
+    ) -> Answers {
+        for id in requests.into_iter().filter_map(Json::name) {
+            self.open(&id, line);
+        }
+        let results = results.into_iter().filter_map(Json::name);
+        results
+            .filter_map(|id| Some((Text::from(&*id), self.answered(&id)?)))
+            .collect()
     }
 
     /// The identity of the call that a result with `id` answers, if that id is weak.

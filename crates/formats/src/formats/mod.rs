@@ -8,6 +8,7 @@ use crate::rows::Document;
 
 mod buckets;
 mod echoed;
+pub mod uncounted;
 
 /// Declares the module of each format, and lists them in [`ALL`] and for the tests.
 macro_rules! formats {
@@ -31,12 +32,17 @@ macro_rules! formats {
 // The first that recognises a record reads it, and the last takes any object.
 formats! {
     foundation_ai::FoundationAi,
+    qwen_code::QwenCode,
     claude_code::ClaudeCode,
     korchestrator::Korchestrator,
     codex::Codex,
     otlp::Otlp,
     gemini_cli::GeminiCli,
     opencode::OpenCode,
+    codex_exec::CodexExec,
+    pi::Pi,
+    copilot_cli::CopilotCli,
+    cline::Cline,
     litellm::LiteLlm,
     langfuse::Langfuse,
     langsmith::LangSmith,
@@ -76,13 +82,13 @@ pub fn with_type(name: &str) -> Option<&'static dyn Format> {
 
 /// The coding agents that write any of the formats.
 pub fn agents() -> impl Iterator<Item = &'static Agent> {
-    ALL.iter().filter_map(|format| format.agent())
+    ALL.iter().flat_map(|format| format.agents())
 }
 
 /// Whether `name` is the format of a coding agent, whose log events are of the same sessions as its files.
 pub fn is_agent(name: &str) -> bool {
     ALL.iter()
-        .any(|format| format.agent().is_some() && format.name() == name)
+        .any(|format| !format.agents().is_empty() && format.has_name(name))
 }
 
 /// [`Format::relations`], with what holds in any format: Bedrock keeps a large body in a file that is named after its

@@ -12,7 +12,7 @@ use crate::id::Id;
 pub struct DatabaseReader {
     /// The name of such a file, with one `*`. In a folder, only files of that name are taken for databases.
     pub file_name: &'static str,
-    /// The files that `--local` reads, if they exist. The last step of a path may have one `*`.
+    /// The files that `--local` reads, if they exist. Any step of a path may have one `*`.
     pub paths: fn(&Environment) -> Vec<PathBuf>,
     /// Whether the database has this format's tables.
     pub recognises: fn(&dyn Database) -> bool,

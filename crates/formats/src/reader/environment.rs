@@ -20,4 +20,21 @@ impl Environment {
         };
         inside.iter().map(|name| root.join(name)).collect()
     }
+
+    pub(crate) fn in_home(&self, inside: &[&str]) -> Vec<PathBuf> {
+        let home = self.home.iter();
+        home.flat_map(|home| inside.iter().map(|name| home.join(name)))
+            .collect()
+    }
+
+    /// Each of `inside`, below the folders in which desktop programs keep their data on macOS, Windows and Linux.
+    pub(crate) fn in_app_data(&self, inside: &[&str]) -> Vec<PathBuf> {
+        let mut roots = self.in_home(&["Library/Application Support"]);
+        roots.extend(self.paths("APPDATA", "AppData/Roaming", &[""]));
+        roots.extend(self.paths("XDG_CONFIG_HOME", ".config", &[""]));
+        let roots = roots.iter();
+        roots
+            .flat_map(|root| inside.iter().map(|name| root.join(name)))
+            .collect()
+    }
 }

@@ -43,6 +43,11 @@ pub trait Format: Sync {
     /// Describes the record and emits what it holds. It calls `Output::head` first.
     fn read(&self, record: Json, output: &mut Output);
 
+    /// The further values of the `format` column that `read` may give, for other agents that write this format.
+    fn other_names(&self) -> &'static [&'static str] {
+        &[]
+    }
+
     /// Raise this when the same documents would give other rows. Stores then say that a rebuild is due.
     fn revision(&self) -> u32 {
         1
@@ -60,10 +65,15 @@ pub trait Format: Sync {
         &[]
     }
 
-    /// The coding agent that writes this format, which `--local` looks for. Its sessions also inherit the labels of
+    /// The places of the values that pruning must take although they may look like ids or names, as JSON pointers.
+    fn text_pointers(&self) -> &'static [&'static str] {
+        &[]
+    }
+
+    /// The coding agents that write this format, which `--local` looks for. Their sessions also inherit the labels of
     /// the log events that name them.
-    fn agent(&self) -> Option<&'static Agent> {
-        None
+    fn agents(&self) -> &'static [Agent] {
+        &[]
     }
 
     /// Sees a log's records in order, and returns the *context* of this one: what `read` will need of those before
@@ -115,6 +125,12 @@ pub trait Format: Sync {
     /// How the record belongs with others, beyond its run and its rows. It inherits their labels.
     fn relations(&self, _record: Json, _document: &Document) -> Relations {
         Relations::default()
+    }
+}
+
+impl dyn Format + '_ {
+    pub fn has_name(&self, name: &str) -> bool {
+        self.name() == name || self.other_names().contains(&name)
     }
 }
 

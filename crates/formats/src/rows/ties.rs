@@ -21,6 +21,8 @@ impl Traits {
     pub(crate) const RUNNING_TOTAL: Self = Self(16);
     /// The request failed, and has no counts.
     pub(crate) const FAILED: Self = Self(32);
+    /// It is a running total that ends a sitting. What no source saw of each sitting is a row of its own.
+    pub const ENDS_SITTING: Self = Self(64);
 
     /// Whether it has any of `traits`.
     pub fn has(self, traits: Self) -> bool {

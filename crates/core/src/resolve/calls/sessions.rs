@@ -2,12 +2,14 @@
 //!
 //! The output of a headless agent may have the true counts only as totals. Whatever those have
 //! beyond the calls that any source saw is added: output to the calls that were left unfinished,
-//! and anything more as one aggregate row.
+//! and anything more as an aggregate row for each sitting.
 
 use std::collections::BTreeMap;
 
 use runlake_formats::id::Id;
 use runlake_formats::rows::{Call, Flags, Money, Sighting, Traits};
+
+use runlake_formats::text::Text;
 
 use super::Folded;
 use super::fold::fold;
@@ -51,10 +53,15 @@ impl Sums {
     }
 }
 
+fn beyond(total: i64, seen: i64) -> i64 {
+    (total - seen).max(0)
+}
+
 /// What one session reports for one model.
 struct Reported {
-    /// A row that stands for all of it.
-    row: Folded,
+    /// In order, a row that stands for each of its sittings, with what that used. Most sessions report only one.
+    sittings: Vec<(Folded, Sums)>,
+    model: Option<Text>,
     sums: Sums,
     /// The places of the calls that it covers.
     calls: Vec<usize>,
@@ -102,7 +109,7 @@ pub(super) fn add_remainders(sightings: &[Box<Sighting>], calls: &mut Vec<Folded
         // A total may name the model by an alias. A call that fits none is taken for the main model's.
         let fit = |report: &&mut Reported| {
             (
-                is_same_model(&report.row.call, &folded.call),
+                is_same_model(report.model.as_deref(), folded.call.model.as_deref()),
                 report.sums.input,
             )
         };
@@ -115,12 +122,12 @@ pub(super) fn add_remainders(sightings: &[Box<Sighting>], calls: &mut Vec<Folded
     }
 }
 
-fn is_same_model(first: &Call, second: &Call) -> bool {
-    let names = first.model.as_deref().zip(second.model.as_deref());
+fn is_same_model(first: Option<&str>, second: Option<&str>) -> bool {
+    let names = first.zip(second);
     names.is_some_and(|(first, second)| first.contains(second) || second.contains(first))
 }
 
-fn reported(sightings: &[Box<Sighting>], places: Vec<usize>) -> Option<Reported> {
+fn reported(sightings: &[Box<Sighting>], mut places: Vec<usize>) -> Option<Reported> {
     let alone = |members: &[usize]| {
         fold(
             sightings,
@@ -133,30 +140,49 @@ fn reported(sightings: &[Box<Sighting>], places: Vec<usize>) -> Option<Reported>
     };
     let mut subtotals = Sums::default();
     let mut running = Sums::default();
+    let mut sittings = Vec::new();
+    places.sort_by_key(|place| {
+        (
+            sightings[*place].total(),
+            sightings[*place].dating(),
+            sightings[*place].id,
+        )
+    });
     for &place in &places {
-        let sums = Sums::from_call(&alone(&[place])?.call);
+        let row = alone(&[place])?;
+        let sums = Sums::from_call(&row.call);
+        if sightings[place].traits.has(Traits::ENDS_SITTING) {
+            sittings.push((row, sums.combine(running, beyond)));
+        }
         if sightings[place].traits.has(Traits::SUBTOTAL) {
             subtotals = subtotals.combine(sums, i64::saturating_add);
         } else {
             running = running.combine(sums, i64::max);
         }
     }
+    let sums = subtotals.combine(running, i64::max);
+    let whole = alone(&places)?;
+    let model = whole.call.model.clone();
+    if sittings.len() < places.len() {
+        sittings = vec![(whole, sums)];
+    }
     Some(Reported {
-        row: alone(&places)?,
-        sums: subtotals.combine(running, i64::max),
+        sittings,
+        model,
+        sums,
         calls: Vec::new(),
     })
 }
 
 fn add_remainder(
     Reported {
-        mut row,
+        sittings,
         sums,
         calls: covered,
+        ..
     }: Reported,
     calls: &mut Vec<Folded>,
 ) {
-    let beyond = |total: i64, seen: i64| (total - seen).max(0);
     let rest = covered.iter().fold(sums, |rest, place| {
         rest.combine(Sums::from_call(&calls[*place].call), beyond)
     });
@@ -193,32 +219,42 @@ fn add_remainder(
     } else {
         None
     };
-    let reported_cost = |own: Option<Money>| match rest.reported_cost {
-        0 => own,
-        more => Some(Money(own.unwrap_or_default().0 + more)),
-    };
-    if let Some(last) = last {
-        let call = &mut calls[last].call;
-        call.output_tokens = Some(call.output_tokens.unwrap_or(0) + rest.output);
-        if rest.reasoning > 0 {
-            call.reasoning_tokens = Some(call.reasoning_tokens.unwrap_or(0) + rest.reasoning);
+    let Some(last) = last else {
+        // Agents have come to log single calls only of late, so those that no source saw are taken for the earliest.
+        let mut rest = rest;
+        for (row, used) in sittings {
+            let part = rest.combine(used, i64::min);
+            rest = rest.combine(part, beyond);
+            if part.input + part.output > 0 {
+                calls.push(aggregate(row, part));
+            }
         }
-        call.reported_cost_usd = reported_cost(call.reported_cost_usd);
-        call.add_up();
-    } else if rest.input + rest.output > 0 {
-        let call = &mut row.call;
-        call.input_tokens = Some(rest.input);
-        call.output_tokens = Some(rest.output);
-        call.cache_read_tokens = Some(rest.cache_read.min(rest.input));
-        call.cache_write_tokens = Some(
-            rest.cache_write
-                .min(rest.input - rest.cache_read.min(rest.input)),
-        );
-        call.cache_write_1h_tokens = call.cache_write_1h_tokens.map(|_| rest.cache_write_1h);
-        call.reasoning_tokens = call.reasoning_tokens.map(|_| rest.reasoning);
-        call.reported_cost_usd = reported_cost(None);
-        call.flags.set(Flags::AGGREGATE, true);
-        call.add_up();
-        calls.push(row);
+        return;
+    };
+    let call = &mut calls[last].call;
+    call.output_tokens = Some(call.output_tokens.unwrap_or(0) + rest.output);
+    if rest.reasoning > 0 {
+        call.reasoning_tokens = Some(call.reasoning_tokens.unwrap_or(0) + rest.reasoning);
     }
+    if rest.reported_cost > 0 {
+        call.reported_cost_usd = Some(Money(
+            call.reported_cost_usd.unwrap_or_default().0 + rest.reported_cost,
+        ));
+    }
+    call.add_up();
+}
+
+fn aggregate(mut row: Folded, sums: Sums) -> Folded {
+    let call = &mut row.call;
+    let cache_read = sums.cache_read.min(sums.input);
+    call.input_tokens = Some(sums.input);
+    call.output_tokens = Some(sums.output);
+    call.cache_read_tokens = Some(cache_read);
+    call.cache_write_tokens = Some(sums.cache_write.min(sums.input - cache_read));
+    call.cache_write_1h_tokens = call.cache_write_1h_tokens.map(|_| sums.cache_write_1h);
+    call.reasoning_tokens = call.reasoning_tokens.map(|_| sums.reasoning);
+    call.reported_cost_usd = (sums.reported_cost > 0).then_some(Money(sums.reported_cost));
+    call.flags.set(Flags::AGGREGATE, true);
+    call.add_up();
+    row
 }

@@ -8,6 +8,7 @@ use std::borrow::Cow;
 
 use runlake_json::json::Json;
 
+use super::desktop::is_of_audit_log;
 use super::line::{is_error_message, is_retry};
 use super::{BOOKKEEPING, Context};
 use crate::common::calls::{mark_failed, stop_reason};
@@ -45,6 +46,8 @@ pub(super) fn read(line: &Line, output: &mut Output) {
             Id::of(line.session).and("stream"),
             output,
         )
+    } else if kind.is("result") && is_of_audit_log(json) {
+        return output.pass_over(json);
     } else if kind.is("result") {
         totals(line, output)
     } else if json.get("attachment").get("type").is("model_call") {

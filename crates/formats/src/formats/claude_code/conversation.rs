@@ -6,12 +6,11 @@ use runlake_json::json::Json;
 
 use super::{Context, line, line_id};
 use crate::common::messages::{Parts, describe_chat, remembered_prompt, with_outcome};
-use crate::common::weak_calls::WeakCalls;
+use crate::common::turns::{Returned, add_request};
 use crate::formats::anthropic::content_parts;
-use crate::id::is_strong;
 use crate::reader::Output;
 use crate::reader::excerpt::CHAT_SUMMARY_BYTES;
-use crate::rows::{Claim, Kind, Outcome, ToolCall};
+use crate::rows::{Claim, Kind, Outcome};
 use crate::text::{PRUNED, TITLE_BYTES, clip};
 
 const INTERRUPTION: &str = "[Request interrupted";
@@ -237,23 +236,24 @@ fn ends_turn(reply: Json, parts: &Parts) -> bool {
 /// Emits `block` if it is the call or the result of a tool.
 fn read_tool(block: Json, line: Json, claim: Claim, context: &Context, output: &mut Output) {
     if let Some(id) = block.get("tool_use_id").name() {
-        let answered = context.answers.iter().find(|(weak, _)| **weak == *id);
-        let identity = answered.map(|(_, identity)| *identity);
-        if identity.is_some() || is_strong(&id) {
-            let is_error = block.get("is_error").bool().unwrap_or(false);
-            let result = ToolCall {
-                exit_code: output.measure_text("exit_code", || exit_code(block, line, is_error)),
-                ..output.stamp.tool_result(id, identity, Some(is_error))
-            };
-            output.add_tool_call(result, Json::default(), block.get("content"));
-        }
-    } else if let Some((id, name)) = block.get("id").name().zip(output.name(block.get("name"))) {
-        let identity = WeakCalls::identity(&id, line_id(line, output.stamp.doc_id));
-        let call = ToolCall {
-            claim,
-            ..output.stamp.tool_call(id, identity, Some(name))
+        let is_error = block.get("is_error").bool().unwrap_or(false);
+        let returned = Returned {
+            id: &id,
+            result: block.get("content"),
+            is_error: Some(is_error),
+            exit_code: output.measure_text("exit_code", || exit_code(block, line, is_error)),
         };
-        output.add_tool_call(call, block.get("input"), Json::default());
+        returned.add_to(&context.answers, output);
+    } else if block.get("name").exists() {
+        let line = line_id(line, output.stamp.doc_id);
+        add_request(
+            block.get("id"),
+            block.get("name"),
+            block.get("input"),
+            line,
+            claim,
+            output,
+        );
     }
 }
 

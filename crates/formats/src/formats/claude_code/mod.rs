@@ -3,6 +3,7 @@
 
 mod calls;
 mod conversation;
+mod desktop;
 mod line;
 #[cfg(feature = "scenes")]
 pub mod scene;
@@ -55,7 +56,7 @@ const AGENT: Agent = Agent {
         ".mcp.json",
         "settings.local.json",
     ],
-    database: None,
+    ..Agent::USUAL
 };
 
 /// What a line needs from those before it.
@@ -352,7 +353,7 @@ impl Format for ClaudeCode {
         Relations::named(record.get("uuid").name().as_deref()).about(about.as_deref())
     }
 
-    fn agent(&self) -> Option<&'static Agent> {
-        Some(&AGENT)
+    fn agents(&self) -> &'static [Agent] {
+        &[AGENT, desktop::AGENT]
     }
 }

@@ -48,7 +48,7 @@ const AGENT: Agent = Agent {
         environment.paths("CODEX_HOME", ".codex", &["sessions", "archived_sessions"])
     },
     private_files: &["auth.json"],
-    database: None,
+    ..Agent::USUAL
 };
 
 /// Lets a log event pair with a line or a span that names no thread, since the head of its file or trace is missing.
@@ -101,7 +101,7 @@ struct State {
     shared: Arc<Context>,
 }
 
-fn tokens(usage: Json) -> Tokens {
+pub(super) fn tokens(usage: Json) -> Tokens {
     let counts = Counts {
         input: usage.get("input_tokens"),
         output: usage.get("output_tokens"),
@@ -337,8 +337,8 @@ impl Format for Codex {
         }
     }
 
-    fn agent(&self) -> Option<&'static Agent> {
-        Some(&AGENT)
+    fn agents(&self) -> &'static [Agent] {
+        &[AGENT]
     }
 }
 

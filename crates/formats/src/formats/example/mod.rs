@@ -19,7 +19,7 @@ const AGENT: Agent = Agent {
     name: "Tidewater",
     folders: |environment| environment.paths("TIDEWATER_HOME", ".tidewater", &["sessions"]),
     private_files: &["tidewater-keys.json"],
-    database: None,
+    ..Agent::USUAL
 };
 
 impl Format for Tidewater {
@@ -77,7 +77,7 @@ impl Format for Tidewater {
         }
     }
 
-    fn agent(&self) -> Option<&'static Agent> {
-        Some(&AGENT)
+    fn agents(&self) -> &'static [Agent] {
+        &[AGENT]
     }
 }

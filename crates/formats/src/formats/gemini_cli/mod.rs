@@ -34,7 +34,7 @@ const AGENT: Agent = Agent {
         "mcp-oauth-tokens.json",
         "google_accounts.json",
     ],
-    database: None,
+    ..Agent::USUAL
 };
 
 /// Lets a log event pair with a message whose file does not show the session that the event names.
@@ -201,8 +201,8 @@ impl Format for GeminiCli {
         }
     }
 
-    fn agent(&self) -> Option<&'static Agent> {
-        Some(&AGENT)
+    fn agents(&self) -> &'static [Agent] {
+        &[AGENT]
     }
 }
 

@@ -21,7 +21,7 @@ use crate::common::messages::{describe_chat, remembered_prompt, with_outcome};
 use crate::common::project::project;
 use crate::common::tokens::Counts;
 use crate::id::{Id, is_strong};
-use crate::reader::{Agent, CallLink, Format, Head, Outline, Output, Step};
+use crate::reader::{Agent, CallLink, DatabaseReader, Format, Head, Outline, Output, Step};
 use crate::rows::{Claim, Flags, Outcome, Sighting, TieKind};
 use crate::text::{SUMMARY_BYTES, TITLE_BYTES};
 
@@ -46,6 +46,27 @@ const AGENT: Agent = Agent {
     },
     private_files: &["auth.json", "mcp-auth.json", "opencode.json"],
     database: Some(database::READER),
+    ..Agent::USUAL
+};
+
+/// Kilo's command line is built on OpenCode.
+const KILO: Agent = Agent {
+    name: "Kilo",
+    folders: |environment| {
+        let inside = [
+            "kilo/storage/session",
+            "kilo/storage/message",
+            "kilo/storage/part",
+        ];
+        environment.paths("XDG_DATA_HOME", ".local/share", &inside)
+    },
+    private_files: &["kilo.json"],
+    database: Some(DatabaseReader {
+        file_name: "kilo*.db",
+        paths: |environment| environment.paths("XDG_DATA_HOME", ".local/share", &["kilo/kilo*.db"]),
+        ..database::READER
+    }),
+    ..Agent::USUAL
 };
 
 fn is_session(record: Json) -> bool {
@@ -174,8 +195,8 @@ impl Format for OpenCode {
         })
     }
 
-    fn agent(&self) -> Option<&'static Agent> {
-        Some(&AGENT)
+    fn agents(&self) -> &'static [Agent] {
+        &[AGENT, KILO]
     }
 }
 

@@ -72,8 +72,14 @@ fn scopes(resource: Json<'_>) -> Json<'_> {
     ])
 }
 
-/// Nanoseconds since 1970, where 0 stands for no time.
+/// Nanoseconds since 1970, where 0 stands for no time. JavaScript's SDK has them as seconds and the rest.
 fn nanos(time: Json) -> Option<Time> {
+    if time.is_array() {
+        let mut parts = time.items().map(|part| part.raw().parse::<i64>().ok());
+        return Time::from_micros(
+            i128::from(parts.next()??) * 1_000_000 + i128::from(parts.next()??) / 1_000,
+        );
+    }
     let exact = time.name()?.parse::<u64>().ok();
     exact
         .map_or_else(

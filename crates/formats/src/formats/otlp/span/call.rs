@@ -163,6 +163,14 @@ impl Spelled<'_> {
         if self.name == "handle_responses" {
             codex::tie_to_any_thread(&mut sighting);
         }
+        // Copilot CLI has the same calls in its events and its database.
+        if self.scope.starts_with("github.copilot")
+            && let Some(session) = self.fields.name(Field::Session)
+        {
+            sighting
+                .ties
+                .add(TieKind::Session, Id::of(&*session), Id::default());
+        }
         // Mastra has the reply on the span above.
         if self.scope.starts_with("@mastra/") && output.wants_rows() {
             sighting.alias = self

@@ -35,6 +35,7 @@ pub(super) fn read(record: Json, output: &mut Output) {
             "startTimeUnixNano",
             "start_time",
             "start_time_unix_nano",
+            "startTime",
         ])),
         labels: &[
             ("service", resource.service.as_deref()),

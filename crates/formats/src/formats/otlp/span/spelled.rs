@@ -46,7 +46,7 @@ const OTHER_WRAPPERS: [&str; 15] = [
     "interaction",
 ];
 
-/// The fields of a span, in OTLP's spelling, the console exporter's or MLflow's.
+/// The fields of a span, in OTLP's spelling, the console exporter's, JavaScript's or MLflow's.
 pub(super) struct Spelled<'a> {
     pub(super) json: Json<'a>,
     pub(super) trace: Cow<'a, str>,
@@ -112,7 +112,9 @@ pub(crate) fn is_span(record: Json) -> bool {
     } else {
         &["scope", "startTimeUnixNano", "start_time"]
     };
-    span_id(record).is_string() && record.first_of(marks).exists() && trace_id(record).is_some()
+    let is_marked =
+        || record.first_of(marks).exists() || record.get("startTime").first().is_number();
+    span_id(record).is_string() && is_marked() && trace_id(record).is_some()
 }
 
 impl<'a> Spelled<'a> {
@@ -131,7 +133,11 @@ impl<'a> Spelled<'a> {
             .get("name")
             .text_prefix(TITLE_BYTES)
             .unwrap_or("span".into());
-        let scope = json.get("scope").get("name").str().unwrap_or_default();
+        let scope = json
+            .first_of(&["scope", "instrumentationScope"])
+            .get("name")
+            .str()
+            .unwrap_or_default();
         let trace = trace_id(json).unwrap_or_default();
         let id = hex_id(span_id(json)).unwrap_or_default();
         let mut fields = Fields::new(Attributes::new(json), &scope, &name);
@@ -145,8 +151,16 @@ impl<'a> Spelled<'a> {
             node: node_id(&trace, &id),
             trace,
             id,
-            parent: hex_id(json.first_of(&["parentSpanId", "parent_id", "parent_span_id"])),
-            ended_at: nanos(json.first_of(&["endTimeUnixNano", "end_time", "end_time_unix_nano"])),
+            parent: hex_id(
+                json.first_of(&["parentSpanId", "parent_id", "parent_span_id"])
+                    .or(json.get("parentSpanContext").get("spanId")),
+            ),
+            ended_at: nanos(json.first_of(&[
+                "endTimeUnixNano",
+                "end_time",
+                "end_time_unix_nano",
+                "endTime",
+            ])),
             error: has_failed.then(|| clip(&message(), SUMMARY_BYTES).into()),
             fields,
             name,
