@@ -38,7 +38,7 @@ impl Context {
         }: args::Ingest,
     ) -> Result<()> {
         let paths = with_local(paths, local, watch)?;
-        let options = self.ingest_options(records);
+        let options = self.ingest_options(records).with_watches_agents(local);
         if watch {
             let mut journal = Journal::measure(&self.location);
             let mut is_first = true;

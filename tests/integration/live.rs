@@ -421,6 +421,21 @@ fn watch_follows_growth_rotation_truncation_and_new_folders() {
 }
 
 #[test]
+fn a_local_watch_finds_an_agent_that_appears_later() {
+    let mut lake = Lake::new();
+    let home = lake.path("home").display().to_string();
+    lake.environment
+        .extend([("HOME", home.clone()), ("USERPROFILE", home)]);
+    lake.write("home/.claude/projects/p/a.jsonl", line(1));
+    let _watcher = lake.start(&["ingest", "--local", "--watch"]);
+    await_calls(&lake, 1);
+    lake.write("home/.codex/sessions/b.jsonl", line(2));
+    // A change where it already watches spares the wait for its next look.
+    append(&lake, "home/.claude/projects/p/a.jsonl", &line(3));
+    await_calls(&lake, 3);
+}
+
+#[test]
 fn a_killed_watch_loses_and_doubles_nothing() {
     let lake = Lake::with(&[&project("sample_data/json")]);
     std::fs::create_dir(lake.path("logs")).unwrap();

@@ -8,6 +8,7 @@ use std::sync::mpsc::{Receiver, sync_channel};
 use std::time::{Duration, Instant};
 
 use foldhash::HashSet;
+use indexmap::IndexSet;
 use notify::{RecommendedWatcher, RecursiveMode, Watcher};
 use runlake_formats::id::Id;
 use runlake_store::storage::as_url;
@@ -16,7 +17,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::ops::ingest::{IngestOptions, add};
 use crate::ops::upkeep::Upkeep;
-use crate::source::{Found, Input, export_at, file_stem, identity};
+use crate::source::{Found, Input, agent_paths, export_at, file_stem, identity};
 use crate::write::IngestSummary;
 
 /// The least time between two looks.
@@ -26,6 +27,7 @@ const POLL: Duration = Duration::from_secs(30);
 /// The longest while something is amiss.
 const RETRY: Duration = Duration::from_secs(2);
 
+#[derive(PartialEq, Eq, Hash)]
 enum Root {
     Folder(PathBuf),
     /// A file, along with the copies that rotation leaves beside it.
@@ -41,10 +43,10 @@ pub fn watch(
     options: &IngestOptions,
     mut report: impl FnMut(Result<IngestSummary>),
 ) -> Result<()> {
-    let roots = paths
+    let mut roots = paths
         .iter()
         .map(|path| Root::new(path.as_ref()))
-        .collect::<Result<Vec<_>>>()?;
+        .collect::<Result<IndexSet<_>>>()?;
     let store = open()?;
     let upkeep = Upkeep::start(&store);
     let mut events = Events::new();
@@ -52,6 +54,12 @@ pub fn watch(
     let mut failing = HashSet::<String>::default();
     let mut is_first = true;
     while !options.stop.is_cancelled() {
+        if options.watches_agents {
+            let agents = agent_paths()
+                .into_iter()
+                .filter_map(|found| Root::new(&found.path).ok());
+            roots.extend(agents);
+        }
         let mut is_well = events.follow(&roots);
         let started = Instant::now();
         let mut found = look(&roots);
@@ -160,7 +168,7 @@ impl Root {
 }
 
 /// All that lies under `roots` now.
-fn look(roots: &[Root]) -> Found<'static> {
+fn look(roots: &IndexSet<Root>) -> Found<'static> {
     let mut found = Found::default();
     let mut seen = HashSet::default();
     for root in roots {
@@ -239,7 +247,7 @@ impl Events {
     }
 
     /// Returns whether all the local `roots` send events.
-    fn follow(&mut self, roots: &[Root]) -> bool {
+    fn follow(&mut self, roots: &IndexSet<Root>) -> bool {
         let mut is_complete = true;
         let earlier = std::mem::take(&mut self.followed);
         for root in roots {

@@ -25,7 +25,7 @@ pub fn agent_paths() -> Vec<AgentPath> {
     let environment = environment();
     let mut found = Vec::new();
     for agent in agents() {
-        let mut paths = existing((agent.folders)(&environment), Path::is_dir);
+        let mut paths = existing((agent.folders)(&environment), Path::exists);
         if let Some(database) = &agent.database {
             paths.extend(existing((database.paths)(&environment), Path::is_file));
         }

@@ -28,6 +28,8 @@ pub struct IngestOptions {
     pub fields: FieldOverrides,
     /// Store ids, times, counts and names, and no prompt, reply or tool text.
     pub no_text: bool,
+    /// A watch also follows the paths of this user's coding agents, those that appear later among them.
+    pub watches_agents: bool,
     /// Is told the bytes read.
     pub progress: Progress,
     /// Ends the ingest early, without an error. All that was read is committed, with what a pipe has at hand.
@@ -41,6 +43,7 @@ impl IngestOptions {
         with_time: time = Some(DateTime<Utc>),
         with_fields: fields = FieldOverrides,
         with_no_text: no_text = bool,
+        with_watches_agents: watches_agents = bool,
         with_progress: progress = Progress,
         with_stop: stop = CancellationToken,
     }

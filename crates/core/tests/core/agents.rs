@@ -237,6 +237,71 @@ fn copilots_database_takes_the_place_of_totals_and_has_the_calls_of_a_crash() {
 }
 
 #[test]
+fn a_compaction_in_copilots_database_takes_nothing_from_the_totals() {
+    let lake = lake_of("copilot-cli-sessions");
+    let before = lake.totals();
+    let calls = lake.rows("usage");
+    let old = calls
+        .iter()
+        .find(|call| call["model"] == "gpt-5-mini")
+        .unwrap();
+    let (path, _database) = lake.database(&format!(
+        "CREATE TABLE assistant_usage_events (id, session_id, model, input_tokens, output_tokens, cache_read_tokens, created_at);
+        INSERT INTO assistant_usage_events VALUES (1, '{}', 'gpt-5-mini', 2000, 300, 0, '2026-07-20 08:01:02')",
+        old["key"].as_str().unwrap()
+    ));
+    lake.ingest(&[path]);
+    assert_eq!(lake.totals(), before);
+}
+
+#[test]
+fn a_copy_with_its_fields_in_another_order_adds_no_call_and_no_message() {
+    for (case, file) in [("copilot-cli-sessions", "/7f"), ("pi-fork", "08-00-00")] {
+        let lake = lake_of(case);
+        let counts = || ["usage", "failed_calls", "messages"].map(|table| lake.count(table));
+        let before = counts();
+        let reversed = |record: Value| {
+            let fields = record.as_object().unwrap().iter().rev();
+            let fields = Vec::from_iter(fields.map(|(name, value)| format!("{name:?}:{value}")));
+            format!("{{{}}}\n", fields.join(","))
+        };
+        let copy = String::from_iter(records_of(case, file).into_iter().map(reversed));
+        lake.add_bytes("copy.jsonl", copy);
+        assert_eq!(counts(), before, "{case}");
+    }
+}
+
+#[test]
+fn copilot_has_begun_again_if_it_has_made_fewer_requests_and_its_reminders_are_no_prompts() {
+    let event = |second: i64, kind: &str, data: Value| json!({"type": kind, "data": data, "id": format!("event-{second}"), "timestamp": time(MORNING + second), "parentId": null});
+    let shutdown = |second, requests, input| {
+        let metrics = json!({"requests": {"count": requests}, "usage": {"inputTokens": input, "outputTokens": 10}});
+        event(
+            second,
+            "session.shutdown",
+            json!({"modelMetrics": {"gpt-5-mini": metrics}}),
+        )
+    };
+    let lake = Lake::of([
+        event(0, "session.start", json!({"sessionId": "s"})),
+        event(
+            1,
+            "user.message",
+            json!({"content": "", "transformedContent": "Keep working."}),
+        ),
+        shutdown(2, 3, 1_000),
+        shutdown(3, 1, 2_500),
+        event(4, "order.shipped", json!({})),
+    ]);
+    assert_eq!(lake.totals(), (2, 3_520));
+    assert_eq!(
+        lake.select("messages", "kind, content"),
+        "harness,Keep working."
+    );
+    assert_eq!(distinct(&lake, "documents", "format"), "copilot_cli;json");
+}
+
+#[test]
 fn each_sitting_of_copilot_is_a_row_whether_its_totals_carry_on_or_begin_again() {
     let event = |second: i64, kind: &str, data: Value| json!({"type": kind, "data": data, "id": format!("event-{second}"), "timestamp": time(MORNING + second), "parentId": null});
     let shutdown = |second, input, output| {
@@ -284,6 +349,120 @@ fn what_cline_deletes_at_a_checkpoint_counts_once_whether_or_not_it_was_seen() {
         }
         assert_eq!(lake.totals(), (3, 770));
     }
+}
+
+#[test]
+fn roo_codes_sums_of_deleted_requests_have_the_cache_as_its_requests_do() {
+    let entry = |second: i64, kind: &str, text: Value| json!({"ts": (MORNING + second) * 1000, "type": "say", "say": kind, "text": text.to_string()});
+    let lake = Lake::of([json!([
+        entry(
+            1,
+            "api_req_started",
+            json!({"apiProtocol": "anthropic", "tokensIn": 100, "cacheReads": 60, "tokensOut": 10})
+        ),
+        entry(
+            2,
+            "api_req_deleted",
+            json!({"tokensIn": 200, "cacheReads": 150, "tokensOut": 20})
+        ),
+    ])]);
+    assert_eq!(lake.totals(), (2, 330));
+}
+
+#[test]
+fn the_oldest_cline_has_a_requests_counts_after_it_and_a_commands_output_comes_in_pieces() {
+    let entry = |second: i64, kind: &str, text: &str| json!({"ts": (MORNING + second) * 1000, "type": "say", "say": kind, "text": text});
+    let lake = Lake::of([json!([
+        entry(1, "api_req_started", r#"{"request": "x"}"#),
+        entry(
+            2,
+            "api_req_finished",
+            r#"{"tokensIn": 100, "tokensOut": 10}"#
+        ),
+        entry(3, "command_output", ""),
+        entry(3, "command_output", "one"),
+        entry(3, "command_output", "two"),
+        entry(
+            4,
+            "tool",
+            r#"{"tool": "newFileCreated", "path": "gate.md"}"#
+        ),
+    ])]);
+    assert_eq!(lake.totals(), (1, 110));
+    assert_eq!(
+        lake.select("messages", "kind")
+            .matches("tool_result")
+            .count(),
+        2
+    );
+    assert_eq!(lake.select("tool_io", "file_path"), "gate.md");
+}
+
+#[test]
+fn a_session_of_cline_does_not_count_again_what_it_took_from_a_task_or_another_agent() {
+    let reply = |id: &str, provider: &str, metrics: Value| json!({"id": id, "role": "assistant", "content": "so", "ts": MORNING * 1000, "modelInfo": {"id": "gpt-5", "provider": provider}, "metrics": metrics});
+    let session = |id: &str, mode: &str, messages: Value| json!({"version": 1, "agent": "lead", "sessionId": id, "origin": {"mode": mode}, "messages": messages});
+    let own = |id| {
+        reply(
+            id,
+            "openai",
+            json!({"inputTokens": 50, "outputTokens": 5, "cost": 0.01}),
+        )
+    };
+    let sums = json!({"inputTokens": 100, "outputTokens": 10});
+    let lake = Lake::of([session(
+        "1784534400000",
+        "user",
+        json!([reply("a", "unknown", sums.clone()), own("b")]),
+    )]);
+    assert_eq!(lake.totals(), (2, 165));
+
+    let request = |second: i64, input: i64| {
+        let text = json!({"tokensIn": input, "tokensOut": 5}).to_string();
+        json!({"ts": (MORNING + second) * 1000, "type": "say", "say": "api_req_started", "text": text})
+    };
+    lake.add(
+        "tasks/1784534400000/ui_messages.json",
+        [json!([request(1, 40), request(2, 60)])],
+    );
+    assert_eq!(lake.totals(), (3, 165));
+
+    lake.add(
+        "imported.json",
+        [session(
+            "other",
+            "import",
+            json!([reply("c", "openai", sums), own("d")]),
+        )],
+    );
+    assert_eq!(lake.totals(), (4, 220));
+}
+
+#[test]
+fn an_erased_record_stays_out_when_its_agent_rewrites_it() {
+    let entry = |second: i64, text: &str, index: i64| json!({"ts": (MORNING + second) * 1000, "type": "say", "say": "user_feedback", "text": text, "conversationHistoryIndex": index});
+    let manifest = |pid: i64| {
+        let mut manifest = records_of("cline-layouts", "k3x9q.json").remove(0);
+        manifest["pid"] = pid.into();
+        manifest
+    };
+    let row = |updated: i64| json!({"id": "ses_3f9a1c07bffeK2m9Qx7LpZ4tVw", "projectID": "p", "title": "The sluice", "time": {"created": 1, "updated": updated}});
+    let lake = Lake::new();
+    let add = |version: i64, entries: Value| {
+        lake.add("tasks/1/ui_messages.json", [entries]);
+        lake.add("manifest.json", [manifest(version)]);
+        lake.add("opencode.json", [row(version)]);
+    };
+    add(1, json!([entry(1, "Oil the sluice.", 1)]));
+    assert_eq!(lake.count("documents"), 3);
+    lake.erase_where(|_| true, false);
+
+    add(
+        2,
+        json!([entry(1, "Oil the sluice.", 2), entry(2, "Go on.", 2)]),
+    );
+    assert_eq!(lake.holders("sluice"), [""; 0]);
+    assert_eq!(lake.select("messages", "content"), "Go on.");
 }
 
 #[test]

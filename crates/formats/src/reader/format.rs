@@ -117,6 +117,11 @@ pub trait Format: Sync {
         Json::default()
     }
 
+    /// If its producer rewrites the record, what all its versions share. Erasing one keeps the later ones out.
+    fn versions(&self, _record: Json) -> Option<Id> {
+        None
+    }
+
     /// What a dataset needs of the record besides its rows: where the conversation forks, and its system prompt.
     fn outline(&self, _record: Json) -> Outline {
         Outline::default()

@@ -10,7 +10,15 @@ use crate::rows::ToolCall;
 /// The name of a tool that runs a shell has one of these, as `Bash`, `exec_command` and `run_shell_command` do.
 const SHELL_WORDS: [&str; 6] = ["bash", "shell", "exec", "terminal", "run_command", "cmd"];
 /// The name of a tool whose `path` is a file's has one of these. That of a search or a listing is a folder's.
-const FILE_WORDS: [&str; 5] = ["read", "write", "edit", "view", "_file"];
+const FILE_WORDS: [&str; 7] = [
+    "read",
+    "write",
+    "edit",
+    "view",
+    "_file",
+    "newfile",
+    "applieddiff",
+];
 /// The arguments that name a file, whatever the tool.
 const FILE_FIELDS: [&str; 5] = [
     "file_path",
@@ -46,7 +54,10 @@ pub(super) fn set_texts(call: &mut ToolCall, arguments: Json, result: Json) {
         call.command = command(fields);
     }
     let mut path = fields.first_of(&FILE_FIELDS);
-    if is_named_with(&FILE_WORDS) && !name.contains("search") && !name.contains("list") {
+    if (is_named_with(&FILE_WORDS) || name == "create")
+        && !name.contains("search")
+        && !name.contains("list")
+    {
         path = path.or(fields.get("path"));
     }
     let paths = match path.name() {

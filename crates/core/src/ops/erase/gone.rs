@@ -107,7 +107,7 @@ pub(super) struct Gone {
     has_logs_in_use: bool,
     /// The messages and sightings that they gave.
     pub(super) findings: HashSet<Id>,
-    /// The tombstones of the entries of their histories.
+    /// The tombstones of their later versions, and of the entries of their histories.
     pub(super) entries: HashSet<Id>,
     /// The values that a label map may go by, of which no document stays.
     pub(super) map_values: HashSet<(String, String)>,
@@ -203,6 +203,8 @@ impl Gone {
             let history = record.format.history(record.body(&parser.nodes));
             self.entries
                 .extend(history.items().filter_map(erased::of_entry));
+            self.entries
+                .extend(erased::of_versions(record, &parser.nodes));
             if document.position == 1 || document.body.contains(&*document.log) {
                 self.logs.insert(document.log.clone());
             }

@@ -7,7 +7,7 @@
 use std::collections::BTreeMap;
 
 use runlake_formats::id::Id;
-use runlake_formats::rows::{Call, Flags, Money, Sighting, Traits};
+use runlake_formats::rows::{Call, Flags, Money, Sighting, Tie, Traits};
 
 use runlake_formats::text::Text;
 
@@ -101,11 +101,20 @@ pub(super) fn add_remainders(sightings: &[Box<Sighting>], calls: &mut Vec<Folded
     for (place, folded) in calls.iter().enumerate() {
         let members = folded.members.iter().map(|member| &sightings[*member]);
         let credited = members
+            .clone()
             .filter(|one| session(one).is_some())
             .min_by_key(|one| one.credit());
-        let Some(reports) = credited.and_then(|one| sessions.get_mut(&session(one))) else {
+        let owner = credited.and_then(|one| session(one));
+        let Some(reports) = credited.and_then(|_| sessions.get_mut(&owner)) else {
             continue;
         };
+        // One source may know what another does not: that the totals leave the call out.
+        let mut ties = members
+            .filter(|one| session(one).is_none())
+            .flat_map(|one| &one.ties.0);
+        if ties.any(|tie| tie.detail == Tie::COPY && Some(tie.scope) == owner) {
+            continue;
+        }
         // A total may name the model by an alias. A call that fits none is taken for the main model's.
         let fit = |report: &&mut Reported| {
             (

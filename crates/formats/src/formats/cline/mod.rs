@@ -111,6 +111,14 @@ impl Format for Cline {
         }
     }
 
+    fn versions(&self, record: Json) -> Option<Id> {
+        if tasks::recognises(record) {
+            Some(tasks::versions(record))
+        } else {
+            sessions::versions(record)
+        }
+    }
+
     fn agents(&self) -> &'static [Agent] {
         &AGENTS
     }

@@ -23,7 +23,7 @@ use crate::common::weak_calls::{Answers, WeakCalls};
 use crate::formats::anthropic::content_parts;
 use crate::id::{Id, is_strong};
 use crate::reader::{Head, Member, Output};
-use crate::rows::{Claim, Flags, Kind, is_default};
+use crate::rows::{Claim, Flags, Kind, TieKind, Traits, is_default};
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -75,10 +75,16 @@ fn is_file_of_messages(record: Json) -> bool {
 pub(super) fn recognises(record: Json) -> bool {
     let has = |field| record.get(field).exists();
     let is_manifest = || {
-        has("session_id")
-            && has("started_at")
-            && has("cwd")
-            && (has("workspace_root") || has("messages_path"))
+        [
+            "session_id",
+            "started_at",
+            "provider",
+            "model",
+            "cwd",
+            "workspace_root",
+        ]
+        .into_iter()
+        .all(has)
     };
     record.get("cline").get("sessionId").exists()
         || is_file_of_messages(record)
@@ -101,7 +107,10 @@ pub(super) fn unbundle<'j>(record: Json<'j>) -> Option<Result<Vec<Member<'j>>, S
     let cwd = prompt
         .split_once("Working Directory: ")
         .and_then(|(_, rest)| rest.lines().next());
-    let session = json!({"sessionId": record.get("sessionId").str(), "agent": record.get("agent").str(), "cwd": cwd});
+    let mut session = json!({"sessionId": record.get("sessionId").str(), "agent": record.get("agent").str(), "cwd": cwd});
+    if record.get("origin").get("mode").is("import") {
+        session["imported"] = true.into();
+    }
     let member =
         |message: &str| Member::Text(format!(r#"{{"cline":{session},"message":{message}}}"#));
     let mut members = Vec::new();
@@ -129,6 +138,16 @@ fn message_id(record: Json) -> Id {
             .and(message.get("role").raw())
             .and(message.get("ts").raw()),
     }
+}
+
+pub(super) fn versions(record: Json) -> Option<Id> {
+    let message = record.get("message");
+    if !message.exists() {
+        let session = record.first_of(&["sessionId", "session_id"]).name()?;
+        return Some(Id::of("cline session").and(&*session));
+    }
+    let is_known = message.first_of(&["id", "ts"]).exists() || message.get("role").is("system");
+    is_known.then(|| message_id(record))
 }
 
 pub(super) fn read(record: Json, output: &mut Output) {
@@ -170,6 +189,11 @@ fn read_call(record: Json, context: &Context, output: &mut Output) {
     // Tools' results and compactions have the sums of other calls.
     output.pass_over(message.get("content"));
     output.pass_over(message.get("metadata"));
+    let (session, cost) = (record.get("cline"), metrics.get("cost"));
+    // Another agent made the calls of an imported conversation, and has them in its own log. Cline prices only its own.
+    if session.get("imported").exists() && !cost.number().is_some_and(|cost| cost > 0.0) {
+        return output.pass_over(metrics);
+    }
     let counts = Counts {
         input: metrics.get("inputTokens"),
         output: metrics.get("outputTokens"),
@@ -182,14 +206,26 @@ fn read_call(record: Json, context: &Context, output: &mut Output) {
     if used.is_zero() {
         return;
     }
-    let model = output.name(message.get("modelInfo").get("id"));
+    // A task of the extension that becomes a session brings its sums along.
+    let is_of_task = message.get("modelInfo").get("provider").is("unknown");
+    let model = output
+        .name(message.get("modelInfo").get("id"))
+        .filter(|_| !is_of_task);
     let mut sighting = output
         .stamp
         .sighting(message_id(record).and_numbers([used.input]), model);
     used.write_to(&mut sighting);
     sighting.flags.set(Flags::AGGREGATE, context.is_for_several);
-    sighting.provider = output.name(message.get("modelInfo").get("provider"));
-    sighting.reported_cost = estimated_cost(metrics.get("cost"));
+    if is_of_task {
+        let task = session.get("sessionId").name().unwrap_or_default();
+        sighting.traits = Traits::RUNNING_TOTAL;
+        sighting
+            .ties
+            .add(TieKind::Session, Id::of(&*task), Id::default());
+    } else {
+        sighting.provider = output.name(message.get("modelInfo").get("provider"));
+    }
+    sighting.reported_cost = estimated_cost(cost);
     output.account_for(metrics, &mut sighting);
     output.add_sighting(sighting);
 }

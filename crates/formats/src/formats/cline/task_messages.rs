@@ -21,10 +21,7 @@ pub(super) fn read(entry: Json, output: &mut Output) {
         ))
     };
     let is_partial = entry.get("partial").bool() == Some(true);
-    let versions = Id::of("cline")
-        .and(entry.get("ts").raw())
-        .and(&*kind)
-        .and(entry.get("type").raw());
+    let versions = super::tasks::versions(entry).and(entry.get("type").raw());
     let mut turn = Turn {
         identity: Some(versions),
         role: "assistant",
@@ -59,7 +56,10 @@ pub(super) fn read(entry: Json, output: &mut Output) {
             turn.ending = Some(Ending::GoesOn);
         }
         "command_output" => {
-            (turn.role, turn.parts) = ("tool", Parts::one(Kind::ToolResult, preview(text)))
+            // It comes in pieces, many of which have the same time.
+            (turn.role, turn.identity) = ("tool", None);
+            let piece = text.name().and_then(|_| preview(text));
+            turn.parts.push_text(Kind::ToolResult, piece.map(Cow::from));
         }
         "api_req_failed" => turn.ending = Some(Ending::Failed(text.text().unwrap_or_default())),
         other => turn.role = other,

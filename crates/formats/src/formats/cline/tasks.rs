@@ -53,6 +53,13 @@ pub(super) fn recognises(record: Json) -> bool {
     (is_shown("say") || is_shown("ask")) && record.get("ts").is_number()
 }
 
+/// An entry keeps its time and its kind when it is rewritten.
+pub(super) fn versions(entry: Json) -> Id {
+    Id::of("cline")
+        .and(entry.get("ts").raw())
+        .and(entry.first_of(&["say", "ask"]).raw())
+}
+
 /// What an entry needs from those before it.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -73,6 +80,8 @@ pub(super) struct State {
     context: Context,
     so_far: Tokens,
     has_deletions: bool,
+    /// The last request was to OpenAI's API.
+    was_openai: bool,
 }
 
 impl State {
@@ -103,9 +112,10 @@ impl State {
         }
         if entry.get("say").is("api_req_started") {
             self.context.request = entry.get("ts").number().map(|time| time as i64);
+            self.was_openai = text.json().get("apiProtocol").is("openai");
         }
-        self.so_far = self.so_far.plus(Used::new(entry).tokens);
-        self.has_deletions |= entry.get("say").is("deleted_api_reqs");
+        self.so_far = self.so_far.plus(Used::new(entry, self.was_openai).tokens);
+        self.has_deletions |= is_deletion(entry);
         Context {
             so_far: self.has_deletions.then_some(self.so_far),
             ..self.context.clone()
@@ -114,9 +124,14 @@ impl State {
 }
 
 fn has_counts(entry: Json) -> bool {
-    ["api_req_started", "subagent_usage", "deleted_api_reqs"]
-        .iter()
-        .any(|name| entry.get("say").is(name))
+    // The oldest versions have them in an entry after the request's.
+    let kinds = ["api_req_started", "api_req_finished", "subagent_usage"];
+    kinds.iter().any(|name| entry.get("say").is(name)) || is_deletion(entry)
+}
+
+/// The second name is that of Roo Code and Kilo Code.
+fn is_deletion(entry: Json) -> bool {
+    entry.get("say").is("deleted_api_reqs") || entry.get("say").is("api_req_deleted")
 }
 
 /// What the `text` of an entry says.
@@ -127,7 +142,7 @@ struct Used {
 }
 
 impl Used {
-    fn new(entry: Json) -> Self {
+    fn new(entry: Json, was_openai: bool) -> Self {
         let text = Embedded::new(entry.get("text"));
         let figures = text.json();
         let [input, output, cache_read, cache_write] = COUNTS.map(|name| figures.get(name));
@@ -138,10 +153,13 @@ impl Used {
             cache_write,
             ..Counts::default()
         };
-        // Only Roo Code and Kilo Code name the protocol.
+        // Only Roo Code and Kilo Code name the protocol. Their sums of deleted requests do not, and go by the last one.
+        let is_their_sum = entry.get("say").is("api_req_deleted");
         let protocol = figures.get("apiProtocol");
         let has_cache = protocol.is("openai")
-            || (protocol.exists() && entry.get("ts").time() >= Some(ROO_COUNTS_CACHE));
+            || (is_their_sum && was_openai)
+            || ((protocol.exists() || is_their_sum)
+                && entry.get("ts").time() >= Some(ROO_COUNTS_CACHE));
         let mut tokens = if has_cache {
             counts.read().corrected(Json::default())
         } else {
@@ -200,7 +218,7 @@ pub(super) fn read(entry: Json, output: &mut Output) {
     if !has_counts(entry) {
         return;
     }
-    let Used { tokens, cost } = output.derive_from_text("used", || Used::new(entry));
+    let Used { tokens, cost } = output.derive_from_text("used", || Used::new(entry, false));
     if tokens.is_zero() && !tokens.flags.has(Flags::UNREAD_COUNT) {
         return;
     }
@@ -224,7 +242,7 @@ pub(super) fn read(entry: Json, output: &mut Output) {
         (total.traits, total.ties) = (Traits::RUNNING_TOTAL, sighting.ties.clone());
         output.add_sighting(total);
     }
-    if entry.get("say").is("deleted_api_reqs") {
+    if is_deletion(entry) {
         return;
     }
     tokens.write_to(&mut sighting);

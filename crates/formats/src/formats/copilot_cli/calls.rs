@@ -29,6 +29,8 @@ pub(super) type Totals = BTreeMap<Text, Tokens>;
 pub(super) struct Shutdowns {
     last: Totals,
     carried: Totals,
+    /// The number of requests and their duration, as of the last one.
+    effort: [Option<i64>; 2],
 }
 
 impl Shutdowns {
@@ -47,13 +49,23 @@ impl Shutdowns {
             .iter()
             .any(|(now, before)| now.unwrap_or(0) < before.unwrap_or(0))
         };
-        if self.last.iter().any(has_fallen) {
+        let requests =
+            models(shutdown).map(|(_, metrics)| metrics.get("requests").get("count").count());
+        let effort = [
+            requests.flatten().reduce(i64::saturating_add),
+            shutdown.get("totalApiDurationMs").count(),
+        ];
+        let is_less_effort = effort
+            .iter()
+            .zip(self.effort)
+            .any(|(now, before)| now.is_some() && *now < before);
+        if is_less_effort || self.last.iter().any(has_fallen) {
             for (model, before) in &self.last {
                 let carried = self.carried.entry(model.clone()).or_default();
                 *carried = carried.plus(*before);
             }
         }
-        self.last = now;
+        (self.last, self.effort) = (now, effort);
         self.carried.clone()
     }
 }
@@ -93,6 +105,11 @@ pub(super) fn alias(owner: Json, output: &mut Output) -> Option<Id> {
 
 pub(super) fn read(record: Json, session: &str, context: &Context, output: &mut Output) {
     let data = record.get("data");
+    // A copy of an event may be spelled in another way.
+    let event = match record.get("id").name() {
+        Some(id) if is_strong(&id) => Id::of("copilot event").and(&*id),
+        _ => output.stamp.doc_id,
+    };
     match record.get("type").raw().trim_matches('"') {
         // The second is what the SDK streams.
         "session.usage_record" | "assistant.usage" => {
@@ -110,7 +127,7 @@ pub(super) fn read(record: Json, session: &str, context: &Context, output: &mut 
         "session.compaction_complete" => {
             let usage = data.get("compactionTokensUsed");
             if let Some(mut sighting) = call(
-                output.stamp.doc_id,
+                event,
                 usage,
                 "copilot_cli/compaction",
                 context.model.clone(),
@@ -128,9 +145,7 @@ pub(super) fn read(record: Json, session: &str, context: &Context, output: &mut 
         }
         "session.shutdown" => read_shutdown(data, session, context, output),
         "session.error" if data.get("statusCode").exists() => {
-            let mut failure = output
-                .stamp
-                .sighting(output.stamp.doc_id, context.model.clone());
+            let mut failure = output.stamp.sighting(event, context.model.clone());
             let message = data.get("message").text().unwrap_or_default();
             mark_failed(
                 &mut failure,

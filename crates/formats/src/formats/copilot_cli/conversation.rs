@@ -28,8 +28,15 @@ pub(super) fn read(event: Json, parent: Option<&str>, context: &Context, output:
         "user.message" => {
             // A sub-agent's task comes from its parent. Any other source is Copilot itself.
             let is_added = output.derive_from_text("is_added", || {
-                parent.is_none() && data.get("source").is_some() && !data.get("source").is("user")
+                let has_source = data.get("source").is_some() && !data.get("source").is("user");
+                data.get("content").is("") || (parent.is_none() && has_source)
             });
+            // Its own reminders have text only as the model got it.
+            let field = if data.get("content").is("") {
+                "transformedContent"
+            } else {
+                "content"
+            };
             (turn.role, turn.parts) = (
                 "user",
                 said(
@@ -38,7 +45,7 @@ pub(super) fn read(event: Json, parent: Option<&str>, context: &Context, output:
                     } else {
                         Kind::Prompt
                     },
-                    "content",
+                    field,
                 ),
             );
         }

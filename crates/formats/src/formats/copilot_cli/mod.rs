@@ -9,6 +9,7 @@ mod database;
 pub mod scene;
 
 use std::borrow::Cow;
+use std::path::PathBuf;
 
 use runlake_json::json::Json;
 use serde::{Deserialize, Serialize};
@@ -23,10 +24,48 @@ use crate::text::Text;
 
 pub(super) struct CopilotCli;
 
+/// What the types of its events begin with. Other programs' events have the same envelope.
+const FAMILIES: [&str; 32] = [
+    "abort",
+    "assistant",
+    "auto_mode_recovery",
+    "auto_mode_recovery_consent",
+    "auto_mode_switch",
+    "capabilities",
+    "command",
+    "commands",
+    "elicitation",
+    "exit_plan_mode",
+    "external_tool",
+    "hook",
+    "human_response",
+    "ide",
+    "instruction",
+    "mcp",
+    "mcp_app",
+    "model",
+    "pending_messages",
+    "permission",
+    "sampling",
+    "session",
+    "session_limits_exhausted",
+    "skill",
+    "subagent",
+    "system",
+    "tool",
+    "tool_search",
+    "ui",
+    "user",
+    "user_input",
+    "workflow",
+];
+
 const AGENT: Agent = Agent {
     name: "Copilot CLI",
     folders: |environment| {
-        environment.paths("COPILOT_HOME", ".copilot", &["session-state", "otel"])
+        let mut paths = environment.paths("COPILOT_HOME", ".copilot", &["session-state", "otel"]);
+        paths.extend((environment.variable)("COPILOT_OTEL_FILE_EXPORTER_PATH").map(PathBuf::from));
+        paths
     },
     private_files: &["mcp-config.json"],
     // A session's folder also has its plans, and copies of the user's files. The settings may have a token.
@@ -150,7 +189,11 @@ impl Format for CopilotCli {
     fn recognises(&self, record: Json) -> bool {
         let kind = record.get("type");
         let has = |field| record.get(field).exists();
-        let is_event = || kind.is("abort") || kind.raw().contains('.');
+        let is_event = || {
+            let family = kind.raw().trim_matches('"').split('.').next();
+            family.is_some_and(|family| FAMILIES.contains(&family))
+                && (kind.raw().contains('.') || kind.is("abort"))
+        };
         let is_linked = || has("parentId") || record.get("data").get("copilotVersion").exists();
         (record.get("data").is_object()
             && has("id")

@@ -120,6 +120,11 @@ impl Format for OpenCode {
         is_part(record) || is_message(info) || is_session(info)
     }
 
+    fn versions(&self, record: Json) -> Option<Id> {
+        let id = record.get("info").or(record).get("id").name()?;
+        is_strong(&id).then(|| Id::of("opencode").and(&*id))
+    }
+
     fn read(&self, record: Json, output: &mut Output) {
         let info = record.get("info").or(record);
         let is_session = is_session(info);

@@ -7,6 +7,7 @@ use runlake_json::json::Json;
 use super::{Context, calls};
 use crate::common::messages::Parts;
 use crate::common::turns::{Ending, Returned, Turn, add_request, add_title, exit_code_after};
+use crate::id::Id;
 use crate::reader::Output;
 use crate::reader::excerpt::{invocation, joined, result_preview};
 use crate::rows::{Claim, Kind};
@@ -32,6 +33,11 @@ pub(super) fn read(entry: Json, context: &Context, output: &mut Output) {
     let own_words = |text: Json| Parts::one(Kind::Harness, text.text().map(Cow::into_owned));
     let mut turn = Turn {
         id: entry.get("id").name(),
+        // An id alone is too short.
+        identity: entry
+            .get("id")
+            .name()
+            .map(|id| Id::of("pi").and(&*id).and(entry.get("timestamp").raw())),
         role: "user",
         ..Turn::default()
     };

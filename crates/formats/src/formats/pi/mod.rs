@@ -25,7 +25,7 @@ use crate::rows::is_default;
 use crate::text::Text;
 
 /// The types of entries, each with a field that shows it where the oldest files have no `parentId`.
-const TYPES: [(&str, &str); 12] = [
+const TYPES: [(&str, &str); 13] = [
     ("message", "/message/timestamp"),
     ("model_change", "/modelId"),
     ("thinking_level_change", "/thinkingLevel"),
@@ -35,6 +35,7 @@ const TYPES: [(&str, &str); 12] = [
     ("custom_message", "/customType"),
     ("context_edit", "/targetId"),
     ("label", "/targetId"),
+    ("leaf", "/targetId"),
     ("usage", "/parentId"),
     ("session_info", "/parentId"),
     ("reset", "/parentId"),
@@ -84,13 +85,16 @@ fn is_header(record: Json) -> bool {
         && record.get("cwd").is_string()
 }
 
-/// A session's file is called `<time>_<session>.jsonl`.
+/// A session's file is called `<time>_<session>.jsonl`, and its place in a database `sqlite:<agent>:<session>:<path>`.
 fn session_in(file: &str) -> Option<Text> {
+    if let Some(place) = file.strip_prefix("sqlite:") {
+        return place.split(':').nth(1).map(Text::from);
+    }
     let name = file
         .trim_end_matches(".jsonl")
         .rsplit(['_', '/', '\\'])
         .next()?;
-    is_strong(name).then(|| name.into())
+    (is_strong(name) && !name.contains(':')).then(|| name.into())
 }
 
 impl State {

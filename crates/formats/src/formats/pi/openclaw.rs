@@ -48,6 +48,8 @@ pub(super) const AGENT: Agent = Agent {
 
 fn in_each_agent(environment: &Environment, inside: &str) -> Vec<PathBuf> {
     let mut roots = environment.paths("OPENCLAW_STATE_DIR", ".openclaw", &[""]);
+    let home = (environment.variable)("OPENCLAW_HOME").map(PathBuf::from);
+    roots.extend(home.map(|home| home.join(".openclaw")));
     // Its profiles, and the names that it had before.
     roots.extend(environment.in_home(&[".openclaw-*", ".clawdbot", ".moltbot", ".moldbot"]));
     roots

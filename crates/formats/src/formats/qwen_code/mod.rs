@@ -32,8 +32,10 @@ const AGENT: Agent = Agent {
         };
         environment.paths(variable, ".qwen", &["projects", "tmp/*/chats"])
     },
-    // These have the calls of its sessions once more, under other ids.
     is_beside_sessions: |steps| match steps {
+        // A project's own files are its settings and notes.
+        [.., ".qwen", "projects", _, _] => true,
+        // These have the calls of its sessions once more, under other ids.
         [.., "chats", name] => name.contains(".ledger.jsonl"),
         [.., ".qwen", "usage", _] | [.., ".qwen", "usage_record.jsonl"] => true,
         [.., "subagents", _, name] => name.ends_with(".stream"),
