@@ -254,7 +254,6 @@ def test_an_export_that_stalls_loses_its_turn_and_changes_nothing_more(lake):
             place.export("--delta")
         finally:
             stalled.send_signal(signal.SIGCONT)
-        assert stalled.wait() == 1 and re.search(
-            "another export took|not be renewed|has just committed", stalled.stderr.read()
-        )
+        assert stalled.wait() == 1
+        assert re.search("another export took|not be renewed|has just committed", stalled.stderr.read())
     assert place.calls() == calls

@@ -2,39 +2,18 @@
 //! a log's name.
 
 use runlake_formats::id::{Id, is_strong};
+use runlake_formats::reader::Format;
 use runlake_formats::text::Text;
-use runlake_json::json::{Json, Node};
+use runlake_json::json::Json;
 use runlake_store::schema::Table;
 use runlake_store::{Result, View};
 
-use super::latest::Latest;
-use super::record::Record;
-
-/// The tombstone of all [versions](runlake_formats::reader::Format::versions) of a record.
-pub(crate) fn of_versions(record: &Record, nodes: &[Node]) -> Option<Id> {
-    let versions = record.format.versions(record.body(nodes))?;
-    Some(Id::of("versions").and_id(versions))
+/// The tombstone of all [versions](Format::versions) of a record.
+pub(crate) fn of_versions(format: &dyn Format, record: Json) -> Option<Id> {
+    Some(Id::of("versions").and_id(format.versions(record)?))
 }
 
-/// Where a record is a version of an erased one, puts that tombstone in the place of its id.
-pub(super) fn mark_versions<'r>(
-    ids: &mut [Id],
-    records: impl Iterator<Item = &'r Record<'r>>,
-    nodes: &[Node],
-    latest: &Latest,
-) -> Result<()> {
-    let tombstones = Vec::from_iter(records.map(|record| of_versions(record, nodes)));
-    let erased =
-        latest.ask(|view| view.present(Table::Tombstones, tombstones.iter().flatten().copied()))?;
-    for (id, tombstone) in ids.iter_mut().zip(tombstones) {
-        *id = tombstone
-            .filter(|tombstone| erased.contains(tombstone))
-            .unwrap_or(*id);
-    }
-    Ok(())
-}
-
-/// The tombstone of an entry in a [history](runlake_formats::reader::Format::history).
+/// The tombstone of an entry in a [history](Format::history).
 pub(crate) fn of_entry(entry: Json) -> Option<Id> {
     of_entry_id(&entry.get("id").name()?)
 }

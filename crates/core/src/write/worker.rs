@@ -109,20 +109,13 @@ impl<'w> Worker<'w> {
             Vec::from_iter(parser.matched_fields.iter().map(|field| field.to_string()));
         chunk.summary.credentials_replaced = parser.credentials;
 
-        let records = parser
-            .found
-            .iter()
-            .filter_map(|parsed| parsed.outcome.as_ref().ok());
         let standings = match &self.turn {
             Some(turn) => {
                 let mut ids = Vec::from_iter(arrivals.iter().map(|arrival| arrival.doc_id));
                 if view.count(Table::Tombstones) > 0 {
-                    super::erased::mark_versions(
-                        &mut ids,
-                        records.clone(),
-                        &parser.nodes,
-                        &deriver.latest,
-                    )?;
+                    deriver
+                        .latest
+                        .ask(|view| parser.mark_erased_versions(&mut ids, view))?;
                 }
                 turn.standings(&deriver.latest, &ids)?
             }
@@ -132,6 +125,10 @@ impl<'w> Worker<'w> {
             self.turn = None;
         }
 
+        let records = parser
+            .found
+            .iter()
+            .filter_map(|parsed| parsed.outcome.as_ref().ok());
         chunk.parcel_builder = self.parcel_builder.take();
         deriver.fill(&mut chunk, records, arrivals, &standings, &parser.nodes)?;
         self.parcel_builder = chunk.parcel_builder.take();

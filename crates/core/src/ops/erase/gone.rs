@@ -200,11 +200,12 @@ impl Gone {
         self.findings
             .extend(found.sightings.iter().map(|(id, _)| id));
         for (document, record) in documents.iter().zip(&records) {
-            let history = record.format.history(record.body(&parser.nodes));
+            let body = record.body(&parser.nodes);
+            let history = record.format.history(body);
             self.entries
                 .extend(history.items().filter_map(erased::of_entry));
             self.entries
-                .extend(erased::of_versions(record, &parser.nodes));
+                .extend(erased::of_versions(record.format, body));
             if document.position == 1 || document.body.contains(&*document.log) {
                 self.logs.insert(document.log.clone());
             }

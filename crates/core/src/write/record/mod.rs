@@ -9,11 +9,13 @@ use std::collections::BTreeSet;
 use runlake_formats::formats::json::{Generic, find_override};
 use runlake_formats::formats::wrapper::Wrapper;
 use runlake_formats::formats::{recognise, with_type};
+use runlake_formats::id::Id;
 use runlake_formats::reader::{Format, Recognised};
 use runlake_formats::rows::Document;
 use runlake_json::json::{self, Json, Node};
 use runlake_json::redact::{FieldOverrides, Rules};
 use runlake_models::TypeOverride;
+use runlake_store::schema::Table;
 use runlake_store::settings::Settings;
 use runlake_store::{Error, Result, View};
 
@@ -365,6 +367,24 @@ impl<'a> Parser<'a> {
             let marks = record.marks.clone();
             let body = self.reparse(text).0;
             self.found[place].outcome = Ok(self.typed(body, None, format, marks));
+        }
+        Ok(())
+    }
+
+    /// `ids` are those of the accepted records. A version of one that was erased from `view` gets its tombstone instead.
+    pub(super) fn mark_erased_versions(&self, ids: &mut [Id], view: &View) -> Result<()> {
+        let records = self
+            .found
+            .iter()
+            .filter_map(|parsed| parsed.outcome.as_ref().ok());
+        let tombstones = Vec::from_iter(
+            records.map(|record| erased::of_versions(record.format, record.body(&self.nodes))),
+        );
+        let erased = view.present(Table::Tombstones, tombstones.iter().flatten().copied())?;
+        for (id, tombstone) in ids.iter_mut().zip(tombstones) {
+            *id = tombstone
+                .filter(|tombstone| erased.contains(tombstone))
+                .unwrap_or(*id);
         }
         Ok(())
     }
