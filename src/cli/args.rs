@@ -22,7 +22,7 @@ pub(super) const DEFAULT_STORE: &str = ".runlake";
     after_help = "\
 Examples:
   runlake usage --local                           what your coding agents have cost
-  runlake usage --from logs --by day,model        a cost table, keeping nothing
+  runlake usage logs --by day,model               a cost table, keeping nothing
   runlake ingest logs && runlake export --out bi  keep the records, then write Parquet
 
 Exit status: 0 done, 1 failed, 2 wrong arguments, 3 some records were rejected, 4 not within the budget."
@@ -64,6 +64,7 @@ pub(super) enum Command {
     Receive(Receive),
     /// Print the token and cost table
     #[command(
+        alias = "cost",
         after_help = "Examples:\n  runlake usage --by team,model --since last-month --until this-month --tz Europe/Berlin -o cost.xlsx\n  runlake usage --by team --since this-month --compare --budget 500"
     )]
     Usage(Usage),
@@ -77,6 +78,9 @@ pub(super) enum Command {
         after_help = "Example:\n  runlake reconcile anthropic-july.csv openai-page-1.json openai-page-2.json"
     )]
     Reconcile(Reconcile),
+    /// List runs, the latest or the dearest first
+    #[command(after_help = "Example:\n  runlake runs --dearest --since last-week")]
+    Runs(Runs),
     /// Print one run as a conversation, with its tool calls, sub-agents and costs
     #[command(after_help = "Example:\n  runlake show 4274a3eb --full")]
     Show {
@@ -95,6 +99,7 @@ pub(super) enum Command {
     Label(Label),
     /// Run read-only SQL, or open a prompt
     #[command(
+        alias = "query",
         after_help = format!("Examples:\n  runlake sql \"SELECT model, sum(cost_usd) FROM usage GROUP BY 1\"\n  runlake sql failed_runs -o failed.parquet\n\nQueries by name: {}", crate::queries::names().join(", "))
     )]
     Sql(Sql),

@@ -44,6 +44,7 @@ impl Context {
             Command::Embed(arguments) => self.embed(arguments).await,
             Command::Prices(command) => self.prices(command).await,
             Command::Usage(arguments) => self.usage(arguments).await,
+            Command::Runs(arguments) => self.runs(arguments).await,
             Command::Show { run, full, from } => self.show(&run, full, &from),
             Command::Label(arguments) => self.label(arguments).await,
             Command::Get { doc_id } => {

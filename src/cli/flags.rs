@@ -90,7 +90,7 @@ pub(super) struct Filter {
     /// Only this key
     #[arg(long)]
     pub(super) key: Option<String>,
-    /// Only from this time on, such as 2026, 2026-07, 2026-07-20, today, this-month, last-month or 30d
+    /// Only from this time on, such as 2026, 2026-07, 2026-07-20, today, monday, last-week, this-month or 30d
     #[arg(long, value_parser = bound, value_name = "TIME")]
     since: Option<String>,
     /// Only before this time
@@ -127,7 +127,7 @@ impl Filter {
 
 #[derive(Args)]
 pub(super) struct Grouping {
-    /// Any mix of hour, day, week, month, model, provider, key, run, root_run, format and label names
+    /// Any mix of hour, day, week, month, model, provider, key, run, session, format and label names
     #[arg(long, value_delimiter = ',', value_name = "NAMES")]
     by: Vec<String>,
     /// The time zone of the periods and of the range, such as America/New_York
@@ -160,6 +160,9 @@ impl Grouping {
 
 #[derive(Args)]
 pub(super) struct Usage {
+    /// Files or folders to read instead of the store, as with --from
+    #[arg(value_name = "PATH")]
+    pub(super) files: Vec<PathBuf>,
     #[command(flatten)]
     pub(super) from: From,
     #[command(flatten)]
@@ -182,6 +185,29 @@ pub(super) struct Usage {
     /// Write the table to an .xlsx, .csv, .parquet, .arrow, .json or .jsonl file
     #[arg(short, long, value_name = "FILE")]
     pub(super) output: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub(super) struct Runs {
+    /// Put the dearest first, with the cost of their sub-agents
+    #[arg(long)]
+    pub(super) dearest: bool,
+    /// How many runs to list
+    #[arg(long, default_value_t = 20, value_name = "N")]
+    pub(super) limit: u32,
+    #[command(flatten)]
+    pub(super) from: From,
+    #[command(flatten)]
+    pub(super) filter: Filter,
+    /// The time zone of the range, such as America/New_York
+    #[arg(long, default_value = "UTC", value_parser = zone, value_name = "ZONE")]
+    tz: String,
+}
+
+impl Runs {
+    pub(super) fn zone(&self) -> chrono_tz::Tz {
+        time_zone(Some(&self.tz)).unwrap_or_default()
+    }
 }
 
 #[derive(Args)]

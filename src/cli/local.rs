@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use indexmap::IndexSet;
 use runlake_formats::formats::agents;
 
 use super::console::note;
@@ -44,6 +45,21 @@ pub(super) fn with_local(
         )));
     }
     Ok(paths)
+}
+
+/// If `error` is that there is no store, adds whose sessions `--local` would find.
+pub(super) fn with_hint(error: Error) -> Error {
+    if error.kind() != ErrorKind::NotFound {
+        return error;
+    }
+    let agents = IndexSet::<_>::from_iter(crate::agent_paths().iter().map(|found| found.agent));
+    if agents.is_empty() {
+        return error;
+    }
+    Error::not_found(format!(
+        "{error}\n`--local` would read your sessions of: {}",
+        Vec::from_iter(agents).join(", ")
+    ))
 }
 
 /// The agents that it looks for, with `conjunction` before the last.

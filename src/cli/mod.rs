@@ -15,6 +15,7 @@ mod notes;
 mod prices;
 mod prompt;
 mod removal;
+mod runs;
 mod show;
 mod signals;
 mod sql;

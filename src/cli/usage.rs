@@ -4,6 +4,7 @@ use std::path::Path;
 
 use super::commands::Context;
 use super::console::note;
+use super::local::with_hint;
 use super::{Status, args};
 use crate::output::{self, TextFormat};
 use crate::{BatchStream, DocumentStore, Error, Result, UsageTable};
@@ -12,7 +13,8 @@ use crate::{BatchStream, DocumentStore, Error, Result, UsageTable};
 const SHOWN_ROWS: usize = 20;
 
 impl Context {
-    pub(super) async fn usage(&mut self, arguments: args::Usage) -> Result<()> {
+    pub(super) async fn usage(&mut self, mut arguments: args::Usage) -> Result<()> {
+        arguments.from.paths.append(&mut arguments.files);
         let mut options = arguments
             .grouping
             .options(&["model"])
@@ -20,7 +22,10 @@ impl Context {
             .with_split(arguments.split);
         options.as_model = arguments.as_model;
         let table = match &arguments.condition {
-            None if arguments.from.is_store() => self.store()?.usage(&options)?,
+            None if arguments.from.is_store() => self
+                .store()
+                .and_then(|store| store.usage(&options))
+                .map_err(with_hint)?,
             None => self.read(&arguments.from, |paths, reading| {
                 DocumentStore::usage_from_paths(paths, &reading, &options)
             })?,

@@ -53,7 +53,8 @@ fn it_reads_the_sessions_of_each_agent_and_nothing_beside_them() {
             .all(|format| table.stdout.contains(format))
     );
     assert!(!lake.path("store").exists());
-    lake.run(&["usage"]).ends(1, "store");
+    lake.run(&["usage"])
+        .ends(1, "`--local` would read your sessions of: ");
     lake.ingest(&["--local"]);
     assert_eq!(lake.csv("SELECT count(DISTINCT format), count(*) FILTER (WHERE body LIKE '%private%') FROM documents"), "4,0");
 }

@@ -310,3 +310,64 @@ fn the_cost_can_be_split_and_priced_as_another_model() {
     lake.run(&["usage", "--as-model", "gpt-none"])
         .ends(1, "no rates for `gpt-none`");
 }
+
+#[test]
+fn a_path_needs_no_flag_and_the_usual_words_are_understood() {
+    let (lake, logs) = (Lake::new(), project("sample_data/claude_code"));
+    let expected = grouped(&lake, 2, &["--from", &logs, "--by", "root_run"]);
+    assert_eq!(grouped(&lake, 2, &[&logs, "--by", "session"]), expected);
+    lake.ingest(&[&logs, "--label", "session=monday"]);
+    assert_eq!(grouped(&lake, 1, &["--by", "session"]), "monday");
+    assert_eq!(
+        lake.ok(&["cost", &logs]),
+        lake.ok(&["usage", "--from", &logs])
+    );
+    assert_eq!(
+        lake.ok(&[
+            "query",
+            "--from",
+            &logs,
+            "SELECT 1 AS one",
+            "--format",
+            "csv"
+        ]),
+        "one\n1\n"
+    );
+}
+
+#[test]
+fn runs_are_listed_latest_or_dearest_first() {
+    let lake = Lake::new();
+    let calls = [
+        ("early", 1, 0, 500),
+        ("dear", 2, 86_400, 9_000),
+        ("it's late", 3, 2 * 86_400, 5),
+    ];
+    lake.write_lines(
+        "logs.jsonl",
+        calls.map(|(run, number, later, tokens)| {
+            claude(run, number, MORNING + later, tokens, "text")
+        }),
+    );
+    lake.ingest(&["logs.jsonl"]);
+    let listed = |arguments: &[&str]| {
+        let table = lake.ok(&[&["runs", "--format", "csv"], arguments].concat());
+        Vec::from_iter(
+            table
+                .lines()
+                .skip(1)
+                .filter_map(|row| row.split(',').next()),
+        )
+        .join(";")
+    };
+    assert_eq!(listed(&[]), "it's late;dear;early");
+    assert_eq!(
+        listed(&["--dearest", "--limit", "2", "--from", "logs.jsonl"]),
+        "dear;early"
+    );
+    assert_eq!(
+        listed(&["--since", "2026-07-21", "--until", "2026-07-22"]),
+        "dear"
+    );
+    assert_eq!(listed(&["--key", "it's late"]), "it's late");
+}

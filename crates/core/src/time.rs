@@ -2,7 +2,9 @@
 
 use std::ops::{Bound, RangeBounds};
 
-use chrono::{DateTime, Datelike, Months, NaiveDate, NaiveDateTime, TimeDelta, TimeZone, Utc};
+use chrono::{
+    DateTime, Datelike, Days, Months, NaiveDate, NaiveDateTime, TimeDelta, TimeZone, Utc, Weekday,
+};
 use runlake_json::time::Time;
 use runlake_store::{Error, Result};
 use serde::{Deserialize, Serialize};
@@ -24,6 +26,8 @@ pub fn parse_argument(
             .map(|time| time.to_utc())
     };
     let start_of = |day: Option<NaiveDate>| in_zone(day?.into());
+    let latest =
+        |weekday| today.checked_sub_days(Days::new(today.weekday().days_since(weekday).into()));
     let is_number = text.bytes().all(|byte| byte.is_ascii_digit());
     let days_ago = text
         .strip_suffix('d')
@@ -34,6 +38,11 @@ pub fn parse_argument(
     let time = match (text, days_ago) {
         ("today", _) => start_of(Some(today)),
         ("yesterday", _) => start_of(today.pred_opt()),
+        ("this-week", _) => start_of(latest(Weekday::Mon)),
+        ("last-week", _) => {
+            start_of(latest(Weekday::Mon).and_then(|day| day.checked_sub_days(Days::new(7))))
+        }
+        _ if let Ok(weekday) = text.parse() => start_of(latest(weekday)),
         ("this-month", _) => start_of(this_month),
         ("last-month", _) => {
             start_of(this_month.and_then(|day| day.checked_sub_months(Months::new(1))))
@@ -48,7 +57,7 @@ pub fn parse_argument(
             .or_else(|| Time::parse(&format!("{text}-01")))
             .and_then(|time| in_zone(time.utc().naive_utc())),
     };
-    time.ok_or_else(|| Error::invalid("not a time; write 2026, 2026-07, 2026-07-20, 2026-07-20T08:00:00+02:00, today, this-month, last-month or 30d"))
+    time.ok_or_else(|| Error::invalid("not a time; write 2026, 2026-07, 2026-07-20, 2026-07-20T08:00:00+02:00, today, monday, this-week, last-week, this-month, last-month or 30d"))
 }
 
 /// A half-open range of time. A row without a time is only in the range that has no bounds.

@@ -27,6 +27,10 @@ fn a_time_without_an_offset_is_in_the_zone() {
         ("today", "2026-02-28T23:00:00Z"),
         ("this-month", "2026-02-28T23:00:00Z"),
         ("last-month", "2026-01-31T23:00:00Z"),
+        ("this-week", "2026-02-22T23:00:00Z"),
+        ("last-week", "2026-02-15T23:00:00Z"),
+        ("Friday", "2026-02-26T23:00:00Z"),
+        ("sun", "2026-02-28T23:00:00Z"),
         ("30d", "2026-01-29T23:30:00Z"),
     ];
     for (text, expected) in times {

@@ -74,7 +74,7 @@ impl<'a> Adder<'a> {
         let mut annotations = AsLabels::default();
         if dimensions
             .iter()
-            .any(|dimension| matches!(dimension, Dimension::Label(_)))
+            .any(|dimension| matches!(dimension, Dimension::Label(_) | Dimension::Session))
         {
             annotations = AsLabels::load(view)?;
         }
@@ -95,7 +95,7 @@ impl<'a> Adder<'a> {
     pub(super) fn columns(&self) -> Option<Vec<&'static str>> {
         let mut columns = BTreeSet::from(["created_at", "cost_usd", "flags", "model"]);
         columns.extend(TOKENS);
-        columns.extend(self.dimensions.iter().map(Dimension::column));
+        columns.extend(self.dimensions.iter().flat_map(Dimension::columns));
         columns.extend(self.options.key.as_ref().map(|_| "key"));
         columns.extend((!self.annotations.is_empty()).then_some("run_id"));
         if self.options.split {
@@ -234,7 +234,7 @@ impl<'a> Adder<'a> {
             let (codes, cells) = dimension.codes(
                 batch,
                 self.zone,
-                |text| self.shown(text),
+                &|text| self.shown(text),
                 &self.roots,
                 &mut table.labels,
             )?;

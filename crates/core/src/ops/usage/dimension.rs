@@ -46,17 +46,20 @@ pub enum Dimension {
     Column(&'static str),
     /// The run at the top of a call's run and its parents.
     RootRun,
+    /// The label `session`, which groups traces, or else the root run.
+    Session,
     Label(String),
 }
 
 impl Dimension {
-    pub(super) const NAMES: [&str; 14] = [
+    pub(super) const NAMES: [&str; 15] = [
         "hour",
         "day",
         "week",
         "month",
         "run",
         "root_run",
+        "session",
         "model",
         "provider",
         "key",
@@ -75,15 +78,21 @@ impl Dimension {
             Some("month") => Self::Month,
             Some("run") => Self::Column("run_id"),
             Some("root_run") => Self::RootRun,
+            Some("session") => Self::Session,
             Some(column) => Self::Column(column),
             None => Self::Label(name.trim_start_matches("label:").into()),
         }
     }
 
-    pub(super) fn column(&self) -> &'static str {
+    pub(super) fn columns(&self) -> impl Iterator<Item = &'static str> {
+        let further = matches!(self, Self::Session).then_some("labels");
+        [self.column()].into_iter().chain(further)
+    }
+
+    fn column(&self) -> &'static str {
         match self {
             Self::Column(column) => column,
-            Self::RootRun => "run_id",
+            Self::RootRun | Self::Session => "run_id",
             Self::Label(_) => "labels",
             _ => "created_at",
         }
@@ -94,18 +103,30 @@ impl Dimension {
         &self,
         batch: &RecordBatch,
         zone: Tz,
-        shown: impl Fn(&str) -> Cow<str>,
+        shown: &dyn Fn(&str) -> Cow<str>,
         roots: &Roots,
         labels: &mut BTreeSet<String>,
     ) -> Option<(Vec<u32>, Vec<Cell>)> {
         let column = batch.column_by_name(self.column())?;
         Some(match self {
             Self::Column(_) => coded(column.as_string_opt::<i32>()?.iter(), |text| {
-                Cell::new(text.map(&shown).as_deref())
+                Cell::new(text.map(shown).as_deref())
             }),
             Self::RootRun => coded(column.as_string_opt::<i32>()?.iter(), |run| {
                 Cell::new(run.map(|run| roots.get(run).map_or(run, |root| root)))
             }),
+            Self::Session => {
+                let (of_label, named) =
+                    Self::Label("session".into()).codes(batch, zone, shown, roots, labels)?;
+                let (of_run, runs) = Self::RootRun.codes(batch, zone, shown, roots, labels)?;
+                coded(
+                    of_label.into_iter().zip(of_run),
+                    |(label, run)| match &named[label as usize] {
+                        Cell::Unknown => runs[run as usize].clone(),
+                        session => session.clone(),
+                    },
+                )
+            }
             Self::Label(name) => coded(column.as_string_opt::<i32>()?.iter(), |text| {
                 let text = shown(text.unwrap_or_default());
                 let parsed = Parsed::new(&text);

@@ -86,9 +86,12 @@ impl UsageOptions {
     /// Whether the table needs `runs` besides `usage`.
     #[doc(hidden)]
     pub fn reads_runs(&self) -> bool {
-        self.by
-            .iter()
-            .any(|name| matches!(Dimension::named(name), Dimension::RootRun))
+        self.by.iter().any(|name| {
+            matches!(
+                Dimension::named(name),
+                Dimension::RootRun | Dimension::Session
+            )
+        })
     }
 }
 

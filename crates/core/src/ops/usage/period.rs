@@ -82,7 +82,7 @@ impl Dimension {
             Self::Day => Some(Length::Days(1)),
             Self::Week => Some(Length::Days(7)),
             Self::Month => Some(Length::Months(1)),
-            Self::Column(_) | Self::RootRun | Self::Label(_) => None,
+            Self::Column(_) | Self::RootRun | Self::Session | Self::Label(_) => None,
         }
     }
 
