@@ -125,10 +125,7 @@ impl<'w> Worker<'w> {
             self.turn = None;
         }
 
-        let records = parser
-            .found
-            .iter()
-            .filter_map(|parsed| parsed.outcome.as_ref().ok());
+        let records = parser.accepted();
         chunk.parcel_builder = self.parcel_builder.take();
         deriver.fill(&mut chunk, records, arrivals, &standings, &parser.nodes)?;
         self.parcel_builder = chunk.parcel_builder.take();

@@ -371,14 +371,18 @@ impl<'a> Parser<'a> {
         Ok(())
     }
 
+    /// What was found, less the refusals.
+    pub(super) fn accepted(&self) -> impl Iterator<Item = &Record<'a>> {
+        self.found
+            .iter()
+            .filter_map(|parsed| parsed.outcome.as_ref().ok())
+    }
+
     /// `ids` are those of the accepted records. A version of one that was erased from `view` gets its tombstone instead.
     pub(super) fn mark_erased_versions(&self, ids: &mut [Id], view: &View) -> Result<()> {
-        let records = self
-            .found
-            .iter()
-            .filter_map(|parsed| parsed.outcome.as_ref().ok());
         let tombstones = Vec::from_iter(
-            records.map(|record| erased::of_versions(record.format, record.body(&self.nodes))),
+            self.accepted()
+                .map(|record| erased::of_versions(record.format, record.body(&self.nodes))),
         );
         let erased = view.present(Table::Tombstones, tombstones.iter().flatten().copied())?;
         for (id, tombstone) in ids.iter_mut().zip(tombstones) {

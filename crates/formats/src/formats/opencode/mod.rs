@@ -4,6 +4,7 @@
 //! `opencode export`. In the oldest layout each part is a file of its own, and
 //! [`steps`] brings them together.
 
+mod agents;
 mod database;
 mod part;
 #[cfg(feature = "scenes")]
@@ -21,7 +22,7 @@ use crate::common::messages::{describe_chat, remembered_prompt, with_outcome};
 use crate::common::project::project;
 use crate::common::tokens::Counts;
 use crate::id::{Id, is_strong};
-use crate::reader::{Agent, CallLink, DatabaseReader, Format, Head, Outline, Output, Step};
+use crate::reader::{Agent, CallLink, Format, Head, Outline, Output, Step};
 use crate::rows::{Claim, Flags, Outcome, Sighting, TieKind};
 use crate::text::{SUMMARY_BYTES, TITLE_BYTES};
 
@@ -32,42 +33,6 @@ const MESSAGE_WEIGHT: i64 = 1;
 const VERSION_2_WEIGHT: i64 = 0;
 
 pub(super) struct OpenCode;
-
-const AGENT: Agent = Agent {
-    name: "OpenCode",
-    // The rest of OpenCode's folder has its credentials and copies of the user's projects.
-    folders: |environment| {
-        let inside = [
-            "opencode/storage/session",
-            "opencode/storage/message",
-            "opencode/storage/part",
-        ];
-        environment.paths("XDG_DATA_HOME", ".local/share", &inside)
-    },
-    private_files: &["auth.json", "mcp-auth.json", "opencode.json"],
-    database: Some(database::READER),
-    ..Agent::USUAL
-};
-
-/// Kilo's command line is built on OpenCode.
-const KILO: Agent = Agent {
-    name: "Kilo",
-    folders: |environment| {
-        let inside = [
-            "kilo/storage/session",
-            "kilo/storage/message",
-            "kilo/storage/part",
-        ];
-        environment.paths("XDG_DATA_HOME", ".local/share", &inside)
-    },
-    private_files: &["kilo.json"],
-    database: Some(DatabaseReader {
-        file_name: "kilo*.db",
-        paths: |environment| environment.paths("XDG_DATA_HOME", ".local/share", &["kilo/kilo*.db"]),
-        ..database::READER
-    }),
-    ..Agent::USUAL
-};
 
 fn is_session(record: Json) -> bool {
     record.get("id").raw().starts_with("\"ses")
@@ -201,7 +166,7 @@ impl Format for OpenCode {
     }
 
     fn agents(&self) -> &'static [Agent] {
-        &[AGENT, KILO]
+        &[agents::AGENT, agents::KILO]
     }
 }
 
