@@ -466,6 +466,30 @@ fn an_erased_record_stays_out_when_its_agent_rewrites_it() {
 }
 
 #[test]
+fn an_erased_message_of_gemini_cli_stays_out_when_it_is_appended_again() {
+    let reply = |id: &str, text: &str, output: i64| json!({"id": id, "timestamp": time(MORNING), "type": "gemini", "content": text, "model": "gemini-2.5-pro", "tokens": {"input": 100, "output": output, "total": 100 + output}});
+    let (old, new) = (
+        "0b7e2c9a-41f8-4d6c-9d1c-5e7f30a24b68",
+        "7f150524-34b9-45df-9e77-69b10f4205b4",
+    );
+    let lake = Lake::new();
+    lake.add("session.jsonl", [reply(old, "The sluice is oiled.", 1)]);
+    assert_eq!(lake.select("documents", "format"), "gemini_cli");
+    lake.erase_where(|_| true, false);
+
+    lake.add(
+        "session.jsonl",
+        [
+            reply(old, "The sluice is oiled.", 1),
+            reply(old, "The sluice is oiled.", 9),
+            reply(new, "Done.", 2),
+        ],
+    );
+    assert_eq!(lake.holders("sluice"), [""; 0]);
+    assert_eq!(lake.totals(), (1, 102));
+}
+
+#[test]
 fn the_output_of_codex_exec_adds_only_what_no_rollout_has() {
     let thread = "019dc0d3-6b22-7052-b168-4487a38e0f4d";
     let usage = |input, output| json!({"input_tokens": input, "cached_input_tokens": 0, "output_tokens": output});

@@ -116,6 +116,11 @@ impl Format for GeminiCli {
         inner(record)
     }
 
+    fn versions(&self, record: Json) -> Option<Id> {
+        let id = record.get("id").name()?;
+        is_strong(&id).then(|| Id::of("gemini_cli").and(&*id))
+    }
+
     fn follow(&self, record: Json, _doc_id: Id, log: &mut LogState) -> Option<RecordContext> {
         log.with("gemini_cli", |context: &mut Context| {
             if is_header(record) {
